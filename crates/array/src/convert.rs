@@ -1,0 +1,1 @@
+//! Conversion between element types, by HDF5's rules.

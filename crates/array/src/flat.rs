@@ -1,0 +1,98 @@
+//! Selections over an array that is stored in one piece, or as evenly spaced records.
+
+use esker_error::Result;
+
+use crate::{Axis, Dims, Plan, Selection, Sink, Tile, parallel};
+
+/// Reading this many unwanted bytes costs about as much as one more call.
+const GAP: u64 = 4096;
+/// The most to pass through scratch memory at once, which keeps it in the processor's cache.
+const SLAB: u64 = 256 << 10;
+/// The most to move at once straight between the store and the caller's buffer.
+const DIRECT: u64 = 4 << 20;
+
+/// A selection cut into slabs that are each worth one read or write.
+pub struct Slabs {
+    plan: Plan,
+    shape: Dims,
+}
+
+impl Slabs {
+    /// `strides` gives the bytes between neighbours along each axis, outermost first. The selection is checked.
+    pub fn new(selection: &Selection, strides: &[u64], element_size: usize) -> Self {
+        let mut shape = Dims::from_elem(1, strides.len());
+        let mut span = element_size as u64;
+        let mut unbroken = true;
+        for (at, axis) in selection.0.iter().enumerate().rev() {
+            let Some((first, last)) = axis.bounds().filter(|(first, last)| first < last) else { continue };
+            let pitch = ((last - first) / (axis.count() - 1)).saturating_mul(strides[at]);
+            if pitch > span + GAP {
+                break;
+            }
+            unbroken &= matches!(axis, Axis::Slice { .. }) && pitch == span;
+            let most = if unbroken { DIRECT } else { SLAB };
+            span = span.saturating_add((last - first).saturating_mul(strides[at]));
+            if span > most {
+                shape[at] = (most / strides[at]).max(1);
+                break;
+            }
+            shape[at] = last + 1;
+        }
+        Self { plan: Plan::with_strides(selection, &shape, Dims::from_slice(strides), element_size), shape }
+    }
+
+    /// The offset of the tile's span from the start of the array, and its length.
+    fn place(&self, tile: &Tile<'_>) -> (u64, usize) {
+        let axes = tile.chunk().iter().zip(&self.shape).zip(&self.plan.chunk_strides);
+        let origin: u64 = axes.map(|((number, extent), stride)| number * extent * stride).sum();
+        let span = tile.span();
+        (origin + span.start, (span.end - span.start) as usize)
+    }
+
+    /// Fills `out` through `read`, which takes an offset from the start of the array.
+    pub fn read(&self, out: &mut [u8], read: impl Fn(u64, &mut [u8]) -> Result<()> + Sync) -> Result<()> {
+        let tiles = self.plan.tile_count() as usize;
+        let threads = (out.len() / (1 << 20)).max(tiles / 512).min(tiles);
+        let per_batch = (tiles / (out.len() / SLAB as usize).max(1)).clamp(1, 128);
+        let mut sinks = self.plan.sinks(out);
+        let batches = std::iter::from_fn(move || {
+            Some(sinks.by_ref().take(per_batch).collect::<Vec<Sink<'_>>>()).filter(|batch| !batch.is_empty())
+        });
+        parallel::for_each(batches, threads, |scratch: &mut Vec<u8>, batch| {
+            for mut sink in batch {
+                let (offset, len) = self.place(sink.tile());
+                if let Some(run) = sink.as_run() {
+                    read(offset, run)?;
+                } else {
+                    scratch.resize(len.max(scratch.len()), 0);
+                    read(offset, &mut scratch[..len])?;
+                    sink.gather(&scratch[..len]);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Stores `values` through `write`. A slab with gaps in it is first fetched through `read`.
+    pub fn write<T: ?Sized>(
+        &self,
+        values: &[u8],
+        target: &mut T,
+        read: impl Fn(&mut T, u64, &mut [u8]) -> Result<()>,
+        write: impl Fn(&mut T, u64, &[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut scratch = Vec::new();
+        for tile in self.plan.tiles() {
+            let (offset, len) = self.place(&tile);
+            if let Some(run) = tile.run() {
+                write(target, offset, &values[run])?;
+            } else {
+                scratch.resize(len, 0);
+                read(target, offset, &mut scratch)?;
+                tile.scatter(values, &mut scratch);
+                write(target, offset, &scratch)?;
+            }
+        }
+        Ok(())
+    }
+}

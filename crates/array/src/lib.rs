@@ -1,0 +1,18 @@
+//! Internal to Esker: element types, selections, chunk grids and conversion. No I/O.
+
+pub mod convert;
+pub mod datatype;
+mod elements;
+pub mod flat;
+pub mod parallel;
+mod plan;
+mod selection;
+mod shape;
+mod tile;
+
+pub use datatype::{ByteOrder, Class, Datatype};
+pub use elements::{Elements, Slot};
+pub use plan::{Plan, Sink};
+pub use selection::{Axis, Selection};
+pub use shape::{Dims, MAX_RANK, byte_len, element_count, repeat_into, strides, zeroed};
+pub use tile::Tile;

@@ -1,0 +1,96 @@
+//! Spreading one call's work over threads, and stopping it early.
+//!
+//! Threads live only as long as the call, so a process can fork at any other time. The settings belong to
+//! the calling thread, and work that is already on a worker does not spread again.
+
+use std::cell::Cell;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use esker_error::Result;
+
+/// Asked between pieces of work on the calling thread. An error ends the call.
+pub type Interrupt = fn() -> Result<()>;
+
+thread_local! {
+    static THREADS: Cell<usize> = const { Cell::new(0) };
+    static INTERRUPT: Cell<Option<Interrupt>> = const { Cell::new(None) };
+}
+
+struct Restore<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for Restore<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+/// How many threads a call on this thread may use.
+pub fn threads() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    match THREADS.get() {
+        0 => *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from)),
+        chosen => chosen,
+    }
+}
+
+/// Runs `body` with at most `count` threads for each call in it. 0 means one for each core.
+pub fn with_threads<T>(count: usize, body: impl FnOnce() -> T) -> T {
+    let before = THREADS.replace(count);
+    let _restore = Restore(|| THREADS.set(before));
+    body()
+}
+
+/// Runs `body` so that long calls in it ask `interrupt` whether to go on.
+pub fn with_interrupt<T>(interrupt: Option<Interrupt>, body: impl FnOnce() -> T) -> T {
+    let before = INTERRUPT.replace(interrupt);
+    let _restore = Restore(|| INTERRUPT.set(before));
+    body()
+}
+
+/// Asks this thread's [`Interrupt`], if it has one.
+pub fn check_interrupt() -> Result<()> {
+    INTERRUPT.get().map_or(Ok(()), |interrupt| interrupt())
+}
+
+/// Calls `work` on every item, on at most `most` threads, this one among them. Each thread has one scratch
+/// value. The first error stops them all.
+pub fn for_each<T, S: Default>(
+    items: impl Iterator<Item = T> + Send,
+    most: usize,
+    work: impl Fn(&mut S, T) -> Result<()> + Sync,
+) -> Result<()> {
+    let count = if most > 1 { most.min(threads()) } else { 1 };
+    if count == 1 {
+        let mut scratch = S::default();
+        for (number, item) in items.enumerate() {
+            if number > 0 {
+                check_interrupt()?;
+            }
+            work(&mut scratch, item)?;
+        }
+        return Ok(());
+    }
+    let queue = Mutex::new(Ok(items.fuse()));
+    let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+    let worker = || {
+        let mut scratch = S::default();
+        loop {
+            let Some(item) = lock().as_mut().ok().and_then(Iterator::next) else { return };
+            if let Err(error) = with_threads(1, || work(&mut scratch, item)).and_then(|()| check_interrupt())
+            {
+                let mut queue = lock();
+                if queue.is_ok() {
+                    *queue = Err(error);
+                }
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 1..count {
+            // A thread that the system refuses leaves its share to the others.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, worker);
+        }
+        worker();
+    });
+    queue.into_inner().unwrap_or_else(PoisonError::into_inner).map(drop)
+}

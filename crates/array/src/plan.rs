@@ -1,0 +1,191 @@
+//! A selection cut along a chunk grid.
+
+use std::marker::PhantomData;
+
+use smallvec::SmallVec;
+
+use crate::tile::{Lane, Picks, Tile};
+use crate::{Axis, Dims, Selection, strides};
+
+/// The chunks that a selection touches, each with the part of the selection that lies in it.
+///
+/// Slices are cut by arithmetic, so a plan's size follows only its index lists.
+pub struct Plan {
+    cuts: SmallVec<[Cut; 4]>,
+    pub(crate) chunk_strides: Dims,
+    pub(crate) buffer_strides: Dims,
+    pub(crate) element_size: usize,
+    buffer_len: usize,
+    tiles: u64,
+}
+
+/// One axis of a plan.
+enum Cut {
+    Slice {
+        start: u64,
+        step: u64,
+        count: u64,
+        chunk: u64,
+    },
+    /// `pairs` holds (index in chunk, index in buffer), sorted; `pieces` holds (chunk, end in `pairs`).
+    List {
+        pairs: Vec<(u64, u64)>,
+        pieces: Vec<(u64, usize)>,
+    },
+}
+
+impl Cut {
+    fn new(axis: &Axis, chunk: u64) -> Self {
+        match *axis {
+            Axis::Slice { start, step, count } => Self::Slice { start, step, count, chunk },
+            Axis::List(ref indices) => {
+                let mut pairs: Vec<(u64, u64)> = indices.iter().copied().zip(0..).collect();
+                pairs.sort_unstable();
+                let mut pieces: Vec<(u64, usize)> = Vec::new();
+                for (at, (index, _)) in pairs.iter_mut().enumerate() {
+                    match pieces.last_mut() {
+                        Some((last, end)) if *last == *index / chunk => *end = at + 1,
+                        _ => pieces.push((*index / chunk, at + 1)),
+                    }
+                    *index %= chunk;
+                }
+                Self::List { pairs, pieces }
+            }
+        }
+    }
+
+    fn pieces(&self) -> u64 {
+        match *self {
+            Self::Slice { step, count, chunk, .. } if count == 0 || step >= chunk => count,
+            Self::Slice { start, step, count, chunk } => {
+                (start + (count - 1) * step) / chunk - start / chunk + 1
+            }
+            Self::List { ref pieces, .. } => pieces.len() as u64,
+        }
+    }
+
+    fn piece(&self, n: u64) -> (u64, Lane<'_>) {
+        match *self {
+            Self::Slice { start, step, chunk, .. } if step >= chunk => {
+                let index = start + n * step;
+                (
+                    index / chunk,
+                    Lane { count: 1, picks: Picks::Even { first: index % chunk, step: 1, to: n } },
+                )
+            }
+            Self::Slice { start, step, count, chunk } => {
+                let number = start / chunk + n;
+                let origin = number * chunk;
+                let to = origin.saturating_sub(start).div_ceil(step);
+                let end = (origin.saturating_add(chunk) - start).div_ceil(step).min(count);
+                let picks = Picks::Even { first: start + to * step - origin, step, to };
+                (number, Lane { count: end - to, picks })
+            }
+            Self::List { ref pairs, ref pieces } => {
+                let (number, end) = pieces[n as usize];
+                let pairs = &pairs[n.checked_sub(1).map_or(0, |before| pieces[before as usize].1)..end];
+                (number, Lane { count: pairs.len() as u64, picks: Picks::Listed(pairs) })
+            }
+        }
+    }
+}
+
+impl Plan {
+    /// Cuts a checked selection along row-major chunks of `chunk_shape`, which has no zero in it.
+    pub fn new(selection: &Selection, chunk_shape: &[u64], element_size: usize) -> Self {
+        Self::with_strides(selection, chunk_shape, strides(chunk_shape, element_size), element_size)
+    }
+
+    pub(crate) fn with_strides(
+        selection: &Selection,
+        shape: &[u64],
+        chunk_strides: Dims,
+        size: usize,
+    ) -> Self {
+        let cuts: SmallVec<_> = selection.0.iter().zip(shape).map(|(axis, &n)| Cut::new(axis, n)).collect();
+        let selected = selection.shape();
+        Self {
+            tiles: cuts.iter().fold(1, |tiles: u64, cut: &Cut| tiles.saturating_mul(cut.pieces())),
+            cuts,
+            chunk_strides,
+            buffer_strides: strides(&selected, size),
+            element_size: size,
+            buffer_len: selected.iter().fold(size, |len, &count| len.saturating_mul(count as usize)),
+        }
+    }
+
+    /// How many chunks the selection touches.
+    pub fn tile_count(&self) -> u64 {
+        self.tiles
+    }
+
+    /// The touched chunks, in row-major order.
+    pub fn tiles(&self) -> impl Iterator<Item = Tile<'_>> + Send {
+        (0..self.tiles).map(|mut number| {
+            let mut tile = Tile { plan: self, chunk: Dims::new(), lanes: SmallVec::new() };
+            for cut in self.cuts.iter().rev() {
+                let pieces = cut.pieces();
+                let (chunk, lane) = cut.piece(number % pieces);
+                number /= pieces;
+                tile.chunk.push(chunk);
+                tile.lanes.push(lane);
+            }
+            tile.chunk.reverse();
+            tile.lanes.reverse();
+            tile
+        })
+    }
+
+    /// Divides `buffer`, which holds the whole selection, among the touched chunks.
+    pub fn sinks<'a>(&'a self, buffer: &'a mut [u8]) -> impl Iterator<Item = Sink<'a>> + Send {
+        assert_eq!(buffer.len(), self.buffer_len, "the buffer must hold the selection");
+        let buffer = Shared(buffer.as_mut_ptr(), PhantomData);
+        self.tiles().map(move |tile| Sink { tile, buffer })
+    }
+
+    pub(crate) fn buffer_len(&self) -> usize {
+        self.buffer_len
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Shared<'a>(*mut u8, PhantomData<&'a mut [u8]>);
+
+// SAFETY: the tiles of a plan select disjoint elements of the buffer, and each has one `Sink`.
+unsafe impl Send for Shared<'_> {}
+
+/// The part of a read's buffer that one chunk fills. Sinks can be filled on different threads.
+pub struct Sink<'a> {
+    tile: Tile<'a>,
+    buffer: Shared<'a>,
+}
+
+impl<'a> Sink<'a> {
+    pub fn tile(&self) -> &Tile<'a> {
+        &self.tile
+    }
+
+    /// The tile's elements in the buffer, if they are neighbours there as they are in the chunk. They then
+    /// match [`Tile::span`] byte for byte.
+    pub fn as_run(&mut self) -> Option<&mut [u8]> {
+        let run = self.tile.run()?;
+        // SAFETY: the run lies in the buffer, and holds this tile's elements alone.
+        Some(unsafe { std::slice::from_raw_parts_mut(self.buffer.0.add(run.start), run.len()) })
+    }
+
+    /// Copies the tile's elements out of `span`: the bytes of the chunk that [`Tile::span`] names.
+    pub fn gather(&mut self, span: &[u8]) {
+        assert_eq!(span.len() as u64, self.tile.span().end - self.tile.span().start);
+        // SAFETY: both sides were checked to hold the tile, and only this sink writes its elements.
+        unsafe { self.tile.transfer::<true>(span.as_ptr().cast_mut(), self.buffer.0) }
+    }
+
+    /// Sets the tile's elements to `element`. An empty one means zeros.
+    pub fn fill(&mut self, element: &[u8]) {
+        self.tile.for_each_buffer_run(&mut |start, len| {
+            // SAFETY: as in `as_run`.
+            let run = unsafe { std::slice::from_raw_parts_mut(self.buffer.0.add(start), len) };
+            crate::repeat_into(run, element);
+        });
+    }
+}

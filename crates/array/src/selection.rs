@@ -1,0 +1,105 @@
+//! Which elements of an array a read or a write touches.
+
+use std::sync::Arc;
+
+use esker_error::{Result, ensure};
+use smallvec::SmallVec;
+
+use crate::Dims;
+
+/// The indices selected along one axis.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Axis {
+    /// `step` is at least 1.
+    Slice { start: u64, step: u64, count: u64 },
+    /// In any order, with repeats. When a write repeats an index, the last value stays.
+    List(Arc<[u64]>),
+}
+
+impl Axis {
+    /// `count` neighbours from `start`.
+    pub fn range(start: u64, count: u64) -> Self {
+        Self::Slice { start, step: 1, count }
+    }
+
+    pub fn count(&self) -> u64 {
+        match self {
+            Self::Slice { count, .. } => *count,
+            Self::List(indices) => indices.len() as u64,
+        }
+    }
+
+    /// The `n`th selected index.
+    pub fn index(&self, n: u64) -> u64 {
+        match self {
+            Self::Slice { start, step, .. } => start + n * step,
+            Self::List(indices) => indices[n as usize],
+        }
+    }
+
+    /// The least and the greatest selected index, unless there is none.
+    pub fn bounds(&self) -> Option<(u64, u64)> {
+        match self {
+            Self::Slice { start, step, count } => {
+                Some((*start, start.saturating_add(count.checked_sub(1)?.saturating_mul(*step))))
+            }
+            Self::List(indices) => Some((*indices.iter().min()?, *indices.iter().max()?)),
+        }
+    }
+}
+
+/// Every combination of the indices selected along each axis, in row-major order. No axes is a scalar.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selection(pub SmallVec<[Axis; 4]>);
+
+impl Selection {
+    /// The whole of an array of `shape`.
+    pub fn all(shape: &[u64]) -> Self {
+        shape.iter().map(|&extent| Axis::range(0, extent)).collect()
+    }
+
+    /// A box of `count` elements from `start`.
+    pub fn block(start: &[u64], count: &[u64]) -> Self {
+        start.iter().zip(count).map(|(&start, &count)| Axis::range(start, count)).collect()
+    }
+
+    /// The shape of the selected elements.
+    pub fn shape(&self) -> Dims {
+        self.0.iter().map(Axis::count).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().any(|axis| axis.count() == 0)
+    }
+
+    /// Checks that the selection lies inside an array of `shape`.
+    pub fn check(&self, shape: &[u64]) -> Result<()> {
+        let (given, rank) = (self.0.len(), shape.len());
+        ensure!(given == rank, Misuse, "the selection has {given} axes but the array has {rank}");
+        for (number, (axis, &extent)) in self.0.iter().zip(shape).enumerate() {
+            ensure!(!matches!(axis, Axis::Slice { step: 0, .. }), Misuse, "the step on axis {number} is 0");
+            if let Some((_, last)) = axis.bounds() {
+                ensure!(
+                    last < extent,
+                    OutOfBounds,
+                    "index {last} is outside axis {number}, of length {extent}"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks the selection against `shape`, and that it fills a buffer of `len` bytes exactly.
+    pub fn check_with_buffer(&self, shape: &[u64], element_size: usize, len: usize) -> Result<()> {
+        self.check(shape)?;
+        let needed = crate::byte_len(&self.shape(), element_size)?;
+        ensure!(len == needed, Misuse, "the selection takes {needed} bytes but the buffer has {len}");
+        Ok(())
+    }
+}
+
+impl FromIterator<Axis> for Selection {
+    fn from_iter<I: IntoIterator<Item = Axis>>(axes: I) -> Self {
+        Self(axes.into_iter().collect())
+    }
+}

@@ -1,0 +1,1 @@
+//! Internal to Esker: netCDF files as CDL text.

@@ -1,0 +1,1 @@
+//! Internal to Esker: the netCDF copy planner.

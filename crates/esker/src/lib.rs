@@ -1,0 +1,1 @@
+//! Fast, crash-safe HDF5 and netCDF.

@@ -1,0 +1,1 @@
+//! Internal to Esker: the HDF5 format and its commit engine.

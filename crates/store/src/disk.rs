@@ -1,0 +1,125 @@
+//! A store that is a file.
+
+use std::fs::{File, OpenOptions};
+use std::io::{ErrorKind, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use esker_error::Result;
+
+use crate::{Locking, Locks, Store, locks};
+
+/// What a handle may do, and what happens to a file that exists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Access {
+    #[default]
+    Read,
+    /// Read and write a file that exists.
+    Edit,
+    /// Read and write, creating an empty file if there is none.
+    EditOrCreate,
+    /// Create a file, emptying one that exists unless it is open elsewhere.
+    Create,
+    /// Create a file, failing if one exists.
+    CreateNew,
+}
+
+/// An open, locked file.
+pub struct Disk {
+    file: File,
+    path: PathBuf,
+    locked: bool,
+}
+
+impl Disk {
+    /// Opens and locks `path`. Nothing in the file changes before the locks are held.
+    pub fn open(path: impl AsRef<Path>, access: Access, locking: Locking) -> Result<Self> {
+        let path = path.as_ref();
+        let writing = access != Access::Read;
+        let open = || -> Result<Self> {
+            let file = OpenOptions::new()
+                .read(true)
+                .write(writing)
+                .create(matches!(access, Access::Create | Access::EditOrCreate))
+                .create_new(access == Access::CreateNew)
+                .open(path)?;
+            let locked = locks::acquire(&file, locking.resolve(writing), writing, access == Access::Create)?;
+            let disk = Self { file, path: path.to_owned(), locked };
+            // ext4 writes a file out at close if it was ever truncated to nothing, so leave an empty one alone.
+            if access == Access::Create && disk.size()? > 0 {
+                disk.set_size(0)?;
+            }
+            Ok(disk)
+        };
+        open().map_err(|error| error.in_file(path.display()))
+    }
+
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+}
+
+impl Store for Disk {
+    fn name(&self) -> String {
+        self.path.display().to_string()
+    }
+
+    fn path(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+
+    fn size(&self) -> Result<u64> {
+        // Cheaper than `fstat`, and nothing here uses the file position.
+        Ok((&self.file).seek(SeekFrom::End(0))?)
+    }
+
+    fn read_up_to(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        let mut done = 0;
+        while done < buffer.len() && offset < 1 << 62 {
+            match self.file.read_at(&mut buffer[done..], offset + done as u64) {
+                Ok(0) => break,
+                Ok(count) => done += count,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(done)
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        Ok(self.file.write_all_at(bytes, offset)?)
+    }
+
+    fn set_size(&self, size: u64) -> Result<()> {
+        Ok(self.file.set_len(size)?)
+    }
+
+    fn sync(&self) -> Result<()> {
+        // On macOS the standard library asks for `F_FULLFSYNC`.
+        Ok(self.file.sync_data()?)
+    }
+
+    fn locks(&self) -> Option<&dyn Locks> {
+        Some(self)
+    }
+}
+
+/// Without locks no handle can see another: a reader then learns from the log when its snapshot has gone.
+impl Locks for Disk {
+    fn register(&self, commit: u64) -> Result<()> {
+        if self.locked { locks::set_reader(&self.file, commit, true) } else { Ok(()) }
+    }
+
+    fn unregister(&self, commit: u64) -> Result<()> {
+        if self.locked { locks::set_reader(&self.file, commit, false) } else { Ok(()) }
+    }
+
+    fn any_reader(&self, commits: Range<u64>) -> Result<Option<u64>> {
+        if self.locked { locks::any_reader(&self.file, commits) } else { Ok(None) }
+    }
+
+    fn has_writer(&self) -> Result<bool> {
+        if self.locked { locks::has_writer(&self.file) } else { Ok(false) }
+    }
+}

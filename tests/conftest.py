@@ -1,0 +1,36 @@
+"""What the tests against the stock libraries share."""
+
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+STOCK = ROOT / ".oracles" / "conda"
+CORPUS = ROOT.parent / "shared" / "corpus"
+ESKER = Path(os.environ.get("ESKER", ROOT / "target" / "debug" / "esker"))
+
+
+def run(*command, check=True, **options):
+    done = subprocess.run([os.fspath(c) for c in command], capture_output=True, check=False, **options)
+    assert not check or done.returncode == 0, f"{command}: {done.stderr.decode(errors='replace')}"
+    return done
+
+
+def esker(*arguments, **options):
+    return run(ESKER, *arguments, **options)
+
+
+def stock(tool, *arguments, **options):
+    """Runs one of netCDF-C's or HDF5's own programs."""
+    env = {**os.environ, "HDF5_PLUGIN_PATH": str(STOCK / "lib" / "hdf5" / "plugin")}
+    return run(STOCK / "bin" / tool, *arguments, env=env, **options)
+
+
+def corpus_files():
+    """The public HDF5 and netCDF files beside the checkout, if they are there."""
+    files = sorted(p for p in CORPUS.rglob("*") if p.is_file())
+    return [p for p in files if p.suffix not in {".txt", ".md", ".dat"} and p.parent.suffix != ".bp"]
+
+
+def corpus_id(path):
+    return str(path.relative_to(CORPUS))
