@@ -1,1 +1,88 @@
-//! The esker program.
+//! Internal to Esker: the `esker` program, as a library so that the Python package can run it too.
+
+mod completions;
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use clap::error::ErrorKind as Complaint;
+use clap::{Parser, Subcommand};
+use esker_error::{Error, ErrorKind, Result};
+
+/// Read, copy and inspect HDF5 and netCDF files.
+#[derive(Parser)]
+#[command(name = "esker", bin_name = "esker", version, args_override_self = true)]
+struct Program {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a script that makes a shell complete esker's commands
+    Completions(completions::Args),
+}
+
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}
+
+const FAILED: u8 = 1;
+const MISUSED: u8 = 2;
+const INTERRUPTED: u8 = 130;
+
+/// Runs the program and returns its exit status. The first argument is the program's own name.
+pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
+    // SAFETY: ignoring a signal installs no handler. A write past `ulimit -f` then fails with EFBIG, and
+    // the command can clean up after it.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    match Program::try_parse_from(args) {
+        Ok(program) => program.command.run().map_or_else(|error| report(&error), |()| 0),
+        Err(complaint) => report_usage(&complaint),
+    }
+}
+
+fn report(error: &Error) -> u8 {
+    // The reader has all that it wants, as in `esker dump FILE | head`.
+    if error.code() == Some(libc::EPIPE) {
+        return 0;
+    }
+    complain(&error.to_string());
+    if error.kind() == ErrorKind::Interrupted { INTERRUPTED } else { FAILED }
+}
+
+fn report_usage(complaint: &clap::Error) -> u8 {
+    if !complaint.use_stderr() || complaint.kind() == Complaint::DisplayHelpOnMissingArgumentOrSubcommand {
+        return match complaint.print() {
+            Err(error) => report(&error.into()),
+            Ok(()) if complaint.use_stderr() => MISUSED,
+            Ok(()) => 0,
+        };
+    }
+    let text = complaint.to_string();
+    let lines = text.trim_start_matches("error: ").lines().map(str::trim);
+    let cause: Vec<&str> = lines
+        .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more information"))
+        .filter(|line| !line.is_empty())
+        .collect();
+    complain(&format!("{} (see --help)", cause.join(" ")));
+    MISUSED
+}
+
+/// Writes one line to standard error, whatever the names in it hold.
+fn complain(message: &str) {
+    let _ = writeln!(std::io::stderr(), "esker: {}", printable(message));
+}
+
+/// Escapes control characters, which would break a line or drive the terminal.
+fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
+}
