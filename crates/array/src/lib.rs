@@ -9,6 +9,7 @@ mod plan;
 mod selection;
 mod shape;
 mod tile;
+mod type_name;
 
 pub use datatype::{ByteOrder, Class, Datatype};
 pub use elements::{Elements, Slot};

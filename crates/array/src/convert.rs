@@ -1,1 +1,0 @@
-//! Conversion between element types, by HDF5's rules.
