@@ -1,9 +1,11 @@
 //! Internal to Esker: the `esker` program, as a library so that the Python package can run it too.
 
 mod completions;
+mod dump;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::os::fd::AsFd;
 
 use clap::error::ErrorKind as Complaint;
 use clap::{Parser, Subcommand};
@@ -19,6 +21,8 @@ struct Program {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print a file as CDL text, as ncdump does
+    Dump(dump::Args),
     /// Print a script that makes a shell complete esker's commands
     Completions(completions::Args),
 }
@@ -26,6 +30,7 @@ enum Command {
 impl Command {
     fn run(self) -> Result<()> {
         match self {
+            Self::Dump(args) => dump::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }
@@ -71,6 +76,11 @@ fn report_usage(complaint: &clap::Error) -> u8 {
         .collect();
     complain(&format!("{} (see --help)", cause.join(" ")));
     MISUSED
+}
+
+/// Standard output without the line buffer, for commands that write in large blocks.
+fn standard_output() -> Result<std::fs::File> {
+    Ok(std::io::stdout().as_fd().try_clone_to_owned()?.into())
 }
 
 /// Writes one line to standard error, whatever the names in it hold.
