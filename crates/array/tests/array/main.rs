@@ -1,0 +1,5 @@
+//! Seeded property tests against naive models.
+
+mod convert;
+mod parallel;
+mod selections;
