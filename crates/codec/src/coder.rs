@@ -1,64 +1,209 @@
 //! Runs a chunk through a pipeline, between two buffers that are kept from chunk to chunk.
 
-use esker_error::{Result, ensure, error};
+use esker_error::{Error, ErrorKind, Result, ensure, fail};
 
-use crate::deflate::{Deflater, Inflater};
+use crate::bitshuffle::Bitshuffle;
+use crate::blosc::{self, Blosc};
+use crate::buffer::{claim, room};
+use crate::compressors::{Compressors, Method, bound};
 use crate::id::*;
-use crate::{Filter, fletcher32, shuffle};
+use crate::shuffle::{shuffle, unshuffle};
+use crate::szip::Szip;
+use crate::zfp::Zfp;
+use crate::{Filter, bzip2, can_decode, fletcher32, lz4, nbit, scale_offset};
 
+/// A chunk's mask has one bit for each filter.
+pub(crate) const MAX_FILTERS: usize = 32;
+
+/// One thread's buffers and compressor state. Making one costs nothing.
 #[derive(Default)]
 pub struct Coder {
+    /// The last stage's output, and room for the next one's.
     buffers: [Vec<u8>; 2],
-    deflater: Deflater,
-    inflater: Inflater,
+    stages: Stages,
+}
+
+#[derive(Default)]
+struct Stages {
+    compressors: Compressors,
+    bitshuffle: Bitshuffle,
+    blosc: Blosc,
+    szip: Szip,
+    zfp: Zfp,
 }
 
 impl Coder {
     /// Returns the bytes to store, and the mask of the filters that were skipped.
     pub fn encode<'a>(&'a mut self, filters: &[Filter], raw: &'a [u8]) -> Result<(&'a [u8], u32)> {
-        let (mut length, mut planes) = (raw.len(), 1);
-        for (index, filter) in filters.iter().enumerate() {
+        ensure!(filters.len() <= MAX_FILTERS, Limit, "a pipeline has at most {MAX_FILTERS} filters");
+        let (mut length, mut skipped) = (raw.len(), 0);
+        let mut last: Option<&Filter> = None;
+        for (index, filter) in filters.iter().enumerate().filter(|(_, filter)| !is_idle(filter)) {
             let [held, out] = &mut self.buffers;
-            let input = if index == 0 { raw } else { &held[..length] };
-            out.resize(out.len().max(length + 4), 0);
-            match filter.id {
-                DEFLATE => length = self.deflater.compress(input, filter.required(0)?, planes, out)?,
-                SHUFFLE => shuffle::shuffle(input, filter.required(0)? as usize, &mut out[..length]),
-                FLETCHER32 => {
-                    out[..length].copy_from_slice(input);
-                    out[length..length + 4].copy_from_slice(&fletcher32::checksum(input).to_le_bytes());
-                    length += fletcher32::SIZE;
+            if filter.id == FLETCHER32 {
+                if last.is_none() {
+                    room(held, length + fletcher32::SIZE)[..length].copy_from_slice(raw);
                 }
-                _ => return Err(filter.unsupported("write")),
+                length = fletcher32::append(held, length);
+                last = Some(filter);
+                continue;
             }
-            planes = if filter.id == SHUFFLE { filter.required(0)? as usize } else { 1 };
-            self.buffers.swap(0, 1);
+            let input = if last.is_some() { &held[..length] } else { raw };
+            match self.stages.encode(filter, last, input, out) {
+                // As with the stock filters, a chunk that these do not shrink goes without them.
+                Ok(Some(size))
+                    if filter.optional && size >= length && matches!(filter.id, SZIP | LZF | BLOSC) =>
+                {
+                    skipped |= 1 << index;
+                }
+                Ok(Some(size)) => {
+                    (length, last) = (size, Some(filter));
+                    self.buffers.swap(0, 1);
+                }
+                Err(error) if !filter.optional || error.kind() == ErrorKind::Unsupported => {
+                    return Err(error);
+                }
+                _ if filter.optional => skipped |= 1 << index,
+                _ => fail!(Misuse, "the mandatory {} filter cannot hold this chunk", filter.label()),
+            }
         }
-        Ok((if filters.is_empty() { raw } else { &self.buffers[0][..length] }, 0))
+        Ok((if last.is_some() { &self.buffers[0][..length] } else { raw }, skipped))
     }
 
     /// Fills `raw` exactly: a chunk of any other size is damaged.
     pub fn decode(&mut self, filters: &[Filter], skipped: u32, stored: &[u8], raw: &mut [u8]) -> Result<()> {
-        let mut data = stored.to_vec();
-        for (_, filter) in filters.iter().enumerate().rev().filter(|(i, _)| skipped >> (i % 32) & 1 == 0) {
-            let mut out = vec![0; data.len().max(raw.len() + 4)];
-            let length = match filter.id {
-                DEFLATE => self.inflater.decompress(&data, &mut out)?.ok_or_else(|| error!(Damaged, "too long"))?,
-                SHUFFLE => {
-                    shuffle::unshuffle(&data, filter.required(0)? as usize, &mut out[..data.len()]);
-                    data.len()
-                }
-                FLETCHER32 => {
-                    data.truncate(fletcher32::verify(&data)?);
-                    continue;
-                }
-                _ => return Err(filter.unsupported("read")),
-            };
-            out.truncate(length);
-            data = out;
+        ensure!(filters.len() <= MAX_FILTERS, Damaged, "the pipeline has more than {MAX_FILTERS} filters");
+        let applied = |&index: &usize| skipped >> index & 1 == 0 && !is_idle(&filters[index]);
+        let first = (0..filters.len()).find(applied);
+        // The most that each filter can have been given, and so the most that it may give back.
+        let (mut limits, mut limit) = ([0; MAX_FILTERS], raw.len());
+        for index in (0..filters.len()).filter(applied) {
+            if !can_decode(filters[index].id) {
+                return Err(filters[index].unsupported("read"));
+            }
+            limits[index] = limit;
+            limit = grown(filters[index].id, limit).min(5 * raw.len() + (1 << 16));
         }
-        ensure!(data.len() == raw.len(), Damaged, "a chunk has the wrong size");
-        raw.copy_from_slice(&data);
+
+        let (mut length, mut buffered) = (stored.len(), false);
+        for index in (0..filters.len()).filter(applied).rev() {
+            let (filter, [held, out]) = (&filters[index], &mut self.buffers);
+            let input = if buffered { &held[..length] } else { &stored[..length] };
+            let blame = |error| blame(filter, error);
+            if filter.id == FLETCHER32 {
+                length = fletcher32::verify(input).map_err(blame)?;
+            } else if Some(index) == first {
+                return check_size(self.stages.decode(filter, input, raw).map_err(blame)?, raw.len());
+            } else {
+                length = self.stages.decode(filter, input, room(out, limits[index])).map_err(blame)?;
+                self.buffers.swap(0, 1);
+                buffered = true;
+            }
+        }
+        check_size(length, raw.len())?;
+        raw.copy_from_slice(if buffered { &self.buffers[0][..length] } else { &stored[..length] });
         Ok(())
     }
+}
+
+impl Stages {
+    /// Returns `None` if the filter cannot hold this input.
+    fn encode(
+        &mut self,
+        filter: &Filter,
+        last: Option<&Filter>,
+        input: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<Option<usize>> {
+        let compressors = &mut self.compressors;
+        let length = match filter.id {
+            DEFLATE => {
+                let planes = last.filter(|last| last.id == SHUFFLE).map_or(Ok(1), element_size)?;
+                compressors.deflater.compress(input, filter.required(0)?, planes, out)?
+            }
+            SHUFFLE => {
+                shuffle(input, element_size(filter)?, room(out, input.len()));
+                input.len()
+            }
+            SZIP => return self.szip.encode(filter, input, out),
+            // These two drop bits of what they take for numbers, which would ruin another filter's output.
+            NBIT | SCALE_OFFSET if last.is_some() => return Ok(None),
+            NBIT => nbit::encode(filter, input, out)?,
+            SCALE_OFFSET => return scale_offset::encode(filter, input, out),
+            BZIP2 => bzip2::compress(input, filter.parameter(0).unwrap_or(9), out)?,
+            LZF => compressors.compress(Method::Lzf, 0, input, room(out, bound(input.len())))?,
+            BLOSC => self.blosc.encode(blosc::Settings::of(filter)?, input, out)?,
+            LZ4 => lz4::encode(compressors, filter, input, out)?,
+            BITSHUFFLE => self.bitshuffle.encode(compressors, filter, input, out)?,
+            ZSTD => {
+                let level = filter.parameter(0).unwrap_or(0) as i32;
+                compressors.compress(Method::Zstd, level, input, room(out, bound(input.len())))?
+            }
+            _ => return Err(filter.unsupported("write")),
+        };
+        Ok(Some(length))
+    }
+
+    fn decode(&mut self, filter: &Filter, input: &[u8], out: &mut [u8]) -> Result<usize> {
+        let compressors = &mut self.compressors;
+        match filter.id {
+            DEFLATE => compressors.decompress(Method::Zlib, input, out),
+            SHUFFLE => {
+                unshuffle(input, element_size(filter)?, claim(out, input.len() as u64)?);
+                Ok(input.len())
+            }
+            SZIP => self.szip.decode(filter, input, out),
+            NBIT => nbit::decode(filter, input, out),
+            SCALE_OFFSET => scale_offset::decode(filter, input, out),
+            BZIP2 => bzip2::decompress(input, out),
+            LZF => compressors.decompress(Method::Lzf, input, out),
+            BLOSC => self.blosc.decode(input, out),
+            LZ4 => lz4::decode(compressors, input, out),
+            BITSHUFFLE => self.bitshuffle.decode(compressors, filter, input, out),
+            ZFP => self.zfp.decode_chunk(filter, input, out),
+            ZSTD => compressors.decompress(Method::Zstd, input, out),
+            BLOSC2 => self.blosc.decode_frame(input, out),
+            _ => Err(filter.unsupported("read")),
+        }
+    }
+}
+
+/// Whether a filter's parameters make it leave every chunk as it is.
+fn is_idle(filter: &Filter) -> bool {
+    match filter.id {
+        SHUFFLE => filter.parameter(0) == Some(1),
+        NBIT => nbit::is_idle(filter),
+        SCALE_OFFSET => scale_offset::is_idle(filter),
+        _ => false,
+    }
+}
+
+fn element_size(shuffle: &Filter) -> Result<usize> {
+    let size = shuffle.required(0)?;
+    ensure!(size > 0, Damaged, "the element size is 0");
+    Ok(size as usize)
+}
+
+/// The most that any writer's filter makes of `length` bytes.
+fn grown(id: u16, length: usize) -> usize {
+    match id {
+        SHUFFLE => length,
+        FLETCHER32 => length + fletcher32::SIZE,
+        NBIT | SCALE_OFFSET => length + scale_offset::HEADER + 1,
+        DEFLATE | BZIP2 | LZF | BLOSC | ZSTD => bound(length) + 1024,
+        // The others have blocks that may be tiny or mostly padding.
+        _ => 5 * length + 4096,
+    }
+}
+
+fn blame(filter: &Filter, error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Damaged => error.context(format_args!("a chunk fails its {} filter", filter.label())),
+        _ => error,
+    }
+}
+
+fn check_size(length: usize, declared: usize) -> Result<()> {
+    ensure!(length == declared, Damaged, "a chunk of {declared} bytes decodes to {length}");
+    Ok(())
 }

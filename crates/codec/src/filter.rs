@@ -19,7 +19,7 @@ impl Filter {
     /// A filter with the name and the optional flag that h5py stores. [`prepare`](crate::prepare) completes
     /// its parameters.
     pub fn new(id: u16, parameters: impl Into<Vec<u32>>) -> Self {
-        Self { id, optional: id != FLETCHER32, name: registered_name(id).into(), parameters: parameters.into() }
+        Self { id, optional: id != FLETCHER32, name: registered_name(id), parameters: parameters.into() }
     }
 
     pub fn deflate(level: u32) -> Self {
@@ -72,17 +72,20 @@ pub fn can_encode(id: u16) -> bool {
     matches!(id, DEFLATE..=SCALE_OFFSET | BZIP2 | LZF | BLOSC | LZ4 | BITSHUFFLE | ZSTD)
 }
 
-fn registered_name(id: u16) -> &'static str {
-    match id {
+fn registered_name(id: u16) -> String {
+    const REGISTRY: &str =
+        "https://github.com/HDFGroup/hdf5_plugins/blob/master/docs/RegisteredFilterPlugins.md";
+    let name = match id {
         BZIP2 => "bzip2",
         LZF => "lzf",
         BLOSC => "blosc",
-        LZ4 => "HDF5 lz4 filter; see http://www.hdfgroup.org/services/contributions.html",
+        LZ4 => return format!("HDF5 lz4 filter; see {REGISTRY}"),
         BITSHUFFLE => "bitshuffle; see https://github.com/kiyo-masui/bitshuffle",
-        ZSTD => "Zstandard compression: http://www.zstd.net",
+        ZSTD => return format!("HDF5 zstd filter; see {REGISTRY}"),
         BLOSC2 => "blosc2",
         _ => "",
-    }
+    };
+    name.into()
 }
 
 fn short_name(id: u16) -> Option<&'static str> {

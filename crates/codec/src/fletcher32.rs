@@ -49,6 +49,15 @@ fn sum_lanes(rows: &[[u8; 2 * LANES]]) -> ([u32; LANES], [u32; LANES]) {
     (sums, sums_of_sums)
 }
 
+/// Puts the checksum of a buffer's first `length` bytes after them, and returns the new length.
+pub fn append(buffer: &mut Vec<u8>, length: usize) -> usize {
+    let (sum, end) = (checksum(&buffer[..length]), length + SIZE);
+    buffer.reserve_exact(end.saturating_sub(buffer.len()));
+    buffer.resize(buffer.len().max(end), 0);
+    buffer[length..end].copy_from_slice(&sum.to_le_bytes());
+    end
+}
+
 /// Returns the length of the data before the checksum.
 pub fn verify(stored: &[u8]) -> Result<usize> {
     let Some((data, &[a, b, c, d])) = stored.split_last_chunk::<SIZE>() else {

@@ -1,11 +1,24 @@
 //! Internal to Esker: the HDF5 filter pipeline.
 
+mod bitplanes;
+mod bits;
+mod bitshuffle;
+pub mod blosc;
+mod buffer;
+pub mod bzip2;
 mod coder;
+mod compressors;
 pub mod deflate;
 mod filter;
 mod fletcher32;
 pub mod id;
+mod lz4;
+mod lzf;
+mod nbit;
 mod prepare;
+mod scale_offset;
+mod szip;
+pub mod zfp;
 pub mod shuffle;
 
 pub use coder::Coder;
