@@ -91,7 +91,9 @@ impl Printer<'_> {
         let (mut date, mut column) = (Vec::new(), 0);
         for (n, value) in Value::each(attribute.values(), datatype).enumerate() {
             date.clear();
-            self.speller.push_date(&mut date, value, datatype, scale);
+            if !scale.push(&mut date, value.real(datatype)) {
+                date.extend_from_slice(b"\"\"");
+            }
             date.extend((n + 1 < count).then_some(b','));
             column += 1 + date.len();
             if count > 2 && (n == 0 || column > self.page.line_length) {

@@ -54,9 +54,11 @@ impl Printer<'_> {
                 Notation::Numbers => {
                     run.print(|out, value| speller.push_number(out, value, &datatype, false))
                 }
-                Notation::Dates(scale) => {
-                    run.print(|out, value| speller.push_date(out, value, &datatype, scale))
-                }
+                Notation::Dates(scale) => run.print(|out, value| {
+                    if !scale.push(out, value.real(&datatype)) {
+                        speller.push_number(out, value, &datatype, false);
+                    }
+                }),
                 Notation::Integers(format) => {
                     run.print(|out, value| format.push_integer(out, value.integer(&datatype)))
                 }

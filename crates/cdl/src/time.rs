@@ -9,7 +9,10 @@ mod units;
 use std::io::Write;
 
 use calendar::{Calendar, Moment};
+use esker_netcdf::Type;
 use units::{DEFAULT_ORIGIN, Unit};
+
+use crate::value::push_non_finite;
 
 /// One day under its two names.
 const REFORM_JULIAN: Moment = Moment::midnight(1582, 10, 5);
@@ -31,10 +34,13 @@ impl TimeScale {
         Some(Self { calendar, unit, origin, separator })
     }
 
-    /// Appends the date in quotes and returns true, unless `value` is no date.
+    /// Appends the date in quotes and returns true, unless `value` is too large to be a date.
     pub fn push(&self, out: &mut Vec<u8>, value: f64) -> bool {
+        if !value.is_finite() {
+            push_non_finite(out, value, &Type::Double);
+            return true;
+        }
         let moment = match self.unit {
-            _ if !value.is_finite() => None,
             Unit::PerHour(count) => self.after_hours(value / count),
             Unit::Hours(hours) => self.after_hours(value * hours),
             Unit::Months(months) => self.after_months(value * months),

@@ -7,7 +7,6 @@ use esker_netcdf::{Field, Type, TypeClass, UserType, enum_value};
 use crate::Options;
 use crate::escape::{Quoting, until_null};
 use crate::number::{push_general, push_integer};
-use crate::time::TimeScale;
 
 /// One element, with the elements whose heap its slots point into.
 #[derive(Clone, Copy)]
@@ -153,16 +152,6 @@ impl Speller {
             push_general(out, real, precision, point)
         } else {
             push_non_finite(out, real, datatype)
-        }
-    }
-
-    /// A number that is too large to be a date stays a number.
-    pub fn push_date(&self, out: &mut Vec<u8>, value: Value, datatype: &Type, scale: &TimeScale) {
-        let real = value.real(datatype);
-        if !real.is_finite() {
-            push_non_finite(out, real, &Type::Double);
-        } else if !scale.push(out, real) {
-            self.push_number(out, value, datatype, false);
         }
     }
 
