@@ -26,6 +26,11 @@ def stock(tool, *arguments, **options):
     return run(STOCK / "bin" / tool, *arguments, env=env, **options)
 
 
+def old(tool, *arguments, **options):
+    """Runs a program of netCDF-C 4.8 or HDF5 1.10."""
+    return run(ROOT / ".oracles" / "old" / "bin" / tool, *arguments, **options)
+
+
 def corpus_files():
     """The public HDF5 and netCDF files beside the checkout, if they are there."""
     files = sorted(p for p in CORPUS.rglob("*") if p.is_file())

@@ -1,0 +1,1 @@
+"""Esker beside the stock libraries. Each topic is a module, listed in `__main__.TOPICS`."""

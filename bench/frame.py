@@ -1,0 +1,76 @@
+"""What the topics share: where the programs are, measuring a process, and the rows of the table."""
+
+import os
+import subprocess
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+ROOT = Path(__file__).resolve().parent.parent
+STOCK = ROOT / ".oracles" / "conda"
+ESKER = Path(os.environ.get("ESKER", ROOT / "target" / "release" / "esker"))
+
+# A child's peak memory starts at its parent's, so a small process stands between this one and the program.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
+_, status, usage = os.wait4(child, 0)
+print(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+sys.exit(status != 0)
+"""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What one side took for one job. Sizes are in bytes."""
+
+    seconds: float
+    memory: int | None = None
+    size: int | None = None
+
+
+@dataclass(frozen=True)
+class Row:
+    job: str
+    esker: Cost
+    peer: Cost | None = None
+    note: str = ""
+
+
+class Topic(Protocol):
+    """A module of this package."""
+
+    def add_arguments(self, parser: ArgumentParser) -> None: ...
+
+    def rows(self, arguments: Namespace, scratch: Path) -> Iterator[Row]: ...
+
+
+class Failed(Exception):
+    """A measured program did not succeed."""
+
+
+def measure(command: Sequence[str | Path], output: Path | None = None) -> Cost:
+    """Runs a program once. `output` is the file that it makes, which is removed beforehand."""
+    if output:
+        output.unlink(missing_ok=True)
+    environment = {**os.environ, "HDF5_PLUGIN_PATH": str(STOCK / "lib" / "hdf5" / "plugin")}
+    launch = [sys.executable, "-S", "-I", "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(launch, capture_output=True, text=True, errors="replace", env=environment)
+    if done.returncode:
+        raise Failed(f"{' '.join(map(str, command))}: {done.stderr.strip()}")
+    seconds, memory = done.stdout.split()
+    return Cost(float(seconds), int(memory), output.stat().st_size if output else None)
+
+
+def fastest(costs: Iterable[Cost]) -> Cost:
+    return min(costs, key=lambda cost: cost.seconds)
+
+
+def total(costs: Sequence[Cost]) -> Cost:
+    """The cost of jobs that run one after another."""
+    memory = max(cost.memory or 0 for cost in costs)
+    return Cost(sum(cost.seconds for cost in costs), memory, sum(cost.size or 0 for cost in costs))
