@@ -4,7 +4,7 @@
 pub const MAX_DIGITS: u8 = 20;
 
 /// Up to this many digits are worked out in 64 bits.
-const QUICK_DIGITS: u8 = 16;
+const QUICK_DIGITS: u8 = 17;
 
 pub fn push_integer(out: &mut Vec<u8>, value: impl itoa::Integer) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
@@ -13,30 +13,25 @@ pub fn push_integer(out: &mut Vec<u8>, value: impl itoa::Integer) {
 /// Appends a finite `value` as `%.{precision}g`. With `point`, a whole mantissa ends in a decimal point.
 #[inline]
 pub fn push_general(out: &mut Vec<u8>, value: f64, precision: u8, point: bool) {
-    if value.is_sign_negative() {
-        out.push(b'-');
-    }
     let Decimal { digits, len, exponent } = Decimal::round(value.abs(), precision);
     let plain = (-4..i32::from(precision)).contains(&exponent);
-    // Copying a fixed length and cutting it back is faster than copying the exact length.
-    let mut push = |text: &[u8], len: usize| {
-        let end = out.len() + len;
-        out.extend_from_slice(&text[..WINDOW]);
-        out.truncate(end);
+    // Copying fixed lengths and cutting back is faster than copying exact ones.
+    let start = out.len() + usize::from(value.is_sign_negative());
+    out.extend_from_slice(&[b'-'; 2 * WINDOW]);
+    let text = &mut out[start..];
+    let end = if plain && exponent < 0 {
+        let zeros = (1 - exponent) as usize;
+        text[..5].copy_from_slice(b"0.000");
+        text[zeros..][..WINDOW].copy_from_slice(&digits[..WINDOW]);
+        zeros + len
+    } else {
+        let whole = if plain { exponent as usize + 1 } else { 1 };
+        text[..WINDOW].copy_from_slice(&digits[..WINDOW]);
+        text[whole] = b'.';
+        text[whole + 1..][..WINDOW].copy_from_slice(&digits[whole..][..WINDOW]);
+        if len > whole { len + 1 } else { whole + usize::from(point) }
     };
-    if plain && exponent < 0 {
-        push(b"0.0000000000000000000000", (1 - exponent) as usize);
-        push(&digits, len);
-        return;
-    }
-    let whole = if plain { exponent as usize + 1 } else { 1 };
-    push(&digits, whole);
-    if len > whole {
-        push(&[b'.'; WINDOW], 1);
-        push(&digits[whole..], len - whole);
-    } else if point {
-        out.push(b'.');
-    }
+    out.truncate(start + end);
     if !plain {
         out.extend_from_slice(if exponent < 0 { b"e-" } else { b"e+" });
         if exponent.abs() < 10 {
@@ -83,16 +78,18 @@ impl Decimal {
             exponent += 1;
             scaled = scale(mantissa, binary, i32::from(precision) - 1 - exponent)?;
         }
-        let (high, low) = if precision <= 8 {
-            (eight_digits(scaled * TENS[usize::from(8 - precision)]), 0)
+        let (first, high, low) = if precision <= 9 {
+            let padded = scaled * TENS[usize::from(9 - precision)];
+            (padded / TENS[8], eight_digits(padded % TENS[8]), 0)
         } else {
             let padded = scaled * TENS[usize::from(QUICK_DIGITS - precision)];
-            (eight_digits(padded / TENS[8]), eight_digits(padded % TENS[8]))
+            (padded / TENS[16], eight_digits(padded / TENS[8] % TENS[8]), eight_digits(padded % TENS[8]))
         };
-        let all = u128::from(low) << 64 | u128::from(high);
+        let rest = u128::from(low) << 64 | u128::from(high);
         let mut digits = Self::ZERO.digits;
-        digits[..16].copy_from_slice(&(all | u128::from_le_bytes([b'0'; 16])).to_le_bytes());
-        Some(Self { digits, len: 16 - all.leading_zeros() as usize / 8, exponent })
+        digits[0] += first as u8;
+        digits[1..17].copy_from_slice(&(rest | u128::from_le_bytes([b'0'; 16])).to_le_bytes());
+        Some(Self { digits, len: 17 - rest.leading_zeros() as usize / 8, exponent })
     }
 
     #[cold]

@@ -63,7 +63,7 @@ impl<'a> Page<'a> {
             self.text[start..=start + self.column].fill(b' ');
             self.text[start] = b'\n';
         }
-        self.column = if len > 0 && self.text.ends_with(b"\n") { self.indent } else { self.column + len };
+        self.column = if self.text[start..].last() == Some(&b'\n') { self.indent } else { self.column + len };
     }
 
     pub fn put_wrapped(&mut self, item: &str) {
