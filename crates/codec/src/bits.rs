@@ -56,6 +56,27 @@ impl<'a> BitReader<'a> {
         }
     }
 
+    /// Reads many unary numbers, taking as many from each window as it holds.
+    #[inline(always)]
+    pub fn read_unaries(&mut self, mut numbers: &mut [u32]) {
+        while !numbers.is_empty() {
+            // Reversed, the next one is cleared in a single step.
+            let (mut ones, mut used) = (self.window().reverse_bits(), 0);
+            if ones == 0 {
+                numbers[0] = self.read_unary() as u32;
+                numbers = &mut numbers[1..];
+            }
+            while ones != 0
+                && let Some(number) = numbers.split_off_first_mut()
+            {
+                *number = ones.trailing_zeros() - used;
+                used = ones.trailing_zeros() + 1;
+                ones &= ones - 1;
+            }
+            self.position += u64::from(used);
+        }
+    }
+
     fn overran(&self) -> bool {
         self.position > self.bytes.len() as u64 * 8
     }

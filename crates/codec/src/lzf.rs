@@ -93,7 +93,8 @@ impl Encoder {
             let earlier = std::mem::replace(&mut self.0[slot(key(at))], at as u32) as usize;
             let distance = at - earlier;
             if distance > reach || key(earlier) != key(at) {
-                at += 1 + ((at - literals) >> 7).min(16);
+                // The longer nothing has matched, the less is likely to.
+                at += 1 + ((at - literals) >> if blosc { 6 } else { 7 }).min(48);
                 continue;
             }
             let length = common_prefix(&input[earlier..], &input[at..end.min(at.saturating_add(longest))]);

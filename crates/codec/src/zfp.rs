@@ -27,32 +27,26 @@ impl Zfp {
         let mut extents = field.dims.iter().filter(|&&extent| extent != 0);
         let length = extents.try_fold(field.scalar_type.size(), |total, &extent| total.checked_mul(extent));
         let out = claim(out, length.ok_or_else(too_long)? as u64)?;
-        self.load(input);
         match field.scalar_type {
-            ZfpScalarType::I32 => self.decode_as::<i32>(config, field.dims, out),
-            ZfpScalarType::I64 => self.decode_as::<i64>(config, field.dims, out),
-            ZfpScalarType::F32 => self.decode_as::<f32>(config, field.dims, out),
-            ZfpScalarType::F64 => self.decode_as::<f64>(config, field.dims, out),
+            ZfpScalarType::I32 => self.decode_as::<i32>(config, field.dims, input, out),
+            ZfpScalarType::I64 => self.decode_as::<i64>(config, field.dims, input, out),
+            ZfpScalarType::F32 => self.decode_as::<f32>(config, field.dims, input, out),
+            ZfpScalarType::F64 => self.decode_as::<f64>(config, field.dims, input, out),
         }?;
         Ok(out.len())
-    }
-
-    fn load(&mut self, input: &[u8]) {
-        let (words, rest) = input.as_chunks();
-        self.words.clear();
-        self.words.extend(words.iter().map(|&word| u64::from_le_bytes(word)));
-        self.words.extend((!rest.is_empty()).then(|| crate::bits::load(rest, false)));
     }
 
     fn decode_as<T: ZfpScalar + Pod>(
         &mut self,
         config: &ZfpConfig,
         shape: [usize; 4],
+        input: &[u8],
         out: &mut [u8],
     ) -> Result<()> {
-        let decode = |values: &mut [T]| {
+        let mut stream = open(input, &mut self.words);
+        let mut decode = |values: &mut [T]| {
             let mut field = ZfpFieldMut::new(values, shape).map_err(damaged)?;
-            ZfpBitStreamRef::from_words(&self.words).decompress(config, &mut field).map(drop).map_err(damaged)
+            stream.decompress(config, &mut field).map(drop).map_err(damaged)
         };
         if let Ok(values) = bytemuck::try_cast_slice_mut(out) {
             return decode(values);
@@ -71,9 +65,7 @@ impl Zfp {
         let header: Vec<u8> = filter.parameters[1..].iter().flat_map(|&word| to_bytes(word)).collect();
         ensure!(header.starts_with(b"zfp"), Damaged, "the filter's parameters hold no ZFP header");
         ensure!(header[3] == 5, Unsupported, "ZFP codec version {} is not supported", header[3]);
-        self.load(&header);
-        let header =
-            ZfpBitStreamRef::from_words(&self.words).read_header(ZfpHeaderMask::FULL).map_err(damaged)?;
+        let header = open(&header, &mut self.words).read_header(ZfpHeaderMask::FULL).map_err(damaged)?;
         let (Some(config), Some(field)) = (header.config, header.metadata) else {
             fail!(Damaged, "the ZFP header is incomplete");
         };
@@ -83,6 +75,17 @@ impl Zfp {
         }
         Ok(length)
     }
+}
+
+/// The decoder sees only whole words. With the padding first, it notices a stream that lacks even one byte.
+fn open<'a>(input: &[u8], words: &'a mut Vec<u64>) -> ZfpBitStreamRef<'a> {
+    let padding = input.len().next_multiple_of(8) - input.len();
+    words.resize(input.len().div_ceil(8), 0);
+    bytemuck::cast_slice_mut(words)[padding..].copy_from_slice(input);
+    words.iter_mut().for_each(|word| *word = u64::from_le(*word));
+    let mut stream = ZfpBitStreamRef::from_words(words);
+    stream.seek_read(8 * padding as u64);
+    stream
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

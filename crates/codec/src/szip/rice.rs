@@ -73,9 +73,9 @@ impl Rice {
                 block.fill_with(|| bits.read(self.sample_bits) as u32);
             } else {
                 let split = option as u32 - 1;
-                block.fill_with(|| (bits.read_unary() as u32) << split);
+                bits.read_unaries(block);
                 if split > 0 {
-                    block.iter_mut().for_each(|sample| *sample |= bits.read(split) as u32);
+                    block.iter_mut().for_each(|sample| *sample = *sample << split | bits.read(split) as u32);
                 }
             }
             done += count;
