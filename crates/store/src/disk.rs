@@ -55,6 +55,13 @@ impl Disk {
         open().map_err(|error| error.in_file(path.display()))
     }
 
+    /// Names the file by the path that it is about to be renamed to.
+    #[must_use]
+    pub fn known_as(mut self, path: &Path) -> Self {
+        self.path = path.to_owned();
+        self
+    }
+
     pub fn file(&self) -> &File {
         &self.file
     }
@@ -98,6 +105,10 @@ impl Store for Disk {
     fn sync(&self) -> Result<()> {
         // On macOS the standard library asks for `F_FULLFSYNC`.
         Ok(self.file.sync_data()?)
+    }
+
+    fn sync_name(&self) -> Result<()> {
+        Ok(File::open(std::path::absolute(&self.path)?.parent().unwrap_or(Path::new("/")))?.sync_all()?)
     }
 
     fn locks(&self) -> Option<&dyn Locks> {

@@ -1,0 +1,189 @@
+//! The values of a classic file as bytes, with filling put off until a commit.
+//!
+//! New space starts out blank: it reads as fill, and only what is still blank at the commit gets fill written to
+//! it. Small new records collect in memory, so that appending one costs no system call.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use esker_error::Result;
+use esker_store::Store;
+use parking_lot::Mutex;
+
+use super::placement::Placement;
+use crate::status::require;
+
+/// The most bytes to pass through memory at once.
+pub const PIECE: usize = 256 << 10;
+/// Growth of up to this many bytes goes to the tail.
+const SMALL_GROWTH: u64 = 64 << 10;
+const LONGEST_TAIL: usize = 1 << 20;
+
+/// Ranges that neither overlap nor touch, as start and end.
+#[derive(Clone, Default)]
+pub struct Ranges(BTreeMap<u64, u64>);
+
+impl Ranges {
+    /// The parts of the ranges that lie in `within`, last first.
+    pub fn inside(&self, within: Range<u64>) -> Vec<Range<u64>> {
+        let touched = self.0.range(..within.end).rev().take_while(|&(_, &end)| end > within.start);
+        let parts = touched.map(|(&start, &end)| start.max(within.start)..end.min(within.end));
+        parts.filter(|part| !part.is_empty()).collect()
+    }
+
+    pub fn remove(&mut self, range: Range<u64>) {
+        if range.is_empty() {
+            return;
+        }
+        while let Some((&start, &end)) =
+            self.0.range(..range.end).next_back().filter(|(_, end)| **end > range.start)
+        {
+            if start < range.start {
+                self.0.insert(start, range.start);
+            } else {
+                self.0.remove(&start);
+            }
+            if end > range.end {
+                self.0.insert(range.end, end);
+            }
+        }
+    }
+
+    /// Adds a range that lies after all the others.
+    pub fn push(&mut self, range: Range<u64>) {
+        match self.0.last_entry() {
+            Some(mut last) if *last.get() == range.start => *last.get_mut() = range.end,
+            _ if range.is_empty() => {}
+            _ => drop(self.0.insert(range.start, range.end)),
+        }
+    }
+}
+
+pub struct Body {
+    pub store: Arc<dyn Store>,
+    pub placement: Placement,
+    blank: Mutex<Ranges>,
+    /// The bytes from `tail_start` to the end of the values, which the store does not have yet.
+    tail: Mutex<Vec<u8>>,
+    tail_start: u64,
+}
+
+impl Body {
+    pub fn new(store: Arc<dyn Store>, placement: Placement, blank: Ranges) -> Self {
+        Self { store, placement, blank: Mutex::new(blank), tail: Mutex::default(), tail_start: u64::MAX }
+    }
+
+    /// How many of `len` bytes from `offset` lie before the tail.
+    fn before_tail(&self, offset: u64, len: usize) -> usize {
+        self.tail_start.saturating_sub(offset).min(len as u64) as usize
+    }
+
+    /// The parts of `within` that are not blank, last first.
+    pub fn written(&self, within: Range<u64>) -> Vec<Range<u64>> {
+        let (mut parts, mut end) = (Vec::new(), within.end);
+        for blank in self.blank.lock().inside(within.clone()) {
+            parts.push(blank.end..end);
+            end = blank.start;
+        }
+        parts.push(within.start..end);
+        parts.retain(|part| !part.is_empty());
+        parts
+    }
+
+    pub fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        let (out, late) = out.split_at_mut(self.before_tail(offset, out.len()));
+        let end = offset + out.len() as u64;
+        if !late.is_empty() {
+            late.copy_from_slice(&self.tail.lock()[(end - self.tail_start) as usize..][..late.len()]);
+        }
+        let blanks = self.blank.lock().inside(offset..end);
+        // Blank bytes at the end may lie past the end of the store.
+        let stored = blanks.first().filter(|last| last.end == end).map_or(end, |last| last.start);
+        if stored > offset {
+            let len = (stored - offset) as usize;
+            let whole = self.store.read_up_to(offset, &mut out[..len])? == len;
+            require!(whole, Damaged, ETRUNC, "the file is truncated: it ends before byte {stored}");
+        }
+        for blank in blanks {
+            let part = (blank.start - offset) as usize..(blank.end - offset) as usize;
+            self.placement.fill(blank.start, &mut out[part])?;
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        let (bytes, late) = bytes.split_at(self.before_tail(offset, bytes.len()));
+        let end = offset + bytes.len() as u64;
+        if !late.is_empty() {
+            self.tail.lock()[(end - self.tail_start) as usize..][..late.len()].copy_from_slice(late);
+        }
+        if !bytes.is_empty() {
+            self.store.write_at(offset, bytes)?;
+            self.blank.lock().remove(offset..end);
+        }
+        Ok(())
+    }
+
+    /// Notes that the store already has these bytes.
+    pub fn keep(&self, bytes: Range<u64>) {
+        self.blank.lock().remove(bytes);
+    }
+
+    /// Adds the space of new records.
+    pub fn grow(&mut self, space: Range<u64>) -> Result<()> {
+        let len = space.end - space.start;
+        if len > SMALL_GROWTH || self.tail.get_mut().len() >= LONGEST_TAIL {
+            self.flush_tail()?;
+        }
+        if len > SMALL_GROWTH {
+            self.blank.get_mut().push(space);
+            return Ok(());
+        }
+        let tail = self.tail.get_mut();
+        let had = tail.len();
+        self.tail_start = space.start - had as u64;
+        tail.resize(had + len as usize, 0);
+        self.placement.fill(space.start, &mut tail[had..])
+    }
+
+    pub fn flush_tail(&mut self) -> Result<()> {
+        let tail = self.tail.get_mut();
+        if !tail.is_empty() {
+            self.store.write_at(self.tail_start, tail)?;
+            tail.clear();
+        }
+        self.tail_start = u64::MAX;
+        Ok(())
+    }
+
+    /// Gives the store everything that it lacks. Blanks without fill that lie at or past `clean` are left as holes.
+    pub fn flush(&mut self, clean: u64) -> Result<()> {
+        self.flush_tail()?;
+        let mut buffer = Vec::new();
+        let blanks = self.blank.get_mut().inside(0..u64::MAX);
+        for blank in blanks.iter().rev() {
+            let skips_all = blank.start >= clean && !self.placement.fills();
+            for start in (blank.start..if skips_all { 0 } else { blank.end }).step_by(PIECE) {
+                let end = blank.end.min(start + PIECE as u64);
+                let mut needed = start < clean;
+                self.placement.for_each_filled(start..end, |_, _, _| {
+                    needed = true;
+                    Ok(())
+                })?;
+                if needed {
+                    buffer.resize((end - start) as usize, 0);
+                    self.placement.fill(start, &mut buffer)?;
+                    self.store.write_at(start, &buffer)?;
+                }
+            }
+        }
+        if let Some(last) = blanks.first()
+            && self.store.size()? < last.end
+        {
+            self.store.set_size(last.end)?;
+        }
+        *self.blank.get_mut() = Ranges::default();
+        Ok(())
+    }
+}

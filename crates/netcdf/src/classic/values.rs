@@ -1,0 +1,109 @@
+//! Reading and writing a classic variable's selections.
+
+use esker_array::flat::Slabs;
+use esker_array::{Axis, Dims, Selection, strides};
+use esker_error::Result;
+use parking_lot::{RwLock, RwLockWriteGuard};
+
+use super::body::PIECE;
+use super::header::Variable;
+use super::swap;
+use super::transaction::State;
+use crate::status::require;
+
+impl State {
+    pub fn shape(&self, variable: &Variable) -> Dims {
+        variable.shape.iter().map(|&len| if len == 0 { self.records } else { len }).collect()
+    }
+
+    fn strides(&self, variable: &Variable) -> Dims {
+        let mut strides = strides(&variable.shape, variable.datatype.size());
+        if variable.is_record() {
+            strides[0] = self.body.placement.record_size;
+        }
+        strides
+    }
+
+    /// Checks that a read-only file has the last selected value, before its header's claims size a buffer.
+    pub fn check_stored(&self, variable: &Variable, selection: &Selection) -> Result<()> {
+        let axes = selection.0.iter().zip(self.strides(variable));
+        let last: u64 = axes.map(|(axis, stride)| axis.bounds().map_or(0, |(_, last)| last * stride)).sum();
+        let end = variable.begin + last + variable.datatype.size() as u64;
+        require!(
+            end <= self.body.store.size()?,
+            Damaged,
+            ETRUNC,
+            "the file is truncated: it ends before byte {end}"
+        );
+        Ok(())
+    }
+
+    /// Whether it pays to swap the bytes of whole slabs, while they are in the processor's cache. Then every
+    /// element in a slab must lie a whole number of elements from its start.
+    fn swaps_slabs(&self, variable: &Variable, selection: &Selection, len: usize) -> bool {
+        let size = variable.datatype.size() as u64;
+        let spans_records = variable.is_record() && selection.0[0].count() > 1;
+        len > PIECE
+            && (!spans_records || self.body.placement.record_size.is_multiple_of(size))
+            && matches!(selection.0.last(), Some(Axis::Slice { step: 1, count: 8.., .. }))
+    }
+
+    /// The variable is placed, and the selection is checked and not empty.
+    pub fn read(&self, variable: &Variable, selection: &Selection, out: &mut [u8]) -> Result<()> {
+        let size = variable.datatype.size();
+        let slabs = Slabs::new(selection, &self.strides(variable), size);
+        if self.swaps_slabs(variable, selection, out.len()) {
+            return slabs.read(out, |offset, slab| {
+                slab.chunks_mut(PIECE)
+                    .zip((variable.begin + offset..).step_by(PIECE))
+                    .try_for_each(|(piece, at)| self.body.read(at, piece).map(|()| swap(piece, size)))
+            });
+        }
+        slabs.read(out, |offset, slab| self.body.read(variable.begin + offset, slab))?;
+        swap(out, size);
+        Ok(())
+    }
+
+    /// As for [`Self::read`]. A slab with gaps in it is written back whole, so it holds `gaps` alone.
+    pub fn write(
+        &self,
+        variable: &Variable,
+        selection: &Selection,
+        values: &[u8],
+        gaps: &RwLock<()>,
+    ) -> Result<()> {
+        let size = variable.datatype.size();
+        let mut swapped = smallvec::SmallVec::<[u8; 64]>::new();
+        let (values, unit) = if size == 1 || self.swaps_slabs(variable, selection, values.len()) {
+            (values, size)
+        } else {
+            swapped.extend_from_slice(values);
+            swap(&mut swapped, size);
+            (&swapped[..], 1)
+        };
+        let mut held: (Option<RwLockWriteGuard<'_, ()>>, Vec<u8>) = (None, Vec::new());
+        Slabs::new(selection, &self.strides(variable), size).write(
+            values,
+            &mut held,
+            |(alone, _), offset, slab| {
+                *alone = Some(gaps.write());
+                self.body.read(variable.begin + offset, slab).map(|()| swap(slab, unit))
+            },
+            |(alone, scratch), offset, slab| {
+                let alone = alone.take();
+                let _shared = alone.is_none().then(|| gaps.read());
+                if unit == 1 {
+                    return self.body.write(variable.begin + offset, slab);
+                }
+                slab.chunks(PIECE).zip((variable.begin + offset..).step_by(PIECE)).try_for_each(
+                    |(piece, at)| {
+                        scratch.clear();
+                        scratch.extend_from_slice(piece);
+                        swap(scratch, unit);
+                        self.body.write(at, scratch)
+                    },
+                )
+            },
+        )
+    }
+}

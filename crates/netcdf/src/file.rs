@@ -1,0 +1,255 @@
+//! Opening, creating and committing a file of any kind.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bstr::BString;
+use esker_error::{Error, Result};
+use esker_store::{Access, Disk, Locking, Store};
+
+use crate::classic::{self, Classic};
+use crate::model::{Model, ROOT};
+use crate::status::{refusal, require};
+use crate::{Attribute, Dimension, Group, Type, UserType};
+
+/// The five kinds of netCDF file. The values are netCDF-C's `NC_FORMAT_*`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// CDF-1.
+    Classic = 1,
+    /// CDF-2.
+    Offset64 = 2,
+    Netcdf4 = 3,
+    /// netCDF-4, kept to what a classic file can hold.
+    Netcdf4Classic = 4,
+    /// CDF-5.
+    Data64 = 5,
+}
+
+impl Kind {
+    pub fn is_hdf5(self) -> bool {
+        matches!(self, Self::Netcdf4 | Self::Netcdf4Classic)
+    }
+
+    /// What `ncdump -k` prints.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Classic => "classic",
+            Self::Offset64 => "64-bit offset",
+            Self::Netcdf4 => "netCDF-4",
+            Self::Netcdf4Classic => "netCDF-4 classic model",
+            Self::Data64 => "cdf5",
+        }
+    }
+
+    /// Whether variables and attributes of this kind of file can have the type.
+    pub fn holds(self, datatype: &Type) -> bool {
+        match self {
+            Self::Netcdf4 => true,
+            Self::Data64 => datatype.id() <= Type::UInt64.id(),
+            _ => datatype.id() <= Type::Double.id(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub locking: Locking,
+    /// A commit survives a loss of power.
+    pub durable: bool,
+    /// Follow links and sources only to files in this file's folder.
+    pub confine: bool,
+}
+
+/// The room that a classic file leaves for its header and its fixed variables to grow, as `nc__enddef` takes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Padding {
+    pub header_free: u64,
+    pub fixed_align: u64,
+    pub fixed_free: u64,
+    pub record_align: u64,
+}
+
+impl Default for Padding {
+    fn default() -> Self {
+        Self { header_free: 0, fixed_align: 1, fixed_free: 0, record_align: 1 }
+    }
+}
+
+/// An open netCDF file. Closing it commits, and so does dropping the last handle to anything in it.
+///
+/// There is no define mode: definitions reach the file when a write or a commit needs them.
+#[derive(Clone)]
+pub struct File(pub(crate) Arc<dyn Model>);
+
+impl File {
+    /// Opens a file of any kind, or plain HDF5, to read.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path, Access::Read, &Options::default())
+    }
+
+    /// `access` is `Read` or `Edit`.
+    pub fn open_with(path: impl AsRef<Path>, access: Access, options: &Options) -> Result<Self> {
+        require!(matches!(access, Access::Read | Access::Edit), Misuse, EINVAL, "a new file needs a kind");
+        Self::open_store(Arc::new(Disk::open(path, access, options.locking)?), access, options, true)
+    }
+
+    /// `access` is `Read` or `Edit`.
+    pub fn from_store(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
+        require!(matches!(access, Access::Read | Access::Edit), Misuse, EINVAL, "a new file needs a kind");
+        Self::open_store(store, access, options, false)
+    }
+
+    fn open_store(store: Arc<dyn Store>, access: Access, options: &Options, by_path: bool) -> Result<Self> {
+        let open = || -> Result<Arc<dyn Model>> {
+            let mut magic = [0; 4];
+            let len = store.read_up_to(0, &mut magic)?;
+            require!(len > 0, WrongFormat, ENOTNC, "the file is empty");
+            if classic::kind_of(&magic).is_some() {
+                return Ok(Arc::new(Classic::open(store.clone(), access == Access::Edit, options, by_path)?));
+            }
+            Err(refusal!(Unsupported, ENOTNC, "netCDF-4 is not hooked in yet"))
+        };
+        open().map(Self).map_err(|error| error.in_file(store.name()))
+    }
+
+    /// Creates a file, replacing one that exists.
+    pub fn create(path: impl AsRef<Path>, kind: Kind) -> Result<Self> {
+        Self::create_with(path, kind, Access::Create, &Options::default())
+    }
+
+    /// `access` is `Create` or `CreateNew`.
+    pub fn create_with(
+        path: impl AsRef<Path>,
+        kind: Kind,
+        access: Access,
+        options: &Options,
+    ) -> Result<Self> {
+        let creates = matches!(access, Access::Create | Access::CreateNew);
+        require!(creates, Misuse, EINVAL, "a file that exists keeps its kind");
+        let disk = Disk::open(path, access, options.locking).map_err(|error| match error.kind() {
+            esker_error::ErrorKind::Exists => error.with_code(crate::status::EEXIST),
+            _ => error,
+        })?;
+        Self::create_in(Arc::new(disk), kind, options)
+    }
+
+    /// Creates a file in a store, dropping what the store held.
+    pub fn create_in(store: Arc<dyn Store>, kind: Kind, options: &Options) -> Result<Self> {
+        let create = || -> Result<Arc<dyn Model>> {
+            if kind.is_hdf5() {
+                return Err(refusal!(Unsupported, ENOTNC, "netCDF-4 is not hooked in yet"));
+            }
+            Ok(Arc::new(Classic::create(store.clone(), kind, options)?))
+        };
+        create().map(Self).map_err(|error| error.in_file(store.name()))
+    }
+
+    /// Names this file in the error, if there is one.
+    pub(crate) fn named<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|error: Error| error.in_file(self.0.name()))
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        std::ptr::addr_eq(Arc::as_ptr(&self.0), Arc::as_ptr(&other.0))
+    }
+
+    pub fn root(&self) -> Group {
+        Group { file: self.clone(), key: ROOT }
+    }
+
+    /// What messages call the file.
+    pub fn name(&self) -> String {
+        self.0.name()
+    }
+
+    pub fn kind(&self) -> Result<Kind> {
+        self.named(self.0.kind())
+    }
+
+    pub fn store(&self) -> Result<Arc<dyn Store>> {
+        self.named(self.0.store())
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.0.is_writable()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.0.is_open()
+    }
+
+    /// The HDF5 file under a netCDF-4 file.
+    #[cfg(any())]
+    pub fn hdf5(&self) -> Option<&esker_hdf5::File> {
+        self.0.hdf5()
+    }
+
+    /// `_NCProperties`, `_SuperblockVersion` or `_IsNetcdf4`, which no listing shows. Classic files have none.
+    pub fn special_attribute(&self, name: impl AsRef<[u8]>) -> Result<Option<Attribute>> {
+        self.named(self.0.special_attribute(name.as_ref()))
+    }
+
+    /// The text of `_NCProperties`, which names the library that made the file.
+    pub fn provenance(&self) -> Result<Option<BString>> {
+        Ok(self.special_attribute("_NCProperties")?.map(|found| found.values().bytes.clone().into()))
+    }
+
+    /// The group whose [`Group::id`] is `id`.
+    pub fn group_by_id(&self, id: i32) -> Result<Option<Group>> {
+        Ok(self.named(self.0.group_by_id(id))?.map(|key| Group { file: self.clone(), key }))
+    }
+
+    pub fn dimension_by_id(&self, id: i32) -> Result<Option<Dimension>> {
+        Ok(self.named(self.0.dimension_by_id(id))?.map(|key| Dimension { file: self.clone(), key }))
+    }
+
+    /// An atomic or a user-defined type.
+    pub fn type_by_id(&self, id: i32) -> Result<Option<Type>> {
+        match Type::atomic(id) {
+            None => Ok(self.named(self.0.type_by_id(id))?.map(|found| Type::User(found.0))),
+            atomic => Ok(atomic),
+        }
+    }
+
+    /// The group that defines a type of this file.
+    pub fn group_of_type(&self, user: &UserType) -> Result<Group> {
+        let found = self.0.type_by_id(user.id()).and_then(|found| {
+            let found = found.filter(|found| found.0 == *user);
+            found.ok_or_else(|| refusal!(WrongType, EBADTYPE, "type {} is not in this file", user.name()))
+        });
+        Ok(Group { file: self.clone(), key: self.named(found)?.1 })
+    }
+
+    /// As `nc_set_fill`, and returns the former setting. In a netCDF-4 file it applies to the variables that are
+    /// defined afterwards.
+    pub fn set_fill(&self, fill: bool) -> Result<bool> {
+        self.named(self.0.set_fill(fill))
+    }
+
+    /// Gives every definition its place in the file now, as `nc_enddef` does, and reports a passed size limit.
+    /// No other call needs this first.
+    pub fn end_definitions(&self, padding: Option<Padding>) -> Result<()> {
+        self.named(self.0.end_definitions(padding))
+    }
+
+    pub fn commit(&self) -> Result<()> {
+        self.named(self.0.commit())
+    }
+
+    /// Returns to the last commit. Handles to what was defined since then become errors. A classic file cannot
+    /// restore values that were overwritten: it drops the rest, and then reports that.
+    pub fn rollback(&self) -> Result<()> {
+        self.named(self.0.rollback())
+    }
+
+    /// Moves a reader to the latest commit, and says whether there was a new one. Handles stay valid.
+    pub fn refresh(&self) -> Result<bool> {
+        self.named(self.0.refresh())
+    }
+
+    /// Commits and closes. Closing again does nothing.
+    pub fn close(&self) -> Result<()> {
+        self.named(self.0.close())
+    }
+}

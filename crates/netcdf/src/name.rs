@@ -1,0 +1,43 @@
+//! The rules for names.
+
+use std::borrow::Cow;
+
+use bstr::{BString, ByteSlice};
+use esker_error::Result;
+use unicode_normalization::UnicodeNormalization;
+
+use crate::status::require;
+
+/// The most bytes in a name.
+pub const MAX_NAME: usize = 256;
+
+/// The name in Unicode's form C, in which files store names. One that is not UTF-8 stays as it is.
+pub(crate) fn normalized(name: &[u8]) -> Cow<'_, [u8]> {
+    match str::from_utf8(name) {
+        Ok(text) if !text.is_ascii() => Cow::Owned(text.nfc().collect::<String>().into_bytes()),
+        _ => Cow::Borrowed(name),
+    }
+}
+
+/// Looks for the normalised name, then for the name as given, which another library may have stored.
+pub(crate) fn find<T>(name: &[u8], look: impl Fn(&[u8]) -> Result<Option<T>>) -> Result<Option<T>> {
+    let normal = normalized(name);
+    match look(&normal)? {
+        None if *normal != *name => look(name),
+        found => Ok(found),
+    }
+}
+
+/// Checks a new name, and normalises it.
+pub(crate) fn checked(name: &[u8]) -> Result<BString> {
+    let starts = name.first().is_some_and(|&c| c.is_ascii_alphanumeric() || c == b'_' || !c.is_ascii());
+    let legal = starts
+        && name.is_utf8()
+        && !name.iter().any(|&c| c == b'/' || c.is_ascii_control())
+        && name.last() != Some(&b' ');
+    require!(legal, Misuse, EBADNAME, "{:?} is not a legal netCDF name", name.as_bstr());
+    let normal = normalized(name);
+    let len = name.len().max(normal.len());
+    require!(len <= MAX_NAME, Limit, EMAXNAME, "a name has {len} bytes, and the most is {MAX_NAME}");
+    Ok(normal.into_owned().into())
+}
