@@ -28,11 +28,7 @@ pub fn unshuffle(input: &[u8], element_size: usize, out: &mut [u8]) {
 }
 
 /// Copies the bytes that keep their place, and returns the others if there are any.
-fn whole_elements<'a>(
-    input: &'a [u8],
-    size: usize,
-    out: &'a mut [u8],
-) -> Option<(&'a [u8], &'a mut [u8])> {
+fn whole_elements<'a>(input: &'a [u8], size: usize, out: &'a mut [u8]) -> Option<(&'a [u8], &'a mut [u8])> {
     assert_eq!(input.len(), out.len());
     let moved = if size > 1 && input.len() / size > 1 { input.len() / size * size } else { 0 };
     out[moved..].copy_from_slice(&input[moved..]);
