@@ -49,10 +49,11 @@ fn streams_inflate_and_depend_on_neither_history_nor_processor() {
 
         let mut body = Vec::new();
         let mut bits = BitWriter::new(&mut body);
+        bits.put_bytes(&stream[..2]);
         Encoder::default().encode_portable(&input, level, planes, &mut bits);
         bits.put_bytes(&[]);
         let length = bits.len();
-        assert!(body[..length] == stream[2..stream.len() - 4], "case {case}");
+        assert!(body[..length] == stream[..stream.len() - 4], "case {case}");
     }
 }
 
