@@ -5,7 +5,6 @@ use esker_array::{Dims, Elements, Selection};
 use esker_error::Result;
 
 use crate::model::{Key, Owner};
-use crate::status::require;
 use crate::{Attributes, Dimension, File, Group, Storage, Type, name};
 
 /// A variable. Values are in native byte order, laid out as [`Type::datatype`] says.

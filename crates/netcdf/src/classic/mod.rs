@@ -2,6 +2,7 @@
 
 mod body;
 mod header;
+mod lookup;
 mod placement;
 mod transaction;
 mod values;
@@ -17,11 +18,12 @@ use parking_lot::{MappedRwLockReadGuard, MappedRwLockWriteGuard, RwLock, RwLockR
 
 pub use header::kind_of;
 use header::{Dimension, MAX_RANK, Variable};
+use lookup::{check_storage, id, key};
 use transaction::{State, closed};
 
 use crate::attribute::AttributeList;
 use crate::model::{Key, Model, Owner};
-use crate::status::{refusal, require};
+use crate::status::require;
 use crate::{Attribute, FILL_VALUE, Kind, Layout, Options, Padding, Storage, Type, bounds};
 
 /// Turns big-endian elements into native ones, or back.
@@ -29,90 +31,6 @@ fn swap(bytes: &mut [u8], size: usize) {
     if ByteOrder::NATIVE == ByteOrder::Little && size > 1 {
         esker_array::convert::swap_bytes(bytes, size);
     }
-}
-
-/// A key holds an id, and above it the era of the definition.
-fn key(id: usize, era: u32) -> Key {
-    id | (era as usize) << 32
-}
-
-fn id(key: Key) -> usize {
-    key & 0xffff_ffff
-}
-
-impl State {
-    fn dimension(&self, at: Key) -> Result<&Dimension> {
-        let found = self.header.dimensions.get(id(at)).filter(|found| key(id(at), found.era) == at);
-        found.ok_or_else(|| refusal!(Closed, EBADDIM, "the dimension no longer exists"))
-    }
-
-    fn variable(&self, at: Key) -> Result<&Variable> {
-        let found = self.header.variables.get(id(at)).filter(|found| key(id(at), found.era) == at);
-        found.ok_or_else(|| refusal!(Closed, ENOTVAR, "the variable no longer exists"))
-    }
-
-    fn dimension_key(&self, id: usize) -> Option<Key> {
-        self.header.dimensions.get(id).map(|found| key(id, found.era))
-    }
-
-    fn variable_key(&self, id: usize) -> Option<Key> {
-        self.header.variables.get(id).map(|found| key(id, found.era))
-    }
-
-    fn attributes(&self, owner: Owner) -> Result<&AttributeList> {
-        match owner {
-            Owner::Group(_) => Ok(&self.header.attributes),
-            Owner::Variable(at) => Ok(&self.variable(at)?.attributes),
-        }
-    }
-
-    fn edit_attributes(
-        &mut self,
-        owner: Owner,
-        is_fill: bool,
-        edit: impl FnOnce(&mut AttributeList),
-    ) -> Result<()> {
-        self.attributes(owner)?;
-        match owner {
-            Owner::Group(_) => edit(&mut self.edit().attributes),
-            Owner::Variable(at) if is_fill && id(at) < self.body.placement.count => {
-                self.change_fill(|state| edit(&mut state.edit().variables[id(at)].attributes))?;
-            }
-            Owner::Variable(at) => edit(&mut self.edit().variables[id(at)].attributes),
-        }
-        Ok(())
-    }
-
-    /// The variable's shape with the most records that the format can count.
-    fn limits(&self, variable: &Variable) -> Dims {
-        let most = if self.header.kind == Kind::Data64 { bounds::LONGEST } else { u64::from(u32::MAX) - 1 };
-        variable.shape.iter().map(|&len| if len == 0 { most } else { len }).collect()
-    }
-
-    fn check_type(&self, datatype: &Type) -> Result<()> {
-        let kind = self.header.kind;
-        require!(
-            kind.holds(datatype),
-            WrongType,
-            EBADTYPE,
-            "a {} file cannot hold {}",
-            kind.name(),
-            datatype.name()
-        );
-        Ok(())
-    }
-}
-
-fn check_storage(storage: &Storage) -> Result<()> {
-    let layout = if storage.layout == Layout::Contiguous { Layout::Contiguous } else { Layout::Default };
-    let plain = *storage == Storage { layout, no_fill: storage.no_fill, ..Storage::default() };
-    require!(
-        plain,
-        Unsupported,
-        ENOTNC4,
-        "only netCDF-4 has chunks, filters, quantization and a choice of byte order"
-    );
-    Ok(())
 }
 
 pub struct Classic {

@@ -1,0 +1,377 @@
+//! netCDF-4 files, and plain HDF5 as netCDF-C sees it.
+
+mod attributes;
+mod axes;
+mod datasets;
+mod datatypes;
+mod define;
+mod members;
+mod settle;
+mod survey;
+mod tree;
+mod values;
+
+use std::sync::Arc;
+
+use bstr::BString;
+use esker_array::{Dims, Elements, Selection};
+use esker_error::{ErrorKind, Result};
+use esker_store::{Access, Store};
+use parking_lot::{Mutex, MutexGuard};
+
+use attributes::{CLASSIC_MODEL, PROVENANCE};
+use tree::Tree;
+
+use crate::model::{Key, Model, Owner, ROOT};
+use crate::status::{refusal, require};
+use crate::{Attribute, Kind, Options, Padding, Storage, Type, TypeClass, UserType};
+
+pub struct Netcdf4 {
+    file: esker_hdf5::File,
+    tree: Mutex<Tree>,
+}
+
+impl Netcdf4 {
+    pub fn open(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
+        let &Options { locking, durable, confine } = options;
+        let options =
+            esker_hdf5::Options { locking, durable, confine, track_order: true, ..Default::default() };
+        let file =
+            esker_hdf5::File::from_store(store, access, &options).map_err(|error| match error.kind() {
+                ErrorKind::WrongFormat => refusal!(WrongFormat, ENOTNC, "not a netCDF or HDF5 file"),
+                _ => error,
+            })?;
+        Ok(Self { tree: Mutex::new(Tree::new(file.clone())), file })
+    }
+
+    pub fn create(store: Arc<dyn Store>, kind: Kind, options: &Options) -> Result<Self> {
+        let new = Self::open(store, Access::Create, options)?;
+        let root = new.file.root();
+        if kind == Kind::Netcdf4Classic {
+            attributes::set_scalar(&root, CLASSIC_MODEL, 1)?;
+        }
+        let provenance = concat!("version=2,esker=", env!("CARGO_PKG_VERSION")).as_bytes().to_vec();
+        attributes::store(&root, &Attribute::new(PROVENANCE.into(), Type::Char, provenance.into()))?;
+        new.file.commit()?;
+        Ok(new)
+    }
+
+    fn tree(&self) -> Result<MutexGuard<'_, Tree>> {
+        let tree = self.tree.lock();
+        require!(self.file.is_open(), Closed, EBADID, "the file is closed");
+        Ok(tree)
+    }
+
+    fn editing(&self) -> Result<MutexGuard<'_, Tree>> {
+        let tree = self.tree()?;
+        require!(self.file.is_writable(), ReadOnly, EPERM, "the file is open only for reading");
+        Ok(tree)
+    }
+
+    fn surveyed(&self) -> Result<MutexGuard<'_, Tree>> {
+        let mut tree = self.tree()?;
+        tree.survey().map(|()| tree)
+    }
+}
+
+impl Drop for Netcdf4 {
+    fn drop(&mut self) {
+        // A reader's datasets may outlive it. Nobody is left to hear of a writer's error.
+        if self.file.is_writable() {
+            let _ = self.close();
+        }
+    }
+}
+
+impl Model for Netcdf4 {
+    fn name(&self) -> String {
+        self.file.name().to_owned()
+    }
+
+    fn kind(&self) -> Result<Kind> {
+        self.tree()?.kind()
+    }
+
+    fn store(&self) -> Result<Arc<dyn Store>> {
+        self.file.store()
+    }
+
+    fn is_writable(&self) -> bool {
+        self.file.is_writable()
+    }
+
+    fn is_open(&self) -> bool {
+        self.file.is_open()
+    }
+
+    fn set_fill(&self, fill: bool) -> Result<bool> {
+        Ok(!std::mem::replace(&mut self.editing()?.no_fill, !fill))
+    }
+
+    fn end_definitions(&self, _: Option<Padding>) -> Result<()> {
+        self.editing()?.settle()
+    }
+
+    fn commit(&self) -> Result<()> {
+        let mut tree = self.tree()?;
+        if self.file.is_writable() {
+            tree.settle()?;
+            tree.mark_users_unlisted().and_then(|()| self.file.commit()).inspect_err(|_| tree.forget())?;
+            tree.transaction += 1;
+        }
+        Ok(())
+    }
+
+    fn rollback(&self) -> Result<()> {
+        let mut tree = self.tree()?;
+        if self.file.is_writable() {
+            tree.forget();
+            self.file.rollback()?;
+        }
+        Ok(())
+    }
+
+    fn refresh(&self) -> Result<bool> {
+        let mut tree = self.tree()?;
+        let changed = self.file.refresh()?;
+        if changed {
+            tree.forget();
+        }
+        Ok(changed)
+    }
+
+    fn close(&self) -> Result<()> {
+        let Ok(mut tree) = self.tree() else { return Ok(()) };
+        let mut settled = Ok(());
+        if self.file.is_writable() {
+            // Half a definition must not be committed, and the first error is the one to report.
+            settled =
+                tree.settle().and_then(|()| tree.list_users()).inspect_err(|_| drop(self.file.rollback()));
+        }
+        settled.and(self.file.close())
+    }
+
+    fn hdf5(&self) -> Option<&esker_hdf5::File> {
+        Some(&self.file)
+    }
+
+    fn special_attribute(&self, name: &[u8]) -> Result<Option<Attribute>> {
+        self.tree()?.special_attribute(name)
+    }
+
+    fn group_name(&self, group: Key) -> Result<BString> {
+        Ok(self.tree()?.group(group)?.name.clone())
+    }
+
+    fn group_id(&self, group: Key) -> Result<i32> {
+        if group == ROOT { Ok(0) } else { Ok(self.surveyed()?.group(group)?.contents.id) }
+    }
+
+    fn group_by_id(&self, id: i32) -> Result<Option<Key>> {
+        if id == 0 {
+            Ok(Some(ROOT))
+        } else {
+            Ok(self.surveyed()?.found.groups_by_id.get(id as usize).copied())
+        }
+    }
+
+    fn parent(&self, group: Key) -> Option<Key> {
+        self.tree.lock().groups[group].parent
+    }
+
+    fn groups(&self, group: Key) -> Result<Vec<Key>> {
+        let mut tree = self.tree()?;
+        tree.scan(group).map(|()| tree.contents(group).groups.keys.clone())
+    }
+
+    fn find_group(&self, group: Key, name: &[u8]) -> Result<Option<Key>> {
+        self.tree()?.find_group(group, name)
+    }
+
+    fn add_group(&self, parent: Key, name: BString) -> Result<Key> {
+        self.editing()?.add_group(parent, name)
+    }
+
+    fn rename_group(&self, group: Key, name: BString) -> Result<()> {
+        self.editing()?.rename_group(group, name)
+    }
+
+    fn types(&self, group: Key) -> Result<Vec<UserType>> {
+        let mut tree = self.tree()?;
+        tree.variables_in(group)?;
+        if tree.contents(group).members.values().any(|member| matches!(member, tree::Member::Type(_))) {
+            tree.survey()?;
+        }
+        Ok(tree.contents(group).types.clone())
+    }
+
+    fn type_by_id(&self, id: i32) -> Result<Option<(UserType, Key)>> {
+        Ok(self.surveyed()?.found.types.by_id(id))
+    }
+
+    fn add_type(&self, group: Key, name: BString, class: TypeClass) -> Result<UserType> {
+        self.editing()?.add_type(group, name, class)
+    }
+
+    fn dimensions(&self, group: Key) -> Result<Vec<Key>> {
+        self.tree()?.dimensions_in(group)
+    }
+
+    fn find_dimension(&self, group: Key, name: &[u8]) -> Result<Option<Key>> {
+        self.tree()?.find_dimension(group, name)
+    }
+
+    fn dimension_by_id(&self, id: i32) -> Result<Option<Key>> {
+        let mut tree = self.tree()?;
+        if !tree.found.dimensions_by_id.contains_key(&id) {
+            tree.survey()?;
+        }
+        Ok(tree.found.dimensions_by_id.get(&id).copied())
+    }
+
+    fn add_dimension(&self, group: Key, name: BString, len: Option<u64>) -> Result<Key> {
+        self.editing()?.add_dimension(group, name, len)
+    }
+
+    fn dimension_id(&self, dimension: Key) -> Result<i32> {
+        let mut tree = self.tree()?;
+        if tree.dimension(dimension)?.id.is_none() {
+            tree.survey()?;
+        }
+        tree.dimensions[dimension].id.ok_or_else(|| refusal!(Damaged, EDIMMETA, "the dimension has no id"))
+    }
+
+    fn dimension_name(&self, dimension: Key) -> Result<BString> {
+        Ok(self.tree()?.dimension(dimension)?.name.clone())
+    }
+
+    fn dimension_group(&self, dimension: Key) -> Key {
+        self.tree.lock().dimensions[dimension].group
+    }
+
+    fn dimension_len(&self, dimension: Key) -> Result<u64> {
+        self.tree()?.dimension_len(dimension)
+    }
+
+    fn is_unlimited(&self, dimension: Key) -> Result<bool> {
+        Ok(self.tree()?.dimension(dimension)?.unlimited)
+    }
+
+    fn rename_dimension(&self, dimension: Key, name: BString) -> Result<()> {
+        self.editing()?.rename_dimension(dimension, name)
+    }
+
+    fn variables(&self, group: Key) -> Result<Vec<Key>> {
+        Ok(self.tree()?.variables_in(group)?.to_vec())
+    }
+
+    fn variable_count(&self, group: Key) -> Result<usize> {
+        Ok(self.tree()?.variables_in(group)?.len())
+    }
+
+    fn find_variable(&self, group: Key, name: &[u8]) -> Result<Option<Key>> {
+        self.tree()?.find_variable(group, name)
+    }
+
+    fn variable_by_id(&self, group: Key, id: usize) -> Result<Option<Key>> {
+        Ok(self.tree()?.variables_in(group)?.get(id).copied())
+    }
+
+    fn add_variable(
+        &self,
+        group: Key,
+        name: BString,
+        datatype: &Type,
+        axes: &[Key],
+        storage: Storage,
+    ) -> Result<Key> {
+        self.editing()?.add_variable(group, name, datatype, axes, storage)
+    }
+
+    fn variable_id(&self, variable: Key) -> Result<i32> {
+        let mut tree = self.tree()?;
+        let group = tree.variable(variable)?.group;
+        tree.variables_in(group)?;
+        Ok(tree.variables[variable].id as i32)
+    }
+
+    fn variable_name(&self, variable: Key) -> Result<BString> {
+        Ok(self.tree()?.variable(variable)?.name.clone())
+    }
+
+    fn variable_group(&self, variable: Key) -> Key {
+        self.tree.lock().variables[variable].group
+    }
+
+    fn variable_type(&self, variable: Key) -> Result<Type> {
+        self.tree()?.variable_type(variable)
+    }
+
+    fn variable_dimensions(&self, variable: Key) -> Result<Vec<Key>> {
+        Ok(self.tree()?.axes(variable)?.to_vec())
+    }
+
+    fn extent(&self, variable: Key) -> Result<Dims> {
+        self.tree()?.extent(variable)
+    }
+
+    fn extend(&self, variable: Key, extent: &[u64]) -> Result<()> {
+        self.editing()?.grow(variable, &Selection::all(extent))
+    }
+
+    fn storage(&self, variable: Key) -> Result<Storage> {
+        self.tree()?.storage(variable)
+    }
+
+    fn set_storage(&self, variable: Key, storage: Storage) -> Result<()> {
+        self.editing()?.set_storage(variable, storage)
+    }
+
+    fn fill_value(&self, variable: Key) -> Result<Elements> {
+        self.tree()?.fill_value(variable)
+    }
+
+    fn rename_variable(&self, variable: Key, name: BString) -> Result<()> {
+        self.editing()?.rename_variable(variable, name)
+    }
+
+    fn dataset(&self, variable: Key) -> Result<Option<esker_hdf5::Dataset>> {
+        self.tree()?.dataset_to_write(variable).map(Some)
+    }
+
+    fn read(&self, variable: Key, selection: &Selection) -> Result<Elements> {
+        self.read_elements(variable, selection)
+    }
+
+    fn read_into(&self, variable: Key, selection: &Selection, out: &mut [u8]) -> Result<()> {
+        self.read_bytes(variable, selection, out)
+    }
+
+    fn write(&self, variable: Key, selection: &Selection, values: &Elements) -> Result<()> {
+        self.write_values(variable, selection, &values.bytes, Some(values))
+    }
+
+    fn write_from(&self, variable: Key, selection: &Selection, values: &[u8]) -> Result<()> {
+        self.write_values(variable, selection, values, None)
+    }
+
+    fn attributes(&self, owner: Owner) -> Result<Arc<Vec<Attribute>>> {
+        self.tree()?.attributes(owner)
+    }
+
+    fn attribute(&self, owner: Owner, name: &[u8]) -> Result<Option<Attribute>> {
+        self.tree()?.attribute(owner, name)
+    }
+
+    fn set_attribute(&self, owner: Owner, attribute: Attribute) -> Result<()> {
+        self.editing()?.set_attribute(owner, attribute)
+    }
+
+    fn delete_attribute(&self, owner: Owner, name: &[u8]) -> Result<()> {
+        self.editing()?.delete_attribute(owner, name)
+    }
+
+    fn rename_attribute(&self, owner: Owner, old: &[u8], new: BString) -> Result<()> {
+        self.editing()?.rename_attribute(owner, old, new)
+    }
+}
