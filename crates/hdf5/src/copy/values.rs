@@ -1,0 +1,172 @@
+//! Copying a dataset's elements, and making the references in them point to the copies.
+
+use esker_array::convert::Converter;
+use esker_array::datatype::ReferenceKind;
+use esker_array::{Axis, Class, Datatype, Dims, Elements, Selection, Slot, parallel};
+use esker_error::Result;
+
+use super::{Copier, file_key};
+use crate::format::datatype::for_file;
+use crate::{Dataset, File, Layout, Reference};
+
+/// The most bytes of an unchunked dataset to hold at once. Slots count for more than their own size.
+const SLAB: u64 = 8 << 20;
+const SLOT_WEIGHT: u64 = 256;
+
+fn is_reference(class: &Class) -> bool {
+    matches!(class, Class::Reference(_))
+}
+
+/// The box of `shape` that is cell `cell` of a grid of boxes of `extent`.
+fn cell_box(cell: &[u64], extent: &[u64], shape: &[u64]) -> Selection {
+    let axis = |((&number, &extent), &end): ((&u64, &u64), &u64)| {
+        let start = number.saturating_mul(extent).min(end);
+        Axis::range(start, extent.min(end - start))
+    };
+    cell.iter().zip(extent).zip(shape).map(axis).collect()
+}
+
+/// Boxes of at most `most` elements that cover `shape` in row-major order.
+fn slabs(shape: &[u64], mut most: u64) -> impl Iterator<Item = Selection> {
+    let mut extent = Dims::from_slice(shape);
+    for extent in extent.iter_mut().rev() {
+        *extent = most.min(*extent).max(1);
+        most /= *extent;
+    }
+    let counts: Dims = shape.iter().zip(&extent).map(|(end, extent)| end.div_ceil(*extent)).collect();
+    (0..counts.iter().product()).map(move |mut number: u64| {
+        let mut cell = counts.clone();
+        for place in cell.iter_mut().rev() {
+            (*place, number) = (number % *place, number / *place);
+        }
+        cell_box(&cell, &extent, shape)
+    })
+}
+
+impl Copier {
+    pub(super) fn stored_type(&self, datatype: &Datatype) -> Datatype {
+        for_file(datatype, self.target.sizes())
+    }
+
+    pub(super) fn copy_values(&mut self, original: &Dataset, copy: &Dataset) -> Result<()> {
+        let (datatype, space) = (original.datatype()?, original.space()?);
+        let mut transfer = |selection: Selection| {
+            parallel::check_interrupt()?;
+            if selection.is_empty() {
+                return Ok(());
+            }
+            copy.write(&selection, &self.translate(original.file(), &datatype, original.read(&selection)?)?)
+        };
+        match original.layout()? {
+            // The copy names the same other files.
+            Layout::Virtual(_) | Layout::External(_) => Ok(()),
+            Layout::Chunked(extent) => original.chunks()?.into_iter().try_for_each(|info| {
+                let selection = cell_box(&info.chunk, &extent, &space.shape);
+                if selection.is_empty() || datatype.has_slots() || datatype.contains(&is_reference) {
+                    return transfer(selection);
+                }
+                parallel::check_interrupt()?;
+                let stored = original.read_chunk(&info.chunk)?;
+                stored.map_or(Ok(()), |(bytes, skipped)| copy.write_chunk(&info.chunk, &bytes, skipped))
+            }),
+            _ if space.null || original.stored_size()? == 0 => Ok(()),
+            _ => {
+                let weight = datatype.size as u64 * if datatype.has_slots() { SLOT_WEIGHT } else { 1 };
+                esker_array::element_count(&space.shape)?;
+                slabs(&space.shape, SLAB / weight).try_for_each(transfer)
+            }
+        }
+    }
+
+    /// Makes elements of `file` into elements of the target.
+    pub(super) fn translate(
+        &mut self,
+        file: &File,
+        datatype: &Datatype,
+        values: Elements,
+    ) -> Result<Elements> {
+        let stored = self.stored_type(datatype);
+        let refers = datatype.contains(&is_reference);
+        if !refers && stored == *datatype {
+            return Ok(values);
+        }
+        if !refers {
+            return Converter::new(datatype, &stored)?.convert(&values);
+        }
+        let len = values.bytes.len() / datatype.size * stored.size;
+        let mut translation = Translation { copier: self, file, from: &values.heap, to: Vec::new() };
+        let mut bytes = esker_array::zeroed(len)?;
+        translation.each(datatype, &values.bytes, &stored, &mut bytes)?;
+        Ok(Elements { bytes, heap: translation.to })
+    }
+
+    /// Where a reference in `file` should point in the target, if anywhere.
+    fn redirect(&mut self, file: &File, reference: Reference) -> Result<Option<Reference>> {
+        let home = file_key(file)?;
+        if reference.file.is_some() || (!self.options.expand_references && home == file_key(&self.target)?) {
+            return Ok(Some(reference));
+        }
+        let address = match self.copies.get(&(home, reference.address)) {
+            Some(&Some(address)) => address,
+            _ if self.options.expand_references => {
+                let copy = self.copy_of(&file.dereference(&reference)?, true)?;
+                self.referred.push(copy.clone());
+                copy.address()
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(Reference { address, ..reference }))
+    }
+}
+
+/// A walk over elements that hold references. The two types differ at most in the size of their addresses.
+struct Translation<'a> {
+    copier: &'a mut Copier,
+    file: &'a File,
+    from: &'a [u8],
+    to: Vec<u8>,
+}
+
+impl Translation<'_> {
+    fn each(&mut self, from: &Datatype, input: &[u8], to: &Datatype, output: &mut [u8]) -> Result<()> {
+        let mut pairs = input.chunks_exact(from.size).zip(output.chunks_exact_mut(to.size));
+        pairs.try_for_each(|(input, output)| self.element(from, input, to, output))
+    }
+
+    fn element(&mut self, from: &Datatype, input: &[u8], to: &Datatype, output: &mut [u8]) -> Result<()> {
+        match (&from.class, &to.class) {
+            (Class::Reference(kind), _) => self.reference(*kind, input, output)?,
+            (Class::Array { base: from, .. }, Class::Array { base: to, .. }) => {
+                self.each(from, input, to, output)?
+            }
+            (Class::Compound(from), Class::Compound(to)) => {
+                for (a, b) in from.iter().zip(to) {
+                    let output = &mut output[b.offset..][..b.datatype.size];
+                    self.element(&a.datatype, &input[a.offset..][..a.datatype.size], &b.datatype, output)?;
+                }
+            }
+            (Class::Sequence(from), Class::Sequence(to)) => self.slot(from, input, to, output)?,
+            (Class::String(_), _) => self.slot(&Datatype::U8, input, &Datatype::U8, output)?,
+            _ => output.copy_from_slice(input),
+        }
+        Ok(())
+    }
+
+    fn slot(&mut self, from: &Datatype, input: &[u8], to: &Datatype, output: &mut [u8]) -> Result<()> {
+        let Some(Slot { count, offset }) = Slot::get(input) else { return Ok(()) };
+        let mut items = vec![0; count * to.size];
+        self.each(from, &self.from[offset..][..count * from.size], to, &mut items)?;
+        Slot { count, offset: self.to.len() }.put(output);
+        self.to.extend(items);
+        Ok(())
+    }
+
+    fn reference(&mut self, kind: ReferenceKind, input: &[u8], output: &mut [u8]) -> Result<()> {
+        if let Some(reference) = self.file.decode_reference(kind, input)?
+            && let Some(redirected) = self.copier.redirect(self.file, reference)?
+        {
+            output.copy_from_slice(&self.copier.target.encode_reference(kind, &redirected)?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,174 @@
+//! Opening the datasets that mappings name, and laying the mappings on them.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bstr::{BString, ByteSlice};
+use esker_array::{Datatype, Dims};
+use esker_error::{ErrorKind, Result, ensure, fail};
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::probe::Probe;
+use crate::footprint::{Footprint, Line};
+use crate::format::mappings::Mappings;
+use crate::format::selection::{Region, Span};
+use crate::{Dataset, Purpose};
+
+/// The most sources that one call keeps open.
+const KEPT: usize = 64;
+
+pub struct Source {
+    pub dataset: Dataset,
+    pub datatype: Arc<Datatype>,
+    pub shape: Dims,
+}
+
+/// A mapping, or one block of a numbered one, whose source exists. Both footprints have as many elements.
+pub struct Placement {
+    pub source: Rc<Source>,
+    pub from: Footprint,
+    pub to: Footprint,
+}
+
+/// The sources of one virtual dataset, for the length of one call.
+pub struct Sources<'a> {
+    dataset: &'a Dataset,
+    mappings: &'a Mappings,
+    open: HashMap<([u32; 2], u64), Option<Rc<Source>>>,
+}
+
+/// A stored name with `%%` and `%b` filled in.
+fn expand(name: &[u8], block: u64) -> Result<BString> {
+    let (mut expanded, mut bytes) = (BString::default(), name.iter());
+    while let Some(&byte) = bytes.next() {
+        match (byte == b'%').then(|| bytes.next()) {
+            None | Some(Some(b'%')) => expanded.push(byte),
+            Some(Some(b'b')) => expanded.extend(block.to_string().bytes()),
+            Some(_) => fail!(Misuse, "in the source name {:?}, % must be followed by b or %", name.as_bstr()),
+        }
+    }
+    Ok(expanded)
+}
+
+/// Whether a stored name holds a block's number.
+pub fn is_numbered(name: &[u8]) -> Result<bool> {
+    Ok(name.contains(&b'%') && expand(name, 0)? != expand(name, 1)?)
+}
+
+/// The lines of a hyperslab, with `line` in place of its unlimited `axis`.
+fn with_line(spans: &[Span], axis: usize, line: Line) -> Footprint {
+    let finite = |span: &Span| Line::new(span, span.count.saturating_mul(span.block));
+    let mut lines: SmallVec<_> = spans.iter().map(finite).collect();
+    lines[axis] = line;
+    Footprint::Product(lines)
+}
+
+/// How many indices `source` has along the unlimited axis of `region`.
+fn available(region: &Region, source: &Source) -> Result<u64> {
+    Ok(match (Footprint::new(region, &source.shape)?, region.unlimited_axis()) {
+        (Footprint::Product(lines), Some(axis)) => lines[axis].len(),
+        _ => 0,
+    })
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(dataset: &'a Dataset, mappings: &'a Mappings) -> Self {
+        Self { dataset, mappings, open: HashMap::default() }
+    }
+
+    /// The source of a mapping's block, if it exists.
+    pub fn get(&mut self, number: usize, block: u64) -> Result<Option<Rc<Source>>> {
+        let key = (self.mappings.source_key(number), block);
+        if let Some(known) = self.open.get(&key) {
+            return Ok(known.clone());
+        }
+        if self.open.len() == KEPT {
+            self.open.clear();
+        }
+        let [file, path] = self.mappings.names(number).map(|name| expand(name, block));
+        let source = self.find(&file?, &path?)?.map(Rc::new);
+        self.open.insert(key, source.clone());
+        Ok(source)
+    }
+
+    fn find(&self, file: &[u8], path: &[u8]) -> Result<Option<Source>> {
+        let Some(file) = self.dataset.file().linked(file, Purpose::VirtualSource)? else { return Ok(None) };
+        let dataset = match file.root().get(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            found => found?.into_dataset()?,
+        };
+        Ok(Some(Source { datatype: dataset.datatype()?, shape: dataset.shape()?, dataset }))
+    }
+
+    /// How many of a numbered mapping's blocks, up to `most`, come before the first whose source is missing.
+    fn blocks_present(&mut self, number: usize, most: u64) -> Result<u64> {
+        let [file, path] = self.mappings.names(number);
+        ensure!(
+            is_numbered(file)? || is_numbered(path)?,
+            Damaged,
+            "an unlimited mapping has a limited source"
+        );
+        let mut count = 0;
+        while count < most && self.get(number, count)?.is_some() {
+            esker_array::parallel::check_interrupt()?;
+            count += 1;
+        }
+        Ok(count)
+    }
+
+    /// The unlimited axis of a mapping's target, and where the data that is there ends along it.
+    pub fn unlimited_end(&mut self, number: usize) -> Result<(usize, u64)> {
+        let (source, target) = self.mappings.regions(number)?;
+        let (Some(axis), Region::Hyperslab(spans)) = (target.unlimited_axis(), &target) else {
+            unreachable!("the index lists unlimited mappings only")
+        };
+        let len = match source.unlimited_axis() {
+            Some(_) => self.get(number, 0)?.map_or(Ok(0), |found| available(&source, &found))?,
+            None => self.blocks_present(number, u64::MAX)?.saturating_mul(spans[axis].block),
+        };
+        let end = Line::new(&spans[axis], len).bounds().map_or(0, |(_, last)| last.saturating_add(1));
+        ensure!(end < u64::MAX, Damaged, "an unlimited mapping reaches past index 2^64");
+        Ok((axis, end))
+    }
+
+    /// Calls `visit` for each part of a mapping that has a source, and that `probes` may touch. `shape` is the
+    /// virtual dataset's.
+    pub fn place(
+        &mut self,
+        number: usize,
+        shape: &[u64],
+        probes: &[Probe],
+        visit: &mut dyn FnMut(&Placement) -> Result<()>,
+    ) -> Result<()> {
+        let (region, target) = self.mappings.regions(number)?;
+        let mut place = |source: Rc<Source>, to: Footprint| {
+            let from = Footprint::new(&region, &source.shape)?;
+            let (taken, placed) = (from.count()?, to.count()?);
+            ensure!(taken == placed, Damaged, "mapping {number} takes {taken} elements but places {placed}");
+            visit(&Placement { source, from, to })
+        };
+        let (Some(axis), Region::Hyperslab(spans)) = (target.unlimited_axis(), &target) else {
+            let Some(source) = self.get(number, 0)? else { return Ok(()) };
+            return place(source, Footprint::new(&target, shape)?);
+        };
+        let span = spans[axis];
+        if region.unlimited_axis().is_some() {
+            let Some(source) = self.get(number, 0)? else { return Ok(()) };
+            let line = Line::new(&span, available(&region, &source)?);
+            return place(source, with_line(spans, axis, line));
+        }
+        ensure!(span.block < u64::MAX, Damaged, "an unlimited mapping has a limited source");
+        let near = probes[axis].within((span.start, u64::MAX));
+        let last = near.last().map(|n| (probes[axis].pick(n).0 - span.start) / span.stride);
+        for block in 0..self.blocks_present(number, last.map_or(0, |last| last + 1))? {
+            let line = Line::new(&Span::range(span.start + block * span.stride, span.block), span.block);
+            if line.bounds().is_some_and(|bounds| !probes[axis].within(bounds).is_empty())
+                && let Some(source) = self.get(number, block)?
+            {
+                place(source, with_line(spans, axis, line))?;
+            }
+        }
+        Ok(())
+    }
+}
