@@ -3,6 +3,7 @@
 mod disk;
 mod locks;
 mod memory;
+mod process;
 
 use std::path::Path;
 
@@ -11,6 +12,7 @@ use esker_error::{Result, ensure, error};
 pub use disk::{Access, Disk};
 pub use locks::{Locking, Locks};
 pub use memory::Memory;
+pub use process::process_id;
 
 /// Bytes that can be read and written at any offset, from any thread.
 pub trait Store: Send + Sync {
@@ -50,6 +52,11 @@ pub trait Store: Send + Sync {
 
     /// Returns once everything written would survive a loss of power.
     fn sync(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Returns once a new file's name would survive a loss of power.
+    fn sync_name(&self) -> Result<()> {
         Ok(())
     }
 

@@ -1,0 +1,168 @@
+//! Storing what a transaction has done to a catalog.
+
+use esker_error::{Result, error};
+
+use super::{Catalog, Changes, Entry, Place};
+use crate::btree::{self, Editor};
+use crate::engine::{Engine, Walk};
+use crate::format::header::{Header, MAX_MESSAGE, Message, flag, kind};
+use crate::format::info::{DEFAULT_GROUP_INFO, Dense, Info, MAX_COMPACT, max_compact_links};
+use crate::format::{btree2, lookup3};
+use crate::heap::append::Appender;
+use crate::node::Node;
+
+/// Small nodes keep small the path that each commit copies.
+const NODE_SIZE: u32 = 512;
+
+impl Catalog {
+    pub fn settle(self, engine: &mut Engine, node: &mut Node) -> Result<()> {
+        let Some(changes) = node.changes[self as usize].take() else { return Ok(()) };
+        let header = &mut node.header;
+        let mut info = changes.info;
+        info.dense = match self.amend(engine, header, &changes)? {
+            Some(dense) => Some(dense),
+            None => self.rebuild(engine, header, *changes)?,
+        };
+        if self == Self::Links && header.find(kind::GROUP_INFO).is_none() {
+            header.set(kind::GROUP_INFO, flag::CONSTANT, &DEFAULT_GROUP_INFO);
+        }
+        self.set_info(engine, header, info);
+        node.header_changed = true;
+        Ok(())
+    }
+
+    fn set_info(self, engine: &Engine, header: &mut Header, info: Info) {
+        let flags = if self == Self::Attributes { flag::DO_NOT_SHARE } else { 0 };
+        header.set(self.info_kind(), flags, &info.encode(engine.sizes, self.order_width()));
+    }
+
+    /// Adds the info message that a version 2 header needs beside attributes, and a version 1 header lacks.
+    pub fn upgrade(engine: &Engine, header: &mut Header) {
+        if header.find(kind::ATTRIBUTE).is_some() && header.find(kind::ATTRIBUTE_INFO).is_none() {
+            Self::Attributes.set_info(engine, header, Info::default());
+        }
+    }
+
+    /// Changes dense storage at the cost of the changes alone, where that can be done and pays.
+    fn amend(self, engine: &mut Engine, header: &Header, changes: &Changes) -> Result<Option<Dense>> {
+        let Some(dense) = changes.info.dense.filter(|_| 2 * (changes.entries.len() as u64) < changes.total)
+        else {
+            return Ok(None);
+        };
+        let Place::Dense(stored) = self.place(engine, header)? else { return Ok(None) };
+        let mut replaced = Vec::new();
+        for name in changes.entries.keys() {
+            replaced.extend(stored.find(engine, name)?);
+        }
+        let max_managed = stored.heap.header.max_managed as usize;
+        let heap =
+            Appender::resume(engine, stored.heap).filter(|heap| heap.heap.header.id_len == self.id_len());
+        let Some(mut heap) = heap.filter(|_| replaced.iter().all(|entry| entry.bytes.len() <= max_managed))
+        else {
+            return Ok(None);
+        };
+
+        let (names, orders) = (self.by_name(), self.by_order());
+        let mut by_name = Editor::open(engine, dense.by_name, names.len)?;
+        let mut by_order = dense.by_order.map(|tree| Editor::open(engine, tree, orders.len)).transpose()?;
+        let order_of = |entry: &Entry| {
+            let order = entry.order;
+            move |record: &[u8]| Ok(order.cmp(&orders.key(record)))
+        };
+        replaced.sort_by(|a, b| a.name.cmp(&b.name));
+        for entry in &replaced {
+            let key = (entry.name.as_slice(), lookup3(&entry.name));
+            let record = by_name
+                .remove(engine, |record: &[u8]| self.compare(engine, &heap.heap, key, record, &mut None))?;
+            let record = record
+                .ok_or_else(|| error!(Damaged, "damaged name index: {:?} is out of order", entry.name))?;
+            if entry.shared.is_none() {
+                heap.forget(names.id(&record))?;
+            }
+            by_order.as_mut().map(|tree| tree.remove(engine, order_of(entry))).transpose()?;
+        }
+        let mut added: Vec<_> = changes.entries.values().flatten().collect();
+        added.sort_by_key(|entry| entry.order);
+        for entry in added {
+            let [named, ordered] = self.store_entry(engine, &mut heap, entry, changes.tracks_order())?;
+            let key = (entry.name.as_slice(), lookup3(&entry.name));
+            by_name.put(engine, &named, |record: &[u8]| {
+                self.compare(engine, &heap.heap, key, record, &mut None)
+            })?;
+            by_order.as_mut().map(|tree| tree.put(engine, &ordered, order_of(entry))).transpose()?;
+        }
+        let by_order = by_order.map(|tree| tree.finish(engine)).transpose()?;
+        Ok(Some(Dense { heap: heap.finish(engine)?, by_name: by_name.finish(engine)?, by_order }))
+    }
+
+    fn store_entry(
+        self,
+        engine: &mut Engine,
+        heap: &mut Appender,
+        entry: &Entry,
+        tracked: bool,
+    ) -> Result<[Vec<u8>; 2]> {
+        let id = entry.shared.map_or_else(|| heap.append(engine, &entry.bytes), |id| Ok(id.to_vec()))?;
+        Ok(self.encode_records(entry, &id, tracked))
+    }
+
+    /// Stores all entries anew, in the header if they are few.
+    fn rebuild(self, engine: &mut Engine, header: &mut Header, changes: Changes) -> Result<Option<Dense>> {
+        let mut entries = self.list_stored(engine, header, &mut Walk::default())?;
+        entries.retain(|entry| !changes.entries.contains_key(&entry.name));
+        entries.extend(changes.entries.into_values().flatten());
+        entries.sort_by_key(|entry| entry.order);
+        self.free(engine, header)?;
+        header.remove(self.entry_kind());
+        let most = match self {
+            Self::Links => {
+                header.remove(kind::SYMBOL_TABLE);
+                header.find(kind::GROUP_INFO).map_or(MAX_COMPACT, |message| max_compact_links(&message.data))
+            }
+            Self::Attributes => header.phase_change.map_or(MAX_COMPACT, |[most, _]| most.into()),
+        };
+        if entries.len() > most || entries.iter().any(|entry| entry.bytes.len() > MAX_MESSAGE) {
+            return self.store_dense(engine, &entries, changes.info).map(Some);
+        }
+        // The info message goes first, so that it stays in the header's first block.
+        self.set_info(engine, header, changes.info);
+        header.messages.extend(entries.iter().map(|entry| {
+            let message = match entry.shared {
+                Some(id) => Message::new(self.entry_kind(), flag::SHARED, &[&[3, 1][..], &id].concat()),
+                None => Message::new(self.entry_kind(), 0, &entry.bytes),
+            };
+            Message { order: if self == Self::Attributes { entry.order as u16 } else { 0 }, ..message }
+        }));
+        Ok(None)
+    }
+
+    fn store_dense(self, engine: &mut Engine, entries: &[Entry], info: Info) -> Result<Dense> {
+        let expected = entries.iter().map(|entry| entry.bytes.len()).filter(|&len| len <= 4096).sum();
+        let mut heap = Appender::create(engine, self.id_len(), expected)?;
+        let (names, orders) = (self.by_name(), self.by_order());
+        let (mut by_name, mut by_order) = (Vec::new(), Vec::new());
+        for entry in entries {
+            let [named, ordered] = self.store_entry(engine, &mut heap, entry, info.next_order.is_some())?;
+            by_name.push((names.key(&named), &entry.name, named));
+            by_order.extend(ordered);
+        }
+        by_name.sort_unstable();
+        let mut build = |kind, len, records| {
+            btree::build(engine, btree2::Header::new(kind, NODE_SIZE, len, engine.sizes)?, records)
+        };
+        let by_name =
+            build(names.kind, names.len, by_name.into_iter().flat_map(|(.., record)| record).collect())?;
+        let by_order = info.indexes_order.then(|| build(orders.kind, orders.len, by_order)).transpose()?;
+        Ok(Dense { heap: heap.finish(engine)?, by_name, by_order })
+    }
+
+    /// Frees the structures that hold the stored entries.
+    pub fn free(self, engine: &mut Engine, header: &Header) -> Result<()> {
+        let mut walk = Walk::default();
+        self.walk(engine, header, &mut walk)?;
+        if let Some(dense) = self.stored_info(engine, header)?.dense {
+            engine.staging.heap_tails.remove(&dense.heap);
+        }
+        walk.free(engine)
+    }
+}

@@ -1,0 +1,116 @@
+//! The links of a group in the format before HDF5 1.8.
+
+use std::sync::Arc;
+
+use bstr::BString;
+use esker_error::Result;
+
+use super::Entry;
+use crate::btree::old::OldTree;
+use crate::engine::{Engine, Structure, Walk};
+use crate::format::btree1::{Symbol, symbols, symbols_len};
+use crate::format::link::{Link, Target};
+use crate::format::{Cursor, Extent, get_uint, local_heap};
+
+/// Finding one name reads a heap up to this size whole, and a larger one a name at a time.
+const WHOLE_HEAP: u64 = 32 << 10;
+
+pub struct SymbolTable {
+    tree: OldTree,
+    heap: u64,
+    names: Extent,
+}
+
+impl Engine {
+    /// Where the data of the local heap at `address` is.
+    pub fn local_heap(&self, address: u64) -> Result<Extent> {
+        let header = self.block(
+            Structure::unsealed("local heap", b"HEAP"),
+            address,
+            local_heap::header_len(self.sizes),
+        )?;
+        local_heap::decode(&header, self.sizes)
+    }
+}
+
+impl SymbolTable {
+    pub fn open(engine: &Engine, message: &[u8]) -> Result<Self> {
+        let mut cursor = Cursor::new(message, engine.sizes, "symbol table");
+        let tree = OldTree { address: cursor.defined_address()?, key_len: engine.sizes.of_length() };
+        let heap = cursor.defined_address()?;
+        Ok(Self { tree, heap, names: engine.local_heap(heap)? })
+    }
+
+    fn all_names(&self, engine: &Engine) -> Result<Arc<[u8]>> {
+        engine.block(Structure::unsealed("local heap", b""), self.names.address, self.names.len as usize)
+    }
+
+    fn name(&self, engine: &Engine, offset: u64) -> Result<BString> {
+        if self.names.len <= WHOLE_HEAP || offset >= self.names.len {
+            return Ok(local_heap::name(&self.all_names(engine)?, offset)?.into());
+        }
+        let mut len = 128;
+        loop {
+            let window =
+                Extent::new(self.names.address.saturating_add(offset), (self.names.len - offset).min(len));
+            let bytes = engine.journal.read_vec(window)?;
+            if bytes.contains(&0) || window.len < len {
+                return Ok(local_heap::name(&bytes, 0)?.into());
+            }
+            len *= 16;
+        }
+    }
+
+    fn node(engine: &Engine, address: u64) -> Result<Arc<[u8]>> {
+        engine.sized_block(Structure::unsealed("symbol table node", b"SNOD"), address, |prefix| {
+            symbols_len(prefix, engine.sizes)
+        })
+    }
+
+    fn entry(
+        engine: &Engine,
+        symbol: &Symbol,
+        order: u64,
+        name_at: impl Fn(u64) -> Result<BString>,
+    ) -> Result<Entry> {
+        let target =
+            symbol.soft.map_or(Ok(Target::Hard(symbol.header)), |value| name_at(value).map(Target::Soft))?;
+        let link = Link { name: name_at(symbol.name)?, order: None, target };
+        Ok(Entry { bytes: link.encode(engine.sizes)?, name: link.name, order, shared: None })
+    }
+
+    pub fn find(&self, engine: &Engine, name: &[u8]) -> Result<Option<Entry>> {
+        let precedes = |key: &[u8]| Ok(self.name(engine, get_uint(key))?.as_slice() < name);
+        self.tree.find(engine, precedes, |_, child| {
+            for symbol in symbols(&Self::node(engine, child)?, engine.sizes) {
+                if self.name(engine, symbol.name)? == name {
+                    return Self::entry(engine, &symbol, 0, |offset| self.name(engine, offset)).map(Some);
+                }
+            }
+            Ok(None)
+        })
+    }
+
+    pub fn list(&self, engine: &Engine, walk: &mut Walk) -> Result<Vec<Entry>> {
+        let (names, mut entries) = (self.all_names(engine)?, Vec::new());
+        walk.blocks.extend([Extent::new(self.heap, local_heap::header_len(engine.sizes) as u64), self.names]);
+        let mut total = 0;
+        self.tree.walk(engine, walk, &mut |walk, _, child| {
+            let node = Self::node(engine, child)?;
+            walk.enter(child, node.len() as u64)?;
+            for symbol in symbols(&node, engine.sizes) {
+                let name_at = |offset| local_heap::name(&names, offset).map(BString::from);
+                let entry = Self::entry(engine, &symbol, entries.len() as u64, name_at)?;
+                total += entry.name.len();
+                esker_error::ensure!(
+                    total <= names.len(),
+                    Damaged,
+                    "damaged symbol table: its names overlap"
+                );
+                entries.push(entry);
+            }
+            Ok(())
+        })?;
+        Ok(entries)
+    }
+}

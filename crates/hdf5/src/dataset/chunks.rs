@@ -1,0 +1,104 @@
+//! A dataset's chunks as they are stored, without decoding.
+
+use esker_array::Dims;
+use esker_error::{Result, ensure};
+
+use super::description::{Description, Staged};
+use super::{Dataset, Decoded, write};
+use crate::engine::{Engine, Walk};
+use crate::index::Record;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ChunkInfo {
+    /// Its place in the grid, counted in chunks.
+    pub chunk: Dims,
+    /// In the file.
+    pub offset: u64,
+    pub size: u64,
+    /// One bit for each filter that was not applied.
+    pub skipped: u32,
+}
+
+fn info(engine: &Engine, chunk: Dims, Record { address, size, skipped }: Record) -> ChunkInfo {
+    ChunkInfo { chunk, offset: address.saturating_add(engine.journal.volume().base), size, skipped }
+}
+
+fn check_place(description: &Description, chunk: &[u64]) -> Result<()> {
+    let inside = chunk.len() == description.grid()?.chunking.shape.len()
+        && !description.extent_of(chunk, &description.space.shape).contains(&0);
+    ensure!(inside, OutOfBounds, "chunk {chunk:?} is outside the dataset");
+    Ok(())
+}
+
+impl Dataset {
+    /// Runs `read` once no chunk is held decoded, or just `chunk` is not.
+    fn with_stored<T>(
+        &self,
+        chunk: Option<&[u64]>,
+        read: impl Fn(&Engine, &Description) -> Result<T>,
+    ) -> Result<T> {
+        loop {
+            let result = self.describe(|engine, description| {
+                let decoded = match chunk {
+                    Some(chunk) => {
+                        check_place(description, chunk)?;
+                        matches!(
+                            description.staged.get(chunk),
+                            Some(Staged::Raw { .. } | Staged::Spilled { .. })
+                        )
+                    }
+                    None => description.decoded_chunks(Decoded::All).next().is_some(),
+                };
+                (!decoded).then(|| read(engine, description)).transpose()
+            })?;
+            if let Some(result) = result {
+                return Ok(result);
+            }
+            let slots = std::slice::from_ref(&self.slot);
+            self.edit(|engine| {
+                engine.store_decoded(slots, Decoded::All).map_err(|error| engine.fail(error))
+            })?;
+        }
+    }
+
+    /// Every chunk that has been written, in row-major order.
+    pub fn chunks(&self) -> Result<Vec<ChunkInfo>> {
+        self.with_stored(None, |engine, description| {
+            let records = description.records(engine, &mut Walk::default())?.into_iter();
+            let inside = records.filter(|(chunk, _)| check_place(description, chunk).is_ok());
+            Ok(inside.map(|(chunk, record)| info(engine, chunk, record)).collect())
+        })
+    }
+
+    pub fn chunk_info(&self, chunk: &[u64]) -> Result<Option<ChunkInfo>> {
+        self.with_stored(Some(chunk), |engine, description| {
+            Ok(description.record(engine, chunk)?.map(|record| info(engine, Dims::from_slice(chunk), record)))
+        })
+    }
+
+    /// A chunk's stored bytes, and the mask of the filters that were not applied.
+    pub fn read_chunk(&self, chunk: &[u64]) -> Result<Option<(Vec<u8>, u32)>> {
+        self.with_stored(Some(chunk), |engine, description| {
+            let read = |record: Record| Ok((engine.journal.read_vec(record.extent())?, record.skipped));
+            description.record(engine, chunk)?.map(read).transpose()
+        })
+    }
+
+    /// Stores a chunk that is encoded already.
+    pub fn write_chunk(&self, chunk: &[u64], stored: &[u8], skipped: u32) -> Result<()> {
+        self.edit(|engine| {
+            let mut node = engine.change(&self.slot)?;
+            let description = node.description_mut(engine)?;
+            check_place(description, chunk)?;
+            let (given, len) = (stored.len(), description.chunk_len);
+            let fits = if description.filters.is_empty() { given == len } else { given > 0 };
+            ensure!(fits, Misuse, "{given} bytes cannot be a chunk of {len}");
+            write::make_editable(engine, description)?;
+            description.grid()?.check_capacity(chunk)?;
+            description.grid()?.check_size(engine.sizes, given as u64)?;
+            let record =
+                engine.store_chunk(stored, if description.filters.is_empty() { 0 } else { skipped })?;
+            description.stage(engine, chunk, Staged::Stored(record))
+        })
+    }
+}

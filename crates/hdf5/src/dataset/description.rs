@@ -1,0 +1,207 @@
+//! What a dataset's header says, with the changes that are not settled yet.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use esker_array::{Datatype, Dims, byte_len};
+use esker_codec::Filter;
+use esker_error::{Result, ensure, error};
+
+use super::ExternalFile;
+use crate::engine::Engine;
+use crate::format::dataspace::Dataspace;
+use crate::format::external_files::ExternalFiles;
+use crate::format::fill::FillMessage;
+use crate::format::header::{Header, flag, kind};
+use crate::format::layout::Storage;
+use crate::format::mappings::Mappings;
+use crate::format::{local_heap, pipeline};
+use crate::index::{Grid, Index, Record};
+
+/// The most bytes in one chunk, decoded.
+pub const MAX_CHUNK_LEN: usize = u32::MAX as usize;
+
+/// A chunk that a transaction has changed.
+pub enum Staged {
+    /// Decoded, in memory. `written` counts the elements written to it, to tell when it is complete.
+    Raw {
+        bytes: Vec<u8>,
+        written: u64,
+    },
+    /// Decoded, in fresh space of the file, because memory ran out before it was complete.
+    Spilled {
+        address: u64,
+        written: u64,
+    },
+    /// Stored, but not in the index yet.
+    Stored(Record),
+    Removed,
+}
+
+pub struct Description {
+    pub datatype: Arc<Datatype>,
+    pub has_slots: bool,
+    pub named_type: Option<u64>,
+    pub space: Dataspace,
+    pub storage: Storage,
+    /// The bytes of one chunk, decoded.
+    pub chunk_len: usize,
+    pub filters: Arc<[Filter]>,
+    pub fill: FillMessage,
+    pub external: Vec<ExternalFile>,
+    pub mappings: OnceLock<Arc<Mappings>>,
+
+    pub staged: BTreeMap<Dims, Staged>,
+    pub space_changed: bool,
+    pub storage_changed: bool,
+    pub shrank: bool,
+}
+
+pub fn chunk_len(shape: &[u64], element_size: usize) -> Result<usize> {
+    let len = byte_len(shape, element_size).ok().filter(|&len| len <= MAX_CHUNK_LEN);
+    len.ok_or_else(|| error!(Limit, "chunks of shape {shape:?} are too large: a chunk must be under 4 GiB"))
+}
+
+fn external_files(engine: &Engine, message: &[u8]) -> Result<Vec<ExternalFile>> {
+    let list = ExternalFiles::decode(message, engine.sizes)?;
+    let names = engine.journal.read_vec(engine.local_heap(list.heap)?)?;
+    let file = |[name, offset, size]: [u64; 3]| {
+        let name = local_heap::name(&names, name)?;
+        ensure!(name.len() <= 4096, Damaged, "damaged external file list: a name is too long for a path");
+        Ok(ExternalFile { name: name.into(), offset, size })
+    };
+    list.files.into_iter().map(file).collect()
+}
+
+impl Description {
+    pub fn decode(engine: &Engine, header: &Header) -> Result<Self> {
+        let optional = |kind| header.find(kind).map(|message| engine.message(message)).transpose();
+        let required = |kind, what| {
+            header.find(kind).ok_or_else(|| error!(Damaged, "damaged dataset: it has no {what}"))
+        };
+        let message = required(kind::DATATYPE, "datatype")?;
+        let (datatype, named_type) = engine.datatype(&message.data, message.flags & flag::SHARED != 0)?;
+        let space =
+            Dataspace::decode(&engine.message(required(kind::DATASPACE, "dataspace")?)?, engine.sizes)?;
+        let mut storage = Storage::decode(&required(kind::LAYOUT, "layout")?.data, engine.sizes)?;
+        let fill = match optional(kind::FILL)? {
+            Some(message) => FillMessage::decode(&message)?,
+            None => optional(kind::OLD_FILL)?
+                .map(|message| FillMessage::decode_old(&message))
+                .transpose()?
+                .unwrap_or_default(),
+        };
+        let fits = fill.value.is_empty() || fill.value.len() == datatype.size;
+        ensure!(
+            fits,
+            Damaged,
+            "damaged dataset: its fill value has {} bytes, not {}",
+            fill.value.len(),
+            datatype.size
+        );
+        let external =
+            optional(kind::EXTERNAL_FILES)?.map(|message| external_files(engine, &message)).transpose()?;
+
+        let needed = space.element_count().saturating_mul(datatype.size as u64);
+        let mut len = 0;
+        match &mut storage {
+            Storage::Compact(data) => {
+                ensure!(data.len() as u64 >= needed, Damaged, "damaged dataset: its data is too short")
+            }
+            Storage::Contiguous { address, len } => {
+                let enough = *len.get_or_insert(needed) >= needed || address.is_none();
+                ensure!(
+                    enough && needed < 1 << 63,
+                    Damaged,
+                    "damaged dataset: its shape is larger than its storage"
+                );
+            }
+            Storage::Chunked(chunking) => {
+                ensure!(
+                    chunking.shape.len() == space.shape.len(),
+                    Damaged,
+                    "damaged dataset: its chunks differ from it in rank"
+                );
+                len = chunk_len(&chunking.shape, datatype.size)?;
+            }
+            Storage::Virtual(_) => {}
+        }
+        Ok(Self {
+            has_slots: datatype.has_slots(),
+            datatype,
+            named_type,
+            space,
+            storage,
+            chunk_len: len,
+            filters: optional(kind::PIPELINE)?
+                .map(|message| pipeline::decode(&message))
+                .transpose()?
+                .unwrap_or_default()
+                .into(),
+            fill,
+            external: external.unwrap_or_default(),
+            mappings: OnceLock::new(),
+            staged: BTreeMap::new(),
+            space_changed: false,
+            storage_changed: false,
+            shrank: false,
+        })
+    }
+
+    pub fn grid(&self) -> Result<Grid<'_>> {
+        let Storage::Chunked(chunking) = &self.storage else {
+            return Err(error!(WrongType, "the dataset is not chunked"));
+        };
+        Ok(Grid {
+            chunking,
+            space: &self.space,
+            chunk_len: self.chunk_len,
+            filtered: !self.filters.is_empty(),
+        })
+    }
+
+    /// The mappings of a virtual dataset.
+    pub fn mappings(&self, engine: &Engine) -> Result<Option<Arc<Mappings>>> {
+        let Storage::Virtual(id) = self.storage else { return Ok(None) };
+        if self.mappings.get().is_none() {
+            let decode = |id| engine.with_heap_object(id, |bytes| Mappings::decode(bytes, engine.sizes));
+            let mappings = id.map_or_else(|| Mappings::new([]), decode)?;
+            self.mappings.get_or_init(|| Arc::new(mappings));
+        }
+        Ok(self.mappings.get().cloned())
+    }
+
+    /// How much of `chunk` lies inside an array of `shape`.
+    pub fn extent_of(&self, chunk: &[u64], shape: &[u64]) -> Dims {
+        let Storage::Chunked(chunking) = &self.storage else { return Dims::new() };
+        let axes = chunk.iter().zip(&chunking.shape).zip(shape);
+        axes.map(|((&at, &len), &extent)| extent.saturating_sub(at.saturating_mul(len)).min(len)).collect()
+    }
+
+    /// Where a chunk that is not held decoded is stored.
+    pub fn record(&self, engine: &Engine, chunk: &[u64]) -> Result<Option<Record>> {
+        match self.staged.get(chunk) {
+            Some(Staged::Stored(record)) => Ok(Some(*record)),
+            Some(_) => Ok(None),
+            None => Index::open(engine, self.grid()?)?.get(chunk),
+        }
+    }
+
+    /// Every stored chunk in row-major order, with the index's blocks added to `walk`.
+    pub fn records(&self, engine: &Engine, walk: &mut crate::engine::Walk) -> Result<Vec<(Dims, Record)>> {
+        let mut records = Vec::new();
+        Index::open(engine, self.grid()?)?.walk(walk, &mut |chunk, record| {
+            if !self.staged.contains_key(&chunk) {
+                records.push((chunk, record));
+            }
+            Ok(())
+        })?;
+        for (chunk, staged) in &self.staged {
+            if let Staged::Stored(record) = staged {
+                records.push((chunk.clone(), *record));
+            }
+        }
+        records.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(records)
+    }
+}

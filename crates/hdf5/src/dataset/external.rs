@@ -1,0 +1,86 @@
+//! Datasets whose bytes lie in other files. Those files are outside the commit protocol.
+
+use std::fs::{File, OpenOptions};
+use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+
+use bstr::BString;
+use esker_error::{Error, Result, ensure, error};
+
+use crate::engine::Engine;
+use crate::linked::{Neighbourhood, Purpose};
+
+/// One stretch of a dataset's bytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ExternalFile {
+    pub name: BString,
+    pub offset: u64,
+    /// [`UNLIMITED`](crate::UNLIMITED) for the rest of the dataset.
+    pub size: u64,
+}
+
+/// The files of one read or write, each opened when it is first needed.
+pub struct Files<'a> {
+    neighbourhood: &'a Neighbourhood,
+    stretches: &'a [ExternalFile],
+    opened: Vec<OnceLock<Result<File>>>,
+    writing: bool,
+}
+
+impl<'a> Files<'a> {
+    pub fn new(engine: &'a Engine, stretches: &'a [ExternalFile], writing: bool) -> Self {
+        Self {
+            neighbourhood: &engine.neighbourhood,
+            stretches,
+            opened: stretches.iter().map(|_| OnceLock::new()).collect(),
+            writing,
+        }
+    }
+
+    fn open(&self, name: &BString) -> Result<File> {
+        let places = self.neighbourhood.places(name, Purpose::ExternalStorage)?;
+        let path = places.iter().find(|path| path.exists()).or(places.first());
+        let path = path.ok_or_else(|| error!(NotFound, "there is no folder to look in"))?;
+        ensure!(!path.exists() || path.is_file(), WrongType, "it is not an ordinary file");
+        Ok(OpenOptions::new().read(true).write(self.writing).create(self.writing).open(path)?)
+    }
+
+    /// Calls `transfer` with each file that holds part of `len` bytes from `offset`, the offset in it, and that part.
+    fn each(
+        &self,
+        mut offset: u64,
+        len: usize,
+        mut transfer: impl FnMut(&File, u64, std::ops::Range<usize>) -> std::io::Result<()>,
+    ) -> Result<()> {
+        let mut done = 0;
+        for (stretch, opened) in self.stretches.iter().zip(&self.opened) {
+            let part = stretch.size.saturating_sub(offset).min((len - done) as u64) as usize;
+            if part > 0 {
+                let named = |error: Error| error.context(format_args!("external file {}", stretch.name));
+                let file = opened
+                    .get_or_init(|| self.open(&stretch.name))
+                    .as_ref()
+                    .map_err(|error| named(error.clone()))?;
+                transfer(file, stretch.offset.saturating_add(offset), done..done + part)
+                    .map_err(|error| named(error.into()))?;
+            }
+            (offset, done) = (offset.saturating_sub(stretch.size), done + part);
+        }
+        ensure!(done == len, Damaged, "the dataset is larger than its external files");
+        Ok(())
+    }
+
+    /// What lies past a file's end has not been written yet, and is zeros, as in the stock library.
+    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.each(offset, buffer.len(), |file, at, part| {
+            let present = (file.metadata()?.len().saturating_sub(at) as usize).min(part.len());
+            let (stored, missing) = buffer[part].split_at_mut(present);
+            missing.fill(0);
+            file.read_exact_at(stored, at)
+        })
+    }
+
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.each(offset, bytes.len(), |file, at, part| file.write_all_at(&bytes[part], at))
+    }
+}

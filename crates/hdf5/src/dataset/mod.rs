@@ -1,0 +1,233 @@
+//! The handle on a dataset.
+
+mod chunks;
+mod create;
+mod description;
+mod external;
+mod points;
+mod read;
+mod resize;
+mod settle;
+mod write;
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use esker_array::{Datatype, Dims, Elements, Plan, Selection, byte_len, zeroed};
+use esker_codec::Filter;
+use esker_error::{Result, ensure};
+
+pub use chunks::ChunkInfo;
+pub(crate) use create::create;
+pub use create::{DatasetSpec, Fill, Layout};
+pub(crate) use description::Description;
+pub use external::ExternalFile;
+pub(crate) use settle::Decoded;
+
+use crate::engine::Engine;
+use crate::format::dataspace::Dataspace;
+use crate::format::layout::Storage;
+use crate::format::mappings::Mappings;
+use crate::heap::vlen::Resolver;
+use crate::{Object, virtual_dataset};
+
+/// An array in a file. Elements are read and written in the file's own type and byte order.
+#[derive(Clone)]
+pub struct Dataset(pub(crate) Object);
+
+impl Deref for Dataset {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.0
+    }
+}
+
+impl Dataset {
+    pub(crate) fn describe<T>(&self, read: impl FnOnce(&Engine, &Description) -> Result<T>) -> Result<T> {
+        self.view(|engine, node| read(engine, node.description(engine)?))
+    }
+
+    pub fn datatype(&self) -> Result<Arc<Datatype>> {
+        self.describe(|_, description| Ok(description.datatype.clone()))
+    }
+
+    /// The address of the named datatype that the dataset uses, if it uses one.
+    pub fn named_type(&self) -> Result<Option<u64>> {
+        self.describe(|_, description| Ok(description.named_type))
+    }
+
+    pub fn space(&self) -> Result<Dataspace> {
+        let (mut space, mappings) =
+            self.describe(|engine, this| Ok((this.space.clone(), this.mappings(engine)?)))?;
+        if let Some(mappings) = mappings {
+            space.shape =
+                virtual_dataset::shape(self, &mappings, &space).map_err(|error| self.blame(error))?;
+        }
+        Ok(space)
+    }
+
+    pub fn shape(&self) -> Result<Dims> {
+        Ok(self.space()?.shape)
+    }
+
+    pub fn layout(&self) -> Result<Layout> {
+        self.describe(|engine, description| {
+            Ok(match (&description.storage, description.mappings(engine)?) {
+                (_, Some(mappings)) => Layout::Virtual(mappings),
+                (Storage::Compact(_), _) => Layout::Compact,
+                (Storage::Chunked(chunking), _) => Layout::Chunked(chunking.shape.clone()),
+                _ if description.external.is_empty() => Layout::Contiguous,
+                _ => Layout::External(description.external.clone()),
+            })
+        })
+    }
+
+    pub fn filters(&self) -> Result<Vec<Filter>> {
+        self.describe(|_, description| Ok(description.filters.to_vec()))
+    }
+
+    pub fn fill(&self) -> Result<Fill> {
+        self.describe(|engine, Description { fill, datatype, .. }| {
+            let mut value = Elements::from(fill.value.clone());
+            Resolver::new(engine).resolve(datatype, &mut value.bytes, &mut value.heap)?;
+            Ok(Fill {
+                value: Some(value).filter(|value| !value.bytes.is_empty()),
+                time: fill.time,
+                undefined: fill.undefined,
+            })
+        })
+    }
+
+    /// The bytes that the elements take in this file, without the global heap's.
+    pub fn stored_size(&self) -> Result<u64> {
+        let unchunked = self.describe(|_, description| {
+            Ok(match &description.storage {
+                Storage::Compact(data) => Some(data.len() as u64),
+                Storage::Contiguous { address, len } => {
+                    Some(len.filter(|_| address.is_some() || !description.external.is_empty()).unwrap_or(0))
+                }
+                Storage::Virtual(_) => Some(0),
+                Storage::Chunked(_) => None,
+            })
+        })?;
+        unchunked.map_or_else(
+            || Ok(self.chunks()?.iter().fold(0, |sum: u64, chunk| sum.saturating_add(chunk.size))),
+            Ok,
+        )
+    }
+
+    /// Where a contiguous dataset's bytes begin in the file, once it has been written.
+    pub fn offset(&self) -> Result<Option<u64>> {
+        self.describe(|engine, description| match description.storage {
+            Storage::Contiguous { address, .. } => {
+                Ok(address.map(|address| address.saturating_add(engine.journal.volume().base)))
+            }
+            _ => Ok(None),
+        })
+    }
+
+    /// Reads elements that have no part of variable length.
+    pub fn read_into(&self, selection: &Selection, out: &mut [u8]) -> Result<()> {
+        self.read_with_heap(selection, out, None)
+    }
+
+    pub fn read(&self, selection: &Selection) -> Result<Elements> {
+        let size = self.describe(|_, this| Ok(if this.space.null { 0 } else { this.datatype.size }))?;
+        let bytes = byte_len(&selection.shape(), size).and_then(zeroed).map_err(|error| self.blame(error))?;
+        let mut elements = Elements::from(bytes);
+        self.read_with_heap(selection, &mut elements.bytes, Some(&mut elements.heap))?;
+        Ok(elements)
+    }
+
+    fn read_with_heap(
+        &self,
+        selection: &Selection,
+        out: &mut [u8],
+        mut heap: Option<&mut Vec<u8>>,
+    ) -> Result<()> {
+        let mappings = self.describe(|engine, description| {
+            ensure!(
+                heap.is_some() || !description.has_slots,
+                WrongType,
+                "the elements have parts of variable length"
+            );
+            if let Some(mappings) = description.mappings(engine)? {
+                return Ok(Some(mappings));
+            }
+            description.check_selection(selection, out.len())?;
+            read::read(engine, description, selection, out)?;
+            if let Some(heap) = heap.as_deref_mut().filter(|_| description.has_slots) {
+                Resolver::new(engine).resolve(&description.datatype, out, heap)?;
+            }
+            Ok(None)
+        })?;
+        self.through(mappings, selection, out.len(), |mappings| {
+            virtual_dataset::read(self, mappings, selection, out, heap.unwrap_or(&mut Vec::new()))
+        })
+    }
+
+    /// Reads from an array whose chunks are this dataset's in another order. `locate` gives the chunk for each cell
+    /// of that array's grid; a cell without one holds `fill`.
+    pub(crate) fn read_rearranged(
+        &self,
+        selection: &Selection,
+        locate: &(dyn Fn(&[u64]) -> Option<Dims> + Sync),
+        fill: &[u8],
+        out: &mut [u8],
+    ) -> Result<()> {
+        self.describe(|engine, description| {
+            let plan = Plan::new(selection, &description.grid()?.chunking.shape, description.datatype.size);
+            let tiles = plan.sinks(out).filter_map(|mut sink| {
+                let chunk = locate(sink.tile().chunk());
+                if chunk.is_none() {
+                    sink.fill(fill);
+                }
+                Some((chunk?, sink))
+            });
+            read::read_tiles(engine, description, plan.tile_count(), tiles)
+        })
+    }
+
+    /// Runs `transfer` with no lock held, if the dataset is virtual and the selection is sound.
+    fn through(
+        &self,
+        mappings: Option<Arc<Mappings>>,
+        selection: &Selection,
+        len: usize,
+        transfer: impl FnOnce(&Mappings) -> Result<()>,
+    ) -> Result<()> {
+        let Some(mappings) = mappings else { return Ok(()) };
+        let checked = selection.check_with_buffer(&self.shape()?, self.datatype()?.size, len);
+        checked
+            .and_then(|()| if len == 0 { Ok(()) } else { transfer(&mappings) })
+            .map_err(|error| self.blame(error))
+    }
+
+    /// Writes elements that have no part of variable length.
+    pub fn write_from(&self, selection: &Selection, values: &[u8]) -> Result<()> {
+        self.write_with_heap(selection, values, &[])
+    }
+
+    pub fn write(&self, selection: &Selection, values: &Elements) -> Result<()> {
+        self.write_with_heap(selection, &values.bytes, &values.heap)
+    }
+
+    fn write_with_heap(&self, selection: &Selection, values: &[u8], heap: &[u8]) -> Result<()> {
+        let mappings = self.edit(|engine| {
+            let mappings = self.slot.write(engine)?.description(engine)?.mappings(engine)?;
+            if mappings.is_none() {
+                write::write(engine, &self.slot, selection, values, heap)?;
+            }
+            Ok(mappings)
+        })?;
+        self.through(mappings, selection, values.len(), |mappings| {
+            virtual_dataset::write(self, mappings, selection, values, heap)
+        })
+    }
+
+    /// Grows or shrinks the dataset. Elements that it gains hold the fill value.
+    pub fn resize(&self, shape: &[u64]) -> Result<()> {
+        self.edit(|engine| resize::resize(engine, &self.slot, shape))
+    }
+}

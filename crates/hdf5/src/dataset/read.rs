@@ -1,0 +1,216 @@
+//! The one read path: selection, chunks touched, merged byte ranges, decode on threads, copy to the caller.
+
+use std::sync::Arc;
+
+use esker_array::flat::Slabs;
+use esker_array::{Dims, Plan, Selection, Sink, parallel, repeat_into, strides, zeroed};
+use esker_codec::Coder;
+use esker_error::{Result, ensure, fail};
+
+use super::description::{Description, Staged};
+use super::external;
+use crate::engine::Engine;
+use crate::format::Extent;
+use crate::format::layout::Storage;
+use crate::index::{Index, Record};
+
+/// One thread takes chunks until they hold this many bytes.
+const BATCH: usize = 256 << 10;
+/// Ranges this near each other are read together.
+const GAP: u64 = 4096;
+
+#[derive(Default)]
+struct Scratch {
+    coder: Coder,
+    stored: Vec<u8>,
+    raw: Vec<u8>,
+}
+
+/// The first `len` bytes of a buffer that only grows.
+fn sized(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
+    if buffer.len() < len {
+        *buffer = zeroed(len)?;
+    }
+    Ok(&mut buffer[..len])
+}
+
+fn span_of<'a>(sink: &Sink<'_>, chunk: &'a [u8]) -> &'a [u8] {
+    let span = sink.tile().span();
+    &chunk[span.start as usize..span.end as usize]
+}
+
+/// A stored chunk, the bytes of it that are needed, and where its elements go.
+struct Fetch<'a> {
+    record: Record,
+    extent: Extent,
+    sink: Sink<'a>,
+    keep: bool,
+}
+
+/// Fills `out` with the selected elements as they are stored. The selection is checked.
+pub fn read(engine: &Engine, description: &Description, selection: &Selection, out: &mut [u8]) -> Result<()> {
+    if out.is_empty() {
+        return Ok(());
+    }
+    let (shape, size) = (&description.space.shape, description.datatype.size);
+    let slabs = || Slabs::new(selection, &strides(shape, size), size);
+    match &description.storage {
+        Storage::Compact(data) => {
+            Plan::new(selection, shape, size)
+                .sinks(out)
+                .for_each(|mut sink| sink.gather(span_of(&sink, data)));
+            Ok(())
+        }
+        Storage::Contiguous { .. } if !description.external.is_empty() => {
+            let files = external::Files::new(engine, &description.external, false);
+            slabs().read(out, |offset, buffer| files.read(offset, buffer))
+        }
+        Storage::Contiguous { address: Some(address), .. } => {
+            slabs().read(out, |offset, buffer| engine.journal.read(address.saturating_add(offset), buffer))
+        }
+        Storage::Contiguous { address: None, .. } => {
+            repeat_into(out, &description.fill.value);
+            Ok(())
+        }
+        Storage::Chunked(chunking) => {
+            let plan = Plan::new(selection, &chunking.shape, size);
+            let tiles = plan.sinks(out).map(|sink| (Dims::from_slice(sink.tile().chunk()), sink));
+            read_tiles(engine, description, plan.tile_count(), tiles)
+        }
+        Storage::Virtual(_) => fail!(WrongType, "a virtual dataset has no storage of its own"),
+    }
+}
+
+/// Fills each of about `count` sinks from the chunk that comes with it.
+pub fn read_tiles<'a>(
+    engine: &Engine,
+    description: &Description,
+    count: u64,
+    mut tiles: impl Iterator<Item = (Dims, Sink<'a>)> + Send,
+) -> Result<()> {
+    let (grid, total) = (description.grid()?, (count as usize).saturating_mul(description.chunk_len));
+    // A thread takes about 50 µs to start, in which one decodes 32 kB or copies ten times that.
+    let worth = if grid.filtered { total >> 16 } else { (total >> 20).max(count as usize >> 9) };
+    let threads = worth.min(count as usize).max(1);
+    let per_batch = (BATCH / description.chunk_len).min(count as usize / threads.min(64)).clamp(1, 256);
+    // A read that sweeps more than the cache holds would only empty it.
+    let caches = count == 1 || total <= engine.chunks.budget();
+    let batches = std::iter::from_fn(move || {
+        Some(tiles.by_ref().take(per_batch).collect::<Vec<_>>()).filter(|batch| !batch.is_empty())
+    });
+    parallel::for_each(batches, threads, |scratch: &mut Scratch, batch| {
+        let mut index = Index::open(engine, grid)?;
+        let mut fetches = Vec::with_capacity(batch.len());
+        for (chunk, mut sink) in batch {
+            let record = match description.staged.get(&chunk) {
+                Some(Staged::Raw { bytes, .. }) => {
+                    sink.gather(span_of(&sink, bytes));
+                    continue;
+                }
+                Some(&Staged::Spilled { address, .. }) => {
+                    Some(Record { address, size: grid.chunk_len as u64, skipped: u32::MAX })
+                }
+                Some(Staged::Stored(record)) => Some(*record),
+                Some(Staged::Removed) => None,
+                None => index.get(&chunk)?,
+            };
+            let Some(record) = record else {
+                sink.fill(&description.fill.value);
+                continue;
+            };
+            if is_raw(description, record)? {
+                let span = sink.tile().span();
+                let extent = Extent::new(record.address.saturating_add(span.start), span.end - span.start);
+                fetches.push(Fetch { record, extent, sink, keep: false });
+            } else if let Some(raw) =
+                engine.chunks.get(record.address).filter(|raw| raw.len() == grid.chunk_len)
+            {
+                sink.gather(span_of(&sink, &raw));
+            } else {
+                let keep =
+                    caches && !sink.tile().covers(&description.extent_of(&chunk, &description.space.shape));
+                fetches.push(Fetch { record, extent: record.extent(), sink, keep });
+            }
+        }
+        fetches.sort_by_key(|fetch| fetch.extent.address);
+        let near = |a: &Fetch<'_>, b: &Fetch<'_>| b.extent.address.wrapping_sub(a.extent.end()) <= GAP;
+        fetches.chunk_by_mut(near).try_for_each(|group| fetch_together(engine, description, group, scratch))
+    })
+}
+
+/// Whether the chunk is stored as it is in memory.
+pub fn is_raw(description: &Description, record: Record) -> Result<bool> {
+    let all = (1u64 << description.filters.len()) - 1;
+    let raw = u64::from(record.skipped) & all == all;
+    let whole = record.size >= description.chunk_len as u64;
+    ensure!(
+        !raw || whole,
+        Damaged,
+        "the chunk at address {} has {} of its {} bytes",
+        record.address,
+        record.size,
+        description.chunk_len
+    );
+    Ok(raw)
+}
+
+fn decode(
+    description: &Description,
+    coder: &mut Coder,
+    record: Record,
+    stored: &[u8],
+    raw: &mut [u8],
+) -> Result<()> {
+    let decoded = coder.decode(&description.filters, record.skipped, stored, raw);
+    decoded.map_err(|error| error.context(format_args!("the chunk at address {}", record.address)))
+}
+
+fn fetch_together(
+    engine: &Engine,
+    description: &Description,
+    group: &mut [Fetch<'_>],
+    scratch: &mut Scratch,
+) -> Result<()> {
+    let start = group[0].extent.address;
+    let whole = Extent::new(start, group[group.len() - 1].extent.end() - start);
+    engine.journal.check(whole)?;
+    if let [only] = group
+        && is_raw(description, only.record)?
+        && let Some(run) = only.sink.as_run()
+    {
+        return engine.journal.read(start, run);
+    }
+    let bytes = sized(&mut scratch.stored, whole.len as usize)?;
+    engine.journal.read(start, bytes)?;
+    for Fetch { record, extent, sink, keep } in group {
+        let stored = &bytes[(extent.address - start) as usize..][..extent.len as usize];
+        if is_raw(description, *record)? {
+            sink.gather(stored);
+        } else if *keep {
+            let mut raw = zeroed(description.chunk_len)?;
+            decode(description, &mut scratch.coder, *record, stored, &mut raw)?;
+            sink.gather(span_of(sink, &raw));
+            engine.chunks.insert(record.address, Arc::new(raw), description.chunk_len);
+        } else if let Some(run) = sink.as_run().filter(|run| run.len() == description.chunk_len) {
+            decode(description, &mut scratch.coder, *record, stored, run)?;
+        } else {
+            let raw = sized(&mut scratch.raw, description.chunk_len)?;
+            decode(description, &mut scratch.coder, *record, stored, raw)?;
+            sink.gather(span_of(sink, raw));
+        }
+    }
+    Ok(())
+}
+
+/// One stored chunk, decoded.
+pub fn load_chunk(engine: &Engine, description: &Description, record: Record) -> Result<Vec<u8>> {
+    if is_raw(description, record)? {
+        return engine.journal.read_vec(Extent::new(record.address, description.chunk_len as u64));
+    }
+    if let Some(raw) = engine.chunks.get(record.address).filter(|raw| raw.len() == description.chunk_len) {
+        return Ok(raw.to_vec());
+    }
+    let stored = engine.journal.read_vec(record.extent())?;
+    let mut raw = zeroed(description.chunk_len)?;
+    decode(description, &mut Coder::default(), record, &stored, &mut raw).map(|()| raw)
+}

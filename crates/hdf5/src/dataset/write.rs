@@ -1,0 +1,293 @@
+//! Writing a selection.
+//!
+//! A chunk with filters stays decoded until the commit, or until it is complete and memory is short, so it is
+//! encoded once however it is written. One without filters is copied if much of it changes, and else patched.
+
+use std::sync::Arc;
+
+use esker_array::flat::Slabs;
+use esker_array::{Axis, Dims, Plan, Selection, Tile, repeat_into, strides, zeroed};
+use esker_error::{Result, ensure, fail};
+
+use super::description::{Description, Staged};
+use super::{external, read};
+use crate::engine::{Engine, Walk};
+use crate::format::Extent;
+use crate::format::fill::FillTime;
+use crate::format::layout::Storage;
+use crate::index::{Grid, Record};
+use crate::journal::{Placement, Stage};
+use crate::node::Slot;
+
+/// Writes `values`, whose slots point into `heap`.
+pub fn write(
+    engine: &mut Engine,
+    slot: &Arc<Slot>,
+    selection: &Selection,
+    values: &[u8],
+    heap: &[u8],
+) -> Result<()> {
+    let mut node = engine.change(slot)?;
+    let description = node.description_mut(engine)?;
+    description.check_selection(selection, values.len())?;
+    if values.is_empty() {
+        return Ok(());
+    }
+    prepare(engine, description, selection)?;
+    if !description.has_slots {
+        drop(node);
+        return put(engine, slot, selection, values);
+    }
+    let mut stored = zeroed(values.len())?;
+    let old = crate::transaction::unless_damaged(read::read(engine, description, selection, &mut stored))?;
+    let replaced = old.map_or(Ok(Vec::new()), |()| {
+        engine.owned_objects(&description.datatype, &stored, &description.fill.value)
+    })?;
+    stored.copy_from_slice(values);
+    engine.store_slots(&description.datatype, &mut stored, heap)?;
+    drop(node);
+    put(engine, slot, selection, &stored)?;
+    engine.staging.global_heap.release(replaced);
+    Ok(())
+}
+
+impl Description {
+    pub fn check_selection(&self, selection: &Selection, len: usize) -> Result<()> {
+        if self.space.null {
+            ensure!(len == 0, Misuse, "the dataset has a null dataspace, which holds no element");
+            return Ok(());
+        }
+        selection.check_with_buffer(&self.space.shape, self.datatype.size, len)
+    }
+
+    /// Fails now for a filter that would fail the commit.
+    pub fn check_filters(&self) -> Result<()> {
+        match self.filters.iter().find(|filter| !esker_codec::can_encode(filter.id)) {
+            Some(filter) => fail!(Unsupported, "data cannot be written with the filter {}", filter.label()),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Makes the storage ready to take the selection.
+fn prepare(engine: &mut Engine, description: &mut Description, selection: &Selection) -> Result<()> {
+    match description.storage {
+        Storage::Chunked(ref chunking) => {
+            description.check_filters()?;
+            let last = |(axis, len): (&Axis, &u64)| axis.bounds().map_or(0, |(_, last)| last / len);
+            description
+                .grid()?
+                .check_capacity(&selection.0.iter().zip(&chunking.shape).map(last).collect::<Dims>())?;
+            make_editable(engine, description)
+        }
+        Storage::Contiguous { address: None, .. } if description.external.is_empty() => {
+            allocate(engine, description, !is_everything(description, selection) || description.has_slots)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn is_everything(description: &Description, selection: &Selection) -> bool {
+    selection.0.iter().zip(&description.space.shape).all(|(axis, &extent)| *axis == Axis::range(0, extent))
+}
+
+/// Gives a contiguous dataset new space, and sets it to the fill value if `fill`.
+fn allocate(engine: &mut Engine, description: &mut Description, fill: bool) -> Result<()> {
+    let size = description.datatype.size;
+    let len = esker_array::byte_len(&description.space.shape, size)?;
+    let (address, zeros) = engine.journal.writer()?.allocate(len as u64, Placement::Anywhere)?;
+    let unfilled = description.fill.time == FillTime::Never && !description.has_slots;
+    let value = if unfilled { &[][..] } else { &description.fill.value };
+    if fill && !(zeros && value.iter().all(|&byte| byte == 0)) {
+        let mut block = zeroed(len.min(size * ((1 << 20) / size).max(1)))?;
+        for offset in (0..len).step_by(block.len()) {
+            block.truncate(len - offset);
+            repeat_into(&mut block, value);
+            engine.unshare_fill(&description.datatype, &mut block, value)?;
+            engine.write(address + offset as u64, &block, Stage::Data)?;
+        }
+    }
+    description.storage = Storage::Contiguous { address: Some(address), len: Some(len as u64) };
+    description.storage_changed = true;
+    Ok(())
+}
+
+/// Replaces a chunk index that cannot be changed safely with one that can. The chunks stay where they are.
+pub fn make_editable(engine: &mut Engine, description: &mut Description) -> Result<()> {
+    if description.grid()?.is_editable() {
+        return Ok(());
+    }
+    let mut walk = Walk::default();
+    let mut records = description.records(engine, &mut walk)?;
+    records.retain(|(chunk, _)| !description.extent_of(chunk, &description.space.shape).contains(&0));
+    let Grid { chunking, .. } = description.grid()?;
+    let mut chunking =
+        crate::format::layout::Chunking { raw_edges: false, address: None, ..chunking.clone() };
+    chunking.index = description.grid()?.best_index();
+    chunking.element_size = description.datatype.size as u64;
+    let grid = Grid { chunking: &chunking, ..description.grid()? };
+    for (chunk, record) in &records {
+        grid.check_capacity(chunk)?;
+        grid.check_size(engine.sizes, record.size)?;
+        read::is_raw(description, *record)?;
+    }
+    walk.free(engine)?;
+    engine.staging.items += records.len();
+    description.staged = records.into_iter().map(|(chunk, record)| (chunk, Staged::Stored(record))).collect();
+    (description.storage, description.storage_changed) = (Storage::Chunked(chunking), true);
+    Ok(())
+}
+
+/// Writes elements that are in their stored form.
+fn put(engine: &mut Engine, slot: &Arc<Slot>, selection: &Selection, values: &[u8]) -> Result<()> {
+    let mut node = engine.change(slot)?;
+    let description = node.description_mut(engine)?;
+    let (shape, size) = (description.space.shape.clone(), description.datatype.size);
+    let slabs = || Slabs::new(selection, &strides(&shape, size), size);
+    match &mut description.storage {
+        Storage::Compact(data) => {
+            Plan::new(selection, &shape, size).tiles().for_each(|tile| scatter(&tile, values, data));
+            description.storage_changed = true;
+            Ok(())
+        }
+        Storage::Contiguous { address: None, .. } => {
+            let mut files = external::Files::new(engine, &description.external, true);
+            slabs().write(
+                values,
+                &mut files,
+                |files, at, buffer| files.read(at, buffer),
+                |files, at, bytes| files.write(at, bytes),
+            )
+        }
+        &mut Storage::Contiguous { address: Some(address), len } => {
+            let old = Extent::new(address, len.unwrap_or(0));
+            let writer = engine.journal.writer()?;
+            // A new copy is cheaper than a log of the old and the new, and a kill cannot tear it.
+            if is_everything(description, selection) && !writer.is_fresh(old) && !writer.swmr {
+                allocate(engine, description, false)?;
+                engine.free(old)?;
+            }
+            let Storage::Contiguous { address: Some(address), .. } = description.storage else {
+                unreachable!("it has space")
+            };
+            let read = |engine: &mut Engine, at, buffer: &mut [u8]| {
+                engine.journal.read(address.saturating_add(at), buffer)
+            };
+            slabs().write(values, engine, read, |engine, at, bytes| {
+                engine.write(address.saturating_add(at), bytes, Stage::Data)
+            })
+        }
+        Storage::Chunked(chunking) => {
+            let plan = Plan::new(selection, &chunking.shape, size);
+            for tile in plan.tiles() {
+                put_tile(engine, node.description_mut(engine)?, &tile, values)?;
+                if engine.staging.is_full() {
+                    drop(node);
+                    engine.relieve()?;
+                    node = engine.change(slot)?;
+                }
+            }
+            Ok(())
+        }
+        Storage::Virtual(_) => fail!(WrongType, "a virtual dataset has no storage of its own"),
+    }
+}
+
+fn scatter(tile: &Tile<'_>, values: &[u8], chunk: &mut [u8]) {
+    let span = tile.span();
+    tile.scatter(values, &mut chunk[span.start as usize..span.end as usize]);
+}
+
+/// Writes a tile into a decoded chunk in the file.
+fn patch(engine: &mut Engine, chunk: u64, tile: &Tile<'_>, values: &[u8]) -> Result<()> {
+    let span = tile.span();
+    let extent = Extent::new(chunk.saturating_add(span.start), span.end - span.start);
+    if let Some(run) = tile.run() {
+        return engine.write(extent.address, &values[run], Stage::Data);
+    }
+    let mut bytes = engine.journal.read_vec(extent)?;
+    tile.scatter(values, &mut bytes);
+    engine.write(extent.address, &bytes, Stage::Data)
+}
+
+fn put_tile(
+    engine: &mut Engine,
+    description: &mut Description,
+    tile: &Tile<'_>,
+    values: &[u8],
+) -> Result<()> {
+    let (chunk, count, len) = (tile.chunk(), tile.element_count(), description.chunk_len);
+    match description.staged.get_mut(chunk) {
+        Some(Staged::Raw { bytes, written }) => {
+            scatter(tile, values, bytes);
+            *written += count;
+            return Ok(());
+        }
+        Some(Staged::Spilled { address, written }) => {
+            *written += count;
+            return patch(engine, *address, tile, values);
+        }
+        _ => {}
+    }
+    let filtered = !description.filters.is_empty();
+    if let Some(run) = tile.run().filter(|run| run.len() == len && !filtered) {
+        let record = engine.store_chunk(&values[run], 0)?;
+        return description.stage(engine, chunk, Staged::Stored(record));
+    }
+    let covers = tile.covers(&description.extent_of(chunk, &description.space.shape));
+    let existing = if covers { None } else { description.record(engine, chunk)? };
+    let mut bytes = match existing {
+        Some(record) if !filtered && read::is_raw(description, record)? => {
+            let (span, writer) = (tile.span(), engine.journal.writer()?);
+            if writer.swmr || writer.is_fresh(record.extent()) || 2 * (span.end - span.start) < len as u64 {
+                return patch(engine, record.address, tile, values);
+            }
+            read::load_chunk(engine, description, record)?
+        }
+        Some(record) => read::load_chunk(engine, description, record)?,
+        None => {
+            let mut bytes = zeroed(len)?;
+            let whole = covers && count as usize * description.datatype.size == len;
+            if !whole && description.fill.value.iter().any(|&byte| byte != 0) {
+                repeat_into(&mut bytes, &description.fill.value);
+            }
+            bytes
+        }
+    };
+    scatter(tile, values, &mut bytes);
+    description.stage(engine, chunk, Staged::Raw { bytes, written: count })
+}
+
+impl Description {
+    /// Records a chunk's new state, and gives up what its last staged state held.
+    pub fn stage(&mut self, engine: &mut Engine, chunk: &[u64], new: Staged) -> Result<()> {
+        if let Staged::Raw { bytes, .. } = &new {
+            engine.staging.raw_bytes += bytes.len() + 64;
+        }
+        match self.staged.insert(Dims::from_slice(chunk), new) {
+            Some(old) => engine.discard(old, self.chunk_len),
+            None => {
+                engine.staging.items += 1;
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Engine {
+    pub fn store_chunk(&mut self, stored: &[u8], skipped: u32) -> Result<Record> {
+        let address = self.allocate(stored.len() as u64, Placement::Anywhere)?;
+        self.write(address, stored, Stage::Data)?;
+        Ok(Record { address, size: stored.len() as u64, skipped })
+    }
+
+    pub fn discard(&mut self, staged: Staged, chunk_len: usize) -> Result<()> {
+        match staged {
+            Staged::Raw { bytes, .. } => self.staging.raw_bytes -= bytes.len() + 64,
+            Staged::Spilled { address, .. } => self.free(Extent::new(address, chunk_len as u64))?,
+            Staged::Stored(record) => self.free(record.extent())?,
+            Staged::Removed => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,355 @@
+//! The handle on a file.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use esker_array::{Datatype, parallel};
+use esker_error::{Error, ErrorKind, Result, ensure, error, fail};
+use esker_store::{Access, Disk, Store};
+use parking_lot::{Mutex, RwLock};
+
+use crate::engine::Engine;
+use crate::format::Sizes;
+use crate::format::global_heap::HeapId;
+use crate::format::header::{Header, flag, kind};
+use crate::journal::Journal;
+use crate::linked::Linked;
+use crate::node::Slot;
+use crate::opening::{GROUP_SPARE, Options, group_header};
+use crate::{Dataset, DatasetSpec, Group, Object, TypeSpec, dataset};
+
+/// An open file. Clones share it, and it closes when the last of them and of its objects' handles goes.
+#[derive(Clone)]
+pub struct File(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    /// `None` once the file is closed.
+    engine: RwLock<Option<Engine>>,
+    root: Arc<Slot>,
+    name: String,
+    pub options: Options,
+    sizes: Sizes,
+    superblock_version: u8,
+    user_block: u64,
+    /// The process that may write, if any may.
+    writer: Option<u32>,
+    open: AtomicBool,
+    generation: AtomicU64,
+    pub linked: Mutex<Linked>,
+}
+
+pub(crate) struct WeakFile(Weak<Shared>);
+
+impl WeakFile {
+    pub fn upgrade(&self) -> Option<File> {
+        self.0.upgrade().map(File).filter(File::is_open)
+    }
+}
+
+impl PartialEq for File {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for File {}
+
+fn closed() -> Error {
+    error!(Closed, "the file is closed")
+}
+
+impl File {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path, Access::Read, &Options::default())
+    }
+
+    pub fn open_with(path: impl AsRef<Path>, access: Access, options: &Options) -> Result<Self> {
+        options.check()?;
+        Self::from_store(Arc::new(Disk::open(path, access, options.locking)?), access, options)
+    }
+
+    pub fn from_store(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
+        let name = store.name();
+        let engine = Engine::open(store, access, options).map_err(|error| error.in_file(&name))?;
+        let root = engine.slots.get(engine.superblock.root);
+        root.path.get_or_init(|| "/".into());
+        Ok(Self(Arc::new(Shared {
+            root,
+            name,
+            options: options.clone(),
+            sizes: engine.sizes,
+            superblock_version: engine.superblock.version,
+            user_block: engine.journal.volume().base,
+            writer: (access != Access::Read).then(esker_store::process_id),
+            open: true.into(),
+            generation: 0.into(),
+            linked: Mutex::default(),
+            engine: RwLock::new(Some(engine)),
+        })))
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakFile {
+        WeakFile(Arc::downgrade(&self.0))
+    }
+
+    pub(crate) fn view<T>(&self, read: impl FnOnce(&Engine) -> Result<T>) -> Result<T> {
+        self.0
+            .engine
+            .read()
+            .as_ref()
+            .ok_or_else(closed)
+            .and_then(read)
+            .map_err(|error| error.in_file(self.name()))
+    }
+
+    /// Runs `change` with the engine to itself. An error from the store ends writing; any other must leave the
+    /// transaction whole, or say otherwise through [`Engine::fail`].
+    pub(crate) fn edit<T>(&self, change: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
+        let mut engine = self.0.engine.write();
+        let result = engine.as_mut().ok_or_else(closed).and_then(|engine| {
+            let result = self.0.edit(engine, |engine| {
+                let result = change(engine)?;
+                if engine.staging.is_full() {
+                    engine.relieve()?;
+                }
+                Ok(result)
+            });
+            self.0.generation.store(engine.generation, Ordering::Release);
+            result
+        });
+        result.map_err(|error| error.in_file(self.name()))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub(crate) fn sizes(&self) -> Sizes {
+        self.0.sizes
+    }
+
+    pub fn superblock_version(&self) -> u8 {
+        self.0.superblock_version
+    }
+
+    pub fn user_block(&self) -> u64 {
+        self.0.user_block
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.0.writer.is_some()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.0.open.load(Ordering::Acquire)
+    }
+
+    /// Changes with each refresh and rollback, after which nothing that was read before can be trusted.
+    pub fn generation(&self) -> u64 {
+        self.0.generation.load(Ordering::Acquire)
+    }
+
+    pub fn store(&self) -> Result<Arc<dyn Store>> {
+        self.view(|engine| Ok(engine.journal.volume().store.clone()))
+    }
+
+    pub fn root(&self) -> Group {
+        Group(self.handle(self.0.root.clone()))
+    }
+
+    fn handle(&self, slot: Arc<Slot>) -> Object {
+        Object { file: self.clone(), slot }
+    }
+
+    /// The object whose header is at `address`.
+    pub fn object_at(&self, address: u64) -> Result<Object> {
+        self.view(|engine| {
+            let slot = engine.slots.get(address);
+            slot.read(engine)?.kind()?;
+            Ok(self.handle(slot))
+        })
+    }
+
+    /// Makes a group that has no name yet.
+    pub fn create_group(&self, track_order: bool) -> Result<Group> {
+        self.edit(|engine| {
+            Ok(Group(
+                self.handle(engine.create_object(group_header(engine.sizes, track_order), GROUP_SPARE)?),
+            ))
+        })
+    }
+
+    /// Makes a dataset that has no name yet.
+    pub fn create_dataset(&self, spec: &DatasetSpec) -> Result<Dataset> {
+        let stored_type = spec.datatype.stored_in(self)?;
+        self.edit(|engine| Ok(Dataset(self.handle(dataset::create(engine, spec, &stored_type)?))))
+    }
+
+    /// Makes a named datatype that has no name yet.
+    pub fn create_datatype(&self, datatype: &Datatype) -> Result<Object> {
+        let mut header = Header::new(false, false);
+        header.set(
+            kind::DATATYPE,
+            flag::CONSTANT | flag::DO_NOT_SHARE,
+            &TypeSpec::from(datatype.clone()).stored_in(self)?.message,
+        );
+        self.edit(|engine| {
+            let slot = engine.create_object(header, 12)?;
+            // Its users find it in the journal.
+            let mut node = slot.write(engine)?;
+            engine.settle(slot.address, &mut node)?;
+            Ok(self.handle(slot.clone()))
+        })
+    }
+
+    pub(crate) fn heap_object(&self, id: HeapId) -> Result<Vec<u8>> {
+        self.view(|engine| engine.with_heap_object(id, |object| Ok(object.to_vec())))
+    }
+
+    pub(crate) fn add_heap_object(&self, object: &[u8]) -> Result<HeapId> {
+        self.edit(|engine| engine.add_heap_object(object))
+    }
+
+    fn each_linked(&self, action: impl Fn(&File) -> Result<()>) -> Result<()> {
+        let owned = self.0.linked.lock().owned.clone();
+        owned.iter().try_for_each(action)
+    }
+
+    /// Makes every change since the last commit part of the file, all at once. A reader has nothing to commit.
+    pub fn commit(&self) -> Result<()> {
+        self.each_linked(File::commit)?;
+        if self.is_writable() { self.edit(|engine| engine.commit(false)) } else { self.view(|_| Ok(())) }
+    }
+
+    /// Forgets every change since the last commit. Handles on the objects that were made since then end.
+    pub fn rollback(&self) -> Result<()> {
+        self.each_linked(File::rollback)?;
+        let mut engine = self.0.engine.write();
+        let engine = engine.as_mut().ok_or_else(|| closed().in_file(self.name()))?;
+        engine.rollback();
+        self.0.generation.store(engine.generation, Ordering::Release);
+        Ok(())
+    }
+
+    /// Commits, and keeps freed space from reuse from now on, so that stock SWMR readers can follow.
+    pub fn set_swmr(&self) -> Result<()> {
+        self.edit(|engine| {
+            engine.commit(false)?;
+            engine.journal.writer().map(|writer| writer.swmr = true)
+        })
+    }
+
+    /// Moves a reader to the file's last commit, and says whether that is a new one.
+    pub fn refresh(&self) -> Result<bool> {
+        self.each_linked(|file| file.refresh().map(drop))?;
+        let mut engine = self.0.engine.write();
+        let refreshed = engine.as_mut().ok_or_else(closed).and_then(Engine::refresh);
+        engine.as_ref().inspect(|engine| self.0.generation.store(engine.generation, Ordering::Release));
+        refreshed.map_err(|error| error.in_file(self.name()))
+    }
+
+    /// Waits for a later commit and moves to it. Says whether one came in time.
+    pub fn wait(&self, timeout: Option<Duration>) -> Result<bool> {
+        let (start, mut pause) = (Instant::now(), Duration::from_micros(50));
+        let is_behind = |engine: &Engine| match &engine.journal {
+            Journal::Reader(snapshot) => snapshot.is_behind(),
+            Journal::Writer(_) => fail!(Misuse, "the writer cannot wait for a commit: only it can make one"),
+        };
+        while !(self.view(is_behind)? && self.refresh()?) {
+            let left = timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(start.elapsed()));
+            if left.is_zero() {
+                return Ok(false);
+            }
+            parallel::check_interrupt()?;
+            std::thread::sleep(pause.min(left));
+            pause = (pause * 2).min(Duration::from_millis(5));
+        }
+        Ok(true)
+    }
+
+    /// Commits, removes the log, and ends every handle. The file is closed even if this fails.
+    pub fn close(&self) -> Result<()> {
+        let linked = std::mem::take(&mut *self.0.linked.lock());
+        let others =
+            linked.owned.iter().filter(|file| file.is_writable()).map(File::close).fold(Ok(()), Result::and);
+        self.0.close().and(others)
+    }
+}
+
+impl Shared {
+    fn edit<T>(&self, engine: &mut Engine, change: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
+        let forked = self.writer.is_some_and(|process| process != esker_store::process_id());
+        ensure!(!forked, ReadOnly, "a forked process cannot write through its parent's handle");
+        /// Ends writing if the edit panics.
+        struct Guard<'a>(&'a mut Engine);
+        impl Drop for Guard<'_> {
+            fn drop(&mut self) {
+                self.0.fail(error!(Misuse, "an edit was abandoned half way"));
+            }
+        }
+        engine.journal.writer()?;
+        let guard = Guard(engine);
+        let result = parallel::with_interrupt(None, || change(guard.0));
+        std::mem::forget(guard);
+        let result =
+            result.map_err(|error| if error.kind() == ErrorKind::Io { engine.fail(error) } else { error });
+        if std::mem::take(&mut engine.must_roll_back) {
+            engine.rollback();
+        }
+        result
+    }
+
+    fn close(&self) -> Result<()> {
+        let Some(mut engine) = self.engine.write().take() else { return Ok(()) };
+        self.open.store(false, Ordering::Release);
+        if self.writer != Some(esker_store::process_id()) {
+            return Ok(());
+        }
+        // An earlier failure was reported when it happened.
+        let failed = matches!(&engine.journal, Journal::Writer(writer) if writer.has_failed());
+        let commit = |engine: &mut Engine| {
+            engine.commit(true)?;
+            engine.compact_global_heap()?;
+            engine.commit(true)
+        };
+        let committed = if failed { Ok(()) } else { self.edit(&mut engine, commit) };
+        let Journal::Writer(writer) = &mut engine.journal else { return committed };
+        let closed = writer.close();
+        committed.and(if failed { Ok(()) } else { closed }).map_err(|error| error.in_file(&self.name))
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // Code that a panic cut short has made half of its changes.
+        if let Some(engine) = self.engine.get_mut().as_mut().filter(|_| std::thread::panicking()) {
+            engine.rollback();
+        }
+        // Only `close` can report a failure.
+        let _ = self.close();
+    }
+}
+
+impl Engine {
+    fn refresh(&mut self) -> Result<bool> {
+        let Journal::Reader(snapshot) = &mut self.journal else { return Ok(false) };
+        let advance = snapshot.advance()?;
+        if !advance.changed && !snapshot.has_stock_writer() {
+            return Ok(false);
+        }
+        self.forget_all();
+        self.generation += 1;
+        for slot in self.slots.open() {
+            // After a deletion, an address is only known to be the same object's if its path still leads there.
+            if advance.deletions
+                && slot.path.get().and_then(|path| self.address_of(path)) != Some(slot.address)
+            {
+                self.slots.retire(&slot);
+            }
+            slot.replace(None);
+        }
+        Ok(advance.changed)
+    }
+}

@@ -1,0 +1,52 @@
+//! The filter pipeline message (specification IV.A.2.l).
+
+use esker_codec::Filter;
+use esker_error::Result;
+
+use super::{Cursor, Encoder, Sizes, until_nul};
+
+/// A chunk's mask has one bit for each filter.
+pub const MAX_FILTERS: usize = 32;
+/// Version 2 stores no name for a filter below this id.
+const FIRST_NAMED: u16 = 256;
+
+pub fn decode(bytes: &[u8]) -> Result<Vec<Filter>> {
+    let mut cursor = Cursor::new(bytes, Sizes::EIGHT, "filter pipeline");
+    let old = cursor.version(1..=2)? == 1;
+    let count = usize::from(cursor.u8()?);
+    if count > MAX_FILTERS {
+        return Err(cursor.damaged(format_args!("it has {count} filters")));
+    }
+    cursor.skip(if old { 6 } else { 0 })?;
+    let filter = |_| {
+        let id = cursor.u16()?;
+        let name_len = if old || id >= FIRST_NAMED { cursor.u16()? } else { 0 };
+        let (flags, values) = (cursor.u16()?, cursor.u16()?);
+        let name = until_nul(cursor.take(name_len.into())?);
+        let name = String::from_utf8_lossy(if id >= FIRST_NAMED { name } else { b"" }).into_owned();
+        let parameters = (0..values).map(|_| cursor.u32()).collect::<Result<_>>()?;
+        cursor.skip(if old && values % 2 == 1 { 4 } else { 0 })?;
+        Ok(Filter { id, optional: flags & 1 != 0, name, parameters })
+    };
+    (0..count).map(filter).collect()
+}
+
+pub fn encode(filters: &[Filter]) -> Vec<u8> {
+    let mut out = Encoder::new(Sizes::EIGHT);
+    out.bytes(&[2, filters.len() as u8]);
+    for filter in filters {
+        let named = filter.id >= FIRST_NAMED && !filter.name.is_empty();
+        out.u16(filter.id);
+        if filter.id >= FIRST_NAMED {
+            out.u16(if named { filter.name.len() as u16 + 1 } else { 0 });
+        }
+        out.u16(filter.optional.into());
+        out.u16(filter.parameters.len() as u16);
+        if named {
+            out.bytes(filter.name.as_bytes());
+            out.u8(0);
+        }
+        filter.parameters.iter().for_each(|&value| out.u32(value));
+    }
+    out.finish()
+}

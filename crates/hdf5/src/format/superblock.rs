@@ -1,0 +1,100 @@
+//! The superblock, versions 0 to 3 (specification II.A).
+
+use esker_error::{Result, ensure, fail};
+
+use super::{Cursor, Encoder, Sizes, is_sealed, put_uint, seal};
+
+pub const SIGNATURE: [u8; 8] = *b"\x89HDF\r\n\x1a\n";
+/// No superblock is longer.
+pub const MAX_LEN: usize = 160;
+
+/// A superblock, kept with its bytes so that it can be written back with one field changed.
+#[derive(Clone)]
+pub struct Superblock {
+    pub version: u8,
+    pub sizes: Sizes,
+    /// The end of the file, counted from the superblock.
+    pub end: u64,
+    pub root: u64,
+    pub extension: Option<u64>,
+    /// Where the file driver's block is, in versions 0 and 1.
+    pub driver: Option<u64>,
+    status: u8,
+    base_at: usize,
+    bytes: Vec<u8>,
+}
+
+impl Superblock {
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let mut cursor = Cursor::new(bytes, Sizes::EIGHT, "superblock");
+        cursor.skip(SIGNATURE.len())?;
+        let version = cursor.version(0..=3)?;
+        cursor.skip(if version < 2 { 4 } else { 0 })?;
+        let sizes = Sizes { address: cursor.u8()?, length: cursor.u8()? };
+        for size in [sizes.address, sizes.length] {
+            ensure!(
+                matches!(size, 2 | 4 | 8 | 16),
+                Damaged,
+                "damaged superblock: it has fields of {size} bytes"
+            );
+        }
+        let status = cursor.u8()?;
+        let base_at = [24, 28, 12, 12][usize::from(version)];
+
+        let mut cursor = Cursor::new(bytes, sizes, "superblock");
+        cursor.skip(base_at)?;
+        let base = cursor.defined_address()?;
+        let extension = cursor.address()?.filter(|_| version >= 2);
+        let end = cursor.defined_address()?;
+        let mut driver = None;
+        if version < 2 {
+            driver = cursor.address()?;
+            cursor.length()?;
+        }
+        let root = cursor.defined_address()?;
+        cursor.skip(if version < 2 { 24 } else { 4 })?;
+        let bytes = bytes[..cursor.position()].to_vec();
+        ensure!(version < 2 || is_sealed(&bytes), Damaged, "damaged superblock: its checksum is wrong");
+        // The stored end counts from the file's start, as it was before any user block was added or removed.
+        let Some(end) = end.checked_sub(base) else {
+            fail!(Damaged, "damaged superblock: it ends before its base")
+        };
+        // Only version 3 gives the status flags a meaning.
+        let status = if version == 3 { status } else { 0 };
+        Ok(Self { version, sizes, end, root, extension, driver, status, base_at, bytes })
+    }
+
+    /// The superblock of a new file, whose root group's header follows it.
+    pub fn new(version: u8) -> Self {
+        let mut out = Encoder::new(Sizes::EIGHT);
+        out.bytes(&SIGNATURE);
+        out.bytes(&[version, 8, 8, 0]);
+        for address in [Some(0), None, Some(48), Some(48)] {
+            out.address(address);
+        }
+        out.checksum();
+        Self::decode(&out.finish()).expect("a new superblock is valid")
+    }
+
+    /// Whether a stock writer has the file open, or died with it open.
+    pub fn has_stock_writer(&self) -> bool {
+        self.status & 0b101 != 0
+    }
+
+    pub fn len(&self) -> u64 {
+        self.bytes.len() as u64
+    }
+
+    /// The bytes of a superblock at offset `base` that ends at `self.end`, with no status flag set.
+    pub fn encode(&mut self, base: u64) -> &[u8] {
+        let size = self.sizes.of_address();
+        put_uint(&mut self.bytes[self.base_at..][..size], base);
+        put_uint(&mut self.bytes[self.base_at + 2 * size..][..size], base + self.end);
+        self.status = 0;
+        if self.version >= 2 {
+            self.bytes[11] = 0;
+            seal(&mut self.bytes);
+        }
+        &self.bytes
+    }
+}

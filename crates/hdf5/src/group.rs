@@ -1,0 +1,248 @@
+//! The handle on a group: its links, and the paths through them.
+
+use std::ops::Deref;
+
+use bstr::{BStr, BString};
+use esker_error::{Result, ensure, error, fail};
+
+use crate::Object;
+use crate::catalog::{Catalog, Entry};
+use crate::engine::Engine;
+use crate::format::link::{Link, Target};
+use crate::linked::Purpose;
+use crate::node::Slot;
+use crate::transaction::unless_damaged;
+
+/// The most soft and external links that one path may pass, as in the stock library.
+const MAX_LINK_DEPTH: u32 = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Name,
+    /// Where it is not tracked, links come by name and attributes as they are stored.
+    Creation,
+}
+
+#[derive(Clone)]
+pub struct Group(pub(crate) Object);
+
+impl Deref for Group {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.0
+    }
+}
+
+fn components(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    path.split(|&byte| byte == b'/').filter(|name| !matches!(*name, b"" | b"."))
+}
+
+fn missing(name: &[u8]) -> esker_error::Error {
+    error!(NotFound, "object '{}' doesn't exist", BStr::new(name))
+}
+
+impl Engine {
+    fn link(&self, group: &Slot, name: &[u8]) -> Result<Option<Link>> {
+        Catalog::Links
+            .find(self, &*group.read(self)?, name)?
+            .map(|entry| Link::decode(&entry.bytes, self.sizes))
+            .transpose()
+    }
+
+    /// The address that hard links lead to along `path`, if they do.
+    pub(crate) fn address_of(&self, path: &[u8]) -> Option<u64> {
+        components(path).try_fold(self.superblock.root, |group, name| {
+            let node = crate::node::Node { header: self.header(group).ok()?, ..Default::default() };
+            let entry = Catalog::Links.find(self, &node, name).ok()??;
+            if let Target::Hard(address) = Link::decode(&entry.bytes, self.sizes).ok()?.target {
+                Some(address)
+            } else {
+                None
+            }
+        })
+    }
+}
+
+impl Group {
+    /// Finds one link through the index of names.
+    pub fn link(&self, name: &[u8]) -> Result<Option<Link>> {
+        self.file.view(|engine| engine.link(&self.slot, name)).map_err(|error| self.blame(error))
+    }
+
+    pub fn links(&self, order: Order) -> Result<Vec<Link>> {
+        self.view(|engine, node| {
+            let mut entries = Catalog::Links.list(engine, node)?;
+            if order == Order::Name || Catalog::Links.info(engine, node)?.next_order.is_none() {
+                entries.sort_by(|a, b| a.name.cmp(&b.name));
+            }
+            entries.iter().map(|entry| Link::decode(&entry.bytes, engine.sizes)).collect()
+        })
+    }
+
+    /// How many links the group has.
+    pub fn link_total(&self) -> Result<u64> {
+        self.view(|engine, node| Catalog::Links.total(engine, node))
+    }
+
+    pub fn tracks_link_order(&self) -> Result<bool> {
+        Ok(self.next_link_order()?.is_some())
+    }
+
+    /// The creation order that the next link would get. It equals [`Group::link_total`] if none was ever removed.
+    pub fn next_link_order(&self) -> Result<Option<u64>> {
+        self.view(|engine, node| Ok(Catalog::Links.info(engine, node)?.next_order))
+    }
+
+    pub fn link_by_order(&self, order: u64) -> Result<Option<Link>> {
+        self.view(|engine, node| {
+            Catalog::Links
+                .find_by_order(engine, node, order)?
+                .map(|entry| Link::decode(&entry.bytes, engine.sizes))
+                .transpose()
+        })
+    }
+
+    /// Opens what one of this group's links leads to.
+    pub fn follow(&self, link: &Link) -> Result<Object> {
+        self.step(link, &mut 0)
+    }
+
+    /// Opens the object at `path`, which starts at the root if it begins with a slash.
+    pub fn get(&self, path: &[u8]) -> Result<Object> {
+        self.walk(path, &mut 0)
+    }
+
+    fn walk(&self, path: &[u8], depth: &mut u32) -> Result<Object> {
+        let start = if path.starts_with(b"/") { self.file.root().0 } else { self.0.clone() };
+        components(path).try_fold(start, |object, name| {
+            let group = Group(object);
+            // One look at the file, so that no refresh comes between the link and its object.
+            let found = group.file.view(|engine| {
+                let link = engine.link(&group.slot, name)?.ok_or_else(|| missing(name))?;
+                Ok(match link.target {
+                    Target::Hard(address) => Ok(group.child(engine, name, address)?),
+                    _ => Err(link),
+                })
+            });
+            found.map_err(|error| group.blame(error))?.or_else(|link| group.step(&link, depth))
+        })
+    }
+
+    fn name_child(&self, child: &Slot, name: &[u8]) {
+        if let Some(path) = self.slot.path.get() {
+            child.path.get_or_init(|| {
+                BString::from([path.strip_suffix(b"/").unwrap_or(path), b"/", name].concat())
+            });
+        }
+    }
+
+    fn child(&self, engine: &Engine, name: &[u8], address: u64) -> Result<Object> {
+        let slot = engine.slots.get(address);
+        self.name_child(&slot, name);
+        drop(slot.read(engine).map_err(|error| slot.blame(error))?);
+        Ok(Object { file: self.file.clone(), slot })
+    }
+
+    fn step(&self, link: &Link, depth: &mut u32) -> Result<Object> {
+        let mut step = || {
+            *depth += u32::from(!matches!(link.target, Target::Hard(_)));
+            ensure!(
+                *depth <= MAX_LINK_DEPTH,
+                Limit,
+                "too many links: {} passes more than {MAX_LINK_DEPTH}, or a cycle",
+                link.name
+            );
+            match &link.target {
+                Target::Hard(address) => self.file.view(|engine| self.child(engine, &link.name, *address)),
+                Target::Soft(path) => self.walk(path, depth),
+                Target::External { file, path } => match self.file.linked(file, Purpose::ExternalLink)? {
+                    Some(file) => file.root().walk(path, depth),
+                    None => fail!(
+                        NotFound,
+                        "the external link {} names the file {file}, which was not found",
+                        link.name
+                    ),
+                },
+                Target::UserDefined { class, .. } => {
+                    fail!(Unsupported, "{} is a user-defined link, of class {class}", link.name)
+                }
+            }
+        };
+        step().map_err(|error| self.blame(error))
+    }
+
+    fn add(&self, engine: &mut Engine, name: &[u8], target: Target) -> Result<()> {
+        let valid = components(name).next() == Some(name) && !name.contains(&0);
+        ensure!(valid, Misuse, "{:?} cannot be a link's name", BStr::new(name));
+        let mut node = engine.change(&self.slot)?;
+        ensure!(
+            Catalog::Links.find(engine, &node, name)?.is_none(),
+            Exists,
+            "name already exists: {}",
+            BStr::new(name)
+        );
+        let changes = Catalog::Links.changes(engine, &mut node)?;
+        let order = changes.next_order();
+        let link = Link { name: name.into(), order: changes.tracks_order().then_some(order), target };
+        changes.insert(Entry::new(name, order, link.encode(engine.sizes)?));
+        engine.staging.items += 1;
+        Ok(())
+    }
+
+    /// Gives `object` one more name.
+    pub fn insert(&self, name: &[u8], object: &Object) -> Result<()> {
+        self.edit(|engine| {
+            ensure!(object.file == self.file, Misuse, "a hard link cannot lead to another file");
+            drop(engine.change(&object.slot)?);
+            self.add(engine, name, Target::Hard(object.address()))?;
+            self.name_child(&object.slot, name);
+            engine.count_link(object.address(), 1)
+        })
+    }
+
+    pub fn insert_link(&self, name: &[u8], target: Target) -> Result<()> {
+        match target {
+            Target::Hard(address) => self.insert(name, &self.file.object_at(address)?),
+            target => self.edit(|engine| self.add(engine, name, target)),
+        }
+    }
+
+    fn take(&self, engine: &mut Engine, name: &[u8]) -> Result<()> {
+        let mut node = engine.change(&self.slot)?;
+        Catalog::Links.changes(engine, &mut node).map(|changes| changes.remove(name))
+    }
+
+    /// Fails now if a later [`Group::take`] would.
+    fn begin_changes(&self, engine: &mut Engine) -> Result<()> {
+        let mut node = engine.change(&self.slot)?;
+        Catalog::Links.changes(engine, &mut node).map(drop)
+    }
+
+    /// Removes a link. An object goes, and its space is reused, once no link and no handle has it.
+    pub fn remove(&self, name: &[u8]) -> Result<()> {
+        self.edit(|engine| {
+            let link = engine.link(&self.slot, name)?.ok_or_else(|| missing(name))?;
+            self.take(engine, name)?;
+            if let Target::Hard(address) = link.target {
+                unless_damaged(engine.count_link(address, -1))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Moves a link to group `to`, where it goes last in creation order.
+    pub fn move_link(&self, name: &[u8], to: &Group, new_name: &[u8]) -> Result<()> {
+        self.edit(|engine| {
+            ensure!(to.file == self.file, Misuse, "a link cannot be moved to another file");
+            let link = engine.link(&self.slot, name)?.ok_or_else(|| missing(name))?;
+            if self.0 == to.0 && name == new_name {
+                return Ok(());
+            }
+            ensure!(link.target != Target::Hard(to.address()), Misuse, "a group cannot be moved into itself");
+            self.begin_changes(engine)?;
+            to.add(engine, new_name, link.target)?;
+            self.take(engine, name)
+        })
+    }
+}

@@ -1,0 +1,231 @@
+//! Adding to fractal heaps.
+//!
+//! Objects are only ever appended, so nothing that a commit refers to changes. The space of removed objects is
+//! counted, and the owner builds a new heap when it outweighs the rest.
+
+use esker_error::{Result, ensure};
+
+use super::fractal::{FractalHeap, INDIRECT};
+use crate::btree::Editor;
+use crate::engine::Engine;
+use crate::format::fractal_heap::{Header, Id};
+use crate::format::{Encoder, Extent, btree2, get_address, get_uint, put_address, seal};
+use crate::journal::{Arena, Placement, Stage};
+
+/// The unused end of the last direct block. The file does not record it, so a new writer starts a new block.
+#[derive(Clone, Copy)]
+pub struct Tail {
+    block: u64,
+    /// The block's offset in the heap.
+    offset: u64,
+    used: u64,
+    len: u64,
+}
+
+pub struct Appender {
+    pub heap: FractalHeap,
+    tail: Option<Tail>,
+}
+
+impl Appender {
+    /// A new heap, whose first block is sized for about `expected` bytes.
+    pub fn create(engine: &mut Engine, id_len: usize, expected: usize) -> Result<Self> {
+        let mut header = Header::new(id_len, engine.sizes);
+        header.first_block_len =
+            ((expected + header.block_prefix_len()) as u64).next_power_of_two().clamp(512, 4096);
+        let len = Header::unfiltered_len(engine.sizes) as u64;
+        let address = engine.allocate(len, Placement::Patched(Arena::IndexHeaders))?;
+        Ok(Self { heap: FractalHeap { address, header }, tail: None })
+    }
+
+    /// Continues a heap, unless another library manages its space or too much of it is unused.
+    pub fn resume(engine: &Engine, heap: FractalHeap) -> Option<Self> {
+        let (header, ours) = (&heap.header, Header::new(heap.header.id_len.clamp(7, 8), engine.sizes));
+        let shape = |h: &Header| {
+            (h.id_len, h.checksums_blocks, h.max_managed, h.width, h.max_block_len, h.offset_bits)
+        };
+        let appendable = shape(header) == shape(&ours)
+            && header.first_block_len <= 4096
+            && header.free_space_manager.is_none()
+            && header.filters.is_empty()
+            && header.unused <= header.allocated / 2 + 4096;
+        appendable.then(|| Self { tail: engine.staging.heap_tails.get(&heap.address).copied(), heap })
+    }
+
+    /// Stores an object and returns its id.
+    pub fn append(&mut self, engine: &mut Engine, object: &[u8]) -> Result<Vec<u8>> {
+        if object.len() > self.heap.header.max_managed as usize {
+            return self.append_huge(engine, object);
+        }
+        let len = object.len() as u64;
+        let tail = match self.tail {
+            Some(tail) if tail.used + len <= tail.len => tail,
+            _ => self.add_block(engine, len)?,
+        };
+        engine.blocks.remove(tail.block);
+        engine.write(tail.block + tail.used, object, Stage::Leaf)?;
+        self.tail = Some(Tail { used: tail.used + len, ..tail });
+        self.heap.header.unused -= len;
+        self.heap.header.managed_count += 1;
+        Ok(self.heap.header.managed_id(tail.offset + tail.used, object.len()))
+    }
+
+    /// Counts an object as removed. A huge one cannot be: its tree is shared with the last commit.
+    pub fn forget(&mut self, id: &[u8]) -> Result<()> {
+        let header = &mut self.heap.header;
+        if let Id::Managed { len, .. } = header.decode_id(id)? {
+            header.unused += len as u64;
+            header.managed_count = header.managed_count.saturating_sub(1);
+        }
+        Ok(())
+    }
+
+    fn append_huge(&mut self, engine: &mut Engine, object: &[u8]) -> Result<Vec<u8>> {
+        let header = &mut self.heap.header;
+        let place = header.huge_place_len();
+        ensure!(
+            place >= header.id_len,
+            Unsupported,
+            "a file with such short addresses cannot hold so large a message"
+        );
+        header.last_huge_id += 1;
+        header.huge_bytes += object.len() as u64;
+        header.huge_count += 1;
+        let key = header.last_huge_id;
+        let mut record = Encoder::new(engine.sizes);
+        record.address(Some(engine.store(object)?));
+        record.length(object.len() as u64);
+        record.length(key);
+        let mut tree = match header.huge_tree {
+            Some(address) => Editor::open(engine, address, record.len())?,
+            None => Editor::new(btree2::Header::new(1, 512, record.len(), engine.sizes)?),
+        };
+        tree.put(engine, &record.finish(), |other: &[u8]| Ok(key.cmp(&get_uint(&other[place..]))))?;
+        header.huge_tree = Some(tree.finish(engine)?);
+        Ok([&[0x10], &key.to_le_bytes()[..header.id_len - 1]].concat())
+    }
+
+    /// The length of the direct block that would start at `offset`.
+    fn block_len_at(&self, mut offset: u64) -> u64 {
+        loop {
+            let cell = self.heap.header.cell_at(offset);
+            if cell.len <= self.heap.header.max_block_len {
+                return cell.len;
+            }
+            offset -= cell.offset;
+        }
+    }
+
+    fn add_block(&mut self, engine: &mut Engine, room: u64) -> Result<Tail> {
+        let header = &self.heap.header;
+        let used = header.block_prefix_len() as u64;
+        let mut offset = match (header.root, header.root_rows) {
+            (None, _) => 0,
+            (_, 0) => header.first_block_len,
+            _ => header.next_block,
+        };
+        while self.block_len_at(offset) < used + room {
+            offset += self.block_len_at(offset);
+        }
+        let len = self.block_len_at(offset);
+        ensure!(
+            offset + len < 1 << header.offset_bits,
+            Limit,
+            "the object's links or attributes have outgrown their heap"
+        );
+        let mut bytes = header.block_prefix(b"FHDB", self.heap.address, offset);
+        bytes.resize(len as usize, 0);
+        let block = engine.store(&bytes)?;
+        if offset == 0 {
+            (self.heap.header.root, self.heap.header.span) = (Some(block), len);
+        } else {
+            self.widen_root(engine, offset)?;
+            let Header { root, root_rows, .. } = self.heap.header;
+            self.attach(engine, root, root_rows, 0, offset, block)?;
+            self.heap.header.next_block = offset + len;
+        }
+        self.heap.header.allocated += len;
+        self.heap.header.unused += len - used;
+        Ok(Tail { block, offset, used, len })
+    }
+
+    fn new_indirect(&self, engine: &mut Engine, rows: u64, start: u64) -> Result<(u64, Vec<u8>)> {
+        let mut bytes = self.heap.header.block_prefix(b"FHIB", self.heap.address, start);
+        bytes.resize(self.heap.header.indirect_len(rows), 0xff);
+        Ok((engine.allocate(bytes.len() as u64, Placement::Patched(Arena::IndexRoots))?, bytes))
+    }
+
+    /// Makes the root an indirect block that covers `offset`.
+    fn widen_root(&mut self, engine: &mut Engine, offset: u64) -> Result<()> {
+        let header = &self.heap.header;
+        let needed = header.cell_at(offset).number / header.width + 1;
+        if needed <= header.root_rows {
+            return Ok(());
+        }
+        let rows = needed.next_power_of_two().min(header.rows_for(1 << header.offset_bits));
+        let (address, mut bytes) = self.new_indirect(engine, rows, 0)?;
+        let first = header.entry_at(0);
+        match header.root {
+            Some(old) if header.root_rows > 0 => {
+                let block = engine.block(INDIRECT, old, header.indirect_len(header.root_rows))?;
+                bytes[first..block.len() - 4].copy_from_slice(&block[first..block.len() - 4]);
+                engine.free(Extent::of(old, &block))?;
+            }
+            direct => put_address(&mut bytes[first..header.entry_at(1)], direct),
+        }
+        seal(&mut bytes);
+        engine.write(address, &bytes, Stage::Root)?;
+        let header = &mut self.heap.header;
+        (header.root, header.root_rows) = (Some(address), rows);
+        header.span = (header.width * header.first_block_len) << (rows - 1);
+        Ok(())
+    }
+
+    /// Enters a direct block under the indirect block that starts at `start`, and returns the latter's address.
+    fn attach(
+        &self,
+        engine: &mut Engine,
+        at: Option<u64>,
+        rows: u64,
+        start: u64,
+        offset: u64,
+        block: u64,
+    ) -> Result<u64> {
+        let header = &self.heap.header;
+        let (address, mut bytes) = match at {
+            Some(address) => (address, engine.block(INDIRECT, address, header.indirect_len(rows))?.to_vec()),
+            None => self.new_indirect(engine, rows, start)?,
+        };
+        let cell = header.cell_at(offset - start);
+        let entry = &mut bytes[header.entry_at(cell.number)..header.entry_at(cell.number + 1)];
+        let child = match cell.len > header.max_block_len {
+            true => self.attach(
+                engine,
+                get_address(entry),
+                header.rows_for(cell.len),
+                start + cell.offset,
+                offset,
+                block,
+            )?,
+            false => block,
+        };
+        put_address(entry, Some(child));
+        seal(&mut bytes);
+        engine.write(address, &bytes, Stage::Root).map(|()| address)
+    }
+
+    /// Stores the header, and returns its address.
+    pub fn finish(self, engine: &mut Engine) -> Result<u64> {
+        let tails = &mut engine.staging.heap_tails;
+        if tails.len() > 16_384 {
+            tails.clear();
+        }
+        match self.tail {
+            Some(tail) => tails.insert(self.heap.address, tail),
+            None => tails.remove(&self.heap.address),
+        };
+        engine
+            .write(self.heap.address, &self.heap.header.encode(), Stage::IndexHeader)
+            .map(|()| self.heap.address)
+    }
+}

@@ -1,0 +1,180 @@
+//! Reading fractal heaps.
+
+use std::sync::Arc;
+
+use esker_codec::Coder;
+use esker_error::{Result, ensure, error};
+
+use crate::btree::Tree;
+use crate::engine::{Engine, Structure, Walk};
+use crate::format::fractal_heap::{Header, Id};
+use crate::format::{Cursor, Extent, get_uint, lookup3};
+
+pub const INDIRECT: Structure = Structure::sealed("fractal heap block", b"FHIB");
+/// No heap block or heap object decodes to more.
+const MOST_FILTERED: u64 = 256 << 20;
+
+pub struct FractalHeap {
+    pub address: u64,
+    pub header: Header,
+}
+
+/// A direct block, or a huge object: where it is stored, and how long it is once decoded.
+#[derive(Clone, Copy)]
+struct Stored {
+    extent: Extent,
+    skipped: u32,
+    len: u64,
+}
+
+impl FractalHeap {
+    pub fn open(engine: &Engine, address: u64) -> Result<Self> {
+        let what = Structure::sealed("fractal heap", b"FRHP");
+        let bytes = engine.sized_block(what, address, |prefix| Header::len(prefix, engine.sizes))?;
+        Ok(Self { address, header: Header::decode(&bytes, engine.sizes)? })
+    }
+
+    fn damaged(&self, cause: &str) -> esker_error::Error {
+        error!(Damaged, "damaged fractal heap at address {}: {cause}", self.address)
+    }
+
+    pub fn object(&self, engine: &Engine, id: &[u8]) -> Result<Vec<u8>> {
+        match self.header.decode_id(id)? {
+            Id::Tiny(bytes) => Ok(bytes.to_vec()),
+            Id::Huge(key) => self.decode(engine, self.huge(engine, key)?),
+            Id::Managed { offset, len } => {
+                let (block, start) = self.direct_block_at(engine, offset)?;
+                let bytes = block.get((offset - start) as usize..).and_then(|rest| rest.get(..len));
+                bytes.map(<[u8]>::to_vec).ok_or_else(|| self.damaged("an object lies outside its block"))
+            }
+        }
+    }
+
+    fn decode(&self, engine: &Engine, stored: Stored) -> Result<Vec<u8>> {
+        let bytes = engine.journal.read_vec(stored.extent)?;
+        if self.header.filters.is_empty() {
+            return Ok(bytes);
+        }
+        ensure!(stored.len <= MOST_FILTERED, Limit, "a filtered heap block claims {} bytes", stored.len);
+        let mut raw = esker_array::zeroed(stored.len as usize)?;
+        Coder::default().decode(&self.header.filters, stored.skipped, &bytes, &mut raw)?;
+        Ok(raw)
+    }
+
+    fn huge_record(&self, record: &[u8]) -> Result<Stored> {
+        let mut cursor = Cursor::new(record, self.header.sizes, "fractal heap");
+        let extent = Extent::new(cursor.defined_address()?, cursor.length()?);
+        Ok(match self.header.filters.is_empty() {
+            true => Stored { extent, skipped: 0, len: extent.len },
+            false => Stored { extent, skipped: cursor.u32()?, len: cursor.length()? },
+        })
+    }
+
+    fn huge(&self, engine: &Engine, key: &[u8]) -> Result<Stored> {
+        let place = self.header.huge_place_len();
+        if key.len() >= place {
+            return self.huge_record(key);
+        }
+        let missing = || self.damaged("a large object is missing");
+        let tree = Tree::open(engine, self.header.huge_tree.ok_or_else(missing)?, place + 1)?;
+        let compare = |record: &[u8]| Ok(get_uint(key).cmp(&get_uint(&record[place..])));
+        tree.find(engine, compare, |record| self.huge_record(record))?.ok_or_else(missing)?
+    }
+
+    fn root_block(&self, address: u64) -> Stored {
+        let len = self.header.first_block_len;
+        let (stored, skipped) =
+            if self.header.filters.is_empty() { (len, 0) } else { self.header.filtered_root };
+        Stored { extent: Extent::new(address, stored), skipped, len }
+    }
+
+    /// The child that entry `number` of an indirect block names, which covers `len` bytes of the heap.
+    fn child(&self, block: &[u8], number: u64, len: u64) -> Result<Option<Stored>> {
+        let entry = block.get(self.header.entry_at(number)..self.header.entry_at(number + 1));
+        let entry = entry.filter(|_| self.header.entry_at(number + 1) + 4 <= block.len());
+        let mut cursor = Cursor::new(
+            entry.ok_or_else(|| self.damaged("an id is too large"))?,
+            self.header.sizes,
+            "fractal heap",
+        );
+        let Some(address) = cursor.address()? else { return Ok(None) };
+        let (stored, skipped) =
+            if cursor.rest().is_empty() { (len, 0) } else { (cursor.length()?, cursor.u32()?) };
+        Ok(Some(Stored { extent: Extent::new(address, stored), skipped, len }))
+    }
+
+    /// The direct block that holds `offset`, and the offset at which it starts.
+    fn direct_block_at(&self, engine: &Engine, offset: u64) -> Result<(Arc<[u8]>, u64)> {
+        let missing = || self.damaged("an object's block is missing");
+        let mut stored = self.root_block(self.header.root.ok_or_else(missing)?);
+        let (mut rows, mut start) = (self.header.root_rows, 0);
+        while rows > 0 {
+            let block = engine.block(INDIRECT, stored.extent.address, self.header.indirect_len(rows))?;
+            let cell = self.header.cell_at(offset - start);
+            stored = self.child(&block, cell.number, cell.len)?.ok_or_else(missing)?;
+            start += cell.offset;
+            rows = if cell.len > self.header.max_block_len {
+                self.header.rows_for(cell.len).min(rows - 1)
+            } else {
+                0
+            };
+        }
+        Ok((self.direct_block(engine, stored, start)?, start))
+    }
+
+    fn direct_block(&self, engine: &Engine, stored: Stored, start: u64) -> Result<Arc<[u8]>> {
+        let address = stored.extent.address;
+        if let Some(block) = engine.blocks.get(address).filter(|block| self.header.is_block_at(block, start))
+        {
+            return Ok(block);
+        }
+        let mut bytes = self.decode(engine, stored)?;
+        Engine::verify(Structure::unsealed("fractal heap block", b"FHDB"), address, &bytes)?;
+        let mut sound = self.header.is_block_at(&bytes, start);
+        if self.header.checksums_blocks {
+            // The checksum follows the prefix, and covers the block with its own place zeroed.
+            let sum =
+                bytes.get_mut(self.header.block_prefix_len()..).and_then(|rest| rest.first_chunk_mut::<4>());
+            sound &= sum.map(|sum| u32::from_le_bytes(std::mem::take(sum))) == Some(lookup3(&bytes));
+        }
+        ensure!(
+            sound,
+            Damaged,
+            "damaged fractal heap block at address {address}: its checksum or offset is wrong"
+        );
+        let block: Arc<[u8]> = bytes.into();
+        engine.blocks.insert(address, block.clone(), block.len());
+        Ok(block)
+    }
+
+    /// Passes every block and huge object. A stock writer's free-space manager is not among them.
+    pub fn walk(&self, engine: &Engine, walk: &mut Walk) -> Result<()> {
+        walk.enter(self.address, Header::unfiltered_len(engine.sizes) as u64)?;
+        if let Some(tree) = self.header.huge_tree {
+            let mut objects = Vec::new();
+            let mut visit =
+                |record: &[u8]| self.huge_record(record).map(|object| objects.push(object.extent));
+            Tree::open(engine, tree, 1)?.walk(engine, walk, &mut visit)?;
+            walk.blocks.extend(objects);
+        }
+        self.header
+            .root
+            .map_or(Ok(()), |root| self.descend(engine, self.root_block(root), self.header.root_rows, walk))
+    }
+
+    fn descend(&self, engine: &Engine, stored: Stored, rows: u64, walk: &mut Walk) -> Result<()> {
+        if rows == 0 {
+            return walk.enter(stored.extent.address, stored.extent.len);
+        }
+        let block = engine.block(INDIRECT, stored.extent.address, self.header.indirect_len(rows))?;
+        walk.enter(stored.extent.address, block.len() as u64)?;
+        for number in 0..rows * self.header.width {
+            let len = self.header.first_block_len << (number / self.header.width).saturating_sub(1);
+            let below =
+                if len > self.header.max_block_len { self.header.rows_for(len).min(rows - 1) } else { 0 };
+            self.child(&block, number, len)?
+                .map_or(Ok(()), |child| self.descend(engine, child, below, walk))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,261 @@
+//! The extensible array index, for datasets with one unlimited axis.
+
+use std::sync::Arc;
+
+use esker_error::Result;
+
+use super::array::{Draft, Leaf, Numbered, PAGE, bit, pointer, prefix};
+use super::record::{Codec, Record};
+use crate::engine::{Engine, Structure, Walk};
+use crate::format::extensible_array::{Header, Parameters, Run};
+use crate::journal::{Arena, Placement, Stage};
+
+const INDEX_BLOCK: Structure = Structure::sealed("extensible array index block", b"EAIB");
+const SUPER_BLOCK: Structure = Structure::sealed("extensible array super block", b"EASB");
+const DATA_BLOCK: Structure = Structure::sealed("extensible array data block", b"EADB");
+
+pub fn open(engine: &Engine, address: u64) -> Result<Header> {
+    let bytes =
+        engine.block(Structure::sealed("extensible array", b"EAHD"), address, Header::len(engine.sizes))?;
+    Header::decode(&bytes, engine.sizes)
+}
+
+/// The block that points to a run's data blocks, and where in it those pointers begin.
+fn parent(
+    engine: &Engine,
+    header: &Header,
+    index: &Arc<[u8]>,
+    run: Run,
+) -> Result<Option<(Arc<[u8]>, usize)>> {
+    let at = header.pointer_at(run.number);
+    if !header.has_super_block(run) {
+        return Ok(Some((index.clone(), at)));
+    }
+    let Some(address) = pointer(engine, index, at) else { return Ok(None) };
+    Ok(Some((
+        engine.block(SUPER_BLOCK, address, header.super_block_len(run))?,
+        header.super_pointers_at(run),
+    )))
+}
+
+/// The data block or page that holds element `offset` of `run`.
+fn run_leaf(
+    engine: &Engine,
+    header: &Header,
+    run: Run,
+    (parent, at): &(Arc<[u8]>, usize),
+    offset: u64,
+) -> Result<Option<Leaf>> {
+    let block = offset / run.block_elements;
+    let Some(address) = pointer(engine, parent, at + block as usize * engine.sizes.of_address()) else {
+        return Ok(None);
+    };
+    let count = run.block_elements / run.pages.max(1);
+    let first = u64::from(header.parameters.index_elements) + run.first + offset / count * count;
+    if run.pages == 0 {
+        let bytes = engine.block(DATA_BLOCK, address, header.data_block_len(run) as usize)?;
+        return Ok(Some(Leaf { bytes, at: header.prefix_len(), first, count }));
+    }
+    let (byte, mask) = bit(offset / count);
+    if parent[header.prefix_len() + byte] & mask == 0 {
+        return Ok(None);
+    }
+    let page = address.saturating_add(header.page_offset(offset / count % run.pages));
+    Ok(Some(Leaf {
+        bytes: engine.block(PAGE, page, count as usize * header.element_len + 4)?,
+        at: 0,
+        first,
+        count,
+    }))
+}
+
+fn index_leaf(header: &Header, bytes: Arc<[u8]>) -> Leaf {
+    Leaf { bytes, at: header.index_prefix_len(), first: 0, count: header.parameters.index_elements.into() }
+}
+
+pub fn leaf(engine: &Engine, header: &Header, number: u64) -> Result<Option<Leaf>> {
+    let Some(address) = header.index_block.filter(|_| number < header.end) else { return Ok(None) };
+    let index = engine.block(INDEX_BLOCK, address, header.index_block_len())?;
+    let Some(number) = number.checked_sub(header.parameters.index_elements.into()) else {
+        return Ok(Some(index_leaf(header, index)));
+    };
+    let run = header.run_of(number);
+    parent(engine, header, &index, run)?
+        .map_or(Ok(None), |parent| run_leaf(engine, header, run, &parent, number - run.first))
+}
+
+pub fn walk(
+    engine: &Engine,
+    address: u64,
+    header: &Header,
+    walk: &mut Walk,
+    visit: &mut dyn FnMut(Leaf) -> Result<()>,
+) -> Result<()> {
+    walk.enter(address, Header::len(engine.sizes) as u64)?;
+    let Some(address) = header.index_block else { return Ok(()) };
+    let index = engine.block(INDEX_BLOCK, address, header.index_block_len())?;
+    walk.enter(address, index.len() as u64)?;
+    visit(index_leaf(header, index.clone()))?;
+    for run in (0..header.run_count()).map(|number| header.run(number)) {
+        let Some(parent) = parent(engine, header, &index, run)? else { continue };
+        if let Some(address) =
+            pointer(engine, &index, header.pointer_at(run.number)).filter(|_| header.has_super_block(run))
+        {
+            walk.enter(address, parent.0.len() as u64)?;
+        }
+        for block in 0..run.blocks {
+            let Some(address) =
+                pointer(engine, &parent.0, parent.1 + block as usize * engine.sizes.of_address())
+            else {
+                continue;
+            };
+            walk.enter(address, header.data_block_len(run))?;
+            let offsets = block * run.block_elements..(block + 1) * run.block_elements;
+            for offset in offsets.step_by((run.block_elements / run.pages.max(1)) as usize) {
+                run_leaf(engine, header, run, &parent, offset)?.map_or(Ok(()), &mut *visit)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+struct Update<'a> {
+    engine: &'a mut Engine,
+    address: u64,
+    header: Header,
+    codec: Codec,
+    replaced: &'a mut Vec<Record>,
+}
+
+/// Changes the array at `address`, or makes one. Returns its address.
+pub fn update(
+    engine: &mut Engine,
+    address: Option<u64>,
+    parameters: Parameters,
+    codec: Codec,
+    changes: &[Numbered],
+    replaced: &mut Vec<Record>,
+) -> Result<u64> {
+    let (header, address) = match address {
+        Some(address) => (open(engine, address)?, address),
+        None => (
+            Header::new(codec.is_filtered(), codec.len(), parameters, engine.sizes)?,
+            engine.allocate(Header::len(engine.sizes) as u64, Placement::Patched(Arena::IndexHeaders))?,
+        ),
+    };
+    codec.check_len(header.element_len)?;
+    Update { engine, address, header, codec, replaced }.run(changes)?;
+    Ok(address)
+}
+
+impl Update<'_> {
+    fn run(mut self, changes: &[Numbered]) -> Result<()> {
+        let (codec, before) = (self.codec, self.header);
+        let direct = u64::from(before.parameters.index_elements);
+        let mut index = match before.index_block {
+            Some(address) => Draft::load(self.engine, INDEX_BLOCK, address, before.index_block_len())?,
+            None => {
+                let address = self
+                    .engine
+                    .allocate(before.index_block_len() as u64, Placement::Patched(Arena::IndexRoots))?;
+                self.header.capacity += direct;
+                let start = prefix(self.engine, INDEX_BLOCK, codec, self.address).finish();
+                Draft::new(address, start, codec, direct as usize, before.index_block_len())
+            }
+        };
+        let (first, rest) = changes.split_at(changes.partition_point(|change| change.0 < direct));
+        if !first.is_empty() {
+            index.set_records(codec, (before.index_prefix_len(), 0), first, self.replaced);
+        }
+        for changes in rest.chunk_by(|a, b| before.run_of(a.0 - direct) == before.run_of(b.0 - direct)) {
+            let run = before.run_of(changes[0].0 - direct);
+            let at = before.pointer_at(run.number);
+            if before.has_super_block(run) {
+                let mut parent = self.super_block(run, pointer(self.engine, &index.bytes, at))?;
+                self.data_blocks(run, &mut parent, before.super_pointers_at(run), changes)?;
+                let address = parent.store(self.engine, Stage::Branch)?;
+                index.set_pointer(self.engine, at, address);
+            } else {
+                self.data_blocks(run, &mut index, at, changes)?;
+            }
+        }
+        self.header.index_block = Some(index.store(self.engine, Stage::Root)?);
+        self.header.end = before.end.max(changes[changes.len() - 1].0 + 1);
+        if (self.header.end, self.header.capacity) == (before.end, before.capacity)
+            && self.header.super_blocks == before.super_blocks
+        {
+            return Ok(());
+        }
+        self.engine.write_and_keep(self.address, self.header.encode().into(), Stage::IndexHeader)
+    }
+
+    /// Allocates a super block or a data block, and begins its bytes.
+    fn begin(&mut self, what: Structure, len: u64, offset: u64) -> Result<(u64, Vec<u8>)> {
+        let mut start = prefix(self.engine, what, self.codec, self.address);
+        start.uint(offset, self.header.prefix_len() - start.len());
+        let arena =
+            if what.signature == SUPER_BLOCK.signature { Arena::IndexRoots } else { Arena::IndexBlocks };
+        Ok((self.engine.allocate(len, Placement::Patched(arena))?, start.finish()))
+    }
+
+    fn super_block(&mut self, run: Run, address: Option<u64>) -> Result<Draft> {
+        let len = self.header.super_block_len(run);
+        if let Some(address) = address {
+            return Draft::load(self.engine, SUPER_BLOCK, address, len);
+        }
+        let [count, bytes] = self.header.super_blocks;
+        self.header.super_blocks = [count + 1, bytes + len as u64];
+        let (address, mut start) = self.begin(SUPER_BLOCK, len as u64, run.first)?;
+        start.resize(self.header.super_pointers_at(run), 0);
+        Ok(Draft::new(address, start, self.codec, 0, len))
+    }
+
+    /// Applies `changes` to the data blocks of `run`, whose pointers begin at byte `at` of `parent`.
+    fn data_blocks(&mut self, run: Run, parent: &mut Draft, at: usize, changes: &[Numbered]) -> Result<()> {
+        let (codec, header) = (self.codec, self.header);
+        let first = u64::from(header.parameters.index_elements) + run.first;
+        let count = run.block_elements / run.pages.max(1);
+        let len = header.data_block_len(run);
+        for changes in changes.chunk_by(|a, b| (a.0 - first) / count == (b.0 - first) / count) {
+            let (block, leaf) = ((changes[0].0 - first) / run.block_elements, (changes[0].0 - first) / count);
+            let at = at + block as usize * header.sizes.of_address();
+            let stored_len = if run.pages == 0 { len as usize } else { header.prefix_len() + 4 };
+            let mut draft = match pointer(self.engine, &parent.bytes, at) {
+                Some(address) => Draft::load(self.engine, DATA_BLOCK, address, stored_len)?,
+                None => {
+                    let [blocks, bytes] = self.header.data_blocks;
+                    self.header.data_blocks = [blocks + 1, bytes + len];
+                    self.header.capacity += run.block_elements;
+                    let (address, start) =
+                        self.begin(DATA_BLOCK, len, run.first + block * run.block_elements)?;
+                    Draft::new(
+                        address,
+                        start,
+                        codec,
+                        if run.pages == 0 { count as usize } else { 0 },
+                        stored_len,
+                    )
+                }
+            };
+            if run.pages == 0 {
+                draft.set_records(codec, (header.prefix_len(), first + leaf * count), changes, self.replaced);
+                draft.move_if_unsafe(self.engine)?;
+            } else {
+                let (address, len) =
+                    (draft.address + header.page_offset(leaf % run.pages), count as usize * codec.len() + 4);
+                let (byte, mask) = bit(leaf);
+                let mut page = if parent.bytes[header.prefix_len() + byte] & mask != 0 {
+                    Draft::load(self.engine, PAGE, address, len)?
+                } else {
+                    parent.edit()[header.prefix_len() + byte] |= mask;
+                    Draft::new(address, Vec::new(), codec, count as usize, len)
+                };
+                page.set_records(codec, (0, first + leaf * count), changes, self.replaced);
+                page.store(self.engine, Stage::Leaf)?;
+            }
+            let address = draft.store(self.engine, Stage::Leaf)?;
+            parent.set_pointer(self.engine, at, address);
+        }
+        Ok(())
+    }
+}

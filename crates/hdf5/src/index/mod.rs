@@ -1,0 +1,271 @@
+//! Chunk indexes: where each chunk of a dataset is. A lookup reads only the blocks on its own path.
+
+mod array;
+mod extensible;
+mod fixed;
+mod record;
+mod trees;
+
+use esker_array::Dims;
+use esker_error::{Result, ensure, error, fail};
+
+pub use record::Record;
+
+use crate::btree::Tree;
+use crate::engine::{Engine, Walk};
+use crate::format::dataspace::{Dataspace, UNLIMITED};
+use crate::format::layout::{Chunking, IndexKind};
+use crate::format::{extensible_array, fixed_array};
+use array::Leaf;
+use record::Codec;
+
+/// A fixed array of more chunks is paged, and a page is too large to be patched safely.
+const MOST_FIXED: u64 = 1024;
+/// An extensible array holds 2^32 chunks, so each step along its unlimited axis must take few.
+const MOST_PER_STEP: u64 = 1 << 16;
+
+/// A chunk's place in the grid, and where it is now stored, if anywhere.
+pub type Change = (Dims, Option<Record>);
+
+/// A dataset's chunk grid.
+#[derive(Clone, Copy)]
+pub struct Grid<'a> {
+    pub chunking: &'a Chunking,
+    pub space: &'a Dataspace,
+    pub chunk_len: usize,
+    pub filtered: bool,
+}
+
+impl Grid<'_> {
+    /// The most chunks along each axis.
+    fn max_chunks(&self) -> impl Iterator<Item = u64> {
+        let axes = self.space.max_shape.iter().zip(&self.chunking.shape);
+        axes.map(|(&max, &chunk)| if max == UNLIMITED { UNLIMITED } else { max.div_ceil(chunk) })
+    }
+
+    /// The axes with their most chunks, from the slowest to the fastest in an array index: an unlimited one first.
+    fn array_axes(&self) -> smallvec::SmallVec<[(usize, u64); 4]> {
+        let mut axes: smallvec::SmallVec<[_; 4]> = self.max_chunks().enumerate().collect();
+        if let Some(unlimited) = axes.iter().position(|&(_, max)| max == UNLIMITED) {
+            axes[..=unlimited].rotate_right(1);
+        }
+        axes
+    }
+
+    /// A chunk's number in an array index. It saturates, which no array reaches.
+    fn number(&self, chunk: &[u64]) -> u64 {
+        self.array_axes()
+            .iter()
+            .fold(0, |number: u64, &(axis, max)| number.saturating_mul(max).saturating_add(chunk[axis]))
+    }
+
+    fn chunk(&self, mut number: u64) -> Dims {
+        let mut chunk = Dims::from_elem(0, self.chunking.shape.len());
+        for &(axis, max) in self.array_axes().iter().rev() {
+            (chunk[axis], number) = (number % max.max(1), number / max.max(1));
+        }
+        chunk
+    }
+
+    fn bounded_count(&self) -> u64 {
+        self.max_chunks().filter(|&max| max != UNLIMITED).fold(1, u64::saturating_mul)
+    }
+
+    /// The index that a new dataset gets.
+    pub fn best_index(&self) -> IndexKind {
+        let single = self.space.shape == self.chunking.shape && self.space.max_shape == self.chunking.shape;
+        match self.max_chunks().filter(|&max| max == UNLIMITED).count() {
+            0 if single => IndexKind::Single(None),
+            0 if self.bounded_count() <= MOST_FIXED => IndexKind::FixedArray { page_bits: 10 },
+            1 if self.bounded_count() <= MOST_PER_STEP => {
+                IndexKind::ExtensibleArray(extensible_array::Parameters::STOCK)
+            }
+            _ => IndexKind::BTree2 { node_size: if self.space.shape.len() > 8 { 4096 } else { 1024 } },
+        }
+    }
+
+    /// Whether [`update`] can change this index as it is.
+    pub fn is_editable(&self) -> bool {
+        !matches!(self.chunking.index, IndexKind::BTree1 | IndexKind::Implicit) && !self.chunking.raw_edges
+    }
+
+    /// Checks that the index can hold `chunk`.
+    pub fn check_capacity(&self, chunk: &[u64]) -> Result<()> {
+        if let IndexKind::ExtensibleArray(parameters) = self.chunking.index {
+            let bits = parameters.max_bits.min(48);
+            ensure!(
+                self.number(chunk) < 1 << bits,
+                Limit,
+                "the dataset's index holds at most 2^{bits} chunks"
+            );
+        }
+        Ok(())
+    }
+}
+
+enum Opened {
+    Empty,
+    Single(Record),
+    Implicit(u64),
+    Old(crate::btree::old::OldTree),
+    Tree(Box<Tree>, Codec),
+    Fixed(fixed_array::Header, Codec),
+    Extensible(extensible_array::Header, Codec),
+}
+
+/// An open index, which remembers the last block that it used.
+pub struct Index<'a> {
+    engine: &'a Engine,
+    grid: Grid<'a>,
+    opened: Opened,
+    leaf: Option<Leaf>,
+}
+
+impl<'a> Index<'a> {
+    pub fn open(engine: &'a Engine, grid: Grid<'a>) -> Result<Self> {
+        let codec = |len| Codec::stored(engine.sizes, &grid, len);
+        let opened = match (grid.chunking.address, grid.chunking.index) {
+            (None, _) => Opened::Empty,
+            (Some(address), IndexKind::Single(filtered)) => {
+                let (size, skipped) = filtered.unwrap_or((grid.chunk_len as u64, 0));
+                Opened::Single(Record { address, size, skipped })
+            }
+            (Some(address), IndexKind::Implicit) => Opened::Implicit(address),
+            (Some(address), IndexKind::BTree1) => Opened::Old(trees::old(&grid, address)),
+            (Some(address), IndexKind::BTree2 { .. }) => {
+                let key_len = 8 * grid.chunking.shape.len();
+                let tree = Tree::open(engine, address, key_len)?;
+                let codec = codec(tree.header.record_len - key_len)?;
+                Opened::Tree(Box::new(tree), codec)
+            }
+            (Some(address), IndexKind::FixedArray { .. }) => {
+                let header = fixed::open(engine, address)?;
+                Opened::Fixed(header, codec(header.element_len)?)
+            }
+            (Some(address), IndexKind::ExtensibleArray(_)) => {
+                let header = extensible::open(engine, address)?;
+                Opened::Extensible(header, codec(header.element_len)?)
+            }
+        };
+        Ok(Self { engine, grid, opened, leaf: None })
+    }
+
+    fn implicit(&self, start: u64, number: u64) -> Record {
+        let size = self.grid.chunk_len as u64;
+        Record { address: start.saturating_add(number.saturating_mul(size)), size, skipped: 0 }
+    }
+
+    pub fn get(&mut self, chunk: &[u64]) -> Result<Option<Record>> {
+        let (engine, grid) = (self.engine, &self.grid);
+        let record = match &self.opened {
+            Opened::Empty => None,
+            Opened::Single(record) => chunk.iter().all(|&at| at == 0).then_some(*record),
+            Opened::Implicit(start) => Some(self.implicit(*start, grid.number(chunk))),
+            Opened::Old(tree) => trees::find_old(engine, grid, tree, chunk)?,
+            Opened::Tree(tree, codec) => {
+                tree.find(engine, trees::compare(*codec, chunk), |record| codec.decode(record))?.flatten()
+            }
+            Opened::Fixed(_, codec) | Opened::Extensible(_, codec) => {
+                let number = grid.number(chunk);
+                if !self.leaf.as_ref().is_some_and(|leaf| leaf.holds(number)) {
+                    self.leaf = match &self.opened {
+                        Opened::Fixed(header, _) => fixed::leaf(engine, header, number)?,
+                        Opened::Extensible(header, _) => extensible::leaf(engine, header, number)?,
+                        _ => None,
+                    };
+                }
+                self.leaf.as_ref().and_then(|leaf| leaf.get(*codec, number))
+            }
+        };
+        Ok(record.map(|record| self.mark_raw_edge(chunk, record)))
+    }
+
+    fn mark_raw_edge(&self, chunk: &[u64], record: Record) -> Record {
+        let Grid { chunking, space, .. } = self.grid;
+        let mut axes = chunk.iter().zip(&chunking.shape).zip(&space.shape);
+        let raw = chunking.raw_edges && axes.any(|((&at, &len), &extent)| at >= extent / len);
+        if raw { Record { skipped: u32::MAX, ..record } } else { record }
+    }
+
+    /// Visits every stored chunk, and adds the index's own blocks to `walk`.
+    pub fn walk(&self, walk: &mut Walk, visit: &mut dyn FnMut(Dims, Record) -> Result<()>) -> Result<()> {
+        let (engine, grid) = (self.engine, &self.grid);
+        let mut visit = |chunk: Dims, record| {
+            let record = self.mark_raw_edge(&chunk, record);
+            visit(chunk, record)
+        };
+        let address = grid.chunking.address.unwrap_or(0);
+        let mut leaves = |codec, leaf: Leaf| {
+            leaf.records(codec).try_for_each(|(number, record)| visit(grid.chunk(number), record))
+        };
+        match &self.opened {
+            Opened::Empty => Ok(()),
+            Opened::Fixed(header, codec) => {
+                fixed::walk(engine, address, header, walk, &mut |leaf| leaves(*codec, leaf))
+            }
+            Opened::Extensible(header, codec) => {
+                extensible::walk(engine, address, header, walk, &mut |leaf| leaves(*codec, leaf))
+            }
+            Opened::Single(record) => visit(grid.chunk(0), *record),
+            Opened::Implicit(start) => {
+                engine
+                    .journal
+                    .check(self.implicit(*start, grid.bounded_count().saturating_sub(1)).extent())?;
+                (0..grid.bounded_count())
+                    .try_for_each(|number| visit(grid.chunk(number), self.implicit(*start, number)))
+            }
+            Opened::Old(tree) => tree.walk(engine, walk, &mut |_, key, child| {
+                let (chunk, record) = trees::decode_old(grid, key, child);
+                visit(chunk, record)
+            }),
+            Opened::Tree(tree, codec) => tree.walk(engine, walk, &mut |record| {
+                let stored = codec
+                    .decode(record)
+                    .ok_or_else(|| error!(Damaged, "damaged chunk index: a chunk has no address"))?;
+                visit(trees::key(*codec, record).collect(), stored)
+            }),
+        }
+    }
+}
+
+/// Applies `changes`, which are in row-major order, and frees the chunks that they replace. Returns the index's
+/// new kind and address.
+pub fn update(engine: &mut Engine, grid: Grid<'_>, changes: &[Change]) -> Result<(IndexKind, Option<u64>)> {
+    let (mut kind, address) = (grid.chunking.index, grid.chunking.address);
+    let codec = Codec::new(engine.sizes, &grid);
+    for record in changes.iter().flat_map(|(_, record)| record) {
+        codec.check(record)?;
+    }
+    let numbered = || {
+        let mut numbered: Vec<_> =
+            changes.iter().map(|(chunk, record)| (grid.number(chunk), *record)).collect();
+        numbered.sort_unstable_by_key(|&(number, _)| number);
+        numbered
+    };
+    let mut replaced = Vec::new();
+    let address = match kind {
+        IndexKind::Single(_) => {
+            let (chunk, record) = &changes[0];
+            replaced.extend(Index::open(engine, grid)?.get(chunk)?);
+            kind = IndexKind::Single(
+                record.filter(|_| grid.filtered).map(|record| (record.size, record.skipped)),
+            );
+            record.map(|record| record.address)
+        }
+        IndexKind::FixedArray { page_bits } => {
+            let new = fixed::header(engine, codec, page_bits, grid.bounded_count());
+            Some(fixed::update(engine, address, new, codec, &numbered(), &mut replaced)?)
+        }
+        IndexKind::ExtensibleArray(parameters) => {
+            Some(extensible::update(engine, address, parameters, codec, &numbered(), &mut replaced)?)
+        }
+        IndexKind::BTree2 { node_size } => {
+            Some(trees::update(engine, address, node_size, codec, changes, &mut replaced)?)
+        }
+        IndexKind::BTree1 | IndexKind::Implicit => {
+            fail!(Unsupported, "this chunk index cannot be changed in place")
+        }
+    };
+    replaced.into_iter().try_for_each(|record| engine.free(record.extent()))?;
+    Ok((kind, address))
+}

@@ -1,0 +1,135 @@
+//! Which space is free, and where new things go.
+
+use std::collections::BTreeSet;
+
+use super::extents::Extents;
+use super::volume::PAGE;
+use crate::format::Extent;
+
+/// Structures that commits patch together lie together, so that their patches merge into few writes.
+#[derive(Clone, Copy)]
+pub enum Arena {
+    ObjectHeaders,
+    IndexHeaders,
+    IndexRoots,
+    IndexBlocks,
+    Heaps,
+}
+
+#[derive(Clone, Copy)]
+pub enum Placement {
+    Anywhere,
+    /// Inside one page if it fits one, so that a kill cannot tear a patch to it.
+    Patched(Arena),
+}
+
+/// An arena's unused space, and how much it has handed out.
+#[derive(Clone, Copy, Default)]
+struct Slab {
+    rest: Extent,
+    used: u64,
+}
+
+pub struct Allocator {
+    base: u64,
+    end: u64,
+    holes: Extents,
+    /// The holes again, as (length, address).
+    by_len: BTreeSet<(u64, u64)>,
+    slabs: [Slab; 5],
+}
+
+impl Allocator {
+    pub fn new(base: u64, end: u64) -> Self {
+        Self { base, end, holes: Extents::default(), by_len: BTreeSet::new(), slabs: Default::default() }
+    }
+
+    /// Nothing from here on is in use.
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
+    pub fn allocate(&mut self, len: u64, placement: Placement) -> u64 {
+        match placement {
+            Placement::Patched(arena) if len <= PAGE => self.patched(len, arena as usize),
+            _ => self.anywhere(len),
+        }
+    }
+
+    fn anywhere(&mut self, len: u64) -> u64 {
+        if let Some(&(hole_len, address)) = self.by_len.range((len, 0)..).next() {
+            return self.take(Extent::new(address, hole_len), address, len);
+        }
+        let address = self.end;
+        self.end = self.end.saturating_add(len);
+        address
+    }
+
+    /// The first place in `room` where `len` bytes lie inside one page.
+    fn fit(&self, room: Extent, len: u64) -> Option<u64> {
+        let to_next_page = PAGE - (self.base + room.address) % PAGE;
+        let address = room.address + if len <= to_next_page { 0 } else { to_next_page };
+        (address + len <= room.end()).then_some(address)
+    }
+
+    fn patched(&mut self, len: u64, arena: usize) -> u64 {
+        let small = self
+            .by_len
+            .range((len, 0)..(len + PAGE, 0))
+            .take(8)
+            .map(|&(len, address)| Extent::new(address, len));
+        if let Some((hole, address)) = small.filter_map(|hole| Some((hole, self.fit(hole, len)?))).next() {
+            return self.take(hole, address, len);
+        }
+        let Slab { mut rest, used } = self.slabs[arena];
+        if self.fit(rest, len).is_none() {
+            self.free(rest);
+            // Slabs grow with use, so a small file stays small.
+            let wanted = (used / 2).min(16 * PAGE);
+            let roomy = wanted.max(2 * len);
+            rest = if self.by_len.range((roomy, 0)..).next().is_some() {
+                Extent::new(self.anywhere(roomy), roomy)
+            } else {
+                let start = self.end;
+                let first = self.fit(Extent::new(start, 2 * PAGE), len).expect("two pages hold a whole one");
+                self.end = first + wanted.max(len);
+                Extent::new(start, self.end - start)
+            };
+        }
+        let address = self.fit(rest, len).expect("the slab was sized to fit");
+        self.slabs[arena] =
+            Slab { rest: Extent::new(address + len, rest.end() - address - len), used: used + len };
+        self.free(Extent::new(rest.address, address - rest.address));
+        address
+    }
+
+    fn take(&mut self, hole: Extent, address: u64, len: u64) -> u64 {
+        self.by_len.remove(&(hole.len, hole.address));
+        let sides = self.holes.remove(Extent::new(address, len)).into_iter().flatten();
+        self.by_len.extend(sides.filter(|side| side.len > 0).map(|side| (side.len, side.address)));
+        address
+    }
+
+    pub fn free(&mut self, extent: Extent) {
+        if extent.len == 0 || extent.end() > self.end {
+            return;
+        }
+        let hole = self.holes.insert(extent, |old| {
+            self.by_len.remove(&(old.len, old.address));
+        });
+        if hole.end() == self.end {
+            self.holes.remove(hole);
+            self.end = hole.address;
+        } else {
+            self.by_len.insert((hole.len, hole.address));
+        }
+    }
+
+    /// Gives up the arenas, and lists every hole.
+    pub fn all_holes(&mut self) -> Vec<Extent> {
+        for slab in std::mem::take(&mut self.slabs) {
+            self.free(slab.rest);
+        }
+        self.holes.iter().collect()
+    }
+}

@@ -1,0 +1,47 @@
+//! The list of holes that a writer leaves for the next, in the last bytes before the file's end.
+//!
+//! To any other library those bytes are one more hole. None of them reuses a hole that it did not make, so the
+//! list stays true; if one appends to the file, the list is no longer found and the holes are merely lost.
+
+use esker_error::Result;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::Volume;
+use crate::format::{Extent, get_uint};
+
+const MAGIC: &[u8; 8] = b"ESKERFR1";
+/// The count, the checksum and the magic.
+const FOOTER: u64 = 24;
+
+pub fn len(count: usize) -> u64 {
+    16 * count as u64 + FOOTER
+}
+
+/// The list's bytes. Its checksum is seeded with its `end`, so a file stored inside another's data cannot pass.
+pub fn encode(holes: &[Extent], end: u64) -> Vec<u8> {
+    let fields = holes.iter().flat_map(|hole| [hole.address, hole.len]).chain([holes.len() as u64]);
+    let mut bytes: Vec<u8> = fields.flat_map(u64::to_le_bytes).collect();
+    bytes.extend_from_slice(&xxh3_64_with_seed(&bytes, end).to_le_bytes());
+    bytes.extend_from_slice(MAGIC);
+    bytes
+}
+
+/// Reads the list that ends at `end` and erases it, since it is about to become false. Its own space is among
+/// the holes that it returns.
+pub fn take(volume: &Volume, end: u64) -> Result<Vec<Extent>> {
+    let mut footer = [0; FOOTER as usize];
+    volume.read(end.saturating_sub(FOOTER), &mut footer)?;
+    let count = get_uint(&footer);
+    if !footer.ends_with(MAGIC) || count > end.saturating_sub(FOOTER) / 16 {
+        return Ok(Vec::new());
+    }
+    let own = Extent::new(end - len(count as usize), len(count as usize));
+    let mut bytes = esker_array::zeroed(own.len as usize - 16)?;
+    volume.read(own.address, &mut bytes)?;
+    if xxh3_64_with_seed(&bytes, end) != get_uint(&footer[8..]) {
+        return Ok(Vec::new());
+    }
+    volume.write(end - 8, &[0; 8])?;
+    let holes = bytes.chunks_exact(16).map(|hole| Extent::new(get_uint(hole), get_uint(&hole[8..])));
+    Ok(holes.chain([own]).collect())
+}

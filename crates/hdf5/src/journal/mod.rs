@@ -1,0 +1,87 @@
+//! A file's bytes under the commit protocol, which `docs/commits.md` sets out. Nothing here knows an object.
+
+mod allocator;
+mod closing;
+mod commit;
+mod extents;
+mod free_list;
+mod overlay;
+mod record;
+mod recovery;
+mod snapshot;
+mod trailer;
+mod volume;
+mod writer;
+
+use std::sync::Arc;
+
+use esker_error::{Result, fail};
+use esker_store::Store;
+
+pub use allocator::{Arena, Placement};
+pub use overlay::Stage;
+pub use snapshot::Snapshot;
+pub use volume::{Volume, find_signature};
+pub use writer::Writer;
+
+use crate::format::Extent;
+use crate::format::superblock::Superblock;
+
+pub enum Journal {
+    Reader(Snapshot),
+    Writer(Box<Writer>),
+}
+
+impl Journal {
+    pub fn read_only(store: Arc<dyn Store>) -> Result<(Self, Superblock)> {
+        let (snapshot, superblock) = Snapshot::open(store)?;
+        Ok((Self::Reader(snapshot), superblock))
+    }
+
+    pub fn volume(&self) -> &Volume {
+        match self {
+            Self::Reader(snapshot) => &snapshot.volume,
+            Self::Writer(writer) => &writer.volume,
+        }
+    }
+
+    /// Fills as much of `buffer` as lies before the end of the file, and says how much that was.
+    pub fn read_up_to(&self, address: u64, buffer: &mut [u8]) -> Result<usize> {
+        match self {
+            Self::Reader(snapshot) => snapshot.read_up_to(address, buffer),
+            Self::Writer(writer) => writer.read_up_to(address, buffer),
+        }
+    }
+
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        let got = self.read_up_to(address, buffer)?;
+        volume::ensure_whole(Extent::of(address, buffer), got == buffer.len())
+    }
+
+    /// Checks that an extent which the file names lies inside it, before its length sizes anything.
+    pub fn check(&self, extent: Extent) -> Result<()> {
+        let known = match self {
+            Self::Reader(snapshot) => snapshot.size(),
+            Self::Writer(writer) => writer.allocator.end(),
+        };
+        volume::ensure_whole(extent, extent.end() <= known || extent.end() <= self.volume().size()?)
+    }
+
+    pub fn read_vec(&self, extent: Extent) -> Result<Vec<u8>> {
+        self.check(extent)?;
+        let mut bytes = esker_array::zeroed(extent.len as usize)?;
+        self.read(extent.address, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// The writer, if this handle may still change the file.
+    pub fn writer(&mut self) -> Result<&mut Writer> {
+        let Self::Writer(writer) = self else { fail!(ReadOnly, "the file is open for reading only") };
+        if let Some(failure) = &writer.failure {
+            return Err(failure
+                .clone()
+                .context("reopen the file to write again, since an earlier write failed"));
+        }
+        Ok(writer)
+    }
+}

@@ -1,0 +1,171 @@
+//! Bytes that stand in for parts of the file.
+
+use std::collections::BTreeMap;
+
+use esker_error::Result;
+
+use super::Volume;
+use crate::format::Extent;
+
+/// When a commit writes a patch. Children come before parents, so that at every moment a stock reader finds
+/// only what is already there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// Not a patch: no commit refers to this space yet.
+    Fresh,
+    /// The header of a dataset that shrank, which must stop showing elements before they go.
+    Shrink,
+    Heap,
+    Data,
+    Leaf,
+    Branch,
+    Root,
+    IndexHeader,
+    ObjectHeader,
+}
+
+pub enum Source {
+    Memory(Vec<u8>),
+    /// Elsewhere in the file.
+    Spilled(Extent),
+}
+
+impl Source {
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::Memory(bytes) => bytes.len() as u64,
+            Self::Spilled(extent) => extent.len,
+        }
+    }
+
+    fn part(&self, from: u64, to: u64) -> Self {
+        match self {
+            Self::Memory(bytes) => Self::Memory(bytes[from as usize..to as usize].to_vec()),
+            Self::Spilled(extent) => Self::Spilled(Extent::new(extent.address + from, to - from)),
+        }
+    }
+
+    /// About how much memory a piece with this source takes.
+    fn weight(&self) -> usize {
+        match self {
+            Self::Memory(bytes) => bytes.len() + 64,
+            Self::Spilled(_) => 0,
+        }
+    }
+}
+
+pub struct Piece {
+    pub source: Source,
+    pub stage: Stage,
+}
+
+/// Pieces that do not overlap, by address.
+#[derive(Default)]
+pub struct Overlay {
+    pieces: BTreeMap<u64, Piece>,
+    weight: usize,
+}
+
+impl Overlay {
+    pub fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
+
+    /// About how much memory the pieces take.
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (u64, &Piece)> {
+        self.pieces.iter().map(|(&address, piece)| (address, piece))
+    }
+
+    /// The pieces that overlap `extent`, last first.
+    pub fn overlapping(&self, extent: Extent) -> impl Iterator<Item = (u64, &Piece)> {
+        let before_end = self.pieces.range(..extent.end()).rev().map(|(&address, piece)| (address, piece));
+        before_end.take_while(move |(address, piece)| address + piece.source.len() > extent.address)
+    }
+
+    fn add(&mut self, address: u64, source: Source, stage: Stage) {
+        if source.len() > 0 {
+            self.weight += source.weight();
+            self.pieces.insert(address, Piece { source, stage });
+        }
+    }
+
+    /// Lays `bytes` over whatever is there.
+    pub fn write(&mut self, address: u64, bytes: &[u8], stage: Stage) {
+        let extent = Extent::of(address, bytes);
+        match self.pieces.range_mut(..extent.end()).next_back() {
+            Some((&start, Piece { source: Source::Memory(old), stage: old_stage }))
+                if start <= address && extent.end() <= start + old.len() as u64 && *old_stage == stage =>
+            {
+                return old[(address - start) as usize..][..bytes.len()].copy_from_slice(bytes);
+            }
+            Some((&start, piece)) if start + piece.source.len() > address => self.remove(extent),
+            _ => {}
+        }
+        self.add(address, Source::Memory(bytes.to_vec()), stage);
+    }
+
+    pub fn put_over(&mut self, address: u64, source: Source, stage: Stage) {
+        self.remove(Extent::new(address, source.len()));
+        self.add(address, source, stage);
+    }
+
+    /// Adds the parts of `source` that nothing covers yet.
+    pub fn put_under(&mut self, address: u64, source: &Source) {
+        let mut end = address + source.len();
+        let covered: Vec<_> = self
+            .overlapping(Extent::new(address, source.len()))
+            .map(|(at, piece)| (at, at + piece.source.len()))
+            .collect();
+        for (from, to) in covered.into_iter().chain([(address, address)]) {
+            if to < end {
+                self.add(to, source.part(to - address, end - address), Stage::Data);
+            }
+            end = from;
+        }
+    }
+
+    pub fn remove(&mut self, extent: Extent) {
+        loop {
+            let Some((start, _)) = self.overlapping(extent).next().filter(|_| extent.len > 0) else { return };
+            let Piece { source, stage } = self.pieces.remove(&start).expect("it was just found");
+            self.weight -= source.weight();
+            if start < extent.address {
+                self.add(start, source.part(0, extent.address - start), stage);
+            }
+            if extent.end() < start + source.len() {
+                self.add(extent.end(), source.part(extent.end() - start, source.len()), stage);
+            }
+        }
+    }
+
+    /// Removes the pieces that pass `wanted`, and returns them in order.
+    pub fn extract(&mut self, wanted: impl Fn(&Piece) -> bool) -> Vec<(u64, Piece)> {
+        let taken: Vec<_> = self.pieces.extract_if(.., |_, piece| wanted(piece)).collect();
+        self.weight -= taken.iter().map(|(_, piece)| piece.source.weight()).sum::<usize>();
+        taken
+    }
+
+    /// Lays the pieces over `buffer`, which holds the bytes at `address`. Says whether any came from the file.
+    pub fn apply(&self, volume: &Volume, address: u64, buffer: &mut [u8]) -> Result<bool> {
+        let mut spilled = false;
+        let extent = Extent::of(address, buffer);
+        for (start, piece) in self.overlapping(extent) {
+            let (from, to) = (start.max(address), (start + piece.source.len()).min(extent.end()));
+            let part = &mut buffer[(from - address) as usize..(to - address) as usize];
+            match &piece.source {
+                Source::Memory(bytes) => {
+                    part.copy_from_slice(&bytes[(from - start) as usize..(to - start) as usize])
+                }
+                Source::Spilled(place) => {
+                    volume.read(place.address + from - start, part)?;
+                    spilled = true;
+                }
+            }
+        }
+        Ok(spilled)
+    }
+}

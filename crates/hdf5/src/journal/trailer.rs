@@ -1,0 +1,107 @@
+//! The log's trailer: the last bytes of a file that has a log, beyond the end that the superblock gives.
+
+use esker_error::{Result, ensure};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::Volume;
+use crate::format::Extent;
+
+const MAGIC: u64 = u64::from_le_bytes(*b"ESKERLOG");
+const VERSION: u64 = 1;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Trailer {
+    /// Its own address, a multiple of [`Trailer::LEN`].
+    pub address: u64,
+    /// The number of the state before the log's first commit. It tells one log from another.
+    pub first: u64,
+    /// The last commit.
+    pub head: u64,
+    /// The last commit whose patches are known to be in place.
+    pub applied: u64,
+    /// The oldest commit that a reader can still see.
+    pub floor: u64,
+    /// The last commit that deleted an object.
+    pub last_deletion: u64,
+    /// The records of commits `head` and `head - 1`.
+    pub record: Extent,
+    pub previous: Extent,
+    /// Space from here to the trailer is padding.
+    pub end: u64,
+}
+
+impl Trailer {
+    pub const LEN: u64 = 128;
+
+    /// The trailer of a log with no commit. The clock keeps its numbers apart from those of earlier logs.
+    pub fn new() -> Self {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let first = now % (1 << 61) + 1;
+        Self { first, head: first, applied: first, floor: first, ..Self::default() }
+    }
+
+    pub fn write(&self, volume: &Volume) -> Result<()> {
+        let Self { address, first, head, applied, floor, last_deletion, record, previous, end } = *self;
+        let records = [record.address, record.len, previous.address, previous.len];
+        let fields = [MAGIC, VERSION, address, first, head, applied, floor, last_deletion];
+        let mut bytes = [0; Self::LEN as usize];
+        for (field, value) in bytes.chunks_exact_mut(8).zip(fields.into_iter().chain(records).chain([end])) {
+            field.copy_from_slice(&value.to_le_bytes());
+        }
+        let checksum = xxh3_64(&bytes[..120]);
+        bytes[120..].copy_from_slice(&checksum.to_le_bytes());
+        volume.write(address, &bytes)
+    }
+
+    /// The file's size and its trailer, given a size that it had a moment ago.
+    pub fn read(volume: &Volume, mut size: u64) -> Result<(u64, Option<Self>)> {
+        // A live writer may move, rewrite or remove the trailer while it is read.
+        let mut torn = 0;
+        loop {
+            let mut bytes = [0; Self::LEN as usize];
+            if size >= Self::LEN && size.is_multiple_of(Self::LEN) {
+                volume.read_up_to(size - Self::LEN, &mut bytes)?;
+            }
+            let field = |n: usize| u64::from_le_bytes(bytes.as_chunks().0[n]);
+            let marked = field(0) == MAGIC;
+            let trailer = (marked && field(15) == xxh3_64(&bytes[..120]) && field(2) == size - Self::LEN)
+                .then(|| Self {
+                    address: field(2),
+                    first: field(3),
+                    head: field(4),
+                    applied: field(5),
+                    floor: field(6),
+                    last_deletion: field(7),
+                    record: Extent::new(field(8), field(9)),
+                    previous: Extent::new(field(10), field(11)),
+                    end: field(12),
+                });
+            let before = std::mem::replace(&mut size, volume.size()?);
+            if size != before {
+                continue;
+            }
+            if let Some(Self { first, head, applied, end, address, .. }) = trailer {
+                ensure!(
+                    field(1) == VERSION,
+                    Unsupported,
+                    "the commit log has version {}, newer than this Esker",
+                    field(1)
+                );
+                let sound = first <= applied && applied <= head && head < 1 << 62 && end <= address;
+                ensure!(sound, Damaged, "damaged commit log: its trailer is impossible");
+            } else if marked && torn < 1000 {
+                torn += 1;
+                std::thread::yield_now();
+                continue;
+            }
+            return Ok((size, trailer));
+        }
+    }
+}
+
+impl Volume {
+    /// Whether a file of `size` bytes has a commit log.
+    pub fn ends_in_trailer(&self, size: u64) -> Result<bool> {
+        Ok(Trailer::read(self, size)?.1.is_some())
+    }
+}

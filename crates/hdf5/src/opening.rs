@@ -1,0 +1,202 @@
+//! Making an engine for a store: a new file, or one that exists.
+
+use std::sync::Arc;
+
+use esker_error::{Result, ensure, fail};
+use esker_store::{Access, Locking, Store};
+
+use crate::engine::{Engine, Structure};
+use crate::format::header::{Header, flag, kind};
+use crate::format::info::{DEFAULT_GROUP_INFO, Info};
+use crate::format::superblock::Superblock;
+use crate::format::{Extent, Sizes, cache_image, shared};
+use crate::journal::{Journal, Stage, Volume, Writer};
+use crate::linked::Neighbourhood;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub locking: Locking,
+    /// Whether each commit is synced, so that it survives a loss of power.
+    pub durable: bool,
+    /// The most bytes of decoded chunks to keep for later reads.
+    pub chunk_cache: usize,
+    /// Whether the files that this one names must lie in its folder.
+    pub confine: bool,
+    /// For a new file: the bytes left free before the superblock.
+    pub user_block: u64,
+    /// For a new file: whether the root group tracks creation order.
+    pub track_order: bool,
+    /// For a new file: 2, or 3 so that a stock SWMR writer can take it over.
+    pub superblock_version: u8,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            locking: Locking::Default,
+            durable: false,
+            chunk_cache: 128 << 20,
+            confine: false,
+            user_block: 0,
+            track_order: false,
+            superblock_version: 2,
+        }
+    }
+}
+
+/// Room in a new group's header for a link or two, or for the info message of its attributes.
+pub const GROUP_SPARE: usize = 48;
+
+pub fn group_header(sizes: Sizes, track_order: bool) -> Header {
+    let mut header = Header::new(track_order, false);
+    let info = Info { next_order: track_order.then_some(0), indexes_order: track_order, dense: None };
+    header.set(kind::LINK_INFO, 0, &info.encode(sizes, 8));
+    header.set(kind::GROUP_INFO, flag::CONSTANT, &DEFAULT_GROUP_INFO);
+    header
+}
+
+impl Options {
+    pub(crate) fn check(&self) -> Result<()> {
+        let Self { user_block, superblock_version, .. } = *self;
+        let valid = user_block == 0 || (user_block.is_power_of_two() && (512..1 << 60).contains(&user_block));
+        ensure!(valid, Misuse, "a user block is 0 bytes, or a power of two from 512, not {user_block}");
+        ensure!(
+            matches!(superblock_version, 2 | 3),
+            Unsupported,
+            "superblock version {superblock_version} is not written"
+        );
+        Ok(())
+    }
+}
+
+fn create(store: Arc<dyn Store>, options: &Options) -> Result<(Journal, Superblock)> {
+    options.check()?;
+    if store.size()? > 0 {
+        store.set_size(0)?;
+    }
+    let superblock = Superblock::new(options.superblock_version);
+    let mut header = group_header(superblock.sizes, options.track_order);
+    header.fix_first_len(superblock.sizes, GROUP_SPARE);
+    let root = header.encode(superblock.sizes, |_| unreachable!("the header was sized to fit"))?;
+    let writer = Writer::create(
+        Volume { store, base: options.user_block },
+        superblock.clone(),
+        &root,
+        options.durable,
+    )?;
+    Ok((Journal::Writer(Box::new(writer)), superblock))
+}
+
+impl Engine {
+    pub fn open(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
+        // The working directory may change before another file is looked for.
+        let path = store.path().map(std::path::absolute).transpose()?;
+        let (journal, superblock) = match access {
+            Access::Read => Journal::read_only(store)?,
+            Access::Create | Access::CreateNew => create(store, options)?,
+            Access::EditOrCreate if store.size()? == 0 => create(store, options)?,
+            Access::EditOrCreate | Access::Edit => {
+                let (volume, superblock, size) = Volume::open(store)?;
+                let (writer, _) = Writer::open(volume, superblock.clone(), size, options.durable)?;
+                (Journal::Writer(Box::new(writer)), superblock)
+            }
+        };
+        let mut engine = Self::new(
+            journal,
+            superblock,
+            Neighbourhood { path, confine: options.confine },
+            options.chunk_cache,
+        );
+        if let Some(address) = engine.superblock.driver {
+            let block = engine.block(Structure::unsealed("driver information", b""), address, 16)?;
+            refuse_driver(&block[8..])?;
+        }
+        engine.superblock.extension.map_or(Ok(()), |address| engine.read_extension(address))?;
+        Ok(engine)
+    }
+
+    fn read_extension(&mut self, address: u64) -> Result<()> {
+        let header = self.header(address)?;
+        header
+            .find(kind::DRIVER_INFO)
+            .map_or(Ok(()), |message| refuse_driver(message.data.get(1..9).unwrap_or_default()))?;
+        self.has_space_strategy = header.find(kind::FILE_SPACE_INFO).is_some();
+        if let Some(message) = header.find(kind::SHARED_TABLE) {
+            let (address, len) = shared::decode_table_message(&message.data, self.sizes)?;
+            self.shared_table = Some(Extent::new(address, len as u64));
+        }
+        let image = header
+            .find(kind::CACHE_IMAGE)
+            .map(|message| cache_image::decode_message(&message.data, self.sizes));
+        let Some(place) = image.transpose()?.flatten() else { return Ok(()) };
+        let image = self.journal.read_vec(place)?;
+        Self::verify(Structure::sealed("cache image", b"MDCI"), place.address, &image)?;
+        for (at, bytes) in cache_image::decode(&image, self.sizes)? {
+            self.journal.check(Extent::of(at, bytes))?;
+            match &mut self.journal {
+                Journal::Reader(snapshot) => snapshot.add_to_image(at, bytes),
+                Journal::Writer(writer) => writer.write(at, bytes, Stage::Data)?,
+            }
+        }
+        // Like a stock writer, ours first puts the image's entries in their places.
+        if matches!(self.journal, Journal::Writer(_)) {
+            self.remove_message(address, kind::CACHE_IMAGE)?;
+            self.free(place)?;
+            self.commit(false)?;
+        }
+        Ok(())
+    }
+}
+
+fn refuse_driver(name: &[u8]) -> Result<()> {
+    match name {
+        b"NCSAfami" => {
+            fail!(Unsupported, "the file is one of a family, and the family driver is not supported")
+        }
+        b"NCSAmult" => fail!(
+            Unsupported,
+            "the file is in several parts, and the multi and split drivers are not supported"
+        ),
+        _ => fail!(
+            Unsupported,
+            "the file needs the driver {:?}, which is not supported",
+            bstr::BStr::new(name)
+        ),
+    }
+}
+
+/// What [`repair`] did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Repair {
+    /// It cleared the status flags that a stock writer left.
+    pub cleared_flags: bool,
+    /// It applied the last commit's patches.
+    pub replayed: bool,
+    /// It removed a commit log. One that a reader still needs stays.
+    pub removed_log: bool,
+}
+
+/// Finishes what a dead writer left in a store that is open for editing.
+pub fn repair(store: Arc<dyn Store>) -> Result<Repair> {
+    let run = || {
+        let (volume, mut superblock, size) = Volume::open(store.clone())?;
+        let cleared_flags = superblock.has_stock_writer();
+        if cleared_flags {
+            // The dead writer may have used space beyond the end that it last recorded, or not all before it.
+            superblock.end = superblock.end.max(size);
+            volume.set_size(superblock.end)?;
+            volume.write(0, superblock.encode(volume.base))?;
+        }
+        let size = volume.size()?;
+        let had_log = size > superblock.end && volume.ends_in_trailer(size)?;
+        let (mut writer, replayed) = Writer::open(volume.clone(), superblock, size, true)?;
+        writer.close()?;
+        store.sync()?;
+        Ok(Repair {
+            cleared_flags,
+            replayed,
+            removed_log: had_log && !volume.ends_in_trailer(volume.size()?)?,
+        })
+    };
+    run().map_err(|error: esker_error::Error| error.in_file(store.name()))
+}

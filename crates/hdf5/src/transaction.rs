@@ -1,0 +1,280 @@
+//! The objects that a transaction has changed, and how they reach the journal. A commit walks only this list.
+
+use std::sync::Arc;
+
+use esker_error::{Error, ErrorKind, Result, ensure};
+use foldhash::HashMap;
+use parking_lot::MappedRwLockWriteGuard;
+
+use crate::attribute::Attribute;
+use crate::catalog::Catalog;
+use crate::dataset::Decoded;
+use crate::engine::Engine;
+use crate::format::Extent;
+use crate::format::header::{Header, MAX_MESSAGE, kind};
+use crate::format::link::{Link, Target};
+use crate::heap::append::Tail;
+use crate::heap::global::GlobalHeap;
+use crate::journal::{Arena, Journal, Placement, Stage};
+use crate::node::{CONTINUATION, Kind, Node, Slot};
+
+/// The most bytes of decoded chunks that a transaction keeps in memory.
+const RAW_BYTES: usize = 64 << 20;
+/// The most objects, links, attributes and chunks that it keeps apart from the journal.
+const ITEMS: usize = 1 << 18;
+
+#[derive(Default)]
+pub struct Staging {
+    changed: Vec<Arc<Slot>>,
+    /// Objects that no link names. Each goes at the first commit at which no handle has it either.
+    orphans: HashMap<u64, Arc<Slot>>,
+    pub raw_bytes: usize,
+    pub items: usize,
+    pub heap_tails: HashMap<u64, Tail>,
+    pub global_heap: GlobalHeap,
+    /// Whether the transaction has changed anything.
+    pub active: bool,
+}
+
+impl Staging {
+    pub fn is_full(&self) -> bool {
+        self.raw_bytes > RAW_BYTES || self.items > ITEMS
+    }
+}
+
+/// `None` if what was to be read is damaged or unsupported. That must not stop it from being replaced or deleted:
+/// its space is merely not reclaimed.
+pub fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error)
+            if matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported | ErrorKind::Limit) =>
+        {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+impl Engine {
+    /// An object's node, to change it.
+    pub fn change<'a>(&mut self, slot: &'a Arc<Slot>) -> Result<MappedRwLockWriteGuard<'a, Node>> {
+        let mut node = slot.write(self)?;
+        if !node.listed {
+            node.header.allow_writing()?;
+            node.listed = true;
+            self.staging.changed.push(slot.clone());
+            self.staging.items += 1;
+            self.staging.active = true;
+        }
+        Ok(node)
+    }
+
+    /// Makes an object that has no link yet, with `spare` bytes in its header for later messages.
+    pub fn create_object(&mut self, mut header: Header, spare: usize) -> Result<Arc<Slot>> {
+        let fits = header.messages.iter().all(|message| message.data.len() <= MAX_MESSAGE);
+        ensure!(fits, Limit, "the object's type, fill value or filters take more than {MAX_MESSAGE} bytes");
+        header.fix_first_len(self.sizes, spare);
+        let address = self.allocate(header.first_len as u64, Placement::Patched(Arena::ObjectHeaders))?;
+        let slot = self.slots.create(address);
+        slot.replace(Some(Node { header, header_changed: true, ..Node::default() }));
+        drop(self.change(&slot)?);
+        self.staging.orphans.insert(address, slot.clone());
+        Ok(slot)
+    }
+
+    /// Counts one more or one fewer link to an object.
+    pub fn count_link(&mut self, address: u64, change: i32) -> Result<()> {
+        let slot = self.slots.get(address);
+        let mut node = self.change(&slot)?;
+        let old = node.header.link_count;
+        node.header.link_count = old.saturating_add_signed(change);
+        node.header_changed |= old.max(node.header.link_count) > 1;
+        match node.header.link_count {
+            0 if address != self.superblock.root => self.staging.orphans.insert(address, slot.clone()),
+            _ => self.staging.orphans.remove(&address),
+        };
+        Ok(())
+    }
+
+    /// Brings memory back within its bounds, without committing.
+    pub fn relieve(&mut self) -> Result<()> {
+        let mut relieve = || {
+            if self.staging.raw_bytes > RAW_BYTES {
+                let slots = self.staging.changed.clone();
+                self.store_decoded(&slots, Decoded::Complete)?;
+                if self.staging.raw_bytes > RAW_BYTES / 2 {
+                    self.spill_decoded(&slots)?;
+                }
+            }
+            if self.staging.items > ITEMS { self.settle_all() } else { Ok(()) }
+        };
+        relieve().map_err(|error| self.fail(error))
+    }
+
+    fn settle_all(&mut self) -> Result<()> {
+        self.staging.items = 0;
+        for slot in std::mem::take(&mut self.staging.changed) {
+            let mut node = slot.write(self)?;
+            self.settle(slot.address, &mut node).map_err(|error| slot.blame(error))?;
+            node.listed = node.dataset.get().is_some_and(|description| !description.staged.is_empty());
+            if node.listed {
+                self.staging.changed.push(slot.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes an object's changes to the journal, but for chunks that are still decoded.
+    pub fn settle(&mut self, address: u64, node: &mut Node) -> Result<()> {
+        let mut stage = Stage::ObjectHeader;
+        if let Some(description) = node.dataset.get_mut() {
+            if std::mem::take(&mut description.shrank) && node.changes.iter().all(Option::is_none) {
+                stage = Stage::Shrink;
+            }
+            node.header_changed |= description.settle(self, &mut node.header)?;
+        }
+        Catalog::Links.settle(self, node)?;
+        Catalog::Attributes.settle(self, node)?;
+        if !std::mem::take(&mut node.header_changed) {
+            return Ok(());
+        }
+        let header = &mut node.header;
+        let (was_old, mut old) =
+            (std::mem::take(&mut header.old_version), std::mem::take(&mut header.continuations));
+        if was_old {
+            Catalog::upgrade(self, header);
+        }
+        header.touch();
+        let mut continuation = None;
+        let first = header.encode(self.sizes, |block| {
+            let same = |extent: Extent| {
+                self.block(CONTINUATION, extent.address, block.len()).is_ok_and(|stored| *stored == *block)
+            };
+            let address = match old[..] {
+                [only] if !was_old && only.len == block.len() as u64 && same(only) => old.remove(0).address,
+                _ => self.store(&block)?,
+            };
+            Ok(continuation.insert(Extent::of(address, &block)).address)
+        })?;
+        header.continuations.extend(continuation);
+        old.into_iter().try_for_each(|extent| self.free(extent))?;
+        self.write(address, &first, stage)
+    }
+
+    /// Frees an object's space, and drops the links that it holds.
+    fn destroy(&mut self, address: u64, mut node: Node) -> Result<()> {
+        let mut targets = Vec::new();
+        for entry in Catalog::Attributes.list(self, &node)? {
+            targets.extend(Attribute::decode(self, entry)?.release(self)?);
+        }
+        if node.kind()? == Kind::Group {
+            for entry in Catalog::Links.list(self, &node)? {
+                if let Target::Hard(target) = Link::decode(&entry.bytes, self.sizes)?.target {
+                    targets.push(target);
+                }
+            }
+        } else if node.kind()? == Kind::Dataset {
+            targets.extend(node.description(self)?.named_type);
+        }
+        for target in targets.into_iter().filter(|&target| target != address) {
+            unless_damaged(self.count_link(target, -1))?;
+        }
+        // The index of shared messages may point into this header.
+        if self.shared_table.is_none() {
+            node.dataset.get_mut().map_or(Ok(()), |description| description.destroy(self))?;
+            Catalog::Links.free(self, &node.header)?;
+            Catalog::Attributes.free(self, &node.header)?;
+            node.header.continuations.iter().try_for_each(|&extent| self.free(extent))?;
+            self.free(Extent::new(address, node.header.first_len as u64))?;
+        }
+        Ok(())
+    }
+
+    /// Destroys the orphans that no handle has, or all of them. Says whether there were any.
+    fn destroy_orphans(&mut self, all: bool) -> Result<bool> {
+        let mut any = false;
+        loop {
+            let is_due =
+                |slot: &Arc<Slot>| all || Arc::strong_count(slot) == 1 + usize::from(slot.is_listed());
+            let mut due: Vec<_> = self.staging.orphans.extract_if(|_, slot| is_due(slot)).collect();
+            if due.is_empty() {
+                self.staging.changed.retain(|slot| !any || !slot.is_gone());
+                return Ok(any);
+            }
+            due.sort_unstable_by_key(|&(address, _)| address);
+            for (address, slot) in due {
+                let node = std::mem::take(&mut *slot.write(self)?);
+                self.slots.retire(&slot);
+                unless_damaged(self.destroy(address, node))?;
+                any = true;
+            }
+        }
+    }
+
+    /// Commits. When `closing`, handles no longer keep unlinked objects.
+    pub fn commit(&mut self, closing: bool) -> Result<()> {
+        self.journal.writer()?;
+        let mut commit = || {
+            let deletes = self.destroy_orphans(closing)?;
+            if self.staging.active {
+                self.drop_space_strategy()?;
+            }
+            let slots = std::mem::take(&mut self.staging.changed);
+            self.store_decoded(&slots, Decoded::All)?;
+            self.staging.changed = slots;
+            self.settle_all()?;
+            self.settle_global_heap()?;
+            self.journal.writer()?.commit(deletes)?;
+            (self.staging.active, self.staging.raw_bytes) = (false, 0);
+            Ok(())
+        };
+        commit().map_err(|error| self.fail(error))
+    }
+
+    /// Takes out of the superblock extension a record of free space or of paging, which our allocations would make
+    /// false. The file then has the default strategy.
+    fn drop_space_strategy(&mut self) -> Result<()> {
+        let Some(extension) = self.superblock.extension.filter(|_| self.has_space_strategy) else {
+            return Ok(());
+        };
+        self.remove_message(extension, kind::FILE_SPACE_INFO)?;
+        self.has_space_strategy = false;
+        Ok(())
+    }
+
+    pub fn remove_message(&mut self, address: u64, kind: u16) -> Result<()> {
+        let slot = self.slots.get(address);
+        let mut node = self.change(&slot)?;
+        node.header.remove(kind);
+        node.header_changed = true;
+        Ok(())
+    }
+
+    pub fn rollback(&mut self) {
+        let Journal::Writer(writer) = &mut self.journal else { return };
+        for slot in self.slots.open() {
+            if writer.is_undone(slot.address) {
+                self.slots.retire(&slot);
+            } else if !self.staging.orphans.contains_key(&slot.address) || slot.is_listed() {
+                slot.replace(None);
+            }
+        }
+        writer.rollback();
+        let Staging { mut orphans, mut global_heap, .. } = std::mem::take(&mut self.staging);
+        // Only a node that this transaction never touched still knows that no link names it.
+        orphans.retain(|_, slot| slot.is_unlinked());
+        global_heap.rollback();
+        self.staging = Staging { orphans, global_heap, ..Staging::default() };
+        self.forget_all();
+        self.generation += 1;
+    }
+
+    /// Drops the transaction and refuses any other, because `error` has left it half done.
+    pub fn fail(&mut self, error: Error) -> Error {
+        if let Journal::Writer(writer) = &mut self.journal {
+            writer.fail(error.clone());
+            self.must_roll_back = true;
+        }
+        error
+    }
+}
