@@ -1,0 +1,4 @@
+//! The engine through its handles.
+
+mod model;
+mod scale;

@@ -1,0 +1,117 @@
+//! Structures grown past the sizes at which their shape changes, and transactions larger than memory allows.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use esker_array::{Axis, Datatype, Selection};
+use esker_codec::Filter;
+use esker_hdf5::{Dataset, DatasetSpec, Dataspace, File, Layout, Options, Order, Target, UNLIMITED};
+use esker_store::{Access, Memory, Store};
+
+fn open(store: &Arc<Memory>, access: Access) -> File {
+    File::from_store(store.clone(), access, &Options { track_order: true, ..Options::default() }).unwrap()
+}
+
+fn create(file: &File, space: Dataspace, layout: Layout, filters: Vec<Filter>) -> Dataset {
+    let dataset = file
+        .create_dataset(&DatasetSpec { layout, filters, ..DatasetSpec::new(Datatype::U8, space) })
+        .unwrap();
+    file.root().insert(b"data", &dataset).unwrap();
+    dataset
+}
+
+fn read_all(store: &Arc<Memory>) -> Vec<u8> {
+    let dataset = open(store, Access::Read).root().get(b"data").unwrap().into_dataset().unwrap();
+    dataset.read(&Selection::all(&dataset.shape().unwrap())).unwrap().bytes
+}
+
+#[test]
+fn a_group_keeps_its_names_through_growth_and_removal() {
+    let (store, mut rng) = (Arc::new(Memory::default()), fastrand::Rng::with_seed(1));
+    let (file, mut names) = (open(&store, Access::Create), BTreeSet::new());
+    for round in 0..40 {
+        for _ in 0..300 {
+            let name = format!("{:0100}", rng.u32(..9000));
+            if round < 30 && names.insert(name.clone()) {
+                file.root().insert_link(name.as_bytes(), Target::Soft("/".into())).unwrap();
+            } else if names.remove(&name) {
+                file.root().remove(name.as_bytes()).unwrap();
+            }
+        }
+        file.commit().unwrap();
+    }
+    file.close().unwrap();
+    let root = open(&store, Access::Read).root();
+    let links = root.links(Order::Name).unwrap();
+    assert!(links.iter().map(|link| link.name.to_string()).eq(names));
+    for link in links.into_iter().step_by(7) {
+        assert_eq!(root.link(&link.name).unwrap().as_ref(), Some(&link));
+        assert_eq!(root.link_by_order(link.order.unwrap()).unwrap(), Some(link));
+    }
+}
+
+#[test]
+fn each_index_finds_chunks_that_lie_far_apart() {
+    for max_shape in [[UNLIMITED, 2], [150_000, 2], [UNLIMITED, UNLIMITED]] {
+        let store = Arc::new(Memory::default());
+        let file = open(&store, Access::Create);
+        let layout = Layout::Chunked([1, 2][..].into());
+        let dataset =
+            create(&file, Dataspace::new(&[150_000, 2], &max_shape), layout, vec![Filter::fletcher32()]);
+        let mut expected = vec![0; 300_000];
+        for round in 1..=6 {
+            let rows = Axis::Slice { start: round, step: 293, count: 511 };
+            dataset
+                .write_from(&Selection::from_iter([rows.clone(), Axis::range(1, 1)]), &[round as u8; 511])
+                .unwrap();
+            (0..511).for_each(|n| expected[2 * rows.index(n) as usize + 1] = round as u8);
+            file.commit().unwrap();
+        }
+        assert_eq!(dataset.chunks().unwrap().len(), 6 * 511);
+        file.close().unwrap();
+        assert!(read_all(&store) == expected);
+    }
+}
+
+#[test]
+fn chunks_written_a_row_at_a_time_spill_and_are_stored_once() {
+    const WIDTH: u64 = 20 << 20;
+    let store = Arc::new(Memory::default());
+    let file = open(&store, Access::Create);
+    let dataset = create(
+        &file,
+        Dataspace::fixed(&[4, WIDTH]),
+        Layout::Chunked([4, 1 << 20][..].into()),
+        vec![Filter::deflate(1)],
+    );
+    for row in 0..4 {
+        dataset
+            .write_from(&Selection::block(&[row, 0], &[1, WIDTH]), &vec![row as u8 + 1; WIDTH as usize])
+            .unwrap();
+    }
+    assert_eq!(dataset.read(&Selection::block(&[0, 5], &[4, 1])).unwrap().bytes, [1, 2, 3, 4]);
+    file.close().unwrap();
+    assert!(store.size().unwrap() < 1 << 20, "the spilled chunks' space is given back");
+    assert!(
+        read_all(&store)
+            .chunks(WIDTH as usize)
+            .zip(1..)
+            .all(|(row, value)| row == vec![value; WIDTH as usize])
+    );
+}
+
+#[test]
+fn an_overwrite_larger_than_memory_allows_commits_and_rolls_back() {
+    const LEN: usize = 40 << 20;
+    let store = Arc::new(Memory::default());
+    let file = open(&store, Access::Create);
+    let dataset = create(&file, Dataspace::fixed(&[LEN as u64 + 1]), Layout::Contiguous, Vec::new());
+    let most = Selection::block(&[1], &[LEN as u64]);
+    for (value, keep) in [(1, true), (2, true), (3, false)] {
+        dataset.write_from(&most, &vec![value; LEN]).unwrap();
+        assert!(dataset.read(&most).unwrap().bytes == vec![value; LEN]);
+        if keep { file.commit() } else { file.rollback() }.unwrap();
+    }
+    file.close().unwrap();
+    assert!(read_all(&store) == [&[0][..], &vec![2; LEN]].concat());
+}
