@@ -1,0 +1,196 @@
+//! `esker copy`: nccopy's flags, a progress bar, and a clean end on a signal.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use bstr::{BString, ByteSlice};
+use clap::{ArgAction, ArgMatches, FromArgMatches};
+use esker_copy::{Kind, Options, Progress, Subset, parse_kind, parse_size, removes_all_filters};
+use esker_error::{Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::signals::{check_signal, until_signal};
+
+const FOR_NCCOPY: &str = "Accepted from nccopy, and not needed";
+/// No smaller budget could be kept, so it is more likely a number that lacks its unit.
+const LEAST_MEMORY: u64 = 1_000_000;
+
+#[derive(clap::Args)]
+#[command(disable_help_flag = true)]
+struct Flags {
+    /// A netCDF file of any kind
+    input: PathBuf,
+    /// The file to make or to replace, which may be the input
+    output: PathBuf,
+
+    /// The output's kind: nc3, nc6, nc5, nc4, nc7, or nccopy's long names [default: the input's, if it can be]
+    #[arg(short, long, value_parser = parse_kind)]
+    kind: Option<Kind>,
+    /// Write a classic file
+    #[arg(short = '3', long)]
+    classic: bool,
+    /// Write a 64-bit offset file
+    #[arg(short = '6', long = "64-bit-offset")]
+    offset64: bool,
+    /// Write a CDF-5 file
+    #[arg(short = '5', long)]
+    cdf5: bool,
+    /// Write a netCDF-4 file
+    #[arg(short = '4', long)]
+    netcdf4: bool,
+    /// Write a netCDF-4 file of the classic model
+    #[arg(short = '7', long)]
+    netcdf4_classic: bool,
+
+    /// Compress at this level, 1 to 9, or not at all with 0 [default: as the input is]
+    #[arg(short, long, value_name = "LEVEL", value_parser = clap::value_parser!(u32).range(..=9))]
+    deflate: Option<u32>,
+    /// Shuffle bytes before deflating, which helps with numbers
+    #[arg(short, long)]
+    shuffle: bool,
+    /// Chunk lengths, as DIM/N,DIM/N or VAR:N,N or VAR:contiguous or VAR:compact; / for no chunks
+    #[arg(short, long, value_name = "SPEC")]
+    chunks: Vec<OsString>,
+    /// Filters by HDF5 number, as VAR,ID,PARAMETER|ID or 'VAR&VAR,ID' or '*,ID' or VAR,none or none
+    #[arg(short = 'F', long, value_name = "SPEC")]
+    filter: Vec<OsString>,
+    /// Do not use chunks smaller than this, except along an unlimited dimension
+    #[arg(short = 'M', long, value_name = "BYTES", value_parser = parse_size, default_value = "8192")]
+    min_chunk_bytes: u64,
+    /// Make unlimited dimensions fixed
+    #[arg(short = 'u', long)]
+    fix_unlimited: bool,
+
+    /// Copy the values of these variables only, but define all
+    #[arg(short = 'v', long, value_name = "VAR,...", overrides_with = "only_variables")]
+    variables: Option<OsString>,
+    /// Copy these variables only
+    #[arg(short = 'V', long, value_name = "VAR,...")]
+    only_variables: Option<OsString>,
+    /// Copy the values in these groups only, but define all
+    #[arg(short = 'g', long, value_name = "GROUP,...", overrides_with = "only_groups")]
+    groups: Option<OsString>,
+    /// Copy these groups only, and the root's definitions
+    #[arg(short = 'G', long, value_name = "GROUP,...")]
+    only_groups: Option<OsString>,
+
+    /// How many threads to use [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// How much memory to use, such as 200M or 4GiB
+    #[arg(long, value_name = "SIZE", value_parser = parse_memory, default_value = "512MB")]
+    memory: u64,
+    /// Read both files again and compare their values before replacing the output
+    #[arg(long)]
+    verify: bool,
+    /// Print help
+    #[arg(long, action = ArgAction::Help)]
+    help: (),
+
+    #[arg(short = 'm', long, value_name = "SIZE", value_parser = parse_size, help_heading = FOR_NCCOPY)]
+    buffer: Option<u64>,
+    #[arg(short = 'h', long, value_name = "SIZE", value_parser = parse_size, help_heading = FOR_NCCOPY)]
+    chunk_cache: Option<u64>,
+    #[arg(short = 'e', long, value_name = "N", value_parser = parse_size, help_heading = FOR_NCCOPY)]
+    cache_entries: Option<u64>,
+    #[arg(short = 'x', long, help_heading = FOR_NCCOPY)]
+    estimate_caches: bool,
+    #[arg(short = 'r', long, help_heading = FOR_NCCOPY)]
+    read_diskless: bool,
+    #[arg(short = 'w', long, help_heading = FOR_NCCOPY)]
+    write_diskless: bool,
+}
+
+fn parse_memory(text: &str) -> Result<u64> {
+    let bytes = parse_size(text)?;
+    ensure!(bytes >= LEAST_MEMORY, Misuse, "{bytes} bytes are too few; give a unit, as in 512M");
+    Ok(bytes)
+}
+
+/// The flags, with `kind` set by whichever came last of those that choose one.
+pub struct Args(Box<Flags>);
+
+impl FromArgMatches for Args {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut flags = Flags::from_arg_matches(matches)?;
+        let named = [
+            ("kind", flags.kind),
+            ("classic", flags.classic.then_some(Kind::Classic)),
+            ("offset64", flags.offset64.then_some(Kind::Offset64)),
+            ("cdf5", flags.cdf5.then_some(Kind::Data64)),
+            ("netcdf4", flags.netcdf4.then_some(Kind::Netcdf4)),
+            ("netcdf4_classic", flags.netcdf4_classic.then_some(Kind::Netcdf4Classic)),
+        ];
+        let named = named.into_iter().filter_map(|(id, kind)| matches.index_of(id).zip(kind));
+        let filters = matches.indices_of("filter").into_iter().flatten().zip(&flags.filter);
+        let implied = filters.filter(|(_, spec)| !removes_all_filters(spec.as_bytes()));
+        let last = named.chain(implied.map(|(at, _)| (at, Kind::Netcdf4))).max_by_key(|(at, _)| *at);
+        flags.kind = last.map(|(_, kind)| kind);
+        Ok(Self(Box::new(flags)))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|args| *self = args)
+    }
+}
+
+impl clap::Args for Args {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        Flags::augment_args(command)
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Flags::augment_args_for_update(command)
+    }
+}
+
+impl Flags {
+    fn options(&self) -> Options {
+        let specs = |specs: &[OsString]| specs.iter().map(|spec| spec.as_bytes().into()).collect();
+        let subset = |some: &Option<OsString>, only: &Option<OsString>| {
+            let names = some.as_ref().or(only.as_ref())?.as_bytes().split_str(",");
+            Some(Subset { names: names.map(BString::from).collect(), define_others: some.is_some() })
+        };
+        Options {
+            kind: self.kind,
+            deflate: self.deflate,
+            shuffle: self.shuffle,
+            chunks: specs(&self.chunks),
+            filters: specs(&self.filter),
+            min_chunk_bytes: self.min_chunk_bytes,
+            fix_unlimited: self.fix_unlimited,
+            variables: subset(&self.variables, &self.only_variables),
+            groups: subset(&self.groups, &self.only_groups),
+            threads: self.threads.map_or(0, usize::from),
+            memory: self.memory,
+            verify: self.verify,
+        }
+    }
+}
+
+pub fn run(Args(flags): Args) -> Result<()> {
+    let style =
+        ProgressStyle::with_template("{msg} {wide_bar} {percent}% {decimal_bytes_per_sec} {eta} left");
+    // It draws only if standard error is a terminal.
+    let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+    let observe = |Progress { verifying, done, total }| {
+        if done == 0 {
+            bar.set_length(total);
+            bar.set_message(if verifying { "verifying" } else { "copying" });
+            bar.reset();
+        }
+        bar.set_position(done);
+        check_signal()
+    };
+    let outcome = until_signal(|| {
+        let outcome = esker_copy::copy(&flags.input, &flags.output, &flags.options(), &observe);
+        bar.finish_and_clear();
+        outcome
+    });
+    for warning in outcome?.warnings {
+        crate::complain(&format!("warning: {warning}"));
+    }
+    Ok(())
+}

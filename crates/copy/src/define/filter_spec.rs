@@ -1,0 +1,130 @@
+//! The forms of `-F`: `none`, or `VARIABLES,none`, or `VARIABLES,id,parameter,...|id,parameter,...`.
+
+use bstr::{BString, ByteSlice};
+use esker_codec::{Filter, can_encode};
+use esker_error::{Result, ensure, error};
+use esker_netcdf::Group;
+use foldhash::HashMap;
+
+use super::names::{VariableId, id_of, variable_at};
+use crate::options::{split, unescape};
+
+/// Whether the specification removes every filter, which is the one that asks for no netCDF-4 file.
+pub fn removes_all_filters(spec: &[u8]) -> bool {
+    spec == b"none" || spec.eq_ignore_ascii_case(b"*,none")
+}
+
+#[derive(Default)]
+pub struct FilterSpecs {
+    removes_all: bool,
+    /// An empty chain is `none`.
+    chains: Vec<Vec<Filter>>,
+    /// Which chains apply to each variable. `None` is `*`.
+    uses: HashMap<Option<VariableId>, Vec<usize>>,
+}
+
+/// What `-F` says of one variable.
+pub struct Wish {
+    pub unfiltered: bool,
+    pub filters: Vec<Filter>,
+    /// nccopy chunks a variable when some `-F` names a different one.
+    pub names_another: bool,
+}
+
+impl FilterSpecs {
+    pub fn parse(specs: &[BString], root: &Group) -> Result<Self> {
+        let mut parsed = Self::default();
+        for spec in specs.iter().filter(|spec| !spec.is_empty()) {
+            let added = parsed.add(spec, root);
+            added.map_err(|error| error.context(format_args!("bad filter specification {spec:?}")))?;
+        }
+        Ok(parsed)
+    }
+
+    fn add(&mut self, spec: &[u8], root: &Group) -> Result<()> {
+        if removes_all_filters(spec) {
+            self.removes_all = true;
+            return Ok(());
+        }
+        let names = split(spec, b',').next().unwrap_or_default();
+        let chain = spec.get(names.len() + 1..).filter(|chain| !chain.is_empty() && !names.is_empty());
+        let chain =
+            chain.ok_or_else(|| error!(Misuse, "it must be VARIABLE,ID,PARAMETER,... or VARIABLE,none"))?;
+        for name in split(names, b'&').filter(|name| !name.is_empty()) {
+            let variable = match (name, unescape(name)) {
+                (b"*", _) => None,
+                (_, path) => {
+                    let found = variable_at(root, &path)?;
+                    Some(id_of(&found.ok_or_else(|| error!(NotFound, "there is no variable {path:?}"))?)?)
+                }
+            };
+            self.uses.entry(variable).or_default().push(self.chains.len());
+        }
+        self.chains.push(parse_chain(&chain.to_str_lossy())?);
+        Ok(())
+    }
+
+    pub fn wish(&self, variable: VariableId) -> Wish {
+        let own = [None, Some(variable)].map(|key| self.uses.get(&key));
+        let mut numbers: Vec<usize> = own.iter().flatten().copied().flatten().copied().collect();
+        numbers.sort_unstable();
+        let chains = numbers.iter().map(|&number| &self.chains[number]);
+        Wish {
+            unfiltered: self.removes_all || chains.clone().any(Vec::is_empty),
+            filters: chains.flatten().cloned().collect(),
+            names_another: self.uses.len() > own.iter().flatten().count(),
+        }
+    }
+}
+
+fn parse_chain(text: &str) -> Result<Vec<Filter>> {
+    if text.eq_ignore_ascii_case("none") {
+        return Ok(Vec::new());
+    }
+    let filter = |text: &str| {
+        let mut words = text.split(',').map(str::trim);
+        let id = words.next().unwrap_or_default();
+        let id: u16 = id.parse().map_err(|_| error!(Misuse, "{id:?} is not a filter's number"))?;
+        ensure!(can_encode(id), Unsupported, "Esker cannot write with filter {id}");
+        let mut parameters = Vec::new();
+        for word in words {
+            parameters.extend(parameter(word).ok_or_else(|| error!(Misuse, "{word:?} is not a parameter"))?);
+        }
+        Ok(Filter::new(id, parameters))
+    };
+    text.split_terminator('|').map(filter).collect()
+}
+
+/// A number with CDL's suffix for its type, as one or two 32-bit words.
+fn parameter(text: &str) -> Option<Vec<u32>> {
+    let text = text.to_ascii_lowercase();
+    let digits = text.trim_end_matches(['u', 'b', 's', 'l', 'f', 'd']);
+    let integer =
+        |bits: u32| digits.parse::<i128>().ok().filter(|n| (-(1 << (bits - 1))..1 << bits).contains(n));
+    let halves = |bits: u64| vec![bits as u32, (bits >> 32) as u32];
+    Some(match &text[digits.len()..] {
+        "" if digits.contains('.') => vec![digits.parse::<f32>().ok()?.to_bits()],
+        "" | "u" => vec![integer(32)? as u32],
+        "b" | "ub" => vec![integer(8)? as u32 & 0xff],
+        "s" | "us" => vec![integer(16)? as u32 & 0xffff],
+        "l" | "ul" | "ll" | "ull" => halves(integer(64)? as u64),
+        "f" => vec![digits.parse::<f32>().ok()?.to_bits()],
+        "d" => halves(digits.parse::<f64>().ok()?.to_bits()),
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn typed_parameters_become_words() {
+        let chain = parse_chain("2|32015,-17b,23ub,-25S,77,-1,789f,1.5d,4294967298UL").unwrap();
+        assert_eq!((chain[0].id, chain[1].id), (2, 32015));
+        assert_eq!(chain[1].parameters, [239, 23, 65511, 77, u32::MAX, 0x4445_4000, 0, 0x3ff8_0000, 2, 1]);
+        for bad in ["zstd,3", "32015,", "32015,3x", "32015,300b", "12345"] {
+            assert!(parse_chain(bad).is_err(), "{bad}");
+        }
+    }
+}

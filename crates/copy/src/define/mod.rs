@@ -1,0 +1,270 @@
+//! The output's definitions: groups, types, dimensions, attributes and variables, in nccopy's order.
+
+mod chunk_spec;
+mod filter_spec;
+mod names;
+mod storage;
+
+use esker_error::{Result, ensure, error};
+use esker_netcdf::{Attributes, Dimension, File, Group, Kind, Storage, Type, TypeClass, UserType, Variable};
+use foldhash::HashMap;
+
+pub use filter_spec::removes_all_filters;
+pub(crate) use names::variable_at;
+
+use crate::Options;
+use crate::pair::{self, Pair};
+use chunk_spec::ChunkSpecs;
+use filter_spec::FilterSpecs;
+use names::{Chosen, VariableId};
+use storage::Rules;
+
+/// Attributes in which a netCDF-4 file describes itself. They would be false of a copy.
+const PROVENANCE: [&str; 3] = ["_NCProperties", "_IsNetcdf4", "_SuperblockVersion"];
+
+/// The options, checked against one input file.
+pub struct Request<'a> {
+    input: &'a File,
+    /// The groups to define, parents first.
+    groups: Vec<Group>,
+    chosen_groups: Chosen<i32>,
+    chosen_variables: Chosen<VariableId>,
+    rules: Rules<'a>,
+    kind: Kind,
+}
+
+/// What is left to do once the output is defined.
+#[derive(Default)]
+pub struct Definitions {
+    /// The variables whose values are to be copied.
+    pub pairs: Vec<Pair>,
+    /// The variables that did not get a filter that `-F` named.
+    pub passed_over: Vec<String>,
+}
+
+impl Definitions {
+    pub fn warnings(&self) -> Vec<String> {
+        let Some((first, others)) = self.passed_over.split_first() else { return Vec::new() };
+        let others = if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        vec![format!(
+            "as in nccopy, -F has no effect on {first}{others}: -d, `none` and deflate in the input override it"
+        )]
+    }
+}
+
+impl<'a> Request<'a> {
+    pub fn new(input: &'a File, options: &'a Options) -> Result<Self> {
+        let level = options.deflate.unwrap_or(0);
+        ensure!(level <= 9, Misuse, "the deflate level is {level}, not 0 to 9");
+        let root = input.root();
+        let chunks = ChunkSpecs::parse(&options.chunks, &root)?;
+        let filters = FilterSpecs::parse(&options.filters, &root)?;
+        let kind = input.kind()?;
+        ensure!(
+            options.groups.is_none() || kind == Kind::Netcdf4,
+            Misuse,
+            "a {} file has no groups",
+            kind.name()
+        );
+        let all = names::all_groups(&root)?;
+        let mut request = Self {
+            input,
+            groups: vec![root],
+            chosen_groups: names::choose_groups(options.groups.as_ref(), &all)?,
+            chosen_variables: names::choose_variables(options.variables.as_ref(), &all)?,
+            rules: Rules { options, chunks, filters },
+            kind,
+        };
+        for (group, parent) in all.iter().filter_map(|group| Some((group, group.parent()?))) {
+            if request.chosen_groups.is_defined(&group.id()?) {
+                let held = parent == all[0] || request.chosen_groups.is_defined(&parent.id()?);
+                ensure!(held, Misuse, "group {} cannot be copied without its parent", group.path()?);
+                request.groups.push(group.clone());
+            }
+        }
+        request.kind = options.kind.map_or_else(|| request.infer_kind(), Ok)?;
+        Ok(request)
+    }
+
+    pub fn options(&self) -> &Options {
+        self.rules.options
+    }
+
+    /// The kind of file to make.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    fn infer_kind(&self) -> Result<Kind> {
+        let options = self.rules.options;
+        if !options.filters.iter().all(|spec| removes_all_filters(spec)) {
+            return Ok(Kind::Netcdf4);
+        }
+        let needs_hdf5 = options.deflate.unwrap_or(0) > 0 || options.shuffle || !options.chunks.is_empty();
+        if self.kind.is_hdf5() || !needs_hdf5 {
+            return Ok(self.kind);
+        }
+        // The classic model lacks CDF-5's types.
+        let (root, holds) = (self.input.root(), |datatype: &Type| Kind::Netcdf4Classic.holds(datatype));
+        let holds_all =
+            |attributes: Attributes| attributes.list().map(|it| it.iter().all(|a| holds(a.datatype())));
+        let mut classic = holds_all(root.attributes())?;
+        for variable in root.variables()? {
+            if self.chosen_variables.is_defined(&names::id_of(&variable)?) {
+                classic &= holds(&variable.datatype()?) && holds_all(variable.attributes())?;
+            }
+        }
+        Ok(if classic { Kind::Netcdf4Classic } else { Kind::Netcdf4 })
+    }
+
+    /// Defines everything in `output`, an empty file of [`Request::kind`].
+    pub fn define(&self, output: &File) -> Result<Definitions> {
+        // A classic file would else be written twice.
+        output.set_fill(self.kind.is_hdf5())?;
+        let mut twins =
+            Twins { request: self, groups: <_>::default(), types: <_>::default(), axes: <_>::default() };
+        for group in &self.groups {
+            let twin = match group.parent() {
+                None => output.root(),
+                Some(parent) => {
+                    self.needs(Kind::Netcdf4, "groups").map_err(|error| error.in_object(path_of(group)))?;
+                    twins.groups[&parent.id()?].add_group(group.name()?)?
+                }
+            };
+            twins.groups.insert(group.id()?, twin);
+        }
+        for group in &self.groups {
+            for user in group.types()? {
+                twins.user_type(&user)?;
+            }
+        }
+        let mut definitions = Definitions::default();
+        for group in &self.groups {
+            twins.fill_group(group, &mut definitions)?;
+        }
+        output.end_definitions(None)?;
+        Ok(definitions)
+    }
+
+    fn needs(&self, kind: Kind, what: impl std::fmt::Display) -> Result<()> {
+        if self.kind == kind {
+            return Ok(());
+        }
+        let refusal = error!(Unsupported, "a {} file cannot hold {what}", self.kind.name());
+        Err(refusal.in_file(self.input.name()))
+    }
+}
+
+fn path_of(group: &Group) -> String {
+    group.path().unwrap_or_default().to_string()
+}
+
+/// The output's counterparts of what the input has, by the input's ids.
+struct Twins<'a> {
+    request: &'a Request<'a>,
+    groups: HashMap<i32, Group>,
+    types: HashMap<i32, UserType>,
+    axes: HashMap<Dimension, Dimension>,
+}
+
+impl Twins<'_> {
+    fn datatype(&mut self, datatype: &Type) -> Result<Type> {
+        if let Type::User(user) = datatype {
+            return self.user_type(user).map(Type::User);
+        }
+        if !self.request.kind.holds(datatype) {
+            self.request.needs(Kind::Netcdf4, format_args!("the type {}", datatype.name()))?;
+        }
+        Ok(datatype.clone())
+    }
+
+    /// Defines the type on first need, after those that it is made of.
+    fn user_type(&mut self, user: &UserType) -> Result<UserType> {
+        if let Some(twin) = self.types.get(&user.id()) {
+            return Ok(twin.clone());
+        }
+        self.request.needs(Kind::Netcdf4, format_args!("the user-defined type {}", user.name()))?;
+        let mut class = user.class().clone();
+        match &mut class {
+            TypeClass::Compound { fields, .. } => {
+                for field in fields {
+                    field.datatype = self.datatype(&field.datatype)?;
+                }
+            }
+            TypeClass::Vlen { base } => *base = self.datatype(base)?,
+            TypeClass::Enum { .. } | TypeClass::Opaque { .. } => {}
+        }
+        let home = self.request.input.group_of_type(user)?;
+        let left_out =
+            || error!(Misuse, "type {} is in group {}, which is left out", user.name(), path_of(&home));
+        let twin = self.groups.get(&home.id()?).ok_or_else(left_out)?.add_type(user.name(), class)?;
+        self.types.insert(user.id(), twin.clone());
+        Ok(twin)
+    }
+
+    fn attributes(&mut self, from: &Attributes, to: &Attributes) -> Result<()> {
+        for attribute in from.list()?.iter() {
+            let name = attribute.name();
+            if !PROVENANCE.iter().any(|own| name == own) {
+                let datatype = self.datatype(attribute.datatype());
+                let set = datatype.and_then(|datatype| to.set(name, &datatype, attribute.values()));
+                set.map_err(|error| error.context(format_args!("attribute {name}")))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn fill_group(&mut self, group: &Group, definitions: &mut Definitions) -> Result<()> {
+        let request = self.request;
+        let twin = self.groups[&group.id()?].clone();
+        for axis in group.dimensions()? {
+            let fixed = request.rules.options.fix_unlimited || !axis.is_unlimited()?;
+            let added = twin.add_dimension(axis.name()?, fixed.then(|| axis.len()).transpose()?)?;
+            self.axes.insert(axis, added);
+        }
+        self.attributes(&group.attributes(), &twin.attributes())?;
+        let group_has_values = request.chosen_groups.has_values(&group.id()?);
+        let prefix = if group.parent().is_some() { path_of(group) + "/" } else { String::new() };
+        for input in group.variables()? {
+            let id = names::id_of(&input)?;
+            if request.chosen_variables.is_defined(&id) {
+                let name = format!("{prefix}{}", input.name()?);
+                let has_values = group_has_values && request.chosen_variables.has_values(&id);
+                let added = self.variable(input, &twin, &name, has_values, definitions);
+                added.map_err(|error| error.in_object(name))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn variable(
+        &mut self,
+        input: Variable,
+        group: &Group,
+        name: &str,
+        has_values: bool,
+        definitions: &mut Definitions,
+    ) -> Result<()> {
+        let datatype = self.datatype(&input.datatype()?)?;
+        let twin = |axis: &Dimension| match self.axes.get(axis) {
+            Some(twin) => Ok(twin.clone()),
+            None => Err(error!(Unsupported, "its dimension {} is not in a group above it", axis.name()?)),
+        };
+        let axes: Vec<Dimension> = input.dimensions()?.iter().map(twin).collect::<Result<_>>()?;
+        let (mut storage, mut written) = (Storage::default(), None);
+        if self.request.kind.is_hdf5() {
+            let passed_over;
+            (storage, passed_over) = self.request.rules.storage(&input, &datatype, &axes)?;
+            definitions.passed_over.extend(passed_over.then(|| name.to_owned()));
+            if has_values {
+                written = pair::keep_gaps(&input, &mut storage)?;
+            }
+        }
+        let output = group.add_variable_with(input.name()?, &datatype, &axes, storage)?;
+        self.attributes(&input.attributes(), &output.attributes())?;
+        if has_values && !input.shape()?.contains(&0) {
+            definitions.pairs.push(Pair { name: name.to_owned(), input, output, written });
+        }
+        Ok(())
+    }
+}

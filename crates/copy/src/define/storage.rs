@@ -1,0 +1,151 @@
+//! Which layout and filters a netCDF-4 variable gets: the ones that nccopy 4.10 would give it.
+
+use esker_array::Dims;
+use esker_codec::{Filter, can_encode, id};
+use esker_error::{Result, ensure};
+use esker_netcdf::{Dimension, Layout, Storage, Type, Variable, default_chunks};
+
+use super::chunk_spec::{ChunkSpecs, check_length};
+use super::filter_spec::{FilterSpecs, Wish};
+use super::names::{VariableId, id_of};
+use crate::Options;
+
+pub struct Rules<'a> {
+    pub options: &'a Options,
+    pub chunks: ChunkSpecs,
+    pub filters: FilterSpecs,
+}
+
+/// An input variable, with what the rules ask about it.
+struct Subject<'a> {
+    id: VariableId,
+    datatype: &'a Type,
+    stored: Storage,
+    dimensions: Vec<Dimension>,
+    /// For each axis of the output, its length when it is defined and whether it is unlimited.
+    axes: Vec<(u64, bool)>,
+    wish: Wish,
+}
+
+impl Rules<'_> {
+    /// Also says whether a filter that `-F` asked for was passed over.
+    pub fn storage(&self, input: &Variable, datatype: &Type, axes: &[Dimension]) -> Result<(Storage, bool)> {
+        let axis = |axis: &Dimension| Ok(if axis.is_unlimited()? { (0, true) } else { (axis.len()?, false) });
+        let id = id_of(input)?;
+        let subject = Subject {
+            id,
+            datatype,
+            stored: input.storage()?,
+            dimensions: input.dimensions()?,
+            axes: axes.iter().map(axis).collect::<Result<_>>()?,
+            wish: self.filters.wish(id),
+        };
+        let atomic = !matches!(datatype, Type::String | Type::User(_));
+        let mut storage = Storage { endian: subject.stored.endian, no_fill: atomic, ..Storage::default() };
+        if axes.is_empty() {
+            return Ok((storage, false));
+        }
+        let passed_over = self.add_filters(&subject, &mut storage);
+        storage.layout = match self.layout(&subject)? {
+            Layout::Contiguous | Layout::Compact if !storage.filters.is_empty() => Layout::Default,
+            layout => layout,
+        };
+        let same =
+            |a: &Filter, b: &Filter| a.id == b.id && (a.id == id::SHUFFLE || a.parameters == b.parameters);
+        let (old, new) = (&subject.stored.filters, &storage.filters);
+        let chunks = storage.chunks().map_or_else(|| subject.default_chunks(), Dims::from);
+        if atomic
+            && subject.stored.chunks() == Some(&chunks)
+            && old.len() == new.len()
+            && old.iter().zip(new).all(|(old, new)| same(old, new))
+        {
+            (storage.filters, storage.filters_are_complete) = (subject.stored.filters, true);
+        } else if let Some(filter) = new.iter().find(|filter| !can_encode(filter.id)) {
+            let (label, number) = (filter.label(), filter.id);
+            esker_error::fail!(
+                Unsupported,
+                "Esker cannot write with {label} (filter {number}): give -d or -F"
+            );
+        }
+        Ok((storage, passed_over))
+    }
+
+    /// Deflate, asked for or inherited, shuts out every other filter but shuffle and Fletcher-32.
+    fn add_filters(&self, subject: &Subject<'_>, storage: &mut Storage) -> bool {
+        let (stored, wished) = (&subject.stored, &subject.wish.filters);
+        if subject.wish.unfiltered {
+            return !wished.is_empty();
+        }
+        let (shuffle, deflate) = match self.options.deflate {
+            None => (stored.shuffle(), stored.deflate_level()),
+            Some(level) => (self.options.shuffle && level > 0, Some(level)),
+        };
+        if stored.fletcher32() {
+            storage.add_filter(id::FLETCHER32, &[]);
+        }
+        if shuffle {
+            storage.add_filter(id::SHUFFLE, &[]);
+        }
+        match deflate {
+            Some(0) => {}
+            Some(level) => storage.add_filter(id::DEFLATE, &[level]),
+            None => {
+                for filter in if wished.is_empty() { &stored.filters } else { wished } {
+                    storage.add_filter(filter.id, &filter.parameters);
+                }
+            }
+        }
+        let honoured =
+            |wish: &Filter| storage.filter(wish.id).is_some_and(|it| it.parameters == wish.parameters);
+        deflate.is_some() && !wished.iter().all(honoured)
+    }
+
+    fn layout(&self, subject: &Subject<'_>) -> Result<Layout> {
+        let unlimited = subject.axes.iter().any(|axis| axis.1);
+        if self.chunks.unchunked && !unlimited {
+            return Ok(Layout::Contiguous);
+        }
+        let own = self.chunks.variables.get(&subject.id);
+        let by_dimension = |axis: usize| self.chunks.dimensions.get(&subject.dimensions[axis]).copied();
+        let compressing = self.options.deflate.is_some_and(|level| level > 0) || subject.wish.names_another;
+        let layout = own.unwrap_or(&subject.stored.layout);
+        let rank = subject.axes.len();
+        let chunked = matches!(layout, Layout::Chunked(_))
+            || unlimited
+            || (compressing && !subject.wish.unfiltered)
+            || (0..rank).any(|axis| by_dimension(axis).is_some());
+
+        let asked = |axis: usize| {
+            let own = if let Some(Layout::Chunked(chunk)) = own { Some(chunk[axis]) } else { None };
+            own.into_iter().chain(by_dimension(axis)).find(|&length| length > 0)
+        };
+        let fallback = match subject.stored.chunks() {
+            Some(inherited) => inherited.into(),
+            None if chunked => subject.default_chunks(),
+            None => subject.axes.iter().map(|axis| axis.0).collect(),
+        };
+        let mut chunk: Dims = (0..rank).map(|axis| asked(axis).unwrap_or(fallback[axis])).collect();
+        let bytes =
+            chunk.iter().fold(subject.datatype.c_size() as u64, |n, &length| n.saturating_mul(length));
+        if bytes < self.options.min_chunk_bytes && !unlimited {
+            return Ok(Layout::Contiguous);
+        }
+        if !chunked {
+            return Ok(if *layout == Layout::Compact { Layout::Compact } else { Layout::Contiguous });
+        }
+        for (axis, &(length, _)) in subject.axes.iter().enumerate().filter(|(_, axis)| !axis.1) {
+            check_length(asked(axis).unwrap_or(0), &subject.dimensions[axis])?;
+            // With `-u` an inherited chunk can be longer than the dimension, on which nccopy fails.
+            chunk[axis] = chunk[axis].min(length);
+        }
+        let bytes = chunk.iter().fold(subject.datatype.size() as u64, |n, &length| n.saturating_mul(length));
+        ensure!(bytes < 1 << 32, Limit, "a chunk of {chunk:?} takes 4 GiB or more, which the format forbids");
+        Ok(Layout::Chunked(chunk))
+    }
+}
+
+impl Subject<'_> {
+    fn default_chunks(&self) -> Dims {
+        default_chunks(&self.axes, self.datatype.c_size())
+    }
+}

@@ -1,0 +1,126 @@
+//! The output while it is being written: a file beside the target, which replaces it whole or vanishes.
+
+use std::fs::{self, Metadata};
+use std::io::ErrorKind;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use esker_error::{Error, Result, ensure, fail};
+use esker_store::{Access, Disk, Locking, Store};
+use tempfile::TempPath;
+
+/// As many symbolic links as Linux follows.
+const MOST_LINKS: usize = 40;
+
+pub struct Draft {
+    path: TempPath,
+    store: Arc<Disguised>,
+    /// Where the symbolic links lead, if there are any.
+    target: PathBuf,
+    /// The file to replace, locked against writers, whose later commits would be lost.
+    former: Option<(Disk, Metadata)>,
+}
+
+impl Draft {
+    pub fn beside(target: &Path) -> Result<Self> {
+        let name = target.display().to_string();
+        Self::create(target, name.clone()).map_err(|error| error.in_file(name))
+    }
+
+    fn create(target: &Path, name: String) -> Result<Self> {
+        let former = match fs::metadata(target) {
+            Ok(found) => {
+                ensure!(!found.is_dir(), Misuse, "the target is a directory");
+                ensure!(found.is_file(), Misuse, "the target is a device, a pipe or a socket, not a file");
+                Some((Disk::open(target, Access::Edit, Locking::BestEffort)?, found))
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            Err(error) => return Err(error.into()),
+        };
+        let target = follow_links(target)?;
+        let named = target.file_name().is_some() && !target.as_os_str().as_encoded_bytes().ends_with(b"/");
+        ensure!(named, Misuse, "the target is not the name of a file");
+        // Until it has the permissions of the file that it replaces, the draft is private.
+        let mode = if former.is_some() { 0o600 } else { 0o666 };
+        let create = |path: &Path| fs::File::options().write(true).create_new(true).mode(mode).open(path);
+        let made =
+            tempfile::Builder::new().prefix(".esker-").suffix(".tmp").make_in(folder_of(&target), create);
+        let path = made?.into_temp_path();
+        let disk = Disk::open(&path, Access::Edit, Locking::Off)?;
+        Ok(Self { path, store: Arc::new(Disguised { disk, name }), target, former })
+    }
+
+    pub fn store(&self) -> Arc<dyn Store> {
+        self.store.clone()
+    }
+
+    pub fn folder(&self) -> &Path {
+        folder_of(&self.target)
+    }
+
+    /// Gives the draft the target's name.
+    pub fn publish(self, source: &Path) -> Result<()> {
+        let name = self.store.name.clone();
+        self.rename(source).map_err(|error| error.in_file(name))
+    }
+
+    fn rename(self, source: &Path) -> Result<()> {
+        let file = self.store.disk.file();
+        if let Some((_, former)) = &self.former {
+            // Only root can give a file away, and only a member can give it to a group.
+            let _ = fchown(file, Some(former.uid()), Some(former.gid()))
+                .or_else(|_| fchown(file, None, Some(former.gid())));
+            file.set_permissions(former.permissions())?;
+            // A copy onto itself is about to be the only copy.
+            if fs::metadata(source).is_ok_and(|it| (it.dev(), it.ino()) == (former.dev(), former.ino())) {
+                file.sync_all()?;
+            }
+        }
+        self.path.persist(&self.target).map_err(|refusal| Error::from(refusal.error))
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Unlike `canonicalize`, this follows a link to a file that does not exist yet.
+fn follow_links(path: &Path) -> Result<PathBuf> {
+    let mut path = path.to_owned();
+    for _ in 0..=MOST_LINKS {
+        if !path.is_symlink() {
+            return Ok(path);
+        }
+        path = folder_of(&path).join(path.read_link()?);
+    }
+    fail!(Limit, "too many levels of symbolic links")
+}
+
+/// The draft under the target's name, which is the one that a message should give.
+struct Disguised {
+    disk: Disk,
+    name: String,
+}
+
+impl Store for Disguised {
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn size(&self) -> Result<u64> {
+        self.disk.size()
+    }
+
+    fn read_up_to(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        self.disk.read_up_to(offset, buffer)
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.disk.write_at(offset, bytes)
+    }
+
+    fn set_size(&self, size: u64) -> Result<()> {
+        self.disk.set_size(size)
+    }
+}

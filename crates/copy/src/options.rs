@@ -1,0 +1,128 @@
+//! What a copy is asked to do. The meanings and the defaults are nccopy's.
+
+use bstr::BString;
+use esker_error::{Result, error};
+use esker_netcdf::Kind;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// `-k`. Without it the kind is the input's, or the least that can hold what is asked for.
+    pub kind: Option<Kind>,
+    /// `-d`. Level 0 removes compression; `None` keeps the input's.
+    pub deflate: Option<u32>,
+    /// `-s`, which counts only beside a deflate level.
+    pub shuffle: bool,
+    /// Each `-c`, as it is typed.
+    pub chunks: Vec<BString>,
+    /// Each `-F`, as it is typed.
+    pub filters: Vec<BString>,
+    /// `-M`.
+    pub min_chunk_bytes: u64,
+    /// `-u`.
+    pub fix_unlimited: bool,
+    /// `-v` or `-V`.
+    pub variables: Option<Subset>,
+    /// `-g` or `-G`.
+    pub groups: Option<Subset>,
+    /// 0 is one for each core.
+    pub threads: usize,
+    /// In bytes.
+    pub memory: u64,
+    /// Read both files again and compare their values before the target is replaced.
+    pub verify: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            kind: None,
+            deflate: None,
+            shuffle: false,
+            chunks: Vec::new(),
+            filters: Vec::new(),
+            min_chunk_bytes: 8192,
+            fix_unlimited: false,
+            variables: None,
+            groups: None,
+            threads: 0,
+            memory: 512_000_000,
+            verify: false,
+        }
+    }
+}
+
+/// The variables or the groups whose values are copied.
+#[derive(Clone, Debug)]
+pub struct Subset {
+    pub names: Vec<BString>,
+    /// Whether the others are defined, without values, or left out.
+    pub define_others: bool,
+}
+
+/// Any of the names that nccopy's `-k` takes.
+pub fn parse_kind(name: &str) -> Result<Kind> {
+    Ok(match name {
+        "classic" | "nc3" | "1" => Kind::Classic,
+        "64-bit offset" | "64-bit-offset" | "nc6" | "2" => Kind::Offset64,
+        "64-bit data" | "64-bit-data" | "cdf5" | "nc5" | "5" => Kind::Data64,
+        "netCDF-4" | "netCDF4" | "nc4" | "hdf5" | "enhanced" | "3" => Kind::Netcdf4,
+        "netCDF-4 classic model"
+        | "netCDF-4-classic"
+        | "netCDF-4_classic"
+        | "netCDF4_classic"
+        | "nc7"
+        | "hdf5-nc3"
+        | "enhanced-nc3"
+        | "4" => Kind::Netcdf4Classic,
+        _ => return Err(error!(Misuse, "the kinds are nc3, nc6, nc5, nc4 and nc7, or their long names")),
+    })
+}
+
+/// A number of bytes, with or without a unit: `K`, `MB` or `G` count in thousands, `KiB` or `Mi` in 1024s.
+pub fn parse_size(text: &str) -> Result<u64> {
+    let lower = text.to_ascii_lowercase();
+    let number = lower.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = &lower[number.len()..];
+    let unit = unit.strip_suffix('b').unwrap_or(unit);
+    let (prefix, base) =
+        unit.strip_suffix('i').filter(|it| !it.is_empty()).map_or((unit, 1e3f64), |it| (it, 1024.0));
+    let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == prefix);
+    let value = number.trim().parse::<f64>().ok().filter(|value| *value >= 0.0);
+    let bytes = value.zip(power).map(|(value, power)| (value * base.powi(power as i32)) as u64);
+    bytes.ok_or_else(|| error!(Misuse, "a size is a number and a unit, such as 500M, 1.5GB or 64MiB"))
+}
+
+/// Cuts `text` at each `separator` that has no backslash before it.
+pub(crate) fn split(text: &[u8], separator: u8) -> impl Iterator<Item = &[u8]> {
+    let mut escaped = false;
+    text.split(move |&byte| {
+        let cuts = byte == separator && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        cuts
+    })
+}
+
+pub(crate) fn unescape(text: &[u8]) -> BString {
+    let mut bytes = text.iter().copied();
+    std::iter::from_fn(|| {
+        bytes.next().map(|byte| if byte == b'\\' { bytes.next().unwrap_or(byte) } else { byte })
+    })
+    .collect::<Vec<u8>>()
+    .into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_take_decimal_and_binary_units() {
+        let sizes = [("12", 12), ("1e3", 1000), ("5k", 5000), ("1.5 GB", 1_500_000_000), ("64MiB", 64 << 20)];
+        for (text, bytes) in sizes {
+            assert_eq!(parse_size(text).unwrap(), bytes);
+        }
+        for text in ["", "MB", "-1", "5x", "5i", "nan", "1,5G"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+}

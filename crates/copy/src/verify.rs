@@ -1,0 +1,143 @@
+//! Checking a finished copy by reading both files again.
+//!
+//! Each side is boiled down to a sum over its elements of a hash of the index and the value. A sum can be taken
+//! in any order, so each file is read along its own chunks, once, however differently the two are cut.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use esker_array::{Class, Datatype, Dims, Elements, Selection, strides};
+use esker_error::{Result, ensure, error};
+use esker_netcdf::{File, Variable};
+
+use crate::pair::{Pair, Reader, geometry, stored_regions};
+use crate::plan::{Budget, Geometry, Region};
+use crate::run::{Job, Progress, Route, Sink, run};
+
+/// Each step is a bijection, so two values that differ in one word never hash alike.
+fn mix(state: u64, word: u64) -> u64 {
+    let state = (state ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let state = (state ^ state >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
+    state ^ state >> 29
+}
+
+fn hash_bytes(state: u64, bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks();
+    let state = words.iter().fold(state, |state, word| mix(state, u64::from_le_bytes(*word)));
+    if rest.is_empty() {
+        state
+    } else {
+        mix(state, rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+    }
+}
+
+/// Leaves out the padding between members, and where in the heap a string or a list lies.
+fn hash(state: u64, datatype: &Datatype, element: &[u8], heap: &Elements) -> u64 {
+    let each = |state, base: &Datatype, items: &[u8]| {
+        items
+            .chunks_exact(base.size)
+            .fold(mix(state, items.len() as u64), |state, it| hash(state, base, it, heap))
+    };
+    match &datatype.class {
+        Class::Compound(members) => members.iter().fold(state, |state, member| {
+            hash(state, &member.datatype, &element[member.offset..][..member.datatype.size], heap)
+        }),
+        Class::Array { base, .. } => each(state, base, element),
+        Class::Sequence(base) => each(state, base, heap.items(element, base.size).unwrap_or_default()),
+        Class::String(_) => {
+            let text = heap.items(element, 1).unwrap_or_default();
+            hash_bytes(mix(state, text.len() as u64), text)
+        }
+        _ => hash_bytes(state, element),
+    }
+}
+
+/// One variable of one file.
+struct Side {
+    reader: Reader,
+    geometry: Geometry,
+    datatype: Datatype,
+    /// Where there are gaps, they are not read, and the fill value counts for nothing.
+    written: Option<Vec<Region>>,
+    ignored: Option<u64>,
+    sum: AtomicU64,
+}
+
+impl Side {
+    fn new(variable: &Variable, has_gaps: bool) -> Result<Self> {
+        let datatype = variable.datatype()?.datatype();
+        let (mut written, mut ignored) = (None, None);
+        if has_gaps {
+            written = stored_regions(variable)?;
+            let filled = !variable.storage()?.no_fill;
+            let gap = if filled { variable.fill_value()? } else { vec![0; datatype.size].into() };
+            ignored = Some(hash(0, &datatype, &gap.bytes, &gap));
+        }
+        let (reader, geometry) = (Reader::native(variable), geometry(variable)?);
+        Ok(Self { reader, geometry, datatype, written, ignored, sum: AtomicU64::new(0) })
+    }
+
+    fn add(&self, selection: &Selection, values: &[u8], heap: &Elements) {
+        let (size, count) = (self.datatype.size, selection.shape());
+        let strides: Dims = strides(&self.geometry.shape, 1);
+        let (&row_len, outer) = count.split_last().unwrap_or((&1, &[]));
+        let corner: u64 = selection.0.iter().zip(&strides).map(|(axis, stride)| axis.index(0) * stride).sum();
+        let mut sum = 0u64;
+        for (mut number, row) in (0u64..).zip(values.chunks_exact(row_len as usize * size)) {
+            let mut first = corner;
+            for (count, stride) in outer.iter().zip(&strides[..outer.len()]).rev() {
+                first += number % count * stride;
+                number /= count;
+            }
+            for (index, element) in (first..).zip(row.chunks_exact(size)) {
+                let value = hash(0, &self.datatype, element, heap);
+                if Some(value) != self.ignored {
+                    sum = sum.wrapping_add(mix(value, mix(1, index)));
+                }
+            }
+        }
+        self.sum.fetch_add(sum, Relaxed);
+    }
+
+    fn job<'a>(&'a self, name: &'a str) -> Job<'a> {
+        let route = if self.datatype.has_slots() { Route::Elements } else { Route::Bytes };
+        let (geometry, written) = (self.geometry.clone(), self.written.as_deref());
+        Job { name, geometry, route, written, interleaved: false, source: &self.reader, sink: self }
+    }
+}
+
+impl Sink for Side {
+    fn write(&self, selection: &Selection, values: &[u8]) -> Result<()> {
+        self.add(selection, values, &Elements::default());
+        Ok(())
+    }
+
+    fn write_elements(&self, selection: &Selection, values: &Elements) -> Result<()> {
+        self.add(selection, &values.bytes, values);
+        Ok(())
+    }
+
+    fn write_chunk(&self, _: &[u64], _: &[u8], _: u32) -> Result<()> {
+        unreachable!("verifying encodes nothing")
+    }
+}
+
+/// Compares the input variables of `pairs` with those at the same paths in `copy`.
+pub fn verify(pairs: &[Pair], copy: &File, budget: Budget, progress: Progress<'_>) -> Result<()> {
+    let mut sides = Vec::new();
+    for Pair { name, input, written, .. } in pairs {
+        let path = bstr::join("/", [input.group().path()?, input.name()?]);
+        let output = crate::define::variable_at(&copy.root(), &path)?;
+        let output = output.ok_or_else(|| error!(Damaged, "verification failed: the copy lacks {name}"))?;
+        ensure!(input.shape()? == output.shape()?, Damaged, "verification failed: {name} has another shape");
+        sides.push((name, [Side::new(input, written.is_some())?, Side::new(&output, written.is_some())?]));
+    }
+    let jobs: Vec<_> = sides.iter().flat_map(|(name, both)| both.iter().map(|side| side.job(name))).collect();
+    // With the same chunks on both sides of each job, none needs an intermediate file.
+    run(&jobs, budget, Path::new("."), progress)?;
+    for (name, [input, output]) in &sides {
+        let same = input.sum.load(Relaxed) == output.sum.load(Relaxed) && input.ignored == output.ignored;
+        ensure!(same, Damaged, "verification failed: the values of {name} differ");
+    }
+    Ok(())
+}
