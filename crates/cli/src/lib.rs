@@ -1,7 +1,10 @@
 //! Internal to Esker: the `esker` program, as a library so that the Python package can run it too.
 
 mod completions;
+mod copy;
 mod dump;
+mod repack;
+mod signals;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -21,8 +24,12 @@ struct Program {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Convert, compress or rechunk a netCDF file, as nccopy does
+    Copy(copy::Args),
     /// Print a file as CDL text, as ncdump does
     Dump(dump::Args),
+    /// Write an HDF5 file afresh, without its unused space
+    Repack(repack::Args),
     /// Print a script that makes a shell complete esker's commands
     Completions(completions::Args),
 }
@@ -30,7 +37,9 @@ enum Command {
 impl Command {
     fn run(self) -> Result<()> {
         match self {
+            Self::Copy(args) => copy::run(args),
             Self::Dump(args) => dump::run(args),
+            Self::Repack(args) => repack::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

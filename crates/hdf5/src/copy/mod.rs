@@ -3,11 +3,14 @@
 //! A copy goes in two stages, each a loop over a queue, so no file is too deep for it. First every object is
 //! created empty and linked. Attributes and values follow, when the references in them have somewhere to point.
 
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use bstr::BString;
 use esker_array::{Datatype, parallel};
 use esker_error::{ErrorKind, Result, ensure};
 use foldhash::{HashMap, HashSet};
@@ -40,6 +43,14 @@ fn key(object: &Object) -> Result<Key> {
     Ok((file_key(object.file())?, object.address()))
 }
 
+/// An original and its copy. Handles would keep every header in memory.
+#[derive(Clone)]
+struct Pending {
+    original: Key,
+    path: Option<BString>,
+    copy: u64,
+}
+
 struct Copier {
     target: File,
     options: CopyOptions,
@@ -48,8 +59,8 @@ struct Copier {
     /// The files that keys stand for, held so that no other takes their place in memory.
     files: HashMap<usize, File>,
     /// Originals and their copies: the groups that lack links, and all that lack attributes and values.
-    unlinked: VecDeque<(Group, Group)>,
-    unfilled: VecDeque<(Object, Object)>,
+    unlinked: VecDeque<Pending>,
+    unfilled: VecDeque<Pending>,
     /// Copies that were made for a reference's sake, and those that some link names.
     referred: Vec<Object>,
     linked: HashSet<u64>,
@@ -137,11 +148,21 @@ impl Copier {
         let key = key(original)?;
         self.copies.insert(key, Some(copy.address()));
         self.files.entry(key.0).or_insert_with(|| original.file().clone());
+        let pending =
+            Pending { original: key, path: original.path().map(BString::from), copy: copy.address() };
         if with_links && original.kind()? == Kind::Group {
-            self.unlinked.push_back((original.clone().into_group()?, copy.clone().into_group()?));
+            self.unlinked.push_back(pending.clone());
         }
-        self.unfilled.push_back((original.clone(), copy.clone()));
+        self.unfilled.push_back(pending);
         Ok(())
+    }
+
+    fn reopen(&self, Pending { original: (file, address), path, copy }: Pending) -> Result<(Object, Object)> {
+        let original = self.files[&file].object_at(address)?;
+        if let Some(path) = path {
+            original.slot.path.get_or_init(|| path);
+        }
+        Ok((original, self.target.object_at(copy)?))
     }
 
     fn create_dataset(&mut self, original: &Dataset) -> Result<Dataset> {
@@ -150,7 +171,8 @@ impl Copier {
         fill.value = fill.value.map(|value| self.translate(file, &datatype, value)).transpose()?;
         let spec = DatasetSpec {
             datatype: self.type_spec(file, &datatype, original.named_type()?)?,
-            space: original.space()?,
+            // As stored, so that the sources of a virtual dataset need not be there.
+            space: original.describe(|_, description| Ok(description.space.clone()))?,
             layout: original.layout()?,
             filters: original.filters()?,
             filters_are_complete: true,
@@ -169,11 +191,14 @@ impl Copier {
     fn finish(&mut self) -> Result<()> {
         loop {
             parallel::check_interrupt()?;
-            if let Some((original, copy)) = self.unlinked.pop_front() {
+            if let Some(pending) = self.unlinked.pop_front() {
+                let (original, copy) = self.reopen(pending)?;
+                let (original, copy) = (original.into_group()?, copy.into_group()?);
                 for link in original.links(Order::Creation)? {
                     self.copy_link(&original, &link, &copy).map_err(|error| error.in_object(&link.name))?;
                 }
-            } else if let Some((original, copy)) = self.unfilled.pop_front() {
+            } else if let Some(pending) = self.unfilled.pop_front() {
+                let (original, copy) = self.reopen(pending)?;
                 self.fill(&original, &copy)?;
             } else {
                 return Ok(());

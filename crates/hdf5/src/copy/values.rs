@@ -49,7 +49,8 @@ impl Copier {
     }
 
     pub(super) fn copy_values(&mut self, original: &Dataset, copy: &Dataset) -> Result<()> {
-        let (datatype, space) = (original.datatype()?, original.space()?);
+        let (datatype, space) =
+            original.describe(|_, this| Ok((this.datatype.clone(), this.space.clone())))?;
         let mut transfer = |selection: Selection| {
             parallel::check_interrupt()?;
             if selection.is_empty() {

@@ -154,7 +154,13 @@ pub fn create(engine: &mut Engine, spec: &DatasetSpec, stored_type: &StoredType)
             engine.unshare_fill(datatype, &mut data, &fill.value)?;
             (Storage::Compact(data), Allocation::Early)
         }
-        Layout::Contiguous | Layout::External(_) => {
+        Layout::Contiguous => {
+            // A dataset too large ever to be written is still valid.
+            let len = space.element_count().saturating_mul(datatype.size as u64);
+            ensure!(len < u64::MAX, Limit, "an array of shape {:?} has more than 2^64 bytes", space.shape);
+            (Storage::Contiguous { address: None, len: Some(len) }, Allocation::Late)
+        }
+        Layout::External(_) => {
             (Storage::Contiguous { address: None, len: Some(data_len()? as u64) }, Allocation::Late)
         }
         Layout::Chunked(shape) => {

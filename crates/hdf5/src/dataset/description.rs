@@ -86,10 +86,8 @@ impl Description {
         let mut storage = Storage::decode(&required(kind::LAYOUT, "layout")?.data, engine.sizes)?;
         let fill = match optional(kind::FILL)? {
             Some(message) => FillMessage::decode(&message)?,
-            None => optional(kind::OLD_FILL)?
-                .map(|message| FillMessage::decode_old(&message))
-                .transpose()?
-                .unwrap_or_default(),
+            // Before the new message there was no default value, only one that was set or none.
+            None => FillMessage::decode_old(optional(kind::OLD_FILL)?.as_deref().unwrap_or(&[0; 4]))?,
         };
         let fits = fill.value.is_empty() || fill.value.len() == datatype.size;
         ensure!(
@@ -110,8 +108,9 @@ impl Description {
             }
             Storage::Contiguous { address, len } => {
                 let enough = *len.get_or_insert(needed) >= needed || address.is_none();
+                let unwritten = address.is_none() && external.is_none();
                 ensure!(
-                    enough && needed < 1 << 63,
+                    enough && needed < if unwritten { u64::MAX } else { 1 << 63 },
                     Damaged,
                     "damaged dataset: its shape is larger than its storage"
                 );

@@ -37,7 +37,8 @@ fn value(cursor: &mut Cursor<'_>) -> Result<Vec<u8>> {
 
 impl FillMessage {
     pub fn decode_old(bytes: &[u8]) -> Result<Self> {
-        Ok(Self { value: value(&mut Cursor::new(bytes, Sizes::EIGHT, "fill value"))?, ..Self::default() })
+        let value = value(&mut Cursor::new(bytes, Sizes::EIGHT, "fill value"))?;
+        Ok(Self { undefined: value.is_empty(), value, ..Self::default() })
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {

@@ -8,6 +8,8 @@ mod nesting;
 mod pairing;
 mod probe;
 mod sources;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 use esker_array::Dims;

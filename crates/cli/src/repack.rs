@@ -1,0 +1,42 @@
+//! `esker repack`: an HDF5 file written afresh, without its unused space.
+
+use std::path::{Path, PathBuf};
+
+use esker_copy::Draft;
+use esker_error::Result;
+use esker_hdf5::{File, Options};
+use esker_store::Access;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An HDF5 or netCDF-4 file
+    input: PathBuf,
+    /// The file to make or to replace [default: the input]
+    output: Option<PathBuf>,
+}
+
+pub fn run(Args { input, output }: Args) -> Result<()> {
+    crate::signals::until_signal(|| repack(&input, output.as_ref().unwrap_or(&input)))
+}
+
+fn repack(input: &Path, output: &Path) -> Result<()> {
+    // The draft keeps writers away from the file that it replaces, so it comes first: a commit made to the
+    // input after it was opened would be lost.
+    let draft = Draft::beside(output)?;
+    let source = File::open(input)?;
+    let root = source.root();
+    let options = Options {
+        user_block: source.user_block(),
+        superblock_version: source.superblock_version().max(2),
+        track_order: root.tracks_link_order()? || root.tracks_attribute_order()?,
+        ..Options::default()
+    };
+    let target = File::from_store(draft.store(), Access::Create, &options)?;
+    if let Err(error) = esker_hdf5::repack(&source, &target) {
+        // Else dropping the file would spend time on committing it.
+        let _ = target.rollback();
+        return Err(error.in_file(source.name()));
+    }
+    target.close()?;
+    draft.publish(input)
+}
