@@ -121,19 +121,21 @@ impl Plan {
 
     /// The touched chunks, in row-major order.
     pub fn tiles(&self) -> impl Iterator<Item = Tile<'_>> + Send {
-        (0..self.tiles).map(|mut number| {
-            let mut tile = Tile { plan: self, chunk: Dims::new(), lanes: SmallVec::new() };
-            for cut in self.cuts.iter().rev() {
-                let pieces = cut.pieces();
-                let (chunk, lane) = cut.piece(number % pieces);
-                number /= pieces;
-                tile.chunk.push(chunk);
-                tile.lanes.push(lane);
-            }
-            tile.chunk.reverse();
-            tile.lanes.reverse();
-            tile
-        })
+        (0..self.tiles).map(|number| self.tile(number))
+    }
+
+    fn tile(&self, mut number: u64) -> Tile<'_> {
+        let mut tile = Tile { plan: self, chunk: Dims::new(), lanes: SmallVec::new() };
+        for cut in self.cuts.iter().rev() {
+            let pieces = cut.pieces();
+            let (chunk, lane) = cut.piece(number % pieces);
+            number /= pieces;
+            tile.chunk.push(chunk);
+            tile.lanes.push(lane);
+        }
+        tile.chunk.reverse();
+        tile.lanes.reverse();
+        tile
     }
 
     /// Divides `buffer`, which holds the whole selection, among the touched chunks.
@@ -141,6 +143,35 @@ impl Plan {
         assert_eq!(buffer.len(), self.buffer_len, "the buffer must hold the selection");
         let buffer = Shared(buffer.as_mut_ptr(), PhantomData);
         self.tiles().map(move |tile| Sink { tile, buffer })
+    }
+
+    /// [`Plan::sinks`], sorted by each chunk's `key` within runs of many chunks.
+    pub fn sinks_by_key<'a>(
+        &'a self,
+        buffer: &'a mut [u8],
+        key: impl Fn(&[u64]) -> u64 + Send,
+    ) -> impl Iterator<Item = Sink<'a>> + Send {
+        const RUN: u64 = 1 << 16;
+        assert_eq!(buffer.len(), self.buffer_len, "the buffer must hold the selection");
+        let buffer = Shared(buffer.as_mut_ptr(), PhantomData);
+        let sorted = move |start: u64| {
+            let numbers = start..self.tiles.min(start + RUN);
+            let (last, mut chunk) = (self.cuts.last(), Dims::new());
+            let row = last.map_or(1, Cut::pieces);
+            let keyed = |number| {
+                // Along a row of tiles only the last axis changes.
+                match last.zip(chunk.last_mut()).filter(|_| number % row != 0) {
+                    Some((cut, place)) => *place = cut.piece(number % row).0,
+                    None => chunk = self.tile(number).chunk,
+                }
+                (key(&chunk), number)
+            };
+            let mut order: Vec<_> = numbers.map(keyed).collect();
+            order.sort_unstable();
+            order
+        };
+        let order = (0..self.tiles).step_by(RUN as usize).flat_map(sorted);
+        order.map(move |(_, number)| Sink { tile: self.tile(number), buffer })
     }
 
     pub(crate) fn buffer_len(&self) -> usize {

@@ -17,7 +17,6 @@ use crate::linked::Neighbourhood;
 use crate::node::Slots;
 use crate::transaction::Staging;
 
-const METADATA_CACHE: usize = 32 << 20;
 /// A structure of unknown length is first read this far, which is usually all of it.
 const GUESS: usize = 512;
 
@@ -34,11 +33,15 @@ pub struct Engine {
     pub chunks: Cache<Vec<u8>>,
     pub slots: Slots,
     pub staging: Staging,
+    /// What the staging may hold before it spills.
+    pub working_memory: usize,
     pub neighbourhood: Neighbourhood,
     /// Whether the superblock extension records paging or free space.
     pub has_space_strategy: bool,
     /// Counts refreshes and rollbacks.
     pub generation: u64,
+    /// Counts the links that were removed or moved, after which a path may lead elsewhere.
+    pub unlinks: u64,
     /// An edit has failed or panicked half way, and the nodes still hold what it did.
     pub must_roll_back: bool,
 }
@@ -70,24 +73,30 @@ impl Structure {
 
 impl Engine {
     pub fn new(
-        journal: Journal,
+        mut journal: Journal,
         superblock: Superblock,
         neighbourhood: Neighbourhood,
         chunk_cache: usize,
+        working_memory: usize,
     ) -> Self {
+        if let Journal::Writer(writer) = &mut journal {
+            writer.limit_pending(working_memory / 4);
+        }
         Self {
             journal,
             sizes: superblock.sizes,
             superblock,
             shared_table: None,
-            blocks: Cache::new(METADATA_CACHE),
-            collections: Cache::new(METADATA_CACHE),
+            blocks: Cache::new(working_memory / 4),
+            collections: Cache::new(working_memory / 4),
             chunks: Cache::new(chunk_cache),
             slots: Slots::default(),
             staging: Staging::default(),
+            working_memory,
             neighbourhood,
             has_space_strategy: false,
             generation: 0,
+            unlinks: 0,
             must_roll_back: false,
         }
     }

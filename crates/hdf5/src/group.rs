@@ -209,6 +209,7 @@ impl Group {
     }
 
     fn take(&self, engine: &mut Engine, name: &[u8]) -> Result<()> {
+        engine.unlinks += 1;
         let mut node = engine.change(&self.slot)?;
         Catalog::Links.changes(engine, &mut node).map(|changes| changes.remove(name))
     }

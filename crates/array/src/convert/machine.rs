@@ -73,6 +73,59 @@ number!(f64, Double, |value| match value {
     Wide::Double(x) => x,
 });
 
+/// An IEEE half, which Rust lacks.
+#[derive(Clone, Copy)]
+struct Half(u16);
+
+impl Half {
+    const INFINITY: u16 = 0x7c00;
+    const LEAST_NORMAL: f64 = 1.0 / 16384.0;
+    /// A double of this size has the half's least subnormal, 2^-24, as its last digit.
+    const ALIGNER: f64 = (1 << 28) as f64;
+    /// How many more mantissa bits a double has, and how much more bias, in a half's exponent field.
+    const SHIFT: u32 = 42;
+    const REBIAS: u64 = (1023 - 15) << 10;
+
+    #[inline(always)]
+    fn widen(self) -> f64 {
+        let magnitude = match self.0 & 0x7fff {
+            subnormal @ ..0x400 => f64::from(subnormal) * (Self::LEAST_NORMAL / 1024.0),
+            normal @ ..Self::INFINITY => f64::from_bits((u64::from(normal) + Self::REBIAS) << Self::SHIFT),
+            Self::INFINITY => f64::INFINITY,
+            _ => f64::NAN,
+        };
+        f64::from_bits(magnitude.to_bits() | u64::from(self.0 >> 15) << 63)
+    }
+
+    #[inline(always)]
+    fn nearest(value: f64) -> Self {
+        let (size, bits) = (value.abs(), value.abs().to_bits());
+        let magnitude = if size < Self::LEAST_NORMAL {
+            (size + Self::ALIGNER).to_bits() as u16
+        } else if value.is_nan() {
+            Self::INFINITY | 0x200
+        } else {
+            let rounded = (bits + (1 << (Self::SHIFT - 1)) - 1 + (bits >> Self::SHIFT & 1)) >> Self::SHIFT;
+            (rounded - Self::REBIAS).min(Self::INFINITY.into()) as u16
+        };
+        Self(magnitude | u16::from(value.is_sign_negative()) << 15)
+    }
+}
+
+impl Number for Half {
+    #[inline(always)]
+    fn load(bytes: &[u8]) -> Wide {
+        Wide::Double(Self(u16::from_ne_bytes([bytes[0], bytes[1]])).widen())
+    }
+
+    #[inline(always)]
+    fn store(value: Wide, bytes: &mut [u8]) {
+        let mut double = [0; 8];
+        f64::store(value, &mut double);
+        bytes.copy_from_slice(&Self::nearest(f64::from_ne_bytes(double)).0.to_ne_bytes());
+    }
+}
+
 fn cast<A: Number, B: Number>(input: &[u8], output: &mut [u8]) {
     for (from, to) in input.chunks_exact(size_of::<A>()).zip(output.chunks_exact_mut(size_of::<B>())) {
         B::store(A::load(from), to);
@@ -82,7 +135,8 @@ fn cast<A: Number, B: Number>(input: &[u8], output: &mut [u8]) {
 /// Evaluates `$body` with `$name` standing for the Rust type of `$datatype`, if it has one.
 macro_rules! with_type {
     ($datatype:expr, $name:ident => $body:expr) => {
-        with_type!($datatype, $name, $body, I8 i8 I16 i16 I32 i32 I64 i64 U8 u8 U16 u16 U32 u32 U64 u64 F32 f32 F64 f64)
+        with_type!($datatype, $name, $body,
+            I8 i8 I16 i16 I32 i32 I64 i64 U8 u8 U16 u16 U32 u32 U64 u64 F16 Half F32 f32 F64 f64)
     };
     ($datatype:expr, $name:ident, $body:expr, $($constant:ident $type:ident)+) => {
         $(if $datatype == Datatype::$constant {

@@ -34,14 +34,14 @@ fn float(datatype: Datatype, change: impl FnOnce(&mut Float)) -> Datatype {
 #[test]
 fn the_bitwise_path_agrees_with_the_processor() {
     use Datatype as T;
-    let types = [T::I8, T::I16, T::I32, T::I64, T::U8, T::U16, T::U32, T::U64, T::F32, T::F64];
+    let types = [T::I8, T::I16, T::I32, T::I64, T::U8, T::U16, T::U32, T::U64, T::F16, T::F32, T::F64];
     let rng = &mut Rng::with_seed(1);
     for from in &types {
         let mut input = vec![0; from.size * 3000];
         rng.fill(&mut input);
         let mut plain =
             vec![0.0, -0.0, 0.5, -1.5, 127.9, 128.0, 16777217.0, 1e-40, 7e-46, f64::INFINITY, -1e300];
-        plain.extend((0..3000).map(|_| (rng.f64() - 0.5) * 2f64.powi(rng.i32(0..70))));
+        plain.extend((0..3000).map(|_| (rng.f64() - 0.5) * 2f64.powi(rng.i32(-30..70))));
         input.extend(convert(&T::F64, from, &doubles(&plain)));
         for to in &types {
             let order = [ByteOrder::Little, ByteOrder::Big][rng.usize(..2)];

@@ -12,11 +12,7 @@ fn random_axis(rng: &mut Rng, extent: u64) -> Axis {
     match rng.u8(..8) {
         0 | 1 => Axis::range(0, extent),
         2 | 3 => Axis::List((0..rng.usize(..9)).map(|_| rng.u64(..extent)).collect()),
-        _ => Axis::Slice {
-            start,
-            step,
-            count: rng.u64(least..=(extent - start).div_ceil(step)),
-        },
+        _ => Axis::Slice { start, step, count: rng.u64(least..=(extent - start).div_ceil(step)) },
     }
 }
 
@@ -154,4 +150,21 @@ fn slabs_merge_near_elements_and_skip_far_gaps() {
     assert_eq!(cost([Axis::range(0, 100), Axis::range(0, 10_000)]), (1, 4_000_000));
     assert_eq!(cost([Axis::range(0, 100), Axis::range(7, 1)]), (100, 400));
     assert!(cost([Axis::range(0, 100), Axis::Slice { start: 0, step: 2, count: 5000 }]).0 <= 20);
+}
+
+#[test]
+fn sorted_sinks_are_the_same_tiles_in_order_of_key() {
+    for seed in 0..300 {
+        let rng = &mut Rng::with_seed(seed);
+        let chunk: Vec<u64> = (0..rng.usize(..4)).map(|_| rng.u64(1..4)).collect();
+        let selection: Selection = chunk.iter().map(|_| random_axis(rng, 12)).collect();
+        let (plan, mut out) = (Plan::new(&selection, &chunk, 1), vec![0; points(&selection).len()]);
+        let key = |chunk: &[u64]| chunk.iter().fold(0, |key, at| (key * 5 + at) % 7);
+        let mut expected: Vec<_> = plan.tiles().map(|tile| tile.chunk().to_vec()).collect();
+        expected.sort_by_key(|chunk| key(chunk));
+        assert!(
+            plan.sinks_by_key(&mut out, key).map(|sink| sink.tile().chunk().to_vec()).eq(expected),
+            "seed {seed}"
+        );
+    }
 }

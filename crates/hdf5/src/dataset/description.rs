@@ -17,6 +17,7 @@ use crate::format::layout::Storage;
 use crate::format::mappings::Mappings;
 use crate::format::{local_heap, pipeline};
 use crate::index::{Grid, Index, Record};
+use crate::virtual_dataset::KeptSource;
 
 /// The most bytes in one chunk, decoded.
 pub const MAX_CHUNK_LEN: usize = u32::MAX as usize;
@@ -50,6 +51,7 @@ pub struct Description {
     pub fill: FillMessage,
     pub external: Vec<ExternalFile>,
     pub mappings: OnceLock<Arc<Mappings>>,
+    pub kept_source: KeptSource,
 
     pub staged: BTreeMap<Dims, Staged>,
     pub space_changed: bool,
@@ -140,6 +142,7 @@ impl Description {
             fill,
             external: external.unwrap_or_default(),
             mappings: OnceLock::new(),
+            kept_source: KeptSource::default(),
             staged: BTreeMap::new(),
             space_changed: false,
             storage_changed: false,

@@ -168,17 +168,19 @@ impl Dataset {
     }
 
     /// Reads from an array whose chunks are this dataset's in another order. `locate` gives the chunk for each cell
-    /// of that array's grid; a cell without one holds `fill`.
+    /// of that array's grid; a cell without one holds `fill`. Cells are read in the order of their `key`, which should
+    /// follow the chunks' addresses, so that reads merge.
     pub(crate) fn read_rearranged(
         &self,
         selection: &Selection,
         locate: &(dyn Fn(&[u64]) -> Option<Dims> + Sync),
+        key: &(dyn Fn(&[u64]) -> u64 + Sync),
         fill: &[u8],
         out: &mut [u8],
     ) -> Result<()> {
         self.describe(|engine, description| {
             let plan = Plan::new(selection, &description.grid()?.chunking.shape, description.datatype.size);
-            let tiles = plan.sinks(out).filter_map(|mut sink| {
+            let tiles = plan.sinks_by_key(out, key).filter_map(|mut sink| {
                 let chunk = locate(sink.tile().chunk());
                 if chunk.is_none() {
                     sink.fill(fill);

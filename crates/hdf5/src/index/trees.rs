@@ -27,7 +27,15 @@ pub fn decode_old(grid: &Grid<'_>, key: &[u8], address: u64) -> (Dims, Record) {
 }
 
 pub fn find_old(engine: &Engine, grid: &Grid<'_>, tree: &OldTree, chunk: &[u64]) -> Result<Option<Record>> {
-    let precedes = |key: &[u8]| Ok(old_key(grid, key).le(chunk.iter().copied()));
+    let origin: Dims =
+        chunk.iter().zip(&grid.chunking.shape).map(|(at, len)| at.saturating_mul(*len)).collect();
+    let precedes = |key: &[u8]| {
+        let stored = key[8..].as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+        Ok(stored
+            .zip(&origin)
+            .find(|(stored, wanted)| stored != *wanted)
+            .is_none_or(|(stored, wanted)| stored < *wanted))
+    };
     tree.find(engine, precedes, |key, address| {
         let (found, record) = decode_old(grid, key, address);
         Ok((*found == *chunk).then_some(record))

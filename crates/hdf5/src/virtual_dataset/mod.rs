@@ -3,6 +3,7 @@
 //! These calls hold no lock, and reach the sources through ordinary handles. A source that is missing reads as
 //! the fill value, and an unlimited axis ends with the last data that is there.
 
+mod chunked;
 mod index;
 mod nesting;
 mod pairing;
@@ -15,6 +16,7 @@ mod transfer;
 use esker_array::Dims;
 use esker_error::{Result, ensure};
 
+pub use chunked::KeptSource;
 pub use index::Index;
 pub(crate) use transfer::{read, write};
 

@@ -227,3 +227,20 @@ fn patched_mappings_encode_as_new_ones_do() {
         (0..encoded.len()).step_by(97).all(|len| Mappings::decode(&encoded[..len], Sizes::EIGHT).is_err())
     );
 }
+
+#[test]
+fn a_source_that_is_replaced_is_found_anew() {
+    let (file, all, block) = (new_file(), Selection::all(&[2]), Region::block(&[0], &[2]));
+    let source = |first| counting(&file, "raw", &[2], Layout::Chunked([2][..].into()), first);
+    let dataset =
+        virtual_dataset(&file, "virtual", Dataspace::fixed(&[2]), &[mapping("raw", block.clone(), block)]);
+    source(1);
+    file.commit().unwrap();
+    assert_eq!(dataset.read(&all).unwrap(), bytes(&[1, 2]));
+    file.root().move_link(b"raw", &file.root(), b"moved").unwrap();
+    assert_eq!(dataset.read(&all).unwrap(), bytes(&[FILL, FILL]));
+    source(7);
+    assert_eq!(dataset.read(&all).unwrap(), bytes(&[7, 8]));
+    file.rollback().unwrap();
+    assert_eq!(dataset.read(&all).unwrap(), bytes(&[1, 2]));
+}

@@ -2,19 +2,19 @@
 
 use esker_array::convert::Converter;
 use esker_array::{
-    Axis, Datatype, Dims, Elements, Plan, Selection, Tile, byte_len, element_count, parallel, repeat_into,
-    zeroed,
+    Axis, Datatype, Elements, Plan, Selection, Tile, byte_len, element_count, parallel, repeat_into, zeroed,
 };
 use esker_error::{Result, ensure};
 
+use super::chunked::read_as_chunks;
 use super::index::Index;
 use super::nesting::Level;
 use super::pairing::{Piece, pair};
 use super::probe::Probe;
 use super::sources::{Placement, Sources};
+use crate::Dataset;
 use crate::footprint::Footprint;
 use crate::format::mappings::Mappings;
-use crate::{Dataset, Layout};
 
 /// Reading this many elements in a block costs about as much as reading one on its own.
 const POINT_COST: u64 = 4;
@@ -64,7 +64,7 @@ pub(crate) fn read(
     out: &mut [u8],
     heap: &mut Vec<u8>,
 ) -> Result<()> {
-    if selection.is_empty() {
+    if selection.is_empty() || read_as_chunks(dataset, mappings, selection, out)? {
         return Ok(());
     }
     let (datatype, buffer) = (dataset.datatype()?, selection.shape());
@@ -74,9 +74,6 @@ pub(crate) fn read(
         Some(value) => adopt(value, &datatype, &datatype, heap)?,
         None => Vec::new(),
     };
-    if read_as_chunks(dataset, mappings, selection, &fill, out)? {
-        return Ok(());
-    }
     let mut untouched = true;
     for_each_piece(dataset, mappings, selection, |placement, piece| {
         let whole = matches!(&piece, Piece::Block { positions, .. } if positions.shape() == buffer);
@@ -116,43 +113,6 @@ fn adopt(values: Elements, from: &Datatype, to: &Datatype, heap: &mut Vec<u8>) -
     let mut bytes = zeroed(byte_len(&[(values.bytes.len() / from.size) as u64], to.size)?)?;
     Converter::new(from, to)?.convert_slices(&values.bytes, &values.heap, &mut bytes, heap)?;
     Ok(bytes)
-}
-
-/// Where each mapping is one chunk of one dataset, the mappings are a chunk index, and the source's own chunk
-/// reader does the work. Says whether that was so.
-fn read_as_chunks(
-    dataset: &Dataset,
-    mappings: &Mappings,
-    selection: &Selection,
-    fill: &[u8],
-    out: &mut [u8],
-) -> Result<bool> {
-    let rank = selection.0.len();
-    let Some(grid) = Index::of(mappings, rank)?.grid() else { return Ok(false) };
-    let Some(tiling) = &grid.tiling else { return Ok(false) };
-    let Some(source) = Sources::new(dataset, mappings).get(0, 0)? else { return Ok(false) };
-    let Layout::Chunked(chunk) = source.dataset.layout()? else { return Ok(false) };
-    let fits = |axis: usize| {
-        let last = selection.0[axis].bounds().map_or(0, |(_, last)| last);
-        // Along an axis with one cell, that cell may be shorter than a chunk.
-        (grid.cell[axis] == chunk[axis] || (last < grid.cell[axis] && grid.cell[axis] < chunk[axis]))
-            && last < tiling.filled[axis]
-            && tiling.alignment[axis].is_multiple_of(chunk[axis])
-            && tiling.reach[axis] <= source.shape[axis]
-    };
-    if chunk.len() != rank
-        || !(0..rank).all(fits)
-        || source.datatype != dataset.datatype()?
-        || source.datatype.has_slots()
-    {
-        return Ok(false);
-    }
-    let locate = |cell: &[u64]| {
-        let origin = &tiling.origins[grid.mapping(cell)? * rank..][..rank];
-        Some(origin.iter().zip(&chunk).map(|(start, extent)| start / extent).collect::<Dims>())
-    };
-    source.dataset.read_rearranged(selection, &locate, fill, out)?;
-    Ok(true)
 }
 
 /// The elements of the source's footprint that have these ordinals.
