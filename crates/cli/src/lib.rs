@@ -3,6 +3,7 @@
 mod completions;
 mod copy;
 mod dump;
+mod ls;
 mod repack;
 mod signals;
 
@@ -24,6 +25,8 @@ struct Program {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show an HDF5 or netCDF file as a tree
+    Ls(ls::Args),
     /// Convert, compress or rechunk a netCDF file, as nccopy does
     Copy(copy::Args),
     /// Print a file as CDL text, as ncdump does
@@ -38,6 +41,7 @@ impl Command {
     fn run(self) -> Result<()> {
         match self {
             Self::Copy(args) => copy::run(args),
+            Self::Ls(args) => ls::run(args),
             Self::Dump(args) => dump::run(args),
             Self::Repack(args) => repack::run(args),
             Self::Completions(args) => completions::run(args),
