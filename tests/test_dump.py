@@ -221,6 +221,17 @@ def test_dates_in_each_calendar(tmp_path, calendar):
     assert_same(tmp_path / "t.nc", "-t")
 
 
+@pytest.mark.parametrize("later", ["", 'x:bounds = "other" ;', 'string x:bounds = "edges" ;'])
+def test_only_the_latest_bounds_attribute_counts(tmp_path, later):
+    cdl = f"""netcdf b {{ variables: int edges, t, x ; t:units = "days since 2000-1-1" ; t:bounds = "edges" ;
+        {later} data: edges = 1 ; }}"""
+    assert_same(generate(tmp_path, cdl), "-t")
+
+
+def test_special_attributes_of_cdf5(tmp_path):
+    assert_same(generate(tmp_path, "netcdf c { variables: byte b ; }", "nc5"), "-s")
+
+
 def test_rows_that_span_blocks(tmp_path):
     random = np.random.default_rng(2)
     with netCDF4.Dataset(tmp_path / "big.nc", "w") as file:
@@ -243,6 +254,11 @@ def test_plain_hdf5(tmp_path):
             "g/growing", data=np.ones((2, 3), "f4"), maxshape=(None, None), compression="gzip"
         )
         file["scalar"] = 1.5
+        file["scalar"].attrs["half"] = np.array([0.5, 3], "f2")
+        file.create_dataset("szip", data=np.arange(64), compression="szip")
+        layout = h5py.VirtualLayout((3, 3), "i2")
+        layout[:] = h5py.VirtualSource(file["square"])
+        file.create_virtual_dataset("virtual", layout)
         file["square"].attrs.update({"text": "a\nb", "fixed": np.bytes_("abc"), "pair": [1, 2]})
     for flags in ["", "-s", "-k"]:
         assert_same(tmp_path / "plain.h5", *flags.split())
@@ -270,10 +286,12 @@ def test_corpus(path):
             process.stdout.close()
             return text, len(text) == 1_000_000 or process.wait() == 0, process.wait()
 
-    text, _, status = start(ESKER, "dump", "-st", path)
+    # For a fill value that is no date, ncdump prints uninitialised memory.
+    flags = "-s" if b'// ""' in esker("dump", "-ht", path, check=False).stdout else "-st"
+    text, _, status = start(ESKER, "dump", flags, path)
     assert status in (0, 1)
     env = {**os.environ, "HDF5_PLUGIN_PATH": str(STOCK / "lib" / "hdf5" / "plugin")}
-    expected, readable, _ = start(STOCK / "bin" / "ncdump", "-st", path, env=env)
+    expected, readable, _ = start(STOCK / "bin" / "ncdump", flags, path, env=env)
     if not readable:
         pytest.skip("ncdump cannot read it")
     assert (status, text.split(b"\n")) == (0, expected.split(b"\n"))

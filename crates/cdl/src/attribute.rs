@@ -42,8 +42,9 @@ impl Printer<'_> {
             {
                 self.dates(attribute, &scale);
             }
-            if self.options.time_separator.is_some() && name == "bounds" && *datatype == Type::Char {
-                self.bounded.insert(until_null(&attribute.values().bytes).into(), attributes.clone());
+            if name == "bounds" && (attribute.is_empty() || matches!(datatype, Type::Char | Type::String)) {
+                // ncdump never finds the variable that a `string` names.
+                self.bounds = (*datatype == Type::Char).then(|| (first_text(attribute), attributes.clone()));
             }
             self.page.put("\n").drain()?;
         }
@@ -109,7 +110,8 @@ impl Printer<'_> {
     /// The scale of a variable that is to be shown as dates. A bounds variable has that of the one it bounds.
     pub fn time_scale(&self, variable: &BString, own: &Attributes) -> Result<Option<TimeScale>> {
         let Some(separator) = self.options.time_separator else { return Ok(None) };
-        let attributes = self.bounded.get(variable).unwrap_or(own);
+        let attributes =
+            self.bounds.as_ref().filter(|bounds| bounds.0 == *variable).map_or(own, |bounds| &bounds.1);
         let text = |name| {
             Ok::<_, esker_error::Error>(attributes.get(name)?.as_ref().map(first_text).unwrap_or_default())
         };

@@ -15,8 +15,8 @@ pub struct Printer<'a> {
     pub options: &'a Options,
     pub kind: Kind,
     pub speller: Speller,
-    /// For each name met so far in a `bounds` attribute, the attributes beside it.
-    pub bounded: foldhash::HashMap<BString, Attributes>,
+    /// The name in the latest `bounds` attribute, and the attributes beside it. ncdump forgets earlier ones.
+    pub bounds: Option<(BString, Attributes)>,
     /// The names of the types in the current group and in each above it.
     scopes: Vec<foldhash::HashSet<BString>>,
     root: Group,
@@ -25,7 +25,7 @@ pub struct Printer<'a> {
 impl<'a> Printer<'a> {
     pub fn new(page: Page<'a>, root: Group, kind: Kind, options: &'a Options) -> Self {
         let speller = Speller::new(options);
-        Self { page, options, kind, speller, bounded: Default::default(), scopes: Vec::new(), root }
+        Self { page, options, kind, speller, bounds: None, scopes: Vec::new(), root }
     }
 
     pub fn file(&mut self) -> Result<()> {
@@ -156,7 +156,7 @@ impl<'a> Printer<'a> {
         }
         self.page.put(if dimensions.is_empty() { " ;\n" } else { ") ;\n" });
         self.attributes(Some(&name), &variable.attributes())?;
-        if self.options.special && self.kind.is_hdf5() {
+        if self.options.special && !matches!(self.kind, Kind::Classic | Kind::Offset64) {
             self.storage_attributes(variable)?;
         }
         self.page.drain()

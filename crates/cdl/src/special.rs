@@ -1,8 +1,8 @@
 //! The attributes that `-s` adds, which ncgen reads back as storage settings.
 
-use esker_codec::id::{DEFLATE, FLETCHER32, SHUFFLE};
+use esker_codec::id::{DEFLATE, FLETCHER32, SHUFFLE, SZIP};
 use esker_error::Result;
-use esker_netcdf::{Attributes, Endian, Layout, Type, Variable};
+use esker_netcdf::{Attributes, Endian, Filter, Layout, Type, Variable};
 
 use crate::escape::until_null;
 use crate::printer::Printer;
@@ -19,7 +19,7 @@ impl Printer<'_> {
             Layout::Contiguous | Layout::Default => "\"contiguous\"",
             Layout::Compact => "\"compact\"",
             Layout::Chunked(_) => "\"chunked\"",
-            Layout::Virtual => "\"virtual\"",
+            Layout::Virtual => "\"unknown\"",
         };
         line("_Storage", layout);
         if let Some(chunks) = storage.chunks() {
@@ -37,9 +37,7 @@ impl Printer<'_> {
         }
         let filters: Vec<String> = (storage.filters.iter())
             .filter(|filter| by_number || !matches!(filter.id, DEFLATE | SHUFFLE | FLETCHER32))
-            .map(|filter| {
-                filter.parameters.iter().fold(filter.id.to_string(), |text, n| format!("{text},{n}"))
-            })
+            .map(filter_text)
             .collect();
         if !filters.is_empty() {
             line("_Filter", &format!("\"{}\"", filters.join("|")));
@@ -85,5 +83,14 @@ impl Printer<'_> {
             .put(" = ")
             .put(value)
             .put(" ;\n");
+    }
+}
+
+/// The id and the parameters. Of szip's, only what a user chooses: the coding and the pixels in a block.
+fn filter_text(filter: &Filter) -> String {
+    const SZIP_CODINGS: u32 = 2 | 4 | 32;
+    match (filter.id, &filter.parameters[..]) {
+        (SZIP, [options, pixels, ..]) => format!("{SZIP},{},{pixels}", options & SZIP_CODINGS),
+        (id, parameters) => parameters.iter().fold(id.to_string(), |text, n| format!("{text},{n}")),
     }
 }

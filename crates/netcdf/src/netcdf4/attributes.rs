@@ -100,8 +100,6 @@ impl Tree {
         let rank = stored.space.shape.len();
         let datatype = match &stored.datatype.class {
             Class::Text(_) if rank > 0 => Some(Type::String),
-            // HDF5 has a native half float, which is none of netCDF's types.
-            Class::Float(_) if stored.datatype.size < 4 => None,
             _ if is_user_class(&stored.datatype) => {
                 self.survey().map(|()| self.found.types.matching(&stored.datatype))?
             }
