@@ -84,6 +84,18 @@ impl Dataset {
         })
     }
 
+    /// Moves each chunk to the place that `place` gives, or deletes it if that gives none. No two may get one place.
+    /// Only the index is written.
+    pub fn rearrange_chunks(&self, place: &dyn Fn(&[u64]) -> Option<Dims>) -> Result<()> {
+        self.with_stored(None, |_, _| Ok(()))?;
+        self.edit(|engine| {
+            let mut node = engine.change(&self.slot)?;
+            engine.settle(self.address(), &mut node).map_err(|error| engine.fail(error))?;
+            let description = node.description_mut(engine)?;
+            write::reindex(engine, description, place)
+        })
+    }
+
     /// Stores a chunk that is encoded already.
     pub fn write_chunk(&self, chunk: &[u64], stored: &[u8], skipped: u32) -> Result<()> {
         self.edit(|engine| {

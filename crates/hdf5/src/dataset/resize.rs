@@ -51,7 +51,7 @@ pub fn resize(engine: &mut Engine, slot: &Arc<Slot>, shape: &[u64]) -> Result<()
     for chunk in cut {
         cut_chunk(engine, node.description_mut(engine)?, &chunk, shape)
             .map_err(|error| engine.fail(error))?;
-        if engine.staging.is_full() {
+        if engine.is_full() {
             drop(node);
             engine.relieve()?;
             node = engine.change(slot)?;
@@ -145,7 +145,7 @@ fn cut_chunk(engine: &mut Engine, description: &mut Description, chunk: &[u64], 
 
 impl Description {
     /// Releases the heap objects of stored elements that are going.
-    fn release_objects(&self, engine: &mut Engine, stored: &[u8]) -> Result<()> {
+    pub fn release_objects(&self, engine: &mut Engine, stored: &[u8]) -> Result<()> {
         if self.has_slots {
             let ids = engine.owned_objects(&self.datatype, stored, &self.fill.value)?;
             engine.staging.global_heap.release(ids);

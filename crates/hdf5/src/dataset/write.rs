@@ -117,9 +117,26 @@ pub fn make_editable(engine: &mut Engine, description: &mut Description) -> Resu
     if description.grid()?.is_editable() {
         return Ok(());
     }
-    let mut walk = Walk::default();
-    let mut records = description.records(engine, &mut walk)?;
-    records.retain(|(chunk, _)| !description.extent_of(chunk, &description.space.shape).contains(&0));
+    reindex(engine, description, &|chunk| Some(Dims::from_slice(chunk)))
+}
+
+/// Starts a new index, in which each chunk has the place that `place` gives. One with no place is deleted.
+pub fn reindex(
+    engine: &mut Engine,
+    description: &mut Description,
+    place: &dyn Fn(&[u64]) -> Option<Dims>,
+) -> Result<()> {
+    ensure!(description.staged.is_empty(), Misuse, "the dataset is being written");
+    let (mut walk, mut records, mut deleted) = (Walk::default(), Vec::new(), Vec::new());
+    let inside = |chunk: &Dims| !description.extent_of(chunk, &description.space.shape).contains(&0);
+    for (chunk, record) in
+        description.records(engine, &mut walk)?.into_iter().filter(|(chunk, _)| inside(chunk))
+    {
+        match place(&chunk).filter(inside) {
+            Some(chunk) => records.push((chunk, record)),
+            None => deleted.push(record),
+        }
+    }
     let Grid { chunking, .. } = description.grid()?;
     let mut chunking =
         crate::format::layout::Chunking { raw_edges: false, address: None, ..chunking.clone() };
@@ -130,6 +147,13 @@ pub fn make_editable(engine: &mut Engine, description: &mut Description) -> Resu
         grid.check_capacity(chunk)?;
         grid.check_size(engine.sizes, record.size)?;
         read::is_raw(description, *record)?;
+    }
+    for record in deleted {
+        if description.has_slots {
+            let stored = crate::transaction::unless_damaged(read::load_chunk(engine, description, record))?;
+            description.release_objects(engine, &stored.unwrap_or_default())?;
+        }
+        walk.blocks.push(record.extent());
     }
     walk.free(engine)?;
     engine.staging.items += records.len();
@@ -181,7 +205,7 @@ fn put(engine: &mut Engine, slot: &Arc<Slot>, selection: &Selection, values: &[u
             let plan = Plan::new(selection, &chunking.shape, size);
             for tile in plan.tiles() {
                 put_tile(engine, node.description_mut(engine)?, &tile, values)?;
-                if engine.staging.is_full() {
+                if engine.is_full() {
                     drop(node);
                     engine.relieve()?;
                     node = engine.change(slot)?;
