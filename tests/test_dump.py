@@ -264,6 +264,13 @@ def test_plain_hdf5(tmp_path):
         assert_same(tmp_path / "plain.h5", *flags.split())
 
 
+def test_a_long_double_is_listed_but_not_read(tmp_path):
+    with h5py.File(tmp_path / "long.h5", "w") as file:
+        file["wide"] = np.ones(2, np.longdouble)
+    assert_same(tmp_path / "long.h5", "-hs")
+    assert_fails(tmp_path / "long.h5", cause="wide: ")
+
+
 def test_what_ncdump_cannot_print_keeps_its_value(tmp_path):
     cdl = """netcdf odd { variables: float f ; f:C_format = "%s%n" ; int i ; i:C_format = "%f" ;
         double t ; t:units = "days since 2000-1-1" ; t:max = 1e20 ; data: f = 1.5 ; i = 2 ; t = 1e30 ; }"""

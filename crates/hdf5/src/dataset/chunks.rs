@@ -70,6 +70,15 @@ impl Dataset {
         })
     }
 
+    /// Bytes in all the chunks of the index. As in libhdf5, those that lie outside the shape count too.
+    pub(super) fn indexed_size(&self) -> Result<u64> {
+        self.with_stored(None, |engine, description| {
+            let records = description.records(engine, &mut Walk::default())?.into_iter();
+            Ok(records
+                .fold(0, |sum: u64, (chunk, record)| sum.saturating_add(info(engine, chunk, record).size)))
+        })
+    }
+
     pub fn chunk_info(&self, chunk: &[u64]) -> Result<Option<ChunkInfo>> {
         self.with_stored(Some(chunk), |engine, description| {
             Ok(description.record(engine, chunk)?.map(|record| info(engine, Dims::from_slice(chunk), record)))

@@ -111,10 +111,7 @@ impl Dataset {
                 Storage::Chunked(_) => None,
             })
         })?;
-        unchunked.map_or_else(
-            || Ok(self.chunks()?.iter().fold(0, |sum: u64, chunk| sum.saturating_add(chunk.size))),
-            Ok,
-        )
+        unchunked.map_or_else(|| self.indexed_size(), Ok)
     }
 
     /// Where a contiguous dataset's bytes begin in the file, once it has been written.

@@ -101,7 +101,8 @@ impl Tree {
                 return Ok(Member::Dataset { dimension, variable: None });
             }
         }
-        let is_text = matches!(stored.class, Class::Text(_)) && stored.size > 1;
+        // netCDF-C lists a float that is wider than a double as a string, which then cannot be read.
+        let is_text = matches!((&stored.class, stored.size), (Class::Text(_), 2..) | (Class::Float(_), 9..));
         let former = self.former(group, Identity::Variable(dataset.address()));
         let node = VariableNode {
             group,
