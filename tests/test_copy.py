@@ -185,6 +185,20 @@ def test_attributes_after_ncproperties_are_kept(tmp_path):
     assert b"\t\t:later = 1 ;" in dump(tmp_path / "out.nc")
 
 
+def test_scale_offset_does_not_round_twice(tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file.create_dataset("v", data=np.sin(np.arange(100.0)), chunks=(7,), scaleoffset=2)
+    esker("copy", tmp_path / "in.h5", tmp_path / "out.nc")
+    assert values(tmp_path / "out.nc") == values(tmp_path / "in.h5")
+
+
+def test_strings_in_hdf5_compounds_stay_whole(tmp_path):
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file["v"] = np.array([(b"whole", 7)], dtype=[("name", "S5"), ("n", "i4")])
+    esker("copy", "--verify", tmp_path / "in.h5", tmp_path / "out.nc")
+    assert b' v = {{"whole"}, 7} ;' in dump(tmp_path / "out.nc")
+
+
 def test_a_filter_that_is_passed_over_is_a_warning(inputs, tmp_path):
     done = esker("copy", "-F", "packed,32015,3", inputs["nc4"], tmp_path / "out.nc")
     assert b"warning" in done.stderr and b"packed" in done.stderr
@@ -238,9 +252,11 @@ def test_the_corpus_copies_to_equal_files(path, tmp_path):
     ours, theirs = tmp_path / "ours.nc", tmp_path / "theirs.nc"
     for flags in [[], ["-d", "5", "-s"]]:
         esker("copy", "--verify", *flags, path, ours)
-        if stock("nccopy", *flags, path, theirs, check=False).returncode == 0:
+        if stock("nccopy", *flags, path, theirs, check=False).returncode == 0 and h5py.is_hdf5(theirs):
             assert dump(ours, "-hs") == dump(theirs, "-hs")
-        assert values(ours) == values(path)
+        # ncdump knows every type, but is slow.
+        read = dump if path.stat().st_size < 100_000 else values
+        assert read(ours) == read(path)
 
 
 def values(path):

@@ -25,11 +25,6 @@ pub use esker_netcdf::Kind;
 pub use options::{Options, Subset, parse_kind, parse_size};
 pub use pair::Pair;
 
-use plan::Budget;
-
-/// The most that the program, the files' metadata and their caches are taken to need of the budget.
-const OVERHEAD: u64 = 48 << 20;
-
 /// How far a copy has come, in bytes of uncompressed values.
 #[derive(Clone, Copy, Debug)]
 pub struct Progress {
@@ -53,7 +48,7 @@ pub struct Report {
 
 /// Copies the netCDF file at `source` to `target`, which may be the same. On an error the target is as it was.
 pub fn copy(source: &Path, target: &Path, options: &Options, observer: Observer<'_>) -> Result<Report> {
-    let input = File::open(source)?;
+    let input = File::open_with(source, Access::Read, &options.for_files())?;
     let request = Request::new(&input, options).map_err(|error| error.in_file(input.name()))?;
     let draft = Draft::beside(target)?;
     let report = copy_into(&request, draft.store(), draft.folder(), observer)?;
@@ -69,10 +64,9 @@ pub fn copy_into(
     observer: Observer<'_>,
 ) -> Result<Report> {
     let options = request.options();
-    let threads = if options.threads == 0 { parallel::threads() } else { options.threads };
-    let budget = Budget { bytes: options.memory - OVERHEAD.min(options.memory / 4), threads };
+    let budget = options.budget();
     let tell = |verifying| move |done, total| observer(Progress { verifying, done, total });
-    let output = File::create_in(store.clone(), request.kind(), &Default::default())?;
+    let output = File::create_in(store.clone(), request.kind(), &options.for_files())?;
     let write = || -> Result<_> {
         let definitions = request.define(&output)?;
         let open = |pair| Pair::open(pair).map_err(|error| error.in_object(&pair.name));
@@ -82,12 +76,12 @@ pub fn copy_into(
         output.close()?;
         Ok((definitions, staged))
     };
-    let (definitions, staged) = parallel::with_threads(threads, write).inspect_err(|_| {
+    let (definitions, staged) = parallel::with_threads(budget.threads, write).inspect_err(|_| {
         // Else dropping the file would spend time on committing it.
         let _ = output.rollback();
     })?;
     if options.verify {
-        let copy = File::from_store(store, Access::Read, &Default::default())?;
+        let copy = File::from_store(store, Access::Read, &options.for_files())?;
         verify::verify(&definitions.pairs, &copy, budget, &tell(true))
             .map_err(|it| it.in_file(copy.name()))?;
     }

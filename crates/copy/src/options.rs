@@ -1,8 +1,14 @@
 //! What a copy is asked to do. The meanings and the defaults are nccopy's.
 
 use bstr::BString;
+use esker_array::parallel;
 use esker_error::{Result, error};
 use esker_netcdf::Kind;
+
+use crate::plan::Budget;
+
+/// The most that the program and the files' definitions are taken to need of the budget.
+const OVERHEAD: u64 = 32 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -48,6 +54,24 @@ impl Default for Options {
             memory: 512_000_000,
             verify: false,
         }
+    }
+}
+
+impl Options {
+    /// What each file may hold. Plans need no chunk cache, but for the sources of a virtual dataset.
+    fn file_memory(&self) -> u64 {
+        self.memory / 16
+    }
+
+    /// How to open a file so that its caches stay within the budget.
+    pub fn for_files(&self) -> esker_netcdf::Options {
+        esker_netcdf::Options { memory: Some(self.file_memory() as usize), ..Default::default() }
+    }
+
+    /// What is left for blocks and for coding chunks.
+    pub fn budget(&self) -> Budget {
+        let threads = if self.threads == 0 { parallel::threads() } else { self.threads };
+        Budget { bytes: self.memory - 2 * self.file_memory() - OVERHEAD.min(self.memory / 4), threads }
     }
 }
 

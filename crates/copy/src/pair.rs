@@ -41,35 +41,52 @@ pub fn stored_regions(variable: &Variable) -> Result<Option<Vec<Region>>> {
     })
 }
 
+/// Whether at least `bytes` of the variable have no storage. Unlike a list of its chunks, this takes no memory.
+fn lacks(variable: &Variable, dataset: &Dataset, bytes: u64) -> Result<bool> {
+    let (extent, size) = (variable.extent()?, variable.datatype()?.size() as u64);
+    let enough = |missing: u64| missing.saturating_mul(size) >= bytes;
+    let count = element_count(&variable.shape()?)?;
+    let mut missing = count.saturating_sub(element_count(&extent)?);
+    match dataset.layout()? {
+        _ if extent.contains(&0) || !enough(count) => {}
+        esker_hdf5::Layout::Contiguous if dataset.offset()?.is_none() => missing = count,
+        esker_hdf5::Layout::Chunked(chunk) if chunk.len() == extent.len() => {
+            let grid = Grid::new(&extent, &chunk);
+            for place in grid.under(&grid.whole()) {
+                if enough(missing) {
+                    break;
+                } else if dataset.chunk_info(&place)?.is_none() {
+                    missing += grid.region(&place).elements();
+                }
+            }
+        }
+        _ => {}
+    }
+    Ok(enough(missing))
+}
+
 /// Decides whether what was never written in `input` stays so in a netCDF-4 copy with `storage`, and turns
 /// fill on if that takes it. Returns the regions to copy if so.
 pub fn keep_gaps(input: &Variable, storage: &mut Storage) -> Result<Option<Vec<Region>>> {
-    let (shape, datatype) = (input.shape()?, input.datatype()?);
-    let (count, size) = (element_count(&shape)?, datatype.size() as u64);
     let Some(dataset) = input.dataset()? else { return Ok(None) };
     let fill = dataset.fill()?;
-    let never_filled = fill.time == FillTime::Never && fill.value.is_none() && input.extent()? == shape;
-    if !never_filled && count.saturating_mul(size) < WORTH_A_GAP {
+    let unfilled = fill.time == FillTime::Never;
+    let without_fill =
+        storage.no_fill && unfilled && fill.value.is_none() && input.extent()? == input.shape()?;
+    if !lacks(input, &dataset, if without_fill { 1 } else { WORTH_A_GAP })? {
         return Ok(None);
-    }
-    let Some(written) = stored_regions(input)? else { return Ok(None) };
-    let missing = count.saturating_sub(written.iter().map(Region::elements).sum());
-    let chunked = !storage.filters.is_empty() || matches!(storage.layout, Layout::Chunked(_));
-    if missing == 0 || !(chunked || written.is_empty()) {
-        return Ok(None);
-    }
-    if never_filled && storage.no_fill {
-        return Ok(Some(written));
     }
     // The copy's fill value comes from the attribute, which a plain HDF5 file need not agree with.
     let attribute = input.attributes().get(esker_netcdf::FILL_VALUE)?;
-    let expected = attribute.map_or_else(|| datatype.default_fill(), |found| found.values().clone());
-    let agrees = fill.value.is_some() && fill.time != FillTime::Never && input.fill_value()? == expected;
-    if !agrees || missing.saturating_mul(size) < WORTH_A_GAP {
+    let expected = attribute.map_or(input.datatype()?.default_fill(), |found| found.values().clone());
+    let with_fill = fill.value.is_some() && !unfilled && input.fill_value()? == expected;
+    if !with_fill && !without_fill {
         return Ok(None);
     }
-    storage.no_fill = false;
-    Ok(Some(written))
+    let chunked = !storage.filters.is_empty() || matches!(storage.layout, Layout::Chunked(_));
+    let written = stored_regions(input)?.filter(|written| chunked || written.is_empty());
+    storage.no_fill &= without_fill || written.is_none();
+    Ok(written)
 }
 
 /// How a variable is cut up in its file, for a copy that has the same chunks on both sides.

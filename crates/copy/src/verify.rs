@@ -21,6 +21,7 @@ fn mix(state: u64, word: u64) -> u64 {
     state ^ state >> 29
 }
 
+#[inline(always)]
 fn hash_bytes(state: u64, bytes: &[u8]) -> u64 {
     let (words, rest) = bytes.as_chunks();
     let state = words.iter().fold(state, |state, word| mix(state, u64::from_le_bytes(*word)));
@@ -42,7 +43,7 @@ fn hash(state: u64, datatype: &Datatype, element: &[u8], heap: &Elements) -> u64
         Class::Compound(members) => members.iter().fold(state, |state, member| {
             hash(state, &member.datatype, &element[member.offset..][..member.datatype.size], heap)
         }),
-        Class::Array { base, .. } => each(state, base, element),
+        Class::Array { base, .. } if !matches!(base.class, Class::Text(_)) => each(state, base, element),
         Class::Sequence(base) => each(state, base, heap.items(element, base.size).unwrap_or_default()),
         Class::String(_) => {
             let text = heap.items(element, 1).unwrap_or_default();
@@ -77,6 +78,12 @@ impl Side {
         Ok(Self { reader, geometry, datatype, written, ignored, sum: AtomicU64::new(0) })
     }
 
+    #[inline(always)]
+    fn row(&self, first: u64, row: &[u8], size: usize, hash: impl Fn(&[u8]) -> u64) -> u64 {
+        let counted = (first..).zip(row.chunks_exact(size).map(hash)).filter(|it| Some(it.1) != self.ignored);
+        counted.fold(0, |sum, (index, value)| sum.wrapping_add(mix(value, mix(1, index))))
+    }
+
     fn add(&self, selection: &Selection, values: &[u8], heap: &Elements) {
         let (size, count) = (self.datatype.size, selection.shape());
         let strides: Dims = strides(&self.geometry.shape, 1);
@@ -89,12 +96,16 @@ impl Side {
                 first += number % count * stride;
                 number /= count;
             }
-            for (index, element) in (first..).zip(row.chunks_exact(size)) {
-                let value = hash(0, &self.datatype, element, heap);
-                if Some(value) != self.ignored {
-                    sum = sum.wrapping_add(mix(value, mix(1, index)));
+            // A constant size unrolls the hash of a number.
+            sum = sum.wrapping_add(match (&self.datatype.class, size) {
+                (Class::Integer { .. } | Class::Float(_), 4) => {
+                    self.row(first, row, 4, |it| hash_bytes(0, it))
                 }
-            }
+                (Class::Integer { .. } | Class::Float(_), 8) => {
+                    self.row(first, row, 8, |it| hash_bytes(0, it))
+                }
+                _ => self.row(first, row, size, |it| hash(0, &self.datatype, it, heap)),
+            });
         }
         self.sum.fetch_add(sum, Relaxed);
     }
@@ -140,4 +151,40 @@ pub fn verify(pairs: &[Pair], copy: &File, budget: Budget, progress: Progress<'_
         ensure!(same, Damaged, "verification failed: the values of {name} differ");
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use esker_netcdf::{Kind, Type};
+
+    use super::*;
+
+    fn file(values: &[&str]) -> (File, Variable, Variable) {
+        let store = std::sync::Arc::new(esker_store::Memory::default());
+        let file = File::create_in(store, Kind::Netcdf4, &Default::default()).unwrap();
+        let axes = ["y", "x"].map(|name| file.root().add_dimension(name, Some(2)).unwrap());
+        let lengths: Vec<u8> = values.iter().flat_map(|it| (it.len() as i32).to_ne_bytes()).collect();
+        let [words, numbers] =
+            [("w", Type::String, Elements::from_strings(values)), ("n", Type::Int, lengths.into())].map(
+                |(name, datatype, values)| {
+                    let variable = file.root().add_variable(name, &datatype, &axes).unwrap();
+                    variable.write(&Selection::all(&[2, 2]), &values).unwrap();
+                    variable
+                },
+            );
+        (file, words, numbers)
+    }
+
+    #[test]
+    fn changed_and_moved_values_are_found() {
+        let (_, words, numbers) = file(&["", "a", "bb", "ccc"]);
+        for input in [words, numbers] {
+            let pairs = [Pair { name: "v".into(), output: input.clone(), input, written: None }];
+            let budget = Budget { bytes: 1 << 20, threads: 1 };
+            let passes = |values| verify(&pairs, &file(values).0, budget, &|_, _| Ok(())).is_ok();
+            assert!(passes(&["", "a", "bb", "ccc"]));
+            assert!(!passes(&["", "a", "bb", "cccc"]));
+            assert!(!passes(&["", "bb", "a", "ccc"]));
+        }
+    }
 }

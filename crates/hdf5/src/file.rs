@@ -111,7 +111,7 @@ impl File {
         let result = engine.as_mut().ok_or_else(closed).and_then(|engine| {
             let result = self.0.edit(engine, |engine| {
                 let result = change(engine)?;
-                if engine.staging.is_full() {
+                if engine.is_full() {
                     engine.relieve()?;
                 }
                 Ok(result)

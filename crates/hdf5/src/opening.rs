@@ -20,6 +20,8 @@ pub struct Options {
     pub durable: bool,
     /// The most bytes of decoded chunks to keep for later reads.
     pub chunk_cache: usize,
+    /// About the most bytes to hold of metadata that was read, and of edits that are not yet in the file.
+    pub working_memory: usize,
     /// Whether the files that this one names must lie in its folder.
     pub confine: bool,
     /// For a new file: the bytes left free before the superblock.
@@ -36,6 +38,7 @@ impl Default for Options {
             locking: Locking::Default,
             durable: false,
             chunk_cache: 128 << 20,
+            working_memory: 128 << 20,
             confine: false,
             user_block: 0,
             track_order: false,
@@ -106,6 +109,7 @@ impl Engine {
             superblock,
             Neighbourhood { path, confine: options.confine },
             options.chunk_cache,
+            options.working_memory,
         );
         if let Some(address) = engine.superblock.driver {
             let block = engine.block(Structure::unsealed("driver information", b""), address, 16)?;

@@ -18,11 +18,6 @@ use crate::heap::global::GlobalHeap;
 use crate::journal::{Arena, Journal, Placement, Stage};
 use crate::node::{CONTINUATION, Kind, Node, Slot};
 
-/// The most bytes of decoded chunks that a transaction keeps in memory.
-const RAW_BYTES: usize = 64 << 20;
-/// The most objects, links, attributes and chunks that it keeps apart from the journal.
-const ITEMS: usize = 1 << 18;
-
 #[derive(Default)]
 pub struct Staging {
     changed: Vec<Arc<Slot>>,
@@ -34,12 +29,6 @@ pub struct Staging {
     pub global_heap: GlobalHeap,
     /// Whether the transaction has changed anything.
     pub active: bool,
-}
-
-impl Staging {
-    pub fn is_full(&self) -> bool {
-        self.raw_bytes > RAW_BYTES || self.items > ITEMS
-    }
 }
 
 /// `None` if what was to be read is damaged or unsupported. That must not stop it from being replaced or deleted:
@@ -96,17 +85,31 @@ impl Engine {
         Ok(())
     }
 
+    /// The most bytes of decoded chunks that a transaction keeps in memory.
+    fn most_raw_bytes(&self) -> usize {
+        self.working_memory / 2
+    }
+
+    /// The most objects, links, attributes and chunks that it keeps apart from the journal.
+    fn most_items(&self) -> usize {
+        self.working_memory / 512
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.staging.raw_bytes > self.most_raw_bytes() || self.staging.items > self.most_items()
+    }
+
     /// Brings memory back within its bounds, without committing.
     pub fn relieve(&mut self) -> Result<()> {
         let mut relieve = || {
-            if self.staging.raw_bytes > RAW_BYTES {
+            if self.staging.raw_bytes > self.most_raw_bytes() {
                 let slots = self.staging.changed.clone();
                 self.store_decoded(&slots, Decoded::Complete)?;
-                if self.staging.raw_bytes > RAW_BYTES / 2 {
+                if self.staging.raw_bytes > self.most_raw_bytes() / 2 {
                     self.spill_decoded(&slots)?;
                 }
             }
-            if self.staging.items > ITEMS { self.settle_all() } else { Ok(()) }
+            if self.staging.items > self.most_items() { self.settle_all() } else { Ok(()) }
         };
         relieve().map_err(|error| self.fail(error))
     }

@@ -9,6 +9,7 @@ use esker_store::{Access, Disk, Locking, Store};
 
 use crate::classic::{self, Classic};
 use crate::model::{Model, ROOT};
+use crate::netcdf4::Netcdf4;
 use crate::status::{refusal, require};
 use crate::{Attribute, Dimension, Group, Type, UserType};
 
@@ -59,6 +60,8 @@ pub struct Options {
     pub durable: bool,
     /// Follow links and sources only to files in this file's folder.
     pub confine: bool,
+    /// If not the usual, the most bytes to keep of decoded chunks, and as many of metadata and edits.
+    pub memory: Option<usize>,
 }
 
 /// The room that a classic file leaves for its header and its fixed variables to grow, as `nc__enddef` takes it.
@@ -108,7 +111,7 @@ impl File {
             if classic::kind_of(&magic).is_some() {
                 return Ok(Arc::new(Classic::open(store.clone(), access == Access::Edit, options, by_path)?));
             }
-            Err(refusal!(Unsupported, ENOTNC, "netCDF-4 is not hooked in yet"))
+            Ok(Arc::new(Netcdf4::open(store.clone(), access, options)?))
         };
         open().map(Self).map_err(|error| error.in_file(store.name()))
     }
@@ -138,7 +141,7 @@ impl File {
     pub fn create_in(store: Arc<dyn Store>, kind: Kind, options: &Options) -> Result<Self> {
         let create = || -> Result<Arc<dyn Model>> {
             if kind.is_hdf5() {
-                return Err(refusal!(Unsupported, ENOTNC, "netCDF-4 is not hooked in yet"));
+                return Ok(Arc::new(Netcdf4::create(store.clone(), kind, options)?));
             }
             Ok(Arc::new(Classic::create(store.clone(), kind, options)?))
         };
@@ -180,7 +183,6 @@ impl File {
     }
 
     /// The HDF5 file under a netCDF-4 file.
-    #[cfg(any())]
     pub fn hdf5(&self) -> Option<&esker_hdf5::File> {
         self.0.hdf5()
     }

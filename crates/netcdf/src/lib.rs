@@ -10,6 +10,8 @@ mod file;
 mod group;
 mod model;
 mod name;
+mod netcdf4;
+mod quantize;
 pub mod status;
 mod storage;
 mod types;

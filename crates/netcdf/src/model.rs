@@ -8,7 +8,7 @@ use esker_error::Result;
 use esker_store::Store;
 
 use crate::status::refusal;
-use crate::{Attribute, Kind, Padding, Storage, Type, TypeClass, UserType};
+use crate::{Attribute, Endian, Kind, Padding, Storage, Type, TypeClass, UserType};
 
 /// Names a group, a dimension or a variable among those of its sort for as long as the file is open.
 pub(crate) type Key = usize;
@@ -39,7 +39,6 @@ pub(crate) trait Model: Send + Sync {
     fn rollback(&self) -> Result<()>;
     fn refresh(&self) -> Result<bool>;
     fn close(&self) -> Result<()>;
-    #[cfg(any())]
     fn hdf5(&self) -> Option<&esker_hdf5::File> {
         None
     }
@@ -118,10 +117,12 @@ pub(crate) trait Model: Send + Sync {
     fn extent(&self, variable: Key) -> Result<Dims>;
     fn extend(&self, variable: Key, extent: &[u64]) -> Result<()>;
     fn storage(&self, variable: Key) -> Result<Storage>;
+    fn endian(&self, _variable: Key) -> Result<Endian> {
+        Ok(Endian::Native)
+    }
     fn set_storage(&self, variable: Key, storage: Storage) -> Result<()>;
     fn fill_value(&self, variable: Key) -> Result<Elements>;
     fn rename_variable(&self, variable: Key, name: BString) -> Result<()>;
-    #[cfg(any())]
     fn dataset(&self, _variable: Key) -> Result<Option<esker_hdf5::Dataset>> {
         Ok(None)
     }

@@ -5,7 +5,7 @@ use esker_array::{Dims, Elements, Selection};
 use esker_error::Result;
 
 use crate::model::{Key, Owner};
-use crate::{Attributes, Dimension, File, Group, Storage, Type, name};
+use crate::{Attributes, Dimension, Endian, File, Group, Storage, Type, name};
 
 /// A variable. Values are in native byte order, laid out as [`Type::datatype`] says.
 #[derive(Clone)]
@@ -85,6 +85,11 @@ impl Variable {
         self.named(self.file.0.storage(self.key))
     }
 
+    /// As in [`Self::storage`], at less cost.
+    pub fn endian(&self) -> Result<Endian> {
+        self.named(self.file.0.endian(self.key))
+    }
+
     /// Allowed until the variable is first written, or its definition is ended or committed.
     pub fn set_storage(&self, storage: Storage) -> Result<()> {
         self.named(self.file.0.set_storage(self.key, storage))
@@ -97,7 +102,6 @@ impl Variable {
 
     /// The dataset under a netCDF-4 variable, which this creates if need be. Its values are in the file's byte
     /// order, and writes to it are not quantized. Grow it only through [`Self::extend`].
-    #[cfg(any())]
     pub fn dataset(&self) -> Result<Option<esker_hdf5::Dataset>> {
         self.named(self.file.0.dataset(self.key))
     }

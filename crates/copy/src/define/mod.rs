@@ -5,7 +5,8 @@ mod filter_spec;
 mod names;
 mod storage;
 
-use esker_error::{Result, ensure, error};
+use esker_array::Class;
+use esker_error::{Result, ensure, error, fail};
 use esker_netcdf::{Attributes, Dimension, File, Group, Kind, Storage, Type, TypeClass, UserType, Variable};
 use foldhash::HashMap;
 
@@ -187,7 +188,14 @@ impl Twins<'_> {
         let mut class = user.class().clone();
         match &mut class {
             TypeClass::Compound { fields, .. } => {
-                for field in fields {
+                let Class::Compound(members) = &user.datatype().class else { unreachable!("it has fields") };
+                if let Some(member) = members.get(fields.len()) {
+                    fail!(Unsupported, "netCDF has no type for member {} of {}", member.name, user.name());
+                }
+                for (field, member) in fields.iter_mut().zip(members) {
+                    // netCDF-C shows a plain HDF5 file's string of fixed length as its first character.
+                    let width = member.datatype.size as u64 / field.shape.iter().product::<u64>().max(1);
+                    field.shape.extend((field.datatype == Type::Char && width > 1).then_some(width));
                     field.datatype = self.datatype(&field.datatype)?;
                 }
             }

@@ -60,7 +60,13 @@ impl Rules<'_> {
             && old.iter().zip(new).all(|(old, new)| same(old, new))
         {
             (storage.filters, storage.filters_are_complete) = (subject.stored.filters, true);
-        } else if let Some(filter) = new.iter().find(|filter| !can_encode(filter.id)) {
+            return Ok((storage, passed_over));
+        }
+        // Over other chunks, scale-offset would round the values a second time.
+        if subject.wish.filters.is_empty() {
+            storage.filters.retain(|filter| filter.id != id::SCALE_OFFSET);
+        }
+        if let Some(filter) = storage.filters.iter().find(|filter| !can_encode(filter.id)) {
             let (label, number) = (filter.label(), filter.id);
             esker_error::fail!(
                 Unsupported,

@@ -60,6 +60,8 @@ pub struct Writer {
     pub(super) pending: Overlay,
     /// The weight of `pending` at which it next spills.
     spill_at: usize,
+    /// How much it may gain between two spills.
+    most_pending: usize,
     /// Fresh data that is not written yet, from `run_address` on.
     run: Vec<u8>,
     run_address: u64,
@@ -108,6 +110,7 @@ impl Writer {
             scratch: Vec::new(),
             pending: Overlay::default(),
             spill_at: PENDING,
+            most_pending: PENDING,
             run: Vec::new(),
             run_address: 0,
         };
@@ -285,7 +288,7 @@ impl Writer {
             }
         }
         self.flush_fresh()?;
-        self.spill_at = self.pending.weight() + PENDING;
+        self.spill_at = self.pending.weight() + self.most_pending;
         Ok(())
     }
 
@@ -326,10 +329,16 @@ impl Writer {
         self.start_transaction();
     }
 
+    /// Holds fewer bytes of metadata in memory than is usual.
+    pub fn limit_pending(&mut self, bytes: usize) {
+        self.most_pending = bytes.min(PENDING);
+        self.spill_at = self.spill_at.min(self.most_pending);
+    }
+
     pub(super) fn start_transaction(&mut self) {
         self.fresh = Extents::default();
         self.pending = Overlay::default();
-        self.spill_at = PENDING;
+        self.spill_at = self.most_pending;
         self.freed.clear();
         self.scratch.clear();
         self.run.clear();

@@ -24,7 +24,7 @@ use tree::Tree;
 
 use crate::model::{Key, Model, Owner, ROOT};
 use crate::status::{refusal, require};
-use crate::{Attribute, Kind, Options, Padding, Storage, Type, TypeClass, UserType};
+use crate::{Attribute, Endian, Kind, Options, Padding, Storage, Type, TypeClass, UserType};
 
 pub struct Netcdf4 {
     file: esker_hdf5::File,
@@ -33,9 +33,12 @@ pub struct Netcdf4 {
 
 impl Netcdf4 {
     pub fn open(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
-        let &Options { locking, durable, confine } = options;
-        let options =
+        let &Options { locking, durable, confine, memory } = options;
+        let mut options =
             esker_hdf5::Options { locking, durable, confine, track_order: true, ..Default::default() };
+        if let Some(bytes) = memory {
+            (options.chunk_cache, options.working_memory) = (bytes, bytes);
+        }
         let file =
             esker_hdf5::File::from_store(store, access, &options).map_err(|error| match error.kind() {
                 ErrorKind::WrongFormat => refusal!(WrongFormat, ENOTNC, "not a netCDF or HDF5 file"),
@@ -321,6 +324,10 @@ impl Model for Netcdf4 {
 
     fn storage(&self, variable: Key) -> Result<Storage> {
         self.tree()?.storage(variable)
+    }
+
+    fn endian(&self, variable: Key) -> Result<Endian> {
+        self.tree()?.endian(variable)
     }
 
     fn set_storage(&self, variable: Key, storage: Storage) -> Result<()> {
