@@ -118,8 +118,10 @@ def test_netcdf_files_show_their_dimensions(tmp_path, kind, name):
     assert "time=4 × x=3" in esker("ls", tmp_path / "a.nc").stdout.decode()
 
 
-def test_a_damaged_object_does_not_hide_the_rest(tmp_path):
+@pytest.mark.parametrize("marks", [{}, {"_NCProperties": np.bytes_("version=2")}], ids=["hdf5", "netcdf"])
+def test_a_damaged_object_does_not_hide_the_rest(tmp_path, marks):
     with h5py.File(tmp_path / "a.h5", "w", libver="latest") as file:
+        file.attrs.update(marks)
         file["bad"] = file["good"] = [1, 2]
         address = h5py.h5o.get_info(file["bad"].id).addr
     with open(tmp_path / "a.h5", "r+b") as file:

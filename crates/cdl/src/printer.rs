@@ -1,14 +1,12 @@
 //! The walk over a file's groups, and the declarations in each.
 
 use bstr::BString;
-use esker_error::{Result, ensure};
+use esker_error::Result;
 use esker_netcdf::{Attributes, Dimension, Group, Kind, Type, TypeClass, UserType, Variable};
 
 use crate::page::Page;
 use crate::value::Speller;
 use crate::{Options, choice};
-
-const MAX_DEPTH: usize = 1000;
 
 pub struct Printer<'a> {
     pub page: Page<'a>,
@@ -36,7 +34,6 @@ impl<'a> Printer<'a> {
     }
 
     fn group(&mut self, group: &Group) -> Result<()> {
-        ensure!(self.scopes.len() < MAX_DEPTH, Limit, "groups are nested more than {MAX_DEPTH} deep");
         let types = group.types()?;
         self.scopes.push(types.iter().map(|user| user.name().to_owned()).collect());
         self.types(&types)?;

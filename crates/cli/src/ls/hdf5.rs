@@ -70,7 +70,9 @@ fn is_netcdf(root: &Group) -> Result<bool> {
 impl Walk {
     fn enter(&mut self, entry: Entry, group: Group, view: Option<esker_netcdf::Group>) -> Result<Level> {
         let (links, place) = (group.links(Order::Creation)?.into_iter(), entry.inside());
-        let dimensions = view.as_ref().map(|view| netcdf::dimensions(view, &place)).transpose()?;
+        // One damaged object spoils netCDF's view of its group. The walk reports it and lists the rest as HDF5.
+        let dimensions = view.as_ref().and_then(|view| netcdf::dimensions(view, &place).ok());
+        let view = view.filter(|_| dimensions.is_some());
         self.listed.insert(group.address(), self.entries.len());
         self.entries.push(entry);
         self.entries.extend(dimensions.into_iter().flatten());

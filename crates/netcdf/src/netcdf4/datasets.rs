@@ -166,12 +166,21 @@ impl Tree {
             esker_hdf5::Layout::Virtual(_) => Layout::Virtual,
             esker_hdf5::Layout::Contiguous | esker_hdf5::Layout::External(_) => Layout::Contiguous,
         };
-        let stored = dataset.datatype()?;
-        if let Class::Integer { .. } | Class::Float(_) = stored.class {
-            storage.endian =
-                if stored.order() == Some(ByteOrder::Big) { Endian::Big } else { Endian::Little };
-        }
         storage.filters = dataset.filters()?;
+        storage.endian = self.endian(key)?;
         Ok(storage)
+    }
+
+    pub fn endian(&mut self, key: Key) -> Result<Endian> {
+        let node = self.variable(key)?;
+        let Some(dataset) = &node.dataset else {
+            return Ok(node.draft.as_ref().map(|draft| draft.endian).unwrap_or_default());
+        };
+        let stored = dataset.datatype()?;
+        Ok(match stored.class {
+            Class::Integer { .. } | Class::Float(_) if stored.order() == Some(ByteOrder::Big) => Endian::Big,
+            Class::Integer { .. } | Class::Float(_) => Endian::Little,
+            _ => Endian::Native,
+        })
     }
 }

@@ -1,0 +1,46 @@
+use std::sync::atomic::Ordering::Relaxed;
+
+use esker_array::Selection;
+use esker_netcdf::{Access, Kind, Type};
+
+use crate::{create, numbers, put, variable};
+
+/// The reads to open a file of `count` variables, then to get at one, and the bytes written to commit one more.
+fn costs(count: i32) -> [usize; 3] {
+    let (image, file) = create(Kind::Netcdf4);
+    let root = file.root();
+    let axes = [root.add_dimension("t", None).unwrap(), root.add_dimension("x", Some(2)).unwrap()];
+    for n in 0..count {
+        let added = root.add_variable(format!("v{n}"), &Type::Int, &axes).unwrap();
+        added.attributes().set_text("units", "K").unwrap();
+        put(&added, &[0, 0], &[1, 2], [n, n]);
+    }
+    file.close().unwrap();
+
+    let image = image.snapshot();
+    let file = image.open(Access::Read);
+    let opening = image.reads.swap(0, Relaxed);
+    let found = variable(&file.root(), "v77");
+    assert_eq!(found.attributes().get("units").unwrap().unwrap().text().unwrap(), "K");
+    assert_eq!(found.dimensions().unwrap()[1].name().unwrap(), "x");
+    assert_eq!(numbers(&found.read(&Selection::block(&[0, 1], &[1, 1])).unwrap()), [77]);
+    assert!(file.root().variable("absent").unwrap().is_none());
+    let finding = image.reads.load(Relaxed);
+
+    let file = image.open(Access::Edit);
+    let axes = file.root().dimensions().unwrap();
+    file.root().add_variable("first", &Type::Int, &axes).unwrap();
+    file.commit().unwrap();
+    image.written.store(0, Relaxed);
+    file.root().add_variable("second", &Type::Int, &axes).unwrap();
+    file.commit().unwrap();
+    [opening, finding, image.written.load(Relaxed)]
+}
+
+#[test]
+fn cost_follows_what_is_touched() {
+    let (few, many) = (costs(200), costs(2000));
+    assert!(few[0] <= 4 && many[0] == few[0], "{few:?} {many:?}");
+    assert!(many[1] <= few[1] + 20, "{few:?} {many:?}");
+    assert!(many[2] <= 2 * few[2], "{few:?} {many:?}");
+}

@@ -1,0 +1,49 @@
+//! Calls into the engine, during which other threads run and Ctrl-C is heard.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+use esker_array::parallel::with_interrupt;
+use esker_error::{ErrorKind, Result, error};
+use pyo3::prelude::*;
+
+use crate::errors;
+
+/// Taking the GIL from a busy thread costs 5 ms.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+thread_local! {
+    static LAST_POLL: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+fn poll_signals() -> Result<()> {
+    let now = Instant::now();
+    match LAST_POLL.get() {
+        Some(last) if now - last < POLL_INTERVAL => Ok(()),
+        last => {
+            LAST_POLL.set(Some(now));
+            let checked = last.and_then(|_| {
+                Python::try_attach(|py| py.check_signals().map_err(|e| errors::carry(ErrorKind::Interrupted, e)))
+            });
+            checked.unwrap_or(Ok(()))
+        }
+    }
+}
+
+/// Runs `work` without the GIL. What a signal handler raises ends it with an error that [`errors::carried`] knows.
+pub fn detach<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    py.detach(|| {
+        LAST_POLL.set(None);
+        catch_unwind(AssertUnwindSafe(|| with_interrupt(Some(poll_signals), work))).unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+            Err(error!(Unsupported, "this is a bug in Esker: {text}"))
+        })
+    })
+}
+
+/// [`detach`], with errors as h5py's exceptions.
+pub fn call<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
+    detach(py, work).map_err(errors::exception)
+}

@@ -1,0 +1,77 @@
+//! The settings of a new dataset, as the Python layer has checked them.
+
+use std::sync::Arc;
+
+use esker_codec::Filter;
+use esker_hdf5::{DatasetSpec, Dataspace, ExternalFile, File, FillTime, Layout, Mapping, Mappings, Region, Span, TypeSpec};
+use pyo3::prelude::*;
+
+use super::object::type_spec;
+use crate::dtype::Dtype;
+use crate::errors::exception;
+use crate::form::{self, Array, Context, Form};
+use crate::gil;
+
+/// The start, stride, count and block along each axis. `None` is everything.
+pub type Spans = Option<Vec<(u64, u64, u64, u64)>>;
+
+/// A file, a dataset, and the source's and the target's elements.
+type GivenMapping = (Vec<u8>, Vec<u8>, Spans, Spans);
+
+#[derive(FromPyObject)]
+pub struct Creation<'py>(
+    /// A dtype, or a named datatype's handle.
+    Bound<'py, PyAny>,
+    /// The shape and its limit, unless the dataspace is null.
+    Option<(Vec<u64>, Vec<u64>)>,
+    /// Chunks, external files or mappings.
+    (Option<Vec<u64>>, Vec<(Vec<u8>, u64, u64)>, Option<Vec<GivenMapping>>),
+    Vec<(u16, Vec<u32>)>,
+    /// The fill value, and the fill time as the format numbers it.
+    (Option<(Array<'py>, Dtype<'py>)>, u8),
+    /// Whether times, and the order of attributes, are tracked.
+    (bool, bool),
+);
+
+fn region(spans: Spans) -> Region {
+    let span = |(start, stride, count, block)| Span { start, stride, count, block };
+    spans.map_or(Region::All, |spans| Region::hyperslab(spans.into_iter().map(span)))
+}
+
+impl Creation<'_> {
+    pub fn spec(self, file: &File) -> PyResult<DatasetSpec> {
+        let Self(stored, space, (chunks, external, mappings), filters, (fill, fill_time), tracking) = self;
+        let space = space.map_or_else(Dataspace::null, |(shape, limit)| Dataspace::new(&shape, &limit));
+        let mut spec = DatasetSpec::new(type_spec(&stored)?.0, space);
+        (spec.track_times, spec.track_order) = tracking;
+        spec.filters = filters.into_iter().map(|(id, parameters)| Filter::new(id, parameters)).collect();
+        if let Some(mappings) = mappings {
+            let mapping = |(file, dataset, source, target): GivenMapping| Mapping {
+                file: file.into(),
+                dataset: dataset.into(),
+                source: region(source),
+                target: region(target),
+            };
+            spec.layout = Layout::Virtual(Arc::new(Mappings::new(mappings.into_iter().map(mapping)).map_err(exception)?));
+        } else if let Some(chunks) = chunks {
+            spec.layout = Layout::Chunked(chunks.into());
+        } else if !external.is_empty() {
+            let files = external.into_iter().map(|(name, offset, size)| ExternalFile { name: name.into(), offset, size });
+            spec.layout = Layout::External(files.collect());
+        }
+        spec.fill.time = [FillTime::Alloc, FillTime::Never, FillTime::IfSet][usize::from(fill_time.min(2))];
+        if let Some((value, dtype)) = fill {
+            let given = Form::of(&dtype)?;
+            let value = given.elements(&value, Context { file: Some(file), text: false })?;
+            let datatype = match &spec.datatype {
+                TypeSpec::Inline(datatype) => Arc::new(datatype.clone()),
+                TypeSpec::Named(named) => gil::call(stored.py(), || named.named_datatype())?,
+            };
+            spec.fill.value = Some(match form::converter(&given.datatype, &datatype)? {
+                Some(converter) => converter.convert(&value).map_err(exception)?,
+                None => value,
+            });
+        }
+        Ok(spec)
+    }
+}

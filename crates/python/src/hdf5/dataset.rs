@@ -1,0 +1,356 @@
+//! The handle on a dataset.
+
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use esker_array::{Datatype, Dims, Elements};
+use esker_error::{ErrorKind, Result, ensure, fail};
+use esker_hdf5::{ChunkInfo, Dataset, Dataspace, FillTime, Layout, Referent, Region, scales};
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyTuple};
+
+use super::creation::Spans;
+use super::index::Index;
+use super::object::{CLOSED, Handle, Name, Opened};
+use super::session::{Raises, Session, raise};
+use super::transfer::{TRANSFER, to_stored};
+use crate::dtype::{self, Dtype};
+use crate::errors::exception;
+use crate::form::{self, Array, Form, Reading};
+use crate::reference::Reference;
+
+#[pyclass(frozen, extends = Handle, module = "esker._native")]
+pub struct DatasetHandle {
+    pub dataset: Dataset,
+    pub typing: OnceLock<(Arc<Datatype>, Arc<Reading>)>,
+    /// A reader's dataspace, and the generation that it belongs to.
+    pub space: Mutex<Option<(u64, Dataspace)>>,
+    pub session: Arc<Session>,
+}
+
+const SCALING: Raises = &[
+    (ErrorKind::Misuse, raise::<PyRuntimeError>),
+    (ErrorKind::NotFound, raise::<PyRuntimeError>),
+    (ErrorKind::Closed, raise::<PyRuntimeError>),
+];
+
+/// A chunk's first element, filter mask, place in the file and size.
+type Chunk = (Vec<u64>, u32, u64, u64);
+
+/// Where the elements of a read or a write lie, if no index says so.
+#[derive(FromPyObject)]
+enum Scattered<'py> {
+    Region(PyRef<'py, Reference>),
+    /// The coordinates of each point in turn.
+    Points(numpy::PyReadonlyArray1<'py, u64>),
+}
+
+fn spans(region: Region) -> Vec<Spans> {
+    match region {
+        Region::All => vec![None],
+        Region::None => Vec::new(),
+        Region::Hyperslab(spans) => vec![Some(spans.iter().map(|s| (s.start, s.stride, s.count, s.block)).collect())],
+        Region::Points { rank, coordinates } => {
+            coordinates.chunks(rank.max(1)).map(|point| Some(point.iter().map(|&at| (at, 1, 1, 1)).collect())).collect()
+        }
+        Region::Blocks { rank, corners } => (corners.chunks(2 * rank.max(1)))
+            .map(|block| Some((0..rank).map(|n| (block[n], 1, 1, block[rank + n] - block[n] + 1)).collect()))
+            .collect(),
+    }
+}
+
+impl DatasetHandle {
+    pub fn typing(&self, py: Python<'_>) -> PyResult<&(Arc<Datatype>, Arc<Reading>)> {
+        if let Some(typing) = self.typing.get() {
+            return Ok(typing);
+        }
+        let datatype = self.session.run(py, CLOSED, || self.dataset.datatype())?;
+        let reading = Reading::of(py, &datatype)?;
+        Ok(self.typing.get_or_init(|| (datatype, reading)))
+    }
+
+    fn space(&self, py: Python<'_>) -> PyResult<Dataspace> {
+        let (file, known) = (self.dataset.file(), || self.space.lock().unwrap_or_else(PoisonError::into_inner));
+        let generation = file.generation();
+        if let Some((_, space)) = known().as_ref().filter(|known| known.0 == generation && file.is_open()) {
+            return Ok(space.clone());
+        }
+        let space = self.session.run(py, CLOSED, || self.dataset.space())?;
+        if !file.is_writable() {
+            *known() = Some((generation, space.clone()));
+        }
+        Ok(space)
+    }
+
+    fn chunk_shape(&self) -> Result<Dims> {
+        match self.dataset.layout()? {
+            Layout::Chunked(shape) => Ok(shape),
+            _ => fail!(WrongType, "the dataset is not chunked"),
+        }
+    }
+
+    /// The chunk that begins at `offset`.
+    fn chunk_at(&self, offset: &[u64]) -> Result<Dims> {
+        let shape = self.chunk_shape()?;
+        ensure!(offset.len() == shape.len(), WrongType, "the offset must have {} coordinates", shape.len());
+        ensure!(offset.iter().zip(&shape).all(|(at, len)| at % len == 0), Misuse, "no chunk begins at {offset:?}");
+        Ok(offset.iter().zip(&shape).map(|(at, len)| at / len).collect())
+    }
+
+    fn region(&self, place: &Scattered<'_>, py: Python<'_>) -> PyResult<Region> {
+        match place {
+            Scattered::Points(points) => Ok(Region::Points { rank: self.space(py)?.shape.len(), coordinates: points.to_vec()? }),
+            Scattered::Region(reference) => (reference.region().cloned())
+                .filter(|_| reference.0.as_ref().is_some_and(|to| to.address == self.dataset.address()))
+                .ok_or_else(|| PyValueError::new_err("Region reference must point to this dataset")),
+        }
+    }
+}
+
+fn located(info: ChunkInfo, shape: &[u64]) -> Chunk {
+    (info.chunk.iter().zip(shape).map(|(at, len)| at * len).collect(), info.skipped, info.offset, info.size)
+}
+
+#[pymethods]
+impl DatasetHandle {
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        let space = self.space(py)?;
+        (!space.null).then(|| PyTuple::new(py, &space.shape)).transpose()
+    }
+
+    #[getter]
+    fn max_shape(&self, py: Python<'_>) -> PyResult<Option<Vec<u64>>> {
+        Ok(Some(self.space(py)?).filter(|space| !space.null).map(|space| space.max_shape.to_vec()))
+    }
+
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Dtype<'py>> {
+        self.typing(py)?.1.form.dtype(py)
+    }
+
+    /// The selected values, or `NotImplemented` for a null dataspace or an index that only Python knows.
+    #[pyo3(signature = (key, dtype=None))]
+    fn read<'py>(&self, key: &Bound<'py, PyAny>, dtype: Option<Dtype<'py>>) -> PyResult<Bound<'py, PyAny>> {
+        let py = key.py();
+        let space = self.space(py)?;
+        let Some(index) = Index::parse(key)?.filter(|_| !space.null) else {
+            return Ok(py.NotImplemented().into_bound(py));
+        };
+        let (target, reading) = (index.resolve(&space.shape).map_err(exception)?, self.reading(py, dtype.as_ref())?);
+        let array = if reading.form.is_plain() {
+            let mut array = form::new_array(reading.form.dtype(py)?, &target.shape(), false)?;
+            self.fill(py, &target.selection, &reading, form::bytes_mut(&mut array)?)?;
+            array
+        } else {
+            let stored = self.session.run(py, TRANSFER, || self.dataset.read(&target.selection))?;
+            reading.array(py, &target.shape(), &stored, self.context())?
+        };
+        if space.shape.is_empty() && !index.is_empty() { Ok(array.into_any()) } else { form::unwrap_scalar(array) }
+    }
+
+    /// Reads into a contiguous array that holds no objects, and has as many elements as `key` selects.
+    fn read_into(&self, key: &Bound<'_, PyAny>, mut out: Array<'_>) -> PyResult<()> {
+        let py = key.py();
+        let target = Index::parse_plain(key)?.resolve(&self.space(py)?.shape).map_err(exception)?;
+        let reading = self.reading(py, Some(&out.dtype()))?;
+        if !reading.form.is_plain() {
+            return Err(PyTypeError::new_err("objects cannot be read in place"));
+        }
+        self.fill(py, &target.selection, &reading, form::bytes_mut(&mut out)?)
+    }
+
+    /// Writes `value` if it is an array that needs no preparing, and says whether it was.
+    fn write_array(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let Ok(array) = value.cast::<PyUntypedArray>() else { return Ok(false) };
+        let (dtype, own) = (array.dtype(), &self.typing(key.py())?.1.form);
+        let alike = match own.datatype.class {
+            esker_array::Class::Array { .. } => false,
+            esker_array::Class::Compound(_) | esker_array::Class::Opaque { .. } => dtype.kind() == b'V',
+            _ => b"biufcS".contains(&dtype.kind()),
+        };
+        if !alike || !own.is_plain() || dtype.has_object() || !array.is_c_contiguous() {
+            return Ok(false);
+        }
+        let Some(index) = Index::parse(key)? else { return Ok(false) };
+        self.store(&index, array, &dtype, &*Form::of(&dtype)?).map(|()| true)
+    }
+
+    fn write(&self, key: &Bound<'_, PyAny>, array: Array<'_>, dtype: Dtype<'_>) -> PyResult<()> {
+        self.store(&Index::parse_plain(key)?, &array, &dtype, &*Form::of(&dtype)?)
+    }
+
+    fn scattered_shape(&self, py: Python<'_>, place: Scattered<'_>) -> PyResult<Vec<u64>> {
+        Ok(self.region(&place, py)?.selected_shape(&self.space(py)?.shape).map_err(exception)?.to_vec())
+    }
+
+    fn read_scattered<'py>(&self, py: Python<'py>, place: Scattered<'_>, dtype: Option<Dtype<'_>>) -> PyResult<Array<'py>> {
+        let region = self.region(&place, py)?;
+        let (shape, stored) = self.session.run(py, TRANSFER, || {
+            Ok((region.selected_shape(&self.dataset.shape()?)?, self.dataset.read_region(&region)?))
+        })?;
+        self.reading(py, dtype.as_ref())?.array(py, &shape, &stored, self.context())
+    }
+
+    fn write_scattered(&self, place: Scattered<'_>, array: Array<'_>, dtype: Dtype<'_>) -> PyResult<()> {
+        let (py, form) = (array.py(), Form::of(&dtype)?);
+        let (region, types) = (self.region(&place, py)?, (&form.datatype, &*self.typing(py)?.0));
+        let (given, converter) = (form.elements(&array, self.context())?, Self::converter(py, types.0, types.1)?);
+        self.session.run(py, TRANSFER, || {
+            let stored = match &converter {
+                Some(converter) => to_stored(converter, types, &given, || self.dataset.read_region(&region))?,
+                None => given,
+            };
+            self.dataset.write_region(&region, &stored)
+        })
+    }
+
+    fn region_reference(&self, key: &Bound<'_, PyAny>, points: Option<Scattered<'_>>) -> PyResult<Py<PyAny>> {
+        let py = key.py();
+        let region = match points {
+            Some(points) => self.region(&points, py)?,
+            None => (Index::parse_plain(key)?.resolve(&self.space(py)?.shape))
+                .and_then(|target| Region::from_selection(&target.selection))
+                .map_err(exception)?,
+        };
+        Reference::wrap(py, Some(esker_hdf5::Reference::to(&self.dataset, Referent::Region(region))), true)
+    }
+
+    fn resize(&self, size: &Bound<'_, PyAny>) -> PyResult<()> {
+        let shape: Result<Dims, PyErr> = match size.cast::<PyTuple>() {
+            Ok(size) => size.iter_borrowed().map(|extent| extent.extract()).collect(),
+            Err(_) => size.try_iter()?.map(|extent| extent?.call_method0("__int__")?.extract()).collect(),
+        };
+        let shape = shape?;
+        const RESIZING: Raises = &[
+            (ErrorKind::Misuse, raise::<PyRuntimeError>),
+            (ErrorKind::OutOfBounds, raise::<PyRuntimeError>),
+            (ErrorKind::ReadOnly, raise::<PyRuntimeError>),
+        ];
+        self.session.run(size.py(), RESIZING, || {
+            let Layout::Chunked(chunk) = self.dataset.layout()? else {
+                fail!(WrongType, "Only chunked datasets can be resized");
+            };
+            let (given, rank) = (shape.len(), chunk.len());
+            ensure!(given == rank, WrongType, "New shape length ({given}) must match dataset rank ({rank})");
+            self.dataset.resize(&shape)
+        })
+    }
+
+    fn chunks(&self, py: Python<'_>) -> PyResult<Option<Vec<u64>>> {
+        let layout = self.session.run(py, &[], || self.dataset.layout())?;
+        Ok(if let Layout::Chunked(shape) = layout { Some(shape.to_vec()) } else { None })
+    }
+
+    /// The layout's number in the format.
+    fn layout(&self, py: Python<'_>) -> PyResult<u8> {
+        Ok(match self.session.run(py, &[], || self.dataset.layout())? {
+            Layout::Compact => 0,
+            Layout::Contiguous | Layout::External(_) => 1,
+            Layout::Chunked(_) => 2,
+            Layout::Virtual(_) => 3,
+        })
+    }
+
+    fn external(&self, py: Python<'_>) -> PyResult<Vec<(Vec<u8>, u64, u64)>> {
+        let Layout::External(files) = self.session.run(py, &[], || self.dataset.layout())? else { return Ok(Vec::new()) };
+        Ok(files.into_iter().map(|file| (file.name.into(), file.offset, file.size)).collect())
+    }
+
+    /// Each mapping's file and dataset, and the hyperslabs that make up its source and its target.
+    #[allow(clippy::type_complexity)]
+    fn mappings(&self, py: Python<'_>) -> PyResult<Vec<(Vec<u8>, Vec<u8>, Vec<Spans>, Vec<Spans>)>> {
+        self.session.run(py, &[], || {
+            let Layout::Virtual(mappings) = self.dataset.layout()? else { return Ok(Vec::new()) };
+            mappings.iter().map(|m| m.map(|m| (m.file.into(), m.dataset.into(), spans(m.source), spans(m.target)))).collect()
+        })
+    }
+
+    fn filters(&self, py: Python<'_>) -> PyResult<Vec<(u16, bool, Vec<u32>, String)>> {
+        let filters = self.session.run(py, &[], || self.dataset.filters())?;
+        Ok(filters.into_iter().map(|filter| (filter.id, filter.optional, filter.parameters, filter.name)).collect())
+    }
+
+    /// An array of one fill value, and the fill time as the format numbers it.
+    fn fill_value<'py>(&self, py: Python<'py>) -> PyResult<(Array<'py>, u8)> {
+        let (fill, (datatype, reading)) = (self.session.run(py, &[], || self.dataset.fill())?, self.typing(py)?);
+        let time = match fill.time {
+            FillTime::Alloc => 0,
+            FillTime::Never => 1,
+            FillTime::IfSet => 2,
+        };
+        let zeros = || esker_array::zeroed(datatype.size).map(Elements::from).map_err(exception);
+        Ok((reading.array(py, &[1], &fill.value.map_or_else(zeros, Ok)?, self.context())?, time))
+    }
+
+    fn stored_size(&self, py: Python<'_>) -> PyResult<u64> {
+        self.session.run(py, &[], || self.dataset.stored_size())
+    }
+
+    fn offset(&self, py: Python<'_>) -> PyResult<Option<u64>> {
+        self.session.run(py, &[], || self.dataset.offset())
+    }
+
+    fn stored_chunks(&self, py: Python<'_>) -> PyResult<Vec<Chunk>> {
+        self.session.run(py, &[(ErrorKind::WrongType, raise::<PyRuntimeError>)], || {
+            let shape = self.chunk_shape()?;
+            Ok(self.dataset.chunks()?.into_iter().map(|info| located(info, &shape)).collect())
+        })
+    }
+
+    /// The chunk that holds the element at `point`.
+    fn stored_chunk(&self, py: Python<'_>, point: Vec<u64>) -> PyResult<Option<Chunk>> {
+        self.session.run(py, &[], || {
+            let shape = self.chunk_shape()?;
+            ensure!(point.len() == shape.len(), Misuse, "the offset must have {} coordinates", shape.len());
+            let chunk: Dims = point.iter().zip(&shape).map(|(at, len)| at / len).collect();
+            Ok(self.dataset.chunk_info(&chunk)?.map(|info| located(info, &shape)))
+        })
+    }
+
+    fn read_chunk<'py>(&self, py: Python<'py>, offset: Vec<u64>) -> PyResult<(u32, Bound<'py, PyBytes>)> {
+        let stored = self.session.run(py, &[], || self.dataset.read_chunk(&self.chunk_at(&offset)?))?;
+        let (bytes, mask) = stored.ok_or_else(|| PyRuntimeError::new_err("the chunk's storage is not allocated"))?;
+        Ok((mask, PyBytes::new(py, &bytes)))
+    }
+
+    fn write_chunk(&self, py: Python<'_>, offset: Vec<u64>, stored: &[u8], mask: u32) -> PyResult<()> {
+        self.session.run(py, &[], || self.dataset.write_chunk(&self.chunk_at(&offset)?, stored, mask))
+    }
+
+    fn is_scale(&self, py: Python<'_>) -> PyResult<bool> {
+        self.session.run(py, SCALING, || scales::is_scale(&self.dataset))
+    }
+
+    fn make_scale(&self, name: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, name) = (name.py(), Name::of(name)?);
+        self.session.run(py, SCALING, || scales::make_scale(&self.dataset, Some(name.0)))
+    }
+
+    fn scale_name<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        Ok(dtype::name(py, &self.session.run(py, SCALING, || scales::name(&self.dataset))?.unwrap_or_default()))
+    }
+
+    fn scales(&self, py: Python<'_>, axis: usize) -> PyResult<Vec<Py<PyAny>>> {
+        let found: Vec<Opened> = self.session.run(py, SCALING, || {
+            let addresses = scales::attached(&self.dataset)?.into_iter().nth(axis).unwrap_or_default();
+            addresses.into_iter().map(|at| Ok(Opened::Dataset(self.dataset.file().object_at(at)?.into_dataset()?))).collect()
+        })?;
+        found.into_iter().map(|scale| Handle::wrap(py, &self.session, scale, None)).collect()
+    }
+
+    fn attach(&self, py: Python<'_>, axis: usize, scale: &Self, attached: bool) -> PyResult<()> {
+        let change = if attached { scales::attach } else { scales::detach };
+        self.session.run(py, SCALING, || change(&self.dataset, axis, &scale.dataset))
+    }
+
+    fn label<'py>(&self, py: Python<'py>, axis: usize) -> PyResult<Bound<'py, PyAny>> {
+        Ok(dtype::name(py, &self.session.run(py, SCALING, || scales::label(&self.dataset, axis))?))
+    }
+
+    fn set_label(&self, axis: usize, label: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, label) = (label.py(), Name::of(label)?);
+        self.session.run(py, SCALING, || scales::set_label(&self.dataset, axis, label.0))
+    }
+}

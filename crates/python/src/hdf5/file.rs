@@ -1,0 +1,164 @@
+//! Opening a file, and what is done to the whole of one.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use esker_error::{ErrorKind, ensure};
+use esker_hdf5::{File, Options, find_signature};
+use esker_store::{Access, Disk, Locking, Memory, Store};
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString};
+
+use super::file_object::FileObject;
+use super::object::Handle;
+use super::session::{Session, raise};
+use crate::{errors, gil};
+
+#[pyclass(frozen, module = "esker._native")]
+pub struct FileHandle(pub Arc<Session>);
+
+/// Opens a path (`str`), an image (`bytes`) or a file object, and gives its root group.
+#[pyfunction]
+#[allow(clippy::too_many_arguments)]
+pub fn open_file(
+    source: &Bound<'_, PyAny>,
+    mode: &str,
+    origin: Py<PyAny>,
+    locking: Option<&str>,
+    durable: bool,
+    user_block: u64,
+    track_order: bool,
+    superblock_version: u8,
+    chunk_cache: Option<usize>,
+) -> PyResult<Py<PyAny>> {
+    let py = source.py();
+    let access = match mode {
+        "r" => Access::Read,
+        "r+" => Access::Edit,
+        "a" => Access::EditOrCreate,
+        "w" => Access::Create,
+        "w-" | "x" => Access::CreateNew,
+        _ => return Err(PyValueError::new_err("Invalid mode; must be one of r, r+, w, w-, x, a")),
+    };
+    let locking = match locking {
+        None => Locking::Default,
+        Some("true") => Locking::Required,
+        Some("false") => Locking::Off,
+        Some("best-effort") => Locking::BestEffort,
+        Some(other) => return Err(PyValueError::new_err(format!("Unsupported locking value: {other}"))),
+    };
+    let mut options = Options { locking, durable, user_block, track_order, superblock_version, ..Options::default() };
+    options.chunk_cache = chunk_cache.unwrap_or(options.chunk_cache);
+    let opened = if source.is_instance_of::<PyString>() {
+        let path: PathBuf = source.extract()?;
+        gil::detach(py, || File::open_with(path, access, &options))
+    } else {
+        let store: Arc<dyn Store> = match source.cast::<PyBytes>() {
+            Ok(image) => Arc::new(Memory::new(image.as_bytes().to_vec())),
+            Err(_) => Arc::new(FileObject { name: source.repr()?.to_string(), object: source.clone().unbind().into() }),
+        };
+        gil::detach(py, || File::from_store(store, access, &options))
+    };
+    let file = opened.map_err(|error| match error.kind() {
+        ErrorKind::Misuse => errors::exception(error),
+        _ => errors::os_error(error),
+    })?;
+    FileHandle(Session::new(file, origin, None)).root(py)
+}
+
+#[pyfunction]
+pub fn is_hdf5(py: Python<'_>, path: PathBuf) -> PyResult<bool> {
+    gil::detach(py, || Ok(find_signature(&Disk::open(path, Access::Read, Locking::Off)?)?.is_some()))
+        .map_err(errors::os_error)
+}
+
+#[pymethods]
+impl FileHandle {
+    fn root(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        Handle::wrap(py, &self.0, super::object::Opened::Group(self.0.file.root()), Some("/".into()))
+    }
+
+    #[getter]
+    fn origin(&self, py: Python<'_>) -> Py<PyAny> {
+        self.0.origin.clone_ref(py)
+    }
+
+    #[getter]
+    fn valid(&self) -> bool {
+        self.0.file.is_open()
+    }
+
+    #[getter]
+    fn writable(&self) -> bool {
+        self.0.file.is_writable()
+    }
+
+    #[getter]
+    fn user_block(&self) -> u64 {
+        self.0.file.user_block()
+    }
+
+    fn path(&self, py: Python<'_>) -> PyResult<Option<std::ffi::OsString>> {
+        self.0.run(py, &[], || Ok(self.0.file.store()?.path().map(Into::into)))
+    }
+
+    fn size(&self, py: Python<'_>) -> PyResult<u64> {
+        self.0.run(py, &[], || self.0.file.store()?.size())
+    }
+
+    /// The file's bytes, after a commit.
+    fn image<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        self.flush(py)?;
+        PyBytes::new_with(py, self.size(py)? as usize, |image| {
+            self.0.run(py, &[], || self.0.file.store()?.read_at(0, image))
+        })
+    }
+
+    /// Commits, unless a transaction will.
+    fn flush(&self, py: Python<'_>) -> PyResult<()> {
+        self.0.run(py, &[], || if self.0.is_held() { Ok(()) } else { self.0.file.commit() })
+    }
+
+    fn begin(&self, py: Python<'_>) -> PyResult<()> {
+        self.0.run(py, &[], || {
+            ensure!(self.0.file.is_writable(), ReadOnly, "a transaction needs a file that is open for writing");
+            self.0.check_not_held("begin a transaction")?;
+            self.0.file.commit()?;
+            ensure!(!self.0.in_transaction.swap(true, Ordering::AcqRel), Misuse, "another thread began a transaction");
+            Ok(())
+        })
+    }
+
+    fn end(&self, py: Python<'_>, commit: bool) -> PyResult<()> {
+        self.0.run(py, &[], || {
+            let file = &self.0.file;
+            let ended = if commit { file.commit() } else { Ok(()) };
+            let undone = if (!commit || ended.is_err()) && file.is_open() { file.rollback() } else { Ok(()) };
+            self.0.in_transaction.store(false, Ordering::Release);
+            ended.and(undone)
+        })
+    }
+
+    fn start_swmr(&self, py: Python<'_>) -> PyResult<()> {
+        self.0.run(py, &[(ErrorKind::ReadOnly, raise::<PyRuntimeError>)], || {
+            self.0.check_not_held("start SWMR mode")?;
+            self.0.file.set_swmr()
+        })
+    }
+
+    fn refresh(&self, py: Python<'_>) -> PyResult<bool> {
+        self.0.run(py, &[], || self.0.file.refresh())
+    }
+
+    fn wait(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<bool> {
+        let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok());
+        self.0.run(py, &[], || self.0.file.wait(timeout))
+    }
+
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        self.0.run(py, &[], || self.0.close())
+    }
+}

@@ -1,0 +1,205 @@
+//! The handle on a group.
+
+use std::sync::Arc;
+
+use bstr::{BString, ByteSlice};
+use esker_error::{ErrorKind, Result, ensure};
+use esker_hdf5::{CopyOptions, Group, Link, Object, Order, Target};
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::{PyKeyError, PyOSError, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use super::creation::Creation;
+use super::object::{Handle, Name, Opened};
+use super::session::{Raises, Session, raise};
+use crate::dtype::{self, Dtype};
+use crate::form::Form;
+
+#[pyclass(frozen, extends = Handle, module = "esker._native")]
+pub struct GroupHandle {
+    pub group: Group,
+    pub path: Option<BString>,
+    pub session: Arc<Session>,
+}
+
+const CREATING: Raises = &[
+    (ErrorKind::ReadOnly, raise::<PyValueError>),
+    (ErrorKind::NotFound, raise::<PyValueError>),
+    (ErrorKind::WrongType, raise::<PyValueError>),
+    (ErrorKind::Limit, raise::<PyValueError>),
+    (ErrorKind::Unsupported, raise::<PyValueError>),
+];
+const LINKING: Raises = &[(ErrorKind::Exists, raise::<PyOSError>), (ErrorKind::Misuse, raise::<PyOSError>)];
+const FINDING: Raises = &[
+    (ErrorKind::WrongType, raise::<PyKeyError>),
+    (ErrorKind::Closed, raise::<PyKeyError>),
+    (ErrorKind::ReadOnly, raise::<PyKeyError>),
+    (ErrorKind::Limit, raise::<PyRuntimeError>),
+];
+const COPYING: Raises = &[(ErrorKind::Exists, raise::<PyRuntimeError>), (ErrorKind::ReadOnly, raise::<PyRuntimeError>)];
+
+fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    path.split(|&byte| byte == b'/').filter(|name| !name.is_empty() && name != b".")
+}
+
+fn target(py: Python<'_>, target: Target) -> PyResult<Py<PyAny>> {
+    match target {
+        Target::Hard(address) => address.into_py_any(py),
+        Target::Soft(path) => PyBytes::new(py, &path).into_py_any(py),
+        Target::External { file, path } => (PyBytes::new(py, &file), PyBytes::new(py, &path)).into_py_any(py),
+        Target::UserDefined { .. } => Ok(py.NotImplemented()),
+    }
+}
+
+impl GroupHandle {
+    fn path_to(&self, path: Name<'_>) -> Option<BString> {
+        let start = if path.0.starts_with(b"/") { b"/" } else { self.path.as_ref()?.as_bytes() };
+        let mut joined = BString::from(start);
+        for name in components(path.0) {
+            joined.extend_from_slice(if joined.len() > 1 { b"/" } else { b"" });
+            joined.extend_from_slice(name);
+        }
+        Some(joined)
+    }
+
+    /// The group that holds the last name in `path`, and that name. With `create`, missing groups are made.
+    fn holder<'a>(&self, path: Name<'a>, create: bool) -> Result<(Group, &'a [u8])> {
+        ensure!(!path.0.is_empty(), Misuse, "a name cannot be empty");
+        let mut group = if path.0.starts_with(b"/") { self.group.file().root() } else { self.group.clone() };
+        let mut names = components(path.0);
+        let last = names.next_back().unwrap_or(b".");
+        for name in names {
+            group = if create && group.link(name)?.is_none() {
+                let made = group.file().create_group(group.tracks_link_order()?)?;
+                group.insert(name, &made)?;
+                made
+            } else {
+                group.get(name)?.into_group()?
+            };
+        }
+        Ok((group, last))
+    }
+
+    fn find_link(&self, path: Name<'_>) -> Result<Option<Link>> {
+        match self.holder(path, false) {
+            Ok((group, b".")) => Ok(Some(Link { name: ".".into(), order: None, target: Target::Hard(group.address()) })),
+            Ok((group, name)) => group.link(name),
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::WrongType | ErrorKind::Misuse) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Makes an object, and links it at `path` if there is one.
+    fn create(
+        &self,
+        py: Python<'_>,
+        path: Option<&Bound<'_, PyAny>>,
+        make: impl FnOnce(&esker_hdf5::File) -> Result<Object> + Send,
+    ) -> PyResult<Py<PyAny>> {
+        let path = path.map(Name::of).transpose()?;
+        let opened = self.session.run(py, CREATING, || {
+            let Some(path) = path else { return Opened::new(make(self.group.file())?) };
+            let (group, name) = self.holder(path, true)?;
+            let object = make(group.file())?;
+            group.insert(name, &object)?;
+            Opened::new(object)
+        })?;
+        Handle::wrap(py, &self.session, opened, path.and_then(|path| self.path_to(path)))
+    }
+
+    fn insert(&self, path: &Bound<'_, PyAny>, add: impl FnOnce(&Group, &[u8]) -> Result<()> + Send) -> PyResult<()> {
+        let (py, path) = (path.py(), Name::of(path)?);
+        self.session.run(py, LINKING, || self.holder(path, true).and_then(|(group, name)| add(&group, name)))
+    }
+}
+
+#[pymethods]
+impl GroupHandle {
+    fn open(&self, path: &Bound<'_, PyAny>) -> PyResult<Py<PyAny>> {
+        let (py, path) = (path.py(), Name::of(path)?);
+        let opened = self.session.run(py, FINDING, || {
+            ensure!(!path.0.is_empty(), NotFound, "a name cannot be empty");
+            Opened::new(self.group.get(path.0)?)
+        })?;
+        Handle::wrap(py, &self.session, opened, self.path_to(path))
+    }
+
+    /// A hard link's address, a soft link's path, an external link's file and path, or `None`.
+    fn link(&self, path: &Bound<'_, PyAny>) -> PyResult<Option<Py<PyAny>>> {
+        let (py, path) = (path.py(), Name::of(path)?);
+        self.session.run(py, FINDING, || self.find_link(path))?.map(|link| target(py, link.target)).transpose()
+    }
+
+    fn count(&self, py: Python<'_>) -> PyResult<u64> {
+        self.session.run(py, &[], || self.group.link_total())
+    }
+
+    fn names<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let links = self.session.run(py, &[], || self.group.links(Order::Creation))?;
+        Ok(links.iter().map(|link| dtype::name(py, &link.name)).collect())
+    }
+
+    /// Each link's name and target, in the order of the names.
+    fn links<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Bound<'py, PyBytes>, Py<PyAny>)>> {
+        let links = self.session.run(py, &[], || self.group.links(Order::Name))?;
+        links.into_iter().map(|link| Ok((PyBytes::new(py, &link.name), target(py, link.target)?))).collect()
+    }
+
+    fn create_group(&self, py: Python<'_>, path: Option<Bound<'_, PyAny>>, track_order: bool) -> PyResult<Py<PyAny>> {
+        self.create(py, path.as_ref(), |file| Ok(Object::clone(&*file.create_group(track_order)?)))
+    }
+
+    fn create_dataset(&self, py: Python<'_>, path: Option<Bound<'_, PyAny>>, creation: Creation<'_>) -> PyResult<Py<PyAny>> {
+        let spec = creation.spec(self.group.file())?;
+        self.create(py, path.as_ref(), |file| Ok(Object::clone(&*file.create_dataset(&spec)?)))
+    }
+
+    fn create_datatype(&self, path: &Bound<'_, PyAny>, dtype: Dtype<'_>) -> PyResult<()> {
+        let datatype = &Form::of(&dtype)?.datatype;
+        self.insert(path, |group, name| group.insert(name, &group.file().create_datatype(datatype)?))
+    }
+
+    fn link_hard(&self, path: &Bound<'_, PyAny>, to: &Handle) -> PyResult<()> {
+        self.insert(path, |group, name| group.insert(name, &to.object))
+    }
+
+    fn link_symbolic(&self, path: &Bound<'_, PyAny>, file: Option<&[u8]>, to: &Bound<'_, PyAny>) -> PyResult<()> {
+        let to = BString::from(Name::of(to)?.0);
+        let target = match file {
+            Some(file) => Target::External { file: file.into(), path: to },
+            None => Target::Soft(to),
+        };
+        self.insert(path, |group, name| group.insert_link(name, target))
+    }
+
+    fn unlink(&self, path: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, path) = (path.py(), Name::of(path)?);
+        self.session.run(py, FINDING, || self.holder(path, false).and_then(|(group, name)| group.remove(name)))
+    }
+
+    fn relink(&self, from: &Bound<'_, PyAny>, to: &Bound<'_, PyAny>) -> PyResult<()> {
+        let (py, from, to) = (from.py(), Name::of(from)?, Name::of(to)?);
+        self.session.run(py, CREATING, || {
+            let link = self.find_link(from)?;
+            ensure!(link.is_some(), NotFound, "there is no link {:?}", from.0.as_bstr());
+            // A group that was moved under itself would be lost, with all that it holds.
+            if let (Some(from), Some(to)) = (self.path_to(from), self.path_to(to)) {
+                let inside = to.strip_prefix(from.as_bytes()).is_some_and(|rest| rest.starts_with(b"/"));
+                ensure!(!inside, Misuse, "a group cannot be moved into itself");
+            }
+            let ((source, name), (target, new_name)) = (self.holder(from, false)?, self.holder(to, true)?);
+            source.move_link(name, &target, new_name)
+        })
+    }
+
+    fn copy_here(&self, source: &Handle, path: &Bound<'_, PyAny>, flags: [bool; 5]) -> PyResult<()> {
+        let (py, path) = (path.py(), Name::of(path)?);
+        let [shallow, expand_soft, expand_external, expand_references, without_attributes] = flags;
+        let options = CopyOptions { shallow, expand_soft, expand_external, expand_references, without_attributes };
+        self.session.run(py, COPYING, || {
+            let (group, name) = self.holder(path, true)?;
+            source.object.copy_to(&group, name, options).map(drop)
+        })
+    }
+}

@@ -1,0 +1,196 @@
+//! What goes between the brackets, by h5py's rules.
+
+use esker_array::{Axis, Dims, Selection};
+use esker_error::{Result, ensure, fail};
+use numpy::{PyArray1, PyArrayDescrMethods, PyArrayMethods, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyIndexError, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::types::{PyInt, PyList, PyRange, PySlice, PyString, PyTuple};
+use pyo3::{IntoPyObjectExt, ffi};
+use smallvec::SmallVec;
+
+use crate::errors::exception;
+use crate::form::Array;
+use crate::reference::Reference;
+
+enum Term {
+    Ellipsis,
+    At(i128),
+    Slice { start: isize, stop: isize, step: isize },
+    List(Vec<i64>),
+    /// The length of a mask, and where it is true.
+    Mask(u64, Vec<i64>),
+    /// A `MultiBlockSlice`. Without a count, as many blocks as fit.
+    Blocks { start: u64, stride: u64, count: Option<u64>, block: u64 },
+}
+
+/// An index that needs no Python object, so that it can meet the shape without the GIL.
+pub struct Index(SmallVec<[Term; 4]>);
+
+pub struct Resolved {
+    pub selection: Selection,
+    /// Whether each axis appears in the result.
+    pub kept: SmallVec<[bool; 4]>,
+}
+
+impl Resolved {
+    pub fn shape(&self) -> Dims {
+        self.selection.0.iter().zip(&self.kept).filter(|(_, kept)| **kept).map(|(axis, _)| axis.count()).collect()
+    }
+}
+
+fn integers(array: &Bound<'_, PyAny>) -> PyResult<Vec<i64>> {
+    let array = array.py().import("numpy")?.call_method1("require", (array, "i8", "CA"))?;
+    Ok(array.cast::<PyArray1<i64>>()?.to_vec()?)
+}
+
+/// `None` for what only the Python layer knows: fields, regions, and masks of several axes.
+fn term(item: &Bound<'_, PyAny>) -> PyResult<Option<Term>> {
+    let py = item.py();
+    if item.is_instance_of::<PySlice>() {
+        let (mut start, mut stop, mut step) = (0, 0, 0);
+        // SAFETY: the item is a slice, and the pointers are to locals.
+        if unsafe { ffi::PySlice_Unpack(item.as_ptr(), &mut start, &mut stop, &mut step) } < 0 {
+            return Err(PyErr::fetch(py));
+        }
+        return Ok(Some(Term::Slice { start, stop, step }));
+    }
+    if item.is_instance_of::<PyInt>() {
+        let at = item.extract::<i64>().map(i128::from).or_else(|_| item.extract());
+        return Ok(Some(Term::At(at.map_err(|_| PyIndexError::new_err("the index is out of range"))?)));
+    }
+    if item.is(py.Ellipsis()) {
+        return Ok(Some(Term::Ellipsis));
+    }
+    if item.is_instance_of::<PyString>() || item.is_instance_of::<Reference>() {
+        return Ok(None);
+    }
+    if item.is_none() {
+        return Err(PyTypeError::new_err("Indexing with None (or np.newaxis) is not supported"));
+    }
+    let listed = item.is_instance_of::<PyList>() || item.is_instance_of::<PyTuple>() || item.is_instance_of::<PyRange>();
+    if listed && item.is_empty()? {
+        return Ok(Some(Term::List(Vec::new())));
+    }
+    if !listed && let Ok(at) = item.extract::<i64>() {
+        return Ok(Some(Term::At(at.into())));
+    }
+    if item.get_type().name()? == "MultiBlockSlice" {
+        let part = |name| item.getattr(name)?.extract::<u64>();
+        let count = item.getattr("count")?.extract()?;
+        return Ok(Some(Term::Blocks { start: part("start")?, stride: part("stride")?, count, block: part("block")? }));
+    }
+    let array: Array<'_> = py.import("numpy")?.call_method1("asarray", (item,))?.cast_into()?;
+    match (array.dtype().kind(), array.ndim()) {
+        (_, 0) => Err(PyTypeError::new_err(format!("Selection can't process {item:?}"))),
+        (b'b', 1) => Ok(Some(Term::Mask(array.len() as u64, integers(&array.call_method0("nonzero")?.get_item(0)?)?))),
+        (b'b', _) => Ok(None),
+        (b'u', 1) if !array.is_empty() && array.call_method0("max")?.gt(i64::MAX)? => {
+            Err(PyIndexError::new_err("Fancy indexing out of range"))
+        }
+        (b'i' | b'u', 1) => Ok(Some(Term::List(integers(&array)?))),
+        (_, 1) => Err(PyTypeError::new_err("Indexing arrays must have integer dtypes")),
+        _ => Err(PyTypeError::new_err("Only 1D arrays allowed for fancy indexing")),
+    }
+}
+
+fn list(indices: &[i64], extent: u64) -> Result<Axis> {
+    let wrap = |&at: &i64| if at < 0 { extent.wrapping_add_signed(at) } else { at as u64 };
+    let indices: std::sync::Arc<[u64]> = indices.iter().map(wrap).collect();
+    ensure!(indices.iter().all(|&at| at < extent), OutOfBounds, "Fancy indexing out of range for (0-{})", i128::from(extent) - 1);
+    ensure!(indices.is_sorted_by(|a, b| a < b), WrongType, "Indexing elements must be in increasing order");
+    Ok(if indices.is_empty() { Axis::range(0, 0) } else { Axis::List(indices) })
+}
+
+impl Term {
+    fn axis(&self, extent: u64) -> Result<Axis> {
+        let from_end = |at: i128| if at < 0 { at + i128::from(extent) } else { at };
+        Ok(match *self {
+            Self::Ellipsis => Axis::range(0, extent),
+            Self::At(at) => {
+                ensure!(extent > 0, OutOfBounds, "Index ({at}) out of range for empty dimension");
+                let inside = (0..extent.into()).contains(&from_end(at));
+                ensure!(inside, OutOfBounds, "Index ({at}) out of range for (0-{})", extent - 1);
+                Axis::range(from_end(at) as u64, 1)
+            }
+            Self::Slice { start, stop, step } => {
+                ensure!(step > 0, Misuse, "Step must be >= 1 (got {step})");
+                let [start, stop] = [start, stop].map(|at| from_end(at as i128).clamp(0, extent.into()) as u64);
+                let count = stop.saturating_sub(start).div_ceil(step as u64);
+                Axis::Slice { start, step: if count > 1 { step as u64 } else { 1 }, count }
+            }
+            Self::List(ref indices) => list(indices, extent)?,
+            Self::Mask(len, ref indices) => {
+                ensure!(len == extent, WrongType, "Boolean indexing array has incompatible shape");
+                list(indices, extent)?
+            }
+            Self::Blocks { start, stride, count, block } => {
+                ensure!(block > 0 && stride >= block, Misuse, "the blocks are empty or overlap");
+                let room = extent.checked_sub(start.saturating_add(block)).map_or(0, |rest| rest / stride + 1);
+                let count = count.unwrap_or(room);
+                ensure!((1..=room).contains(&count), Misuse, "the blocks do not fit in an axis of length {extent}");
+                match block {
+                    1 => Axis::Slice { start, step: stride, count },
+                    _ if block == stride || count == 1 => Axis::range(start, count * block),
+                    _ => Axis::List((0..count).flat_map(|n| (0..block).map(move |i| start + n * stride + i)).collect()),
+                }
+            }
+        })
+    }
+}
+
+impl Index {
+    pub fn parse(key: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
+        let Ok(items) = key.cast::<PyTuple>() else {
+            return Ok(term(key)?.map(|term| Self(SmallVec::from_iter([term]))));
+        };
+        let mut terms = SmallVec::new();
+        for item in items.iter_borrowed() {
+            let Some(term) = term(&item)? else { return Ok(None) };
+            terms.push(term);
+        }
+        Ok(Some(Self(terms)))
+    }
+
+    pub fn parse_plain(key: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Self::parse(key)?.ok_or_else(|| PyTypeError::new_err(format!("Selection can't process {key:?}")))
+    }
+
+    /// Whether it is `()`.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn resolve(&self, shape: &[u64]) -> Result<Resolved> {
+        let count = |test: fn(&Term) -> bool| self.0.iter().filter(|term| test(term)).count();
+        let ellipses = count(|term| matches!(term, Term::Ellipsis));
+        ensure!(ellipses <= 1, Misuse, "Only one ellipsis may be used.");
+        let (given, rank) = (self.0.len() - ellipses, shape.len());
+        ensure!(rank > 0 || given == 0, Misuse, "Illegal slicing argument for scalar dataspace");
+        ensure!(given <= rank, Misuse, "{given} indexing arguments for {rank} dimensions");
+        if count(|term| matches!(term, Term::List(_) | Term::Mask(..))) > 1 {
+            fail!(WrongType, "Only one indexing vector or array is currently allowed for fancy indexing");
+        }
+        let repeats = |term: &Term| if matches!(term, Term::Ellipsis) { rank - given } else { 1 };
+        let terms = self.0.iter().flat_map(|term| std::iter::repeat_n(term, repeats(term)));
+        let mut resolved = Resolved { selection: Selection::default(), kept: SmallVec::new() };
+        for (&extent, term) in shape.iter().zip(terms.chain(std::iter::repeat(&Term::Ellipsis))) {
+            resolved.selection.0.push(term.axis(extent)?);
+            resolved.kept.push(!matches!(term, Term::At(_)));
+        }
+        Ok(resolved)
+    }
+}
+
+/// What `key` selects along each axis of `shape`: an integer, a range or a list.
+#[pyfunction]
+pub fn resolve_index(shape: Vec<u64>, key: &Bound<'_, PyAny>) -> PyResult<Vec<Py<PyAny>>> {
+    let py = key.py();
+    let Resolved { selection, kept } = Index::parse_plain(key)?.resolve(&shape).map_err(exception)?;
+    let axis = |(axis, kept): (Axis, bool)| match axis {
+        Axis::Slice { start, .. } if !kept => start.into_py_any(py),
+        Axis::Slice { start, step, count } => py.get_type::<PyRange>().call1((start, start + step * count, step))?.into_py_any(py),
+        Axis::List(indices) => indices.to_vec().into_py_any(py),
+    };
+    selection.0.into_iter().zip(kept).map(axis).collect()
+}

@@ -1,0 +1,125 @@
+//! Elements between a dataset and arrays.
+
+use std::sync::Arc;
+
+use esker_array::convert::Converter;
+use esker_array::{Class, Datatype, Elements, Selection};
+use esker_error::{ErrorKind, Result, ensure};
+use esker_hdf5::Dataset;
+use numpy::{PyArrayDescrMethods, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyOSError, PyRuntimeError};
+use pyo3::prelude::*;
+
+use super::broadcast;
+use super::dataset::DatasetHandle;
+use super::index::Index;
+use super::session::{Raises, raise};
+use crate::dtype::Dtype;
+use crate::form::{self, Array, Context, Form, Reading};
+
+pub const TRANSFER: Raises = &[(ErrorKind::Closed, raise::<PyRuntimeError>)];
+
+/// Whether a conversion leaves some member of the target as it was.
+fn is_partial(from: &Datatype, to: &Datatype) -> bool {
+    match (&from.class, &to.class) {
+        (Class::Compound(given), Class::Compound(wanted)) => wanted.iter().any(|wanted| {
+            let same = given.iter().find(|given| given.name == wanted.name);
+            same.is_none_or(|given| is_partial(&given.datatype, &wanted.datatype))
+        }),
+        (Class::Array { base: from, .. }, Class::Array { base: to, .. }) => is_partial(from, to),
+        _ => false,
+    }
+}
+
+/// The elements in the dataset's type. `old` gives the values that members which were not given keep.
+pub fn to_stored(
+    converter: &Converter,
+    (from, to): (&Datatype, &Datatype),
+    given: &Elements,
+    old: impl FnOnce() -> Result<Elements>,
+) -> Result<Elements> {
+    if !is_partial(from, to) {
+        return converter.convert(given);
+    }
+    let mut stored = old()?;
+    converter.convert_onto(given, &mut stored)?;
+    Ok(stored)
+}
+
+/// Writes values of `shape`, whose type is `from`, to a dataset whose type is `to`.
+pub fn write(
+    dataset: &Dataset,
+    index: &Index,
+    (from, to): (&Datatype, &Datatype),
+    converter: Option<&Converter>,
+    shape: &[u64],
+    (values, heap): (&[u8], &[u8]),
+) -> Result<()> {
+    let space = dataset.space()?;
+    ensure!(!space.null, WrongType, "Empty datasets cannot be written to");
+    let target = index.resolve(&space.shape)?;
+    let lengths = broadcast::align(shape, &target)?;
+    if target.selection.is_empty() {
+        return Ok(());
+    }
+    let put = |selection: &Selection, values: &[u8]| {
+        if converter.is_none() && heap.is_empty() {
+            return dataset.write_from(selection, values);
+        }
+        let given = Elements { bytes: values.to_vec(), heap: heap.to_vec() };
+        match converter {
+            Some(converter) => dataset.write(selection, &to_stored(converter, (from, to), &given, || dataset.read(selection))?),
+            None => dataset.write(selection, &given),
+        }
+    };
+    broadcast::spread(&target.selection, values, &lengths, from.size, &put)
+}
+
+impl DatasetHandle {
+    pub fn context(&self) -> Context<'_> {
+        Context { file: Some(self.dataset.file()), text: false }
+    }
+
+    /// How to read the dataset as `dtype`, or as its own.
+    pub fn reading(&self, py: Python<'_>, dtype: Option<&Dtype<'_>>) -> PyResult<Arc<Reading>> {
+        let (datatype, own) = self.typing(py)?;
+        let Some(dtype) = dtype else { return Ok(own.clone()) };
+        let form = Form::of(dtype)?;
+        Ok(Arc::new(Reading { converter: Self::converter(py, datatype, &form.datatype)?, form }))
+    }
+
+    pub fn converter(py: Python<'_>, from: &Datatype, to: &Datatype) -> PyResult<Option<Converter>> {
+        form::converter(from, to).map_err(|error| match (&from.class, &to.class) {
+            // h5py leaves these to the library, whose failure is an `OSError`.
+            (Class::Text(_), _) | (_, Class::Text(_)) => PyOSError::new_err(error.value(py).to_string()),
+            _ => error,
+        })
+    }
+
+    /// Fills `out`, which has the reading's dtype and holds no objects.
+    pub fn fill(&self, py: Python<'_>, selection: &Selection, reading: &Reading, out: &mut [u8]) -> PyResult<()> {
+        self.session.run(py, TRANSFER, || match &reading.converter {
+            None => self.dataset.read_into(selection, out),
+            Some(converter) => {
+                let stored = self.dataset.read(selection)?;
+                out.fill(0);
+                converter.convert_slices(&stored.bytes, &stored.heap, out, &mut Vec::new())
+            }
+        })
+    }
+
+    /// Writes an array whose elements have `dtype`. The axes that an array type adds are its last.
+    pub fn store(&self, index: &Index, array: &Array<'_>, dtype: &Dtype<'_>, form: &Form) -> PyResult<()> {
+        let py = array.py();
+        let types = (&form.datatype, &*self.typing(py)?.0);
+        let converter = Self::converter(py, types.0, types.1)?;
+        let rank = array.ndim().saturating_sub(dtype.ndim());
+        let shape: esker_array::Dims = array.shape()[..rank].iter().map(|&extent| extent as u64).collect();
+        let packed = (!form.is_plain()).then(|| form.elements(array, self.context())).transpose()?;
+        let values = match &packed {
+            Some(packed) => (&packed.bytes[..], &packed.heap[..]),
+            None => (form::bytes(array)?, &[][..]),
+        };
+        self.session.run(py, TRANSFER, || write(&self.dataset, index, types, converter.as_ref(), &shape, values))
+    }
+}

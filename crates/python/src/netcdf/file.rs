@@ -1,0 +1,137 @@
+//! Opening, committing and closing.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use esker_error::{Error, ErrorKind};
+use esker_netcdf::{Access, File, Kind, Options, status};
+use esker_store::Memory;
+use pyo3::exceptions::{PyOSError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+use super::call;
+use super::group::NcGroup;
+use crate::{errors, gil};
+
+#[pyclass(frozen, module = "esker._native")]
+pub struct NcFile {
+    file: File,
+    memory: Option<Arc<Memory>>,
+}
+
+fn kind(number: u8) -> PyResult<Kind> {
+    let kinds = [Kind::Classic, Kind::Offset64, Kind::Netcdf4, Kind::Netcdf4Classic, Kind::Data64];
+    kinds
+        .into_iter()
+        .find(|&kind| kind as u8 == number)
+        .ok_or_else(|| PyValueError::new_err("no such format"))
+}
+
+/// An `OSError` whose `errno` is the system's, or else netCDF-C's status.
+fn open_error(error: Error, path: &Bound<'_, PyAny>) -> PyErr {
+    errors::carried(&error).unwrap_or_else(|| {
+        let code = if error.kind() == ErrorKind::Locked { libc::EAGAIN } else { status::of(&error) };
+        PyOSError::new_err((code, error.cause().to_owned(), path.clone().unbind()))
+    })
+}
+
+#[pymethods]
+impl NcFile {
+    /// `mode` is `r`, `a`, `w` or `x`. With an `image` the file is in memory, and `path` only names it.
+    #[new]
+    fn new(
+        path: &Bound<'_, PyAny>,
+        mode: char,
+        format: u8,
+        durable: bool,
+        image: Option<&[u8]>,
+    ) -> PyResult<Self> {
+        let (location, kind): (PathBuf, _) = (path.extract()?, kind(format)?);
+        let options = Options { durable, ..Options::default() };
+        let access = match mode {
+            'r' => Access::Read,
+            'a' => Access::Edit,
+            'w' => Access::Create,
+            _ => Access::CreateNew,
+        };
+        let open = || {
+            let memory = image.map(|image| Arc::new(Memory::new(image.to_vec())));
+            let file = match (memory.clone(), matches!(access, Access::Read | Access::Edit)) {
+                (None, true) => File::open_with(location, access, &options),
+                (None, false) => File::create_with(location, kind, access, &options),
+                (Some(memory), true) => File::from_store(memory, access, &options),
+                (Some(memory), false) => File::create_in(memory, kind, &options),
+            };
+            Ok(Self { file: file?, memory })
+        };
+        gil::detach(path.py(), open).map_err(|error| open_error(error, path))
+    }
+
+    fn root<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, NcGroup>> {
+        NcGroup::wrap(py, self.file.root())
+    }
+
+    fn format(&self, py: Python<'_>) -> PyResult<u8> {
+        call(py, || Ok(self.file.kind()? as u8))
+    }
+
+    fn is_open(&self, py: Python<'_>) -> PyResult<bool> {
+        call(py, || Ok(self.file.is_open()))
+    }
+
+    fn set_fill(&self, py: Python<'_>, fill: bool) -> PyResult<bool> {
+        call(py, || self.file.set_fill(fill))
+    }
+
+    fn commit(&self, py: Python<'_>) -> PyResult<()> {
+        call(py, || self.file.commit())
+    }
+
+    fn rollback(&self, py: Python<'_>) -> PyResult<()> {
+        call(py, || self.file.rollback())
+    }
+
+    fn refresh(&self, py: Python<'_>) -> PyResult<bool> {
+        call(py, || self.file.refresh())
+    }
+
+    /// Says whether the file was open.
+    fn close(&self, py: Python<'_>) -> PyResult<bool> {
+        call(py, || {
+            let was_open = self.file.is_open();
+            self.file.close().map(|()| was_open)
+        })
+    }
+
+    /// The bytes of a file in memory.
+    fn image<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        let image = call(py, || Ok(self.memory.as_ref().map(|memory| memory.to_vec())))?;
+        Ok(PyBytes::new(py, &image.unwrap_or_default()))
+    }
+
+    /// What `ncdump -s` prints.
+    fn cdl(&self, py: Python<'_>, name: &str, header_only: bool, coordinates_only: bool) -> PyResult<String> {
+        let options = esker_cdl::Options {
+            name: name.into(),
+            header_only,
+            coordinates_only,
+            variables: Vec::new(),
+            groups: Vec::new(),
+            special: true,
+            filters_by_number: false,
+            time_separator: None,
+            annotate_rows: false,
+            annotate_values: false,
+            indexing: esker_cdl::Indexing::C,
+            line_length: 80,
+            float_digits: None,
+            double_digits: None,
+        };
+        call(py, || {
+            let mut text = Vec::new();
+            esker_cdl::dump(&self.file, &options, &mut text)?;
+            Ok(String::from_utf8_lossy(&text).into_owned())
+        })
+    }
+}

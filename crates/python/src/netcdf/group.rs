@@ -1,0 +1,209 @@
+//! Groups and dimensions.
+
+use bstr::BString;
+use esker_error::Result;
+use esker_netcdf::{Dimension, Endian, Field, Group, Layout, Quantize, Storage, Type, TypeClass};
+use pyo3::prelude::*;
+
+use super::attributes::NcOwner;
+use super::variable::{Found, NcVariable};
+use super::{call, types};
+use crate::dtype::{decode, encode};
+
+type Object<'py> = Bound<'py, PyAny>;
+
+#[pyclass(frozen, extends = NcOwner, module = "esker._native")]
+pub struct NcGroup(Group);
+
+#[pyclass(frozen, module = "esker._native")]
+pub struct NcDimension(Dimension);
+
+/// A new variable's storage.
+#[derive(FromPyObject)]
+struct Settings {
+    filters: Vec<(u16, Vec<u32>)>,
+    contiguous: bool,
+    chunks: Option<Vec<u64>>,
+    endian: String,
+    no_fill: bool,
+    quantize: Option<(u32, String)>,
+}
+
+impl From<Settings> for Storage {
+    fn from(settings: Settings) -> Self {
+        let mut storage = Self {
+            layout: match settings.chunks {
+                Some(chunks) => Layout::Chunked(chunks.into()),
+                None if settings.contiguous => Layout::Contiguous,
+                None => Layout::Default,
+            },
+            endian: match &*settings.endian {
+                "little" => Endian::Little,
+                "big" => Endian::Big,
+                _ => Endian::Native,
+            },
+            no_fill: settings.no_fill,
+            quantize: settings.quantize.map(|(kept, mode)| match &*mode {
+                "BitGroom" => Quantize::BitGroom(kept),
+                "BitRound" => Quantize::BitRound(kept),
+                _ => Quantize::GranularBitRound(kept),
+            }),
+            ..Self::default()
+        };
+        for (id, parameters) in settings.filters {
+            storage.add_filter(id, &parameters);
+        }
+        storage
+    }
+}
+
+fn named<T>(members: Vec<T>, name: fn(&T) -> Result<BString>) -> Result<Vec<(BString, T)>> {
+    members.into_iter().map(|member| Ok((name(&member)?, member))).collect()
+}
+
+impl NcGroup {
+    pub fn wrap(py: Python<'_>, group: Group) -> PyResult<Bound<'_, Self>> {
+        let owner = NcOwner { file: group.file().clone(), attributes: group.attributes() };
+        Bound::new(py, (Self(group), owner))
+    }
+
+    fn add_type<'py>(
+        &self,
+        name: &Object<'py>,
+        class: impl FnOnce() -> Result<TypeClass> + Send,
+    ) -> PyResult<i32> {
+        let (py, name) = (name.py(), encode(name)?);
+        call(py, || Ok(self.0.add_type(name, class()?)?.id()))
+    }
+}
+
+#[pymethods]
+impl NcGroup {
+    fn id(&self, py: Python<'_>) -> PyResult<i32> {
+        call(py, || self.0.id())
+    }
+
+    fn name<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        decode(py, &call(py, || self.0.name())?)
+    }
+
+    fn rename(&self, name: &Object<'_>) -> PyResult<()> {
+        let (py, name) = (name.py(), encode(name)?);
+        call(py, || self.0.rename(name))
+    }
+
+    fn groups<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Object<'py>, Bound<'py, Self>)>> {
+        let groups = call(py, || named(self.0.groups()?, Group::name))?;
+        groups.into_iter().map(|(name, group)| Ok((decode(py, &name)?, Self::wrap(py, group)?))).collect()
+    }
+
+    fn group<'py>(&self, name: &Object<'py>) -> PyResult<Option<Bound<'py, Self>>> {
+        let (py, name) = (name.py(), encode(name)?);
+        call(py, || self.0.group(name))?.map(|group| Self::wrap(py, group)).transpose()
+    }
+
+    fn add_group<'py>(&self, name: &Object<'py>) -> PyResult<Bound<'py, Self>> {
+        let (py, name) = (name.py(), encode(name)?);
+        Self::wrap(py, call(py, || self.0.add_group(name))?)
+    }
+
+    fn dimensions<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Object<'py>, NcDimension)>> {
+        let dimensions = call(py, || named(self.0.dimensions()?, Dimension::name))?;
+        dimensions.into_iter().map(|(name, found)| Ok((decode(py, &name)?, NcDimension(found)))).collect()
+    }
+
+    fn dimension(&self, name: &Object<'_>) -> PyResult<Option<NcDimension>> {
+        let (py, name) = (name.py(), encode(name)?);
+        Ok(call(py, || self.0.dimension(name))?.map(NcDimension))
+    }
+
+    fn add_dimension(&self, name: &Object<'_>, len: Option<u64>) -> PyResult<NcDimension> {
+        let (py, name) = (name.py(), encode(name)?);
+        call(py, || self.0.add_dimension(name, len)).map(NcDimension)
+    }
+
+    fn variables<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Object<'py>, Bound<'py, NcVariable>)>> {
+        let list =
+            || self.0.variables()?.into_iter().map(|found| Ok((found.name()?, Found::new(found)?))).collect();
+        let variables: Vec<(BString, Found)> = call(py, list)?;
+        variables.into_iter().map(|(name, found)| Ok((decode(py, &name)?, found.wrap(py)?))).collect()
+    }
+
+    fn variable<'py>(&self, name: &Object<'py>) -> PyResult<Option<Bound<'py, NcVariable>>> {
+        let (py, name) = (name.py(), encode(name)?);
+        call(py, || self.0.variable(name)?.map(Found::new).transpose())?
+            .map(|found| found.wrap(py))
+            .transpose()
+    }
+
+    fn add_variable<'py>(
+        &self,
+        name: &Object<'py>,
+        type_id: i32,
+        axes: Vec<Bound<'py, NcDimension>>,
+        settings: Settings,
+    ) -> PyResult<Bound<'py, NcVariable>> {
+        let (py, name) = (name.py(), encode(name)?);
+        let axes: Vec<Dimension> = axes.iter().map(|axis| axis.get().0.clone()).collect();
+        let add = || {
+            let datatype = types::by_id(self.0.file(), type_id)?;
+            Found::new(self.0.add_variable_with(name, &datatype, &axes, settings.into())?)
+        };
+        call(py, add)?.wrap(py)
+    }
+
+    fn types<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
+        call(py, || self.0.types())?.into_iter().map(|user| types::describe(py, &Type::User(user))).collect()
+    }
+
+    /// A field is its name, offset, type id and shape.
+    fn add_compound(
+        &self,
+        name: &Object<'_>,
+        size: usize,
+        fields: Vec<(String, usize, i32, Vec<u64>)>,
+    ) -> PyResult<i32> {
+        let field = |(name, offset, id, shape): (String, _, _, _)| {
+            Ok(Field { name: name.into(), offset, datatype: types::by_id(self.0.file(), id)?, shape })
+        };
+        self.add_type(name, || {
+            Ok(TypeClass::Compound { size, fields: fields.into_iter().map(field).collect::<Result<_>>()? })
+        })
+    }
+
+    fn add_enum(&self, name: &Object<'_>, base: i32, members: Vec<(Object<'_>, i128)>) -> PyResult<i32> {
+        let members = members
+            .iter()
+            .map(|(name, value)| Ok((encode(name)?, *value as i64)))
+            .collect::<PyResult<_>>()?;
+        self.add_type(name, || Ok(TypeClass::Enum { base: types::by_id(self.0.file(), base)?, members }))
+    }
+
+    fn add_vlen(&self, name: &Object<'_>, base: i32) -> PyResult<i32> {
+        self.add_type(name, || Ok(TypeClass::Vlen { base: types::by_id(self.0.file(), base)? }))
+    }
+}
+
+#[pymethods]
+impl NcDimension {
+    fn id(&self, py: Python<'_>) -> PyResult<i32> {
+        call(py, || self.0.id())
+    }
+
+    fn name<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        decode(py, &call(py, || self.0.name())?)
+    }
+
+    fn rename(&self, name: &Object<'_>) -> PyResult<()> {
+        let (py, name) = (name.py(), encode(name)?);
+        call(py, || self.0.rename(name))
+    }
+
+    fn size(&self, py: Python<'_>) -> PyResult<u64> {
+        call(py, || self.0.len())
+    }
+
+    fn is_unlimited(&self, py: Python<'_>) -> PyResult<bool> {
+        call(py, || self.0.is_unlimited())
+    }
+}
