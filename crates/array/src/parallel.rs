@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use esker_error::Result;
 
@@ -50,6 +51,21 @@ pub fn with_interrupt<T>(interrupt: Option<Interrupt>, body: impl FnOnce() -> T)
 /// Asks this thread's [`Interrupt`], if it has one.
 pub fn check_interrupt() -> Result<()> {
     INTERRUPT.get().map_or(Ok(()), |interrupt| interrupt())
+}
+
+/// Asks `is_ready` again and again, less often as time passes. Says whether it became so in time.
+pub fn poll(timeout: Option<Duration>, mut is_ready: impl FnMut() -> Result<bool>) -> Result<bool> {
+    let (start, mut pause) = (Instant::now(), Duration::from_micros(50));
+    while !is_ready()? {
+        let left = timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(start.elapsed()));
+        if left.is_zero() {
+            return Ok(false);
+        }
+        check_interrupt()?;
+        std::thread::sleep(pause.min(left));
+        pause = (pause * 2).min(Duration::from_millis(5));
+    }
+    Ok(true)
 }
 
 /// Calls `work` on every item, on at most `most` threads, this one among them. Each thread has one scratch

@@ -1,0 +1,110 @@
+//! The public interface, as a user meets it.
+
+use esker::netcdf::Kind;
+use esker::{Axis, BString, ErrorKind, Mode, Options, Selection, Storage, Type, hdf5, netcdf};
+
+fn kind_of<T>(result: esker::Result<T>) -> Option<ErrorKind> {
+    result.err().map(|error| error.kind())
+}
+
+fn grid(folder: &tempfile::TempDir) -> (hdf5::File, hdf5::Dataset) {
+    let file = hdf5::File::create(folder.path().join("é a.h5")).unwrap();
+    let grid =
+        file.root().create_dataset::<i32>("grid", &[3, 4], &Storage::default().chunks(&[2, 3])).unwrap();
+    grid.write(.., &(0..12).collect::<Vec<i32>>()).unwrap();
+    (file, grid)
+}
+
+#[test]
+fn selections_pick_in_row_major_order() {
+    let folder = tempfile::tempdir().unwrap();
+    let (_file, grid) = grid(&folder);
+    let read = |selection: Selection| grid.read::<i32>(selection).unwrap();
+    assert_eq!(read((1.., 1..3).into()), [5, 6, 9, 10]);
+    assert_eq!(read((2, Axis::every(3, ..)).into()), [8, 11]);
+    assert_eq!(read((0, Axis::every(2, vec![3, 2, 1])).into()), [3, 1]);
+    assert_eq!(read([2, 3].into_iter().collect()), [11]);
+    assert_eq!(read((3..).into()), []);
+}
+
+#[test]
+fn a_bad_selection_names_the_file_and_the_dataset() {
+    let folder = tempfile::tempdir().unwrap();
+    let (_file, grid) = grid(&folder);
+    let message = grid.read::<i32>(3).unwrap_err().to_string();
+    assert!(message.contains("é a.h5: /grid: index 3"), "{message}");
+    assert_eq!(kind_of(grid.read::<i32>(u64::MAX)), Some(ErrorKind::OutOfBounds));
+    assert_eq!(kind_of(grid.read::<i32>(4..)), Some(ErrorKind::OutOfBounds));
+    assert_eq!(kind_of(grid.read::<i32>((0, 0, 0))), Some(ErrorKind::Misuse));
+    assert_eq!(kind_of(grid.read::<i32>(Axis::every(0, ..))), Some(ErrorKind::Misuse));
+    assert_eq!(kind_of(grid.read_into(0, &mut [0i64; 3])), Some(ErrorKind::Misuse));
+    assert_eq!(kind_of(grid.write(0, &[0i16; 5])), Some(ErrorKind::Misuse));
+}
+
+#[test]
+fn numbers_convert_only_without_loss() {
+    let folder = tempfile::tempdir().unwrap();
+    let (_file, grid) = grid(&folder);
+    grid.write((0, 0..2), &[u16::MAX, 7]).unwrap();
+    assert_eq!(grid.read::<f64>((0, 0..2)).unwrap(), [65535., 7.]);
+    assert_eq!(grid.read::<i64>((0, 0)).unwrap(), [65535]);
+    let refusals = [
+        kind_of(grid.read::<f32>(..)),
+        kind_of(grid.read::<u64>(..)),
+        kind_of(grid.read::<String>(..)),
+        kind_of(grid.write((0, 0), &[1u32])),
+        kind_of(grid.write((0, 0), &[1f32])),
+    ];
+    assert_eq!(refusals, [Some(ErrorKind::WrongType); 5]);
+}
+
+#[test]
+fn text_that_is_not_utf8_reads_as_bytes() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, _) = grid(&folder);
+    let name = BString::from(b"caf\xe9");
+    let text = file.root().create_dataset::<BString>(&name, &[], &Storage::default()).unwrap();
+    text.write(.., std::slice::from_ref(&name)).unwrap();
+    assert_eq!(file.root().names().unwrap(), [name.clone(), "grid".into()]);
+    assert_eq!(text.read::<BString>(..).unwrap(), [name]);
+    assert_eq!(kind_of(text.read::<String>(..)), Some(ErrorKind::WrongType));
+    assert_eq!(kind_of(text.write(.., &["a\0b".to_owned()])), Some(ErrorKind::Misuse));
+}
+
+#[test]
+fn a_transaction_that_fails_or_panics_leaves_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, grid) = grid(&folder);
+    let failed = file.transaction(|| grid.write((0, 0), &[99]).and_then(|()| file.root().remove("none")));
+    assert_eq!(kind_of(failed), Some(ErrorKind::NotFound));
+    let change = || -> esker::Result<()> { grid.write((0, 1), &[99]).map(|()| panic!("stop")) };
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| file.transaction(change))).is_err());
+    assert_eq!(grid.read::<i32>((0, 0..2)).unwrap(), [0, 1]);
+}
+
+#[test]
+fn every_kind_of_netcdf_file_takes_records_that_a_reader_follows() {
+    let folder = tempfile::tempdir().unwrap();
+    for kind in [Kind::Classic, Kind::Offset64, Kind::Data64, Kind::Netcdf4, Kind::Netcdf4Classic] {
+        let path = folder.path().join(format!("{kind:?}.nc"));
+        let file = netcdf::File::create(&path, kind).unwrap();
+        file.root().create_dimension("time", None).unwrap();
+        let depth = file.root().create_variable::<i16>("depth", &["time"], &Storage::default()).unwrap();
+        depth.attributes().set("_FillValue", -1i16).unwrap();
+        depth.attributes().set_text("units", "m").unwrap();
+        depth.write(1, &[5i16]).unwrap();
+        file.close().unwrap();
+
+        let writer = netcdf::File::open_with(&path, &Options::new(Mode::Edit)).unwrap();
+        let reader = netcdf::File::open(&path).unwrap();
+        let seen = reader.root().variable("depth").unwrap();
+        writer.transaction(|| writer.root().variable("depth")?.write(2, &[6i8])).unwrap();
+        assert_eq!(seen.read::<f32>(..).unwrap(), [-1., 5.]);
+        assert!(reader.wait(None).unwrap());
+        assert_eq!(seen.read::<f32>(..).unwrap(), [-1., 5., 6.]);
+        assert_eq!((reader.kind().unwrap(), seen.datatype().unwrap()), (kind, Type::I16));
+        assert_eq!(seen.attributes().names().unwrap(), ["_FillValue", "units"]);
+        assert_eq!(seen.attributes().get("units").unwrap().unwrap().value::<String>().unwrap(), "m");
+        assert_eq!(kind_of(reader.root().variable("none")), Some(ErrorKind::NotFound));
+    }
+}
