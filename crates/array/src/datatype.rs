@@ -158,6 +158,16 @@ impl Datatype {
         Self { size, class: Class::Float(float) }
     }
 
+    /// C's `long double` on this machine.
+    pub fn long_double() -> Self {
+        let mut datatype = Self::ieee(16, 15);
+        if let (Class::Float(float), true) = (&mut datatype.class, cfg!(target_arch = "x86_64")) {
+            (float.bits.precision, float.sign_at, float.exponent_at, float.mantissa_bits) = (80, 79, 64, 64);
+            float.normalization = Normalization::None;
+        }
+        datatype
+    }
+
     /// A string of `size` bytes.
     pub const fn text(size: usize, padding: Padding, utf8: bool) -> Self {
         Self { size, class: Class::Text(Encoding { padding, utf8 }) }

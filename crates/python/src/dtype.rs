@@ -4,7 +4,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 
 use bstr::{BString, ByteSlice};
 use esker_array::convert::Converter;
-use esker_array::datatype::{Float, Member, Normalization, Padding, ReferenceKind};
+use esker_array::datatype::{Float, Member, Padding, ReferenceKind};
 use esker_array::{ByteOrder, Class, Datatype};
 use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
@@ -62,22 +62,12 @@ fn tagged<'py>(
     Ok(py.get_type::<PyArrayDescr>().call((base,), Some(&options))?.cast_into()?)
 }
 
-/// C's `long double`.
-fn long_double() -> Datatype {
-    let mut datatype = Datatype::ieee(16, 15);
-    if let (Class::Float(float), true) = (&mut datatype.class, cfg!(target_arch = "x86_64")) {
-        (float.bits.precision, float.sign_at, float.exponent_at, float.mantissa_bits) = (80, 79, 64, 64);
-        float.normalization = Normalization::None;
-    }
-    datatype
-}
-
 fn float_type(size: usize) -> Datatype {
     match size {
         2 => Datatype::F16,
         4 => Datatype::F32,
         8 => Datatype::F64,
-        _ => long_double(),
+        _ => Datatype::long_double(),
     }
 }
 

@@ -1,0 +1,138 @@
+//! Writing blocks to the subfile.
+
+use std::sync::Arc;
+
+use esker_array::{Dims, MAX_RANK, byte_len};
+use esker_codec::blosc::Blosc;
+use esker_error::{Result, ensure};
+use esker_store::Store;
+
+use crate::format::signature::Signature;
+use crate::statistics::{Pair, min_max};
+use crate::{Kind, Operator, Type};
+
+/// Bytes up to this many are gathered with their neighbours; more go straight from the caller to the file.
+const GATHERED: usize = 64 << 10;
+const MOST_PENDING: usize = 1 << 20;
+/// Statistics are taken in pieces that are still in the processor's cache when they are written.
+const PIECE: usize = 1 << 20;
+
+/// One block of an array.
+#[derive(Clone, Copy)]
+pub struct Put<'a> {
+    pub element: Type,
+    /// `None` makes a local array, whose `start` is not used.
+    pub shape: Option<&'a [u64]>,
+    pub start: &'a [u64],
+    pub count: &'a [u64],
+    pub operator: Option<&'a Operator>,
+}
+
+impl Put<'_> {
+    pub(crate) fn kind(&self) -> Kind {
+        if self.shape.is_some() { Kind::GlobalArray } else { Kind::LocalArray }
+    }
+
+    pub(crate) fn check(&self, len: usize) -> Result<()> {
+        ensure!(self.element != Type::String, Unsupported, "BP5 has no arrays of strings");
+        let rank = self.count.len();
+        ensure!(rank > 0, Misuse, "an array needs at least one axis");
+        ensure!(rank <= MAX_RANK, Limit, "it has {rank} axes, and at most {MAX_RANK} are supported");
+        let needed = byte_len(self.count, self.element.size())?;
+        ensure!(len == needed, Misuse, "the block takes {needed} bytes but the buffer has {len}");
+        check_place(self.shape, self.start, self.count)
+    }
+}
+
+pub fn check_place(shape: Option<&[u64]>, start: &[u64], count: &[u64]) -> Result<()> {
+    let Some(shape) = shape else { return Ok(()) };
+    let same_rank = shape.len() == count.len() && start.len() == count.len();
+    ensure!(same_rank, Misuse, "the shape {shape:?}, start {start:?} and count {count:?} differ in length");
+    let fits = |axis: usize| start[axis].checked_add(count[axis]).is_some_and(|end| end <= shape[axis]);
+    let inside = (0..shape.len()).all(fits);
+    ensure!(inside, OutOfBounds, "a block of {count:?} at {start:?} lies outside the shape {shape:?}");
+    Ok(())
+}
+
+/// A block whose bytes the writer has taken, and which no step lists yet.
+#[derive(Clone, Debug)]
+pub struct Staged {
+    pub shape: Option<Dims>,
+    pub(crate) signature: Signature,
+    pub(crate) start: Dims,
+    pub(crate) count: Dims,
+    pub(crate) offset: u64,
+    pub(crate) len: u64,
+    pub(crate) min_max: Pair,
+}
+
+/// The end of the subfile.
+pub struct Tail {
+    pub store: Arc<dyn Store>,
+    written: u64,
+    pending: Vec<u8>,
+}
+
+impl Tail {
+    pub fn new(store: Arc<dyn Store>) -> Result<Self> {
+        Ok(Self { written: store.size()?, store, pending: Vec::new() })
+    }
+
+    pub fn end(&self) -> u64 {
+        self.written + self.pending.len() as u64
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        if !self.pending.is_empty() {
+            self.store.write_at(self.written, &self.pending)?;
+            self.written = self.end();
+            self.pending.clear();
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, bytes: &[u8]) -> Result<()> {
+        if bytes.len() > GATHERED || self.pending.len() > MOST_PENDING {
+            self.flush()?;
+        }
+        if bytes.len() > GATHERED {
+            self.store.write_at(self.written, bytes)?;
+            self.written += bytes.len() as u64;
+        } else {
+            self.pending.extend_from_slice(bytes);
+        }
+        Ok(())
+    }
+
+    /// Stores a checked block as `signature` says.
+    pub fn stage(
+        &mut self,
+        block: &Put<'_>,
+        signature: Signature,
+        data: &[u8],
+        blosc: &mut Blosc,
+    ) -> Result<Staged> {
+        let (offset, element, mut pair) = (self.end(), block.element, Pair::new());
+        let mut widen = |piece: &[u8]| {
+            if signature.has_statistics {
+                let new = min_max(element, piece);
+                pair = if pair.is_empty() { new } else { min_max(element, &[&pair[..], &new].concat()) };
+            }
+        };
+        if signature.has_operator {
+            widen(data);
+            block
+                .operator
+                .unwrap_or(&Operator::NULL)
+                .encode(element, data, blosc, |bytes| self.push(bytes))?;
+        } else if signature.has_statistics && data.len() > PIECE {
+            data.chunks(PIECE).inspect(|piece| widen(piece)).try_for_each(|piece| self.push(piece))?;
+        } else {
+            widen(data);
+            self.push(data)?;
+        }
+        let (shape, start, count) =
+            (block.shape.map(Dims::from_slice), Dims::from_slice(block.start), Dims::from_slice(block.count));
+        Ok(Staged { shape, signature, start, count, offset, len: self.end() - offset, min_max: pair })
+    }
+}

@@ -1,0 +1,90 @@
+//! Where a dataset's files are.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use esker_error::{Error, ErrorKind, Result, ensure};
+use esker_store::{Access, Disk, Locking, Store};
+
+pub const INDEX: &str = "md.idx";
+pub const METADATA: &str = "md.0";
+pub const FORMATS: &str = "mmd.0";
+
+pub fn subfile(number: u64) -> String {
+    format!("data.{number}")
+}
+
+/// Files that are found by name. It is never listed, since a web server cannot do that.
+pub trait Folder: Send + Sync {
+    /// What to call the folder in messages.
+    fn name(&self) -> String;
+
+    fn open(&self, name: &str, access: Access) -> Result<Arc<dyn Store>>;
+}
+
+/// A folder on disk, or behind a URL.
+pub struct Location(PathBuf);
+
+impl Location {
+    pub fn new(path: &Path) -> Result<Self> {
+        // Subfiles are opened late, and the working directory may change before then.
+        Ok(Self(if esker_store::is_url(path) { path.to_owned() } else { std::path::absolute(path)? }))
+    }
+
+    /// Makes the folder, and those above it.
+    pub fn make(path: &Path) -> Result<Self> {
+        let make = || {
+            ensure!(!esker_store::is_url(path), ReadOnly, "a URL can only be opened for reading");
+            ensure!(!path.is_file(), Exists, "a BP5 dataset is a folder, and a file is in its way");
+            std::fs::create_dir_all(path)?;
+            Self::new(path)
+        };
+        make().map_err(|error| error.in_file(esker_store::shown(path)))
+    }
+
+    /// Removes a dataset's files, and no others. Readers that have them open are not disturbed.
+    pub fn clear(&self) -> Result<()> {
+        let clear = || {
+            let index = Disk::open(self.0.join(INDEX), Access::EditOrCreate, Locking::BestEffort)?;
+            ensure!(index.file().metadata()?.nlink() > 0, Locked, "another writer has the dataset open");
+            for entry in std::fs::read_dir(&self.0)? {
+                let name = entry?.file_name();
+                let numbered = |(stem, number): (&str, &str)| {
+                    ["data", "md", "mmd"].contains(&stem) && number.parse::<u64>().is_ok()
+                };
+                if name == "profiling.json"
+                    || name.to_str().and_then(|name| name.split_once('.')).is_some_and(numbered)
+                {
+                    std::fs::remove_file(self.0.join(name))?;
+                }
+            }
+            // Last, since its lock keeps other writers out.
+            Ok(std::fs::remove_file(self.0.join(INDEX))?)
+        };
+        clear().map_err(|error: Error| error.in_file(self.name()))
+    }
+}
+
+impl Folder for Location {
+    fn name(&self) -> String {
+        esker_store::shown(&self.0)
+    }
+
+    fn open(&self, name: &str, access: Access) -> Result<Arc<dyn Store>> {
+        // Stock takes no locks, so BP5 is at home on file systems that have none.
+        let locking = if name == INDEX { Locking::BestEffort } else { Locking::Off };
+        esker_store::open(&esker_store::child(&self.0, name), access, locking).map_err(|error| {
+            match error.kind() == ErrorKind::Io && self.0.is_file() {
+                true => esker_error::error!(WrongFormat, "this is a file, and a BP5 dataset is a folder")
+                    .in_file(self.name()),
+                false => error,
+            }
+        })
+    }
+}
+
+/// Whether `path` is a folder with a BP index in it.
+pub fn is_bp5(path: &Path) -> bool {
+    esker_store::open(&esker_store::child(path, INDEX), Access::Read, Locking::Off).is_ok()
+}

@@ -1,0 +1,57 @@
+//! One step in `md.0`: its length, the size of each record, the writers' variables, and then their attributes.
+
+use esker_error::{Result, ensure};
+
+use super::{Cursor, set_word};
+
+pub struct Metadata<'a> {
+    pub variables: Records<'a>,
+    pub attributes: Records<'a>,
+}
+
+/// Each writer's record, which is empty if it has none.
+#[derive(Clone, Copy)]
+pub struct Records<'a> {
+    sizes: Cursor<'a>,
+    bytes: &'a [u8],
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = &'a [u8];
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        if self.sizes.bytes.is_empty() {
+            return None;
+        }
+        self.bytes.split_off(..self.sizes.word().ok()? as usize)
+    }
+}
+
+impl<'a> Metadata<'a> {
+    #[inline]
+    pub fn decode(mut input: Cursor<'a>, writers: usize) -> Result<Self> {
+        let (stated, len) = (input.word()?, input.bytes.len() as u64);
+        ensure!(stated <= len, Damaged, "its metadata claims {stated} bytes, but the index gives it {len}");
+        ensure!(stated >= 16 * writers as u64, Damaged, "its metadata claims only {stated} bytes");
+        let sizes = [input.words(writers as u64)?, input.words(writers as u64)?];
+        let mut records = |sizes: Cursor<'a>| -> Result<Records<'a>> {
+            let (mut rest, mut total) = (sizes, 0u64);
+            for _ in 0..writers {
+                total = total.saturating_add(rest.word()?);
+            }
+            Ok(Records { sizes, bytes: input.take(total)? })
+        };
+        Ok(Self { variables: records(sizes[0])?, attributes: records(sizes[1])? })
+    }
+}
+
+/// What stands before the records of a single writer.
+pub const HEADER_SIZE: usize = 24;
+
+/// Fills in the header at the start of `step`, given the sizes of the two records that follow it.
+pub fn set_header(step: &mut [u8], variables: u64, attributes: u64) {
+    set_word(step, 0, 16 + variables + attributes);
+    set_word(step, 8, variables);
+    set_word(step, 16, attributes);
+}

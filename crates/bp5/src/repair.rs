@@ -1,0 +1,95 @@
+//! Making a dataset acceptable to stock readers, after a kill or damage.
+
+use std::path::Path;
+
+use esker_error::{Error, Result, ensure};
+use esker_store::{Access, Store};
+
+use crate::folder::{FORMATS, Folder, INDEX, Location, METADATA, subfile};
+use crate::format::index::{self, Header};
+use crate::steps::{Steps, is_unborn};
+use crate::window::Window;
+
+/// What a repair found and did.
+#[derive(Debug, Default)]
+pub struct Repair {
+    /// The steps that the dataset now has.
+    pub steps: u64,
+    /// Whether its writer had not closed it.
+    pub was_open: bool,
+    /// The damage at which the index was cut, and the files that keep what was there before.
+    pub damage: Option<Error>,
+    pub saved: Vec<String>,
+}
+
+/// Closes a dataset for its dead writer, and cuts a damaged index back to the steps before the damage.
+///
+/// It refuses while an Esker writer is at work. A stock writer cannot be told from a dead one.
+pub fn repair(path: impl AsRef<Path>) -> Result<Repair> {
+    let folder = Location::new(path.as_ref())?;
+    repair_in(&folder).map_err(|error| error.in_file(folder.name()))
+}
+
+pub fn repair_in(folder: &dyn Folder) -> Result<Repair> {
+    let index = folder.open(INDEX, Access::Edit)?;
+    if is_unborn(folder, &*index)? {
+        start(folder, &*index, Header::new())?;
+        return Ok(Repair { was_open: true, ..Repair::default() });
+    }
+    let steps = Steps::open(folder, index.clone(), Access::Edit, true)?;
+    let was_open = steps.header.is_active();
+    let mut repair =
+        Repair { steps: steps.count(), was_open, damage: steps.damage.clone(), saved: Vec::new() };
+    if !was_open && repair.damage.is_none() {
+        return Ok(repair);
+    }
+    steps.check_last()?;
+    let formats_end = steps.layouts.for_each(|_, _| ())?;
+    if repair.damage.is_some() {
+        repair.saved = vec![save(folder, INDEX, &*index)?, save(folder, METADATA, &*steps.metadata)?];
+    }
+    // The subfiles stay as they are: bytes that no step refers to trouble no reader.
+    let ends = [
+        (&index, steps.index_end),
+        (&steps.metadata, steps.metadata_end),
+        (&steps.layouts.store, formats_end),
+    ];
+    for (store, end) in ends {
+        cut(&**store, end)?;
+        store.sync()?;
+    }
+    index.write_at(0, steps.header.closed().bytes())?;
+    index.sync()?;
+    Ok(repair)
+}
+
+/// Copies a file under a name that is free, and returns that name.
+fn save(folder: &dyn Folder, name: &str, store: &dyn Store) -> Result<String> {
+    let mut name = format!("{name}.damaged");
+    while folder.open(&name, Access::Read).is_ok() {
+        name += "~";
+    }
+    let (copy, size) = (folder.open(&name, Access::CreateNew)?, store.size()?);
+    let mut window = Window::new(store, size);
+    for offset in (0..size).step_by(1 << 20) {
+        copy.write_at(offset, window.get(offset, (size - offset).min(1 << 20), 0)?)?;
+    }
+    copy.sync()?;
+    Ok(name)
+}
+
+/// Makes the files of a dataset with no steps. The header comes last, so whoever sees it finds the others.
+pub fn start(folder: &dyn Folder, index: &dyn Store, header: Header) -> Result<()> {
+    for name in [METADATA, FORMATS, &subfile(0)] {
+        let size = folder.open(name, Access::EditOrCreate)?.size()?;
+        ensure!(size == 0, Damaged, "the index is missing or empty, but {name} is not");
+    }
+    let mut bytes = header.bytes().to_vec();
+    index::encode_single_writer(&mut bytes);
+    index.write_at(0, &bytes)
+}
+
+/// Drops what lies past `end`.
+pub fn cut(store: &dyn Store, end: u64) -> Result<()> {
+    if store.size()? > end { store.set_size(end) } else { Ok(()) }
+}

@@ -1,0 +1,312 @@
+//! Finding steps: the index as runs of records of one length, and the metadata that they point to.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use esker_error::{Error, ErrorKind, Result, ensure, error};
+use esker_store::{Access, Store};
+
+use crate::folder::{FORMATS, Folder, INDEX, METADATA};
+use crate::format::Cursor;
+use crate::format::index::{self, HEADER_SIZE, Header, PREFIX_SIZE, SHORTEST_RECORD, StepRecord};
+use crate::format::metadata::Metadata;
+use crate::layouts::Layouts;
+use crate::replay::keyframes_up_to;
+use crate::window::Window;
+
+/// An index is read whole up to this size.
+const SMALL: u64 = 64 << 10;
+
+/// Whether more steps may come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Closed,
+    /// A writer has the dataset open. One that takes no lock, as stock does not, looks the same once it has died.
+    Writing,
+    /// The writer died.
+    Abandoned,
+}
+
+/// Steps whose records follow each other and have the same length.
+#[derive(Clone)]
+struct Run {
+    steps: Range<u64>,
+    offset: u64,
+    record_len: u64,
+    subfiles: Arc<[u64]>,
+}
+
+impl Run {
+    fn offset_of(&self, step: u64) -> u64 {
+        self.offset + (step - self.steps.start) * self.record_len
+    }
+}
+
+pub struct StoredStep<'a> {
+    pub number: u64,
+    pub record: StepRecord<'a>,
+    pub subfiles: &'a [u64],
+    pub metadata: Metadata<'a>,
+}
+
+pub struct Steps {
+    pub index: Arc<dyn Store>,
+    pub metadata: Arc<dyn Store>,
+    pub layouts: Layouts,
+    pub header: Header,
+    pub state: State,
+    pub damage: Option<Error>,
+    /// Where the records that are whole and sound end, in the index and in the metadata.
+    pub index_end: u64,
+    pub metadata_end: u64,
+    /// Each writer's subfile, as the last record of writers has them.
+    pub subfiles: Arc<[u64]>,
+    runs: Vec<Run>,
+    /// Whether to check every record of the index, even those that can be passed over.
+    thorough: bool,
+}
+
+fn read_header(index: &dyn Store) -> Result<Header> {
+    let mut bytes = [0; HEADER_SIZE];
+    let len = index.read_up_to(0, &mut bytes)?;
+    Header::decode(&bytes[..len])
+}
+
+/// Whether a writer has yet to write the header, or died before it had.
+pub fn is_unborn(folder: &dyn Folder, index: &dyn Store) -> Result<bool> {
+    if index.size()? >= HEADER_SIZE as u64 {
+        return Ok(false);
+    }
+    match folder.open(METADATA, Access::Read) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(true),
+        metadata => Ok(metadata?.size()? == 0 || index.size()? >= HEADER_SIZE as u64),
+    }
+}
+
+impl Steps {
+    pub fn open(folder: &dyn Folder, index: Arc<dyn Store>, access: Access, thorough: bool) -> Result<Self> {
+        let header = || {
+            ensure!(
+                !is_unborn(folder, &*index)?,
+                NotFound,
+                "the index is empty: its writer has not begun, or died at once"
+            );
+            read_header(&*index)
+        };
+        let header = header().map_err(|error| error.in_file(index.name()))?;
+        let mut steps = Self {
+            metadata: folder.open(METADATA, access)?,
+            layouts: Layouts::new(folder.open(FORMATS, access)?, header.order()),
+            index,
+            header,
+            state: State::Closed,
+            damage: None,
+            index_end: HEADER_SIZE as u64,
+            metadata_end: 0,
+            subfiles: Arc::default(),
+            runs: Vec::new(),
+            thorough,
+        };
+        steps.refresh()?;
+        Ok(steps)
+    }
+
+    pub fn read(folder: &dyn Folder, thorough: bool) -> Result<Self> {
+        Self::open(folder, folder.open(INDEX, Access::Read)?, Access::Read, thorough)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.runs.last().map_or(0, |run| run.steps.end)
+    }
+
+    /// Takes in the records that were added since the last call.
+    pub fn refresh(&mut self) -> Result<()> {
+        self.catch_up().map_err(|error| error.in_file(self.index.name()))
+    }
+
+    fn catch_up(&mut self) -> Result<()> {
+        // The state comes before the sizes, so a dataset that is called closed is seen whole.
+        self.header = read_header(&*self.index)?;
+        self.state = self.find_state()?;
+        let size = self.index.size()?;
+        let metadata_size = self.metadata.size()?;
+        ensure!(size >= self.index_end, Expired, "the dataset was cut back or replaced while it was open");
+        self.damage = match self.walk(size, metadata_size) {
+            Err(error) if error.kind() != ErrorKind::Damaged => return Err(error),
+            Err(error) => Some(error),
+            // Only a writer at work, or a killed one, leaves bytes that no step accounts for.
+            Ok(())
+                if self.state != State::Closed
+                    || (self.index_end, self.metadata_end) == (size, metadata_size) =>
+            {
+                None
+            }
+            Ok(()) if read_header(&*self.index)?.is_active() || self.index.size()? != size => None,
+            Ok(()) if self.index_end < size => {
+                Some(error!(Damaged, "the index is truncated inside a record"))
+            }
+            Ok(()) => Some(error!(Damaged, "the index is truncated: md.0 holds more steps than it lists")),
+        }
+        .map(|error| {
+            let (offset, count) = (self.index_end, self.count());
+            let cause =
+                format!("at byte {offset}: {}; the {count} steps before that can be read", error.cause());
+            Error::new(ErrorKind::Damaged, cause).in_file(self.index.name())
+        });
+        Ok(())
+    }
+
+    fn find_state(&self) -> Result<State> {
+        if !self.header.is_active() {
+            return Ok(State::Closed);
+        }
+        let locks = self.index.locks().filter(|locks| self.header.writer_locks() && locks.is_enforced());
+        let unlocked = locks.map(|locks| locks.has_writer()).transpose()? == Some(false);
+        // A writer that closed just now has let go of its lock too.
+        Ok(if unlocked && read_header(&*self.index)? == self.header {
+            State::Abandoned
+        } else {
+            State::Writing
+        })
+    }
+
+    fn walk(&mut self, size: u64, metadata_size: u64) -> Result<()> {
+        let (index, order) = (self.index.clone(), self.header.order());
+        let mut window = Window::new(&*index, size);
+        let mut may_leap = !self.thorough && size - self.index_end > SMALL;
+        while size - self.index_end >= PREFIX_SIZE as u64 {
+            let (offset, ahead) = (self.index_end, if may_leap { 4096 } else { u64::MAX });
+            let bytes = window.get(offset, PREFIX_SIZE as u64, ahead)?;
+            let (kind, len) = index::decode_prefix(Cursor { bytes, order })?;
+            if len > size - offset {
+                // A write that is under way leaves part of one record, and no record is as long as the metadata.
+                ensure!(len < metadata_size + SMALL, Damaged, "a record claims {len} bytes");
+                break;
+            }
+            let record = Cursor { bytes: window.get(offset, len, ahead)?, order };
+            if kind == index::WRITERS {
+                self.subfiles = index::decode_writers(record)?;
+                self.index_end += len;
+                continue;
+            }
+            let Range { start, end } = StepRecord::decode(record, self.subfiles.len())?.metadata;
+            let expected = self.metadata_end;
+            ensure!(start == expected, Damaged, "a step starts at byte {start} of md.0, not at {expected}");
+            ensure!(
+                end <= metadata_size,
+                Damaged,
+                "a step ends at byte {end} of md.0, which has {metadata_size}"
+            );
+            ensure!(end - start >= 24, Damaged, "a step has only {} bytes of md.0", end - start);
+            let number = self.count();
+            match self.runs.last_mut().filter(|run| run.record_len == len && run.offset_of(number) == offset)
+            {
+                Some(run) => run.steps.end += 1,
+                None => {
+                    let subfiles = self.subfiles.clone();
+                    self.runs.push(Run { steps: number..number + 1, offset, record_len: len, subfiles });
+                }
+            }
+            (self.index_end, self.metadata_end) = (offset + len, end);
+            if std::mem::take(&mut may_leap) && len == SHORTEST_RECORD {
+                self.leap(size, metadata_size)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Guesses that the last run goes on, and extends it to a keyframe that proves it.
+    ///
+    /// A keyframe names its own step. No record is shorter than those of the run, so if the record of step N lies
+    /// where the guess puts it, nothing else can lie between.
+    fn leap(&mut self, size: u64, metadata_size: u64) -> Result<()> {
+        let (known, last) = (self.count(), self.runs.len() - 1);
+        let most = known - 1 + (size - self.index_end) / SHORTEST_RECORD;
+        for step in keyframes_up_to(most).take_while(|&step| step >= known) {
+            let run = Run { steps: self.runs[last].steps.start..step + 1, ..self.runs[last].clone() };
+            if let Some(end) = self.keyframe_end(std::slice::from_ref(&run), step, metadata_size)? {
+                (self.index_end, self.metadata_end) = (run.offset_of(step + 1), end);
+                self.runs[last] = run;
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `step` restates every attribute.
+    pub fn is_keyframe(&self, step: u64) -> Result<bool> {
+        Ok(self.keyframe_end(&self.runs, step, self.metadata_end)?.is_some())
+    }
+
+    fn keyframe_end(&self, runs: &[Run], step: u64, metadata_size: u64) -> Result<Option<u64>> {
+        let mut end = None;
+        let probed = self.visit(runs, step..step + 1, metadata_size, |mut stored| {
+            if let Some(record) = stored.metadata.attributes.next().filter(|record| !record.is_empty())
+                && self.layouts.recent().attributes(record)?.keyframe(record)? == Some(step)
+            {
+                end = Some(stored.record.metadata.end);
+            }
+            Ok(())
+        });
+        match probed {
+            Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Interrupted) => Err(error),
+            // A wrong guess reads nonsense.
+            _ => Ok(end),
+        }
+    }
+
+    /// Checks that the last step has its formats. If they are cut off, so is more than a killed writer loses.
+    pub fn check_last(&self) -> Result<()> {
+        let mut layouts = self.layouts.recent();
+        self.for_each(self.count().saturating_sub(1)..self.count(), |stored| {
+            let mut records = stored
+                .metadata
+                .variables
+                .chain(stored.metadata.attributes)
+                .filter(|record| !record.is_empty());
+            records
+                .try_for_each(|record| layouts.of(record).map(drop))
+                .map_err(|error| at_step(error, stored.number, &*self.metadata))
+        })
+    }
+
+    /// Visits steps that exist, in order, reading many at a time.
+    pub fn for_each(&self, steps: Range<u64>, visit: impl FnMut(StoredStep<'_>) -> Result<()>) -> Result<()> {
+        self.visit(&self.runs, steps, self.metadata_end, visit)
+    }
+
+    fn visit(
+        &self,
+        runs: &[Run],
+        steps: Range<u64>,
+        metadata_size: u64,
+        mut visit: impl FnMut(StoredStep<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let index_size = runs.last().map_or(0, |run| run.offset_of(run.steps.end));
+        let (mut records, order) = (Window::new(&*self.index, index_size), self.header.order());
+        let mut contents = Window::new(&*self.metadata, metadata_size);
+        let runs = &runs[runs.partition_point(|run| run.steps.end <= steps.start)..];
+        for run in runs.iter().take_while(|run| run.steps.start < steps.end) {
+            for number in run.steps.start.max(steps.start)..run.steps.end.min(steps.end) {
+                let (left, subfiles) = (steps.end - number, &*run.subfiles);
+                let record = records
+                    .get(run.offset_of(number), run.record_len, left.saturating_mul(run.record_len))
+                    .and_then(|bytes| StepRecord::decode(Cursor { bytes, order }, subfiles.len()))
+                    .map_err(|error| at_step(error, number, &*self.index))?;
+                let (start, len) = (record.metadata.start, record.metadata.end - record.metadata.start);
+                let metadata = contents
+                    .get(start, len, left.saturating_mul(len))
+                    .and_then(|bytes| Metadata::decode(Cursor { bytes, order }, subfiles.len()))
+                    .map_err(|error| at_step(error, number, &*self.metadata))?;
+                visit(StoredStep { number, record, subfiles, metadata })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Says where a record was found wanting.
+#[cold]
+pub fn at_step(error: Error, step: u64, file: &dyn Store) -> Error {
+    error.context(format_args!("step {step}")).in_file(file.name())
+}
