@@ -1,19 +1,26 @@
 //! Internal to Esker: the `esker` program, as a library so that the Python package can run it too.
 
+mod check;
 mod completions;
 mod copy;
 mod dump;
+mod format;
 mod ls;
 mod repack;
+mod repair;
 mod signals;
+mod watch;
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::os::fd::AsFd;
+use std::path::Path;
 
 use clap::error::ErrorKind as Complaint;
 use clap::{Parser, Subcommand};
 use esker_error::{Error, ErrorKind, Result};
+
+pub use copy::{Connect, parse_options as parse_copy_options};
 
 /// Read, copy and inspect HDF5 and netCDF files.
 #[derive(Parser)]
@@ -33,17 +40,26 @@ enum Command {
     Dump(dump::Args),
     /// Write an HDF5 file afresh, without its unused space
     Repack(repack::Args),
+    /// Read all of a file, and name each damaged object
+    Check(check::Args),
+    /// Finish what a dead writer left in a file
+    Repair(repair::Args),
+    /// Print what each commit to a file changes
+    Watch(watch::Args),
     /// Print a script that makes a shell complete esker's commands
     Completions(completions::Args),
 }
 
 impl Command {
-    fn run(self) -> Result<()> {
+    fn run(self, connect: Connect<'_>) -> Result<()> {
         match self {
-            Self::Copy(args) => copy::run(args),
+            Self::Copy(args) => copy::run(args, connect),
             Self::Ls(args) => ls::run(args),
             Self::Dump(args) => dump::run(args),
             Self::Repack(args) => repack::run(args),
+            Self::Check(args) => check::run(args),
+            Self::Repair(args) => repair::run(args),
+            Self::Watch(args) => watch::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }
@@ -55,11 +71,17 @@ const INTERRUPTED: u8 = 130;
 
 /// Runs the program and returns its exit status. The first argument is the program's own name.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
+    let advice = "--scheduler needs the Python package's command: pip install 'esker[dask]'";
+    run_with_dask(args, &|_| Err(Error::new(ErrorKind::Unsupported, advice)))
+}
+
+/// As [`run`], with a way to serve `--scheduler`.
+pub fn run_with_dask(args: impl IntoIterator<Item = OsString>, connect: Connect<'_>) -> u8 {
     // SAFETY: ignoring a signal installs no handler. A write past `ulimit -f` then fails with EFBIG, and
     // the command can clean up after it.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     match Program::try_parse_from(args) {
-        Ok(program) => program.command.run().map_or_else(|error| report(&error), |()| 0),
+        Ok(program) => program.command.run(connect).map_or_else(|error| report(&error), |()| 0),
         Err(complaint) => report_usage(&complaint),
     }
 }
@@ -81,14 +103,21 @@ fn report_usage(complaint: &clap::Error) -> u8 {
             Ok(()) => 0,
         };
     }
+    complain(&format!("{} (see --help)", cause_of(complaint)));
+    MISUSED
+}
+
+/// The complaint as one line.
+fn cause_of(complaint: &clap::Error) -> String {
     let text = complaint.to_string();
     let lines = text.trim_start_matches("error: ").lines().map(str::trim);
     let cause: Vec<&str> = lines
         .take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more information"))
         .filter(|line| !line.is_empty())
         .collect();
-    complain(&format!("{} (see --help)", cause.join(" ")));
-    MISUSED
+    // It may quote an argument, and that may be a URL with a secret in it.
+    let shown = |text: &str| if esker_store::is_url(Path::new(text)) { esker_store::shown(Path::new(text)) } else { text.into() };
+    cause.join(" ").split('\'').map(shown).collect::<Vec<String>>().join("'")
 }
 
 /// Standard output without the line buffer, for commands that write in large blocks.

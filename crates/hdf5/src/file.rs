@@ -3,18 +3,18 @@
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use esker_array::{Datatype, parallel};
 use esker_error::{Error, ErrorKind, Result, ensure, error, fail};
-use esker_store::{Access, Disk, Store};
-use parking_lot::{Mutex, RwLock};
+use esker_store::{Access, Store};
+use parking_lot::{Mutex, ReentrantMutex, RwLock};
 
 use crate::engine::Engine;
 use crate::format::Sizes;
 use crate::format::global_heap::HeapId;
 use crate::format::header::{Header, flag, kind};
-use crate::journal::Journal;
+use crate::journal::{Advance, Journal};
 use crate::linked::Linked;
 use crate::node::Slot;
 use crate::opening::{GROUP_SPARE, Options, group_header};
@@ -38,6 +38,8 @@ pub(crate) struct Shared {
     open: AtomicBool,
     generation: AtomicU64,
     pub linked: Mutex<Linked>,
+    /// Held across edits that no commit may come between.
+    steps: ReentrantMutex<()>,
 }
 
 pub(crate) struct WeakFile(Weak<Shared>);
@@ -67,7 +69,7 @@ impl File {
 
     pub fn open_with(path: impl AsRef<Path>, access: Access, options: &Options) -> Result<Self> {
         options.check()?;
-        Self::from_store(Arc::new(Disk::open(path, access, options.locking)?), access, options)
+        Self::from_store(esker_store::open(path.as_ref(), access, options.locking)?, access, options)
     }
 
     pub fn from_store(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
@@ -86,6 +88,7 @@ impl File {
             open: true.into(),
             generation: 0.into(),
             linked: Mutex::default(),
+            steps: ReentrantMutex::default(),
             engine: RwLock::new(Some(engine)),
         })))
     }
@@ -174,10 +177,14 @@ impl File {
 
     /// Makes a group that has no name yet.
     pub fn create_group(&self, track_order: bool) -> Result<Group> {
+        self.create_group_with(track_order, false)
+    }
+
+    /// Makes a group that has no name yet, and may record when it changes.
+    pub fn create_group_with(&self, track_order: bool, track_times: bool) -> Result<Group> {
         self.edit(|engine| {
-            Ok(Group(
-                self.handle(engine.create_object(group_header(engine.sizes, track_order), GROUP_SPARE)?),
-            ))
+            let header = group_header(engine.sizes, track_order, track_times);
+            Ok(Group(self.handle(engine.create_object(header, GROUP_SPARE)?)))
         })
     }
 
@@ -217,10 +224,19 @@ impl File {
         owned.iter().try_for_each(action)
     }
 
+    /// Runs several edits while other threads can neither commit nor do the same.
+    pub fn as_one_step<T>(&self, edits: impl FnOnce() -> T) -> T {
+        let _step = self.0.steps.lock();
+        edits()
+    }
+
     /// Makes every change since the last commit part of the file, all at once. A reader has nothing to commit.
     pub fn commit(&self) -> Result<()> {
         self.each_linked(File::commit)?;
-        if self.is_writable() { self.edit(|engine| engine.commit(false)) } else { self.view(|_| Ok(())) }
+        if !self.is_writable() {
+            return self.view(|_| Ok(()));
+        }
+        self.as_one_step(|| self.edit(|engine| engine.commit(false)))
     }
 
     /// Forgets every change since the last commit. Handles on the objects that were made since then end.
@@ -241,32 +257,32 @@ impl File {
         })
     }
 
+    /// From now on, a chunk or a contiguous array of `threshold` bytes or more starts at a multiple of `interval`.
+    pub fn set_alignment(&self, threshold: u64, interval: u64) -> Result<()> {
+        self.edit(|engine| engine.journal.writer().map(|writer| writer.alignment = (threshold, interval)))
+    }
+
     /// Moves a reader to the file's last commit, and says whether that is a new one.
     pub fn refresh(&self) -> Result<bool> {
+        Ok(self.advance(false)?.is_some_and(|advance| advance.changed))
+    }
+
+    /// Moves to the last commit, or with `stepping` to the next. `None` if all that was read still holds.
+    pub(crate) fn advance(&self, stepping: bool) -> Result<Option<Advance>> {
         self.each_linked(|file| file.refresh().map(drop))?;
         let mut engine = self.0.engine.write();
-        let refreshed = engine.as_mut().ok_or_else(closed).and_then(Engine::refresh);
+        let refreshed = engine.as_mut().ok_or_else(closed).and_then(|engine| engine.refresh(stepping));
         engine.as_ref().inspect(|engine| self.0.generation.store(engine.generation, Ordering::Release));
         refreshed.map_err(|error| error.in_file(self.name()))
     }
 
     /// Waits for a later commit and moves to it. Says whether one came in time.
     pub fn wait(&self, timeout: Option<Duration>) -> Result<bool> {
-        let (start, mut pause) = (Instant::now(), Duration::from_micros(50));
         let is_behind = |engine: &Engine| match &engine.journal {
             Journal::Reader(snapshot) => snapshot.is_behind(),
             Journal::Writer(_) => fail!(Misuse, "the writer cannot wait for a commit: only it can make one"),
         };
-        while !(self.view(is_behind)? && self.refresh()?) {
-            let left = timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(start.elapsed()));
-            if left.is_zero() {
-                return Ok(false);
-            }
-            parallel::check_interrupt()?;
-            std::thread::sleep(pause.min(left));
-            pause = (pause * 2).min(Duration::from_millis(5));
-        }
-        Ok(true)
+        parallel::poll(timeout, || Ok(self.view(is_behind)? && self.refresh()?))
     }
 
     /// Commits, removes the log, and ends every handle. The file is closed even if this fails.
@@ -274,7 +290,7 @@ impl File {
         let linked = std::mem::take(&mut *self.0.linked.lock());
         let others =
             linked.owned.iter().filter(|file| file.is_writable()).map(File::close).fold(Ok(()), Result::and);
-        self.0.close().and(others)
+        self.as_one_step(|| self.0.close()).and(others)
     }
 }
 
@@ -333,11 +349,12 @@ impl Drop for Shared {
 }
 
 impl Engine {
-    fn refresh(&mut self) -> Result<bool> {
-        let Journal::Reader(snapshot) = &mut self.journal else { return Ok(false) };
-        let advance = snapshot.advance()?;
-        if !advance.changed && !snapshot.has_stock_writer() {
-            return Ok(false);
+    fn refresh(&mut self, stepping: bool) -> Result<Option<Advance>> {
+        let Journal::Reader(snapshot) = &mut self.journal else { return Ok(None) };
+        let had_stock_writer = snapshot.has_stock_writer();
+        let advance = snapshot.advance(stepping)?;
+        if !advance.changed && !had_stock_writer {
+            return Ok(None);
         }
         self.forget_all();
         self.generation += 1;
@@ -350,6 +367,6 @@ impl Engine {
             }
             slot.replace(None);
         }
-        Ok(advance.changed)
+        Ok(Some(advance))
     }
 }

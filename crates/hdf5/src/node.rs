@@ -36,6 +36,8 @@ pub struct Node {
     pub header_changed: bool,
     /// Whether the transaction lists the object as one to settle.
     pub listed: bool,
+    /// Whether elements have been written since it was last settled.
+    pub written: bool,
     /// Links, then attributes.
     pub changes: [Option<Box<Changes>>; 2],
     pub dataset: OnceLock<Box<Description>>,

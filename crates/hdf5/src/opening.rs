@@ -22,12 +22,16 @@ pub struct Options {
     pub chunk_cache: usize,
     /// About the most bytes to hold of metadata that was read, and of edits that are not yet in the file.
     pub working_memory: usize,
-    /// Whether the files that this one names must lie in its folder.
+    /// Whether the files that this one names must lie in its folder. `ESKER_CONFINE` turns it on too.
     pub confine: bool,
+    /// Whether to read a file that is shorter than its superblock says. What lies past its end is an error still.
+    pub allow_truncated: bool,
     /// For a new file: the bytes left free before the superblock.
     pub user_block: u64,
     /// For a new file: whether the root group tracks creation order.
     pub track_order: bool,
+    /// For a new file: whether the root group records when it changes.
+    pub track_times: bool,
     /// For a new file: 2, or 3 so that a stock SWMR writer can take it over.
     pub superblock_version: u8,
 }
@@ -40,8 +44,10 @@ impl Default for Options {
             chunk_cache: 128 << 20,
             working_memory: 128 << 20,
             confine: false,
+            allow_truncated: false,
             user_block: 0,
             track_order: false,
+            track_times: false,
             superblock_version: 2,
         }
     }
@@ -50,8 +56,8 @@ impl Default for Options {
 /// Room in a new group's header for a link or two, or for the info message of its attributes.
 pub const GROUP_SPARE: usize = 48;
 
-pub fn group_header(sizes: Sizes, track_order: bool) -> Header {
-    let mut header = Header::new(track_order, false);
+pub fn group_header(sizes: Sizes, track_order: bool, track_times: bool) -> Header {
+    let mut header = Header::new(track_order, track_times);
     let info = Info { next_order: track_order.then_some(0), indexes_order: track_order, dense: None };
     header.set(kind::LINK_INFO, 0, &info.encode(sizes, 8));
     header.set(kind::GROUP_INFO, flag::CONSTANT, &DEFAULT_GROUP_INFO);
@@ -78,7 +84,7 @@ fn create(store: Arc<dyn Store>, options: &Options) -> Result<(Journal, Superblo
         store.set_size(0)?;
     }
     let superblock = Superblock::new(options.superblock_version);
-    let mut header = group_header(superblock.sizes, options.track_order);
+    let mut header = group_header(superblock.sizes, options.track_order, options.track_times);
     header.fix_first_len(superblock.sizes, GROUP_SPARE);
     let root = header.encode(superblock.sizes, |_| unreachable!("the header was sized to fit"))?;
     let writer = Writer::create(
@@ -93,13 +99,13 @@ fn create(store: Arc<dyn Store>, options: &Options) -> Result<(Journal, Superblo
 impl Engine {
     pub fn open(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
         // The working directory may change before another file is looked for.
-        let path = store.path().map(std::path::absolute).transpose()?;
+        let path = store.path().map(std::path::absolute).transpose()?.or_else(|| store.url().map(Into::into));
         let (journal, superblock) = match access {
-            Access::Read => Journal::read_only(store)?,
+            Access::Read => Journal::read_only(store, options.allow_truncated)?,
             Access::Create | Access::CreateNew => create(store, options)?,
             Access::EditOrCreate if store.size()? == 0 => create(store, options)?,
             Access::EditOrCreate | Access::Edit => {
-                let (volume, superblock, size) = Volume::open(store)?;
+                let (volume, superblock, size) = Volume::open(store, false)?;
                 let (writer, _) = Writer::open(volume, superblock.clone(), size, options.durable)?;
                 (Journal::Writer(Box::new(writer)), superblock)
             }
@@ -174,33 +180,34 @@ fn refuse_driver(name: &[u8]) -> Result<()> {
 pub struct Repair {
     /// It cleared the status flags that a stock writer left.
     pub cleared_flags: bool,
+    /// It moved the end that the superblock records, which a stock writer had left short of the file's.
+    pub moved_end: bool,
     /// It applied the last commit's patches.
     pub replayed: bool,
-    /// It removed a commit log. One that a reader still needs stays.
     pub removed_log: bool,
+    /// The commit log stays, because a reader still needs it.
+    pub kept_log: bool,
 }
 
 /// Finishes what a dead writer left in a store that is open for editing.
 pub fn repair(store: Arc<dyn Store>) -> Result<Repair> {
     let run = || {
-        let (volume, mut superblock, size) = Volume::open(store.clone())?;
+        let (volume, mut superblock, size) = Volume::open(store.clone(), false)?;
         let cleared_flags = superblock.has_stock_writer();
-        if cleared_flags {
+        let had_log = size > superblock.end && volume.ends_in_trailer(size)?;
+        let moved_end = !had_log && size > superblock.end;
+        if cleared_flags || moved_end {
             // The dead writer may have used space beyond the end that it last recorded, or not all before it.
-            superblock.end = superblock.end.max(size);
-            volume.set_size(superblock.end)?;
+            superblock.end = if moved_end { size } else { superblock.end };
+            volume.set_size(superblock.end.max(size))?;
             volume.write(0, superblock.encode(volume.base))?;
         }
         let size = volume.size()?;
-        let had_log = size > superblock.end && volume.ends_in_trailer(size)?;
         let (mut writer, replayed) = Writer::open(volume.clone(), superblock, size, true)?;
         writer.close()?;
         store.sync()?;
-        Ok(Repair {
-            cleared_flags,
-            replayed,
-            removed_log: had_log && !volume.ends_in_trailer(volume.size()?)?,
-        })
+        let kept_log = had_log && volume.ends_in_trailer(volume.size()?)?;
+        Ok(Repair { cleared_flags, moved_end, replayed, removed_log: had_log && !kept_log, kept_log })
     };
     run().map_err(|error: esker_error::Error| error.in_file(store.name()))
 }

@@ -10,6 +10,7 @@ use crate::attribute::Attribute;
 use crate::catalog::Catalog;
 use crate::dataset::Decoded;
 use crate::engine::Engine;
+use crate::follow::Touched;
 use crate::format::Extent;
 use crate::format::header::{Header, MAX_MESSAGE, kind};
 use crate::format::link::{Link, Target};
@@ -23,6 +24,8 @@ pub struct Staging {
     changed: Vec<Arc<Slot>>,
     /// Objects that no link names. Each goes at the first commit at which no handle has it either.
     orphans: HashMap<u64, Arc<Slot>>,
+    /// What the commit's record will say of the objects that have been settled.
+    notes: Vec<u64>,
     pub raw_bytes: usize,
     pub items: usize,
     pub heap_tails: HashMap<u64, Tail>,
@@ -119,6 +122,9 @@ impl Engine {
         for slot in std::mem::take(&mut self.staging.changed) {
             let mut node = slot.write(self)?;
             self.settle(slot.address, &mut node).map_err(|error| slot.blame(error))?;
+            self.staging
+                .notes
+                .push(Touched { address: slot.address, written: std::mem::take(&mut node.written) }.note());
             node.listed = node.dataset.get().is_some_and(|description| !description.staged.is_empty());
             if node.listed {
                 self.staging.changed.push(slot.clone());
@@ -227,7 +233,7 @@ impl Engine {
             self.staging.changed = slots;
             self.settle_all()?;
             self.settle_global_heap()?;
-            self.journal.writer()?.commit(deletes)?;
+            self.journal.writer()?.commit(deletes, &std::mem::take(&mut self.staging.notes))?;
             (self.staging.active, self.staging.raw_bytes) = (false, 0);
             Ok(())
         };

@@ -3,7 +3,7 @@
 use std::fs::{File, OpenOptions};
 use std::io::{ErrorKind, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use esker_error::Result;
@@ -38,21 +38,39 @@ impl Disk {
         let path = path.as_ref();
         let writing = access != Access::Read;
         let open = || -> Result<Self> {
-            let file = OpenOptions::new()
-                .read(true)
-                .write(writing)
-                .create(matches!(access, Access::Create | Access::EditOrCreate))
-                .create_new(access == Access::CreateNew)
-                .open(path)?;
-            let locked = locks::acquire(&file, locking.resolve(writing), writing, access == Access::Create)?;
+            let mut tries = 0;
+            let (file, locked) = loop {
+                let file = OpenOptions::new()
+                    .read(true)
+                    .write(writing)
+                    .create(matches!(access, Access::Create | Access::EditOrCreate))
+                    .create_new(access == Access::CreateNew)
+                    .open(path)?;
+                let locked =
+                    locks::acquire(&file, locking.resolve(writing), writing, access == Access::Create)?;
+                // The last holder of the lock may have renamed another file over this one, where commits would be lost.
+                tries += 1;
+                if !writing || tries == 3 || file.metadata()?.ino() == path.metadata()?.ino() {
+                    break (file, locked);
+                }
+            };
             let disk = Self { file, path: path.to_owned(), locked };
             // ext4 writes a file out at close if it was ever truncated to nothing, so leave an empty one alone.
             if access == Access::Create && disk.size()? > 0 {
                 disk.set_size(0)?;
             }
+            if access == Access::Create && locked {
+                locks::share(&disk.file)?;
+            }
             Ok(disk)
         };
         open().map_err(|error| error.in_file(path.display()))
+    }
+
+    /// Opens a file of raw bytes, which no library locks. One that is to be written need not exist.
+    pub fn unlocked(path: &Path, writing: bool) -> Result<Self> {
+        let file = OpenOptions::new().read(true).write(writing).create(writing).open(path)?;
+        Ok(Self { file, path: path.to_owned(), locked: false })
     }
 
     /// Names the file by the path that it is about to be renamed to.
@@ -79,6 +97,11 @@ impl Store for Disk {
     fn size(&self) -> Result<u64> {
         // Cheaper than `fstat`, and nothing here uses the file position.
         Ok((&self.file).seek(SeekFrom::End(0))?)
+    }
+
+    fn version(&self) -> Result<String> {
+        let found = self.file.metadata()?;
+        Ok(format!("{} {} {}", found.len(), found.mtime(), found.mtime_nsec()))
     }
 
     fn read_up_to(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
@@ -132,5 +155,9 @@ impl Locks for Disk {
 
     fn has_writer(&self) -> Result<bool> {
         if self.locked { locks::has_writer(&self.file) } else { Ok(false) }
+    }
+
+    fn is_enforced(&self) -> bool {
+        self.locked
     }
 }

@@ -55,6 +55,11 @@ pub trait Locks: Send + Sync {
 
     /// Whether another handle has the file open for writing.
     fn has_writer(&self) -> Result<bool>;
+
+    /// Whether this handle takes locks. If not, it sees no other handle and none sees it.
+    fn is_enforced(&self) -> bool {
+        true
+    }
 }
 
 fn range_lock(
@@ -101,8 +106,12 @@ pub(crate) fn has_writer(file: &File) -> Result<bool> {
     Ok(holder(file, WRITER..READERS)?.is_some())
 }
 
+pub(crate) fn share(file: &File) -> Result<()> {
+    Ok(flock(file, FlockOperation::NonBlockingLockShared).map_err(std::io::Error::from)?)
+}
+
 /// Takes the locks that a new handle needs, and says whether the file system has locks. With `alone`, no other
-/// handle may have the file open.
+/// handle may have the file open, nor open it until [`share`].
 pub(crate) fn acquire(file: &File, locking: Locking, writing: bool, alone: bool) -> Result<bool> {
     if locking == Locking::Off {
         return Ok(false);
@@ -113,8 +122,8 @@ pub(crate) fn acquire(file: &File, locking: Locking, writing: bool, alone: bool)
                 .map_err(|errno| (errno, "another writer has the file open"))?;
         }
         if alone {
-            flock(file, FlockOperation::NonBlockingLockExclusive)
-                .map_err(|errno| (errno, "the file is open elsewhere, so it cannot be replaced"))?;
+            return flock(file, FlockOperation::NonBlockingLockExclusive)
+                .map_err(|errno| (errno, "the file is open elsewhere, so it cannot be replaced"));
         }
         flock(file, FlockOperation::NonBlockingLockShared)
             .map_err(|errno| (errno, "another program has locked the file to write it"))

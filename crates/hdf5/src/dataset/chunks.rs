@@ -109,6 +109,7 @@ impl Dataset {
     pub fn write_chunk(&self, chunk: &[u64], stored: &[u8], skipped: u32) -> Result<()> {
         self.edit(|engine| {
             let mut node = engine.change(&self.slot)?;
+            node.written = true;
             let description = node.description_mut(engine)?;
             check_place(description, chunk)?;
             let (given, len) = (stored.len(), description.chunk_len);

@@ -1,11 +1,13 @@
 //! The handle on a dataset.
 
+mod check;
 mod chunks;
 mod create;
 mod description;
 mod external;
 mod points;
 mod read;
+mod remote;
 mod resize;
 mod settle;
 mod write;
@@ -13,7 +15,7 @@ mod write;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use esker_array::{Datatype, Dims, Elements, Plan, Selection, byte_len, zeroed};
+use esker_array::{Datatype, Dims, Elements, Selection, byte_len, zeroed};
 use esker_codec::Filter;
 use esker_error::{Result, ensure};
 
@@ -22,6 +24,7 @@ pub(crate) use create::create;
 pub use create::{DatasetSpec, Fill, Layout};
 pub(crate) use description::Description;
 pub use external::ExternalFile;
+pub(crate) use read::read_rearranged;
 pub(crate) use settle::Decoded;
 
 use crate::engine::Engine;
@@ -149,6 +152,9 @@ impl Dataset {
                 WrongType,
                 "the elements have parts of variable length"
             );
+            if virtual_dataset::read_kept(engine, description, selection, out)? {
+                return Ok(None);
+            }
             if let Some(mappings) = description.mappings(engine)? {
                 return Ok(Some(mappings));
             }
@@ -161,30 +167,6 @@ impl Dataset {
         })?;
         self.through(mappings, selection, out.len(), |mappings| {
             virtual_dataset::read(self, mappings, selection, out, heap.unwrap_or(&mut Vec::new()))
-        })
-    }
-
-    /// Reads from an array whose chunks are this dataset's in another order. `locate` gives the chunk for each cell
-    /// of that array's grid; a cell without one holds `fill`. Cells are read in the order of their `key`, which should
-    /// follow the chunks' addresses, so that reads merge.
-    pub(crate) fn read_rearranged(
-        &self,
-        selection: &Selection,
-        locate: &(dyn Fn(&[u64]) -> Option<Dims> + Sync),
-        key: &(dyn Fn(&[u64]) -> u64 + Sync),
-        fill: &[u8],
-        out: &mut [u8],
-    ) -> Result<()> {
-        self.describe(|engine, description| {
-            let plan = Plan::new(selection, &description.grid()?.chunking.shape, description.datatype.size);
-            let tiles = plan.sinks_by_key(out, key).filter_map(|mut sink| {
-                let chunk = locate(sink.tile().chunk());
-                if chunk.is_none() {
-                    sink.fill(fill);
-                }
-                Some((chunk?, sink))
-            });
-            read::read_tiles(engine, description, plan.tile_count(), tiles)
         })
     }
 

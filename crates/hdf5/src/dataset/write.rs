@@ -165,6 +165,7 @@ pub fn reindex(
 /// Writes elements that are in their stored form.
 fn put(engine: &mut Engine, slot: &Arc<Slot>, selection: &Selection, values: &[u8]) -> Result<()> {
     let mut node = engine.change(slot)?;
+    node.written = true;
     let description = node.description_mut(engine)?;
     let (shape, size) = (description.space.shape.clone(), description.datatype.size);
     let slabs = || Slabs::new(selection, &strides(&shape, size), size);

@@ -15,6 +15,7 @@ pub mod external_files;
 pub mod fill;
 pub mod fixed_array;
 pub mod fractal_heap;
+pub mod free_space;
 pub mod global_heap;
 pub mod header;
 pub mod info;
@@ -27,7 +28,7 @@ pub mod selection;
 pub mod shared;
 pub mod superblock;
 
-pub use checksum::{is_sealed, lookup3, seal};
+pub use checksum::{agrees, is_sealed, lookup3, seal};
 pub use cursor::{
     Cursor, Encoder, Sizes, bytes_for, get_address, get_uint, put_address, put_uint, until_nul,
 };

@@ -56,6 +56,15 @@ impl Allocator {
         }
     }
 
+    /// An address that is a multiple of `interval`.
+    pub fn aligned(&mut self, len: u64, interval: u64) -> u64 {
+        let room = Extent::new(self.anywhere(len + interval), len + interval);
+        let address = (self.base + room.address).next_multiple_of(interval) - self.base;
+        self.free(Extent::new(room.address, address - room.address));
+        self.free(Extent::new(address + len, room.end() - address - len));
+        address
+    }
+
     fn anywhere(&mut self, len: u64) -> u64 {
         if let Some(&(hole_len, address)) = self.by_len.range((len, 0)..).next() {
             return self.take(Extent::new(address, hole_len), address, len);

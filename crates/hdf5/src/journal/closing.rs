@@ -13,7 +13,8 @@ const WORTH_LISTING: u64 = 4096;
 impl Writer {
     /// Drops any open transaction. The log stays only for a commit in doubt, or for a reader of an older one.
     pub fn close(&mut self) -> Result<()> {
-        if self.in_doubt || !self.begun {
+        // A sync that has failed may have dropped patches that a second one would not write.
+        if self.in_doubt || !self.begun || (self.durable && self.has_failed()) {
             return Ok(());
         }
         self.rollback();
@@ -36,9 +37,9 @@ impl Writer {
             holes.iter().map(|hole| hole.len).sum::<u64>() >= if self.is_new { WORTH_LISTING } else { 1 };
         let keeps_log = !self.retired.is_empty() || self.oldest_reader()? < self.trailer.head;
         if keeps_log {
-            // A reader that knows of no log watches the file's size, so it must not return to what it was.
-            let padded =
-                (end + free_list::len(holes.len() + 1)).max(self.opened_size).next_multiple_of(Trailer::LEN);
+            let padded = (end + free_list::len(holes.len() + 1))
+                .max(self.least_trailer)
+                .next_multiple_of(Trailer::LEN);
             holes.push(Extent::new(end, padded - free_list::len(holes.len() + 1) - end));
             end = padded;
         } else if listed {
@@ -47,7 +48,9 @@ impl Writer {
         // The list is a courtesy to the next writer: without room for it, the file is still whole.
         let fits = end == self.trailer.address || end + Trailer::LEN <= self.trailer.address;
         if !fits && keeps_log {
-            return Ok(());
+            if self.grow(end + Trailer::LEN).is_err() {
+                return Ok(());
+            }
         } else if !fits {
             self.volume.set_size(self.trailer.address)?;
             self.sync_if_durable()?;

@@ -17,14 +17,14 @@ const MOST_UNSYNCED: u64 = 16 << 20;
 const RETENTION: u64 = 256 << 20;
 
 impl Writer {
-    /// Commits. `deletes` says that the transaction deleted an object.
-    pub fn commit(&mut self, deletes: bool) -> Result<()> {
+    /// Commits. `deletes` says that the transaction deleted an object, and `notes` go into the record.
+    pub fn commit(&mut self, deletes: bool, notes: &[u64]) -> Result<()> {
         if self.pending.is_empty() && self.fresh.is_empty() && self.freed.is_empty() {
             return Ok(());
         }
         self.flush_fresh()?;
         let commit = self.trailer.head + 1;
-        let mut record = Builder::new(commit, self.trailer.record);
+        let mut record = Builder::new(commit, self.trailer.record, notes);
         let writes = self.log_patches(&mut record)?;
 
         let mut unsynced = Vec::new();
@@ -61,8 +61,13 @@ impl Writer {
                 Source::Spilled(extent) => self.volume.copy(extent, address)?,
             }
         }
-        // These patches are safe from a loss of power only after the next sync.
-        self.trailer.applied = if self.durable { commit - 1 } else { commit };
+        // These patches are safe from a loss of power only after the next sync, and recovery may replay them even
+        // later, once their record's space is free. A record has a checksum to show that; spilled bytes have none.
+        let awaits_sync = self.durable && self.scratch.is_empty();
+        if !awaits_sync {
+            self.sync_if_durable()?;
+        }
+        self.trailer.applied = commit - u64::from(awaits_sync);
 
         let mut retired = std::mem::replace(&mut self.last_record, std::mem::take(&mut self.scratch));
         self.last_record.push(Extent::new(address, room));

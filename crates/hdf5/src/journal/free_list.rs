@@ -26,9 +26,17 @@ pub fn encode(holes: &[Extent], end: u64) -> Vec<u8> {
     bytes
 }
 
-/// Reads the list that ends at `end` and erases it, since it is about to become false. Its own space is among
-/// the holes that it returns.
+/// Reads the list that ends at `end` and erases it, since it is about to become false.
 pub fn take(volume: &Volume, end: u64) -> Result<Vec<Extent>> {
+    let holes = read(volume, end)?;
+    if !holes.is_empty() {
+        volume.write(end - 8, &[0; 8])?;
+    }
+    Ok(holes)
+}
+
+/// The holes in the list that ends at `end`, with its own space among them.
+pub fn read(volume: &Volume, end: u64) -> Result<Vec<Extent>> {
     let mut footer = [0; FOOTER as usize];
     volume.read(end.saturating_sub(FOOTER), &mut footer)?;
     let count = get_uint(&footer);
@@ -38,10 +46,9 @@ pub fn take(volume: &Volume, end: u64) -> Result<Vec<Extent>> {
     let own = Extent::new(end - len(count as usize), len(count as usize));
     let mut bytes = esker_array::zeroed(own.len as usize - 16)?;
     volume.read(own.address, &mut bytes)?;
-    if xxh3_64_with_seed(&bytes, end) != get_uint(&footer[8..]) {
+    if !crate::format::agrees(xxh3_64_with_seed(&bytes, end), get_uint(&footer[8..])) {
         return Ok(Vec::new());
     }
-    volume.write(end - 8, &[0; 8])?;
     let holes = bytes.chunks_exact(16).map(|hole| Extent::new(get_uint(hole), get_uint(&hole[8..])));
     Ok(holes.chain([own]).collect())
 }

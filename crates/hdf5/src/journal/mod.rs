@@ -20,7 +20,7 @@ use esker_store::Store;
 
 pub use allocator::{Arena, Placement};
 pub use overlay::Stage;
-pub use snapshot::Snapshot;
+pub use snapshot::{Advance, Snapshot};
 pub use volume::{Volume, find_signature};
 pub use writer::Writer;
 
@@ -33,8 +33,8 @@ pub enum Journal {
 }
 
 impl Journal {
-    pub fn read_only(store: Arc<dyn Store>) -> Result<(Self, Superblock)> {
-        let (snapshot, superblock) = Snapshot::open(store)?;
+    pub fn read_only(store: Arc<dyn Store>, allow_truncated: bool) -> Result<(Self, Superblock)> {
+        let (snapshot, superblock) = Snapshot::open(store, allow_truncated)?;
         Ok((Self::Reader(snapshot), superblock))
     }
 
@@ -58,12 +58,28 @@ impl Journal {
         volume::ensure_whole(Extent::of(address, buffer), got == buffer.len())
     }
 
-    /// Checks that an extent which the file names lies inside it, before its length sizes anything.
-    pub fn check(&self, extent: Extent) -> Result<()> {
-        let known = match self {
+    /// A size that the file has had while this handle was open.
+    pub fn known_size(&self) -> u64 {
+        match self {
             Self::Reader(snapshot) => snapshot.size(),
             Self::Writer(writer) => writer.allocator.end(),
-        };
+        }
+    }
+
+    /// Whether the file has a log, and else the holes that are listed before its `end`.
+    pub fn leavings(&self, end: u64) -> Result<(bool, Vec<Extent>)> {
+        let (volume, size) = (self.volume(), self.known_size());
+        if size > end && volume.ends_in_trailer(size)? {
+            return Ok((true, Vec::new()));
+        }
+        // A writer that has come and gone since has listed the holes of a later commit.
+        let holes = if size == end { free_list::read(volume, end)? } else { Vec::new() };
+        Ok((false, if volume.size()? == end { holes } else { Vec::new() }))
+    }
+
+    /// Checks that an extent which the file names lies inside it, before its length sizes anything.
+    pub fn check(&self, extent: Extent) -> Result<()> {
+        let known = self.known_size();
         volume::ensure_whole(extent, extent.end() <= known || extent.end() <= self.volume().size()?)
     }
 

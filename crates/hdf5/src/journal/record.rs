@@ -19,6 +19,8 @@ pub struct Patch {
 
 pub struct Record {
     pub previous: Extent,
+    /// What the engine says of the commit, for those who follow it.
+    pub notes: Vec<u64>,
     /// In the order in which they are applied.
     pub patches: Vec<Patch>,
     /// New data that was not yet synced when the record was written, and its checksum.
@@ -47,7 +49,7 @@ impl Record {
         volume.read_up_to(place.address, &mut bytes)?;
         let Some((body, sum)) = bytes.split_last_chunk() else { return Ok(None) };
         if !body.starts_with(&[&MAGIC[..], &commit.to_le_bytes()].concat())
-            || xxh3_64(body) != u64::from_le_bytes(*sum)
+            || !crate::format::agrees(xxh3_64(body), u64::from_le_bytes(*sum))
         {
             return Ok(None);
         }
@@ -60,6 +62,7 @@ impl Record {
             false => Err(cursor.damaged("it names bytes past the end of the file")),
         };
         let previous = Extent::new(cursor.u64()?, cursor.u64()?);
+        let notes = (0..cursor.u64()?).map(|_| cursor.u64()).collect::<Result<_>>()?;
         let mut patches = Vec::new();
         loop {
             let len = cursor.u64()?;
@@ -86,7 +89,7 @@ impl Record {
             }
             unsynced.push(inside(&cursor, extent)?);
         }
-        Ok(Self { previous, patches, unsynced, unsynced_sum })
+        Ok(Self { previous, notes, patches, unsynced, unsynced_sum })
     }
 }
 
@@ -94,10 +97,13 @@ impl Record {
 pub struct Builder(Encoder);
 
 impl Builder {
-    pub fn new(commit: u64, previous: Extent) -> Self {
-        let mut out = Encoder::with_capacity(Sizes::EIGHT, 1024);
+    pub fn new(commit: u64, previous: Extent, notes: &[u64]) -> Self {
+        let mut out = Encoder::with_capacity(Sizes::EIGHT, 1024 + 200 * notes.len());
         out.bytes(MAGIC);
-        [commit, previous.address, previous.len].into_iter().for_each(|field| out.u64(field));
+        [commit, previous.address, previous.len, notes.len() as u64]
+            .iter()
+            .chain(notes)
+            .for_each(|&field| out.u64(field));
         Self(out)
     }
 

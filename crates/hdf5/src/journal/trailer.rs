@@ -64,7 +64,9 @@ impl Trailer {
             }
             let field = |n: usize| u64::from_le_bytes(bytes.as_chunks().0[n]);
             let marked = field(0) == MAGIC;
-            let trailer = (marked && field(15) == xxh3_64(&bytes[..120]) && field(2) == size - Self::LEN)
+            let trailer = (marked
+                && crate::format::agrees(xxh3_64(&bytes[..120]), field(15))
+                && field(2) == size - Self::LEN)
                 .then(|| Self {
                     address: field(2),
                     first: field(3),
@@ -87,7 +89,10 @@ impl Trailer {
                     "the commit log has version {}, newer than this Esker",
                     field(1)
                 );
-                let sound = first <= applied && applied <= head && head < 1 << 62 && end <= address;
+                let sound = first <= applied
+                    && applied <= head
+                    && head < super::snapshot::RECOVERED
+                    && end <= address;
                 ensure!(sound, Damaged, "damaged commit log: its trailer is impossible");
             } else if marked && torn < 1000 {
                 torn += 1;

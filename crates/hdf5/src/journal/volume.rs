@@ -51,7 +51,7 @@ pub fn find_signature(store: &dyn Store) -> Result<Option<u64>> {
 
 impl Volume {
     /// Reads the superblock, and then the size.
-    pub fn open(store: Arc<dyn Store>) -> Result<(Self, Superblock, u64)> {
+    pub fn open(store: Arc<dyn Store>, allow_truncated: bool) -> Result<(Self, Superblock, u64)> {
         let attempt = || -> Result<(Self, Superblock, u64)> {
             let mut bytes = [0; MAX_LEN];
             let Some((base, len)) = search(&*store, &mut bytes)? else {
@@ -64,17 +64,29 @@ impl Volume {
                 MAX_LEN => error,
                 _ => error.context(format_args!("the file is truncated to {} bytes", base + size)),
             })?;
-            let (has, needs) = (base + size, base.saturating_add(superblock.end));
-            let whole = has >= needs || superblock.has_stock_writer();
-            ensure!(whole, Damaged, "the file is truncated: it has {has} of its {needs} bytes");
             Ok((volume, superblock, size))
+        };
+        let whole = || {
+            let (volume, superblock, size) = attempt()?;
+            volume.ensure_length(&superblock, size).map(|()| (volume, superblock, size))
         };
         // A writer may be changing the superblock or trimming the file at this moment.
         let again = |error: esker_error::Error| match error.kind() {
-            esker_error::ErrorKind::Damaged => attempt(),
+            esker_error::ErrorKind::Damaged => whole(),
             _ => Err(error),
         };
-        attempt().or_else(again).or_else(again)
+        whole()
+            .or_else(again)
+            .or_else(again)
+            .or_else(|error| if allow_truncated { attempt() } else { Err(error) })
+    }
+
+    /// Checks that a file of `size` bytes has all that its superblock says.
+    pub fn ensure_length(&self, superblock: &Superblock, size: u64) -> Result<()> {
+        let (has, needs) = (self.base + size, self.base.saturating_add(superblock.end));
+        let whole = has >= needs || superblock.has_stock_writer();
+        ensure!(whole, Damaged, "the file is truncated: it has {has} of its {needs} bytes");
+        Ok(())
     }
 
     pub fn size(&self) -> Result<u64> {

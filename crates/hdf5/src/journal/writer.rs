@@ -8,6 +8,7 @@ use super::allocator::{Allocator, Placement};
 use super::extents::Extents;
 use super::overlay::{Overlay, Piece, Source, Stage};
 use super::recovery::Recovery;
+use super::snapshot::RECOVERED;
 use super::trailer::Trailer;
 use super::volume::{PAGE, ensure_whole};
 use super::{Volume, free_list};
@@ -30,6 +31,8 @@ pub struct Writer {
     pub durable: bool,
     /// Stock readers may be following, unregistered, so space that commits give up is not reused.
     pub swmr: bool,
+    /// Blocks of at least the first many bytes start at a multiple of the second.
+    pub alignment: (u64, u64),
     /// The error that ended writing.
     pub(super) failure: Option<Error>,
     /// The last commit may be in the log without all of its patches in place.
@@ -41,7 +44,9 @@ pub struct Writer {
     pub(super) superblock: Superblock,
     /// Its address is 0 until it is in the file.
     pub(super) trailer: Trailer,
-    pub(super) opened_size: u64,
+    opened_size: u64,
+    /// A reader that knows of no log watches the file's size, so a trailer that stays must not lie before this.
+    pub(super) least_trailer: u64,
     /// From here on the file holds zeros.
     untouched: u64,
     pub(super) allocator: Allocator,
@@ -88,11 +93,13 @@ impl Writer {
             }
             end = trailer.end;
         }
+        volume.store.locks().map_or(Ok(()), |locks| locks.register(RECOVERED))?;
         let mut writer = Self {
             allocator: Allocator::new(volume.base, end),
             volume,
             durable,
             swmr: false,
+            alignment: (0, 0),
             failure: None,
             in_doubt: false,
             begun: false,
@@ -100,6 +107,7 @@ impl Writer {
             superblock,
             trailer,
             opened_size: size,
+            least_trailer: if trailer.address == 0 { size } else { trailer.address },
             untouched: size,
             retired: VecDeque::new(),
             retired_len: 0,
@@ -116,6 +124,10 @@ impl Writer {
         };
         // A log that was left behind is removed at close, even if nothing else is written.
         if trailer.address != 0 {
+            // The last writer may have died as it moved the trailer, or as it closed.
+            if writer.superblock.end != trailer.address {
+                writer.set_end(trailer.address)?;
+            }
             writer.begin()?;
         }
         Ok((writer, replayed))
@@ -158,25 +170,33 @@ impl Writer {
         if !self.begun {
             self.begin()?;
         }
-        let most = 1u64 << (8 * u32::from(self.superblock.sizes.address)).min(62);
-        let end = self.allocator.end().saturating_add(len).saturating_add(2 * PAGE);
+        let most = self.most_addresses();
+        let (threshold, interval) = self.alignment;
+        let end = self.allocator.end().saturating_add(len).saturating_add(interval).saturating_add(2 * PAGE);
         ensure!(end < most, Limit, "the file cannot grow by {len} bytes: its addresses end at {most}");
-        let address = self.allocator.allocate(len, placement);
+        let address = match placement {
+            Placement::Anywhere if interval > 1 && len >= threshold => self.allocator.aligned(len, interval),
+            _ => self.allocator.allocate(len, placement),
+        };
         self.fresh.insert(Extent::new(address, len), drop);
         if self.allocator.end() > self.trailer.address {
-            self.grow(most)?;
+            self.grow(self.allocator.end())?;
         }
         let zeros = address >= self.untouched;
         self.untouched = self.untouched.max(address + len);
         Ok((address, zeros))
     }
 
-    /// Moves the trailer and the superblock's end well ahead, so that a stock reader that opens the file at any
-    /// moment finds all that it refers to.
-    fn grow(&mut self, most: u64) -> Result<()> {
-        let old = self.trailer;
+    fn most_addresses(&self) -> u64 {
+        1 << (8 * u32::from(self.superblock.sizes.address)).min(62)
+    }
+
+    /// Moves the trailer and the superblock's end well past `end`, so that a stock reader that opens the file at
+    /// any moment finds all that it refers to.
+    pub(super) fn grow(&mut self, end: u64) -> Result<()> {
+        let (old, most) = (self.trailer, self.most_addresses());
         let size = if old.address == 0 { self.opened_size } else { old.address + Trailer::LEN };
-        let needed = self.allocator.end().max(size).next_multiple_of(Trailer::LEN);
+        let needed = end.max(size).next_multiple_of(Trailer::LEN);
         let padded = (needed + (needed / 4).clamp(64 << 10, 256 << 20)).next_multiple_of(PAGE);
         // While the trailer moves, a loss of power may lose it, so nothing may depend on it.
         self.sync_if_durable()?;

@@ -2,6 +2,7 @@
 
 mod body;
 mod header;
+mod header_log;
 mod lookup;
 mod placement;
 mod transaction;
@@ -37,6 +38,8 @@ pub struct Classic {
     name: String,
     writable: bool,
     by_path: bool,
+    /// The process that opened it. A forked one shares the file, and must leave it alone.
+    process: u32,
     /// `None` once closed. Reads and writes share it; definitions, growth and commits hold it alone.
     state: RwLock<Option<State>>,
     gaps: RwLock<()>,
@@ -53,6 +56,7 @@ impl Classic {
             name,
             writable,
             by_path,
+            process: if writable { esker_store::process_id() } else { 0 },
             state,
             gaps: RwLock::new(()),
             overwrote: false.into(),
@@ -76,8 +80,13 @@ impl Classic {
         RwLockWriteGuard::try_map(self.state.write(), Option::as_mut).map_err(|_| closed())
     }
 
+    fn is_writer(&self) -> bool {
+        self.writable && self.process == esker_store::process_id()
+    }
+
     fn check_writable(&self) -> Result<()> {
         require!(self.writable, ReadOnly, EPERM, "the file is open only for reading");
+        require!(self.is_writer(), ReadOnly, EPERM, "a forked process cannot write through its parent's handle");
         let sound = !self.failed.load(Ordering::Relaxed);
         require!(sound, Io, EIO, "an earlier write failed, so nothing since the last commit is kept");
         Ok(())
@@ -158,7 +167,7 @@ impl Model for Classic {
 
     fn rollback(&self) -> Result<()> {
         let mut state = self.alone()?;
-        if self.writable {
+        if self.is_writer() {
             state.rollback()?;
         }
         let undone = !self.overwrote.swap(false, Ordering::Relaxed);
@@ -184,6 +193,11 @@ impl Model for Classic {
 
     fn close(&self) -> Result<()> {
         let Some(mut state) = self.state.write().take().filter(|_| self.writable) else { return Ok(()) };
+        if !self.is_writer() {
+            // Dropping it would remove the parent's temporary copy.
+            std::mem::forget(state);
+            return Ok(());
+        }
         // The commit's error is the one to report, whatever becomes of the tidying.
         self.check_writable().and_then(|()| state.commit()).inspect_err(|_| drop(state.rollback()))
     }

@@ -12,6 +12,7 @@ use tempfile::TempPath;
 
 use super::body::{Body, PIECE, Ranges};
 use super::header::{Header, RECORDS_AT, count_size};
+use super::header_log::{Log, Rewrite};
 use super::placement::Placement;
 use crate::status::{refusal, require};
 use crate::{Kind, Options, Padding};
@@ -35,6 +36,8 @@ pub struct State {
     /// The header and the placement of the last commit, kept from the first change to either.
     committed: Option<(Header, Placement)>,
     original: Option<Original>,
+    /// The header may already describe the open transaction, so nothing may be cut from the file.
+    in_doubt: bool,
     /// From here on the store held nothing when the transaction began, nor has a move left anything there.
     clean: u64,
     path: Option<PathBuf>,
@@ -58,6 +61,7 @@ impl State {
             era: 0,
             committed: None,
             original: None,
+            in_doubt: false,
             clean: store.size()?,
             path: store.path().map(std::path::absolute).transpose()?,
             options: options.clone(),
@@ -71,18 +75,39 @@ impl State {
             store.set_size(0)?;
         }
         store.write_at(0, &header.encode(0))?;
+        if options.durable {
+            store.sync()?;
+            store.sync_name()?;
+        }
         Self::new(store, header, Placement::default(), 0, options)
     }
 
-    pub fn open(store: Arc<dyn Store>, writable: bool, options: &Options) -> Result<Self> {
-        let (header, header_len, records) = Header::read(&*store)?;
+    /// The file as `source` describes it, which is the store itself or its header alone. Also gives its proper size.
+    fn read_header(store: &Arc<dyn Store>, source: &dyn Store, options: &Options) -> Result<(Self, u64)> {
+        let (header, header_len, records) = Header::read(source)?;
         let placement = Placement::of(&header, header.variables.len(), header_len)?;
         let records = match records {
             Some(records) => records,
             None => store.size()?.saturating_sub(placement.record_start) / placement.record_size.max(1),
         };
         let end = placement.end(records)?;
-        let state = Self::new(store, header, placement, records, options)?;
+        Ok((Self::new(store.clone(), header, placement, records, options)?, end.max(header_len)))
+    }
+
+    pub fn open(store: Arc<dyn Store>, writable: bool, options: &Options) -> Result<Self> {
+        let mut found = Self::read_header(&store, &*store, options);
+        // A file that ends where its values do has no log.
+        if !found.as_ref().is_ok_and(|(state, end)| state.clean == *end)
+            && let Some(log) = Log::find(&*store)?
+        {
+            if writable {
+                log.finish(&*store)?;
+                found = Self::read_header(&store, &*store, options);
+            } else if let Some(header) = log.whole_header {
+                found = Self::read_header(&store, &Memory::new(header), options);
+            }
+        }
+        let (state, end) = found?;
         if writable {
             // A write past the gap would turn it into zeros. Some writers leave out the last padding.
             let placement = &state.body.placement;
@@ -162,7 +187,11 @@ impl State {
             return Ok(());
         }
         let fit_header = padding.is_some() || old.count == 0;
-        let header_len = if fit_header { self.header.encode(0).len() as u64 } else { 0 };
+        let mut header_len = if fit_header { self.header.encode(0).len() as u64 } else { 0 };
+        if let Some((committed, _)) = self.committed.as_ref().filter(|_| old.count == 0) {
+            // The first values are written while the committed header still counts, and it may be the longer.
+            header_len = header_len.max(committed.encode(0).len() as u64);
+        }
         let offsets = old.next_offsets(&self.header, header_len, padding.unwrap_or_default())?;
         let former: Vec<u64> = self.header.variables.iter().map(|variable| variable.begin).collect();
         if old.count == count && offsets == former {
@@ -256,17 +285,20 @@ impl State {
         self.place(Some(Padding::default()))?;
         self.body.flush(self.clean)?;
         let store = self.body.store.clone();
-        let sync = || if self.options.durable { store.sync() } else { Ok(()) };
+        let durable = self.options.durable;
+        let sync = || if durable { store.sync() } else { Ok(()) };
+        let header = self.committed.as_ref().map(|_| self.header.encode(self.records));
+        let rewrite = header.map(|header| Rewrite::prepare(&*store, &header, durable)).transpose()?;
         sync()?;
-        if self.committed.is_some() {
-            store.write_at(0, &self.header.encode(self.records))?;
-            sync()?;
+        self.in_doubt = true;
+        if let Some(rewrite) = rewrite {
+            rewrite.apply(&*store, durable)?;
         } else if self.records != self.committed_records {
             store.write_at(RECORDS_AT, &self.records.to_be_bytes()[8 - count_size(self.header.kind)..])?;
             sync()?;
         }
         self.replace_original()?;
-        self.committed = None;
+        (self.committed, self.in_doubt) = (None, false);
         self.committed_records = self.records;
         self.committed_variables = self.header.variables.len();
         self.clean = self.clean.max(self.body.placement.end(self.records)?);
@@ -308,7 +340,7 @@ impl State {
         let end = placement.end(self.records)?.max(self.header.encode(0).len() as u64);
         self.body = Body::new(store.clone(), placement, Ranges::default());
         self.clean = store.size()?;
-        if self.clean > end {
+        if self.clean > end && !self.in_doubt {
             store.set_size(end)?;
             self.clean = end;
         }

@@ -1,0 +1,121 @@
+//! `esker check`: all of a file is read, and each damaged object is named.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use esker_array::{Axis, Selection};
+use esker_error::{Error, ErrorKind, Result, ensure};
+use esker_netcdf::Variable;
+use esker_store::{Access, Store};
+
+use crate::format::{self, Opened, counted};
+
+/// About the most bytes of a classic variable to hold at once.
+const WINDOW: u64 = 4 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// HDF5 files, or netCDF files of any kind
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+}
+
+/// Prints what is wrong with one file as it is found.
+#[derive(Default)]
+pub struct Findings {
+    file: String,
+    faults: u64,
+    unchecked: u64,
+}
+
+impl Findings {
+    pub fn add(&mut self, object: &str, error: &Error) -> Result<()> {
+        let beyond_us = matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Limit);
+        *if beyond_us { &mut self.unchecked } else { &mut self.faults } += 1;
+        self.say(&format!("{object}: {}{}", if beyond_us { "not checked: " } else { "" }, error.cause()))
+    }
+
+    fn say(&self, text: &str) -> Result<()> {
+        match writeln!(std::io::stdout(), "{}", crate::printable(&format!("{}: {text}", self.file))) {
+            // The exit status must still tell the truth, as in `esker check FILE | head -1`.
+            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+            written => Ok(written?),
+        }
+    }
+}
+
+pub fn run(Args { files }: Args) -> Result<()> {
+    if let [only] = &files[..] {
+        return check(only);
+    }
+    let failed = files
+        .iter()
+        .filter_map(|path| check(path).err())
+        .inspect(|error| crate::complain(&error.to_string()))
+        .count();
+    ensure!(failed == 0, Damaged, "{failed} of {} files did not pass", files.len());
+    Ok(())
+}
+
+fn check(path: &Path) -> Result<()> {
+    let mut findings = Findings { file: esker_store::shown(path), ..Findings::default() };
+    let read = match format::open(path, Access::Read)? {
+        Opened::Hdf5(store) => hdf5(store, &mut findings)?,
+        Opened::Classic(store) => classic(store, &mut findings)?,
+    };
+    ensure!(
+        findings.faults == 0,
+        Damaged,
+        "{}: damaged: {} in {read}",
+        findings.file,
+        counted(findings.faults, "fault")
+    );
+    match findings.unchecked {
+        0 => findings.say(&format!("sound: {read}")),
+        count => findings.say(&format!("sound but for {} not checked: {read}", counted(count, "part"))),
+    }
+}
+
+fn hdf5(store: Arc<dyn Store>, findings: &mut Findings) -> Result<String> {
+    let tally = esker_hdf5::check(store, &mut |object, error| findings.add(object, error))?;
+    if tally.has_log {
+        findings.say("it has a commit log, which the next writer to close it or `esker repair` removes")?;
+    }
+    Ok(format!("{} and {}", counted(tally.objects, "object"), counted(tally.chunks, "chunk")))
+}
+
+fn classic(store: Arc<dyn Store>, findings: &mut Findings) -> Result<String> {
+    let variables =
+        esker_netcdf::File::from_store(store, Access::Read, &Default::default())?.root().variables()?;
+    for variable in &variables {
+        match read_all(variable) {
+            Err(error) if error.kind() != ErrorKind::Io => {
+                findings.add(&format!("/{}", variable.name()?), &error)?
+            }
+            other => other?,
+        }
+    }
+    Ok(counted(variables.len() as u64, "variable"))
+}
+
+/// Reads every value, in blocks of whole rows where those fit the window.
+fn read_all(variable: &Variable) -> Result<()> {
+    let shape = variable.shape()?;
+    let (mut block, mut room) = (shape.clone(), WINDOW / variable.datatype()?.size() as u64);
+    for len in block.iter_mut().rev() {
+        *len = room.min(*len).max(1);
+        room /= *len;
+    }
+    let mut start = vec![0; shape.len()];
+    while !shape.contains(&0) {
+        let axis = |axis: usize| Axis::range(start[axis], block[axis].min(shape[axis] - start[axis]));
+        variable.read(&(0..shape.len()).map(axis).collect::<Selection>())?;
+        let Some(axis) = (0..shape.len()).rfind(|&axis| start[axis] + block[axis] < shape[axis]) else {
+            break;
+        };
+        start[axis] += block[axis];
+        start[axis + 1..].fill(0);
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! `esker repair`: finishes what a dead writer left.
+
+use std::cmp::Ordering;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use esker_error::Result;
+use esker_store::{Access, Store};
+
+use crate::format::{self, Opened};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file whose writer has died
+    file: PathBuf,
+}
+
+pub fn run(Args { file }: Args) -> Result<()> {
+    let done = match format::open(&file, Access::Edit)? {
+        Opened::Hdf5(store) => hdf5(esker_hdf5::repair(store)?),
+        Opened::Classic(store) => classic(store)?,
+    };
+    let text = if done.is_empty() { "nothing to repair".into() } else { done.join("; ") };
+    Ok(writeln!(std::io::stdout(), "{}: {text}", crate::printable(&esker_store::shown(&file)))?)
+}
+
+/// Opening a classic file to edit finishes a rewrite of its header, and takes that log off its end.
+fn classic(store: Arc<dyn Store>) -> Result<Vec<&'static str>> {
+    let size = store.size()?;
+    esker_netcdf::File::from_store(store.clone(), Access::Edit, &Default::default())?.close()?;
+    Ok(match store.size()?.cmp(&size) {
+        Ordering::Less => vec!["removed the commit log"],
+        Ordering::Equal => Vec::new(),
+        Ordering::Greater => vec!["added the padding after the last value"],
+    })
+}
+
+fn hdf5(repair: esker_hdf5::Repair) -> Vec<&'static str> {
+    let steps = [
+        (repair.cleared_flags, "cleared the status flags of another library's writer"),
+        (repair.moved_end, "moved the recorded end to the end of the file"),
+        (repair.replayed, "finished the last commit"),
+        (repair.removed_log, "removed the commit log"),
+        (repair.kept_log, "kept the commit log, which a reader needs"),
+    ];
+    steps.into_iter().filter_map(|(done, text)| done.then_some(text)).collect()
+}

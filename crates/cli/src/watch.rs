@@ -1,0 +1,68 @@
+//! `esker watch`: what each commit changed.
+
+mod classic;
+mod hdf5;
+mod summary;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use esker_error::Result;
+use esker_store::Access;
+
+use crate::format::{self, Opened, counted};
+
+/// How often to look at a file whose writer keeps no log.
+const POLL: Duration = Duration::from_millis(50);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Stop after printing this many changes [default: run until interrupted]
+    #[arg(short = 'n', long, value_name = "N")]
+    count: Option<u64>,
+    /// An HDF5 file, or a netCDF file of any kind
+    file: PathBuf,
+}
+
+/// What one look at the file found.
+pub struct Change {
+    /// How many commits it covers, where the format tells.
+    pub commits: Option<u64>,
+    pub lines: Vec<String>,
+}
+
+/// Follows a file of one format.
+pub trait Watcher {
+    /// How many objects the file has now.
+    fn objects(&self) -> u64;
+
+    /// Waits a while for a change. It gives no lines if none came.
+    fn next(&mut self) -> Result<Change>;
+}
+
+pub fn run(Args { count, file }: Args) -> Result<()> {
+    let mut watcher: Box<dyn Watcher> = match format::open(&file, Access::Read)? {
+        Opened::Hdf5(store) => Box::new(hdf5::Tree::open(store)?),
+        // A commit may rename a copy over the file, so it is followed by its path.
+        Opened::Classic(_) => Box::new(classic::Header::open(&file)?),
+    };
+    let mut out = crate::standard_output()?;
+    let name = crate::printable(&esker_store::shown(&file));
+    out.write_all(format!("watching {name}: {}\n", counted(watcher.objects(), "object")).as_bytes())?;
+    let mut number = 0;
+    while count.is_none_or(|count| number < count) {
+        let Change { commits, lines } = watcher.next()?;
+        if lines.is_empty() {
+            continue;
+        }
+        number += 1;
+        let mut text = match commits {
+            Some(commits @ 2..) => format!("change {number} ({commits} commits)\n"),
+            _ => format!("change {number}\n"),
+        };
+        text.extend(lines.iter().map(|line| format!("  {}\n", crate::printable(line))));
+        out.write_all(text.as_bytes())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,247 @@
+//! Readers beside a writer, on real files with real locks.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use esker_array::{Datatype, Selection};
+use esker_error::{ErrorKind, Result};
+use esker_hdf5::{DatasetSpec, Dataspace, File, Options, Step, Touched};
+use esker_store::{Access, Disk, Locking, Locks, Store};
+use fastrand::Rng;
+
+use crate::workload::{digest, edit, faults, seeds};
+
+fn scratch() -> (tempfile::TempDir, PathBuf) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("file.h5");
+    open(&path, Access::Create).close().unwrap();
+    (folder, path)
+}
+
+fn open(path: &Path, access: Access) -> File {
+    File::open_with(path, access, &Options::default()).unwrap()
+}
+
+/// A reader that keeps nothing, so that each look at it goes to the file.
+fn forgetful(path: &Path, locking: Locking) -> File {
+    let options = Options { locking, chunk_cache: 0, working_memory: 0, ..Options::default() };
+    File::open_with(path, Access::Read, &options).unwrap()
+}
+
+/// A file that lets a test look at it after each write. It never syncs, which no other process could tell.
+struct Interleaved<F>(Disk, F);
+
+impl<F: Fn() + Send + Sync> Store for Interleaved<F> {
+    fn name(&self) -> String {
+        self.0.name()
+    }
+
+    fn size(&self) -> Result<u64> {
+        self.0.size()
+    }
+
+    fn read_up_to(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        self.0.read_up_to(offset, buffer)
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.0.write_at(offset, bytes).inspect(|()| self.1())
+    }
+
+    fn set_size(&self, size: u64) -> Result<()> {
+        self.0.set_size(size).inspect(|()| self.1())
+    }
+
+    fn locks(&self) -> Option<&dyn Locks> {
+        self.0.locks()
+    }
+}
+
+#[test]
+fn a_reader_that_opens_after_any_write_keeps_one_commit() {
+    for seed in seeds(2) {
+        let (_folder, path) = scratch();
+        let (seen, readers) =
+            (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(Vec::<(File, u64)>::new())));
+        let look = {
+            let (path, seen, readers, rng) =
+                (path.clone(), seen.clone(), readers.clone(), Mutex::new(Rng::with_seed(seed)));
+            move || {
+                let (mut readers, mut rng) = (readers.lock().unwrap(), rng.lock().unwrap());
+                readers
+                    .iter()
+                    .for_each(|(file, before)| assert_eq!(digest(file).unwrap(), *before, "seed {seed}"));
+                let file = match readers.len() {
+                    2.. if rng.u8(..8) > 0 => readers.remove(1).0,
+                    2.. => readers.remove(0).0,
+                    _ => forgetful(&path, Locking::Default),
+                };
+                match rng.u8(..3) {
+                    0 => _ = file.refresh().unwrap(),
+                    1 => drop(file.step().unwrap()),
+                    _ if rng.bool() => return,
+                    _ => {}
+                }
+                let found = digest(&file).unwrap();
+                seen.lock().unwrap().push(found);
+                readers.push((file, found));
+            }
+        };
+        let (look, rng) = (Arc::new(look), &mut Rng::with_seed(seed));
+        let mut commits = vec![digest(&open(&path, Access::Read)).unwrap()];
+        let options = Options { durable: seed % 2 == 1, working_memory: 12 << 10, ..Options::default() };
+        for _ in 0..3 {
+            let (disk, look) = (Disk::open(&path, Access::Edit, Locking::Default).unwrap(), look.clone());
+            let file = File::from_store(Arc::new(Interleaved(disk, move || look())), Access::Edit, &options)
+                .unwrap();
+            for _ in 0..3 {
+                edit(rng, &file).unwrap();
+                file.commit().unwrap();
+                commits.push(digest(&file).unwrap());
+            }
+            file.close().unwrap();
+        }
+        let seen = seen.lock().unwrap();
+        assert!(seen.iter().all(|found| commits.contains(found)), "seed {seed}");
+        assert!(commits.iter().filter(|commit| seen.contains(commit)).count() > 5);
+        assert_eq!(faults(open(&path, Access::Read).store().unwrap()), [""; 0]);
+    }
+}
+
+#[test]
+fn readers_in_threads_never_see_half_a_commit() {
+    for seed in seeds(1) {
+        let ((_folder, path), done) = (scratch(), AtomicBool::new(false));
+        let read = |reopens: bool| {
+            let (mut file, mut seen) = (forgetful(&path, Locking::Default), Vec::new());
+            while !done.load(Relaxed) {
+                if reopens {
+                    file = forgetful(&path, Locking::Default)
+                } else {
+                    file.refresh().unwrap();
+                }
+                seen.push(digest(&file).unwrap());
+            }
+            seen
+        };
+        let write = || {
+            let (rng, mut commits) = (&mut Rng::with_seed(seed), Vec::new());
+            for _ in 0..8 {
+                let file = open(&path, Access::Edit);
+                commits.push(digest(&file).unwrap());
+                for _ in 0..6 {
+                    edit(rng, &file).unwrap();
+                    file.commit().unwrap();
+                    commits.push(digest(&file).unwrap());
+                }
+            }
+            commits
+        };
+        std::thread::scope(|scope| {
+            let readers = [scope.spawn(|| read(false)), scope.spawn(|| read(true))];
+            let commits = scope.spawn(write).join();
+            done.store(true, Relaxed);
+            let commits = commits.unwrap();
+            for reader in readers {
+                assert!(reader.join().unwrap().iter().all(|found| commits.contains(found)), "seed {seed}");
+            }
+        });
+    }
+}
+
+fn fill(file: &File, len: usize, value: u8) {
+    let (root, shape) = (file.root(), [len as u64]);
+    if root.link(b"data").unwrap().is_none() {
+        let dataset = file.create_dataset(&DatasetSpec::new(Datatype::U8, Dataspace::fixed(&shape))).unwrap();
+        root.insert(b"data", &dataset).unwrap();
+    }
+    root.get(b"data")
+        .unwrap()
+        .into_dataset()
+        .unwrap()
+        .write_from(&Selection::all(&shape), &vec![value; len])
+        .unwrap();
+    file.commit().unwrap();
+}
+
+fn first_byte(file: &File) -> Result<u8> {
+    Ok(file.root().get(b"data")?.into_dataset()?.read(&Selection::block(&[0], &[1]))?.bytes[0])
+}
+
+#[test]
+fn a_snapshot_lasts_for_256_mib_of_changes_and_then_says_so() {
+    let (_folder, path) = scratch();
+    let writer = open(&path, Access::Edit);
+    fill(&writer, 60 << 20, 0);
+    let reader = open(&path, Access::Read);
+    for value in 1..=4 {
+        fill(&writer, 60 << 20, value);
+        assert_eq!(first_byte(&reader).unwrap(), 0);
+    }
+    fill(&writer, 60 << 20, 5);
+    assert_eq!(first_byte(&reader).unwrap_err().kind(), ErrorKind::Expired);
+    assert!(reader.refresh().unwrap());
+    assert_eq!(first_byte(&reader).unwrap(), 5);
+}
+
+#[test]
+fn a_reader_without_locks_expires_rather_than_read_another_commit() {
+    let (_folder, path) = scratch();
+    let writer = open(&path, Access::Edit);
+    fill(&writer, 100, 0);
+    let reader = forgetful(&path, Locking::Off);
+    (1..4).for_each(|value| fill(&writer, 100, value));
+    assert_eq!(first_byte(&reader).unwrap_err().kind(), ErrorKind::Expired);
+    writer.close().unwrap();
+    assert_eq!(first_byte(&reader).unwrap_err().kind(), ErrorKind::Expired);
+    assert!(reader.refresh().unwrap());
+    assert_eq!(first_byte(&reader).unwrap(), 3);
+}
+
+#[test]
+fn a_reader_steps_through_each_commit_and_learns_what_it_touched() {
+    let (_folder, path) = scratch();
+    fill(&open(&path, Access::Edit), 100, 0);
+    let reader = open(&path, Access::Read);
+    let touched = vec![Touched { address: reader.root().get(b"data").unwrap().address(), written: true }];
+    (1..5).for_each(|value| fill(&open(&path, Access::Edit), 100, value));
+    for value in 1..5 {
+        assert_eq!(reader.step().unwrap(), Step::Commits { count: 1, touched: touched.clone() });
+        assert_eq!(first_byte(&reader).unwrap(), value);
+    }
+    assert_eq!(reader.step().unwrap(), Step::Nothing);
+}
+
+#[test]
+fn a_file_stops_growing_though_each_writer_leaves_its_log_to_a_reader() {
+    let (_folder, path) = scratch();
+    let reader = open(&path, Access::Read);
+    let size_after = |sessions| {
+        for value in 0..sessions {
+            fill(&open(&path, Access::Edit), 20_000, value);
+            reader.refresh().unwrap();
+        }
+        path.metadata().unwrap().len()
+    };
+    let settled = size_after(20);
+    assert!(size_after(100) <= settled + 1024);
+}
+
+#[test]
+fn a_second_writer_is_refused_before_a_byte_changes() {
+    let (_folder, path) = scratch();
+    let writer = open(&path, Access::Edit);
+    fill(&writer, 100, 1);
+    let refused = |access| {
+        let before = std::fs::read(&path).unwrap();
+        let error = File::open_with(&path, access, &Options::default()).err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Locked, "{access:?}");
+        assert!(std::fs::read(&path).unwrap() == before);
+    };
+    [Access::Edit, Access::EditOrCreate, Access::Create].into_iter().for_each(refused);
+    let reader = open(&path, Access::Read);
+    writer.close().unwrap();
+    refused(Access::Create);
+    assert_eq!(first_byte(&reader).unwrap(), 1);
+}
