@@ -3,13 +3,12 @@
 import random
 import shutil
 
+import esker
 import h5py
 import numpy as np
 import pytest
 from conftest import corpus_files, corpus_id, stock
 from conftest import esker as program
-
-import esker
 
 TYPES = ["<i4", ">f8", "u1", "S5", np.dtype([("a", "<i2"), ("b", "<f4")]), h5py.string_dtype()]
 
@@ -46,14 +45,18 @@ def edit(rng, f):
     path = rng.choice(sorted(found))
     groups = sorted(p for p, member in found.items() if not hasattr(member, "shape"))
     member, group, name = found[path], found[rng.choice(groups)], f"n{rng.getrandbits(40):x}é"
-    kind = rng.choice(["create"] * 3 + ["attributes", "write", "resize"] * 3 + ["group", "links", "delete", "move"])
+    kind = rng.choice(
+        ["create"] * 3 + ["attributes", "write", "resize"] * 3 + ["group", "links", "delete", "move"]
+    )
     if kind == "create":
         create(rng, group, name)
     elif kind == "group":
         group.create_group(name, track_order=rng.random() < 0.5)
     elif kind == "links":
         for n in range(rng.choice([1, 30])):
-            group[f"{name}{n}"] = h5py.SoftLink("/nowhere") if isinstance(f, h5py.File) else esker.SoftLink("/nowhere")
+            group[f"{name}{n}"] = (
+                h5py.SoftLink("/nowhere") if isinstance(f, h5py.File) else esker.SoftLink("/nowhere")
+            )
         if path not in groups:
             group[name] = member
     elif kind == "attributes":

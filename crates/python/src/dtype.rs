@@ -78,7 +78,10 @@ fn float_size(size: usize, float: &Float) -> PyResult<usize> {
         matches!(float_type(candidate).class, Class::Float(f) if candidate >= size
             && f.mantissa_bits >= float.mantissa_bits && f.bias >= float.bias && greatest(&f) >= greatest(float))
     };
-    [2, 4, 8, 16].into_iter().find(holds).ok_or_else(|| PyValueError::new_err("no NumPy float is precise enough"))
+    [2, 4, 8, 16]
+        .into_iter()
+        .find(holds)
+        .ok_or_else(|| PyValueError::new_err("no NumPy float is precise enough"))
 }
 
 /// The size that the stock library gives an element in memory, from which h5py takes its fields' offsets.
@@ -88,9 +91,9 @@ fn stock_size(datatype: &Datatype) -> usize {
         Class::Reference(ReferenceKind::Region) => 12,
         Class::Sequence(_) => 16,
         Class::Array { base, .. } => datatype.size / base.size.max(1) * stock_size(base),
-        Class::Compound(members) => {
-            members.iter().fold(datatype.size, |size, m| (size + stock_size(&m.datatype)).saturating_sub(m.datatype.size))
-        }
+        Class::Compound(members) => members
+            .iter()
+            .fold(datatype.size, |size, m| (size + stock_size(&m.datatype)).saturating_sub(m.datatype.size)),
         _ => datatype.size,
     }
 }
@@ -130,16 +133,22 @@ pub fn to_numpy<'py>(py: Python<'py>, datatype: &Datatype) -> PyResult<Dtype<'py
         Class::Integer { .. } | Class::Bitfield(_) => number(datatype, 'u', size.next_power_of_two()),
         Class::Float(float) => number(datatype, 'f', float_size(size, float)?),
         Class::Complex(part) => complex(part),
-        Class::Text(text) => tagged(py, format!("S{size}"), "h5py_encoding", if text.utf8 { "utf-8" } else { "ascii" }),
+        Class::Text(text) => {
+            tagged(py, format!("S{size}"), "h5py_encoding", if text.utf8 { "utf-8" } else { "ascii" })
+        }
         Class::Opaque { tag } => match tag.strip_prefix(b"NUMPY:") {
             Some(spec) => tagged(py, &*spec.to_str_lossy(), "h5py_opaque", true),
             None => PyArrayDescr::new(py, format!("V{size}")),
         },
         Class::Compound(members) => match &members[..] {
-            [re, im] if re.datatype == im.datatype
-                && matches!(re.datatype.class, Class::Float(_))
-                && re.datatype.size >= 4
-                && spellings()[2..] == [re.name.clone(), im.name.clone()] => complex(&re.datatype),
+            [re, im]
+                if re.datatype == im.datatype
+                    && matches!(re.datatype.class, Class::Float(_))
+                    && re.datatype.size >= 4
+                    && spellings()[2..] == [re.name.clone(), im.name.clone()] =>
+            {
+                complex(&re.datatype)
+            }
             _ => fields_to_numpy(py, datatype, members),
         },
         Class::Enum { base, members } => {
@@ -149,23 +158,32 @@ pub fn to_numpy<'py>(py: Python<'py>, datatype: &Datatype) -> PyResult<Dtype<'py
             for (label, value) in members {
                 let mut wide = [0; 8];
                 widen.convert_into(value, &mut wide).map_err(exception)?;
-                let value = if signed { i64::from_ne_bytes(wide).into() } else { i128::from(u64::from_ne_bytes(wide)) };
+                let value = if signed {
+                    i64::from_ne_bytes(wide).into()
+                } else {
+                    i128::from(u64::from_ne_bytes(wide))
+                };
                 values.push((label, value));
             }
             let [no, yes, ..] = spellings();
             if values.len() == 2 && values.contains(&(&no, 0)) && values.contains(&(&yes, 1)) {
                 return PyArrayDescr::new(py, "?");
             }
-            let labels = values.into_iter().map(|(label, value)| (name(py, label), value)).into_py_dict(py)?;
+            let labels =
+                values.into_iter().map(|(label, value)| (name(py, label), value)).into_py_dict(py)?;
             tagged(py, to_numpy(py, base)?, "enum", labels)
         }
         Class::String(text) if text.utf8 => tagged(py, "O", "vlen", py.get_type::<PyString>()),
         Class::String(_) => tagged(py, "O", "vlen", py.get_type::<PyBytes>()),
         Class::Sequence(item) => tagged(py, "O", "vlen", to_numpy(py, item)?),
-        Class::Array { shape, base } => PyArrayDescr::new(py, (to_numpy(py, base)?, PyTuple::new(py, shape)?)),
+        Class::Array { shape, base } => {
+            PyArrayDescr::new(py, (to_numpy(py, base)?, PyTuple::new(py, shape)?))
+        }
         Class::Reference(ReferenceKind::Object) => tagged(py, "O", "ref", py.get_type::<Reference>()),
         Class::Reference(ReferenceKind::Region) => tagged(py, "O", "ref", py.get_type::<RegionReference>()),
-        Class::Reference(_) | Class::Time(_) => Err(PyTypeError::new_err(format!("NumPy has no type for {datatype}"))),
+        Class::Reference(_) | Class::Time(_) => {
+            Err(PyTypeError::new_err(format!("NumPy has no type for {datatype}")))
+        }
     }
 }
 
@@ -228,7 +246,10 @@ pub fn from_numpy(dtype: &Dtype<'_>) -> PyResult<Datatype> {
         _ => ByteOrder::NATIVE,
     };
     if hint(dtype, "h5py_opaque")?.is_some() {
-        return Ok(Datatype { size, class: Class::Opaque { tag: format!("NUMPY:{}", dtype.getattr("str")?).into() } });
+        return Ok(Datatype {
+            size,
+            class: Class::Opaque { tag: format!("NUMPY:{}", dtype.getattr("str")?).into() },
+        });
     }
     Ok(match dtype.kind() {
         kind @ (b'i' | b'u') => {
@@ -241,7 +262,8 @@ pub fn from_numpy(dtype: &Dtype<'_>) -> PyResult<Datatype> {
         b'f' => float_type(size).with_order(order),
         b'c' => {
             let [.., re, im] = spellings();
-            let part = |name, offset| Member { name, offset, datatype: float_type(size / 2).with_order(order) };
+            let part =
+                |name, offset| Member { name, offset, datatype: float_type(size / 2).with_order(order) };
             Datatype { size, class: Class::Compound(vec![part(re, 0), part(im, size / 2)]) }
         }
         b'b' => {
@@ -258,15 +280,22 @@ pub fn from_numpy(dtype: &Dtype<'_>) -> PyResult<Datatype> {
         b'V' if dtype.has_subarray() => {
             let (base, shape) = (from_numpy(&dtype.base())?, dtype.shape());
             let size = base.size * shape.iter().product::<usize>();
-            Datatype { size, class: Class::Array { shape: shape.iter().map(|&n| n as u64).collect(), base: base.into() } }
+            Datatype {
+                size,
+                class: Class::Array { shape: shape.iter().map(|&n| n as u64).collect(), base: base.into() },
+            }
         }
         b'V' => Datatype { size, class: Class::Opaque { tag: BString::default() } },
         b'O' => match (hint(dtype, "vlen")?, hint(dtype, "ref")?) {
             (Some(item), _) if item.is(py.get_type::<PyString>()) => Datatype::string(true),
             (Some(item), _) if item.is(py.get_type::<PyBytes>()) => Datatype::string(false),
-            (Some(item), _) => Datatype::sequence(from_numpy(&PyArrayDescr::new(py, item.into_bound_py_any(py)?)?)?),
+            (Some(item), _) => {
+                Datatype::sequence(from_numpy(&PyArrayDescr::new(py, item.into_bound_py_any(py)?)?)?)
+            }
             // By name, so that h5py's own dtypes serve too.
-            (_, Some(class)) if class.getattr("__name__")?.eq("RegionReference")? => Datatype::REGION_REFERENCE,
+            (_, Some(class)) if class.getattr("__name__")?.eq("RegionReference")? => {
+                Datatype::REGION_REFERENCE
+            }
             (_, Some(_)) => Datatype::OBJECT_REFERENCE,
             _ => return Err(PyTypeError::new_err("Object dtype dtype('O') has no native HDF5 equivalent")),
         },

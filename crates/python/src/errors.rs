@@ -40,7 +40,9 @@ pub fn carried(error: &Error) -> Option<PyErr> {
 /// An `OSError`, of the subclass that its `errno` chooses.
 pub fn os_error(error: Error) -> PyErr {
     carried(&error).unwrap_or_else(|| match error.code().filter(|&code| code > 0) {
-        _ if error.kind() == ErrorKind::Locked => PyBlockingIOError::new_err((libc::EAGAIN, error.to_string())),
+        _ if error.kind() == ErrorKind::Locked => {
+            PyBlockingIOError::new_err((libc::EAGAIN, error.to_string()))
+        }
         Some(errno) => PyOSError::new_err((errno, error.to_string())),
         None => PyOSError::new_err(error.to_string()),
     })
@@ -56,7 +58,9 @@ pub fn exception(error: Error) -> PyErr {
             ErrorKind::WrongType => PyTypeError::new_err(message),
             ErrorKind::Exists | ErrorKind::Misuse | ErrorKind::Closed => PyValueError::new_err(message),
             ErrorKind::Interrupted => PyKeyboardInterrupt::new_err(()),
-            ErrorKind::Limit if error.cause().starts_with("cannot allocate") => PyMemoryError::new_err(message),
+            ErrorKind::Limit if error.cause().starts_with("cannot allocate") => {
+                PyMemoryError::new_err(message)
+            }
             _ => os_error(error),
         }
     })

@@ -32,7 +32,9 @@ pub struct Form {
 
 enum Part {
     Plain,
-    String { utf8: bool },
+    String {
+        utf8: bool,
+    },
     Sequence(Box<Form>),
     Reference(ReferenceKind),
     /// Each with its offset in an element and in an array's item.
@@ -155,7 +157,9 @@ impl Reading {
         context: Context<'_>,
     ) -> PyResult<Array<'py>> {
         match &self.converter {
-            Some(converter) => self.form.array(py, shape, &converter.convert(stored).map_err(exception)?, context),
+            Some(converter) => {
+                self.form.array(py, shape, &converter.convert(stored).map_err(exception)?, context)
+            }
             None => self.form.array(py, shape, stored, context),
         }
     }
@@ -173,7 +177,8 @@ impl Form {
     pub fn of(dtype: &Dtype<'_>) -> PyResult<Arc<Self>> {
         let py = dtype.py();
         // SAFETY: the pointer is to a live dtype, which owns its names or has null for them.
-        let names = unsafe { Bound::from_borrowed_ptr_or_opt(py, PyDataType_NAMES(py, dtype.as_dtype_ptr())) };
+        let names =
+            unsafe { Bound::from_borrowed_ptr_or_opt(py, PyDataType_NAMES(py, dtype.as_dtype_ptr())) };
         let names = names.unwrap_or_else(|| py.None().into_bound(py));
         let key = [dtype.as_ptr().addr(), names.as_ptr().addr()];
         if let Some((form, _)) = known().forms.get(&key) {
@@ -190,9 +195,9 @@ impl Form {
             _ if !dtype.has_object() => Part::Plain,
             Class::String(text) => Part::String { utf8: text.utf8 },
             Class::Reference(kind) => Part::Reference(*kind),
-            Class::Sequence(_) => {
-                Part::Sequence(Self::new(&PyArrayDescr::new(dtype.py(), dtype::hint(dtype, "vlen")?)?)?.into())
-            }
+            Class::Sequence(_) => Part::Sequence(
+                Self::new(&PyArrayDescr::new(dtype.py(), dtype::hint(dtype, "vlen")?)?)?.into(),
+            ),
             Class::Array { .. } => Part::Repeat(Self::new(&dtype.base())?.into()),
             Class::Compound(members) => Part::Fields(
                 (members.iter().zip(dtype::fields(dtype)?))
@@ -250,20 +255,32 @@ impl Form {
     }
 
     /// Sets the items of an array of this dtype.
-    fn unpack(&self, py: Python<'_>, elements: &[u8], heap: &[u8], items: &mut [u8], context: Context<'_>) -> PyResult<()> {
+    fn unpack(
+        &self,
+        py: Python<'_>,
+        elements: &[u8],
+        heap: &[u8],
+        items: &mut [u8],
+        context: Context<'_>,
+    ) -> PyResult<()> {
         if self.is_plain() {
             items.copy_from_slice(elements);
             return Ok(());
         }
         let inner = Context { text: false, ..context };
-        let held = |element, size: usize| Slot::get(element).map_or(&[][..], |slot| &heap[slot.offset..][..slot.count * size]);
-        for (element, item) in elements.chunks_exact(self.datatype.size).zip(items.chunks_exact_mut(self.item_size)) {
+        let held = |element, size: usize| {
+            Slot::get(element).map_or(&[][..], |slot| &heap[slot.offset..][..slot.count * size])
+        };
+        for (element, item) in
+            elements.chunks_exact(self.datatype.size).zip(items.chunks_exact_mut(self.item_size))
+        {
             let object = match &self.part {
                 Part::String { .. } if context.text => dtype::decode(py, until_nul(held(element, 1)))?,
                 Part::String { .. } => PyBytes::new(py, until_nul(held(element, 1))).into_any(),
                 Part::Sequence(form) => {
                     let list = held(element, form.datatype.size);
-                    form.array_from(py, &[(list.len() / form.datatype.size) as u64], list, heap, inner)?.into_any()
+                    form.array_from(py, &[(list.len() / form.datatype.size) as u64], list, heap, inner)?
+                        .into_any()
                 }
                 &Part::Reference(kind) => {
                     let file = context.holder()?;
@@ -303,23 +320,40 @@ impl Form {
         }
         let items = bytes(array)?;
         if !array.dtype().is_equiv_to(&innermost) || !items.len().is_multiple_of(self.item_size) {
-            return Err(PyTypeError::new_err(format!("an array of {} is not one of {}", array.dtype(), self.dtype)));
+            return Err(PyTypeError::new_err(format!(
+                "an array of {} is not one of {}",
+                array.dtype(),
+                self.dtype
+            )));
         }
-        let mut elements = Elements::from(zeroed(items.len() / self.item_size * self.datatype.size).map_err(exception)?);
+        let mut elements =
+            Elements::from(zeroed(items.len() / self.item_size * self.datatype.size).map_err(exception)?);
         self.pack(py, items, &mut elements.bytes, &mut elements.heap, context)?;
         Ok(elements)
     }
 
-    fn pack(&self, py: Python<'_>, items: &[u8], elements: &mut [u8], heap: &mut Vec<u8>, context: Context<'_>) -> PyResult<()> {
+    fn pack(
+        &self,
+        py: Python<'_>,
+        items: &[u8],
+        elements: &mut [u8],
+        heap: &mut Vec<u8>,
+        context: Context<'_>,
+    ) -> PyResult<()> {
         if self.is_plain() {
             elements.copy_from_slice(items);
             return Ok(());
         }
-        for (element, item) in elements.chunks_exact_mut(self.datatype.size).zip(items.chunks_exact(self.item_size)) {
+        for (element, item) in
+            elements.chunks_exact_mut(self.datatype.size).zip(items.chunks_exact(self.item_size))
+        {
             // SAFETY: this is only called for items of dtype object, which hold null or a live reference.
             let object = || unsafe {
-                Bound::from_borrowed_ptr_or_opt(py, item.as_ptr().cast::<*mut ffi::PyObject>().read_unaligned())
-                    .unwrap_or_else(|| py.None().into_bound(py))
+                Bound::from_borrowed_ptr_or_opt(
+                    py,
+                    item.as_ptr().cast::<*mut ffi::PyObject>().read_unaligned(),
+                )
+                .unwrap_or_else(|| py.None().into_bound(py))
             };
             match &self.part {
                 Part::String { utf8 } => {
@@ -327,7 +361,8 @@ impl Form {
                     hold(text.len(), &text, element, heap)?;
                 }
                 Part::Sequence(form) => {
-                    let list = py.import("numpy")?.call_method1("ascontiguousarray", (object(), &form.dtype))?;
+                    let list =
+                        py.import("numpy")?.call_method1("ascontiguousarray", (object(), &form.dtype))?;
                     let list: Array<'_> = list.cast_into()?;
                     if list.ndim() != 1 + form.dtype.bind(py).ndim() {
                         return Err(PyTypeError::new_err("an element of variable length has one axis"));
@@ -338,7 +373,8 @@ impl Form {
                 }
                 &Part::Reference(kind) => {
                     let (object, file) = (object(), context.holder()?);
-                    let refused = |_| PyTypeError::new_err("Can't convert incompatible object to HDF5 reference");
+                    let refused =
+                        |_| PyTypeError::new_err("Can't convert incompatible object to HDF5 reference");
                     if !object.is_none()
                         && let Some(reference) = &object.cast::<Reference>().map_err(refused)?.get().0
                     {

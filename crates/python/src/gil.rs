@@ -24,7 +24,9 @@ fn poll_signals() -> Result<()> {
         last => {
             LAST_POLL.set(Some(now));
             let checked = last.and_then(|_| {
-                Python::try_attach(|py| py.check_signals().map_err(|e| errors::carry(ErrorKind::Interrupted, e)))
+                Python::try_attach(|py| {
+                    py.check_signals().map_err(|e| errors::carry(ErrorKind::Interrupted, e))
+                })
             });
             checked.unwrap_or(Ok(()))
         }

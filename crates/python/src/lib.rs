@@ -10,6 +10,8 @@ mod gil;
 mod hdf5;
 mod netcdf;
 mod reference;
+#[cfg(draft_versioned)]
+mod versioned;
 
 use std::ffi::OsString;
 
@@ -20,13 +22,25 @@ fn run_program(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| esker_cli::run(arguments))
 }
 
+/// Adds `esker._native.NAME`, which Python can then import.
+fn submodule(
+    parent: &Bound<'_, PyModule>,
+    name: &str,
+    register: fn(&Bound<'_, PyModule>) -> PyResult<()>,
+) -> PyResult<()> {
+    let py = parent.py();
+    let full_name = format!("esker._native.{name}");
+    let module = PyModule::new(py, &full_name)?;
+    register(&module)?;
+    py.import("sys")?.getattr("modules")?.set_item(full_name, &module)?;
+    parent.add(name, module)
+}
+
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_program, module)?)?;
-    hdf5::register(module)?;
-    module.add_class::<reference::Reference>()?;
-    module.add_class::<reference::RegionReference>()?;
-    netcdf::register(module)?;
+    submodule(module, "hdf5", hdf5::register)?;
+    submodule(module, "netcdf", netcdf::register)?;
     Ok(())
 }

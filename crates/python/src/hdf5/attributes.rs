@@ -31,7 +31,12 @@ pub fn read<'py>(handle: &Handle, py: Python<'py>, name: Name<'_>) -> PyResult<B
         return Ok(py.NotImplemented().into_bound(py));
     }
     let context = Context { file: Some(object.file()), text: true };
-    form::unwrap_scalar(Reading::of(py, &attribute.datatype)?.array(py, &attribute.space.shape, &values, context)?)
+    form::unwrap_scalar(Reading::of(py, &attribute.datatype)?.array(
+        py,
+        &attribute.space.shape,
+        &values,
+        context,
+    )?)
 }
 
 pub fn write(
@@ -43,9 +48,10 @@ pub fn write(
 ) -> PyResult<()> {
     let (object, session) = (&handle.object, &handle.session);
     let (spec, space) = match &stored {
-        Some(stored) => {
-            (type_spec(stored)?.0, values.as_ref().map_or_else(Dataspace::null, |values| Dataspace::fixed(&values.2)))
-        }
+        Some(stored) => (
+            type_spec(stored)?,
+            values.as_ref().map_or_else(Dataspace::null, |values| Dataspace::fixed(&values.2)),
+        ),
         None => session.run(py, &[], || {
             let old = find(object, name)?;
             let spec = match old.named_type {
@@ -61,12 +67,16 @@ pub fn write(
         elements = given.elements(array, Context { file: Some(object.file()), text: true })?;
         let converter = match &spec {
             TypeSpec::Inline(datatype) => form::converter(&given.datatype, datatype)?,
-            TypeSpec::Named(named) => form::converter(&given.datatype, &*session.run(py, &[], || named.named_datatype())?)?,
+            TypeSpec::Named(named) => {
+                form::converter(&given.datatype, &*session.run(py, &[], || named.named_datatype())?)?
+            }
         };
         if let Some(converter) = converter {
             elements = converter.convert(&elements).map_err(exception)?;
         }
     }
     let set = if stored.is_some() { Object::set_attribute } else { Object::modify_attribute };
-    session.run(py, &[(ErrorKind::Closed, raise::<PyRuntimeError>)], || set(object, name.0, &spec, &space, &elements))
+    session.run(py, &[(ErrorKind::Closed, raise::<PyRuntimeError>)], || {
+        set(object, name.0, &spec, &space, &elements)
+    })
 }

@@ -16,7 +16,12 @@ pub fn align(values: &[u64], target: &Resolved) -> Result<Dims> {
         lengths[n] = left.next().unwrap_or(1);
         fits &= lengths[n] == 1 || lengths[n] == axis.count();
     }
-    ensure!(fits && left.all(|length| length == 1), WrongType, "Can't broadcast {values:?} -> {:?}", target.shape());
+    ensure!(
+        fits && left.all(|length| length == 1),
+        WrongType,
+        "Can't broadcast {values:?} -> {:?}",
+        target.shape()
+    );
     Ok(lengths)
 }
 

@@ -2,8 +2,13 @@
 
 use std::sync::Arc;
 
+use esker_array::{Axis, Selection};
 use esker_codec::Filter;
-use esker_hdf5::{DatasetSpec, Dataspace, ExternalFile, File, FillTime, Layout, Mapping, Mappings, Region, Span, TypeSpec};
+use esker_error::Result;
+use esker_hdf5::{
+    DatasetSpec, Dataspace, ExternalFile, File, FillTime, Layout, Mapping, Mappings, Region, Span, TypeSpec,
+};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::object::type_spec;
@@ -15,8 +20,19 @@ use crate::gil;
 /// The start, stride, count and block along each axis. `None` is everything.
 pub type Spans = Option<Vec<(u64, u64, u64, u64)>>;
 
+/// One side of a mapping.
+#[derive(FromPyObject)]
+enum Part {
+    Regular(Spans),
+    /// The indices along each axis.
+    Listed(Vec<Vec<u64>>),
+}
+
 /// A file, a dataset, and the source's and the target's elements.
-type GivenMapping = (Vec<u8>, Vec<u8>, Spans, Spans);
+type GivenMapping = (Vec<u8>, Vec<u8>, Part, Part);
+
+/// Whether the layout is compact; or its chunks, external files or mappings.
+type GivenLayout = (bool, Option<Vec<u64>>, Vec<(Vec<u8>, u64, u64)>, Option<Vec<GivenMapping>>);
 
 #[derive(FromPyObject)]
 pub struct Creation<'py>(
@@ -24,39 +40,62 @@ pub struct Creation<'py>(
     Bound<'py, PyAny>,
     /// The shape and its limit, unless the dataspace is null.
     Option<(Vec<u64>, Vec<u64>)>,
-    /// Chunks, external files or mappings.
-    (Option<Vec<u64>>, Vec<(Vec<u8>, u64, u64)>, Option<Vec<GivenMapping>>),
-    Vec<(u16, Vec<u32>)>,
+    GivenLayout,
+    /// Each filter's number, whether it is optional, and its parameters.
+    Vec<(u16, bool, Vec<u32>)>,
     /// The fill value, and the fill time as the format numbers it.
     (Option<(Array<'py>, Dtype<'py>)>, u8),
     /// Whether times, and the order of attributes, are tracked.
     (bool, bool),
 );
 
-fn region(spans: Spans) -> Region {
+fn region(part: Part) -> Result<Region> {
     let span = |(start, stride, count, block)| Span { start, stride, count, block };
-    spans.map_or(Region::All, |spans| Region::hyperslab(spans.into_iter().map(span)))
+    match part {
+        Part::Regular(spans) => {
+            Ok(spans.map_or(Region::All, |spans| Region::hyperslab(spans.into_iter().map(span))))
+        }
+        Part::Listed(axes) => {
+            Region::from_selection(&Selection(axes.into_iter().map(|axis| Axis::List(axis.into())).collect()))
+        }
+    }
 }
 
 impl Creation<'_> {
     pub fn spec(self, file: &File) -> PyResult<DatasetSpec> {
-        let Self(stored, space, (chunks, external, mappings), filters, (fill, fill_time), tracking) = self;
+        let Self(stored, space, (compact, chunks, external, mappings), filters, (fill, fill_time), tracking) =
+            self;
         let space = space.map_or_else(Dataspace::null, |(shape, limit)| Dataspace::new(&shape, &limit));
-        let mut spec = DatasetSpec::new(type_spec(&stored)?.0, space);
+        let mut spec = DatasetSpec::new(type_spec(&stored)?, space);
         (spec.track_times, spec.track_order) = tracking;
-        spec.filters = filters.into_iter().map(|(id, parameters)| Filter::new(id, parameters)).collect();
+        spec.filters = filters
+            .into_iter()
+            .map(|(id, optional, parameters)| Filter { optional, ..Filter::new(id, parameters) })
+            .collect();
+        if chunks.is_some() && !external.is_empty() {
+            return Err(PyValueError::new_err("external storage cannot be chunked"));
+        }
         if let Some(mappings) = mappings {
-            let mapping = |(file, dataset, source, target): GivenMapping| Mapping {
-                file: file.into(),
-                dataset: dataset.into(),
-                source: region(source),
-                target: region(target),
+            let mapping = |(file, dataset, source, target): GivenMapping| {
+                Ok(Mapping {
+                    file: file.into(),
+                    dataset: dataset.into(),
+                    source: region(source)?,
+                    target: region(target)?,
+                })
             };
-            spec.layout = Layout::Virtual(Arc::new(Mappings::new(mappings.into_iter().map(mapping)).map_err(exception)?));
+            let mappings = mappings.into_iter().map(mapping).collect::<Result<Vec<_>>>();
+            spec.layout = Layout::Virtual(Arc::new(mappings.and_then(Mappings::new).map_err(exception)?));
+        } else if compact {
+            spec.layout = Layout::Compact;
         } else if let Some(chunks) = chunks {
             spec.layout = Layout::Chunked(chunks.into());
         } else if !external.is_empty() {
-            let files = external.into_iter().map(|(name, offset, size)| ExternalFile { name: name.into(), offset, size });
+            let files = external.into_iter().map(|(name, offset, size)| ExternalFile {
+                name: name.into(),
+                offset,
+                size,
+            });
             spec.layout = Layout::External(files.collect());
         }
         spec.fill.time = [FillTime::Alloc, FillTime::Never, FillTime::IfSet][usize::from(fill_time.min(2))];

@@ -5,27 +5,30 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use esker_array::{Datatype, Dims, Elements};
 use esker_error::{ErrorKind, Result, ensure, fail};
 use esker_hdf5::{ChunkInfo, Dataset, Dataspace, FillTime, Layout, Referent, Region, scales};
-use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{PyArrayDescrMethods, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 
 use super::creation::Spans;
+use super::element_type::ElementType;
 use super::index::Index;
 use super::object::{CLOSED, Handle, Name, Opened};
 use super::session::{Raises, Session, raise};
 use super::transfer::{TRANSFER, to_stored};
-use crate::dtype::{self, Dtype};
+use crate::dtype::Dtype;
 use crate::errors::exception;
 use crate::form::{self, Array, Form, Reading};
 use crate::reference::Reference;
 
-#[pyclass(frozen, extends = Handle, module = "esker._native")]
+#[pyclass(frozen, extends = Handle, module = "esker._native.hdf5")]
 pub struct DatasetHandle {
     pub dataset: Dataset,
     pub typing: OnceLock<(Arc<Datatype>, Arc<Reading>)>,
     /// A reader's dataspace, and the generation that it belongs to.
     pub space: Mutex<Option<(u64, Dataspace)>>,
+    /// A reader's list of chunks, likewise.
+    pub listed: Mutex<Option<(u64, Arc<[Chunk]>)>>,
     pub session: Arc<Session>,
 }
 
@@ -36,7 +39,7 @@ const SCALING: Raises = &[
 ];
 
 /// A chunk's first element, filter mask, place in the file and size.
-type Chunk = (Vec<u64>, u32, u64, u64);
+pub type Chunk = (Vec<u64>, u32, u64, u64);
 
 /// Where the elements of a read or a write lie, if no index says so.
 #[derive(FromPyObject)]
@@ -50,10 +53,13 @@ fn spans(region: Region) -> Vec<Spans> {
     match region {
         Region::All => vec![None],
         Region::None => Vec::new(),
-        Region::Hyperslab(spans) => vec![Some(spans.iter().map(|s| (s.start, s.stride, s.count, s.block)).collect())],
-        Region::Points { rank, coordinates } => {
-            coordinates.chunks(rank.max(1)).map(|point| Some(point.iter().map(|&at| (at, 1, 1, 1)).collect())).collect()
+        Region::Hyperslab(spans) => {
+            vec![Some(spans.iter().map(|s| (s.start, s.stride, s.count, s.block)).collect())]
         }
+        Region::Points { rank, coordinates } => coordinates
+            .chunks(rank.max(1))
+            .map(|point| Some(point.iter().map(|&at| (at, 1, 1, 1)).collect()))
+            .collect(),
         Region::Blocks { rank, corners } => (corners.chunks(2 * rank.max(1)))
             .map(|block| Some((0..rank).map(|n| (block[n], 1, 1, block[rank + n] - block[n] + 1)).collect()))
             .collect(),
@@ -70,17 +76,26 @@ impl DatasetHandle {
         Ok(self.typing.get_or_init(|| (datatype, reading)))
     }
 
-    fn space(&self, py: Python<'_>) -> PyResult<Dataspace> {
-        let (file, known) = (self.dataset.file(), || self.space.lock().unwrap_or_else(PoisonError::into_inner));
+    /// What `find` gives, which for a reader holds until the next refresh.
+    fn remembered<T: Clone>(
+        &self,
+        memory: &Mutex<Option<(u64, T)>>,
+        find: impl FnOnce() -> PyResult<T>,
+    ) -> PyResult<T> {
+        let (file, known) = (self.dataset.file(), || memory.lock().unwrap_or_else(PoisonError::into_inner));
         let generation = file.generation();
-        if let Some((_, space)) = known().as_ref().filter(|known| known.0 == generation && file.is_open()) {
-            return Ok(space.clone());
+        if let Some((_, value)) = known().as_ref().filter(|known| known.0 == generation && file.is_open()) {
+            return Ok(value.clone());
         }
-        let space = self.session.run(py, CLOSED, || self.dataset.space())?;
+        let value = find()?;
         if !file.is_writable() {
-            *known() = Some((generation, space.clone()));
+            *known() = Some((generation, value.clone()));
         }
-        Ok(space)
+        Ok(value)
+    }
+
+    fn space(&self, py: Python<'_>) -> PyResult<Dataspace> {
+        self.remembered(&self.space, || self.session.run(py, CLOSED, || self.dataset.space()))
     }
 
     fn chunk_shape(&self) -> Result<Dims> {
@@ -90,17 +105,32 @@ impl DatasetHandle {
         }
     }
 
+    fn list_chunks(&self, py: Python<'_>) -> PyResult<Arc<[Chunk]>> {
+        self.remembered(&self.listed, || {
+            self.session.run(py, &[(ErrorKind::WrongType, raise::<PyRuntimeError>)], || {
+                let shape = self.chunk_shape()?;
+                Ok(self.dataset.chunks()?.into_iter().map(|info| located(info, &shape)).collect())
+            })
+        })
+    }
+
     /// The chunk that begins at `offset`.
     fn chunk_at(&self, offset: &[u64]) -> Result<Dims> {
         let shape = self.chunk_shape()?;
         ensure!(offset.len() == shape.len(), WrongType, "the offset must have {} coordinates", shape.len());
-        ensure!(offset.iter().zip(&shape).all(|(at, len)| at % len == 0), Misuse, "no chunk begins at {offset:?}");
+        ensure!(
+            offset.iter().zip(&shape).all(|(at, len)| at % len == 0),
+            Misuse,
+            "no chunk begins at {offset:?}"
+        );
         Ok(offset.iter().zip(&shape).map(|(at, len)| at / len).collect())
     }
 
     fn region(&self, place: &Scattered<'_>, py: Python<'_>) -> PyResult<Region> {
         match place {
-            Scattered::Points(points) => Ok(Region::Points { rank: self.space(py)?.shape.len(), coordinates: points.to_vec()? }),
+            Scattered::Points(points) => {
+                Ok(Region::Points { rank: self.space(py)?.shape.len(), coordinates: points.to_vec()? })
+            }
             Scattered::Region(reference) => (reference.region().cloned())
                 .filter(|_| reference.0.as_ref().is_some_and(|to| to.address == self.dataset.address()))
                 .ok_or_else(|| PyValueError::new_err("Region reference must point to this dataset")),
@@ -121,8 +151,16 @@ impl DatasetHandle {
     }
 
     #[getter]
-    fn max_shape(&self, py: Python<'_>) -> PyResult<Option<Vec<u64>>> {
-        Ok(Some(self.space(py)?).filter(|space| !space.null).map(|space| space.max_shape.to_vec()))
+    fn max_shape<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
+        let space = self.space(py)?;
+        (!space.null).then(|| PyTuple::new(py, &space.max_shape)).transpose()
+    }
+
+    /// The type, and the named datatype that holds it.
+    fn element_type(&self, py: Python<'_>) -> PyResult<(ElementType, Option<Py<PyAny>>)> {
+        let (datatype, named) =
+            self.session.run(py, &[], || Ok((self.dataset.datatype()?, self.dataset.named_type()?)))?;
+        Ok((ElementType(datatype), Handle::named_at(py, &self.session, named)?))
     }
 
     #[getter]
@@ -138,7 +176,8 @@ impl DatasetHandle {
         let Some(index) = Index::parse(key)?.filter(|_| !space.null) else {
             return Ok(py.NotImplemented().into_bound(py));
         };
-        let (target, reading) = (index.resolve(&space.shape).map_err(exception)?, self.reading(py, dtype.as_ref())?);
+        let (target, reading) =
+            (index.resolve(&space.shape).map_err(exception)?, self.reading(py, dtype.as_ref())?);
         let array = if reading.form.is_plain() {
             let mut array = form::new_array(reading.form.dtype(py)?, &target.shape(), false)?;
             self.fill(py, &target.selection, &reading, form::bytes_mut(&mut array)?)?;
@@ -147,7 +186,11 @@ impl DatasetHandle {
             let stored = self.session.run(py, TRANSFER, || self.dataset.read(&target.selection))?;
             reading.array(py, &target.shape(), &stored, self.context())?
         };
-        if space.shape.is_empty() && !index.is_empty() { Ok(array.into_any()) } else { form::unwrap_scalar(array) }
+        if space.shape.is_empty() && !index.is_empty() {
+            Ok(array.into_any())
+        } else {
+            form::unwrap_scalar(array)
+        }
     }
 
     /// Reads into a contiguous array that holds no objects, and has as many elements as `key` selects.
@@ -185,7 +228,12 @@ impl DatasetHandle {
         Ok(self.region(&place, py)?.selected_shape(&self.space(py)?.shape).map_err(exception)?.to_vec())
     }
 
-    fn read_scattered<'py>(&self, py: Python<'py>, place: Scattered<'_>, dtype: Option<Dtype<'_>>) -> PyResult<Array<'py>> {
+    fn read_scattered<'py>(
+        &self,
+        py: Python<'py>,
+        place: Scattered<'_>,
+        dtype: Option<Dtype<'_>>,
+    ) -> PyResult<Array<'py>> {
         let region = self.region(&place, py)?;
         let (shape, stored) = self.session.run(py, TRANSFER, || {
             Ok((region.selected_shape(&self.dataset.shape()?)?, self.dataset.read_region(&region)?))
@@ -196,7 +244,8 @@ impl DatasetHandle {
     fn write_scattered(&self, place: Scattered<'_>, array: Array<'_>, dtype: Dtype<'_>) -> PyResult<()> {
         let (py, form) = (array.py(), Form::of(&dtype)?);
         let (region, types) = (self.region(&place, py)?, (&form.datatype, &*self.typing(py)?.0));
-        let (given, converter) = (form.elements(&array, self.context())?, Self::converter(py, types.0, types.1)?);
+        let (given, converter) =
+            (form.elements(&array, self.context())?, Self::converter(py, types.0, types.1)?);
         self.session.run(py, TRANSFER, || {
             let stored = match &converter {
                 Some(converter) => to_stored(converter, types, &given, || self.dataset.read_region(&region))?,
@@ -238,9 +287,9 @@ impl DatasetHandle {
         })
     }
 
-    fn chunks(&self, py: Python<'_>) -> PyResult<Option<Vec<u64>>> {
+    fn chunks<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
         let layout = self.session.run(py, &[], || self.dataset.layout())?;
-        Ok(if let Layout::Chunked(shape) = layout { Some(shape.to_vec()) } else { None })
+        Ok(if let Layout::Chunked(shape) = layout { Some(PyTuple::new(py, shape)?) } else { None })
     }
 
     /// The layout's number in the format.
@@ -254,7 +303,9 @@ impl DatasetHandle {
     }
 
     fn external(&self, py: Python<'_>) -> PyResult<Vec<(Vec<u8>, u64, u64)>> {
-        let Layout::External(files) = self.session.run(py, &[], || self.dataset.layout())? else { return Ok(Vec::new()) };
+        let Layout::External(files) = self.session.run(py, &[], || self.dataset.layout())? else {
+            return Ok(Vec::new());
+        };
         Ok(files.into_iter().map(|file| (file.name.into(), file.offset, file.size)).collect())
     }
 
@@ -263,25 +314,33 @@ impl DatasetHandle {
     fn mappings(&self, py: Python<'_>) -> PyResult<Vec<(Vec<u8>, Vec<u8>, Vec<Spans>, Vec<Spans>)>> {
         self.session.run(py, &[], || {
             let Layout::Virtual(mappings) = self.dataset.layout()? else { return Ok(Vec::new()) };
-            mappings.iter().map(|m| m.map(|m| (m.file.into(), m.dataset.into(), spans(m.source), spans(m.target)))).collect()
+            mappings
+                .iter()
+                .map(|m| m.map(|m| (m.file.into(), m.dataset.into(), spans(m.source), spans(m.target))))
+                .collect()
         })
     }
 
-    fn filters(&self, py: Python<'_>) -> PyResult<Vec<(u16, bool, Vec<u32>, String)>> {
+    fn filters(&self, py: Python<'_>) -> PyResult<Vec<(u16, bool, Vec<u32>, Vec<u8>)>> {
         let filters = self.session.run(py, &[], || self.dataset.filters())?;
-        Ok(filters.into_iter().map(|filter| (filter.id, filter.optional, filter.parameters, filter.name)).collect())
+        Ok(filters
+            .into_iter()
+            .map(|filter| (filter.id, filter.optional, filter.parameters, filter.name.into()))
+            .collect())
     }
 
-    /// An array of one fill value, and the fill time as the format numbers it.
-    fn fill_value<'py>(&self, py: Python<'py>) -> PyResult<(Array<'py>, u8)> {
-        let (fill, (datatype, reading)) = (self.session.run(py, &[], || self.dataset.fill())?, self.typing(py)?);
+    /// An array of one fill value, whether one was given, and the fill time as the format numbers it.
+    fn fill_value<'py>(&self, py: Python<'py>) -> PyResult<(Array<'py>, bool, u8)> {
+        let (fill, (datatype, reading)) =
+            (self.session.run(py, &[], || self.dataset.fill())?, self.typing(py)?);
         let time = match fill.time {
             FillTime::Alloc => 0,
             FillTime::Never => 1,
             FillTime::IfSet => 2,
         };
         let zeros = || esker_array::zeroed(datatype.size).map(Elements::from).map_err(exception);
-        Ok((reading.array(py, &[1], &fill.value.map_or_else(zeros, Ok)?, self.context())?, time))
+        let given = fill.value.is_some();
+        Ok((reading.array(py, &[1], &fill.value.map_or_else(zeros, Ok)?, self.context())?, given, time))
     }
 
     fn stored_size(&self, py: Python<'_>) -> PyResult<u64> {
@@ -293,10 +352,18 @@ impl DatasetHandle {
     }
 
     fn stored_chunks(&self, py: Python<'_>) -> PyResult<Vec<Chunk>> {
-        self.session.run(py, &[(ErrorKind::WrongType, raise::<PyRuntimeError>)], || {
-            let shape = self.chunk_shape()?;
-            Ok(self.dataset.chunks()?.into_iter().map(|info| located(info, &shape)).collect())
-        })
+        Ok(self.list_chunks(py)?.to_vec())
+    }
+
+    fn chunk_count(&self, py: Python<'_>) -> PyResult<usize> {
+        Ok(self.list_chunks(py)?.len())
+    }
+
+    fn nth_chunk(&self, py: Python<'_>, n: usize) -> PyResult<Chunk> {
+        self.list_chunks(py)?
+            .get(n)
+            .cloned()
+            .ok_or_else(|| PyRuntimeError::new_err("the chunk's number is out of range"))
     }
 
     /// The chunk that holds the element at `point`.
@@ -311,7 +378,8 @@ impl DatasetHandle {
 
     fn read_chunk<'py>(&self, py: Python<'py>, offset: Vec<u64>) -> PyResult<(u32, Bound<'py, PyBytes>)> {
         let stored = self.session.run(py, &[], || self.dataset.read_chunk(&self.chunk_at(&offset)?))?;
-        let (bytes, mask) = stored.ok_or_else(|| PyRuntimeError::new_err("the chunk's storage is not allocated"))?;
+        let (bytes, mask) =
+            stored.ok_or_else(|| PyRuntimeError::new_err("the chunk's storage is not allocated"))?;
         Ok((mask, PyBytes::new(py, &bytes)))
     }
 
@@ -328,14 +396,17 @@ impl DatasetHandle {
         self.session.run(py, SCALING, || scales::make_scale(&self.dataset, Some(name.0)))
     }
 
-    fn scale_name<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        Ok(dtype::name(py, &self.session.run(py, SCALING, || scales::name(&self.dataset))?.unwrap_or_default()))
+    fn scale_name(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        Ok(self.session.run(py, SCALING, || scales::name(&self.dataset))?.unwrap_or_default().into())
     }
 
     fn scales(&self, py: Python<'_>, axis: usize) -> PyResult<Vec<Py<PyAny>>> {
         let found: Vec<Opened> = self.session.run(py, SCALING, || {
             let addresses = scales::attached(&self.dataset)?.into_iter().nth(axis).unwrap_or_default();
-            addresses.into_iter().map(|at| Ok(Opened::Dataset(self.dataset.file().object_at(at)?.into_dataset()?))).collect()
+            addresses
+                .into_iter()
+                .map(|at| Ok(Opened::Dataset(self.dataset.file().object_at(at)?.into_dataset()?)))
+                .collect()
         })?;
         found.into_iter().map(|scale| Handle::wrap(py, &self.session, scale, None)).collect()
     }
@@ -345,8 +416,8 @@ impl DatasetHandle {
         self.session.run(py, SCALING, || change(&self.dataset, axis, &scale.dataset))
     }
 
-    fn label<'py>(&self, py: Python<'py>, axis: usize) -> PyResult<Bound<'py, PyAny>> {
-        Ok(dtype::name(py, &self.session.run(py, SCALING, || scales::label(&self.dataset, axis))?))
+    fn label(&self, py: Python<'_>, axis: usize) -> PyResult<Vec<u8>> {
+        Ok(self.session.run(py, SCALING, || scales::label(&self.dataset, axis))?.into())
     }
 
     fn set_label(&self, axis: usize, label: &Bound<'_, PyAny>) -> PyResult<()> {

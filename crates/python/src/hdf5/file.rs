@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use esker_error::{ErrorKind, ensure};
 use esker_hdf5::{File, Options, find_signature};
-use esker_store::{Access, Disk, Locking, Memory, Store};
+use esker_store::{Access, Locking, Memory, Store};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
@@ -17,23 +17,20 @@ use super::object::Handle;
 use super::session::{Session, raise};
 use crate::{errors, gil};
 
-#[pyclass(frozen, module = "esker._native")]
+#[pyclass(frozen, module = "esker._native.hdf5")]
 pub struct FileHandle(pub Arc<Session>);
 
 /// Opens a path (`str`), an image (`bytes`) or a file object, and gives its root group.
 #[pyfunction]
-#[allow(clippy::too_many_arguments)]
 pub fn open_file(
     source: &Bound<'_, PyAny>,
     mode: &str,
     origin: Py<PyAny>,
-    locking: Option<&str>,
-    durable: bool,
-    user_block: u64,
-    track_order: bool,
-    superblock_version: u8,
-    chunk_cache: Option<usize>,
+    usage: (Option<String>, bool, bool, usize),
+    creation: (u64, bool, bool, u8),
 ) -> PyResult<Py<PyAny>> {
+    let (locking, durable, confine, chunk_cache) = usage;
+    let (user_block, track_order, track_times, superblock_version) = creation;
     let py = source.py();
     let access = match mode {
         "r" => Access::Read,
@@ -43,22 +40,35 @@ pub fn open_file(
         "w-" | "x" => Access::CreateNew,
         _ => return Err(PyValueError::new_err("Invalid mode; must be one of r, r+, w, w-, x, a")),
     };
-    let locking = match locking {
+    let locking = match locking.as_deref() {
         None => Locking::Default,
         Some("true") => Locking::Required,
         Some("false") => Locking::Off,
         Some("best-effort") => Locking::BestEffort,
         Some(other) => return Err(PyValueError::new_err(format!("Unsupported locking value: {other}"))),
     };
-    let mut options = Options { locking, durable, user_block, track_order, superblock_version, ..Options::default() };
-    options.chunk_cache = chunk_cache.unwrap_or(options.chunk_cache);
+    let usual = Options::default();
+    let options = Options {
+        locking,
+        durable,
+        confine: confine || usual.confine,
+        chunk_cache: chunk_cache.max(usual.chunk_cache),
+        user_block,
+        track_order,
+        track_times,
+        superblock_version,
+        ..usual
+    };
     let opened = if source.is_instance_of::<PyString>() {
         let path: PathBuf = source.extract()?;
         gil::detach(py, || File::open_with(path, access, &options))
     } else {
         let store: Arc<dyn Store> = match source.cast::<PyBytes>() {
             Ok(image) => Arc::new(Memory::new(image.as_bytes().to_vec())),
-            Err(_) => Arc::new(FileObject { name: source.repr()?.to_string(), object: source.clone().unbind().into() }),
+            Err(_) => Arc::new(FileObject {
+                name: source.repr()?.to_string(),
+                object: source.clone().unbind().into(),
+            }),
         };
         gil::detach(py, || File::from_store(store, access, &options))
     };
@@ -71,7 +81,7 @@ pub fn open_file(
 
 #[pyfunction]
 pub fn is_hdf5(py: Python<'_>, path: PathBuf) -> PyResult<bool> {
-    gil::detach(py, || Ok(find_signature(&Disk::open(path, Access::Read, Locking::Off)?)?.is_some()))
+    gil::detach(py, || Ok(find_signature(&*esker_store::open(&path, Access::Read, Locking::Off)?)?.is_some()))
         .map_err(errors::os_error)
 }
 
@@ -87,11 +97,6 @@ impl FileHandle {
     }
 
     #[getter]
-    fn valid(&self) -> bool {
-        self.0.file.is_open()
-    }
-
-    #[getter]
     fn writable(&self) -> bool {
         self.0.file.is_writable()
     }
@@ -101,8 +106,15 @@ impl FileHandle {
         self.0.file.user_block()
     }
 
-    fn path(&self, py: Python<'_>) -> PyResult<Option<std::ffi::OsString>> {
-        self.0.run(py, &[], || Ok(self.0.file.store()?.path().map(Into::into)))
+    #[getter]
+    fn name(&self) -> &str {
+        self.0.file.name()
+    }
+
+    /// Whether no link can have changed since the file was opened.
+    #[getter]
+    fn is_as_opened(&self) -> bool {
+        !self.0.file.is_writable() && self.0.file.generation() == 0
     }
 
     fn size(&self, py: Python<'_>) -> PyResult<u64> {
@@ -124,10 +136,18 @@ impl FileHandle {
 
     fn begin(&self, py: Python<'_>) -> PyResult<()> {
         self.0.run(py, &[], || {
-            ensure!(self.0.file.is_writable(), ReadOnly, "a transaction needs a file that is open for writing");
+            ensure!(
+                self.0.file.is_writable(),
+                ReadOnly,
+                "a transaction needs a file that is open for writing"
+            );
             self.0.check_not_held("begin a transaction")?;
             self.0.file.commit()?;
-            ensure!(!self.0.in_transaction.swap(true, Ordering::AcqRel), Misuse, "another thread began a transaction");
+            ensure!(
+                !self.0.in_transaction.swap(true, Ordering::AcqRel),
+                Misuse,
+                "another thread began a transaction"
+            );
             Ok(())
         })
     }

@@ -39,7 +39,9 @@ fn read_some(file: &Bound<'_, PyAny>, buffer: &mut [u8]) -> PyResult<usize> {
     } else {
         PyByteArray::from(&file.call_method1("read", (wanted,))?)?.to_vec()
     };
-    let place = buffer.get_mut(..got.len()).ok_or_else(|| PyOSError::new_err("read() gave more than was asked for"))?;
+    let place = buffer
+        .get_mut(..got.len())
+        .ok_or_else(|| PyOSError::new_err("read() gave more than was asked for"))?;
     place.copy_from_slice(&got);
     Ok(got.len())
 }
@@ -72,7 +74,10 @@ impl Store for FileObject {
             file.call_method1("seek", (offset,))?;
             while !bytes.is_empty() {
                 let piece = &bytes[..bytes.len().min(MOST_AT_ONCE)];
-                match file.call_method1("write", (PyBytes::new(file.py(), piece),))?.extract::<Option<usize>>()? {
+                match file
+                    .call_method1("write", (PyBytes::new(file.py(), piece),))?
+                    .extract::<Option<usize>>()?
+                {
                     Some(0) => return Err(PyOSError::new_err("write() took no bytes")),
                     count => bytes = &bytes[count.unwrap_or(usize::MAX).min(piece.len())..],
                 }

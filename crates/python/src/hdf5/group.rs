@@ -16,7 +16,7 @@ use super::session::{Raises, Session, raise};
 use crate::dtype::{self, Dtype};
 use crate::form::Form;
 
-#[pyclass(frozen, extends = Handle, module = "esker._native")]
+#[pyclass(frozen, extends = Handle, module = "esker._native.hdf5")]
 pub struct GroupHandle {
     pub group: Group,
     pub path: Option<BString>,
@@ -37,7 +37,8 @@ const FINDING: Raises = &[
     (ErrorKind::ReadOnly, raise::<PyKeyError>),
     (ErrorKind::Limit, raise::<PyRuntimeError>),
 ];
-const COPYING: Raises = &[(ErrorKind::Exists, raise::<PyRuntimeError>), (ErrorKind::ReadOnly, raise::<PyRuntimeError>)];
+const COPYING: Raises =
+    &[(ErrorKind::Exists, raise::<PyRuntimeError>), (ErrorKind::ReadOnly, raise::<PyRuntimeError>)];
 
 fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     path.split(|&byte| byte == b'/').filter(|name| !name.is_empty() && name != b".")
@@ -57,7 +58,9 @@ impl GroupHandle {
         let start = if path.0.starts_with(b"/") { b"/" } else { self.path.as_ref()?.as_bytes() };
         let mut joined = BString::from(start);
         for name in components(path.0) {
-            joined.extend_from_slice(if joined.len() > 1 { b"/" } else { b"" });
+            if joined.len() > 1 {
+                joined.push(b'/');
+            }
             joined.extend_from_slice(name);
         }
         Some(joined)
@@ -83,9 +86,15 @@ impl GroupHandle {
 
     fn find_link(&self, path: Name<'_>) -> Result<Option<Link>> {
         match self.holder(path, false) {
-            Ok((group, b".")) => Ok(Some(Link { name: ".".into(), order: None, target: Target::Hard(group.address()) })),
+            Ok((group, b".")) => {
+                Ok(Some(Link { name: ".".into(), order: None, target: Target::Hard(group.address()) }))
+            }
             Ok((group, name)) => group.link(name),
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::WrongType | ErrorKind::Misuse) => Ok(None),
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::WrongType | ErrorKind::Misuse) =>
+            {
+                Ok(None)
+            }
             Err(error) => Err(error),
         }
     }
@@ -108,7 +117,11 @@ impl GroupHandle {
         Handle::wrap(py, &self.session, opened, path.and_then(|path| self.path_to(path)))
     }
 
-    fn insert(&self, path: &Bound<'_, PyAny>, add: impl FnOnce(&Group, &[u8]) -> Result<()> + Send) -> PyResult<()> {
+    fn insert(
+        &self,
+        path: &Bound<'_, PyAny>,
+        add: impl FnOnce(&Group, &[u8]) -> Result<()> + Send,
+    ) -> PyResult<()> {
         let (py, path) = (path.py(), Name::of(path)?);
         self.session.run(py, LINKING, || self.holder(path, true).and_then(|(group, name)| add(&group, name)))
     }
@@ -128,7 +141,10 @@ impl GroupHandle {
     /// A hard link's address, a soft link's path, an external link's file and path, or `None`.
     fn link(&self, path: &Bound<'_, PyAny>) -> PyResult<Option<Py<PyAny>>> {
         let (py, path) = (path.py(), Name::of(path)?);
-        self.session.run(py, FINDING, || self.find_link(path))?.map(|link| target(py, link.target)).transpose()
+        self.session
+            .run(py, FINDING, || self.find_link(path))?
+            .map(|link| target(py, link.target))
+            .transpose()
     }
 
     fn count(&self, py: Python<'_>) -> PyResult<u64> {
@@ -146,11 +162,24 @@ impl GroupHandle {
         links.into_iter().map(|link| Ok((PyBytes::new(py, &link.name), target(py, link.target)?))).collect()
     }
 
-    fn create_group(&self, py: Python<'_>, path: Option<Bound<'_, PyAny>>, track_order: bool) -> PyResult<Py<PyAny>> {
-        self.create(py, path.as_ref(), |file| Ok(Object::clone(&*file.create_group(track_order)?)))
+    fn create_group(
+        &self,
+        py: Python<'_>,
+        path: Option<Bound<'_, PyAny>>,
+        track_order: bool,
+        track_times: bool,
+    ) -> PyResult<Py<PyAny>> {
+        self.create(py, path.as_ref(), |file| {
+            Ok(Object::clone(&*file.create_group_with(track_order, track_times)?))
+        })
     }
 
-    fn create_dataset(&self, py: Python<'_>, path: Option<Bound<'_, PyAny>>, creation: Creation<'_>) -> PyResult<Py<PyAny>> {
+    fn create_dataset(
+        &self,
+        py: Python<'_>,
+        path: Option<Bound<'_, PyAny>>,
+        creation: Creation<'_>,
+    ) -> PyResult<Py<PyAny>> {
         let spec = creation.spec(self.group.file())?;
         self.create(py, path.as_ref(), |file| Ok(Object::clone(&*file.create_dataset(&spec)?)))
     }
@@ -164,7 +193,12 @@ impl GroupHandle {
         self.insert(path, |group, name| group.insert(name, &to.object))
     }
 
-    fn link_symbolic(&self, path: &Bound<'_, PyAny>, file: Option<&[u8]>, to: &Bound<'_, PyAny>) -> PyResult<()> {
+    fn link_symbolic(
+        &self,
+        path: &Bound<'_, PyAny>,
+        file: Option<&[u8]>,
+        to: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
         let to = BString::from(Name::of(to)?.0);
         let target = match file {
             Some(file) => Target::External { file: file.into(), path: to },
@@ -175,7 +209,8 @@ impl GroupHandle {
 
     fn unlink(&self, path: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, path) = (path.py(), Name::of(path)?);
-        self.session.run(py, FINDING, || self.holder(path, false).and_then(|(group, name)| group.remove(name)))
+        self.session
+            .run(py, FINDING, || self.holder(path, false).and_then(|(group, name)| group.remove(name)))
     }
 
     fn relink(&self, from: &Bound<'_, PyAny>, to: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -196,7 +231,8 @@ impl GroupHandle {
     fn copy_here(&self, source: &Handle, path: &Bound<'_, PyAny>, flags: [bool; 5]) -> PyResult<()> {
         let (py, path) = (path.py(), Name::of(path)?);
         let [shallow, expand_soft, expand_external, expand_references, without_attributes] = flags;
-        let options = CopyOptions { shallow, expand_soft, expand_external, expand_references, without_attributes };
+        let options =
+            CopyOptions { shallow, expand_soft, expand_external, expand_references, without_attributes };
         self.session.run(py, COPYING, || {
             let (group, name) = self.holder(path, true)?;
             source.object.copy_to(&group, name, options).map(drop)

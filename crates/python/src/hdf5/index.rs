@@ -16,12 +16,21 @@ use crate::reference::Reference;
 enum Term {
     Ellipsis,
     At(i128),
-    Slice { start: isize, stop: isize, step: isize },
+    Slice {
+        start: isize,
+        stop: isize,
+        step: isize,
+    },
     List(Vec<i64>),
     /// The length of a mask, and where it is true.
     Mask(u64, Vec<i64>),
     /// A `MultiBlockSlice`. Without a count, as many blocks as fit.
-    Blocks { start: u64, stride: u64, count: Option<u64>, block: u64 },
+    Blocks {
+        start: u64,
+        stride: u64,
+        count: Option<u64>,
+        block: u64,
+    },
 }
 
 /// An index that needs no Python object, so that it can meet the shape without the GIL.
@@ -35,7 +44,13 @@ pub struct Resolved {
 
 impl Resolved {
     pub fn shape(&self) -> Dims {
-        self.selection.0.iter().zip(&self.kept).filter(|(_, kept)| **kept).map(|(axis, _)| axis.count()).collect()
+        self.selection
+            .0
+            .iter()
+            .zip(&self.kept)
+            .filter(|(_, kept)| **kept)
+            .map(|(axis, _)| axis.count())
+            .collect()
     }
 }
 
@@ -68,7 +83,9 @@ fn term(item: &Bound<'_, PyAny>) -> PyResult<Option<Term>> {
     if item.is_none() {
         return Err(PyTypeError::new_err("Indexing with None (or np.newaxis) is not supported"));
     }
-    let listed = item.is_instance_of::<PyList>() || item.is_instance_of::<PyTuple>() || item.is_instance_of::<PyRange>();
+    let listed = item.is_instance_of::<PyList>()
+        || item.is_instance_of::<PyTuple>()
+        || item.is_instance_of::<PyRange>();
     if listed && item.is_empty()? {
         return Ok(Some(Term::List(Vec::new())));
     }
@@ -78,12 +95,19 @@ fn term(item: &Bound<'_, PyAny>) -> PyResult<Option<Term>> {
     if item.get_type().name()? == "MultiBlockSlice" {
         let part = |name| item.getattr(name)?.extract::<u64>();
         let count = item.getattr("count")?.extract()?;
-        return Ok(Some(Term::Blocks { start: part("start")?, stride: part("stride")?, count, block: part("block")? }));
+        return Ok(Some(Term::Blocks {
+            start: part("start")?,
+            stride: part("stride")?,
+            count,
+            block: part("block")?,
+        }));
     }
     let array: Array<'_> = py.import("numpy")?.call_method1("asarray", (item,))?.cast_into()?;
     match (array.dtype().kind(), array.ndim()) {
         (_, 0) => Err(PyTypeError::new_err(format!("Selection can't process {item:?}"))),
-        (b'b', 1) => Ok(Some(Term::Mask(array.len() as u64, integers(&array.call_method0("nonzero")?.get_item(0)?)?))),
+        (b'b', 1) => {
+            Ok(Some(Term::Mask(array.len() as u64, integers(&array.call_method0("nonzero")?.get_item(0)?)?)))
+        }
         (b'b', _) => Ok(None),
         (b'u', 1) if !array.is_empty() && array.call_method0("max")?.gt(i64::MAX)? => {
             Err(PyIndexError::new_err("Fancy indexing out of range"))
@@ -97,7 +121,12 @@ fn term(item: &Bound<'_, PyAny>) -> PyResult<Option<Term>> {
 fn list(indices: &[i64], extent: u64) -> Result<Axis> {
     let wrap = |&at: &i64| if at < 0 { extent.wrapping_add_signed(at) } else { at as u64 };
     let indices: std::sync::Arc<[u64]> = indices.iter().map(wrap).collect();
-    ensure!(indices.iter().all(|&at| at < extent), OutOfBounds, "Fancy indexing out of range for (0-{})", i128::from(extent) - 1);
+    ensure!(
+        indices.iter().all(|&at| at < extent),
+        OutOfBounds,
+        "Fancy indexing out of range for (0-{})",
+        i128::from(extent) - 1
+    );
     ensure!(indices.is_sorted_by(|a, b| a < b), WrongType, "Indexing elements must be in increasing order");
     Ok(if indices.is_empty() { Axis::range(0, 0) } else { Axis::List(indices) })
 }
@@ -115,7 +144,8 @@ impl Term {
             }
             Self::Slice { start, stop, step } => {
                 ensure!(step > 0, Misuse, "Step must be >= 1 (got {step})");
-                let [start, stop] = [start, stop].map(|at| from_end(at as i128).clamp(0, extent.into()) as u64);
+                let [start, stop] =
+                    [start, stop].map(|at| from_end(at as i128).clamp(0, extent.into()) as u64);
                 let count = stop.saturating_sub(start).div_ceil(step as u64);
                 Axis::Slice { start, step: if count > 1 { step as u64 } else { 1 }, count }
             }
@@ -126,13 +156,20 @@ impl Term {
             }
             Self::Blocks { start, stride, count, block } => {
                 ensure!(block > 0 && stride >= block, Misuse, "the blocks are empty or overlap");
-                let room = extent.checked_sub(start.saturating_add(block)).map_or(0, |rest| rest / stride + 1);
+                let room =
+                    extent.checked_sub(start.saturating_add(block)).map_or(0, |rest| rest / stride + 1);
                 let count = count.unwrap_or(room);
-                ensure!((1..=room).contains(&count), Misuse, "the blocks do not fit in an axis of length {extent}");
+                ensure!(
+                    (1..=room).contains(&count),
+                    Misuse,
+                    "the blocks do not fit in an axis of length {extent}"
+                );
                 match block {
                     1 => Axis::Slice { start, step: stride, count },
                     _ if block == stride || count == 1 => Axis::range(start, count * block),
-                    _ => Axis::List((0..count).flat_map(|n| (0..block).map(move |i| start + n * stride + i)).collect()),
+                    _ => Axis::List(
+                        (0..count).flat_map(|n| (0..block).map(move |i| start + n * stride + i)).collect(),
+                    ),
                 }
             }
         })
@@ -182,6 +219,12 @@ impl Index {
     }
 }
 
+/// The shape of what `key` selects, or `None` if only the Python layer knows the index.
+#[pyfunction]
+pub fn selected_shape(shape: Vec<u64>, key: &Bound<'_, PyAny>) -> PyResult<Option<Vec<u64>>> {
+    Index::parse(key)?.map(|index| Ok(index.resolve(&shape).map_err(exception)?.shape().to_vec())).transpose()
+}
+
 /// What `key` selects along each axis of `shape`: an integer, a range or a list.
 #[pyfunction]
 pub fn resolve_index(shape: Vec<u64>, key: &Bound<'_, PyAny>) -> PyResult<Vec<Py<PyAny>>> {
@@ -189,7 +232,9 @@ pub fn resolve_index(shape: Vec<u64>, key: &Bound<'_, PyAny>) -> PyResult<Vec<Py
     let Resolved { selection, kept } = Index::parse_plain(key)?.resolve(&shape).map_err(exception)?;
     let axis = |(axis, kept): (Axis, bool)| match axis {
         Axis::Slice { start, .. } if !kept => start.into_py_any(py),
-        Axis::Slice { start, step, count } => py.get_type::<PyRange>().call1((start, start + step * count, step))?.into_py_any(py),
+        Axis::Slice { start, step, count } => {
+            py.get_type::<PyRange>().call1((start, start + step * count, step))?.into_py_any(py)
+        }
         Axis::List(indices) => indices.to_vec().into_py_any(py),
     };
     selection.0.into_iter().zip(kept).map(axis).collect()

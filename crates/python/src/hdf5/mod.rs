@@ -1,23 +1,23 @@
 //! What h5py's interface is built on. The calls that programs repeat cross from Python once.
 
 mod attributes;
-mod broadcast;
+pub mod broadcast;
 mod creation;
-mod dataset;
+pub mod dataset;
+mod element_type;
 mod file;
 mod file_object;
-mod group;
-mod index;
-mod object;
-mod session;
+pub mod group;
+pub mod index;
+pub mod object;
+pub mod session;
 mod transfer;
 
 use std::sync::PoisonError;
 
 use pyo3::prelude::*;
 
-use crate::dtype::{self, Dtype};
-use crate::form;
+use crate::{dtype, form, reference};
 
 /// Sets the names of false, true and a complex number's parts.
 #[pyfunction]
@@ -26,10 +26,14 @@ fn set_spellings(names: [Vec<u8>; 4]) {
     form::forget();
 }
 
-/// The bytes that an element of `dtype` takes in a file.
 #[pyfunction]
-fn stored_size(dtype: Dtype<'_>) -> PyResult<usize> {
-    Ok(form::Form::of(&dtype)?.datatype.size)
+fn is_url(name: std::path::PathBuf) -> bool {
+    esker_store::is_url(&name)
+}
+
+#[pyfunction]
+fn can_decode(filter: u16) -> bool {
+    esker_codec::can_decode(filter)
 }
 
 #[pyfunction]
@@ -38,7 +42,10 @@ fn can_encode(filter: u16) -> bool {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<reference::Reference>()?;
+    module.add_class::<reference::RegionReference>()?;
     module.add_class::<file::FileHandle>()?;
+    module.add_class::<element_type::ElementType>()?;
     module.add_class::<object::Handle>()?;
     module.add_class::<group::GroupHandle>()?;
     module.add_class::<dataset::DatasetHandle>()?;
@@ -47,6 +54,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(session::close_writers, module)?)?;
     module.add_function(wrap_pyfunction!(index::resolve_index, module)?)?;
     module.add_function(wrap_pyfunction!(set_spellings, module)?)?;
-    module.add_function(wrap_pyfunction!(stored_size, module)?)?;
+    module.add_function(wrap_pyfunction!(index::selected_shape, module)?)?;
+    module.add_function(wrap_pyfunction!(is_url, module)?)?;
+    module.add_function(wrap_pyfunction!(can_decode, module)?)?;
     module.add_function(wrap_pyfunction!(can_encode, module)?)
 }

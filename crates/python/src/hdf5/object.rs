@@ -11,15 +11,16 @@ use pyo3::types::{PyBytes, PyString, PyTuple};
 
 use super::attributes;
 use super::dataset::DatasetHandle;
+use super::element_type::ElementType;
 use super::file::FileHandle;
 use super::group::GroupHandle;
 use super::session::{Raises, Session, raise};
 use crate::dtype::{self, Dtype};
-use crate::form::{Array, Form, Reading};
+use crate::form::{Array, Form};
 use crate::reference::Reference;
 
 /// On its own, the handle on a named datatype.
-#[pyclass(frozen, subclass, module = "esker._native")]
+#[pyclass(frozen, subclass, module = "esker._native.hdf5")]
 pub struct Handle {
     // The session comes last, so that it is what closes the file, and does so without the GIL.
     pub object: Object,
@@ -53,25 +54,46 @@ impl<'a> Name<'a> {
         if let Ok(text) = name.cast::<PyString>() {
             return Ok(Self(text.to_str()?.as_bytes()));
         }
-        let refused = |_| PyTypeError::new_err(format!("A name should be string or bytes, not {}", name.get_type()));
+        let refused =
+            |_| PyTypeError::new_err(format!("A name should be string or bytes, not {}", name.get_type()));
         Ok(Self(name.cast::<PyBytes>().map_err(refused)?.as_bytes()))
     }
 }
 
-/// The type for a new dataset or attribute, from a dtype or a named datatype's handle.
-pub fn type_spec(given: &Bound<'_, PyAny>) -> PyResult<(TypeSpec, Arc<Form>)> {
-    if let Ok(named) = given.cast::<Handle>() {
-        let form = Form::of(&named.get().named_dtype(given.py())?)?;
-        return Ok((TypeSpec::Named(named.get().object.clone()), form));
+/// The type for a new dataset or attribute, from a dtype, an element type or a named datatype's handle.
+pub fn type_spec(given: &Bound<'_, PyAny>) -> PyResult<TypeSpec> {
+    if let Ok(dtype) = given.cast() {
+        return Ok(Form::of(dtype)?.datatype.clone().into());
     }
-    let form = Form::of(given.cast()?)?;
-    Ok((form.datatype.clone().into(), form))
+    Ok(match given.cast::<Handle>() {
+        Ok(named) => TypeSpec::Named(named.get().object.clone()),
+        Err(_) => (*given.cast::<ElementType>()?.get().0).clone().into(),
+    })
 }
+
+/// An attribute's shape, type, named datatype and stored size.
+type Described<'py> = (Option<Bound<'py, PyTuple>>, ElementType, Option<Py<PyAny>>, usize);
 
 pub const CLOSED: Raises = &[(ErrorKind::Closed, raise::<PyRuntimeError>)];
 
 impl Handle {
-    pub fn wrap(py: Python<'_>, from: &Arc<Session>, opened: Opened, path: Option<BString>) -> PyResult<Py<PyAny>> {
+    /// The handle on the named datatype at `address`, if there is one.
+    pub fn named_at(
+        py: Python<'_>,
+        session: &Arc<Session>,
+        address: Option<u64>,
+    ) -> PyResult<Option<Py<PyAny>>> {
+        let Some(address) = address else { return Ok(None) };
+        let named = session.run(py, &[], || session.file.object_at(address))?;
+        Self::wrap(py, session, Opened::Datatype(named), None).map(Some)
+    }
+
+    pub fn wrap(
+        py: Python<'_>,
+        from: &Arc<Session>,
+        opened: Opened,
+        path: Option<BString>,
+    ) -> PyResult<Py<PyAny>> {
         let object = match &opened {
             Opened::Group(group) => Object::clone(group),
             Opened::Dataset(dataset) => Object::clone(dataset),
@@ -81,9 +103,17 @@ impl Handle {
         let path = if Arc::ptr_eq(from, &session) { path } else { object.path().map(Into::into) };
         let base = Self { object, path, session: session.clone() };
         Ok(match opened {
-            Opened::Group(group) => Py::new(py, (GroupHandle { group, path: base.path.clone(), session }, base))?.into_any(),
+            Opened::Group(group) => {
+                Py::new(py, (GroupHandle { group, path: base.path.clone(), session }, base))?.into_any()
+            }
             Opened::Dataset(dataset) => {
-                let handle = DatasetHandle { dataset, typing: OnceLock::new(), space: None.into(), session };
+                let handle = DatasetHandle {
+                    dataset,
+                    typing: OnceLock::new(),
+                    space: None.into(),
+                    listed: None.into(),
+                    session,
+                };
                 Py::new(py, (handle, base))?.into_any()
             }
             Opened::Datatype(_) => Py::new(py, base)?.into_any(),
@@ -115,7 +145,8 @@ impl Handle {
 
     /// Whether `path` leads here from the root.
     fn is_at(&self, py: Python<'_>, path: &[u8]) -> PyResult<bool> {
-        self.session.run(py, &[], || Ok(self.object.file().root().get(path).is_ok_and(|found| found == self.object)))
+        self.session
+            .run(py, &[], || Ok(self.object.file().root().get(path).is_ok_and(|found| found == self.object)))
     }
 
     fn link_count(&self, py: Python<'_>) -> PyResult<u32> {
@@ -127,8 +158,8 @@ impl Handle {
         self.session.run(py, &[], || Ok((self.object.tracks_times()?, self.object.tracks_attribute_order()?)))
     }
 
-    fn named_dtype<'py>(&self, py: Python<'py>) -> PyResult<Dtype<'py>> {
-        Reading::of(py, &*self.session.run(py, &[], || self.object.named_datatype())?)?.form.dtype(py)
+    fn named_type(&self, py: Python<'_>) -> PyResult<ElementType> {
+        self.session.run(py, &[], || self.object.named_datatype()).map(ElementType)
     }
 
     fn reference(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
@@ -137,7 +168,8 @@ impl Handle {
     }
 
     fn dereference(&self, py: Python<'_>, reference: &Reference) -> PyResult<Py<PyAny>> {
-        let reference = reference.0.as_ref().ok_or_else(|| PyValueError::new_err("Invalid HDF5 object reference"))?;
+        let reference =
+            reference.0.as_ref().ok_or_else(|| PyValueError::new_err("Invalid HDF5 object reference"))?;
         let opened = self.session.run(py, &[(ErrorKind::Damaged, raise::<PyKeyError>)], || {
             Opened::new(self.object.file().dereference(reference)?)
         })?;
@@ -149,15 +181,12 @@ impl Handle {
         attributes::read(self, name.py(), Name::of(name)?)
     }
 
-    /// The attribute's shape, dtype and stored size.
-    fn describe_attribute<'py>(
-        &self,
-        name: &Bound<'py, PyAny>,
-    ) -> PyResult<(Option<Bound<'py, PyTuple>>, Dtype<'py>, usize)> {
+    fn describe_attribute<'py>(&self, name: &Bound<'py, PyAny>) -> PyResult<Described<'py>> {
         let (py, name) = (name.py(), Name::of(name)?);
         let found = self.session.run(py, &[], || attributes::find(&self.object, name))?;
         let shape = (!found.space.null).then(|| PyTuple::new(py, &found.space.shape)).transpose()?;
-        Ok((shape, Reading::of(py, &found.datatype)?.form.dtype(py)?, found.data.len()))
+        let named = Self::named_at(py, &self.session, found.named_type)?;
+        Ok((shape, ElementType(found.datatype), named, found.data.len()))
     }
 
     fn has_attribute(&self, name: &Bound<'_, PyAny>) -> PyResult<bool> {
@@ -171,7 +200,11 @@ impl Handle {
 
     fn attribute_names<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
         let names = self.session.run(py, &[], || {
-            self.object.attribute_names(if self.object.tracks_attribute_order()? { Order::Creation } else { Order::Name })
+            self.object.attribute_names(if self.object.tracks_attribute_order()? {
+                Order::Creation
+            } else {
+                Order::Name
+            })
         })?;
         Ok(names.iter().map(|name| dtype::name(py, name)).collect())
     }

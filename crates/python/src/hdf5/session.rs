@@ -58,12 +58,19 @@ impl Session {
     }
 
     /// Calls the engine without the GIL.
-    pub fn run<T: Send>(&self, py: Python<'_>, raises: Raises, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
+    pub fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        raises: Raises,
+        work: impl FnOnce() -> Result<T> + Send,
+    ) -> PyResult<T> {
         let this = std::ptr::from_ref(self).addr();
         let outer = ENTERED.replace(this);
         if outer == this {
             // The interrupted call holds the file's lock, so waiting for it would never end.
-            return Err(PyRuntimeError::new_err("a signal handler cannot use the file whose read it interrupted"));
+            return Err(PyRuntimeError::new_err(
+                "a signal handler cannot use the file whose read it interrupted",
+            ));
         }
         let result = gil::detach(py, work);
         ENTERED.set(outer);
@@ -72,7 +79,8 @@ impl Session {
 
     /// Whether changes must wait for the end of a transaction, here or in a file that links here.
     pub fn is_held(&self) -> bool {
-        self.in_transaction.load(Ordering::Acquire) || self.parent.as_ref().is_some_and(|parent| parent.is_held())
+        self.in_transaction.load(Ordering::Acquire)
+            || self.parent.as_ref().is_some_and(|parent| parent.is_held())
     }
 
     pub fn check_not_held(&self, action: &str) -> Result<()> {

@@ -68,7 +68,8 @@ pub fn write(
         }
         let given = Elements { bytes: values.to_vec(), heap: heap.to_vec() };
         match converter {
-            Some(converter) => dataset.write(selection, &to_stored(converter, (from, to), &given, || dataset.read(selection))?),
+            Some(converter) => dataset
+                .write(selection, &to_stored(converter, (from, to), &given, || dataset.read(selection))?),
             None => dataset.write(selection, &given),
         }
     };
@@ -97,7 +98,13 @@ impl DatasetHandle {
     }
 
     /// Fills `out`, which has the reading's dtype and holds no objects.
-    pub fn fill(&self, py: Python<'_>, selection: &Selection, reading: &Reading, out: &mut [u8]) -> PyResult<()> {
+    pub fn fill(
+        &self,
+        py: Python<'_>,
+        selection: &Selection,
+        reading: &Reading,
+        out: &mut [u8],
+    ) -> PyResult<()> {
         self.session.run(py, TRANSFER, || match &reading.converter {
             None => self.dataset.read_into(selection, out),
             Some(converter) => {
@@ -120,6 +127,7 @@ impl DatasetHandle {
             Some(packed) => (&packed.bytes[..], &packed.heap[..]),
             None => (form::bytes(array)?, &[][..]),
         };
-        self.session.run(py, TRANSFER, || write(&self.dataset, index, types, converter.as_ref(), &shape, values))
+        self.session
+            .run(py, TRANSFER, || write(&self.dataset, index, types, converter.as_ref(), &shape, values))
     }
 }

@@ -1,0 +1,104 @@
+"""What `.id` is on a dataset: its storage, chunk by chunk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from esker._h5.ids import ObjectID
+from esker._h5.plists import PropDCID
+from esker._h5.selections import SpaceID
+from esker._h5.types import TypeID, type_id
+from esker._native.hdf5 import DatasetHandle
+
+if TYPE_CHECKING:
+    from esker._h5.dtypes import Dtype
+    from esker._h5.selections import Shape
+
+
+class StoreInfo(NamedTuple):
+    """Where a chunk begins in the dataset and in the file."""
+
+    chunk_offset: tuple[int, ...] | None
+    filter_mask: int
+    byte_offset: int | None
+    size: int
+
+
+def _info(chunk: tuple[list[int], int, int, int] | None) -> StoreInfo:
+    return StoreInfo(None, 0, None, 0) if chunk is None else StoreInfo(tuple(chunk[0]), *chunk[1:])
+
+
+class DatasetID(ObjectID):
+    __slots__ = ()
+    _handle: DatasetHandle
+
+    @property
+    def shape(self) -> Shape | None:
+        return self._handle.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self._handle.shape or ())
+
+    @property
+    def dtype(self) -> Dtype:
+        return self._handle.dtype
+
+    def get_type(self) -> TypeID:
+        return type_id(*self._handle.element_type())
+
+    def get_space(self) -> SpaceID:
+        return SpaceID(self._handle.shape, self._handle.max_shape)
+
+    def get_create_plist(self) -> PropDCID:
+        return PropDCID._of(self._handle)
+
+    def set_extent(self, shape: Sequence[int]) -> None:
+        self._handle.resize(shape)
+
+    def get_storage_size(self) -> int:
+        return self._handle.stored_size()
+
+    def get_offset(self) -> int | None:
+        """Where a contiguous dataset begins in the file, once it has been written."""
+        return self._handle.offset()
+
+    def get_num_chunks(self) -> int:
+        return self._handle.chunk_count()
+
+    def get_chunk_info(self, index: int) -> StoreInfo:
+        return _info(self._handle.nth_chunk(index))
+
+    def get_chunk_info_by_coord(self, chunk_offset: Sequence[int]) -> StoreInfo:
+        return _info(self._handle.stored_chunk(chunk_offset))
+
+    def chunk_iter(self, func: Callable[[StoreInfo], Any]) -> Any:
+        """Calls `func` for each chunk that has been written, until it returns something."""
+        for chunk in self._handle.stored_chunks():
+            if (result := func(_info(chunk))) is not None:
+                return result
+        return None
+
+    def read_direct_chunk(self, offsets: Sequence[int], *, out: Any = None) -> tuple[int, Any]:
+        """The mask of the filters that were skipped, and the chunk's stored bytes, in `out` if it is given."""
+        mask, stored = self._handle.read_chunk(offsets)
+        if out is None:
+            return mask, stored
+        room = memoryview(out)
+        if room.readonly or not room.c_contiguous or room.nbytes < len(stored):
+            raise ValueError(f"out must be a writable, contiguous buffer of at least {len(stored)} bytes")
+        room = room.cast("B")[: len(stored)]
+        room[:] = stored
+        return mask, room
+
+    def write_direct_chunk(self, offsets: Sequence[int], data: Any, filter_mask: int = 0) -> None:
+        """Stores a chunk that is encoded already."""
+        stored = data if isinstance(data, bytes) else memoryview(data).tobytes("A")
+        self._handle.write_chunk(offsets, stored, filter_mask)
+
+    def flush(self) -> None:
+        self._handle.file.flush()
+
+    def refresh(self) -> None:
+        self._handle.file.refresh()

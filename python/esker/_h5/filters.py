@@ -1,0 +1,80 @@
+"""Filters by name, and the choice of a chunk shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+FILTER_DEFLATE, FILTER_SHUFFLE, FILTER_FLETCHER32, FILTER_SZIP, FILTER_NBIT, FILTER_SCALEOFFSET = range(1, 7)
+FILTER_LZF = 32000
+SZIP_CODINGS = {"ec": 4, "nn": 32}
+DEFAULT_GZIP = 4
+
+NUMBERS = {
+    "gzip": FILTER_DEFLATE,
+    "szip": FILTER_SZIP,
+    "lzf": FILTER_LZF,
+    "shuffle": FILTER_SHUFFLE,
+    "fletcher32": FILTER_FLETCHER32,
+    "scaleoffset": FILTER_SCALEOFFSET,
+}
+_NAMES = {number: name for name, number in NUMBERS.items()}
+
+encode = decode = tuple(NUMBERS)
+
+
+class FilterRefBase(Mapping[str, Any]):
+    """A filter with its options: pass it as `compression=`, or unpack it with `**`."""
+
+    filter_id: int | None = None
+    filter_options: tuple[int, ...] = ()
+
+    def __getitem__(self, key: str) -> Any:
+        return {"compression": self.filter_id, "compression_opts": self.filter_options}[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(("compression", "compression_opts"))
+
+    def __len__(self) -> int:
+        return 2
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FilterRefBase) and list(self.values()) == list(other.values())
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.values()))
+
+
+class Gzip(FilterRefBase):
+    filter_id = FILTER_DEFLATE
+
+    def __init__(self, level: int = DEFAULT_GZIP) -> None:
+        self.filter_options = (level,)
+
+
+def describe(number: int, parameters: list[int]) -> tuple[str, Any]:
+    """A filter's name and options, as `create_dataset` takes them."""
+    options: Any = tuple(parameters) or None
+    if number == FILTER_DEFLATE and parameters:
+        options = parameters[0]
+    elif number == FILTER_SZIP and len(parameters) > 1:
+        options = "ec" if parameters[0] & SZIP_CODINGS["ec"] else "nn", parameters[1]
+    elif number == FILTER_LZF:
+        options = None
+    return _NAMES.get(number, str(number)), options
+
+
+def guess_chunk(shape: tuple[int, ...], maxshape: Any, typesize: int) -> tuple[int, ...]:
+    """The chunk shape that h5py would choose, so that a program's files do not change with its import."""
+    if not shape:
+        raise ValueError("a scalar dataset has no chunks")
+    chunk = [length or 1024 for length in shape]
+    most = 1 << 20
+    # 16 KiB for a dataset of 1 MiB, and twice as much for each factor of ten.
+    aim = min(max(2 ** (14 + math.log10(math.prod(chunk) * typesize / most)), 8 << 10), most)
+    axis = 0
+    while math.prod(chunk) > 1 and math.prod(chunk) * typesize >= min(1.5 * aim, most):
+        chunk[axis] -= chunk[axis] // 2
+        axis = (axis + 1) % len(chunk)
+    return tuple(chunk)

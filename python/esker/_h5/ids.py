@@ -1,0 +1,83 @@
+"""What `.id` is on a file, a group or a named type."""
+
+from __future__ import annotations
+
+import os
+from typing import Any, NoReturn, cast
+
+from esker._h5.origin import Origin
+from esker._native.hdf5 import GroupHandle, Handle
+
+
+class _Released:
+    """Stands in for the handle of an identifier that was closed."""
+
+    valid = False
+    address = 0
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise ValueError("the object's identifier is closed")
+
+
+class ObjectID:
+    __slots__ = ("__weakref__", "_handle")
+    _handle: Handle
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+
+    @property
+    def valid(self) -> bool:
+        return self._handle.valid
+
+    def close(self) -> None:
+        """Ends this identifier. Others on the same object go on."""
+        self._handle = cast(Handle, _Released())
+
+    _close = close
+
+    def __bool__(self) -> bool:
+        return self.valid
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ObjectID):
+            return NotImplemented
+        if self is other or not (self.valid and other.valid):
+            return self is other
+        ours, theirs = self._handle, getattr(other, "_handle", None)
+        if theirs is None or ours.address != theirs.address:
+            return False
+        return Origin.of(ours.file).is_same_file(Origin.of(theirs.file))
+
+    def __hash__(self) -> int:
+        return hash(self._handle.address)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("an identifier cannot be pickled")
+
+
+class GroupID(ObjectID):
+    __slots__ = ()
+    _handle: GroupHandle
+
+    def get_num_objs(self) -> int:
+        return self._handle.count()
+
+
+class FileID(GroupID):
+    __slots__ = ()
+
+    @property
+    def name(self) -> bytes:
+        return os.fsencode(Origin.of(self._handle.file).filename)
+
+    def get_filesize(self) -> int:
+        return self._handle.file.size()
+
+    def get_file_image(self) -> bytes:
+        """Commits, and gives the bytes of the file."""
+        return self._handle.file.image()
+
+    def close(self) -> None:
+        if self.valid:
+            self._handle.file.close()

@@ -1,0 +1,92 @@
+"""The arguments of `File`."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from esker._h5.origin import Origin
+from esker._native import hdf5
+
+_VERSIONS = ("earliest", "v108", "v110", "v112", "v114", "v200")
+_DRIVER_OPTIONS = {
+    "sec2": (),
+    "stdio": (),
+    "core": ("backing_store", "block_size", "write_tracking", "page_size"),
+    "fileobj": ("fileobj",),
+}
+
+
+class Image(bytes):
+    """The bytes of a file, where other bytes are its path."""
+
+
+def registered_drivers() -> frozenset[str]:
+    return frozenset(_DRIVER_OPTIONS)
+
+
+def is_hdf5(fname: Any) -> bool:
+    """Whether there is an HDF5 file at a path or a URL."""
+    name = os.fsdecode(fname)
+    return (hdf5.is_url(name) or os.path.isfile(name)) and hdf5.is_hdf5(name)
+
+
+def bounds(libver: Any, mode: str) -> tuple[str, str]:
+    """The oldest and the newest release of HDF5 whose structures may be written."""
+    given = (libver, "latest") if isinstance(libver, str) else libver
+    low, high = (_VERSIONS[-1] if version == "latest" else version for version in given)
+    if low not in _VERSIONS or high not in _VERSIONS[_VERSIONS.index(low) :]:
+        raise ValueError(f"libver is one or two of {', '.join(_VERSIONS)} and latest, not {libver!r}")
+    if mode != "r" and high in _VERSIONS[:2]:
+        raise ValueError(f"libver={libver!r} is not supported: the files that Esker writes need HDF5 1.10")
+    return low, high
+
+
+def superblock_version(origin: Origin) -> int:
+    """Only version 3 lets a stock SWMR writer take the file over, and only version 2 has no flags to clear."""
+    return 2 if origin.libver[0] in _VERSIONS[:2] else 3
+
+
+def check_placement(mode: str, fs_strategy: str | None, fs_persist: bool, alignment_interval: int) -> None:
+    """Refuses the settings that promise where bytes lie in the file."""
+    if fs_strategy and mode not in ("w", "w-", "x"):
+        raise ValueError("fs_strategy is for a new file")
+    if fs_strategy and fs_strategy not in ("fsm", "aggregate", "none", "page"):
+        raise ValueError(f"there is no fs_strategy {fs_strategy!r}")
+    if fs_strategy == "page" or (fs_strategy and fs_persist):
+        raise ValueError("fs_strategy='page' and fs_persist are not supported")
+    if alignment_interval != 1 and mode != "r":
+        raise ValueError("alignment_interval is not supported")
+
+
+def _image(filename: str, mode: str) -> bytes:
+    """What a file that is only changed in memory starts from."""
+    if mode in ("w", "w-", "x") or (mode == "a" and not os.path.exists(filename)):
+        return b""
+    with open(filename, "rb") as file:
+        return file.read()
+
+
+def locate(name: Any, mode: str, driver: str | None, options: dict[str, Any]) -> tuple[Any, Origin]:
+    """What the native module opens: a path, an image or a file object."""
+    is_object = hasattr(name, "read") and hasattr(name, "seek")
+    if is_object and (driver not in (None, "fileobj") or options.get("fileobj", name) is not name):
+        raise ValueError("a file object needs no driver, or driver='fileobj'")
+    driver = "fileobj" if is_object else driver or "sec2"
+    if driver not in _DRIVER_OPTIONS:
+        raise ValueError(f"the driver {driver!r} is not supported; these are: {', '.join(_DRIVER_OPTIONS)}")
+    for key in options:
+        if key not in _DRIVER_OPTIONS[driver]:
+            raise TypeError(f"{key!r} is an invalid keyword argument for File")
+    if driver == "fileobj":
+        source = options.get("fileobj", name)
+        if not hasattr(source, "seek"):
+            raise ValueError("driver='fileobj' needs a file object")
+        return source, Origin(repr(name) if is_object else os.fsdecode(name), None, driver)
+    if isinstance(name, Image):
+        return name, Origin(f"in_memory_{id(name):x}", None, driver)
+    filename = os.fsdecode(name)
+    if mode != "r" and not options.get("backing_store", True):
+        return _image(filename, mode), Origin(filename, None, driver)
+    is_whole = filename.startswith("/") or hdf5.is_url(filename)
+    return filename, Origin(filename, filename if is_whole else os.path.join(os.getcwd(), filename), driver)

@@ -1,0 +1,5 @@
+"""h5py's `filters`."""
+
+from esker._h5.filters import FilterRefBase, Gzip, decode, encode, guess_chunk
+
+__all__ = ["FilterRefBase", "Gzip", "decode", "encode", "guess_chunk"]
