@@ -1,6 +1,7 @@
 """What the tests against the stock libraries share."""
 
 import os
+import resource
 import subprocess
 from pathlib import Path
 
@@ -29,6 +30,11 @@ def stock(tool, *arguments, **options):
 def old(tool, *arguments, **options):
     """Runs a program of netCDF-C 4.8 or HDF5 1.10."""
     return run(ROOT / ".oracles" / "old" / "bin" / tool, *arguments, **options)
+
+
+def memory_cap(size):
+    """A `preexec_fn` that limits a program's address space."""
+    return lambda: resource.setrlimit(resource.RLIMIT_AS, (size, size))
 
 
 def corpus_files():

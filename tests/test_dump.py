@@ -8,7 +8,7 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
-from conftest import ESKER, STOCK, corpus_files, corpus_id, esker, stock
+from conftest import ESKER, STOCK, corpus_files, corpus_id, esker, memory_cap, stock
 
 CLASSIC = r"""netcdf classic {
 dimensions:
@@ -298,7 +298,8 @@ def test_corpus(path):
     text, _, status = start(ESKER, "dump", flags, path)
     assert status in (0, 1)
     env = {**os.environ, "HDF5_PLUGIN_PATH": str(STOCK / "lib" / "hdf5" / "plugin")}
-    expected, readable, _ = start(STOCK / "bin" / "ncdump", flags, path, env=env)
+    # On a group that holds itself, ncdump recurses until memory runs out.
+    expected, readable, _ = start(STOCK / "bin" / "ncdump", flags, path, env=env, preexec_fn=memory_cap(2**30))
     if not readable:
         pytest.skip("ncdump cannot read it")
     assert (status, text.split(b"\n")) == (0, expected.split(b"\n"))
