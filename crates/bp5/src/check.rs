@@ -1,124 +1,110 @@
 //! Checking a dataset from end to end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use bstr::BString;
 use esker_array::{Selection, byte_len, zeroed};
 use esker_error::{Error, ErrorKind, Result, ensure};
 
-use crate::folder::{Folder, Location};
+use crate::folder::{Folder, INDEX, Location, METADATA, subfile};
 use crate::steps::{State, Steps};
 use crate::variable::Source;
 use crate::{Block, Reader, Step, Variable};
 
-/// A check stops after this many problems.
-const MOST_PROBLEMS: usize = 100;
+/// A check stops looking at steps once this many were damaged.
+const MOST_DAMAGED: usize = 100;
 const BATCH: u64 = 4096;
 
 #[derive(Debug)]
 pub struct Report {
     pub state: State,
-    /// The steps that the index lists, and how many of them come before the first damaged one.
     pub steps: u64,
-    pub sound_steps: u64,
     pub blocks: u64,
-    /// What is damaged.
-    pub problems: Vec<Error>,
-    /// Why some variables could not be checked.
-    pub unchecked: Vec<Error>,
 }
 
-/// Decodes every record, and sees that each block is there. With `data`, it also undoes every operator.
-pub fn check(path: impl AsRef<Path>, data: bool) -> Result<Report> {
-    let folder: Arc<dyn Folder> = Arc::new(Location::new(path.as_ref())?);
-    let steps = Steps::read(&*folder, true)?;
-    examine(&Reader::new(folder, steps), data)
+/// Decodes every record, sees that each block is there, and undoes every operator.
+///
+/// `found` gets the file or variable at fault, with each error. A variable is named once.
+pub fn check(path: impl AsRef<Path>, found: impl FnMut(&str, &Error) -> Result<()>) -> Result<Report> {
+    check_in(Arc::new(Location::new(path.as_ref())?), found)
 }
 
-pub(crate) fn examine(reader: &Reader, data: bool) -> Result<Report> {
-    let steps = reader.step_count();
-    let mut checker = Checker { reader, data, blocks: 0, sizes: BTreeMap::new(), unchecked: BTreeMap::new() };
-    let (mut problems, mut sound_steps, mut next) = (Vec::new(), steps, 0);
-    let mut alone_until = 0;
-    while next < steps && problems.len() < MOST_PROBLEMS {
+pub fn check_in(folder: Arc<dyn Folder>, mut found: impl FnMut(&str, &Error) -> Result<()>) -> Result<Report> {
+    let reader = &Reader::new(folder.clone(), Steps::read(&*folder, true)?);
+    let mut checker = Checker { reader, blocks: 0, sizes: BTreeMap::new(), named: BTreeSet::new() };
+    let (steps, mut next, mut damaged, mut alone_until) = (reader.step_count(), 0, 0, 0);
+    while next < steps && damaged < MOST_DAMAGED {
         // Steps are checked many at a time, and one by one in a batch that has failed.
         let range = next..steps.min(next + if next < alone_until { 1 } else { BATCH });
-        let before = checker.blocks;
-        let checked = reader.changes(range.clone(), |_, _, _| Ok(()));
-        match checked.and_then(|()| reader.for_each_step(range.clone(), |step| checker.step(step))) {
-            Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Interrupted) => {
-                return Err(error);
-            }
+        let (before, mut faults) = (checker.blocks, Vec::new());
+        let checked = checker.steps(range.clone(), &mut faults);
+        faults.iter().try_for_each(|(name, error)| found(&name.to_string(), error))?;
+        match checked {
+            Err(error) if is_beyond_the_dataset(&error) => return Err(error),
             Err(_) if range.end - range.start > 1 => {
                 (checker.blocks, alone_until) = (before, range.end);
                 continue;
             }
             Err(error) => {
-                sound_steps = sound_steps.min(next);
-                problems.push(error);
+                damaged += 1;
+                found(METADATA, &error)?;
             }
             Ok(()) => {}
         }
         next = range.end;
     }
-    problems.extend(reader.damage().cloned());
-    let unchecked = checker.unchecked.into_values().collect();
-    Ok(Report { state: reader.state(), steps, sound_steps, blocks: checker.blocks, problems, unchecked })
+    reader.damage().map_or(Ok(()), |damage| found(INDEX, damage))?;
+    Ok(Report { state: reader.state(), steps, blocks: checker.blocks })
+}
+
+fn is_beyond_the_dataset(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Io | ErrorKind::Interrupted)
 }
 
 struct Checker<'a> {
     reader: &'a Reader,
-    data: bool,
     blocks: u64,
+    /// Of each subfile.
     sizes: BTreeMap<u64, u64>,
-    unchecked: BTreeMap<bstr::BString, Error>,
+    named: BTreeSet<BString>,
 }
 
 impl Checker<'_> {
-    fn step(&mut self, step: Step) -> Result<()> {
-        for (name, error) in step.unsupported {
-            self.unchecked.insert(name.clone(), error.in_object(name));
-        }
-        for variable in step.variables.values() {
-            for block in &variable.blocks {
-                self.blocks += 1;
-                match self.block(variable, block).map_err(|error| self.reader.subfiles.blame(error, variable))
-                {
-                    Err(error) if error.kind() == ErrorKind::Unsupported => {
-                        self.unchecked.entry(variable.name.clone()).or_insert(error);
-                    }
-                    checked => {
-                        checked.map_err(|error| error.context(format_args!("step {}", step.number)))?
-                    }
+    fn steps(&mut self, steps: Range<u64>, faults: &mut Vec<(BString, Error)>) -> Result<()> {
+        self.reader.changes(steps.clone(), |_, _, _| Ok(()))?;
+        self.reader.for_each_step(steps, |Step { number, variables, mut unsupported }| {
+            for (name, variable) in variables {
+                self.blocks += variable.blocks.len() as u64;
+                match variable.blocks.iter().try_for_each(|block| self.block(&variable, block)) {
+                    Err(error) if is_beyond_the_dataset(&error) => return Err(error),
+                    checked => unsupported.extend(checked.err().map(|error| (name, error))),
                 }
             }
-        }
-        Ok(())
+            let new = unsupported.into_iter().filter(|(name, _)| self.named.insert(name.clone()));
+            faults.extend(new.map(|(name, error)| (name, error.context(format_args!("step {number}")))));
+            Ok(())
+        })
     }
 
     fn block(&mut self, variable: &Variable, block: &Block) -> Result<()> {
-        let Source::Stored { subfile, offset, len: len @ 1.., has_operator } = block.source else {
+        let Source::Stored { subfile: number, offset, len: len @ 1.., has_operator } = block.source else {
             return Ok(());
         };
-        let size = match self.sizes.get(&subfile) {
+        let (subfiles, end) = (&self.reader.subfiles, offset + len);
+        let size = match self.sizes.get(&number) {
             Some(&size) => size,
-            None => *self.sizes.entry(subfile).or_insert(self.reader.subfiles.get(subfile)?.size()?),
+            None => {
+                let size = subfiles.get(number).and_then(|store| store.size());
+                *self.sizes.entry(number).or_insert(size.map_err(|error| error.context(subfile(number)))?)
+            }
         };
-        let end = offset + len;
-        ensure!(
-            end <= size,
-            Damaged,
-            "data.{subfile} is truncated: it has {size} bytes, and a block ends at {end}"
-        );
-        if has_operator && self.data {
+        ensure!(end <= size, Damaged, "{} is truncated: it has {size} bytes, and a block ends at {end}", subfile(number));
+        if has_operator {
             let mut elements = zeroed(byte_len(&block.count, variable.element.size())?)?;
-            self.reader.subfiles.read_block(
-                variable.element,
-                block,
-                &Selection::all(&block.count),
-                &mut elements,
-            )?;
+            subfiles.read_block(variable.element, block, &Selection::all(&block.count), &mut elements)?;
         }
         Ok(())
     }

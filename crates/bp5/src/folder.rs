@@ -43,6 +43,19 @@ impl Location {
         make().map_err(|error| error.in_file(esker_store::shown(path)))
     }
 
+    /// Has `write` make a dataset in a hidden folder, and then puts it at `path`.
+    pub fn replace(path: &Path, write: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let existed = path.exists();
+        let target = Self::make(path)?;
+        let draft = Self::make(&target.0.join(format!(".esker-{}.tmp", std::process::id())))?;
+        let replaced = write(&draft).and_then(|()| target.clear()).and_then(|()| {
+            let rename = |name: &str| std::fs::rename(draft.0.join(name), target.0.join(name));
+            Ok([&subfile(0), FORMATS, METADATA, INDEX].into_iter().try_for_each(rename)?)
+        });
+        let removed = std::fs::remove_dir_all(if replaced.is_err() && !existed { &target.0 } else { &draft.0 });
+        replaced.and(removed.map_err(Error::from)).map_err(|error| error.in_file(target.name()))
+    }
+
     /// Removes a dataset's files, and no others. Readers that have them open are not disturbed.
     pub fn clear(&self) -> Result<()> {
         let clear = || {

@@ -6,6 +6,7 @@
 mod arrays;
 mod blocks;
 mod check;
+mod copy;
 mod folder;
 mod format;
 mod layouts;
@@ -23,7 +24,8 @@ mod window;
 mod writer;
 
 pub use blocks::{Put, Staged};
-pub use check::{Report, check};
+pub use check::{Report, check, check_in};
+pub use copy::copy;
 pub use folder::{Folder, is_bp5};
 pub use operator::Operator;
 pub use reader::Reader;

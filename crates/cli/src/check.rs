@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use esker_array::{Axis, Selection};
+use esker_bp5::State;
 use esker_error::{Error, ErrorKind, Result, ensure};
 use esker_netcdf::Variable;
 use esker_store::{Access, Store};
@@ -16,7 +17,7 @@ const WINDOW: u64 = 4 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// HDF5 files, or netCDF files of any kind
+    /// HDF5 files, netCDF files of any kind, or BP5 datasets
     #[arg(required = true)]
     files: Vec<PathBuf>,
 }
@@ -62,6 +63,7 @@ fn check(path: &Path) -> Result<()> {
     let mut findings = Findings { file: esker_store::shown(path), ..Findings::default() };
     let read = match format::open(path, Access::Read)? {
         Opened::Hdf5(store) => hdf5(store, &mut findings)?,
+        Opened::Bp5 => bp5(path, &mut findings)?,
         Opened::Classic(store) => classic(store, &mut findings)?,
     };
     ensure!(
@@ -83,6 +85,16 @@ fn hdf5(store: Arc<dyn Store>, findings: &mut Findings) -> Result<String> {
         findings.say("it has a commit log, which the next writer to close it or `esker repair` removes")?;
     }
     Ok(format!("{} and {}", counted(tally.objects, "object"), counted(tally.chunks, "chunk")))
+}
+
+fn bp5(path: &Path, findings: &mut Findings) -> Result<String> {
+    let report = esker_bp5::check(path, |object, error| findings.add(object, error))?;
+    match report.state {
+        State::Closed => {}
+        State::Writing => findings.say("its writer has not closed it; if that has died, run `esker repair`")?,
+        State::Abandoned => findings.say("its writer died, and stock readers wait for it until `esker repair`")?,
+    }
+    Ok(format!("{} and {}", counted(report.steps, "step"), counted(report.blocks, "block")))
 }
 
 fn classic(store: Arc<dyn Store>, findings: &mut Findings) -> Result<String> {

@@ -1,14 +1,17 @@
 //! `esker copy`: nccopy's flags, a progress bar, and a clean end on a signal.
 
+mod bp5;
+
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
-use clap::{ArgAction, ArgMatches, FromArgMatches};
-use esker_copy::{Kind, Options, Progress, Subset, parse_kind, parse_size, removes_all_filters};
-use esker_error::{Result, ensure};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches, FromArgMatches};
+use esker_copy::{Kind, Options, Progress, Subset, Workers, copy_all, parse_kind, parse_size, removes_all_filters};
+use esker_error::{Result, ensure, error};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::signals::{check_signal, until_signal};
@@ -20,10 +23,14 @@ const LEAST_MEMORY: u64 = 1_000_000;
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
 struct Flags {
-    /// A netCDF file of any kind
-    input: PathBuf,
-    /// The file to make or to replace, which may be the input
+    /// A netCDF file of any kind or a BP5 dataset, or its URL
+    #[arg(required = true)]
+    input: Vec<PathBuf>,
+    /// The file or s3:// object to make or to replace, which may be the input
     output: PathBuf,
+    /// Take several inputs, and put their records end to end
+    #[arg(long)]
+    join: bool,
 
     /// The output's kind: nc3, nc6, nc5, nc4, nc7, or nccopy's long names [default: the input's, if it can be]
     #[arg(short, long, value_parser = parse_kind)]
@@ -56,6 +63,9 @@ struct Flags {
     /// Filters by HDF5 number, as VAR,ID,PARAMETER|ID or 'VAR&VAR,ID' or '*,ID' or VAR,none or none
     #[arg(short = 'F', long, value_name = "SPEC")]
     filter: Vec<OsString>,
+    /// Compress a BP5 dataset's arrays, as in blosc,compressor=zstd,clevel=3 or bzip2 [default: not at all]
+    #[arg(long, value_name = "NAME,KEY=VALUE", value_parser = bp5::parse_operator)]
+    operator: Option<esker_bp5::Operator>,
     /// Do not use chunks smaller than this, except along an unlimited dimension
     #[arg(short = 'M', long, value_name = "BYTES", value_parser = parse_size, default_value = "8192")]
     min_chunk_bytes: u64,
@@ -85,6 +95,9 @@ struct Flags {
     /// Read both files again and compare their values before replacing the output
     #[arg(long)]
     verify: bool,
+    /// Have the workers of this Dask scheduler decode and compress
+    #[arg(long, value_name = "ADDRESS")]
+    scheduler: Option<String>,
     /// Print help
     #[arg(long, action = ArgAction::Help)]
     help: (),
@@ -110,11 +123,20 @@ fn parse_memory(text: &str) -> Result<u64> {
 }
 
 /// The flags, with `kind` set by whichever came last of those that choose one.
-pub struct Args(Box<Flags>);
+pub struct Args {
+    flags: Box<Flags>,
+    /// The long names of those that were typed.
+    given: Vec<String>,
+}
 
 impl FromArgMatches for Args {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut flags = Flags::from_arg_matches(matches)?;
+        // Else `esker copy *.nc` would replace the last of them.
+        if flags.input.len() > 1 && !flags.join {
+            let message = "a copy takes one input and one output; give --join to join several inputs";
+            return Err(clap::Error::raw(clap::error::ErrorKind::TooManyValues, message));
+        }
         let named = [
             ("kind", flags.kind),
             ("classic", flags.classic.then_some(Kind::Classic)),
@@ -128,7 +150,10 @@ impl FromArgMatches for Args {
         let implied = filters.filter(|(_, spec)| !removes_all_filters(spec.as_bytes()));
         let last = named.chain(implied.map(|(at, _)| (at, Kind::Netcdf4))).max_by_key(|(at, _)| *at);
         flags.kind = last.map(|(_, kind)| kind);
-        Ok(Self(Box::new(flags)))
+        let command = <Flags as clap::Args>::augment_args(clap::Command::new("copy"));
+        let is_given = |flag: &&Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
+        let given = command.get_arguments().filter(is_given).filter_map(|flag| flag.get_long().map(String::from));
+        Ok(Self { flags: Box::new(flags), given: given.collect() })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -170,7 +195,24 @@ impl Flags {
     }
 }
 
-pub fn run(Args(flags): Args) -> Result<()> {
+/// Reaches the workers of the scheduler at an address.
+pub type Connect<'a> = &'a dyn Fn(&str) -> Result<Box<dyn Workers>>;
+
+/// What `flags` mean to `esker copy`.
+pub fn parse_options(flags: impl IntoIterator<Item = OsString>) -> Result<Options> {
+    let command = <Args as clap::Args>::augment_args(clap::Command::new("copy").no_binary_name(true));
+    let matches = command.try_get_matches_from(flags.into_iter().chain(["IN".into(), "OUT".into()]));
+    let parsed = matches.and_then(|matches| Args::from_arg_matches(&matches));
+    parsed.map(|args| args.flags.options()).map_err(|complaint| error!(Misuse, "{}", crate::cause_of(&complaint)))
+}
+
+pub fn run(Args { flags, given }: Args, connect: Connect<'_>) -> Result<()> {
+    if crate::format::is_bp5(&flags.input[0]) {
+        return bp5::run(&flags.input[0], &flags.output, flags.operator.as_ref(), &given);
+    }
+    ensure!(flags.operator.is_none(), Misuse, "--operator is only for BP5 datasets");
+    let workers = flags.scheduler.as_deref().map(connect).transpose()?;
+    let inputs: Vec<&Path> = flags.input.iter().map(PathBuf::as_path).collect();
     let style =
         ProgressStyle::with_template("{msg} {wide_bar} {percent}% {decimal_bytes_per_sec} {eta} left");
     // It draws only if standard error is a terminal.
@@ -185,7 +227,7 @@ pub fn run(Args(flags): Args) -> Result<()> {
         check_signal()
     };
     let outcome = until_signal(|| {
-        let outcome = esker_copy::copy(&flags.input, &flags.output, &flags.options(), &observe);
+        let outcome = copy_all(&inputs, &flags.output, &flags.options(), workers.as_deref(), &observe);
         bar.finish_and_clear();
         outcome
     });

@@ -9,9 +9,27 @@ use esker_store::{Access, Locking, Store};
 pub enum Opened {
     Hdf5(Arc<dyn Store>),
     Classic(Arc<dyn Store>),
+    /// A folder, whose files are opened by its path.
+    Bp5,
+}
+
+pub fn is_named_bp5(path: &Path) -> bool {
+    let name = esker_store::shown(path).to_ascii_lowercase();
+    [".bp", ".bp5"].iter().any(|ending| name.trim_end_matches('/').ends_with(ending))
+}
+
+/// A URL is judged by its name alone, which spares the other formats a request.
+pub fn is_bp5(path: &Path) -> bool {
+    match esker_store::is_url(path) {
+        true => is_named_bp5(path),
+        false => path.is_dir() && (is_named_bp5(path) || esker_bp5::is_bp5(path)),
+    }
 }
 
 pub fn open(path: &Path, access: Access) -> Result<Opened> {
+    if is_bp5(path) {
+        return Ok(Opened::Bp5);
+    }
     let store = esker_store::open(path, access, Locking::Default)?;
     let mut magic = [0; 3];
     store.read_up_to(0, &mut magic).map_err(|error| error.in_file(store.name()))?;

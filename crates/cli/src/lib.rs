@@ -1,5 +1,6 @@
 //! Internal to Esker: the `esker` program, as a library so that the Python package can run it too.
 
+mod bp5;
 mod check;
 mod completions;
 mod copy;
@@ -32,7 +33,7 @@ struct Program {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show an HDF5 or netCDF file as a tree
+    /// Show what an HDF5 file, a netCDF file or a BP5 dataset holds
     Ls(ls::Args),
     /// Convert, compress or rechunk a netCDF file, as nccopy does
     Copy(copy::Args),

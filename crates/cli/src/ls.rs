@@ -1,5 +1,6 @@
 //! `esker ls`.
 
+mod bp5;
 mod entry;
 mod hdf5;
 mod json;
@@ -10,19 +11,38 @@ use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use entry::{Detail, Listing};
-use esker_error::Result;
+use esker_error::{Result, ensure};
 use esker_netcdf::File;
+pub use tree::sides;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Print JSON, with sizes in bytes
     #[arg(long)]
     json: bool,
-    /// An HDF5 file, or a netCDF file of any kind
+    /// Show one step of a BP5 dataset, counted from 0 [default: all]
+    #[arg(long, value_name = "N")]
+    step: Option<u64>,
+    /// Print the elements of a BP5 dataset's blocks too
+    #[arg(long, requires = "json")]
+    values: bool,
+    /// An HDF5 file, a netCDF file of any kind, or a BP5 dataset
     file: PathBuf,
 }
 
+fn list_bp5(args: &Args) -> Result<()> {
+    let listing = bp5::Listing::new(esker_store::shown(&args.file), esker_bp5::Reader::open(&args.file)?, args.step)?;
+    let mut out = BufWriter::new(crate::standard_output()?);
+    if args.json { listing.write_json(args.values, &mut out) } else { listing.write_text(&mut out) }?;
+    out.flush()?;
+    listing.finish()
+}
+
 pub fn run(args: Args) -> Result<()> {
+    if crate::format::is_bp5(&args.file) {
+        return list_bp5(&args);
+    }
+    ensure!(args.step.is_none() && !args.values, Misuse, "--step and --values are only for BP5 datasets");
     let file = File::open(&args.file)?;
     let (format, entries) = match file.hdf5() {
         Some(container) => hdf5::list(container, &file),

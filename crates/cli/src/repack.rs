@@ -38,5 +38,5 @@ fn repack(input: &Path, output: &Path) -> Result<()> {
         return Err(error.in_file(source.name()));
     }
     target.close()?;
-    draft.publish(input)
+    draft.publish(&[input])
 }

@@ -1,14 +1,15 @@
 //! `esker repair`: finishes what a dead writer left.
 
+use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use esker_error::Result;
 use esker_store::{Access, Store};
 
-use crate::format::{self, Opened};
+use crate::format::{self, Opened, counted};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,9 +21,14 @@ pub fn run(Args { file }: Args) -> Result<()> {
     let done = match format::open(&file, Access::Edit)? {
         Opened::Hdf5(store) => hdf5(esker_hdf5::repair(store)?),
         Opened::Classic(store) => classic(store)?,
+        Opened::Bp5 => return say(&file, &bp5(esker_bp5::repair(&file)?)),
     };
+    say(&file, &done)
+}
+
+fn say(file: &Path, done: &[impl Borrow<str>]) -> Result<()> {
     let text = if done.is_empty() { "nothing to repair".into() } else { done.join("; ") };
-    Ok(writeln!(std::io::stdout(), "{}: {text}", crate::printable(&esker_store::shown(&file)))?)
+    Ok(writeln!(std::io::stdout(), "{}: {text}", crate::printable(&esker_store::shown(file)))?)
 }
 
 /// Opening a classic file to edit finishes a rewrite of its header, and takes that log off its end.
@@ -45,4 +51,11 @@ fn hdf5(repair: esker_hdf5::Repair) -> Vec<&'static str> {
         (repair.kept_log, "kept the commit log, which a reader needs"),
     ];
     steps.into_iter().filter_map(|(done, text)| done.then_some(text)).collect()
+}
+
+fn bp5(repair: esker_bp5::Repair) -> Vec<String> {
+    let steps = counted(repair.steps, "step");
+    let cut = (!repair.saved.is_empty())
+        .then(|| format!("cut the damaged index back to {steps}, and saved {}", repair.saved.join(" and ")));
+    cut.into_iter().chain(repair.was_open.then(|| format!("closed the dataset after {steps}"))).collect()
 }

@@ -1,5 +1,6 @@
 //! `esker watch`: what each commit changed.
 
+mod bp5;
 mod classic;
 mod hdf5;
 mod summary;
@@ -11,7 +12,7 @@ use std::time::Duration;
 use esker_error::Result;
 use esker_store::Access;
 
-use crate::format::{self, Opened, counted};
+use crate::format::{self, Opened};
 
 /// How often to look at a file whose writer keeps no log.
 const POLL: Duration = Duration::from_millis(50);
@@ -21,7 +22,7 @@ pub struct Args {
     /// Stop after printing this many changes [default: run until interrupted]
     #[arg(short = 'n', long, value_name = "N")]
     count: Option<u64>,
-    /// An HDF5 file, or a netCDF file of any kind
+    /// An HDF5 file, a netCDF file of any kind, or a BP5 dataset
     file: PathBuf,
 }
 
@@ -34,8 +35,8 @@ pub struct Change {
 
 /// Follows a file of one format.
 pub trait Watcher {
-    /// How many objects the file has now.
-    fn objects(&self) -> u64;
+    /// How much the file holds now, as in "3 objects".
+    fn contents(&self) -> String;
 
     /// Waits a while for a change. It gives no lines if none came.
     fn next(&mut self) -> Result<Change>;
@@ -44,12 +45,13 @@ pub trait Watcher {
 pub fn run(Args { count, file }: Args) -> Result<()> {
     let mut watcher: Box<dyn Watcher> = match format::open(&file, Access::Read)? {
         Opened::Hdf5(store) => Box::new(hdf5::Tree::open(store)?),
+        Opened::Bp5 => Box::new(bp5::Steps::open(&file)?),
         // A commit may rename a copy over the file, so it is followed by its path.
         Opened::Classic(_) => Box::new(classic::Header::open(&file)?),
     };
     let mut out = crate::standard_output()?;
     let name = crate::printable(&esker_store::shown(&file));
-    out.write_all(format!("watching {name}: {}\n", counted(watcher.objects(), "object")).as_bytes())?;
+    out.write_all(format!("watching {name}: {}\n", watcher.contents()).as_bytes())?;
     let mut number = 0;
     while count.is_none_or(|count| number < count) {
         let Change { commits, lines } = watcher.next()?;

@@ -14,9 +14,12 @@ const MAX_ALIGNED: usize = 56;
 pub fn write(listing: &Listing, out: &mut impl Write) -> Result<()> {
     writeln!(out, "{}  {}, {}", printable(&listing.file), listing.format, bytes(listing.size))?;
     let entries = &listing.entries[1..];
-    let rows: Vec<Vec<String>> = (entries.iter().zip(branches(entries)))
-        .map(|(entry, branch)| cells(entry, &branch).iter().map(|cell| printable(cell)).collect())
-        .collect();
+    write_table(entries.iter().zip(branches(entries)).map(|(entry, branch)| cells(entry, &branch)).collect(), out)
+}
+
+/// Writes rows with their cells in columns.
+pub fn write_table(mut rows: Vec<Vec<String>>, out: &mut impl Write) -> Result<()> {
+    rows.iter_mut().flatten().for_each(|cell| *cell = printable(cell));
     let mut widths = Vec::new();
     for row in &rows {
         widths.resize(widths.len().max(row.len()), 0);
@@ -96,7 +99,7 @@ fn shape(dataset: &Dataset) -> String {
     }
 }
 
-fn sides(shape: &[u64]) -> String {
+pub fn sides(shape: &[u64]) -> String {
     shape.iter().map(u64::to_string).collect::<Vec<_>>().join("×")
 }
 

@@ -59,8 +59,8 @@ impl Header {
 }
 
 impl Watcher for Header {
-    fn objects(&self) -> u64 {
-        self.objects.len() as u64
+    fn contents(&self) -> String {
+        crate::format::counted(self.objects.len() as u64, "object")
     }
 
     fn next(&mut self) -> Result<Change> {

@@ -157,8 +157,8 @@ impl Tree {
 }
 
 impl Watcher for Tree {
-    fn objects(&self) -> u64 {
-        self.objects.len() as u64
+    fn contents(&self) -> String {
+        crate::format::counted(self.objects.len() as u64, "object")
     }
 
     fn next(&mut self) -> Result<Change> {

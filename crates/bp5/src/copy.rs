@@ -1,0 +1,44 @@
+//! Copying a dataset as a single writer would have written it.
+
+use std::path::Path;
+
+use esker_array::{Selection, byte_len, zeroed};
+use esker_error::{Result, ensure};
+
+use crate::folder::Location;
+use crate::{Kind, Operator, Options, Put, Reader, Type, Variable, Writer};
+
+/// Copies every step, block by block, with `operator` in place of any that the input has.
+///
+/// The copy takes the place of `output` only once it is whole.
+pub fn copy(input: &Path, output: &Path, operator: Option<&Operator>) -> Result<()> {
+    let reader = Reader::open(input)?;
+    reader.damage().cloned().map_or(Ok(()), Err)?;
+    Location::replace(output, |draft| {
+        let mut writer = Writer::in_folder(draft, Options::default())?;
+        reader.for_each_step(0..reader.step_count(), |step| {
+            let number = step.number;
+            reader.changes(number..number + 1, |_, name, value| writer.set_attribute(name, &value))?;
+            for name in step.unsupported.keys().chain(step.variables.keys()) {
+                copy_variable(&reader, step.variable(name)?, &mut writer, operator)?;
+            }
+            writer.end_step()
+        })?;
+        writer.close()
+    })
+}
+
+fn copy_variable(reader: &Reader, variable: &Variable, writer: &mut Writer, operator: Option<&Operator>) -> Result<()> {
+    let Variable { ref name, element, kind, ref shape, ref blocks } = *variable;
+    if let (Kind::GlobalValue, Some(value)) = (kind, blocks.first().and_then(|block| block.value())) {
+        return writer.put_value(name, value);
+    }
+    ensure!(element != Type::String, Unsupported, "{name} is a string for each writer, which one writer cannot hold");
+    let shape = (kind != Kind::LocalArray).then_some(&shape[..]);
+    for (number, block) in blocks.iter().enumerate() {
+        let mut data = zeroed(byte_len(&block.count, element.size())?)?;
+        reader.read_block(variable, number, &Selection::all(&block.count), &mut data)?;
+        writer.put(name, &Put { element, shape, start: &block.start, count: &block.count, operator }, &data)?;
+    }
+    Ok(())
+}
