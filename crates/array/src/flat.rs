@@ -1,5 +1,7 @@
 //! Selections over an array that is stored in one piece, or as evenly spaced records.
 
+use std::ops::Range;
+
 use esker_error::Result;
 
 use crate::{Axis, Dims, Plan, Selection, Sink, Tile, parallel};
@@ -59,18 +61,31 @@ impl Slabs {
             Some(sinks.by_ref().take(per_batch).collect::<Vec<Sink<'_>>>()).filter(|batch| !batch.is_empty())
         });
         parallel::for_each(batches, threads, |scratch: &mut Vec<u8>, batch| {
-            for mut sink in batch {
-                let (offset, len) = self.place(sink.tile());
-                if let Some(run) = sink.as_run() {
-                    read(offset, run)?;
-                } else {
-                    scratch.resize(len.max(scratch.len()), 0);
-                    read(offset, &mut scratch[..len])?;
-                    sink.gather(&scratch[..len]);
-                }
-            }
-            Ok(())
+            batch.into_iter().try_for_each(|sink| self.fill(sink, scratch, &read))
         })
+    }
+
+    /// Each slab's bytes in the array, and its part of `out`.
+    pub fn sinks<'a>(&'a self, out: &'a mut [u8]) -> impl Iterator<Item = (Range<u64>, Sink<'a>)> {
+        self.plan.sinks(out).map(|sink| {
+            let (offset, len) = self.place(sink.tile());
+            (offset..offset + len as u64, sink)
+        })
+    }
+
+    /// Reads one slab.
+    pub fn fill(
+        &self,
+        mut sink: Sink<'_>,
+        scratch: &mut Vec<u8>,
+        read: impl Fn(u64, &mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (offset, len) = self.place(sink.tile());
+        if let Some(run) = sink.as_run() {
+            return read(offset, run);
+        }
+        scratch.resize(len.max(scratch.len()), 0);
+        read(offset, &mut scratch[..len]).map(|()| sink.gather(&scratch[..len]))
     }
 
     /// Stores `values` through `write`. A slab with gaps in it is first fetched through `read`.

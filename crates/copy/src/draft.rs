@@ -1,5 +1,6 @@
 //! The output while it is being written: a file beside the target, which replaces it whole or vanishes.
 
+use std::env;
 use std::fs::{self, Metadata};
 use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
@@ -7,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use esker_error::{Error, Result, ensure, fail};
-use esker_store::{Access, Disk, Locking, Store};
+use esker_store::{Access, Disk, Locking, Store, Upload, upload_to};
 use tempfile::TempPath;
 
 /// As many symbolic links as Linux follows.
@@ -16,19 +17,31 @@ const MOST_LINKS: usize = 40;
 pub struct Draft {
     path: TempPath,
     store: Arc<Disguised>,
-    /// Where the symbolic links lead, if there are any.
-    target: PathBuf,
-    /// The file to replace, locked against writers, whose later commits would be lost.
-    former: Option<(Disk, Metadata)>,
+    target: Target,
+}
+
+enum Target {
+    Local {
+        /// Where the symbolic links lead, if there are any.
+        path: PathBuf,
+        /// The file to replace, locked against writers, whose later commits would be lost.
+        former: Option<(Disk, Metadata)>,
+    },
+    /// The formats are not written front to back, so the draft is made in the temporary folder.
+    Remote(Upload),
 }
 
 impl Draft {
     pub fn beside(target: &Path) -> Result<Self> {
-        let name = target.display().to_string();
-        Self::create(target, name.clone()).map_err(|error| error.in_file(name))
+        let name = esker_store::shown(target);
+        let create = || match esker_store::is_url(target) {
+            true => Self::in_folder(&env::temp_dir(), 0o600, &name, Target::Remote(upload_to(target)?)),
+            false => Self::create(target, &name),
+        };
+        create().map_err(|error| error.in_file(&name))
     }
 
-    fn create(target: &Path, name: String) -> Result<Self> {
+    fn create(target: &Path, name: &str) -> Result<Self> {
         let former = match fs::metadata(target) {
             Ok(found) => {
                 ensure!(!found.is_dir(), Misuse, "the target is a directory");
@@ -43,41 +56,53 @@ impl Draft {
         ensure!(named, Misuse, "the target is not the name of a file");
         // Until it has the permissions of the file that it replaces, the draft is private.
         let mode = if former.is_some() { 0o600 } else { 0o666 };
+        Self::in_folder(folder_of(&target), mode, name, Target::Local { path: target.clone(), former })
+    }
+
+    fn in_folder(folder: &Path, mode: u32, name: &str, target: Target) -> Result<Self> {
         let create = |path: &Path| fs::File::options().write(true).create_new(true).mode(mode).open(path);
-        let made =
-            tempfile::Builder::new().prefix(".esker-").suffix(".tmp").make_in(folder_of(&target), create);
-        let path = made?.into_temp_path();
+        let path = tempfile::Builder::new().prefix(".esker-").suffix(".tmp").make_in(folder, create)?;
+        let path = path.into_temp_path();
         let disk = Disk::open(&path, Access::Edit, Locking::Off)?;
-        Ok(Self { path, store: Arc::new(Disguised { disk, name }), target, former })
+        Ok(Self { path, store: Arc::new(Disguised { disk, name: name.to_owned() }), target })
     }
 
     pub fn store(&self) -> Arc<dyn Store> {
         self.store.clone()
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn folder(&self) -> &Path {
-        folder_of(&self.target)
+        folder_of(&self.path)
     }
 
-    /// Gives the draft the target's name.
-    pub fn publish(self, source: &Path) -> Result<()> {
+    /// Gives the draft the target's name. It was made from `sources`.
+    pub fn publish(self, sources: &[&Path]) -> Result<()> {
         let name = self.store.name.clone();
-        self.rename(source).map_err(|error| error.in_file(name))
+        self.replace(sources).map_err(|error| error.in_file(name))
     }
 
-    fn rename(self, source: &Path) -> Result<()> {
+    fn replace(self, sources: &[&Path]) -> Result<()> {
         let file = self.store.disk.file();
-        if let Some((_, former)) = &self.former {
+        let (path, former) = match self.target {
+            Target::Local { path, former } => (path, former),
+            Target::Remote(upload) => return upload(file),
+        };
+        if let Some((_, former)) = &former {
             // Only root can give a file away, and only a member can give it to a group.
             let _ = fchown(file, Some(former.uid()), Some(former.gid()))
                 .or_else(|_| fchown(file, None, Some(former.gid())));
             file.set_permissions(former.permissions())?;
             // A copy onto itself is about to be the only copy.
-            if fs::metadata(source).is_ok_and(|it| (it.dev(), it.ino()) == (former.dev(), former.ino())) {
+            let replaced = |found: Metadata| (found.dev(), found.ino()) == (former.dev(), former.ino());
+            if sources.iter().any(|source| fs::metadata(source).is_ok_and(replaced)) {
                 file.sync_all()?;
             }
         }
-        self.path.persist(&self.target).map_err(|refusal| Error::from(refusal.error))
+        self.path.persist(path).map_err(|refusal| Error::from(refusal.error))
     }
 }
 

@@ -1,10 +1,13 @@
 //! Internal to Esker: the netCDF copy.
 //!
-//! [`Request`] defines the output as nccopy would. [`plan`] cuts each variable into blocks and touches no
-//! file. `run` moves those blocks on this machine's threads. [`copy`] puts the three together.
+//! `define` defines the output as nccopy would. [`plan`] cuts each variable into blocks and touches no
+//! file. `run` moves those blocks on this machine's threads, or has `cluster` send them to other processes.
+//! [`copy_all`] puts these together.
 
+mod cluster;
 mod define;
 mod draft;
+mod join;
 mod options;
 mod pair;
 pub mod plan;
@@ -15,15 +18,21 @@ use std::path::Path;
 use std::sync::Arc;
 
 use esker_array::parallel;
-use esker_error::Result;
+use esker_error::{Result, error};
 use esker_netcdf::{Access, File};
 use esker_store::Store;
 
-pub use define::{Definitions, Request, removes_all_filters};
+use cluster::{Cluster, Dispatch};
+pub use cluster::{Collect, Receiver, Workers, work};
+use define::Request;
+pub use define::removes_all_filters;
 pub use draft::Draft;
 pub use esker_netcdf::Kind;
 pub use options::{Options, Subset, parse_kind, parse_size};
-pub use pair::Pair;
+use join::{Join, Part};
+use pair::Pair;
+use plan::Budget;
+use run::Delegate;
 
 /// How far a copy has come, in bytes of uncompressed values.
 #[derive(Clone, Copy, Debug)]
@@ -48,17 +57,34 @@ pub struct Report {
 
 /// Copies the netCDF file at `source` to `target`, which may be the same. On an error the target is as it was.
 pub fn copy(source: &Path, target: &Path, options: &Options, observer: Observer<'_>) -> Result<Report> {
-    let input = File::open_with(source, Access::Read, &options.for_files())?;
-    let request = Request::new(&input, options).map_err(|error| error.in_file(input.name()))?;
+    copy_all(&[source], target, options, None, observer)
+}
+
+/// As [`copy`]. Several sources are joined along their record dimension. `workers` do the decoding and encoding.
+pub fn copy_all(
+    sources: &[&Path],
+    target: &Path,
+    options: &Options,
+    workers: Option<&dyn Workers>,
+    observer: Observer<'_>,
+) -> Result<Report> {
+    let first = sources.first().ok_or_else(|| error!(Misuse, "there is no file to copy"))?;
+    let input = File::open_with(first, Access::Read, &options.for_files())?;
+    let named = |error: esker_error::Error| error.in_file(input.name());
+    let join = (sources.len() > 1).then(|| Join::survey(&input, sources, options)).transpose().map_err(named)?;
+    let request = Request::new(&input, join.as_ref(), options).map_err(named)?;
+    let connect = |workers| Part::new(first, &input, 0..0).map(|part| Cluster::new(workers, part, options.memory));
+    let cluster = workers.map(connect).transpose()?;
     let draft = Draft::beside(target)?;
-    let report = copy_into(&request, draft.store(), draft.folder(), observer)?;
-    draft.publish(source)?;
+    let report = copy_into(&request, cluster.as_ref(), draft.store(), draft.folder(), observer)?;
+    draft.publish(sources)?;
     Ok(report)
 }
 
 /// Writes the whole copy into an empty `store`. An intermediate file, if one is needed, goes in `folder`.
-pub fn copy_into(
+fn copy_into(
     request: &Request<'_>,
+    cluster: Option<&Cluster<'_>>,
     store: Arc<dyn Store>,
     folder: &Path,
     observer: Observer<'_>,
@@ -71,8 +97,15 @@ pub fn copy_into(
         let definitions = request.define(&output)?;
         let open = |pair| Pair::open(pair).map_err(|error| error.in_object(&pair.name));
         let ends: Vec<_> = definitions.pairs.iter().map(open).collect::<Result<_>>()?;
-        let jobs: Vec<_> = ends.iter().map(pair::Ends::job).collect();
-        let staged = run::run(&jobs, budget, folder, &tell(false))?;
+        let dispatches: Vec<_> = ends.iter().map(|ends| cluster.map(|cluster| Dispatch { cluster, ends })).collect();
+        let delegates = dispatches.iter().map(|dispatch| dispatch.as_ref().map(|it| it as &dyn Delegate));
+        let jobs: Vec<_> = ends.iter().zip(delegates).map(|(ends, delegate)| ends.job(delegate)).collect();
+        let run = |threads| run::run(&jobs, Budget { threads, ..budget }, folder, &tell(false));
+        let staged = match cluster {
+            None => run(budget.threads),
+            // Each order under way has a thread here that waits for it.
+            Some(cluster) => cluster.supervise(|| run(cluster.workers.slots())),
+        }?;
         output.close()?;
         Ok((definitions, staged))
     };

@@ -6,8 +6,10 @@ use esker_error::Result;
 use esker_hdf5::{Dataset, FillTime};
 use esker_netcdf::{Filter, Layout, Storage, Type, Variable};
 
+use crate::define::path_from_root;
+use crate::join::{Joined, Span};
 use crate::plan::{Geometry, Grid, Region};
-use crate::run::{Encoding, Job, Route, Sink, Source};
+use crate::run::{Delegate, Encoding, Job, Route, Sink, Source};
 
 /// nccopy turns fill off and writes out what was never written. Less than this is written out here too.
 const WORTH_A_GAP: u64 = 16 << 20;
@@ -21,6 +23,15 @@ pub struct Pair {
     pub output: Variable,
     /// The only regions that need copying. `None` is everything.
     pub written: Option<Vec<Region>>,
+    /// Where the input goes on in other files.
+    pub span: Option<Span>,
+}
+
+/// The shape of `input` with all the records of `span`.
+pub fn joined_shape(input: &Variable, span: Option<&Span>) -> Result<Dims> {
+    let mut shape = input.shape()?;
+    span.into_iter().for_each(|span| shape[span.axis] = span.parts.records());
+    element_count(&shape).map(|_| shape)
 }
 
 /// The regions of a netCDF-4 variable that have storage. `None` if that cannot be told.
@@ -98,9 +109,17 @@ pub fn geometry(variable: &Variable) -> Result<Geometry> {
     Ok(Geometry { shape, element_size, input: chunk.clone(), output: chunk })
 }
 
+/// How a source is to give its values.
+#[derive(Clone, Default)]
+pub struct Form {
+    /// The size of an element whose bytes are to be reversed.
+    pub swap: Option<usize>,
+    /// The shape of the chunks, if they can be copied as they are.
+    pub chunk: Option<Dims>,
+}
+
 pub struct Reader {
     variable: Variable,
-    /// The size of an element whose bytes are to be reversed.
     swap: Option<usize>,
     stored: Option<Stored>,
 }
@@ -113,8 +132,14 @@ struct Stored {
 }
 
 impl Reader {
-    pub fn native(variable: &Variable) -> Self {
-        Self { variable: variable.clone(), swap: None, stored: None }
+    pub fn new(variable: &Variable, form: &Form) -> Result<Self> {
+        let mut stored = None;
+        if let Some(chunk) = &form.chunk
+            && let Some(dataset) = variable.dataset()?
+        {
+            stored = Some(Stored { dataset, grid: Grid::new(&variable.shape()?, chunk), extent: variable.extent()? });
+        }
+        Ok(Self { variable: variable.clone(), swap: form.swap, stored })
     }
 }
 
@@ -142,13 +167,32 @@ impl Source for Reader {
     }
 }
 
-struct Writer {
+pub struct Writer {
     variable: Variable,
     /// Takes values in the file's byte order, and does not quantize them again.
     dataset: Option<Dataset>,
+    /// The size of an element, if that order is not this machine's.
+    pub swap: Option<usize>,
 }
 
 impl Writer {
+    pub fn new(variable: &Variable) -> Result<Self> {
+        let (datatype, dataset) = (variable.datatype()?, variable.dataset()?);
+        let order = dataset.as_ref().map(Dataset::datatype).transpose()?.and_then(|stored| stored.order());
+        let foreign = !datatype.has_slots() && order.is_some_and(|order| order != ByteOrder::NATIVE);
+        Ok(Self { variable: variable.clone(), dataset, swap: foreign.then_some(datatype.size()) })
+    }
+
+    /// How to make the variable's chunks, if it has any that can be made apart from the file.
+    pub fn encoding(&self) -> Result<Option<Encoding>> {
+        let chunk = self.variable.storage()?.chunks().map(Dims::from);
+        let (Some(dataset), Some(chunk), false) = (&self.dataset, chunk, self.variable.datatype()?.has_slots()) else {
+            return Ok(None);
+        };
+        let padding = dataset.fill()?.value.unwrap_or_default().bytes;
+        Ok(Some(Encoding { chunk, filters: dataset.filters()?, padding, unchanged: false }))
+    }
+
     fn named(&self, outcome: Result<()>) -> Result<()> {
         outcome.map_err(|error| error.in_file(self.variable.file().name()))
     }
@@ -174,60 +218,66 @@ impl Sink for Writer {
 
 /// A pair that is ready for its values.
 pub struct Ends<'a> {
-    pair: &'a Pair,
-    geometry: Geometry,
-    route: Route,
+    pub pair: &'a Pair,
+    pub geometry: Geometry,
+    pub route: Route,
     interleaved: bool,
-    reader: Reader,
-    writer: Writer,
+    source: Box<dyn Source>,
+    pub writer: Writer,
 }
 
 impl Pair {
+    /// The input, from all its files.
+    pub fn source(&self, form: Form) -> Result<(Geometry, Box<dyn Source>)> {
+        let shape = joined_shape(&self.input, self.span.as_ref())?;
+        let geometry = Geometry { shape: shape.clone(), ..geometry(&self.input)? };
+        let Some(Span { parts, axis, .. }) = self.span.clone() else {
+            return Ok((geometry, Box::new(Reader::new(&self.input, &form)?)));
+        };
+        Ok((geometry, Box::new(Joined { parts, path: path_from_root(&self.input)?, axis: Some(axis), shape, form })))
+    }
+
     /// Grows the output to the input's shape, and finds the cheapest way for the values.
     pub fn open(&self) -> Result<Ends<'_>> {
         let (input, output) = (&self.input, &self.output);
-        let mut geometry = geometry(input)?;
-        output.extend(&geometry.shape)?;
-        geometry.output = output.storage()?.chunks().map(Dims::from);
-        let datatype = output.datatype()?;
-        let mut reader = Reader::native(input);
-        let writer = Writer { variable: output.clone(), dataset: output.dataset()? };
+        output.extend(&joined_shape(input, self.span.as_ref())?)?;
+        let (datatype, writer) = (output.datatype()?, Writer::new(output)?);
+        let mut form = Form { swap: writer.swap, chunk: None };
         let mut route = if datatype.has_slots() { Route::Elements } else { Route::Bytes };
-        if let (Some(target), Route::Bytes) = (&writer.dataset, &route) {
-            let order = target.datatype()?.order();
-            reader.swap = order.is_some_and(|order| order != ByteOrder::NATIVE).then_some(datatype.size());
-            if let Some(chunk) = geometry.output.clone() {
-                if let Some(dataset) = input.dataset()?.filter(|_| geometry.input == geometry.output)
-                    && stored_alike(&dataset, target, &datatype)?
-                {
-                    let (grid, extent) = (Grid::new(&geometry.shape, &chunk), input.extent()?);
-                    reader.stored = Some(Stored { dataset, grid, extent });
-                }
-                let padding = target.fill()?.value.unwrap_or_default().bytes;
-                let (filters, unchanged) = (target.filters()?, reader.stored.is_some());
-                route = Route::Chunks(Encoding { chunk, filters, padding, unchanged });
+        if let Some(encoding) = writer.encoding()? {
+            if let (Some(stored), Some(target)) = (input.dataset()?, &writer.dataset)
+                && input.storage()?.chunks() == Some(&encoding.chunk)
+                && self.span.as_ref().is_none_or(|span| span.alike)
+                && stored_alike(&stored, target, &datatype)?
+            {
+                form.chunk = Some(encoding.chunk.clone());
             }
+            route = Route::Chunks(Encoding { unchanged: form.chunk.is_some(), ..encoding });
         }
+        let (mut geometry, source) = self.source(form)?;
+        geometry.output = output.storage()?.chunks().map(Dims::from);
         let interleaved = has_records(input)? || has_records(output)?;
-        Ok(Ends { pair: self, geometry, route, interleaved, reader, writer })
+        Ok(Ends { pair: self, geometry, route, interleaved, source, writer })
     }
 }
 
 impl Ends<'_> {
-    pub fn job(&self) -> Job<'_> {
+    pub fn job<'a>(&'a self, delegate: Option<&'a dyn Delegate>) -> Job<'a> {
         Job {
             name: &self.pair.name,
             geometry: self.geometry.clone(),
             route: self.route.clone(),
             written: self.pair.written.as_deref(),
             interleaved: self.interleaved,
-            source: &self.reader,
+            source: &*self.source,
             sink: &self.writer,
+            // Values of variable length go into the file's heap, which only the writer can do.
+            delegate: delegate.filter(|_| !matches!(self.route, Route::Elements)),
         }
     }
 }
 
-fn stored_alike(a: &Dataset, b: &Dataset, datatype: &Type) -> Result<bool> {
+pub fn stored_alike(a: &Dataset, b: &Dataset, datatype: &Type) -> Result<bool> {
     let pipeline = |filters: Vec<Filter>| filters.into_iter().map(|filter| (filter.id, filter.parameters));
     let (first, second) = (a.datatype()?, b.datatype()?);
     let same_type = first == second || (*datatype == Type::Char && first.size == 1);

@@ -10,9 +10,10 @@ use esker_array::{Class, Datatype, Dims, Elements, Selection, strides};
 use esker_error::{Result, ensure, error};
 use esker_netcdf::{File, Variable};
 
-use crate::pair::{Pair, Reader, geometry, stored_regions};
+use crate::define::{path_from_root, variable_at};
+use crate::pair::{Form, Pair, Reader, geometry, stored_regions};
 use crate::plan::{Budget, Geometry, Region};
-use crate::run::{Job, Progress, Route, Sink, run};
+use crate::run::{Job, Progress, Route, Sink, Source, run};
 
 /// Each step is a bijection, so two values that differ in one word never hash alike.
 fn mix(state: u64, word: u64) -> u64 {
@@ -55,7 +56,7 @@ fn hash(state: u64, datatype: &Datatype, element: &[u8], heap: &Elements) -> u64
 
 /// One variable of one file.
 struct Side {
-    reader: Reader,
+    source: Box<dyn Source>,
     geometry: Geometry,
     datatype: Datatype,
     /// Where there are gaps, they are not read, and the fill value counts for nothing.
@@ -65,7 +66,7 @@ struct Side {
 }
 
 impl Side {
-    fn new(variable: &Variable, has_gaps: bool) -> Result<Self> {
+    fn new(variable: &Variable, (geometry, source): (Geometry, Box<dyn Source>), has_gaps: bool) -> Result<Self> {
         let datatype = variable.datatype()?.datatype();
         let (mut written, mut ignored) = (None, None);
         if has_gaps {
@@ -74,8 +75,7 @@ impl Side {
             let gap = if filled { variable.fill_value()? } else { vec![0; datatype.size].into() };
             ignored = Some(hash(0, &datatype, &gap.bytes, &gap));
         }
-        let (reader, geometry) = (Reader::native(variable), geometry(variable)?);
-        Ok(Self { reader, geometry, datatype, written, ignored, sum: AtomicU64::new(0) })
+        Ok(Self { source, geometry, datatype, written, ignored, sum: AtomicU64::new(0) })
     }
 
     #[inline(always)]
@@ -113,7 +113,7 @@ impl Side {
     fn job<'a>(&'a self, name: &'a str) -> Job<'a> {
         let route = if self.datatype.has_slots() { Route::Elements } else { Route::Bytes };
         let (geometry, written) = (self.geometry.clone(), self.written.as_deref());
-        Job { name, geometry, route, written, interleaved: false, source: &self.reader, sink: self }
+        Job { name, geometry, route, written, interleaved: false, source: &*self.source, sink: self, delegate: None }
     }
 }
 
@@ -136,12 +136,14 @@ impl Sink for Side {
 /// Compares the input variables of `pairs` with those at the same paths in `copy`.
 pub fn verify(pairs: &[Pair], copy: &File, budget: Budget, progress: Progress<'_>) -> Result<()> {
     let mut sides = Vec::new();
-    for Pair { name, input, written, .. } in pairs {
-        let path = bstr::join("/", [input.group().path()?, input.name()?]);
-        let output = crate::define::variable_at(&copy.root(), &path)?;
+    for pair @ Pair { name, input, written, .. } in pairs {
+        let output = variable_at(&copy.root(), &path_from_root(input)?)?;
         let output = output.ok_or_else(|| error!(Damaged, "verification failed: the copy lacks {name}"))?;
-        ensure!(input.shape()? == output.shape()?, Damaged, "verification failed: {name} has another shape");
-        sides.push((name, [Side::new(input, written.is_some())?, Side::new(&output, written.is_some())?]));
+        let original = pair.source(Form::default())?;
+        ensure!(original.0.shape == output.shape()?, Damaged, "verification failed: {name} has another shape");
+        let copied = (geometry(&output)?, Box::new(Reader::new(&output, &Form::default())?) as Box<dyn Source>);
+        let has_gaps = written.is_some();
+        sides.push((name, [Side::new(input, original, has_gaps)?, Side::new(&output, copied, has_gaps)?]));
     }
     let jobs: Vec<_> = sides.iter().flat_map(|(name, both)| both.iter().map(|side| side.job(name))).collect();
     // With the same chunks on both sides of each job, none needs an intermediate file.
@@ -179,7 +181,7 @@ mod tests {
     fn changed_and_moved_values_are_found() {
         let (_, words, numbers) = file(&["", "a", "bb", "ccc"]);
         for input in [words, numbers] {
-            let pairs = [Pair { name: "v".into(), output: input.clone(), input, written: None }];
+            let pairs = [Pair { name: "v".into(), output: input.clone(), input, written: None, span: None }];
             let budget = Budget { bytes: 1 << 20, threads: 1 };
             let passes = |values| verify(&pairs, &file(values).0, budget, &|_, _| Ok(())).is_ok();
             assert!(passes(&["", "a", "bb", "ccc"]));

@@ -153,6 +153,10 @@ impl Locks for Disk {
         if self.locked { locks::any_reader(&self.file, commits) } else { Ok(None) }
     }
 
+    fn is_read(&self, commit: u64) -> Result<bool> {
+        if self.locked { locks::is_read(&self.file, commit) } else { Ok(false) }
+    }
+
     fn has_writer(&self) -> Result<bool> {
         if self.locked { locks::has_writer(&self.file) } else { Ok(false) }
     }

@@ -1,18 +1,31 @@
 //! Internal to Esker: positional byte I/O and locks. Every platform call is here.
 
 mod disk;
+pub mod faults;
+mod location;
 mod locks;
 mod memory;
 mod process;
+mod remote;
+mod window;
 
+use std::ops::Range;
 use std::path::Path;
 
 use esker_error::{Result, ensure, error};
 
 pub use disk::{Access, Disk};
+pub use location::{child, is_url, open, parent, shown};
 pub use locks::{Locking, Locks};
 pub use memory::Memory;
 pub use process::process_id;
+pub use remote::network::{Upload, upload_to};
+pub use window::{Held, WINDOW, Window, read_slabs};
+
+fn ensure_whole(whole: bool, end: u64) -> Result<()> {
+    ensure!(whole, Damaged, "the file is truncated: it ends before byte {end}");
+    Ok(())
+}
 
 /// Bytes that can be read and written at any offset, from any thread.
 pub trait Store: Send + Sync {
@@ -24,7 +37,22 @@ pub trait Store: Send + Sync {
         None
     }
 
+    /// The URL of a remote store. It may hold secrets, so messages use [`Store::name`].
+    fn url(&self) -> Option<&Path> {
+        None
+    }
+
+    /// Whether each read that was not announced through [`Store::hold`] may cost a round trip.
+    fn is_remote(&self) -> bool {
+        self.url().is_some()
+    }
+
     fn size(&self) -> Result<u64>;
+
+    /// Tells processes on different machines whether they opened the same bytes.
+    fn version(&self) -> Result<String> {
+        Ok(self.size()?.to_string())
+    }
 
     /// Fills `buffer`, or as much of it as lies before the end, and says how much that was.
     fn read_up_to(&self, offset: u64, buffer: &mut [u8]) -> Result<usize>;
@@ -32,13 +60,26 @@ pub trait Store: Send + Sync {
     /// Fills `buffer`. Bytes past the end are an error, never zeros.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         let (got, wanted) = (self.read_up_to(offset, buffer)?, buffer.len());
-        ensure!(
-            got == wanted,
-            Damaged,
-            "the file is truncated: it ends before byte {}",
-            offset.saturating_add(wanted as u64)
-        );
-        Ok(())
+        ensure_whole(got == wanted, offset.saturating_add(wanted as u64))
+    }
+
+    /// Announces reads of `ranges`, at most a [`Window`] of them. A remote store fetches them together.
+    fn hold(&self, _ranges: &[Range<u64>]) -> Result<Held> {
+        Ok(None)
+    }
+
+    /// The bytes of each range. Bytes past the end are an error.
+    fn read_many(&self, ranges: &[Range<u64>]) -> Result<Vec<Vec<u8>>> {
+        let end = ranges.iter().map(|range| range.end).max().unwrap_or(0);
+        ensure_whole(end <= self.size()?, end)?;
+        let mut all = Vec::with_capacity(ranges.len());
+        window::in_windows(self, ranges.iter().map(|range| (range.clone(), range)), |batch| {
+            batch.into_iter().try_for_each(|range| {
+                let mut bytes = esker_array::zeroed(range.end.saturating_sub(range.start) as usize)?;
+                self.read_at(range.start, &mut bytes).map(|()| all.push(bytes))
+            })
+        })?;
+        Ok(all)
     }
 
     /// Writes all of `bytes`. A gap before `offset` becomes zeros.

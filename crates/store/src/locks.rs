@@ -53,6 +53,9 @@ pub trait Locks: Send + Sync {
     /// A commit in `commits` that another handle reads, if there is any.
     fn any_reader(&self, commits: Range<u64>) -> Result<Option<u64>>;
 
+    /// Whether any handle reads `commit`, this one included. After a fork, two processes share what this one holds.
+    fn is_read(&self, commit: u64) -> Result<bool>;
+
     /// Whether another handle has the file open for writing.
     fn has_writer(&self) -> Result<bool>;
 
@@ -100,6 +103,14 @@ fn holder(file: &File, bytes: Range<u64>) -> Result<Option<u64>> {
 pub(crate) fn any_reader(file: &File, commits: Range<u64>) -> Result<Option<u64>> {
     let bytes = READERS + commits.start.min(READERS - 1)..READERS + commits.end.min(READERS - 1);
     Ok(holder(file, bytes)?.map(|byte| byte - READERS))
+}
+
+pub(crate) fn is_read(file: &File, commit: u64) -> Result<bool> {
+    let byte = READERS + commit % READERS;
+    // Asked on behalf of the process, the kernel counts this description's own locks too.
+    let lock =
+        range_lock(file, libc::F_GETLK, libc::F_WRLCK as _, byte..byte + 1).map_err(std::io::Error::from)?;
+    Ok(lock.l_type != libc::F_UNLCK as libc::c_short)
 }
 
 pub(crate) fn has_writer(file: &File) -> Result<bool> {

@@ -11,9 +11,10 @@ use esker_netcdf::{Attributes, Dimension, File, Group, Kind, Storage, Type, Type
 use foldhash::HashMap;
 
 pub use filter_spec::removes_all_filters;
-pub(crate) use names::variable_at;
+pub(crate) use names::{all_groups, path_from_root, variable_at};
 
 use crate::Options;
+use crate::join::Join;
 use crate::pair::{self, Pair};
 use chunk_spec::ChunkSpecs;
 use filter_spec::FilterSpecs;
@@ -26,6 +27,8 @@ const PROVENANCE: [&str; 3] = ["_NCProperties", "_IsNetcdf4", "_SuperblockVersio
 /// The options, checked against one input file.
 pub struct Request<'a> {
     input: &'a File,
+    /// The files that follow it.
+    join: Option<&'a Join>,
     /// The groups to define, parents first.
     groups: Vec<Group>,
     chosen_groups: Chosen<i32>,
@@ -54,7 +57,7 @@ impl Definitions {
 }
 
 impl<'a> Request<'a> {
-    pub fn new(input: &'a File, options: &'a Options) -> Result<Self> {
+    pub fn new(input: &'a File, join: Option<&'a Join>, options: &'a Options) -> Result<Self> {
         let level = options.deflate.unwrap_or(0);
         ensure!(level <= 9, Misuse, "the deflate level is {level}, not 0 to 9");
         let root = input.root();
@@ -70,6 +73,7 @@ impl<'a> Request<'a> {
         let all = names::all_groups(&root)?;
         let mut request = Self {
             input,
+            join,
             groups: vec![root],
             chosen_groups: names::choose_groups(options.groups.as_ref(), &all)?,
             chosen_variables: names::choose_variables(options.variables.as_ref(), &all)?,
@@ -227,7 +231,9 @@ impl Twins<'_> {
         let twin = self.groups[&group.id()?].clone();
         for axis in group.dimensions()? {
             let fixed = request.rules.options.fix_unlimited || !axis.is_unlimited()?;
-            let added = twin.add_dimension(axis.name()?, fixed.then(|| axis.len()).transpose()?)?;
+            let joined = request.join.filter(|join| join.dimension == axis);
+            let len = || joined.map_or_else(|| axis.len(), |join| Ok(join.records()));
+            let added = twin.add_dimension(axis.name()?, fixed.then(len).transpose()?)?;
             self.axes.insert(axis, added);
         }
         self.attributes(&group.attributes(), &twin.attributes())?;
@@ -259,19 +265,20 @@ impl Twins<'_> {
             None => Err(error!(Unsupported, "its dimension {} is not in a group above it", axis.name()?)),
         };
         let axes: Vec<Dimension> = input.dimensions()?.iter().map(twin).collect::<Result<_>>()?;
+        let span = self.request.join.map_or(Ok(None), |join| join.span(&input))?;
         let (mut storage, mut written) = (Storage::default(), None);
         if self.request.kind.is_hdf5() {
             let passed_over;
             (storage, passed_over) = self.request.rules.storage(&input, &datatype, &axes)?;
             definitions.passed_over.extend(passed_over.then(|| name.to_owned()));
-            if has_values {
+            if has_values && span.is_none() {
                 written = pair::keep_gaps(&input, &mut storage)?;
             }
         }
         let output = group.add_variable_with(input.name()?, &datatype, &axes, storage)?;
         self.attributes(&input.attributes(), &output.attributes())?;
-        if has_values && !input.shape()?.contains(&0) {
-            definitions.pairs.push(Pair { name: name.to_owned(), input, output, written });
+        if has_values && !pair::joined_shape(&input, span.as_ref())?.contains(&0) {
+            definitions.pairs.push(Pair { name: name.to_owned(), input, output, written, span });
         }
         Ok(())
     }

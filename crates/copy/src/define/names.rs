@@ -1,6 +1,6 @@
 //! Finding the groups, variables and dimensions that options name.
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use esker_error::{Result, ensure};
 use esker_netcdf::{Group, Variable};
 use foldhash::HashSet;
@@ -15,6 +15,11 @@ pub fn locate<'a>(root: &Group, path: &'a [u8]) -> Result<Option<(Group, &'a [u8
 
 pub fn variable_at(root: &Group, path: &[u8]) -> Result<Option<Variable>> {
     locate(root, path)?.map_or(Ok(None), |(group, name)| group.variable(name))
+}
+
+/// What [`variable_at`] finds the variable by.
+pub fn path_from_root(variable: &Variable) -> Result<BString> {
+    Ok(bstr::join("/", [variable.group().path()?.trim_end_with(|c| c == '/'), &variable.name()?]).into())
 }
 
 fn descend(from: &Group, path: &[u8]) -> Result<Option<Group>> {

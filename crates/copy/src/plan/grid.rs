@@ -10,6 +10,11 @@ pub struct Region {
 }
 
 impl Region {
+    /// The inverse of [`Region::selection`].
+    pub fn of(block: &Selection) -> Self {
+        Self { start: block.0.iter().map(|axis| axis.index(0)).collect(), count: block.shape() }
+    }
+
     pub fn elements(&self) -> u64 {
         self.count.iter().product()
     }

@@ -17,6 +17,8 @@ const RUN: u64 = 16 << 10;
 const SMALL_BLOCK: u64 = 512 << 10;
 /// Blocks pass this size only to save decoding.
 const LARGE_BLOCK: u64 = 32 << 20;
+/// A block that goes to another machine should be worth the milliseconds that this costs.
+const TASK: u64 = 8 << 20;
 /// What one read or write of the intermediate file should move.
 const PIECE: u64 = 256 << 10;
 /// The intermediate file costs about as much as a second decoding, so anything worse goes through it.
@@ -77,6 +79,25 @@ impl Geometry {
             return Plan::Direct(direct);
         }
         self.staged(budget)
+    }
+
+    /// The plan for workers that each have `budget.bytes`, of which `budget.threads` are to be kept busy. It
+    /// counts only the memory of the process that writes.
+    pub fn plan_for_workers(&self, budget: Budget) -> Plan {
+        let share = self.bytes(&self.shape) / (2 * budget.threads as u64);
+        let spread = |pass: Pass, held_here: bool| {
+            let mut block = pass.blocks.cell;
+            self.grow(&mut block, TASK.min(share).min(budget.bytes / 8));
+            let block_bytes = if held_here { 2 * self.bytes(&block) } else { 0 };
+            let lanes = (budget.bytes / block_bytes.max(1)).clamp(1, budget.threads as u64) as usize;
+            Pass { blocks: Grid::new(&self.shape, &block), lanes, threads: lanes, block_bytes, scratch_bytes: 0 }
+        };
+        match self.plan(Budget { threads: 1, ..budget }) {
+            Plan::Direct(pass) => Plan::Direct(spread(pass, false)),
+            Plan::Staged { spill, collect } => {
+                Plan::Staged { spill: spread(spill, true), collect: spread(collect, true) }
+            }
+        }
     }
 
     /// The best single pass within `budget`, however often it has to decode an input chunk.

@@ -8,7 +8,7 @@ use esker_error::Result;
 use parking_lot::Mutex;
 
 use super::intermediate::Stage;
-use super::{Encoding, Job, Route};
+use super::{Delegate, Encoding, Job, Route};
 use crate::plan::{Grid, Region};
 
 /// Less than this is not worth another thread.
@@ -74,14 +74,23 @@ pub struct Task<'a> {
     pub threads: &'a (dyn Fn() -> usize + Sync),
 }
 
+/// Moves one block on this thread.
+pub fn run_block(job: &Job<'_>, block: Region, chunks: Option<&[u64]>) -> Result<()> {
+    let task = Task { job, leg: Leg::Direct, block, chunks, encoders: &Encoders::default(), threads: &|| 1 };
+    task.run(&mut Lane::default())
+}
+
 impl Task<'_> {
     pub fn run(&self, lane: &mut Lane) -> Result<()> {
         let (job, block) = (self.job, &self.block);
+        if let Some(delegate) = job.delegate {
+            return self.hand_over(delegate, lane);
+        }
         match (&job.route, self.leg) {
-            (Route::Elements, _) => {
-                let selection = block.selection();
+            (Route::Elements, _) => job.source.pieces(block).iter().try_for_each(|piece| {
+                let selection = piece.selection();
                 self.spread(|| job.sink.write_elements(&selection, &job.source.read_elements(&selection)?))
-            }
+            }),
             (_, Leg::Spill(stage)) => {
                 self.load(block, lane)?;
                 stage.put(block, &lane.block, &mut lane.spare)
@@ -92,6 +101,23 @@ impl Task<'_> {
             }
             (Route::Chunks(encoding), Leg::Direct) if encoding.unchanged => self.pass_on(encoding, lane),
             (Route::Chunks(encoding), _) => self.encode(encoding, block, self.load(block, lane)?),
+        }
+    }
+
+    /// As [`Task::run`], but only the output and the intermediate file are touched here.
+    fn hand_over(&self, delegate: &dyn Delegate, lane: &mut Lane) -> Result<()> {
+        let (job, block) = (self.job, &self.block);
+        match (&job.route, self.leg) {
+            (_, Leg::Spill(stage)) => delegate.read(block, &mut |values| stage.put(block, values, &mut lane.spare)),
+            (Route::Chunks(encoding), leg) => {
+                let grid = Grid::new(&job.geometry.shape, &encoding.chunk);
+                let wanted = grid.under(block).filter(|place| self.wants(&grid, place));
+                let chunks = self.chunks.map(|_| wanted.map(|place| grid.number(&place)).collect());
+                let values = matches!(leg, Leg::Collect(_)).then(|| self.load(block, lane)).transpose()?;
+                delegate.encode(block, chunks, values)
+            }
+            (_, Leg::Direct) => delegate.read(block, &mut |values| job.sink.write(&block.selection(), values)),
+            (_, Leg::Collect(_)) => job.sink.write(&block.selection(), self.load(block, lane)?),
         }
     }
 

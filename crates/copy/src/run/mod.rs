@@ -12,12 +12,18 @@ use esker_error::Result;
 
 use crate::plan::{Geometry, Region};
 
+pub use block::run_block;
 pub use schedule::run;
 
 /// Where one variable's elements come from.
 pub trait Source: Sync {
     /// Fills `out` with elements in the form that the [`Sink`] takes.
     fn read(&self, selection: &Selection, out: &mut [u8]) -> Result<()>;
+
+    /// How a block must be cut for [`Source::read_elements`].
+    fn pieces(&self, block: &Region) -> Vec<Region> {
+        vec![block.clone()]
+    }
 
     /// As [`Source::read`], for [`Route::Elements`].
     fn read_elements(&self, selection: &Selection) -> Result<Elements>;
@@ -33,6 +39,15 @@ pub trait Sink: Sync {
     fn write_elements(&self, selection: &Selection, values: &Elements) -> Result<()>;
 
     fn write_chunk(&self, place: &[u64], stored: &[u8], skipped: u32) -> Result<()>;
+}
+
+/// Has other processes do a job's decoding and encoding.
+pub trait Delegate: Sync {
+    /// As [`Source::read`].
+    fn read(&self, region: &Region, receive: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
+
+    /// Writes the numbered `chunks` of `region`, or all, to the sink. Without `values`, they are the source's.
+    fn encode(&self, region: &Region, chunks: Option<Vec<u64>>, values: Option<&[u8]>) -> Result<()>;
 }
 
 /// How elements get from the source to the sink.
@@ -68,6 +83,7 @@ pub struct Job<'a> {
     pub interleaved: bool,
     pub source: &'a dyn Source,
     pub sink: &'a dyn Sink,
+    pub delegate: Option<&'a dyn Delegate>,
 }
 
 /// Told the bytes of elements done so far and in all, from any thread. An error ends the copy.

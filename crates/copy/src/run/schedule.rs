@@ -121,6 +121,7 @@ impl<'a> Phase<'a> {
 pub fn run(jobs: &[Job<'_>], budget: Budget, folder: &Path, progress: Progress<'_>) -> Result<usize> {
     let plan = |job: &Job<'_>| match job.route {
         Route::Elements => Plan::Direct(job.geometry.direct(budget)),
+        _ if job.delegate.is_some() => job.geometry.plan_for_workers(budget),
         _ => job.geometry.plan(budget),
     };
     let plans: Vec<Plan> = jobs.iter().map(plan).collect();

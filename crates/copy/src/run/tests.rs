@@ -66,7 +66,7 @@ impl Model {
         });
         let (geometry, written) = (self.geometry.clone(), self.written.as_deref());
         let interleaved = geometry.shape.len() == 2;
-        Job { name: "v", geometry, route, written, interleaved, source: self, sink: self }
+        Job { name: "v", geometry, route, written, interleaved, source: self, sink: self, delegate: None }
     }
 
     fn check(&self) {

@@ -1,14 +1,17 @@
 //! Datasets whose bytes lie in other files. Those files are outside the commit protocol.
 
-use std::fs::{File, OpenOptions};
-use std::os::unix::fs::FileExt;
-use std::sync::OnceLock;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use bstr::BString;
 use esker_error::{Error, Result, ensure, error};
+use esker_store::{Access, Disk, Locking, Store, is_url};
 
 use crate::engine::Engine;
 use crate::linked::{Neighbourhood, Purpose};
+use crate::node::Slot;
 
 /// One stretch of a dataset's bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,27 +25,38 @@ pub struct ExternalFile {
 /// The files of one read or write, each opened when it is first needed.
 pub struct Files<'a> {
     neighbourhood: &'a Neighbourhood,
+    prefix: Option<Arc<Path>>,
     stretches: &'a [ExternalFile],
-    opened: Vec<OnceLock<Result<File>>>,
+    opened: Vec<OnceLock<Result<Arc<dyn Store>>>>,
     writing: bool,
 }
 
 impl<'a> Files<'a> {
-    pub fn new(engine: &'a Engine, stretches: &'a [ExternalFile], writing: bool) -> Self {
+    pub fn new(
+        engine: &'a Engine,
+        slot: Option<&Slot>,
+        stretches: &'a [ExternalFile],
+        writing: bool,
+    ) -> Self {
         Self {
             neighbourhood: &engine.neighbourhood,
+            prefix: slot.and_then(|slot| slot.prefix.lock().clone()),
             stretches,
             opened: stretches.iter().map(|_| OnceLock::new()).collect(),
             writing,
         }
     }
 
-    fn open(&self, name: &BString) -> Result<File> {
-        let places = self.neighbourhood.places(name, Purpose::ExternalStorage)?;
+    fn open(&self, name: &BString) -> Result<Arc<dyn Store>> {
+        let name = self.prefix.as_deref().unwrap_or(Path::new("")).join(OsStr::from_bytes(name));
+        let places = self.neighbourhood.places(name.as_os_str().as_bytes(), Purpose::ExternalStorage)?;
         let path = places.iter().find(|path| path.exists()).or(places.first());
         let path = path.ok_or_else(|| error!(NotFound, "there is no folder to look in"))?;
+        if is_url(path) {
+            return esker_store::open(path, Access::Read, Locking::Off);
+        }
         ensure!(!path.exists() || path.is_file(), WrongType, "it is not an ordinary file");
-        Ok(OpenOptions::new().read(true).write(self.writing).create(self.writing).open(path)?)
+        Ok(Arc::new(Disk::unlocked(path, self.writing)?))
     }
 
     /// Calls `transfer` with each file that holds part of `len` bytes from `offset`, the offset in it, and that part.
@@ -50,7 +64,7 @@ impl<'a> Files<'a> {
         &self,
         mut offset: u64,
         len: usize,
-        mut transfer: impl FnMut(&File, u64, std::ops::Range<usize>) -> std::io::Result<()>,
+        mut transfer: impl FnMut(&dyn Store, u64, std::ops::Range<usize>) -> Result<()>,
     ) -> Result<()> {
         let mut done = 0;
         for (stretch, opened) in self.stretches.iter().zip(&self.opened) {
@@ -61,8 +75,7 @@ impl<'a> Files<'a> {
                     .get_or_init(|| self.open(&stretch.name))
                     .as_ref()
                     .map_err(|error| named(error.clone()))?;
-                transfer(file, stretch.offset.saturating_add(offset), done..done + part)
-                    .map_err(|error| named(error.into()))?;
+                transfer(&**file, stretch.offset.saturating_add(offset), done..done + part).map_err(named)?;
             }
             (offset, done) = (offset.saturating_sub(stretch.size), done + part);
         }
@@ -73,14 +86,12 @@ impl<'a> Files<'a> {
     /// What lies past a file's end has not been written yet, and is zeros, as in the stock library.
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.each(offset, buffer.len(), |file, at, part| {
-            let present = (file.metadata()?.len().saturating_sub(at) as usize).min(part.len());
-            let (stored, missing) = buffer[part].split_at_mut(present);
-            missing.fill(0);
-            file.read_exact_at(stored, at)
+            let part = &mut buffer[part];
+            file.read_up_to(at, part).map(|present| part[present..].fill(0))
         })
     }
 
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.each(offset, bytes.len(), |file, at, part| file.write_all_at(&bytes[part], at))
+        self.each(offset, bytes.len(), |file, at, part| file.write_at(at, &bytes[part]))
     }
 }

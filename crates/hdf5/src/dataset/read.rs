@@ -6,13 +6,16 @@ use esker_array::flat::Slabs;
 use esker_array::{Dims, Plan, Selection, Sink, parallel, repeat_into, strides, zeroed};
 use esker_codec::Coder;
 use esker_error::{Result, ensure, fail};
+use esker_store::read_slabs;
 
 use super::description::{Description, Staged};
-use super::external;
+use super::{external, remote};
 use crate::engine::Engine;
 use crate::format::Extent;
 use crate::format::layout::Storage;
 use crate::index::{Index, Record};
+use crate::journal::Volume;
+use crate::node::Slot;
 
 /// One thread takes chunks until they hold this many bytes.
 const BATCH: usize = 256 << 10;
@@ -48,7 +51,13 @@ struct Fetch<'a> {
 }
 
 /// Fills `out` with the selected elements as they are stored. The selection is checked.
-pub fn read(engine: &Engine, description: &Description, selection: &Selection, out: &mut [u8]) -> Result<()> {
+pub fn read(
+    engine: &Engine,
+    slot: Option<&Slot>,
+    description: &Description,
+    selection: &Selection,
+    out: &mut [u8],
+) -> Result<()> {
     if out.is_empty() {
         return Ok(());
     }
@@ -62,11 +71,14 @@ pub fn read(engine: &Engine, description: &Description, selection: &Selection, o
             Ok(())
         }
         Storage::Contiguous { .. } if !description.external.is_empty() => {
-            let files = external::Files::new(engine, &description.external, false);
+            let files = external::Files::new(engine, slot, &description.external, false);
             slabs().read(out, |offset, buffer| files.read(offset, buffer))
         }
         Storage::Contiguous { address: Some(address), .. } => {
-            slabs().read(out, |offset, buffer| engine.journal.read(address.saturating_add(offset), buffer))
+            let Volume { store, base } = engine.journal.volume();
+            read_slabs(&**store, base.saturating_add(*address), &slabs(), out, |offset, buffer| {
+                engine.journal.read(address.saturating_add(offset), buffer)
+            })
         }
         Storage::Contiguous { address: None, .. } => {
             repeat_into(out, &description.fill.value);
@@ -81,11 +93,55 @@ pub fn read(engine: &Engine, description: &Description, selection: &Selection, o
     }
 }
 
+/// Reads from an array whose chunks are this dataset's in another order. `locate` gives the chunk for each cell of
+/// that array's grid; a cell without one holds `fill`. Cells are read in the order of their `key`, which should
+/// follow the chunks' addresses, so that reads merge.
+pub fn read_rearranged(
+    engine: &Engine,
+    description: &Description,
+    selection: &Selection,
+    locate: impl Fn(&[u64]) -> Option<Dims> + Sync,
+    key: impl Fn(&[u64]) -> u64 + Send,
+    fill: &[u8],
+    out: &mut [u8],
+) -> Result<()> {
+    let plan = Plan::new(selection, &description.grid()?.chunking.shape, description.datatype.size);
+    let located = |mut sink| {
+        let chunk = locate(Sink::tile(&sink).chunk());
+        if chunk.is_none() {
+            sink.fill(fill);
+        }
+        Some((chunk?, sink))
+    };
+    match plan.tile_count() {
+        1 => read_tiles(engine, description, 1, plan.sinks(out).filter_map(located)),
+        count => read_tiles(engine, description, count, plan.sinks_by_key(out, key).filter_map(located)),
+    }
+}
+
 /// Fills each of about `count` sinks from the chunk that comes with it.
 pub fn read_tiles<'a>(
     engine: &Engine,
     description: &Description,
     count: u64,
+    tiles: impl Iterator<Item = (Dims, Sink<'a>)> + Send,
+) -> Result<()> {
+    // A read that sweeps more than the cache holds would only empty it.
+    let caches =
+        count == 1 || (count as usize).saturating_mul(description.chunk_len) <= engine.chunks.budget();
+    if !engine.journal.volume().store.is_remote() {
+        return fill_tiles(engine, description, count, caches, tiles);
+    }
+    remote::in_windows(engine, description, count, tiles, |window| {
+        fill_tiles(engine, description, window.len() as u64, caches, window.into_iter())
+    })
+}
+
+fn fill_tiles<'a>(
+    engine: &Engine,
+    description: &Description,
+    count: u64,
+    caches: bool,
     mut tiles: impl Iterator<Item = (Dims, Sink<'a>)> + Send,
 ) -> Result<()> {
     let (grid, total) = (description.grid()?, (count as usize).saturating_mul(description.chunk_len));
@@ -93,8 +149,6 @@ pub fn read_tiles<'a>(
     let worth = if grid.filtered { total >> 16 } else { (total >> 20).max(count as usize >> 9) };
     let threads = worth.min(count as usize).max(1);
     let per_batch = (BATCH / description.chunk_len).min(count as usize / threads.min(64)).clamp(1, 256);
-    // A read that sweeps more than the cache holds would only empty it.
-    let caches = count == 1 || total <= engine.chunks.budget();
     let batches = std::iter::from_fn(move || {
         Some(tiles.by_ref().take(per_batch).collect::<Vec<_>>()).filter(|batch| !batch.is_empty())
     });

@@ -3,6 +3,7 @@
 use esker_array::flat::Slabs;
 use esker_array::{Axis, Dims, Selection, strides};
 use esker_error::Result;
+use esker_store::read_slabs;
 use parking_lot::{RwLock, RwLockWriteGuard};
 
 use super::body::PIECE;
@@ -51,15 +52,15 @@ impl State {
     /// The variable is placed, and the selection is checked and not empty.
     pub fn read(&self, variable: &Variable, selection: &Selection, out: &mut [u8]) -> Result<()> {
         let size = variable.datatype.size();
-        let slabs = Slabs::new(selection, &self.strides(variable), size);
+        let (store, slabs) = (&*self.body.store, Slabs::new(selection, &self.strides(variable), size));
         if self.swaps_slabs(variable, selection, out.len()) {
-            return slabs.read(out, |offset, slab| {
+            return read_slabs(store, variable.begin, &slabs, out, |offset, slab| {
                 slab.chunks_mut(PIECE)
                     .zip((variable.begin + offset..).step_by(PIECE))
                     .try_for_each(|(piece, at)| self.body.read(at, piece).map(|()| swap(piece, size)))
             });
         }
-        slabs.read(out, |offset, slab| self.body.read(variable.begin + offset, slab))?;
+        read_slabs(store, variable.begin, &slabs, out, |offset, slab| self.body.read(variable.begin + offset, slab))?;
         swap(out, size);
         Ok(())
     }

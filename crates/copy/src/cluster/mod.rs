@@ -1,0 +1,163 @@
+//! A copy whose blocks are read and encoded by other processes. This one plans, and writes what they send.
+
+mod order;
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use esker_array::parallel::check_interrupt;
+use esker_array::{Dims, byte_len};
+use esker_error::{Result, ensure};
+use esker_netcdf::Variable;
+use parking_lot::Mutex;
+
+use crate::define::path_from_root;
+use crate::join::Part;
+use crate::pair::{Ends, Writer, geometry};
+use crate::plan::{Geometry, Grid, Region};
+use crate::run::{Delegate, Encoding, Route};
+pub use order::work;
+use order::{Input, Order};
+
+/// Brings over an answer that a worker has ready.
+pub type Collect<'a> = Box<dyn FnOnce() -> Result<Vec<u8>> + 'a>;
+
+/// Processes that can call [`work`].
+pub trait Workers: Sync {
+    /// How many orders to keep under way.
+    fn slots(&self) -> usize;
+
+    /// Returns once a worker has carried the order out. Many threads call it at once.
+    fn run(&self, order: &[u8], values: &[u8]) -> Result<Collect<'_>>;
+
+    /// Makes every call of [`Workers::run`] fail soon, those that are waiting included.
+    fn stop(&self);
+}
+
+/// What the variables of one copy share.
+pub struct Cluster<'a> {
+    pub workers: &'a dyn Workers,
+    /// The first source, which has the variables that are not joined.
+    first: Part,
+    memory: u64,
+    /// An answer is here only while it has one of these, however many workers there are.
+    doors: [Mutex<()>; 4],
+    turn: AtomicUsize,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn new(workers: &'a dyn Workers, first: Part, memory: u64) -> Self {
+        Self { workers, first, memory, doors: Default::default(), turn: 0.into() }
+    }
+
+    /// Runs `copy` on another thread. This one stays free to hear an interrupt, even if no worker ever answers.
+    pub fn supervise<T: Send>(&self, copy: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let (sender, receiver) = mpsc::channel();
+        std::thread::scope(|scope| {
+            scope.spawn(move || sender.send(copy()));
+            loop {
+                match receiver.recv_timeout(Duration::from_millis(50)) {
+                    Ok(outcome) => return outcome,
+                    Err(RecvTimeoutError::Timeout) => check_interrupt().inspect_err(|_| self.workers.stop())?,
+                    Err(RecvTimeoutError::Disconnected) => unreachable!("the copy panicked"),
+                }
+            }
+        })
+    }
+}
+
+/// One variable's way to the workers.
+pub struct Dispatch<'a> {
+    pub cluster: &'a Cluster<'a>,
+    pub ends: &'a Ends<'a>,
+}
+
+impl Dispatch<'_> {
+    /// An order for which the worker reads the sources.
+    fn reading(&self, region: &Region, encoding: Option<&Encoding>) -> Result<Order> {
+        let pair = self.ends.pair;
+        let parts = match &pair.span {
+            None => vec![self.cluster.first.clone()],
+            Some(span) => {
+                let records = region.start[span.axis]..region.end(span.axis);
+                span.parts.under(records).map(|(_, part)| part.clone()).collect()
+            }
+        };
+        let (path, axis) = (path_from_root(&pair.input)?.into(), pair.span.as_ref().map(|it| it.axis));
+        let mut order = Order::new(&self.ends.geometry, region, encoding);
+        order.input = Some(Input { parts, path, axis, memory: self.cluster.memory });
+        order.swap = self.ends.writer.swap.is_some();
+        Ok(order)
+    }
+
+    fn exchange(&self, order: &Order, values: &[u8], receive: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
+        let Cluster { workers, doors, turn, .. } = self.cluster;
+        let collect = workers.run(&order.encode(), values)?;
+        let _door = doors[turn.fetch_add(1, Relaxed) % doors.len()].lock();
+        receive(&collect()?)
+    }
+}
+
+impl Delegate for Dispatch<'_> {
+    fn read(&self, region: &Region, receive: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        let len = byte_len(&region.count, self.ends.geometry.element_size as usize)?;
+        self.exchange(&self.reading(region, None)?, &[], |values| {
+            ensure!(values.len() == len, Io, "a worker sent {} bytes for a block of {len}", values.len());
+            receive(values)
+        })
+    }
+
+    fn encode(&self, region: &Region, chunks: Option<Vec<u64>>, values: Option<&[u8]>) -> Result<()> {
+        let Ends { geometry, route: Route::Chunks(encoding), writer, .. } = self.ends else {
+            unreachable!("only a variable with chunks is encoded")
+        };
+        let mut order = match values {
+            None => self.reading(region, Some(encoding))?,
+            Some(_) => Order::new(geometry, region, Some(encoding)),
+        };
+        order.chunks = chunks;
+        let grid = Grid::new(&geometry.shape, &encoding.chunk);
+        self.exchange(&order, values.unwrap_or_default(), |answer| order::place(answer, &grid, writer))
+    }
+}
+
+/// A variable whose chunks workers make from values that they have computed.
+pub struct Receiver {
+    geometry: Geometry,
+    encoding: Encoding,
+    writer: Writer,
+}
+
+impl Receiver {
+    /// Grows `variable` to `shape`. `None` if it has no chunks, or its values must pass through its own `write`.
+    pub fn new(variable: &Variable, shape: &[u64]) -> Result<Option<Self>> {
+        variable.extend(shape)?;
+        let geometry = Geometry { shape: shape.into(), ..geometry(variable)? };
+        let writer = Writer::new(variable)?;
+        let encoding = if variable.storage()?.quantize.is_none() { writer.encoding()? } else { None };
+        Ok(encoding.map(|encoding| Self { geometry, encoding, writer }))
+    }
+
+    pub fn chunk(&self) -> &Dims {
+        &self.encoding.chunk
+    }
+
+    /// The order for `region`, which is whole chunks. Its values are to come in native byte order.
+    pub fn order(&self, region: &Region) -> Result<Vec<u8>> {
+        let (shape, chunk) = (&self.geometry.shape, self.chunk());
+        let whole = |axis: usize| {
+            let ends = region.end(axis) == shape[axis] || region.end(axis).is_multiple_of(chunk[axis]);
+            ends && region.start[axis].is_multiple_of(chunk[axis]) && region.end(axis) <= shape[axis]
+        };
+        ensure!((0..shape.len()).all(whole), Misuse, "a block must be a whole number of chunks");
+        let mut order = Order::new(&self.geometry, region, Some(&self.encoding));
+        order.swap = self.writer.swap.is_some();
+        Ok(order.encode())
+    }
+
+    /// Writes what [`work`] made of an order.
+    pub fn place(&self, answer: &[u8]) -> Result<()> {
+        order::place(answer, &Grid::new(&self.geometry.shape, self.chunk()), &self.writer)
+    }
+}

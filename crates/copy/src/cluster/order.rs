@@ -1,0 +1,178 @@
+//! One block's work as a message, the worker's side of it, and the answer.
+//!
+//! An order names all that it needs and changes nothing, so it may be carried out anywhere, any number of times.
+
+use std::sync::Arc;
+
+use esker_array::convert::swap_bytes;
+use esker_array::{Dims, Elements, Selection};
+use esker_codec::Filter;
+use esker_error::{Result, ensure, error};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::join::{Joined, Part, Parts};
+use crate::pair::Form;
+use crate::plan::{Geometry, Grid, Region};
+use crate::run::{Encoding, Job, Route, Sink, Source, run_block};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    version: String,
+    shape: Vec<u64>,
+    element_size: u64,
+    start: Vec<u64>,
+    count: Vec<u64>,
+    /// `None` if the values come with the order.
+    pub input: Option<Input>,
+    /// Whether to reverse the bytes of each element.
+    pub swap: bool,
+    /// `None` asks for the values, not for chunks.
+    coding: Option<Coding>,
+    /// The numbers of the chunks to make, in order. `None` is all.
+    pub chunks: Option<Vec<u64>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Input {
+    pub parts: Vec<Part>,
+    pub path: Vec<u8>,
+    pub axis: Option<usize>,
+    pub memory: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Coding {
+    chunk: Vec<u64>,
+    filters: Vec<(u16, bool, String, Vec<u32>)>,
+    padding: Vec<u8>,
+    unchanged: bool,
+}
+
+impl From<&Encoding> for Coding {
+    fn from(Encoding { chunk, filters, padding, unchanged }: &Encoding) -> Self {
+        let filters = filters.iter().cloned().map(|it| (it.id, it.optional, it.name, it.parameters)).collect();
+        Self { chunk: chunk.to_vec(), filters, padding: padding.clone(), unchanged: *unchanged }
+    }
+}
+
+impl From<Coding> for Encoding {
+    fn from(Coding { chunk, filters, padding, unchanged }: Coding) -> Self {
+        let filter = |(id, optional, name, parameters)| Filter { id, optional, name, parameters };
+        Self { chunk: chunk.into(), filters: filters.into_iter().map(filter).collect(), padding, unchanged }
+    }
+}
+
+impl Order {
+    pub fn new(geometry: &Geometry, region: &Region, encoding: Option<&Encoding>) -> Self {
+        Self {
+            version: VERSION.into(),
+            shape: geometry.shape.to_vec(),
+            element_size: geometry.element_size,
+            start: region.start.to_vec(),
+            count: region.count.to_vec(),
+            input: None,
+            swap: false,
+            coding: encoding.map(Coding::from),
+            chunks: None,
+        }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("an order has only numbers, text and lists")
+    }
+}
+
+/// Values that came with the order.
+struct Given<'a> {
+    values: &'a [u8],
+    swap: Option<usize>,
+}
+
+impl Source for Given<'_> {
+    fn read(&self, _: &Selection, out: &mut [u8]) -> Result<()> {
+        let (given, needed) = (self.values.len(), out.len());
+        ensure!(given == needed, Misuse, "a block has {given} bytes where its shape needs {needed}");
+        out.copy_from_slice(self.values);
+        self.swap.into_iter().for_each(|size| swap_bytes(out, size));
+        Ok(())
+    }
+
+    fn read_elements(&self, _: &Selection) -> Result<Elements> {
+        unreachable!("the writer copies values of variable length itself")
+    }
+
+    fn read_chunk(&self, _: &[u64]) -> Result<Option<(Vec<u8>, u32)>> {
+        Ok(None)
+    }
+}
+
+/// The answer: the values, or for each chunk its number, its mask of skipped filters, its length and its bytes.
+struct Answer {
+    grid: Option<Grid>,
+    bytes: Mutex<Vec<u8>>,
+}
+
+impl Sink for Answer {
+    fn write(&self, _: &Selection, values: &[u8]) -> Result<()> {
+        self.bytes.lock().extend_from_slice(values);
+        Ok(())
+    }
+
+    fn write_elements(&self, _: &Selection, _: &Elements) -> Result<()> {
+        unreachable!("the writer copies values of variable length itself")
+    }
+
+    fn write_chunk(&self, place: &[u64], stored: &[u8], skipped: u32) -> Result<()> {
+        let number = self.grid.as_ref().expect("chunks were asked for").number(place);
+        let mut bytes = self.bytes.lock();
+        bytes.extend([number, skipped.into(), stored.len() as u64].into_iter().flat_map(u64::to_le_bytes));
+        bytes.extend_from_slice(stored);
+        Ok(())
+    }
+}
+
+/// Writes the chunks of an answer.
+pub fn place(mut answer: &[u8], grid: &Grid, sink: &dyn Sink) -> Result<()> {
+    let cut_short = || error!(Io, "a worker's answer is cut short");
+    while !answer.is_empty() {
+        let (head, rest) = answer.split_first_chunk::<24>().ok_or_else(cut_short)?;
+        let [number, skipped, len] = [0, 1, 2].map(|word| u64::from_le_bytes(head.as_chunks().0[word]));
+        let stored;
+        (stored, answer) = rest.split_at_checked(len as usize).ok_or_else(cut_short)?;
+        sink.write_chunk(&grid.place(number), stored, skipped as u32)?;
+    }
+    Ok(())
+}
+
+/// Carries an order out on this thread, and returns the answer.
+pub fn work(order: &[u8], values: &[u8]) -> Result<Vec<u8>> {
+    let order = serde_json::from_slice(order).ok().filter(|order: &Order| order.version == VERSION);
+    let order = order.ok_or_else(|| error!(Misuse, "this worker has Esker {VERSION}, and the writer another"))?;
+    let (shape, element_size) = (Dims::from(order.shape), order.element_size);
+    let (encoding, swap) = (order.coding.map(Encoding::from), order.swap.then_some(element_size as usize));
+    let chunk = encoding.as_ref().map(|encoding| encoding.chunk.clone());
+    let source: Box<dyn Source> = match order.input {
+        None => Box::new(Given { values, swap }),
+        Some(Input { parts, path, axis, memory }) => {
+            let form = Form { swap, chunk: chunk.clone().filter(|_| encoding.as_ref().is_some_and(|it| it.unchanged)) };
+            let parts = Arc::new(Parts::new(parts, memory));
+            Box::new(Joined { parts, path: path.into(), axis, shape: shape.clone(), form })
+        }
+    };
+    let answer = Answer { grid: chunk.as_ref().map(|chunk| Grid::new(&shape, chunk)), bytes: Mutex::default() };
+    let job = Job {
+        name: "",
+        geometry: Geometry { shape, element_size, input: None, output: chunk },
+        route: encoding.map_or(Route::Bytes, Route::Chunks),
+        written: None,
+        interleaved: false,
+        source: &*source,
+        sink: &answer,
+        delegate: None,
+    };
+    run_block(&job, Region { start: order.start.into(), count: order.count.into() }, order.chunks.as_deref())?;
+    Ok(answer.bytes.into_inner())
+}

@@ -1,0 +1,19 @@
+//! Internal to Esker: objects in S3 and behind HTTP, through blocking calls.
+//!
+//! Nothing here is generic or asynchronous on the outside, so the network stack is compiled once. No message
+//! holds a URL or a server's own words, either of which may hold a secret: the caller names the file.
+
+
+mod failure;
+mod object;
+mod place;
+mod profile;
+mod session;
+mod transport;
+mod upload;
+
+pub use object::Object;
+pub use upload::Target;
+
+/// Asked now and then while a call waits. An error ends the call.
+pub type Interrupt<'a> = &'a dyn Fn() -> esker_error::Result<()>;

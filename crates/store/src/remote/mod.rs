@@ -1,0 +1,148 @@
+//! A store behind a URL: small reads go through a cache of blocks, and batches are fetched together.
+
+mod cache;
+pub mod network;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use esker_error::Result;
+use parking_lot::Mutex;
+
+use crate::window::{GAP, WINDOW};
+use crate::{Held, Store};
+use cache::{BLOCK, Cache, MOST_AHEAD, Pieces};
+
+/// The first request takes this much, which is all the metadata of many files.
+const FIRST: u64 = 256 << 10;
+/// A batch is cut into four requests, so that it travels on several connections, but of these sizes.
+const REQUEST: Range<u64> = 2 << 20..16 << 20;
+
+/// One version of an object. Fetches each range by one request, concurrently.
+type Fetch = Box<dyn Fn(&[Range<u64>]) -> Result<Vec<Bytes>> + Send + Sync>;
+
+struct Remote {
+    url: PathBuf,
+    size: u64,
+    version: String,
+    fetch: Fetch,
+    cache: Mutex<Cache>,
+}
+
+pub(crate) fn open(url: &Path) -> Result<Arc<dyn Store>> {
+    let (size, version, first, fetch) = network::connect(url, FIRST)?;
+    Ok(Arc::new(Remote { version, ..Remote::new(url, size, &first, fetch) }))
+}
+
+/// The requests that fetch `ranges`, in order.
+fn requests(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let near = next.start <= kept.end + GAP;
+        if near {
+            kept.end = kept.end.max(next.end);
+        }
+        near
+    });
+    let total: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+    let most = total.div_ceil(4).clamp(REQUEST.start, REQUEST.end);
+    let cut = |Range { start, end }: Range<u64>| {
+        // A little more than the usual size is better than one more request.
+        let step = (end - start).div_ceil(((end - start + most / 2) / most).max(1)).next_multiple_of(BLOCK);
+        (start..end).step_by(step as usize).map(move |at| at..end.min(at + step))
+    };
+    ranges.into_iter().flat_map(cut).collect()
+}
+
+impl Remote {
+    fn new(url: &Path, size: u64, first: &[u8], fetch: Fetch) -> Self {
+        let mut cache = Cache::default();
+        cache.insert(0, first);
+        Self { url: url.to_owned(), size, version: String::new(), fetch, cache: Mutex::new(cache) }
+    }
+
+    fn pieces(&self, ranges: Vec<Range<u64>>) -> Result<Pieces> {
+        let requests = requests(ranges);
+        let bodies = (self.fetch)(&requests).map_err(|error| error.in_file(self.name()))?;
+        Ok(Pieces(requests.iter().map(|range| range.start).zip(bodies).collect()))
+    }
+
+    /// Fetches the start of `wanted`, which is not in memory, and returns the bytes from there on.
+    fn miss(&self, wanted: Range<u64>) -> Result<Pieces> {
+        if wanted.end - wanted.start > MOST_AHEAD {
+            return self.pieces(vec![wanted.start..wanted.end.min(wanted.start + WINDOW)]);
+        }
+        let range = self.cache.lock().read_ahead(wanted);
+        let pieces = self.pieces(vec![range.start..range.end.min(self.size)])?;
+        let mut cache = self.cache.lock();
+        pieces.0.iter().for_each(|(start, bytes)| cache.insert(*start, bytes));
+        Ok(pieces)
+    }
+}
+
+impl Store for Remote {
+    fn name(&self) -> String {
+        crate::shown(&self.url)
+    }
+
+    fn url(&self) -> Option<&Path> {
+        Some(&self.url)
+    }
+
+    fn size(&self) -> Result<u64> {
+        Ok(self.size)
+    }
+
+    fn version(&self) -> Result<String> {
+        Ok(self.version.clone())
+    }
+
+    fn read_up_to(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        let len = self.size.saturating_sub(offset).min(buffer.len() as u64) as usize;
+        let (mut done, mut fetched) = (0, Pieces::default());
+        while done < len {
+            let at = offset + done as u64;
+            if let Some(bytes) = fetched.from(at).or_else(|| self.cache.lock().from(at)) {
+                let part = bytes.len().min(len - done);
+                buffer[done..done + part].copy_from_slice(&bytes[..part]);
+                done += part;
+            } else {
+                drop(fetched);
+                fetched = self.miss(at..offset + len as u64)?;
+            }
+        }
+        Ok(len)
+    }
+
+    fn hold(&self, ranges: &[Range<u64>]) -> Result<Held> {
+        let (mut missing, mut present) = (Vec::new(), Vec::new());
+        let mut cache = self.cache.lock();
+        for range in ranges {
+            let (mut at, end) = (range.start, range.end.min(self.size));
+            while at < end
+                && let Some(mut bytes) = cache.from(at)
+            {
+                bytes.truncate((end - at) as usize);
+                let len = bytes.len() as u64;
+                present.push((at, bytes));
+                at += len;
+            }
+            missing.extend((at < end).then_some(at..end));
+        }
+        drop(cache);
+        // Whoever reads one small piece after another is better served by the cache's read-ahead.
+        let fetched = match &missing[..] {
+            [] => Pieces::default(),
+            [only] if only.end - only.start <= MOST_AHEAD / 4 => self.miss(only.clone())?,
+            _ => self.pieces(missing)?,
+        };
+        present.sort_by_key(|(start, _)| *start);
+        let held = [fetched, Pieces(present)].map(Arc::new);
+        held.iter().for_each(|pieces| self.cache.lock().watch(pieces));
+        Ok(Some(Arc::new(held)))
+    }
+}

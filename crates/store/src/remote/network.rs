@@ -1,0 +1,56 @@
+//! The way to `esker-remote`, which a build for local files alone may leave out.
+
+use std::fs::File;
+use std::path::Path;
+
+use bytes::Bytes;
+use esker_error::{Result, error};
+
+use super::Fetch;
+
+/// Sends a finished file to the URL that it was made for.
+pub type Upload = Box<dyn FnOnce(&File) -> Result<()> + Send + Sync>;
+
+#[cfg(feature = "remote")]
+mod calls {
+    use esker_array::parallel::check_interrupt;
+    use esker_remote::{Object, Target};
+
+    use super::*;
+
+    fn text(url: &Path) -> Result<&str> {
+        url.to_str().ok_or_else(|| error!(Misuse, "a URL must be UTF-8"))
+    }
+
+    /// An object's size and version, its first `len` bytes, and the way to the others.
+    pub fn connect(url: &Path, len: u64) -> Result<(u64, String, Bytes, Fetch)> {
+        let (object, first) = Object::open(text(url)?, len, &check_interrupt)?;
+        let (size, version) = (object.size(), object.version());
+        Ok((size, version, first, Box::new(move |ranges| object.fetch(ranges, &check_interrupt))))
+    }
+
+    /// Checks that `url` can be written, before any work is spent on what goes there.
+    pub fn upload_to(url: &Path) -> Result<Upload> {
+        let target = Target::new(text(url)?)?;
+        Ok(Box::new(|file| target.upload(file, crate::WINDOW, &check_interrupt)))
+    }
+}
+
+#[cfg(not(feature = "remote"))]
+mod calls {
+    use super::*;
+
+    fn absent<T>() -> Result<T> {
+        Err(error!(Unsupported, "Esker was built without its `remote` feature, which URLs need"))
+    }
+
+    pub fn connect(_: &Path, _: u64) -> Result<(u64, String, Bytes, Fetch)> {
+        absent()
+    }
+
+    pub fn upload_to(_: &Path) -> Result<Upload> {
+        absent()
+    }
+}
+
+pub use calls::{connect, upload_to};
