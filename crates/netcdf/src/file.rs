@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bstr::BString;
 use esker_error::{Error, Result};
-use esker_store::{Access, Disk, Locking, Store};
+use esker_store::{Access, Locking, Store};
 
 use crate::classic::{self, Classic};
 use crate::model::{Model, ROOT};
@@ -94,7 +94,7 @@ impl File {
     /// `access` is `Read` or `Edit`.
     pub fn open_with(path: impl AsRef<Path>, access: Access, options: &Options) -> Result<Self> {
         require!(matches!(access, Access::Read | Access::Edit), Misuse, EINVAL, "a new file needs a kind");
-        Self::open_store(Arc::new(Disk::open(path, access, options.locking)?), access, options, true)
+        Self::open_store(esker_store::open(path.as_ref(), access, options.locking)?, access, options, true)
     }
 
     /// `access` is `Read` or `Edit`.
@@ -130,11 +130,11 @@ impl File {
     ) -> Result<Self> {
         let creates = matches!(access, Access::Create | Access::CreateNew);
         require!(creates, Misuse, EINVAL, "a file that exists keeps its kind");
-        let disk = Disk::open(path, access, options.locking).map_err(|error| match error.kind() {
+        let store = esker_store::open(path.as_ref(), access, options.locking).map_err(|error| match error.kind() {
             esker_error::ErrorKind::Exists => error.with_code(crate::status::EEXIST),
             _ => error,
         })?;
-        Self::create_in(Arc::new(disk), kind, options)
+        Self::create_in(store, kind, options)
     }
 
     /// Creates a file in a store, dropping what the store held.
@@ -155,6 +155,11 @@ impl File {
 
     pub(crate) fn is(&self, other: &Self) -> bool {
         std::ptr::addr_eq(Arc::as_ptr(&self.0), Arc::as_ptr(&other.0))
+    }
+
+    /// Tells this file from the others that are open.
+    pub fn key(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
     }
 
     pub fn root(&self) -> Group {
@@ -248,6 +253,13 @@ impl File {
     /// Moves a reader to the latest commit, and says whether there was a new one. Handles stay valid.
     pub fn refresh(&self) -> Result<bool> {
         self.named(self.0.refresh())
+    }
+
+    /// Waits for a later commit and moves to it. Says whether one came in time.
+    pub fn wait(&self, timeout: Option<std::time::Duration>) -> Result<bool> {
+        let misuse = refusal!(Misuse, EPERM, "the writer cannot wait for a commit: only it can make one");
+        self.named(if self.is_writable() { Err(misuse) } else { Ok(()) })?;
+        esker_array::parallel::poll(timeout, || self.refresh())
     }
 
     /// Commits and closes. Closing again does nothing.

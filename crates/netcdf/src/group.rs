@@ -37,6 +37,11 @@ impl Group {
         &self.file
     }
 
+    /// Tells it from the file's other groups, across renames, rollbacks and refreshes, and costs no read.
+    pub fn key(&self) -> usize {
+        self.key
+    }
+
     /// The root's name is `/`.
     pub fn name(&self) -> Result<BString> {
         self.file.named(self.file.0.group_name(self.key))
@@ -203,6 +208,15 @@ impl std::hash::Hash for Dimension {
 
 #[expect(clippy::len_without_is_empty, reason = "a dimension has a length, but holds nothing")]
 impl Dimension {
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    /// Tells it from the file's other dimensions, across renames, rollbacks and refreshes, and costs no read.
+    pub fn key(&self) -> usize {
+        self.key
+    }
+
     /// netCDF-C's id, which is unique in the file.
     pub fn id(&self) -> Result<i32> {
         self.file.named(self.file.0.dimension_id(self.key))

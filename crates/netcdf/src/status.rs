@@ -66,6 +66,61 @@ pub fn of(error: &Error) -> i32 {
     })
 }
 
+/// What `nc_strerror` says of a status above. Programs look for these words.
+pub fn text(status: i32) -> Option<&'static str> {
+    Some(match status {
+        EBADID => "NetCDF: Not a valid ID",
+        EEXIST => "NetCDF: File exists && NC_NOCLOBBER",
+        EINVAL => "NetCDF: Invalid argument",
+        EPERM => "NetCDF: Write to read only",
+        ENOTINDEFINE => "NetCDF: Operation not allowed in data mode",
+        EINDEFINE => "NetCDF: Operation not allowed in define mode",
+        EINVALCOORDS => "NetCDF: Index exceeds dimension bound",
+        EMAXDIMS => "NetCDF: NC_MAX_DIMS exceeded",
+        ENAMEINUSE => "NetCDF: String match to name in use",
+        ENOTATT => "NetCDF: Attribute not found",
+        EBADTYPE => "NetCDF: Not a valid data type or _FillValue type mismatch",
+        EBADDIM => "NetCDF: Invalid dimension ID or name",
+        EUNLIMPOS => "NetCDF: NC_UNLIMITED in the wrong index",
+        ENOTVAR => "NetCDF: Variable not found",
+        EGLOBAL => "NetCDF: Action prohibited on NC_GLOBAL varid",
+        ENOTNC => "NetCDF: Unknown file format",
+        EMAXNAME => "NetCDF: NC_MAX_NAME exceeded",
+        EUNLIMIT => "NetCDF: NC_UNLIMITED size already in use",
+        ECHAR => "NetCDF: Attempt to convert between text & numbers",
+        EEDGE => "NetCDF: Start+count exceeds dimension bound",
+        ESTRIDE => "NetCDF: Illegal stride",
+        EBADNAME => "NetCDF: Name contains illegal characters",
+        ERANGE => "NetCDF: Numeric conversion not representable",
+        ENOMEM => "NetCDF: Memory allocation (malloc) failure",
+        EVARSIZE => "NetCDF: One or more variable sizes violate format constraints",
+        EDIMSIZE => "NetCDF: Invalid dimension size",
+        ETRUNC => "NetCDF: File likely truncated or possibly corrupted",
+        EIO => "NetCDF: I/O failure",
+        EHDFERR => "NetCDF: HDF error",
+        ECANTWRITE => "NetCDF: Can't write file",
+        EFILEMETA => "NetCDF: Can't add HDF5 file metadata",
+        EDIMMETA => "NetCDF: Can't define dimensional metadata",
+        EATTMETA => "NetCDF: Can't open HDF5 attribute",
+        EVARMETA => "NetCDF: Problem with variable metadata.",
+        ENOTNC4 => "NetCDF: Attempting netcdf-4 operation on netcdf-3 file",
+        ESTRICTNC3 => "NetCDF: Attempting netcdf-4 operation on strict nc3 netcdf-4 file",
+        EBADGRPID => "NetCDF: Bad group ID",
+        EBADTYPID => "NetCDF: Bad type ID",
+        ETYPDEFINED => "NetCDF: Type has already been defined and may not be edited",
+        EBADFIELD => "NetCDF: Bad field ID",
+        EBADCLASS => "NetCDF: Bad class",
+        ELATEFILL => "NetCDF: Attempt to define fill value when data already exists.",
+        ELATEDEF => "NetCDF: Attempt to define var properties, like deflate, after enddef.",
+        ENOGRP => "NetCDF: No group found.",
+        EBADCHUNK => "NetCDF: Bad chunk sizes.",
+        EFILTER => "NetCDF: Filter error: bad id or parameters or duplicate filter",
+        ENOFILTER => "NetCDF: Filter error: undefined filter encountered",
+        ENULLPAD => "NetCDF: File fails strict Null-Byte Header check.",
+        _ => return None,
+    })
+}
+
 /// Makes an error from a kind, a status and a format string.
 macro_rules! refusal {
     ($kind:ident, $status:ident, $($message:tt)+) => {

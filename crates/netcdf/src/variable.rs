@@ -33,6 +33,11 @@ impl Variable {
         &self.file
     }
 
+    /// Tells it from the file's other variables, across renames, rollbacks and refreshes, and costs no read.
+    pub fn key(&self) -> usize {
+        self.key
+    }
+
     pub fn group(&self) -> Group {
         Group { file: self.file.clone(), key: self.file.0.variable_group(self.key) }
     }

@@ -1,16 +1,15 @@
 //! The attributes of a group or a variable.
 
-use bstr::ByteSlice;
-use esker_error::Result;
+use esker_error::Error;
 use esker_netcdf::{Attribute, Attributes, FILL_VALUE, File, Type};
 use pyo3::exceptions::PyAttributeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString};
 
-use super::types;
+use super::{Handle, message, types};
 use crate::dtype::{decode, encode};
+use crate::errors;
 use crate::form::{bytes_mut, new_array, unwrap_scalar};
-use crate::{errors, gil};
 
 /// The attributes that change how values are read or written.
 const CONVENTIONS: [&str; 10] = [
@@ -26,16 +25,20 @@ const CONVENTIONS: [&str; 10] = [
     "least_significant_digit",
 ];
 
-#[pyclass(frozen, subclass, module = "esker._native")]
+#[pyclass(frozen, subclass, module = "esker._native.netcdf")]
 pub struct NcOwner {
     pub file: File,
     pub attributes: Attributes,
 }
 
-fn call<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
-    gil::detach(py, work).map_err(|error| {
-        errors::carried(&error).unwrap_or_else(|| PyAttributeError::new_err(error.to_string()))
-    })
+impl Handle for NcOwner {
+    fn file(&self) -> &File {
+        &self.file
+    }
+}
+
+fn attribute_error(error: Error) -> PyErr {
+    errors::carried(&error).unwrap_or_else(|| PyAttributeError::new_err(message(&error, &error)))
 }
 
 /// Text without its nulls.
@@ -81,7 +84,8 @@ fn value<'py>(
 #[pymethods]
 impl NcOwner {
     fn attribute_names<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        call(py, || self.attributes.list())?.iter().map(|attribute| decode(py, attribute.name())).collect()
+        let list = self.run(py, || self.attributes.list()).map_err(attribute_error)?;
+        list.iter().map(|attribute| decode(py, attribute.name())).collect()
     }
 
     fn attribute<'py>(
@@ -91,24 +95,20 @@ impl NcOwner {
         user: &Bound<'py, PyAny>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let name = encode(name)?;
-        match call(user.py(), || self.attributes.get(&name))? {
+        match self.run(user.py(), || self.attributes.get(&name)).map_err(attribute_error)? {
             Some(attribute) => value(&attribute, encoding, user),
             None => Err(PyAttributeError::new_err(format!("NetCDF: Attribute not found: {name}"))),
         }
     }
 
-    /// All of them, or only those that change how values are read or written.
-    fn attributes<'py>(&self, conventions: bool, user: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
-        let py = user.py();
-        let list = gil::detach(py, || self.attributes.list());
-        let list = if conventions { list.map_err(super::exception) } else { call(py, || list) }?;
-        let found = PyDict::new(py);
-        for attribute in list.iter() {
-            if !conventions || CONVENTIONS.iter().any(|name| name.as_bytes() == attribute.name().as_bytes()) {
-                found.set_item(decode(py, attribute.name())?, value(attribute, None, user)?)?;
-            }
-        }
-        Ok(found)
+    fn attributes<'py>(&self, user: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+        dictionary(self.run(user.py(), || self.attributes.list()).map_err(attribute_error)?.iter(), user)
+    }
+
+    /// Those that change how values are read or written.
+    fn conventions<'py>(&self, user: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyDict>> {
+        let list = self.call(user.py(), || self.attributes.list())?;
+        dictionary(list.iter().filter(|found| CONVENTIONS.iter().any(|name| found.name() == *name)), user)
     }
 
     fn set_attribute(
@@ -118,16 +118,28 @@ impl NcOwner {
         values: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
         let (py, name, values) = (name.py(), encode(name)?, types::elements(values, 1)?);
-        call(py, || self.attributes.set(name, &types::by_id(&self.file, type_id)?, &values))
+        self.run(py, || self.attributes.set(name, &types::by_id(&self.file, type_id)?, &values))
+            .map_err(attribute_error)
     }
 
     fn delete_attribute(&self, name: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, name) = (name.py(), encode(name)?);
-        super::call(py, || self.attributes.delete(name))
+        self.call(py, || self.attributes.delete(name))
     }
 
     fn rename_attribute(&self, old: &Bound<'_, PyAny>, new: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, old, new) = (old.py(), encode(old)?, encode(new)?);
-        super::call(py, || self.attributes.rename(old, new))
+        self.call(py, || self.attributes.rename(old, new))
     }
+}
+
+fn dictionary<'a, 'py>(
+    attributes: impl Iterator<Item = &'a Attribute>,
+    user: &Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyDict>> {
+    let found = PyDict::new(user.py());
+    for attribute in attributes {
+        found.set_item(decode(user.py(), attribute.name())?, value(attribute, None, user)?)?;
+    }
+    Ok(found)
 }

@@ -1,7 +1,8 @@
 //! Opening, committing and closing.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use esker_error::{Error, ErrorKind};
 use esker_netcdf::{Access, File, Kind, Options, status};
@@ -10,14 +11,20 @@ use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use super::call;
 use super::group::NcGroup;
+use super::{Handle, message};
 use crate::{errors, gil};
 
-#[pyclass(frozen, module = "esker._native")]
+#[pyclass(frozen, module = "esker._native.netcdf")]
 pub struct NcFile {
     file: File,
     memory: Option<Arc<Memory>>,
+}
+
+impl Handle for NcFile {
+    fn file(&self) -> &File {
+        &self.file
+    }
 }
 
 fn kind(number: u8) -> PyResult<Kind> {
@@ -29,25 +36,26 @@ fn kind(number: u8) -> PyResult<Kind> {
 }
 
 /// An `OSError` whose `errno` is the system's, or else netCDF-C's status.
-fn open_error(error: Error, path: &Bound<'_, PyAny>) -> PyErr {
+fn open_error(error: Error, path: &Path) -> PyErr {
     errors::carried(&error).unwrap_or_else(|| {
         let code = if error.kind() == ErrorKind::Locked { libc::EAGAIN } else { status::of(&error) };
-        PyOSError::new_err((code, error.cause().to_owned(), path.clone().unbind()))
+        PyOSError::new_err((code, message(&error, error.cause()), esker_store::shown(path)))
     })
 }
 
 #[pymethods]
 impl NcFile {
-    /// `mode` is `r`, `a`, `w` or `x`. With an `image` the file is in memory, and `path` only names it.
+    /// `mode` is `r`, `a`, `w` or `x`. With an `image` the file is in memory.
     #[new]
     fn new(
-        path: &Bound<'_, PyAny>,
+        py: Python<'_>,
+        location: PathBuf,
         mode: char,
         format: u8,
         durable: bool,
         image: Option<&[u8]>,
     ) -> PyResult<Self> {
-        let (location, kind): (PathBuf, _) = (path.extract()?, kind(format)?);
+        let kind = kind(format)?;
         let options = Options { durable, ..Options::default() };
         let access = match mode {
             'r' => Access::Read,
@@ -58,14 +66,14 @@ impl NcFile {
         let open = || {
             let memory = image.map(|image| Arc::new(Memory::new(image.to_vec())));
             let file = match (memory.clone(), matches!(access, Access::Read | Access::Edit)) {
-                (None, true) => File::open_with(location, access, &options),
-                (None, false) => File::create_with(location, kind, access, &options),
+                (None, true) => File::open_with(&location, access, &options),
+                (None, false) => File::create_with(&location, kind, access, &options),
                 (Some(memory), true) => File::from_store(memory, access, &options),
                 (Some(memory), false) => File::create_in(memory, kind, &options),
             };
             Ok(Self { file: file?, memory })
         };
-        gil::detach(path.py(), open).map_err(|error| open_error(error, path))
+        gil::detach(py, open).map_err(|error| open_error(error, &location))
     }
 
     fn root<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, NcGroup>> {
@@ -73,40 +81,46 @@ impl NcFile {
     }
 
     fn format(&self, py: Python<'_>) -> PyResult<u8> {
-        call(py, || Ok(self.file.kind()? as u8))
+        self.call(py, || Ok(self.file.kind()? as u8))
     }
 
     fn is_open(&self, py: Python<'_>) -> PyResult<bool> {
-        call(py, || Ok(self.file.is_open()))
+        self.call(py, || Ok(self.file.is_open()))
     }
 
     fn set_fill(&self, py: Python<'_>, fill: bool) -> PyResult<bool> {
-        call(py, || self.file.set_fill(fill))
+        self.call(py, || self.file.set_fill(fill))
     }
 
     fn commit(&self, py: Python<'_>) -> PyResult<()> {
-        call(py, || self.file.commit())
+        self.call(py, || self.file.commit())
     }
 
     fn rollback(&self, py: Python<'_>) -> PyResult<()> {
-        call(py, || self.file.rollback())
+        self.call(py, || self.file.rollback())
     }
 
     fn refresh(&self, py: Python<'_>) -> PyResult<bool> {
-        call(py, || self.file.refresh())
+        self.call(py, || self.file.refresh())
     }
 
-    /// Says whether the file was open.
-    fn close(&self, py: Python<'_>) -> PyResult<bool> {
-        call(py, || {
-            let was_open = self.file.is_open();
-            self.file.close().map(|()| was_open)
-        })
+    fn wait(&self, py: Python<'_>, timeout: Option<f64>) -> PyResult<bool> {
+        let timeout = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds.max(0.0)).ok());
+        self.call(py, || self.file.wait(timeout))
+    }
+
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        self.call(py, || self.file.close())
+    }
+
+    /// A classic file has no such setting.
+    fn set_alignment(&self, py: Python<'_>, threshold: u64, interval: u64) -> PyResult<()> {
+        self.call(py, || self.file.hdf5().map_or(Ok(()), |file| file.set_alignment(threshold, interval)))
     }
 
     /// The bytes of a file in memory.
     fn image<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        let image = call(py, || Ok(self.memory.as_ref().map(|memory| memory.to_vec())))?;
+        let image = self.call(py, || Ok(self.memory.as_ref().map(|memory| memory.to_vec())))?;
         Ok(PyBytes::new(py, &image.unwrap_or_default()))
     }
 
@@ -128,7 +142,7 @@ impl NcFile {
             float_digits: None,
             double_digits: None,
         };
-        call(py, || {
+        self.call(py, || {
             let mut text = Vec::new();
             esker_cdl::dump(&self.file, &options, &mut text)?;
             Ok(String::from_utf8_lossy(&text).into_owned())

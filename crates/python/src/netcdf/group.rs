@@ -2,21 +2,33 @@
 
 use bstr::BString;
 use esker_error::Result;
-use esker_netcdf::{Dimension, Endian, Field, Group, Layout, Quantize, Storage, Type, TypeClass};
+use esker_netcdf::{Dimension, Endian, Field, File, Group, Layout, Quantize, Storage, Type, TypeClass};
 use pyo3::prelude::*;
 
 use super::attributes::NcOwner;
 use super::variable::{Found, NcVariable};
-use super::{call, types};
+use super::{Handle, types};
 use crate::dtype::{decode, encode};
 
 type Object<'py> = Bound<'py, PyAny>;
 
-#[pyclass(frozen, extends = NcOwner, module = "esker._native")]
+#[pyclass(frozen, extends = NcOwner, module = "esker._native.netcdf")]
 pub struct NcGroup(Group);
 
-#[pyclass(frozen, module = "esker._native")]
-pub struct NcDimension(Dimension);
+#[pyclass(frozen, module = "esker._native.netcdf")]
+pub struct NcDimension(pub Dimension);
+
+impl Handle for NcGroup {
+    fn file(&self) -> &File {
+        self.0.file()
+    }
+}
+
+impl Handle for NcDimension {
+    fn file(&self) -> &File {
+        self.0.file()
+    }
+}
 
 /// A new variable's storage.
 #[derive(FromPyObject)]
@@ -67,71 +79,72 @@ impl NcGroup {
         Bound::new(py, (Self(group), owner))
     }
 
-    fn add_type<'py>(
-        &self,
-        name: &Object<'py>,
-        class: impl FnOnce() -> Result<TypeClass> + Send,
-    ) -> PyResult<i32> {
+    fn add_type(&self, name: &Object<'_>, class: impl FnOnce() -> Result<TypeClass> + Send) -> PyResult<i32> {
         let (py, name) = (name.py(), encode(name)?);
-        call(py, || Ok(self.0.add_type(name, class()?)?.id()))
+        self.call(py, || Ok(self.0.add_type(name, class()?)?.id()))
     }
 }
 
 #[pymethods]
 impl NcGroup {
+    #[getter]
+    fn key(&self) -> usize {
+        self.0.key()
+    }
+
     fn id(&self, py: Python<'_>) -> PyResult<i32> {
-        call(py, || self.0.id())
+        self.call(py, || self.0.id())
     }
 
     fn name<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        decode(py, &call(py, || self.0.name())?)
+        decode(py, &self.call(py, || self.0.name())?)
     }
 
     fn rename(&self, name: &Object<'_>) -> PyResult<()> {
         let (py, name) = (name.py(), encode(name)?);
-        call(py, || self.0.rename(name))
+        self.call(py, || self.0.rename(name))
     }
 
     fn groups<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Object<'py>, Bound<'py, Self>)>> {
-        let groups = call(py, || named(self.0.groups()?, Group::name))?;
+        let groups = self.call(py, || named(self.0.groups()?, Group::name))?;
         groups.into_iter().map(|(name, group)| Ok((decode(py, &name)?, Self::wrap(py, group)?))).collect()
     }
 
     fn group<'py>(&self, name: &Object<'py>) -> PyResult<Option<Bound<'py, Self>>> {
         let (py, name) = (name.py(), encode(name)?);
-        call(py, || self.0.group(name))?.map(|group| Self::wrap(py, group)).transpose()
+        self.call(py, || self.0.group(name))?.map(|group| Self::wrap(py, group)).transpose()
     }
 
     fn add_group<'py>(&self, name: &Object<'py>) -> PyResult<Bound<'py, Self>> {
         let (py, name) = (name.py(), encode(name)?);
-        Self::wrap(py, call(py, || self.0.add_group(name))?)
+        Self::wrap(py, self.call(py, || self.0.add_group(name))?)
     }
 
     fn dimensions<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Object<'py>, NcDimension)>> {
-        let dimensions = call(py, || named(self.0.dimensions()?, Dimension::name))?;
+        let dimensions = self.call(py, || named(self.0.dimensions()?, Dimension::name))?;
         dimensions.into_iter().map(|(name, found)| Ok((decode(py, &name)?, NcDimension(found)))).collect()
     }
 
     fn dimension(&self, name: &Object<'_>) -> PyResult<Option<NcDimension>> {
         let (py, name) = (name.py(), encode(name)?);
-        Ok(call(py, || self.0.dimension(name))?.map(NcDimension))
+        Ok(self.call(py, || self.0.dimension(name))?.map(NcDimension))
     }
 
     fn add_dimension(&self, name: &Object<'_>, len: Option<u64>) -> PyResult<NcDimension> {
         let (py, name) = (name.py(), encode(name)?);
-        call(py, || self.0.add_dimension(name, len)).map(NcDimension)
+        self.call(py, || self.0.add_dimension(name, len)).map(NcDimension)
     }
 
     fn variables<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Object<'py>, Bound<'py, NcVariable>)>> {
         let list =
             || self.0.variables()?.into_iter().map(|found| Ok((found.name()?, Found::new(found)?))).collect();
-        let variables: Vec<(BString, Found)> = call(py, list)?;
+        let variables: Vec<(BString, Found)> = self.call(py, list)?;
         variables.into_iter().map(|(name, found)| Ok((decode(py, &name)?, found.wrap(py)?))).collect()
     }
 
     fn variable<'py>(&self, name: &Object<'py>) -> PyResult<Option<Bound<'py, NcVariable>>> {
         let (py, name) = (name.py(), encode(name)?);
-        call(py, || self.0.variable(name)?.map(Found::new).transpose())?
+        self.call(py, || self.0.variable(name)?.map(Found::new).transpose())?
             .map(|found| found.wrap(py))
             .transpose()
     }
@@ -149,11 +162,14 @@ impl NcGroup {
             let datatype = types::by_id(self.0.file(), type_id)?;
             Found::new(self.0.add_variable_with(name, &datatype, &axes, settings.into())?)
         };
-        call(py, add)?.wrap(py)
+        self.call(py, add)?.wrap(py)
     }
 
     fn types<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
-        call(py, || self.0.types())?.into_iter().map(|user| types::describe(py, &Type::User(user))).collect()
+        self.call(py, || self.0.types())?
+            .into_iter()
+            .map(|user| types::describe(py, &Type::User(user)))
+            .collect()
     }
 
     /// A field is its name, offset, type id and shape.
@@ -186,24 +202,34 @@ impl NcGroup {
 
 #[pymethods]
 impl NcDimension {
+    #[getter]
+    fn key(&self) -> usize {
+        self.0.key()
+    }
+
     fn id(&self, py: Python<'_>) -> PyResult<i32> {
-        call(py, || self.0.id())
+        self.call(py, || self.0.id())
     }
 
     fn name<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        decode(py, &call(py, || self.0.name())?)
+        decode(py, &self.call(py, || self.0.name())?)
     }
 
     fn rename(&self, name: &Object<'_>) -> PyResult<()> {
         let (py, name) = (name.py(), encode(name)?);
-        call(py, || self.0.rename(name))
+        self.call(py, || self.0.rename(name))
+    }
+
+    /// The key of the group that defines it.
+    fn group_key(&self, py: Python<'_>) -> PyResult<usize> {
+        self.call(py, || Ok(self.0.group().key()))
     }
 
     fn size(&self, py: Python<'_>) -> PyResult<u64> {
-        call(py, || self.0.len())
+        self.call(py, || self.0.len())
     }
 
     fn is_unlimited(&self, py: Python<'_>) -> PyResult<bool> {
-        call(py, || self.0.is_unlimited())
+        self.call(py, || self.0.is_unlimited())
     }
 }

@@ -58,9 +58,11 @@ fn item(index: &Bound<'_, PyAny>) -> PyResult<Item> {
         (0, _) => py
             .get_type::<PyInt>()
             .call1((index,))
-            .and_then(|one| one.extract())
+            .ok()
+            .filter(|whole| array.dtype().kind() != b'f' || whole.eq(index).unwrap_or(false))
+            .and_then(|whole| whole.extract().ok())
             .map(Item::One)
-            .map_err(|_| invalid()),
+            .ok_or_else(invalid),
         (1, b'b') => Ok(Item::Mask(array.call_method0("tolist")?.extract()?)),
         (1, kind) if matches!(kind, b'i' | b'u') || array.is_empty() => {
             let wide = array.call_method1("astype", ("i8",))?.cast_into::<PyArray1<i64>>()?.to_vec()?;
@@ -72,7 +74,7 @@ fn item(index: &Bound<'_, PyAny>) -> PyResult<Item> {
     }
 }
 
-/// One item for each of `rank` axes.
+/// One item for each of `rank` axes. A scalar is indexed as one element.
 pub fn parse(key: &Bound<'_, PyAny>, rank: usize) -> PyResult<Vec<Item>> {
     let nested = |index: Bound<'_, PyAny>| {
         let text = index.is_instance_of::<PyString>() || index.is_instance_of::<PyBytes>();
@@ -93,19 +95,26 @@ pub fn parse(key: &Bound<'_, PyAny>, rank: usize) -> PyResult<Vec<Item>> {
     if items.iter().any(is_gap) {
         return Err(PyIndexError::new_err("At most one ellipsis allowed in a slicing expression"));
     }
-    let missing = rank.checked_sub(items.len()).ok_or_else(|| {
+    let missing = rank.max(1).checked_sub(items.len()).ok_or_else(|| {
         PyValueError::new_err("slicing expression exceeds the number of dimensions of the variable")
     })?;
     items.splice(gap..gap, std::iter::repeat_n(ALL, missing));
+    if rank == 0 {
+        let one = items.remove(0).axis(1, false).is_ok_and(|axis| axis.count() == 1);
+        one.then_some(()).ok_or_else(|| PyIndexError::new_err("a scalar has exactly one element"))?;
+    }
     Ok(items)
 }
 
 /// What an index selects.
+#[derive(Clone)]
 pub struct Region {
     pub selection: Selection,
     /// The axes that a negative step turns round.
     pub reversed: Vec<usize>,
-    /// The lengths of the axes that no integer indexes.
+    /// The axes that an integer indexes.
+    pub dropped: Vec<usize>,
+    /// The lengths of the other axes.
     pub shape: Dims,
 }
 
@@ -134,7 +143,10 @@ impl Item {
         };
         Ok(match self {
             Self::One(index) => Axis::range(place(*index)?, 1),
-            Self::List(indices) => list(indices.iter().map(|&index| place(index)).collect::<Result<_>>()?),
+            Self::List(indices) => {
+                let places: Result<_> = indices.iter().map(|&index| place(index)).collect();
+                list(places.map_err(|_| error!(OutOfBounds, "integer index exceeds dimension size"))?)
+            }
             Self::Mask(mask) => {
                 let given = mask.len() as u64;
                 ensure!(grows || given == len, OutOfBounds, "{given} booleans cannot index an axis of {len}");
@@ -186,34 +198,62 @@ fn length_to_write(item: &Item, len: u64, given: Option<u64>) -> u64 {
     }
 }
 
-/// `values` is the shape of what is to be written, if this is a write. A scalar is indexed as one element, and the
-/// axes that have no item are taken whole.
-pub fn locate(variable: &Variable, items: &[Item], values: Option<&[u64]>) -> Result<Region> {
-    let extent = variable.extent()?;
-    let mut region = Region { selection: Selection::all(&extent), reversed: Vec::new(), shape: Dims::new() };
-    if extent.is_empty() {
-        let count = items.first().map_or(Ok(1), |item| item.axis(1, false).map(|axis| axis.count()))?;
-        ensure!(count == 1, OutOfBounds, "a scalar has exactly one element");
-        return Ok(region);
+/// What is indexed.
+pub trait Space {
+    /// The part that is stored. Along an unlimited axis the length may be greater.
+    fn extent(&self) -> Result<Dims>;
+    fn is_unlimited(&self, axis: usize) -> Result<bool>;
+    fn length(&self, axis: usize) -> Result<u64>;
+}
+
+impl Space for Variable {
+    fn extent(&self) -> Result<Dims> {
+        Variable::extent(self)
     }
+
+    fn is_unlimited(&self, axis: usize) -> Result<bool> {
+        self.dimensions()?[axis].is_unlimited()
+    }
+
+    fn length(&self, axis: usize) -> Result<u64> {
+        self.dimensions()?[axis].len()
+    }
+}
+
+/// Each axis's length, and whether it is unlimited.
+impl Space for Vec<(u64, bool)> {
+    fn extent(&self) -> Result<Dims> {
+        Ok(self.iter().map(|axis| axis.0).collect())
+    }
+
+    fn is_unlimited(&self, axis: usize) -> Result<bool> {
+        Ok(self[axis].1)
+    }
+
+    fn length(&self, axis: usize) -> Result<u64> {
+        Ok(self[axis].0)
+    }
+}
+
+/// `values` is the shape of what is to be written, if this is a write. Axes that have no item are
+/// taken whole.
+pub fn locate(space: &impl Space, items: &[Item], values: Option<&[u64]>) -> Result<Region> {
+    let extent = space.extent()?;
+    let (reversed, dropped, shape) = Default::default();
+    let mut region = Region { selection: Selection::all(&extent), reversed, dropped, shape };
     let kept = items.iter().filter(|item| !matches!(item, Item::One(_))).count();
-    let mut dimensions = Vec::new();
     for (at, item) in items.iter().enumerate() {
         let (mut len, mut grows) = (extent[at], false);
         // The length of an unlimited dimension costs a visit to every variable, so it is asked for only if it matters.
         if !item.lies_within(len) {
-            if dimensions.is_empty() {
-                dimensions = variable.dimensions()?;
-            }
-            let unlimited = dimensions[at].is_unlimited()?;
-            grows = unlimited && values.is_some();
+            grows = values.is_some() && space.is_unlimited(at)?;
             if !(grows && item.lies_within(1 << 62)) {
-                len = dimensions[at].len()?;
+                len = space.length(at)?;
             }
             if let Some(values) = values.filter(|_| grows) {
                 let given = match values.len() {
                     0 => (len == 0 && extent.last() == Some(&0)).then_some(1),
-                    rank if rank == kept => Some(values[region.shape.len()]),
+                    rank if rank == kept => values.get(region.shape.len()).copied(),
                     _ => values.get(at).copied(),
                 };
                 len = length_to_write(item, len, given);
@@ -223,8 +263,9 @@ pub fn locate(variable: &Variable, items: &[Item], values: Option<&[u64]>) -> Re
         if matches!(item, Item::Slice { step: ..0, .. }) {
             region.reversed.push(region.shape.len());
         }
-        if !matches!(item, Item::One(_)) {
-            region.shape.push(axis.count());
+        match item {
+            Item::One(_) => region.dropped.push(at),
+            _ => region.shape.push(axis.count()),
         }
         region.selection.0[at] = axis;
     }

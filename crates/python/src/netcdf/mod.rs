@@ -7,7 +7,10 @@ mod index;
 mod types;
 mod variable;
 
-use esker_error::{Error, ErrorKind, Result};
+use std::cell::Cell;
+
+use esker_error::{Error, ErrorKind, Result, ensure};
+use esker_netcdf::{File, status};
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError};
 use pyo3::prelude::*;
 
@@ -22,16 +25,45 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<variable::NcVariable>()
 }
 
+/// netCDF-C's words for the error, which programs look for, and then `detail`.
+fn message(error: &Error, detail: impl std::fmt::Display) -> String {
+    match status::text(status::of(error)) {
+        Some(text) => format!("{text}: {detail}"),
+        None => detail.to_string(),
+    }
+}
+
 /// netCDF4-python raises `RuntimeError` for whatever the library refuses.
 fn exception(error: Error) -> PyErr {
     errors::carried(&error).unwrap_or_else(|| match error.kind() {
         ErrorKind::Limit if error.cause().starts_with("cannot allocate") => {
             PyMemoryError::new_err(error.to_string())
         }
-        _ => PyRuntimeError::new_err(error.to_string()),
+        _ => PyRuntimeError::new_err(message(&error, &error)),
     })
 }
 
-fn call<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
-    gil::detach(py, work).map_err(exception)
+thread_local! {
+    /// The key of the file that this thread is in a call on.
+    static ENTERED: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Something in a file.
+trait Handle {
+    fn file(&self) -> &File;
+
+    /// Calls the engine without the GIL.
+    fn run<T: Send>(&self, py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let key = self.file().key();
+        let outer = ENTERED.replace(key);
+        // The interrupted call holds the file's lock, so waiting for it would never end.
+        ensure!(outer != key, Misuse, "a signal handler cannot use the file whose read it interrupted");
+        let result = gil::detach(py, work);
+        ENTERED.set(outer);
+        result
+    }
+
+    fn call<T: Send>(&self, py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
+        self.run(py, work).map_err(exception)
+    }
 }

@@ -1,18 +1,20 @@
 //! Variables, and their values as arrays.
 
-use esker_error::{ErrorKind, Result};
-use esker_netcdf::{Dimension, Endian, Quantize, Type, Variable};
-use numpy::PyArrayDescrMethods;
+use esker_array::{Axis, Dims};
+use esker_error::{Error, ErrorKind, Result};
+use esker_netcdf::{Dimension, Endian, File, Quantize, Type, Variable};
+use numpy::{PyArrayDescrMethods, PyUntypedArrayMethods};
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyTuple};
 
 use super::attributes::NcOwner;
+use super::group::NcDimension;
 use super::index::{self, Region};
-use super::{call, exception, types};
+use super::{Handle, exception, types};
 use crate::dtype::{Dtype, decode, encode};
 use crate::form::{self, Array};
-use crate::gil;
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -36,14 +38,53 @@ impl Found {
     }
 }
 
-#[pyclass(frozen, extends = NcOwner, module = "esker._native")]
+#[pyclass(frozen, extends = NcOwner, module = "esker._native.netcdf")]
 pub struct NcVariable(Found);
 
-#[pyclass(frozen, module = "esker._native")]
+impl Handle for NcVariable {
+    fn file(&self) -> &File {
+        self.0.variable.file()
+    }
+}
+
+impl NcVariable {
+    fn region(&self, key: &Object<'_>, rank: usize, values: Option<&[u64]>) -> PyResult<Region> {
+        let items = index::parse(key, rank.min(self.0.rank))?;
+        self.run(key.py(), || index::locate(&self.0.variable, &items, values)).map_err(index_error)
+    }
+}
+
+fn index_error(error: Error) -> PyErr {
+    match error.kind() {
+        ErrorKind::OutOfBounds => PyIndexError::new_err(error.to_string()),
+        _ => exception(error),
+    }
+}
+
+#[pyclass(frozen, module = "esker._native.netcdf")]
 pub struct NcRegion(Region);
 
 #[pymethods]
 impl NcRegion {
+    /// What `key` selects from axes that each have a length and may be unlimited.
+    #[new]
+    fn new(key: &Object<'_>, axes: Vec<(u64, bool)>, values: Option<Vec<u64>>) -> PyResult<Self> {
+        index::locate(&axes, &index::parse(key, axes.len())?, values.as_deref())
+            .map(Self)
+            .map_err(index_error)
+    }
+
+    /// For each axis, in the file's order: an integer, a list, or a start, a count and a step.
+    #[getter]
+    fn axes<'py>(&self, py: Python<'py>) -> PyResult<Vec<Object<'py>>> {
+        let show = |(at, axis): (usize, &Axis)| match axis {
+            Axis::Slice { start, .. } if self.0.dropped.contains(&at) => start.into_bound_py_any(py),
+            Axis::Slice { start, step, count } => (start, count, step).into_bound_py_any(py),
+            Axis::List(indices) => indices.to_vec().into_bound_py_any(py),
+        };
+        self.0.selection.0.iter().enumerate().map(show).collect()
+    }
+
     /// Without the axes that an integer indexes.
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
@@ -75,38 +116,48 @@ impl NcVariable {
         Ok((types::describe(py, &self.0.datatype)?, self.0.rank, endian))
     }
 
+    #[getter]
+    fn key(&self) -> usize {
+        self.0.variable.key()
+    }
+
     fn id(&self, py: Python<'_>) -> PyResult<i32> {
-        call(py, || self.0.variable.id())
+        self.call(py, || self.0.variable.id())
     }
 
     fn name<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        decode(py, &call(py, || self.0.variable.name())?)
+        decode(py, &self.call(py, || self.0.variable.name())?)
     }
 
     fn rename(&self, name: &Object<'_>) -> PyResult<()> {
         let (py, name) = (name.py(), encode(name)?);
-        call(py, || self.0.variable.rename(name))
+        self.call(py, || self.0.variable.rename(name))
     }
 
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, call(py, || self.0.variable.shape())?)
+        PyTuple::new(py, self.call(py, || self.0.variable.shape())?)
     }
 
     fn dimensions<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let names: Vec<_> = call(py, || self.0.variable.dimensions()?.iter().map(Dimension::name).collect())?;
+        let names: Vec<_> =
+            self.call(py, || self.0.variable.dimensions()?.iter().map(Dimension::name).collect())?;
         PyTuple::new(py, names.iter().map(|name| decode(py, name)).collect::<PyResult<Vec<_>>>()?)
+    }
+
+    fn axes(&self, py: Python<'_>) -> PyResult<Vec<NcDimension>> {
+        Ok(self.call(py, || self.0.variable.dimensions())?.into_iter().map(NcDimension).collect())
     }
 
     /// The parameters of each filter, and the chunks.
     #[expect(clippy::type_complexity, reason = "it is the shape of the Python value")]
     fn layout(&self, py: Python<'_>) -> PyResult<(Vec<(u16, Vec<u32>)>, Option<Vec<u64>>)> {
-        let storage = call(py, || self.0.variable.storage())?;
+        let storage = self.call(py, || self.0.variable.storage())?;
         let chunks = storage.chunks().map(<[u64]>::to_vec);
         Ok((storage.filters.into_iter().map(|filter| (filter.id, filter.parameters)).collect(), chunks))
     }
 
     fn quantization(&self, py: Python<'_>) -> PyResult<Option<(u32, &'static str)>> {
-        Ok(call(py, || self.0.variable.storage())?.quantize.map(|quantize| match quantize {
+        Ok(self.call(py, || self.0.variable.storage())?.quantize.map(|quantize| match quantize {
             Quantize::BitGroom(kept) => (kept, "BitGroom"),
             Quantize::GranularBitRound(kept) => (kept, "GranularBitRound"),
             Quantize::BitRound(kept) => (kept, "BitRound"),
@@ -114,55 +165,67 @@ impl NcVariable {
     }
 
     fn is_filled(&self, py: Python<'_>) -> PyResult<bool> {
-        Ok(!call(py, || self.0.variable.storage())?.no_fill)
+        Ok(!self.call(py, || self.0.variable.storage())?.no_fill)
     }
 
     fn fill_value<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &call(py, || self.0.variable.fill_value())?.bytes))
+        Ok(PyBytes::new(py, &self.call(py, || self.0.variable.fill_value())?.bytes))
     }
 
     /// `key` indexes the first `rank` axes. `values` is the shape of what is to be written, if this is for a write.
     fn locate(&self, key: &Object<'_>, rank: usize, values: Option<Vec<u64>>) -> PyResult<NcRegion> {
-        let items = index::parse(key, rank.min(self.0.rank).max(1))?;
-        let found = gil::detach(key.py(), || index::locate(&self.0.variable, &items, values.as_deref()));
-        found.map(NcRegion).map_err(|error| match error.kind() {
-            ErrorKind::OutOfBounds => PyIndexError::new_err(error.to_string()),
-            _ => exception(error),
-        })
+        self.region(key, rank, values.as_deref()).map(NcRegion)
     }
 
-    /// In the file's order, and in native bytes whatever `dtype` says.
-    fn read<'py>(&self, region: &NcRegion, dtype: Dtype<'py>) -> PyResult<Array<'py>> {
+    /// In native bytes, whatever `dtype` says.
+    fn read<'py>(&self, key: &Object<'py>, rank: usize, dtype: Dtype<'py>) -> PyResult<Object<'py>> {
         if dtype.has_object() {
             return Err(PyTypeError::new_err("objects cannot be read as bytes"));
         }
-        let py = dtype.py();
-        let mut array = form::new_array(dtype, &region.0.shape, false)?;
+        let (py, region) = (key.py(), self.region(key, rank, None)?);
+        let mut array = form::new_array(dtype, &region.shape, false)?;
         let out = form::bytes_mut(&mut array)?;
         if !out.is_empty() {
-            call(py, || self.0.variable.read_into(&region.0.selection, out))?;
+            self.call(py, || self.0.variable.read_into(&region.selection, out))?;
         }
-        Ok(array)
+        if region.reversed.is_empty() {
+            return Ok(array.into_any());
+        }
+        py.import("numpy")?
+            .call_method1("flip", (array, PyTuple::new(py, region.reversed)?))?
+            .call_method0("copy")
     }
 
-    /// The bytes of each string or list.
+    /// The bytes of each string or list, in the file's order.
     fn read_lists<'py>(
         &self,
         py: Python<'py>,
         region: &NcRegion,
         item_size: usize,
     ) -> PyResult<Bound<'py, PyList>> {
-        let values = call(py, || self.0.variable.read(&region.0.selection))?;
+        let values = self.call(py, || self.0.variable.read(&region.0.selection))?;
         PyList::new(py, types::lists(&values, item_size).map(|items| PyBytes::new(py, items)))
     }
 
-    fn write(&self, region: &NcRegion, values: &Array<'_>) -> PyResult<()> {
-        let bytes = form::bytes(values)?;
-        call(values.py(), || self.0.variable.write_from(&region.0.selection, bytes))
+    /// Writes native, C-contiguous values. Unless they are one for each place and in the file's order,
+    /// `arrange(values, region)` first makes them so.
+    fn write(&self, key: &Object<'_>, rank: usize, values: &Array<'_>, arrange: &Object<'_>) -> PyResult<()> {
+        let shape: Dims = values.shape().iter().map(|&len| len as u64).collect();
+        let region = self.region(key, rank, Some(&shape))?;
+        let count = region.shape.iter().fold(1u64, |count, &len| count.saturating_mul(len));
+        let values = match region.reversed.is_empty() && count == values.len() as u64 {
+            true => values.clone(),
+            false => arrange.call1((values, NcRegion(region.clone())))?.cast_into()?,
+        };
+        let bytes = form::bytes(&values)?;
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        self.call(key.py(), || self.0.variable.write_from(&region.selection, bytes))
     }
 
     fn write_lists(&self, region: &NcRegion, values: &Object<'_>, item_size: usize) -> PyResult<()> {
         let elements = types::elements(values, item_size)?;
-        call(values.py(), || self.0.variable.write(&region.0.selection, &elements))
+        self.call(values.py(), || self.0.variable.write(&region.0.selection, &elements))
     }
 }

@@ -1,0 +1,458 @@
+"""Files and groups."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+import warnings
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+from numpy.typing import DTypeLike
+
+from . import _cdl
+from ._attributes import Attributed
+from ._dimension import Dimension
+from ._members import Members
+from ._session import Session, WritingSession, open_session
+from ._types import CompoundType, EnumType, UserType, VLType, user_type
+from ._variable import Variable
+
+if TYPE_CHECKING:
+    from esker._native.netcdf import NcGroup
+
+_set = object.__setattr__
+_Self = TypeVar("_Self", bound="Dataset")
+_Type = TypeVar("_Type", bound=UserType)
+_Path = str | os.PathLike[str]
+
+
+class Dataset(Attributed):
+    """A netCDF file, and its root group. Opening reads next to nothing; the rest is read when it is asked for.
+
+    `mode` is `r`, `w`, `x`, or `a` (also spelt `r+`). `memory` is the file's bytes to read, or any number to write a
+    file that `close` returns. With `durable=True` each commit survives a loss of power.
+    """
+
+    __slots__ = ("_handle", "_parent", "_session")
+    _RESERVED = frozenset(
+        "groups dimensions variables cmptypes vltypes enumtypes data_model disk_format file_format "
+        "name parent path keepweakref auto_complex _grpid".split()
+    )
+
+    _handle: NcGroup
+    _parent: Dataset | None
+    _session: Session
+
+    def __init__(
+        self,
+        filename: _Path | bytes,
+        mode: str = "r",
+        clobber: bool = True,
+        format: str = "NETCDF4",
+        diskless: bool = False,
+        persist: bool = False,
+        keepweakref: bool = False,
+        memory: Any = None,
+        encoding: str | None = None,
+        parallel: bool = False,
+        comm: object = None,
+        info: object = None,
+        auto_complex: bool = False,
+        *,
+        durable: bool = False,
+        **ignored: object,
+    ) -> None:
+        if parallel:
+            raise ValueError("parallel mode requires MPI, which Esker does not support")
+        if not isinstance(filename, str):
+            filename = os.fsdecode(filename) if isinstance(filename, (bytes, os.PathLike)) else str(filename)
+        if encoding is not None:
+            filename = os.fsdecode(filename.encode(encoding))
+        session = open_session(filename, mode, clobber, format, diskless, persist, memory, durable)
+        session.auto_complex, session.keepweakref = auto_complex, keepweakref
+        _set(self, "_session", session)
+        _set(self, "_handle", session.file.root())
+        _set(self, "_parent", None)
+
+    def _scope(self) -> Dataset:
+        return self
+
+    def _lineage(self) -> list[Dataset]:
+        """This group, then its parent, and so on."""
+        return [self] if self._parent is None else [self, *self._parent._lineage()]
+
+    def _keys(self) -> tuple[int, ...]:
+        return (self._handle.key,) if self._parent is None else (self._handle.key, *self._parent._keys())
+
+    def _descendants(self) -> Iterator[Dataset]:
+        """This group, and all below it."""
+        yield self
+        for group in self.groups.values():
+            yield from group._descendants()
+
+    @property
+    def variables(self) -> Members[Variable]:
+        return Members(self._handle.variable, self._handle.variables, partial(Variable._of, self))
+
+    @property
+    def dimensions(self) -> Members[Dimension]:
+        return Members(self._handle.dimension, self._handle.dimensions, partial(Dimension._of, self))
+
+    @property
+    def groups(self) -> Members[Group]:
+        return Members(self._handle.group, self._handle.groups, partial(Group._of, self))
+
+    def _types(self, kind: type[_Type], class_name: str) -> dict[str, _Type]:
+        types = {}
+        for description in self._handle.types():
+            if isinstance(found := user_type(description), kind):
+                types[found.name] = found
+            elif description[2] == class_name:
+                warnings.warn(f"WARNING: unsupported {class_name} type, skipping...", stacklevel=3)
+        return types
+
+    @property
+    def cmptypes(self) -> dict[str, CompoundType]:
+        return self._types(CompoundType, "compound")
+
+    @property
+    def vltypes(self) -> dict[str, VLType]:
+        return self._types(VLType, "vlen")
+
+    @property
+    def enumtypes(self) -> dict[str, EnumType]:
+        return self._types(EnumType, "enum")
+
+    @property
+    def name(self) -> str:
+        return self._handle.name()
+
+    @property
+    def parent(self) -> Dataset | None:
+        return self._parent
+
+    @property
+    def path(self) -> str:
+        return "/" if self._parent is None else posixpath.join(self._parent.path, self.name)
+
+    @property
+    def data_model(self) -> str:
+        return self._session.data_model
+
+    file_format = data_model
+
+    @property
+    def disk_format(self) -> str:
+        return "HDF5" if self._session.data_model.startswith("NETCDF4") else "NETCDF3"
+
+    @property
+    def keepweakref(self) -> bool:
+        return self._session.keepweakref
+
+    @property
+    def auto_complex(self) -> bool:
+        return self._session.auto_complex
+
+    @property
+    def _isopen(self) -> int:
+        return int(self.isopen())
+
+    @property
+    def _grpid(self) -> int:
+        return self._handle.id()
+
+    @property
+    def _ncstring_attrs__(self) -> bool:
+        rules = self._session.rules
+        if not rules:
+            return False
+        keys = self._keys()
+        return next(
+            (on for (key, name), on in reversed(rules.items()) if name == "ncstring_attrs" and key in keys),
+            False,
+        )
+
+    def filepath(self, encoding: str | None = None) -> str:
+        """The path or URL, as it was given."""
+        location = self._session.location
+        return location if encoding is None else os.fsencode(location).decode(encoding)
+
+    def isopen(self) -> bool:
+        return self._session.file.is_open()
+
+    def close(self) -> memoryview | None:
+        """Commits and closes. A file that was written with `memory` gives its bytes."""
+        if self._session.closed:
+            raise RuntimeError("NetCDF: Not a valid ID: the file is closed")
+        return self._session.close()
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if not self._session.closed:
+            self.close()
+
+    def sync(self) -> None:
+        """Commits, unless a transaction is open. A reader moves to the latest commit."""
+        self._session.sync()
+
+    @contextmanager
+    def transaction(self: _Self) -> Iterator[_Self]:
+        """Commits the block's changes all at once, or drops them if it raises."""
+        session = self._session
+        if not isinstance(session, WritingSession):
+            raise RuntimeError(
+                "NetCDF: Write to read only: a transaction needs a file that is open for writing"
+            )
+        session.begin()
+        try:
+            yield self
+        except BaseException:
+            session.end(commit=False)
+            raise
+        session.end(commit=True)
+
+    def refresh(self) -> bool:
+        """Moves a reader to the latest commit, and says whether that is a new one."""
+        return self._session.refresh()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Waits for a later commit and moves to it. Says whether one came within `timeout` seconds."""
+        return self._session.wait(timeout)
+
+    def set_fill_on(self) -> None:
+        """Values that are never written read as the fill value. This is the default."""
+        self._session.file.set_fill(True)
+
+    def set_fill_off(self) -> None:
+        """Values that are never written are undefined."""
+        self._session.file.set_fill(False)
+
+    def createGroup(self, groupname: str) -> Dataset:
+        """Finds or makes each group along a path, and gives the last."""
+        group = self
+        for name in filter(None, posixpath.normpath(groupname).split("/")):
+            found = group.groups.get(name)
+            group = Group(group, name) if found is None else found
+        return group
+
+    def createDimension(self, dimname: str, size: int | None = None) -> Dimension:
+        """Defines a dimension. A size of `None` or 0 makes it unlimited."""
+        return Dimension(self, dimname, size)
+
+    def _visible_dimension(self, name: str | bytes) -> Dimension:
+        for group in self._lineage():
+            if (handle := group._handle.dimension(name)) is not None:
+                return Dimension._of(group, handle)
+        raise ValueError(f"cannot find dimension {name!s} in this group or parent groups")
+
+    def createVariable(
+        self,
+        varname: str,
+        datatype: DTypeLike | UserType,
+        dimensions: str | Dimension | Sequence[str | Dimension] = (),
+        compression: str | None = None,
+        zlib: bool = False,
+        complevel: int = 4,
+        shuffle: bool = True,
+        szip_coding: str = "nn",
+        szip_pixels_per_block: int = 8,
+        blosc_shuffle: int = 1,
+        fletcher32: bool = False,
+        contiguous: bool = False,
+        chunksizes: Sequence[int] | None = None,
+        endian: str = "native",
+        least_significant_digit: int | None = None,
+        significant_digits: int | None = None,
+        quantize_mode: str = "BitGroom",
+        fill_value: Any = None,
+        chunk_cache: int | None = None,
+    ) -> Variable:
+        """Defines a variable, and any groups along its path. `fill_value=False` turns filling off."""
+        group = self
+        if "/" in varname:
+            folder, varname = posixpath.split(posixpath.normpath(varname))
+            group = self.createGroup(folder) if folder else self
+        if isinstance(dimensions, (str, bytes, Dimension)):
+            dimensions = (dimensions,)
+        axes = [
+            each if isinstance(each, Dimension) else group._visible_dimension(each) for each in dimensions
+        ]
+        return Variable(
+            *(group, varname, datatype, axes),
+            *(compression, zlib, complevel, shuffle, szip_coding, szip_pixels_per_block, blosc_shuffle),
+            *(fletcher32, contiguous, chunksizes, endian),
+            *(least_significant_digit, significant_digits, quantize_mode, fill_value, chunk_cache),
+        )
+
+    def createCompoundType(self, datatype: DTypeLike, datatype_name: str) -> CompoundType:
+        return CompoundType(self, datatype, datatype_name)
+
+    def createVLType(self, datatype: DTypeLike, datatype_name: str) -> VLType:
+        return VLType(self, datatype, datatype_name)
+
+    def createEnumType(
+        self, datatype: DTypeLike, datatype_name: str, enum_dict: Mapping[str, Any]
+    ) -> EnumType:
+        return EnumType(self, datatype, datatype_name, enum_dict)
+
+    def renameGroup(self, oldname: str, newname: str) -> None:
+        _rename(self._handle.group(oldname), "group", oldname, newname)
+
+    def renameDimension(self, oldname: str, newname: str) -> None:
+        _rename(self._handle.dimension(oldname), "dimension", oldname, newname)
+
+    def renameVariable(self, oldname: str, newname: str) -> None:
+        _rename(self._handle.variable(oldname), "variable", oldname, newname)
+
+    def _switch(self, value: bool, *switches: str) -> None:
+        for switch in switches:
+            self._session.set_switch(self._handle.key, switch, bool(value))
+
+    def set_auto_mask(self, value: bool) -> None:
+        """`Variable.set_auto_mask` for the variables that are now in and below this group."""
+        self._switch(value, "mask")
+
+    def set_auto_scale(self, value: bool) -> None:
+        """`Variable.set_auto_scale` for the variables that are now in and below this group."""
+        self._switch(value, "scale")
+
+    def set_auto_maskandscale(self, value: bool) -> None:
+        self._switch(value, "mask", "scale")
+
+    def set_always_mask(self, value: bool) -> None:
+        """`Variable.set_always_mask` for the variables that are now in and below this group."""
+        self._switch(value, "always_mask")
+
+    def set_auto_chartostring(self, value: bool) -> None:
+        """`Variable.set_auto_chartostring` for the variables that are now in and below this group."""
+        self._switch(value, "chartostring")
+
+    def set_ncstring_attrs(self, value: bool) -> None:
+        """Whether text attributes in and below this group are always stored as netCDF-4's strings."""
+        self._switch(value, "ncstring_attrs")
+
+    def get_variables_by_attributes(self, **wanted: Any) -> list[Variable]:
+        """The variables whose attributes have these values. A function is asked about the value, or `None`."""
+
+        def matches(variable: Variable, name: str, test: Any) -> bool:
+            value = getattr(variable, name, None)
+            return bool(test(value)) if callable(test) else value is not None and bool(value == test)
+
+        return [
+            v for v in self.variables.values() if wanted and all(matches(v, *it) for it in wanted.items())
+        ]
+
+    def has_blosc_filter(self) -> bool:
+        """Whether this file's variables can have the filter. All of them are built in."""
+        return self.disk_format == "HDF5"
+
+    has_bzip2_filter = has_szip_filter = has_zstd_filter = has_blosc_filter
+
+    def tocdl(self, coordvars: bool = False, data: bool = False, outfile: _Path | None = None) -> str | None:
+        """What `ncdump -s` prints of the file, as a string or into `outfile`."""
+        return _cdl.dump(self._session, coordvars, data, outfile)
+
+    @staticmethod
+    def fromcdl(
+        cdlfilename: _Path, ncfilename: _Path | None = None, mode: str = "a", format: str = "NETCDF4"
+    ) -> Dataset:
+        """Makes a file from CDL text with netCDF-C's program `ncgen`, and opens it."""
+        return Dataset(_cdl.generate(cdlfilename, ncfilename, format), mode)
+
+    def __getitem__(self, path: str) -> Any:
+        """The group or the variable at a path, which starts from this group."""
+        group, name = self, path
+        if not isinstance(path, str) or "/" in path:
+            *folders, name = posixpath.normpath(path).split("/")
+            for folder in filter(None, folders):
+                group = group.groups[folder]
+        handle = group._handle.variable(name)
+        found = group.groups.get(name) if handle is None else Variable._of(group, handle)
+        if found is None:
+            raise IndexError(f"{name} not found in {group.path}")
+        return found
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("Dataset is not iterable. Consider iterating on Dataset.variables.")
+
+    def __contains__(self, key: object) -> NoReturn:
+        raise TypeError("Dataset does not support membership operations. Try 'name in dataset.variables'.")
+
+    def __repr__(self) -> str:
+        root = f"root group ({self.data_model} data model, file format {self.disk_format}):"
+        variables = (f"{v.dtype} {name}({', '.join(v.dimensions)})" for name, v in self.variables.items())
+        return "\n".join(
+            [
+                str(type(self)),
+                root if self._parent is None else f"group {self.path}:",
+                *(f"    {name}: {value}" for name, value in self._attributes().items()),
+                f"    dimensions(sizes): {', '.join(f'{name}({len(d)})' for name, d in self.dimensions.items())}",
+                f"    variables(dimensions): {', '.join(variables)}",
+                f"    groups: {', '.join(self.groups)}",
+            ]
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        session = self._session
+        if isinstance(session, WritingSession) or session.closed:
+            raise NotImplementedError("only a Dataset that is open for reading is picklable")
+        if self._parent is not None:
+            return _child, (self._parent, self.name)
+        paths = {key for key, _ in session.rules} - {self._handle.key}
+        groups = {group._handle.key: group.path for group in (self._descendants() if paths else [self])}
+        rules = [
+            (groups[key], switch, value) for (key, switch), value in session.rules.items() if key in groups
+        ]
+        return _reopened, (session.absolute_location, session.image, session.auto_complex, rules)
+
+
+class Group(Dataset):
+    """A group inside a netCDF-4 file."""
+
+    __slots__ = ()
+
+    def __init__(self, parent: Dataset, name: str) -> None:
+        self._attach(parent, parent._handle.add_group(name))
+
+    def _attach(self, parent: Dataset, handle: NcGroup) -> None:
+        _set(self, "_session", parent._session)
+        _set(self, "_handle", handle)
+        _set(self, "_parent", parent)
+        parent._session.views[Group, handle.key] = weakref.ref(self)
+
+    @staticmethod
+    def _of(parent: Dataset, handle: NcGroup) -> Group:
+        known = parent._session.views.get((Group, handle.key))
+        group: Group | None = known() if known else None
+        if group is None:
+            group = object.__new__(Group)
+            group._attach(parent, handle)
+        return group
+
+    def close(self) -> NoReturn:
+        raise OSError("cannot close a `Group` (only applies to Dataset)")
+
+
+def _rename(handle: Any, kind: str, old: str, new: str) -> None:
+    if handle is None:
+        raise KeyError(f"{old} not a valid {kind} name")
+    handle.rename(new)
+
+
+def _child(parent: Dataset, name: str) -> Group:
+    return parent.groups[name]
+
+
+def _reopened(
+    location: str, image: bytes | None, auto_complex: bool, rules: list[tuple[str, str, bool]]
+) -> Dataset:
+    dataset = Dataset(location, memory=image, auto_complex=auto_complex)
+    for path, switch, value in rules:
+        (dataset if path == "/" else dataset[path])._switch(value, switch)
+    return dataset

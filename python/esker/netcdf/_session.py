@@ -1,0 +1,222 @@
+"""An open file, and what is known about it.
+
+Groups, variables and dimensions refer to their parents and to the session, and the session refers to them only
+weakly. With no cycle, a file closes as soon as the last of them goes.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import re
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from esker._native.netcdf import NcFile
+
+from ._settings import get_alignment
+
+if TYPE_CHECKING:
+    from ._entry import Entry
+
+# By netCDF-C's numbers.
+FORMATS = {
+    1: "NETCDF3_CLASSIC",
+    2: "NETCDF3_64BIT_OFFSET",
+    3: "NETCDF4",
+    4: "NETCDF4_CLASSIC",
+    5: "NETCDF3_64BIT_DATA",
+}
+FORMAT_NUMBERS = {name: number for number, name in FORMATS.items()} | {"NETCDF3_64BIT": 2}
+
+_MODES = {"r": "r", "rs": "r", "w": "w", "ws": "w", "x": "x", "a": "a", "as": "a", "r+": "a", "r+s": "a"}
+_SERVICES = {
+    "OPeNDAP": r"^(\[.*\]|(dap[24]|dods)://)|/dodsC/|#.*\bdap[24]\b",
+    "Zarr": r"#.*\bmode=.*zarr",
+}
+
+
+class Session:
+    """A file that is open for reading."""
+
+    __slots__ = (
+        "__weakref__",
+        "auto_complex",
+        "closed",
+        "entries",
+        "file",
+        "folder",
+        "image",
+        "keepweakref",
+        "location",
+        "model",
+        "rules",
+        "views",
+    )
+
+    def __init__(self, file: NcFile, location: str, image: bytes | None, model: str | None) -> None:
+        self.file = file
+        self.location = location
+        self.image = image
+        self.model = model
+        # A pickle must find the file from another working folder.
+        self.folder = "" if location[:1] == "/" or image is not None or "://" in location else os.getcwd()
+        self.auto_complex = self.keepweakref = self.closed = False
+        self.entries: dict[int, Entry] = {}
+        self.views: dict[tuple[type, int], weakref.ref[Any]] = {}
+        # The switches that were set for a whole group, oldest first, by the group's key and their names.
+        self.rules: dict[tuple[int, str], bool] = {}
+
+    @property
+    def data_model(self) -> str:
+        if self.model is None:
+            self.model = FORMATS[self.file.format()]
+        return self.model
+
+    @property
+    def absolute_location(self) -> str:
+        return os.path.join(self.folder, self.location)
+
+    def set_switch(self, group: int, switch: str, value: bool) -> None:
+        """Sets it for the variables in and below a group, including those that have not been looked at."""
+        self.rules.pop((group, switch), None)
+        self.rules[group, switch] = value
+        for entry in list(self.entries.values()):
+            if group in entry.lineage:
+                setattr(entry, switch, value)
+
+    def forget(self) -> None:
+        for entry in list(self.entries.values()):
+            entry.forget()
+
+    def refresh(self) -> bool:
+        changed = self.file.refresh()
+        if changed:
+            self.forget()
+        return changed
+
+    def wait(self, timeout: float | None) -> bool:
+        changed = self.file.wait(timeout)
+        if changed:
+            self.forget()
+        return changed
+
+    def sync(self) -> None:
+        self.refresh()
+
+    def close(self) -> memoryview | None:
+        self.closed = True
+        self.file.close()
+        return None
+
+
+class WritingSession(Session):
+    __slots__ = ("in_transaction", "process", "returns_image")
+
+    def __init__(self, file: NcFile, location: str, model: str | None, returns_image: bool) -> None:
+        self.process = os.getpid()
+        self.in_transaction = False
+        self.returns_image = returns_image
+        super().__init__(file, location, None, model)
+        threshold, interval = get_alignment()
+        if interval > 1:
+            file.set_alignment(threshold, interval)
+        _writers.add(self)
+
+    def sync(self) -> None:
+        if not self.in_transaction:
+            self.file.commit()
+
+    def begin(self) -> None:
+        if self.in_transaction:
+            raise RuntimeError("cannot begin a transaction inside a transaction")
+        self.file.commit()
+        self.in_transaction = True
+
+    def end(self, commit: bool) -> None:
+        self.in_transaction = False
+        if commit:
+            self.file.commit()
+        elif self.file.is_open():
+            try:
+                self.file.rollback()
+            finally:
+                self.forget()
+
+    def close(self) -> memoryview | None:
+        self.closed = True
+        self.finish()
+        return memoryview(self.file.image()) if self.returns_image else None
+
+    def finish(self) -> None:
+        """Commits and closes. A transaction that has not ended is rolled back."""
+        # After a fork the file is the parent's, and a thread that no longer exists may hold its lock.
+        if self.process == os.getpid():
+            try:
+                if self.in_transaction:
+                    self.end(commit=False)
+            finally:
+                self.file.close()
+
+    def __del__(self) -> None:
+        if self.file.is_open():
+            self.finish()
+
+
+_writers: weakref.WeakSet[WritingSession] = weakref.WeakSet()
+
+
+@atexit.register
+def _finish_writers() -> None:
+    failures = []
+    for session in list(_writers):
+        try:
+            session.finish()
+        except RuntimeError as failure:
+            failures.append(failure)
+    if failures:
+        raise failures[0]
+
+
+def _plain_url(url: str) -> str:
+    for service, pattern in _SERVICES.items():
+        if re.search(pattern, url):
+            raise OSError(f"Esker does not support {service}: it reads only plain files, local or remote")
+    return url.removesuffix("#mode=bytes")
+
+
+def open_session(
+    location: str,
+    mode: str,
+    clobber: bool,
+    format: str,
+    diskless: bool,
+    persist: bool,
+    memory: Any,
+    durable: bool,
+) -> Session:
+    if (access := _MODES.get(mode)) is None:
+        raise ValueError(f"mode must be 'w', 'x', 'r', 'a' or 'r+', got '{mode}'")
+    if memory is not None and mode not in ("r", "w"):
+        raise ValueError("if memory kwarg specified, mode must be 'r' or 'w'")
+    remote = memory is None and "://" in location
+    target = _plain_url(location) if remote else location
+    if access == "r":
+        image = memory if memory is None or type(memory) is bytes else memoryview(memory).tobytes()
+        return Session(NcFile(target, "r", 1, False, image), location, image, None)
+
+    if access == "a" and not remote and not os.path.exists(location):
+        access = "x"
+    if access == "w" and not clobber:
+        access = "x"
+    number = FORMAT_NUMBERS.get(format, 1 if access == "a" else None)
+    if number is None:
+        raise ValueError(f"unrecognized format requested: {format!r}")
+    image = None
+    if memory is not None or (diskless and not persist):
+        image = b""
+        if access == "a":
+            with open(location, "rb") as source:
+                image = source.read()
+    file = NcFile(target, access, number, durable, image)
+    return WritingSession(file, location, None if access == "a" else FORMATS[number], memory is not None)

@@ -1,0 +1,93 @@
+"""Comparing what esker.netcdf and netCDF4-python show of a file."""
+
+import math
+import warnings
+
+import netCDF4
+import numpy as np
+
+import esker.netcdf
+
+FORMATS = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA", "NETCDF4_CLASSIC", "NETCDF4"]
+LIBRARIES = [esker.netcdf, netCDF4]
+
+
+def assert_same(ours, theirs, where=""):
+    """The same class, dtype, shape, mask and values."""
+    assert type(ours) is type(theirs), f"{where}: {type(ours)} is not {type(theirs)}"
+    if isinstance(ours, dict):
+        assert list(ours) == list(theirs), where
+        for key in ours:
+            assert_same(ours[key], theirs[key], f"{where}/{key}")
+    elif isinstance(ours, (list, tuple)):
+        assert len(ours) == len(theirs), where
+        for one, other in zip(ours, theirs, strict=True):
+            assert_same(one, other, where)
+    elif isinstance(ours, (np.ndarray, np.generic)) and ours is not np.ma.masked:
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), where
+        if isinstance(ours, np.ma.MaskedArray):
+            assert_same(np.asarray(ours.mask), np.asarray(theirs.mask), f"{where} mask")
+            assert_same(np.asarray(ours.fill_value), np.asarray(theirs.fill_value), f"{where} fill_value")
+        if ours.dtype == object:
+            assert_same(ours.ravel().tolist(), theirs.ravel().tolist(), where)
+        elif ours.dtype.names:
+            assert_same(*({name: each[name] for name in each.dtype.names} for each in (ours, theirs)), where)
+        else:
+            assert np.asarray(ours).tobytes() == np.asarray(theirs).tobytes(), (
+                f"{where}: {ours} is not {theirs}"
+            )
+    else:
+        assert ours is theirs or ours == theirs, f"{where}: {ours!r} is not {theirs!r}"
+
+
+def outcome(action):
+    """The result, or the exception's class."""
+    try:
+        return action()
+    except Exception as error:
+        return type(error)
+
+
+def shown(thing):
+    return repr(thing).replace("esker.netcdf", "netCDF4")
+
+
+def attributes(owner):
+    return {name: outcome(lambda name=name: owner.getncattr(name)) for name in owner.ncattrs()}
+
+
+def variable_facts(variable, most):
+    facts = {
+        name: getattr(variable, name) for name in ["name", "dimensions", "shape", "ndim", "size", "dtype"]
+    }
+    for name in ["filters", "chunking", "endian", "quantization"]:
+        facts[name] = outcome(getattr(variable, name))
+    facts["datatype"], facts["attributes"] = shown(variable.datatype), attributes(variable)
+    key = ...
+    if math.prod(variable.shape) > most:
+        side = max(1, int(most ** (1 / variable.ndim)))
+        key = tuple(slice(max(0, length - side), None) for length in variable.shape)
+    facts["values"] = outcome(lambda: variable[key])
+    variable.set_auto_maskandscale(False)
+    variable.set_auto_chartostring(False)
+    facts["stored"] = outcome(lambda: variable[key])
+    return facts
+
+
+def group_facts(group, most):
+    return {
+        "path": group.path,
+        "model": group.data_model,
+        "attributes": attributes(group),
+        "types": [shown(types) for types in (group.cmptypes, group.vltypes, group.enumtypes)],
+        "dimensions": {name: (len(each), each.isunlimited()) for name, each in group.dimensions.items()},
+        "variables": {name: variable_facts(each, most) for name, each in group.variables.items()},
+        "groups": {name: group_facts(each, most) for name, each in group.groups.items()},
+    }
+
+
+def facts(library, path, most=20_000):
+    """All that a library shows of a file, with up to about `most` values of each variable."""
+    with warnings.catch_warnings(), library.Dataset(path) as dataset:
+        warnings.simplefilter("ignore")
+        return group_facts(dataset, most)
