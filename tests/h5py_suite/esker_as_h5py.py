@@ -2,7 +2,6 @@
 
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import esker
 import pytest
@@ -10,8 +9,6 @@ import pytest
 sys.modules["h5py"] = esker
 # The tests are a package inside h5py, and they have been copied to ./h5py/tests.
 esker.__path__.append(str(Path.cwd() / "h5py"))
-# They check each index a second time, through a private shortcut of h5py's.
-esker.Dataset._fast_reader = property(lambda dataset: SimpleNamespace(read=dataset.__getitem__))
 
 
 def expected_failures():

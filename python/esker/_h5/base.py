@@ -27,6 +27,12 @@ def decoded(name: bytes) -> Any:
         return name
 
 
+def encoded(name: str | bytes) -> bytes:
+    if not isinstance(name, str | bytes):
+        raise TypeError(f"A name should be string or bytes, not {type(name)}")
+    return name.encode() if isinstance(name, str) else name
+
+
 def walk(top: GroupHandle) -> Iterator[tuple[bytes, Any, bool]]:
     """Each link's path and target, depth first and by name, and whether it is the first to lead to its object."""
     seen = {top.address}
@@ -132,7 +138,7 @@ class HLObject:
         origin = Origin.of(file)
         if file.writable or origin.location is None or (name := self.name) is None:
             raise TypeError("an object can be pickled only if its file was opened by name, in mode 'r'")
-        return _reopen, (origin.location, origin.options, None if is_file else name)
+        return _reopen, (origin.location, origin.arguments(), None if is_file else name)
 
 
 class Datatype(HLObject):

@@ -11,11 +11,13 @@ import numpy as np
 
 from esker._h5 import filters, plists, types, values
 from esker._h5.config import H5pyDeprecationWarning
+from esker._h5.dataset_id import DatasetID
 from esker._h5.plists import FLAG_MANDATORY, FLAG_OPTIONAL, PropDCID
 from esker._h5.selections import UNLIMITED, as_limit, as_shape
-from esker._native.hdf5 import DatasetHandle, GroupHandle, can_encode
+from esker._native.hdf5 import GroupHandle, can_encode
 
 if TYPE_CHECKING:
+    from esker._h5.access import PropDAID
     from esker._h5.dtypes import Dtype
     from esker._h5.selections import Shape
 
@@ -103,6 +105,7 @@ def create_dataset(
     shape: Any,
     dtype: Any,
     data: Any,
+    access: PropDAID | None,
     *,
     chunks: Any = None,
     maxshape: Any = None,
@@ -118,11 +121,7 @@ def create_dataset(
     track_times: bool | None = None,
     track_order: bool | None = None,
     dcpl: PropDCID | None = None,
-    # The chunk cache belongs to the file, and needs no tuning.
-    rdcc_nbytes: int | None = None,
-    rdcc_nslots: int | None = None,
-    rdcc_w0: float | None = None,
-) -> DatasetHandle:
+) -> DatasetID:
     dtype, stored = (None, None) if dtype is None else types.resolve(dtype)
     array = None
     if isinstance(data, values.Empty):
@@ -188,11 +187,12 @@ def create_dataset(
 
     space = None if shape is None else (shape, limit)
     made = plist._create(group, name, dtype, dtype if stored is None else stored, space)
+    identifier = DatasetID(made)._set_access(access)
     if array is not None:
         try:
             made.write((), array.reshape(shape + dtype.shape), values.element_dtype(array, dtype))
-        except (TypeError, ValueError):
-            if name is not None:
+        except BaseException:
+            if name is not None and made.valid:
                 group.unlink(name)
             raise
-    return made
+    return identifier

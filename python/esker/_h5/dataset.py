@@ -19,7 +19,7 @@ from esker._h5.selections import UNLIMITED, chunk_slices, scattered
 from esker._h5.values import Empty
 from esker._h5.vds import VDSmap, sources
 from esker._h5.views import AsStrView, AsTypeView, FieldsView, View, refuse_sharing
-from esker._native.hdf5 import selected_shape
+from esker._native.hdf5 import DatasetHandle, selected_shape
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -116,7 +116,7 @@ class Dataset(HLObject):
 
     @property
     def filter_names(self) -> tuple[str, ...]:
-        return tuple(found[3].decode() for found in self._id._handle.filters())
+        return tuple(found[3].decode(errors="surrogateescape") for found in self._id._handle.filters())
 
     @property
     def fillvalue(self) -> Any:
@@ -171,6 +171,11 @@ class Dataset(HLObject):
     def __getitem__(self, key: Any) -> Any:
         found = self._id._handle.read(key)
         return self._read(key, None) if found is NotImplemented else found
+
+    @property
+    def _fast_reader(self) -> DatasetHandle:
+        """h5py's name for what reads a plain index in one call."""
+        return self._id._handle
 
     def _read(self, key: Any, dtype: Dtype | None) -> Any:
         handle = self._id._handle

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from esker._h5.access import PropDAID
 from esker._h5.ids import ObjectID
+from esker._h5.origin import Origin
 from esker._h5.plists import PropDCID
 from esker._h5.selections import SpaceID
 from esker._h5.types import TypeID, type_id
@@ -30,8 +32,9 @@ def _info(chunk: tuple[list[int], int, int, int] | None) -> StoreInfo:
 
 
 class DatasetID(ObjectID):
-    __slots__ = ()
+    __slots__ = ("_access",)
     _handle: DatasetHandle
+    _access: PropDAID
 
     @property
     def shape(self) -> Shape | None:
@@ -53,6 +56,15 @@ class DatasetID(ObjectID):
 
     def get_create_plist(self) -> PropDCID:
         return PropDCID._of(self._handle)
+
+    def get_access_plist(self) -> PropDAID:
+        return getattr(self, "_access", None) or PropDAID(Origin.of(self._handle.file).access.cache)
+
+    def _set_access(self, access: PropDAID | None) -> DatasetID:
+        if access is not None:
+            access.apply(self._handle)
+            self._access = access
+        return self
 
     def set_extent(self, shape: Sequence[int]) -> None:
         self._handle.resize(shape)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from esker._h5 import opening
+from esker._h5.access import PropFAID, locking_name
 from esker._h5.config import CONFIG
 from esker._h5.creation import switch
 from esker._h5.group import Group
@@ -63,21 +64,30 @@ class File(Group):
         **kwds: Any,
     ) -> None:
         if isinstance(name, ObjectID):
+            if not name.valid:
+                raise ValueError("the identifier is closed")
             self._id = FileID(name._handle.file.root())
             return
         source, origin = opening.locate(name, mode, driver, kwds)
-        opening.check_placement(mode, fs_strategy, fs_persist, alignment_interval)
+        opening.check_placement(mode, fs_strategy, fs_persist, page_buf_size)
         if libver is not None:
             origin.libver = opening.bounds(libver, mode)
         if swmr and mode != "r":
             warnings.warn("swmr=True only affects read ('r') mode: a writer sets swmr_mode", stacklevel=2)
-        origin.swmr = bool(swmr) and mode == "r"
+        origin.swmr, origin.durable, origin.confine = bool(swmr) and mode == "r", bool(durable), bool(confine)
+        origin.access = access = PropFAID(
+            origin.access.cache.updated(rdcc_nslots, rdcc_nbytes, rdcc_w0),
+            locking_name(locking),
+            (int(alignment_threshold), int(alignment_interval)),
+            origin.access.meta_block_size if meta_block_size is None else int(meta_block_size),
+        )
+        if access.alignment[0] < 0 or access.alignment[1] < 1:
+            raise ValueError("alignment_interval must be positive, and alignment_threshold not negative")
         if userblock_size is not None:
             if mode in ("r", "r+"):
                 raise ValueError("userblock_size is for a new file")
             if not hasattr(userblock_size, "__int__") or userblock_size < 0:
                 raise ValueError(f"userblock_size is a number of bytes, not {userblock_size!r}")
-        origin.options = {"locking": locking, "confine": confine, "swmr": swmr, "rdcc_nbytes": rdcc_nbytes}
         ordered = CONFIG.track_order if track_order is None else bool(track_order)
         new = (
             int(userblock_size or 0),
@@ -85,11 +95,10 @@ class File(Group):
             switch(track_times, "track_times"),
             opening.superblock_version(origin),
         )
-        lock = None if locking is None else str(locking).lower()
-        root = open_file(
-            source, mode, origin, (lock, bool(durable), bool(confine), int(rdcc_nbytes or 0)), new
-        )
-        self._id = FileID(root)
+        usage = access.locking, origin.durable, origin.confine, access.cache.nbytes
+        self._id = FileID(open_file(source, mode, origin, usage, new))
+        if alignment_interval != 1 and mode != "r":
+            self._file.set_alignment(*access.alignment)
         if userblock_size is not None and (found := self.userblock_size) != userblock_size:
             self.close()
             raise ValueError(f"the file has a user block of {found} bytes, not {userblock_size}")
@@ -133,6 +142,11 @@ class File(Group):
     @property
     def userblock_size(self) -> int:
         return self._file.user_block
+
+    @property
+    def meta_block_size(self) -> int:
+        """As it was given. Esker packs metadata by its own rules."""
+        return Origin.of(self._file).access.meta_block_size
 
     @property
     def swmr_mode(self) -> bool:

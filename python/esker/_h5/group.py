@@ -6,15 +6,18 @@ import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from esker._h5 import creation, values
-from esker._h5.base import Datatype, HLObject, decoded, walk
+from esker._h5.access import DATASET_KEYWORDS, PropDAID, take_dataset_access
+from esker._h5.base import Datatype, HLObject, decoded, encoded, walk
 from esker._h5.config import CONFIG
 from esker._h5.dataset import Dataset
 from esker._h5.dataset_id import DatasetID
+from esker._h5.external import Follower
 from esker._h5.ids import GroupID
 from esker._h5.links import ExternalLink, SoftLink, link_to
 from esker._h5.mapping import Members
@@ -66,17 +69,35 @@ class Group(HLObject, Members):
         handle = self._id._handle
         return _wrap(handle.dereference(name) if isinstance(name, Reference) else handle.open(name))
 
-    def get(self, name: Any, default: Any = None, getclass: bool = False, getlink: bool = False) -> Any:
-        """The object at `name`, or its class, or the link that leads to it, or that link's class."""
-        if not (getclass or getlink):
-            try:
-                return self[name]
-            except KeyError:
-                return default
-        if (target := self._id._handle.link(name)) is None:
+    def get(
+        self,
+        name: Any,
+        default: Any = None,
+        getclass: bool = False,
+        getlink: bool = False,
+        elink_mode: str | None = None,
+        elink_locking: bool | str | None = None,
+        elink_swmr: bool | None = None,
+    ) -> Any:
+        """The object at `name`, or its class, or the link that leads to it, or that link's class.
+
+        With an `elink_*` argument, the files that external links name are opened afresh, as it says.
+        """
+        group, find = self, self.__getitem__
+        try:
+            if (elink_mode, elink_locking, elink_swmr) != (None, None, None):
+                follower = Follower(self, elink_mode, elink_locking, elink_swmr)
+                folder, name = posixpath.split(encoded(name).rstrip(b"/") or b"/.")
+                group = follower.get(self, folder)
+                find = partial(follower.get, group)  # type: ignore[assignment]
+            if not (getclass or getlink):
+                return find(name)
+        except KeyError:
+            return default
+        if not isinstance(group, Group) or (target := group._id._handle.link(name)) is None:
             return default
         try:
-            found = link_to(target) if getlink else self[name]
+            found = link_to(target) if getlink else find(name)
         except KeyError as error:
             raise RuntimeError(*error.args) from None
         return type(found) if getclass else found
@@ -131,11 +152,18 @@ class Group(HLObject, Members):
 
         The keywords are `chunks`, `maxshape`, `compression`, `compression_opts`, `shuffle`, `fletcher32`,
         `scaleoffset`, `allow_unknown_filter`, `fillvalue`, `fill_time`, `external`, `track_times`,
-        `track_order` and `dcpl`.
+        `track_order`, `dcpl`, `efile_prefix`, `virtual_prefix` and `rdcc_*`.
         """
         if CONFIG.track_order:
             kwds.setdefault("track_order", True)
-        return Dataset(DatasetID(creation.create_dataset(self._id._handle, name, shape, dtype, data, **kwds)))
+        access = self._take_access(kwds)
+        return Dataset(creation.create_dataset(self._id._handle, name, shape, dtype, data, access, **kwds))
+
+    def _take_access(self, keywords: dict[str, Any]) -> PropDAID | None:
+        if keywords.keys().isdisjoint(DATASET_KEYWORDS):
+            return None
+        origin = Origin.of(self._id._handle.file)
+        return take_dataset_access(keywords, origin.access, origin.location)
 
     def require_dataset(
         self, name: str | bytes, shape: Any, dtype: Any, exact: bool = False, **kwds: Any
@@ -146,6 +174,7 @@ class Group(HLObject, Members):
         found = self[name]
         if not isinstance(found, Dataset):
             raise TypeError(f"Incompatible object ({type(found).__name__}) already exists")
+        found.id._set_access(self._take_access(kwds))
         if found.shape != (None if shape is None else as_shape(shape)):
             if "maxshape" not in kwds:
                 raise TypeError(f"Shapes do not match: the dataset has {found.shape}, not {shape}")

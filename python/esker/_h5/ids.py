@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any, NoReturn, cast
 
+from esker._h5.access import PropFAID
 from esker._h5.origin import Origin
 from esker._native.hdf5 import GroupHandle, Handle
 
@@ -70,6 +71,9 @@ class FileID(GroupID):
     @property
     def name(self) -> bytes:
         return os.fsencode(Origin.of(self._handle.file).filename)
+
+    def get_access_plist(self) -> PropFAID:
+        return Origin.of(self._handle.file).access
 
     def get_filesize(self) -> int:
         return self._handle.file.size()

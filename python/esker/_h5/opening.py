@@ -47,7 +47,7 @@ def superblock_version(origin: Origin) -> int:
     return 2 if origin.libver[0] in _VERSIONS[:2] else 3
 
 
-def check_placement(mode: str, fs_strategy: str | None, fs_persist: bool, alignment_interval: int) -> None:
+def check_placement(mode: str, fs_strategy: str | None, fs_persist: bool, page_buffer: int | None) -> None:
     """Refuses the settings that promise where bytes lie in the file."""
     if fs_strategy and mode not in ("w", "w-", "x"):
         raise ValueError("fs_strategy is for a new file")
@@ -55,8 +55,8 @@ def check_placement(mode: str, fs_strategy: str | None, fs_persist: bool, alignm
         raise ValueError(f"there is no fs_strategy {fs_strategy!r}")
     if fs_strategy == "page" or (fs_strategy and fs_persist):
         raise ValueError("fs_strategy='page' and fs_persist are not supported")
-    if alignment_interval != 1 and mode != "r":
-        raise ValueError("alignment_interval is not supported")
+    if page_buffer and mode in ("w", "w-", "x"):
+        raise OSError("page_buf_size needs fs_strategy='page', which is not supported")
 
 
 def _image(filename: str, mode: str) -> bytes:
@@ -73,6 +73,8 @@ def locate(name: Any, mode: str, driver: str | None, options: dict[str, Any]) ->
     if is_object and (driver not in (None, "fileobj") or options.get("fileobj", name) is not name):
         raise ValueError("a file object needs no driver, or driver='fileobj'")
     driver = "fileobj" if is_object else driver or "sec2"
+    if driver == "ros3":
+        raise ValueError("the driver 'ros3' is not needed: give the URL alone, and keys in the environment")
     if driver not in _DRIVER_OPTIONS:
         raise ValueError(f"the driver {driver!r} is not supported; these are: {', '.join(_DRIVER_OPTIONS)}")
     for key in options:

@@ -287,6 +287,10 @@ impl DatasetHandle {
         })
     }
 
+    fn set_prefix(&self, folder: std::path::PathBuf) {
+        self.dataset.set_prefix(&folder);
+    }
+
     fn chunks<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
         let layout = self.session.run(py, &[], || self.dataset.layout())?;
         Ok(if let Layout::Chunked(shape) = layout { Some(PyTuple::new(py, shape)?) } else { None })

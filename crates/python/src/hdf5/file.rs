@@ -1,5 +1,6 @@
 //! Opening a file, and what is done to the whole of one.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -106,9 +107,24 @@ impl FileHandle {
         self.0.file.user_block()
     }
 
+    /// The file whose external link led here.
     #[getter]
-    fn name(&self) -> &str {
-        self.0.file.name()
+    fn parent(&self) -> Option<Self> {
+        self.0.parent.clone().map(Self)
+    }
+
+    #[getter]
+    fn path(&self, py: Python<'_>) -> PyResult<OsString> {
+        let store = self.0.run(py, &[], || self.0.file.store())?;
+        Ok(store.path().map_or_else(|| self.0.file.name().into(), Into::into))
+    }
+
+    fn locate_linked(&self, py: Python<'_>, name: &[u8]) -> PyResult<Option<OsString>> {
+        Ok(self.0.run(py, &[], || self.0.file.locate_linked(name))?.map(Into::into))
+    }
+
+    fn set_alignment(&self, py: Python<'_>, threshold: u64, interval: u64) -> PyResult<()> {
+        self.0.run(py, &[], || self.0.file.set_alignment(threshold, interval))
     }
 
     /// Whether no link can have changed since the file was opened.

@@ -17,7 +17,7 @@ pub struct Session {
     /// What the Python layer knows of how the file was opened.
     pub origin: Py<PyAny>,
     /// The file whose external link led here. It closes this one.
-    parent: Option<Arc<Session>>,
+    pub parent: Option<Arc<Session>>,
     process: u32,
     pub in_transaction: AtomicBool,
 }

@@ -1,0 +1,93 @@
+"""How a file or a dataset was opened, under the names of h5py's property lists."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from esker._native.hdf5 import DatasetHandle
+
+_LOCKINGS = {"false": (0, 0), "true": (1, 0), "best-effort": (1, 1)}
+
+
+class ChunkCache(NamedTuple):
+    """The `rdcc_*` arguments. Only a file's `nbytes` has an effect: it can enlarge the cache that its datasets share."""
+
+    nslots: int = 8191
+    nbytes: int = 8 << 20
+    w0: float = 0.75
+
+    def updated(self, nslots: int | None, nbytes: int | None, w0: float | None) -> ChunkCache:
+        if w0 is not None and not 0 <= w0 <= 1:
+            raise ValueError(f"rdcc_w0 lies between 0 and 1, and {w0} does not")
+        return ChunkCache(
+            self.nslots if nslots is None else int(nslots),
+            self.nbytes if nbytes is None else int(nbytes),
+            self.w0 if w0 is None else w0,
+        )
+
+
+def locking_name(locking: Any) -> str | None:
+    """The `locking` argument as `false`, `true` or `best-effort`, if it was given."""
+    if locking is None:
+        return None
+    name = str(bool(locking)).lower() if locking in (False, True) else locking
+    if name not in _LOCKINGS:
+        raise ValueError(f"Unsupported locking value: {locking}")
+    return name
+
+
+class PropFAID(NamedTuple):
+    """What `file.id.get_access_plist()` gives."""
+
+    cache: ChunkCache = ChunkCache()
+    locking: str | None = None
+    alignment: tuple[int, int] = (1, 1)
+    meta_block_size: int = 2048
+
+    def get_cache(self) -> tuple[int, int, int, float]:
+        return 0, *self.cache
+
+    def get_file_locking(self) -> tuple[int, int]:
+        """Whether locks are taken, and whether a file system may lack them."""
+        return _LOCKINGS[self.locking or "best-effort"]
+
+    def get_alignment(self) -> tuple[int, int]:
+        return self.alignment
+
+    def get_meta_block_size(self) -> int:
+        return self.meta_block_size
+
+
+class PropDAID(NamedTuple):
+    """What `dataset.id.get_access_plist()` gives."""
+
+    cache: ChunkCache
+    efile_prefix: bytes = b""
+    virtual_prefix: bytes = b""
+
+    def get_chunk_cache(self) -> ChunkCache:
+        return self.cache
+
+    def get_efile_prefix(self) -> bytes:
+        return self.efile_prefix
+
+    def get_virtual_prefix(self) -> bytes:
+        return self.virtual_prefix
+
+    def apply(self, dataset: DatasetHandle) -> None:
+        if prefix := self.efile_prefix if dataset.external() else self.virtual_prefix:
+            dataset.set_prefix(os.fsdecode(prefix))
+
+
+#: The keywords of `create_dataset` and `require_dataset` that are not about what the file stores.
+DATASET_KEYWORDS = ("rdcc_nslots", "rdcc_nbytes", "rdcc_w0", "efile_prefix", "virtual_prefix")
+
+
+def take_dataset_access(keywords: dict[str, Any], file: PropFAID, location: str | None) -> PropDAID:
+    """Removes `DATASET_KEYWORDS` from `keywords`. In a prefix, `${ORIGIN}` is the folder of `location`."""
+    nslots, nbytes, w0, *prefixes = (keywords.pop(key, None) for key in DATASET_KEYWORDS)
+    folder = os.fsencode(os.path.dirname(location or ""))
+    expanded = (os.fsencode(prefix or "").replace(b"${ORIGIN}", folder, 1) for prefix in prefixes)
+    return PropDAID(file.cache.updated(nslots, nbytes, w0), *expanded)
