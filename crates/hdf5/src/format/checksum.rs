@@ -29,9 +29,14 @@ pub fn lookup3(bytes: &[u8]) -> u32 {
     state[2]
 }
 
+/// Whether a checksum is right. A fuzzer cannot guess one, so for it any is.
+pub fn agrees<T: PartialEq>(computed: T, stored: T) -> bool {
+    cfg!(fuzzing) || computed == stored
+}
+
 /// Whether the last four bytes of `block` are the checksum of the rest.
 pub fn is_sealed(block: &[u8]) -> bool {
-    block.split_last_chunk().is_some_and(|(body, sum)| lookup3(body) == u32::from_le_bytes(*sum))
+    block.split_last_chunk().is_some_and(|(body, sum)| agrees(lookup3(body), u32::from_le_bytes(*sum)))
 }
 
 /// Sets the last four bytes of `block` to the checksum of the rest.

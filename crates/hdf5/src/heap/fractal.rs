@@ -135,7 +135,8 @@ impl FractalHeap {
             // The checksum follows the prefix, and covers the block with its own place zeroed.
             let sum =
                 bytes.get_mut(self.header.block_prefix_len()..).and_then(|rest| rest.first_chunk_mut::<4>());
-            sound &= sum.map(|sum| u32::from_le_bytes(std::mem::take(sum))) == Some(lookup3(&bytes));
+            let stored = sum.map(|sum| u32::from_le_bytes(std::mem::take(sum)));
+            sound &= stored.is_some_and(|stored| crate::format::agrees(lookup3(&bytes), stored));
         }
         ensure!(
             sound,

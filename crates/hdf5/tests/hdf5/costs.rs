@@ -45,7 +45,7 @@ fn a_commit_to_one_dataset_of_many_costs_what_it_does_in_a_file_of_one() {
         let most = |field: fn(&Counts) -> u64| rounds[1..].iter().map(field).max().unwrap();
         [most(|it| it.reads), most(|it| it.writes), most(|it| it.bytes_read), most(|it| it.bytes_written)]
     };
-    let (one, many) = (cost(1), cost(10_000 * seeds(1).end.min(10) as usize));
+    let (one, many) = (cost(1), cost(100_000));
     assert!(many[0] <= one[0] && many[1] <= one[1], "{many:?} against {one:?}");
     assert!(many[2] <= 2 * one[2] && many[3] <= 2 * one[3], "{many:?} against {one:?}");
 }
@@ -116,7 +116,7 @@ fn the_space_of_each_kind_of_thing_is_reused() {
         }),
     ];
     for ((what, change), per_session) in changes.into_iter().flat_map(|change| [(change, 1), (change, 50)]) {
-        let [early, late] = sizes(200, per_session, change);
+        let [early, late] = sizes(if per_session == 1 { 200 } else { 800 }, per_session, change);
         assert!(late <= early + 8192, "{what}, {per_session} a session: {early}, then {late}");
     }
 }

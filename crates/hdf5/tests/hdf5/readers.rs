@@ -200,6 +200,25 @@ fn a_reader_without_locks_expires_rather_than_read_another_commit() {
 }
 
 #[test]
+fn a_reader_without_locks_notices_a_log_that_went_between_two_reads() {
+    for reopened in [false, true] {
+        let (_folder, path) = scratch();
+        let writer = open(&path, Access::Edit);
+        fill(&writer, 100, 0);
+        let reader = forgetful(&path, Locking::Off);
+        fill(&writer, 100, 1);
+        writer.close().unwrap();
+        let next = reopened.then(|| open(&path, Access::Edit));
+        // An open transaction starts a log, which has no commit yet.
+        next.as_ref().inspect(|next| drop(next.create_group(false).unwrap()));
+        assert_eq!(first_byte(&reader).unwrap_err().kind(), ErrorKind::Expired);
+        assert!(reader.refresh().unwrap());
+        assert_eq!(first_byte(&reader).unwrap(), 1);
+        assert!(!reader.refresh().unwrap());
+    }
+}
+
+#[test]
 fn a_reader_steps_through_each_commit_and_learns_what_it_touched() {
     let (_folder, path) = scratch();
     fill(&open(&path, Access::Edit), 100, 0);

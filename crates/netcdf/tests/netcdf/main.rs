@@ -1,6 +1,7 @@
 //! The netCDF model over all five kinds of file.
 
 mod classic;
+mod crashes;
 mod editing;
 mod laziness;
 mod model;
