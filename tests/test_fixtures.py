@@ -1,0 +1,99 @@
+"""Files that earlier releases wrote, some with a log that was never recovered, open whole."""
+
+import shutil
+import struct
+from pathlib import Path
+
+import esker
+import esker.netcdf
+import h5py
+import netCDF4
+import numpy as np
+import pytest
+from conftest import esker as program
+
+RELEASES = sorted(path.parent for path in Path(__file__).with_name("fixtures").glob("*/closed.h5"))
+pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+
+
+def assert_closed(f):
+    assert set(f) >= {"plain", "strings", "fixed", "growing", "tree", "dense"} and "deleted" not in f
+    assert np.array_equal(f["plain"], np.arange(12.0).reshape(3, 4)) and f["plain"].attrs["units"] == "metres"
+    assert list(f["strings"].asstr()) == ["one", "två", ""]
+    assert np.array_equal(f["fixed"], np.arange(100)) and np.array_equal(f["growing"], np.arange(300))
+    assert np.array_equal(f["tree"], np.eye(6))
+    assert list(f["dense"].items()) == [(f"link {n}", f["plain"]) for n in range(12)]
+    assert list(f["dense"].attrs.items()) == [(f"note {n}", n) for n in range(12)]
+
+
+def assert_last_commit(f):
+    assert list(f) == ["a", "b", "group 0", "group 1", "group 2"] and f.attrs["status"] == "commit 2"
+    assert list(f["a"]) == list(f["b"]) == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+
+
+def test_a_closed_file_reads_and_its_listed_holes_are_used(release, tmp_path):
+    path = Path(shutil.copy(release / "closed.h5", tmp_path))
+    size = path.stat().st_size
+    with esker.File(path, "r+") as f:
+        f["new"] = np.arange(500.0)
+    assert path.stat().st_size < size + 500
+    for library in (esker, h5py):
+        with library.File(path) as f:
+            assert_closed(f)
+            assert np.array_equal(f["new"], np.arange(500.0))
+    program("check", path)
+
+
+def test_a_reader_sees_the_commit_in_the_log_and_changes_nothing(release, tmp_path):
+    path = Path(shutil.copy(release / "unrecovered.h5", tmp_path))
+    with esker.File(path) as f:
+        assert_last_commit(f)
+    assert b"it has a commit log" in program("check", path).stdout
+    assert path.read_bytes() == (release / "unrecovered.h5").read_bytes()
+    with h5py.File(path) as f:
+        assert "group 2" not in f and list(f["a"]) == [0, 0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize("by_program", [False, True])
+def test_recovery_shows_stock_readers_the_commit_in_the_log(release, tmp_path, by_program):
+    path = Path(shutil.copy(release / "unrecovered.h5", tmp_path))
+    if by_program:
+        assert b"finished the last commit; removed the commit log" in program("repair", path).stdout
+    else:
+        esker.File(path, "r+").close()
+    assert b"ESKERLOG" not in path.read_bytes()
+    with h5py.File(path) as f:
+        assert_last_commit(f)
+
+
+def test_the_log_can_be_replayed_from_its_description_in_the_docs(release, tmp_path):
+    image = bytearray((release / "unrecovered.h5").read_bytes())
+    magic, version, own, _, head, applied, _, _, at, length = struct.unpack_from("<8s9Q", image[-128:])
+    assert (magic, version, own) == (b"ESKERLOG", 1, len(image) - 128) and applied < head
+    record = bytes(image[at : at + length])
+    magic, commit, _, _, notes = struct.unpack_from("<8s4Q", record)
+    assert (magic, commit) == (b"ESKERREC", head)
+    at = 40 + 8 * notes
+    while length := struct.unpack_from("<Q", record, at)[0]:
+        (address,) = struct.unpack_from("<Q", record, at + 8)
+        old, new = struct.unpack_from(f"{length}s{length}s", record, at + 16)
+        assert image[address : address + length] in (old, new)
+        image[address : address + length] = new
+        at += 16 + 2 * length
+    (tmp_path / "replayed.h5").write_bytes(image)
+    with h5py.File(tmp_path / "replayed.h5") as f:
+        assert_last_commit(f)
+
+
+@pytest.mark.parametrize("name", ["closed.nc", "unrecovered.nc"])
+def test_a_netcdf_file_reads_before_and_after_repair(release, tmp_path, name):
+    def history(library):
+        with library.Dataset(path) as f:
+            assert list(f["time"][:]) == [1, 2, 3]
+            return f.history
+
+    path = shutil.copy(release / name, tmp_path)
+    assert history(esker.netcdf) == "new " * 1100
+    assert ("old" in history(netCDF4)) == (name == "unrecovered.nc")
+    program("repair", path)
+    assert history(netCDF4) == history(esker.netcdf) == "new " * 1100
