@@ -1,16 +1,20 @@
 """Writes small inputs for each fuzz target, with the stock libraries: `python fuzz/seeds.py FOLDER`."""
 
+import json
 import shutil
 import struct
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import adios2
 import h5py
 import hdf5plugin
 import netCDF4
 import numpy as np
+import openpmd_api
 
 FIXTURES = Path(__file__).resolve().parent.parent / "tests" / "fixtures"
 VALUES = np.arange(24, dtype="i4").reshape(4, 6)
@@ -116,8 +120,34 @@ def filtered_chunks() -> Iterator[bytes]:
             yield head + dataset.id.read_direct_chunk((0, 0))[1]
 
 
+def bp5_datasets(folder: Path) -> Iterator[Path]:
+    yield FIXTURES / "ranks.bp"
+    for one_time in ["true", "false"]:
+        adios = adios2.Adios()
+        io = adios.declare_io("seed")
+        io.set_parameters({"UseOneTimeAttributes": one_time, "StripeSize": "8"})
+        io.define_attribute("text", "words")
+        io.define_attribute("numbers", np.ones(2, "f4"))
+        with adios2.Stream(io, str(folder / f"{one_time}.bp"), "w") as stream:
+            for _ in stream.steps(2):
+                stream.write("name", "word")
+                stream.write("complex", np.array(1j))
+                stream.write("grid", VALUES, [8, 6], [2, 0], [4, 6])
+        yield folder / f"{one_time}.bp"
+    for name, parameters in [("blosc", {}), ("zfp", {"rate": "8"})]:
+        series = openpmd_api.Series(str(folder / f"{name}_%T.bp5"), openpmd_api.Access.create)
+        options = json.dumps(
+            {"adios2": {"dataset": {"operators": [{"type": name, "parameters": parameters}]}}}
+        )
+        mesh = series.iterations[0].meshes["x"]
+        mesh.reset_dataset(openpmd_api.Dataset(np.dtype("f8"), [8, 12], options))
+        mesh.store_chunk(np.arange(96.0).reshape(8, 12))
+        series.close()
+        yield folder / f"{name}_0.bp5"
+
+
 def write_seeds(root: Path) -> None:
-    for target in ["filters", "hdf5", "log", "netcdf"]:
+    for target in ["bp5", "filters", "hdf5", "log", "netcdf"]:
         (root / target).mkdir(parents=True, exist_ok=True)
     for name, write in HDF5.items():
         for version in ["earliest", "latest"]:
@@ -129,6 +159,11 @@ def write_seeds(root: Path) -> None:
         shutil.copy(root / "hdf5" / name, root / "netcdf")
     for number, chunk in enumerate(filtered_chunks()):
         (root / "filters" / str(number)).write_bytes(chunk)
+    with tempfile.TemporaryDirectory() as folder:
+        for dataset in bp5_datasets(Path(folder)):
+            files = [dataset / name for name in ["md.idx", "md.0", "mmd.0", "data.0", "data.1"]]
+            joined = b"\nnext\n".join(file.read_bytes() for file in files if file.exists())
+            (root / "bp5" / dataset.name).write_bytes(joined)
     for path in FIXTURES.glob("**/*unrecovered*"):
         shutil.copy(path, root / "log")
 

@@ -2,10 +2,12 @@
 //!
 //! Each returns whether it met an error. A panic, a hang or a great allocation is a fault.
 
+mod bp5;
 mod filters;
 mod hdf5;
 mod netcdf;
 
+pub use bp5::bp5;
 pub use filters::filters;
 pub use hdf5::{hdf5, log};
 pub use netcdf::netcdf;
@@ -13,7 +15,7 @@ pub use netcdf::netcdf;
 pub type Target = fn(&[u8]) -> bool;
 
 /// The names are those of the folders of seeds.
-pub const TARGETS: &[(&str, Target)] = &[("filters", filters), ("hdf5", hdf5), ("log", log), ("netcdf", netcdf)];
+pub const TARGETS: &[(&str, Target)] = &[("bp5", bp5), ("filters", filters), ("hdf5", hdf5), ("log", log), ("netcdf", netcdf)];
 
 /// A sound file may hold an array of any size, so only this many bytes of one are asked for.
 const MOST_BYTES: u64 = 1 << 16;

@@ -1,146 +1,114 @@
-//! Reading blocks out of the subfiles.
+//! Reading an array that is made of blocks.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use esker_array::flat::Slabs;
-use esker_array::parallel::check_interrupt;
-use esker_array::{Axis, ByteOrder, Plan, Selection, byte_len, strides, zeroed};
-use esker_error::{Error, Result, ensure};
-use esker_store::{Access, Store, read_slabs};
-use foldhash::HashMap;
-use parking_lot::Mutex;
+use esker_array::parallel::{self, check_interrupt};
+use esker_array::{Axis, Plan, Selection, byte_len, zeroed};
+use esker_error::{Result, ensure};
+use esker_store::{Held, WINDOW, Window};
 
-use crate::folder::{Folder, subfile};
-use crate::steps::Steps;
-use crate::variable::Source;
-use crate::{Block, Kind, Type, Variable, operator};
+use crate::subfiles::Subfiles;
+use crate::{Block, Kind, Variable};
 
-/// The most subfiles to keep open, well below the usual limit on a process's files.
-const MOST_OPEN: usize = 64;
+/// The most blocks in a batch, however small they are.
+const MOST_BLOCKS: usize = 4096;
+/// The fewest decoded bytes that are worth a thread.
+const THREAD_BYTES: u64 = 128 << 10;
 
-/// A block's subfile, offset and type, and its elements.
-type Decoded = ((u64, u64, Type), Arc<Vec<u8>>);
-
-pub struct Subfiles {
-    pub folder: Arc<dyn Folder>,
-    order: ByteOrder,
-    open: Mutex<HashMap<u64, Arc<dyn Store>>>,
-    /// The last block with an operator that was read in part, since the next read is likely to want more of it.
-    decoded: Mutex<Option<Decoded>>,
+/// What one block adds to a selection.
+struct Part<'a> {
+    block: &'a Block,
+    /// The same elements in the block, and among the selected.
+    inside: Selection,
+    among: Selection,
+    /// Those elements, if they were decoded ahead.
+    elements: Option<Vec<u8>>,
 }
 
-impl Subfiles {
-    pub fn new(folder: Arc<dyn Folder>, steps: &Steps) -> Self {
-        let subfiles =
-            Self { folder, order: steps.header.order(), open: Mutex::default(), decoded: Mutex::default() };
-        if !steps.index.is_remote() {
-            // If a writer replaces the dataset, this reader must keep the data that goes with its metadata. Should
-            // the file be missing, the read that needs it says so.
-            let _ = subfiles.get(0);
-        }
-        subfiles
+impl<'a> Part<'a> {
+    fn of(block: &'a Block, selection: &Selection) -> Option<Self> {
+        let axes = selection.0.iter().zip(&block.start).zip(&block.count);
+        let axes = axes.map(|((axis, &start), &count)| intersect(axis, start, count));
+        let (inside, among): (Vec<_>, Vec<_>) = axes.collect::<Option<_>>()?;
+        let (inside, among) = (inside.into_iter().collect(), among.into_iter().collect());
+        Some(Self { block, inside, among, elements: None })
     }
 
-    pub fn get(&self, number: u64) -> Result<Arc<dyn Store>> {
-        let mut open = self.open.lock();
-        if let Some(store) = open.get(&number) {
-            return Ok(store.clone());
-        }
-        if open.len() >= MOST_OPEN {
-            open.retain(|&number, _| number == 0);
-        }
-        let store = self.folder.open(&subfile(number), Access::Read)?;
-        open.insert(number, store.clone());
-        Ok(store)
+    fn is_packed(&self) -> bool {
+        self.block.place().is_some_and(|place| place.has_operator)
     }
 
-    pub fn blame(&self, error: Error, variable: &Variable) -> Error {
-        error.in_object(&variable.name).in_file(self.folder.name())
+    /// The bytes of all its block's elements.
+    fn weight(&self, variable: &Variable) -> u64 {
+        self.block.count.iter().fold(variable.element.size() as u64, |len, &count| len.saturating_mul(count))
     }
 
-    pub fn read(&self, variable: &Variable, selection: &Selection, out: &mut [u8]) -> Result<()> {
-        let Variable { element, kind, ref shape, ref blocks, .. } = *variable;
-        ensure!(kind != Kind::LocalArray, WrongType, "a local array can only be read block by block");
-        selection.check_with_buffer(shape, element.size(), out.len())?;
-        let selected = selection.shape();
-        // Every writer's copy of a global value is meant to be the same, and stock takes the first.
-        for block in blocks.iter().take(if kind == Kind::GlobalValue { 1 } else { usize::MAX }) {
-            let axes = selection.0.iter().zip(&block.start).zip(&block.count);
-            let parts = axes.map(|((axis, &start), &count)| intersect(axis, start, count));
-            let Some(parts) = parts.collect::<Option<Vec<_>>>() else { continue };
-            let inside: Selection = parts.iter().map(|part| part.0.clone()).collect();
-            let plan = Plan::new(&parts.into_iter().map(|part| part.1).collect(), &selected, element.size());
-            for tile in plan.tiles() {
+    fn read(&self, subfiles: &Subfiles, variable: &Variable) -> Result<Vec<u8>> {
+        let mut elements = zeroed(byte_len(&self.inside.shape(), variable.element.size())?)?;
+        subfiles.read_block(variable.element, self.block, &self.inside, &mut elements).map(|()| elements)
+    }
+}
+
+/// Blocks are fetched and decoded in batches, and put in place in their order, since they may overlap.
+pub fn read(subfiles: &Subfiles, variable: &Variable, selection: &Selection, out: &mut [u8]) -> Result<()> {
+    let Variable { element, kind, ref shape, ref blocks, .. } = *variable;
+    ensure!(kind != Kind::LocalArray, WrongType, "a local array can only be read block by block");
+    selection.check_with_buffer(shape, element.size(), out.len())?;
+    let selected = selection.shape();
+    // Every writer's copy of a global value is meant to be the same, and stock takes the first.
+    let blocks = blocks.iter().take(if kind == Kind::GlobalValue { 1 } else { usize::MAX });
+    let mut parts = blocks.filter_map(|block| Part::of(block, selection)).peekable();
+    while let Some(first) = parts.next() {
+        let (mut weight, mut batch) = (first.weight(variable), vec![first]);
+        while batch.len() < MOST_BLOCKS
+            && let Some(part) = parts.next_if(|part| weight.saturating_add(part.weight(variable)) <= WINDOW)
+        {
+            weight += part.weight(variable);
+            batch.push(part);
+        }
+        let _held = if batch.len() > 1 { prepare(subfiles, variable, &mut batch)? } else { Vec::new() };
+        for mut part in batch {
+            for tile in Plan::new(&part.among, &selected, element.size()).tiles() {
                 let span = tile.span();
                 let span = &mut out[span.start as usize..span.end as usize];
-                if tile.run().is_some() {
-                    self.read_block(element, block, &inside, span)?;
-                } else {
-                    let mut part = zeroed(tile.element_count() as usize * element.size())?;
-                    self.read_block(element, block, &inside, &mut part)?;
-                    tile.scatter(&part, span);
+                match part.elements.take() {
+                    Some(elements) => tile.scatter(&elements, span),
+                    None if tile.run().is_some() => {
+                        subfiles.read_block(element, part.block, &part.inside, span)?
+                    }
+                    None => tile.scatter(&part.read(subfiles, variable)?, span),
                 }
             }
-            check_interrupt()?;
         }
-        Ok(())
+        check_interrupt()?;
     }
+    Ok(())
+}
 
-    pub fn read_block(
-        &self,
-        element: Type,
-        block: &Block,
-        selection: &Selection,
-        out: &mut [u8],
-    ) -> Result<()> {
-        ensure!(element != Type::String, WrongType, "a string is read as its block's value");
-        let size = element.size();
-        selection.check_with_buffer(&block.count, size, out.len())?;
-        if out.is_empty() {
-            return Ok(());
+/// Fetches together the blocks that are needed whole, and undoes operators on threads.
+fn prepare(subfiles: &Subfiles, variable: &Variable, batch: &mut [Part<'_>]) -> Result<Vec<Held>> {
+    let mut windows = BTreeMap::<u64, Window>::new();
+    let whole = |part: &&Part<'_>| part.is_packed() || part.inside == Selection::all(&part.block.count);
+    for place in
+        batch.iter().filter(|_| subfiles.is_remote).filter(whole).filter_map(|part| part.block.place())
+    {
+        let window = windows.entry(place.subfile).or_default();
+        if !window.is_full() && place.len <= WINDOW {
+            window.push(place.range());
         }
-        let gather = |elements: &[u8], out: &mut [u8]| {
-            for mut sink in Plan::new(selection, &block.count, size).sinks(out) {
-                let span = sink.tile().span();
-                sink.gather(&elements[span.start as usize..span.end as usize]);
-            }
-        };
-        let (subfile, offset, len, has_operator) = match block.source {
-            Source::Value(ref value) => {
-                gather(value.bytes(), out);
-                return Ok(());
-            }
-            Source::Stored { subfile, offset, len, has_operator } => (subfile, offset, len, has_operator),
-        };
-        let store = self.get(subfile)?;
-        let mut read = || {
-            if !has_operator {
-                let slabs = Slabs::new(selection, &strides(&block.count, size), size);
-                read_slabs(&*store, offset, &slabs, out, |at, bytes| store.read_at(offset + at, bytes))?;
-                return element.make_native(self.order, out);
-            }
-            let decode = |out: &mut [u8]| {
-                let stored = store.read_many(std::slice::from_ref(&(offset..offset + len)))?;
-                operator::decode(&stored[0], self.order, element, out)
-            };
-            if *selection == Selection::all(&block.count) {
-                return decode(out);
-            }
-            let (key, raw) = ((subfile, offset, element), byte_len(&block.count, size)?);
-            let kept = self.decoded.lock().take().filter(|kept| kept.0 == key && kept.1.len() == raw);
-            let elements = match kept {
-                Some(kept) => kept.1,
-                None => {
-                    zeroed(raw).and_then(|mut elements| decode(&mut elements).map(|()| Arc::new(elements)))?
-                }
-            };
-            *self.decoded.lock() = Some((key, elements.clone()));
-            gather(&elements, out);
-            Ok(())
-        };
-        read()
-            .map_err(|error| error.context(format_args!("the block at byte {offset}")).in_file(store.name()))
     }
+    let held = windows.iter().map(|(&subfile, window)| subfiles.get(subfile)?.hold(&window.ranges));
+    let held = held.collect::<Result<_>>()?;
+
+    let packed: Vec<_> = batch.iter_mut().filter(|part| part.is_packed()).collect();
+    let threads = (packed.iter().map(|part| part.weight(variable)).sum::<u64>() / THREAD_BYTES) as usize;
+    if packed.len() > 1 && threads > 1 {
+        parallel::for_each(packed.into_iter(), threads, |(), part| {
+            part.elements = Some(part.read(subfiles, variable)?);
+            Ok(())
+        })?;
+    }
+    Ok(held)
 }
 
 /// The selected indices that lie in a block: where they are in the block, and where among the selected.

@@ -1,17 +1,15 @@
 //! Checking a dataset from end to end.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use bstr::BString;
-use esker_array::{Selection, byte_len, zeroed};
-use esker_error::{Error, ErrorKind, Result, ensure};
+use esker_error::{Error, ErrorKind, Result};
 
 use crate::folder::{Folder, INDEX, Location, METADATA, subfile};
 use crate::steps::{State, Steps};
-use crate::variable::Source;
 use crate::{Block, Reader, Step, Variable};
 
 /// A check stops looking at steps once this many were damaged.
@@ -32,9 +30,12 @@ pub fn check(path: impl AsRef<Path>, found: impl FnMut(&str, &Error) -> Result<(
     check_in(Arc::new(Location::new(path.as_ref())?), found)
 }
 
-pub fn check_in(folder: Arc<dyn Folder>, mut found: impl FnMut(&str, &Error) -> Result<()>) -> Result<Report> {
+pub fn check_in(
+    folder: Arc<dyn Folder>,
+    mut found: impl FnMut(&str, &Error) -> Result<()>,
+) -> Result<Report> {
     let reader = &Reader::new(folder.clone(), Steps::read(&*folder, true)?);
-    let mut checker = Checker { reader, blocks: 0, sizes: BTreeMap::new(), named: BTreeSet::new() };
+    let mut checker = Checker { reader, blocks: 0, named: BTreeSet::new() };
     let (steps, mut next, mut damaged, mut alone_until) = (reader.step_count(), 0, 0, 0);
     while next < steps && damaged < MOST_DAMAGED {
         // Steps are checked many at a time, and one by one in a batch that has failed.
@@ -67,8 +68,6 @@ fn is_beyond_the_dataset(error: &Error) -> bool {
 struct Checker<'a> {
     reader: &'a Reader,
     blocks: u64,
-    /// Of each subfile.
-    sizes: BTreeMap<u64, u64>,
     named: BTreeSet<BString>,
 }
 
@@ -89,23 +88,13 @@ impl Checker<'_> {
         })
     }
 
-    fn block(&mut self, variable: &Variable, block: &Block) -> Result<()> {
-        let Source::Stored { subfile: number, offset, len: len @ 1.., has_operator } = block.source else {
-            return Ok(());
+    fn block(&self, variable: &Variable, block: &Block) -> Result<()> {
+        let subfiles = &self.reader.subfiles;
+        let Some(place) = block.place() else { return Ok(()) };
+        let checked = match place.has_operator {
+            true => subfiles.whole_block(variable.element, block).map(drop),
+            false => subfiles.check_place(place),
         };
-        let (subfiles, end) = (&self.reader.subfiles, offset + len);
-        let size = match self.sizes.get(&number) {
-            Some(&size) => size,
-            None => {
-                let size = subfiles.get(number).and_then(|store| store.size());
-                *self.sizes.entry(number).or_insert(size.map_err(|error| error.context(subfile(number)))?)
-            }
-        };
-        ensure!(end <= size, Damaged, "{} is truncated: it has {size} bytes, and a block ends at {end}", subfile(number));
-        if has_operator {
-            let mut elements = zeroed(byte_len(&block.count, variable.element.size())?)?;
-            subfiles.read_block(variable.element, block, &Selection::all(&block.count), &mut elements)?;
-        }
-        Ok(())
+        checked.map_err(|error| error.context(subfile(place.subfile)))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use esker_array::{Selection, byte_len, zeroed};
+use esker_array::parallel::check_interrupt;
 use esker_error::{Result, ensure};
 
 use crate::folder::Location;
@@ -22,23 +22,36 @@ pub fn copy(input: &Path, output: &Path, operator: Option<&Operator>) -> Result<
             for name in step.unsupported.keys().chain(step.variables.keys()) {
                 copy_variable(&reader, step.variable(name)?, &mut writer, operator)?;
             }
+            check_interrupt()?;
             writer.end_step()
         })?;
         writer.close()
     })
 }
 
-fn copy_variable(reader: &Reader, variable: &Variable, writer: &mut Writer, operator: Option<&Operator>) -> Result<()> {
+fn copy_variable(
+    reader: &Reader,
+    variable: &Variable,
+    writer: &mut Writer,
+    operator: Option<&Operator>,
+) -> Result<()> {
     let Variable { ref name, element, kind, ref shape, ref blocks } = *variable;
     if let (Kind::GlobalValue, Some(value)) = (kind, blocks.first().and_then(|block| block.value())) {
         return writer.put_value(name, value);
     }
-    ensure!(element != Type::String, Unsupported, "{name} is a string for each writer, which one writer cannot hold");
+    ensure!(
+        element != Type::String,
+        Unsupported,
+        "{name} is a string for each writer, which one writer cannot hold"
+    );
     let shape = (kind != Kind::LocalArray).then_some(&shape[..]);
     for (number, block) in blocks.iter().enumerate() {
-        let mut data = zeroed(byte_len(&block.count, element.size())?)?;
-        reader.read_block(variable, number, &Selection::all(&block.count), &mut data)?;
-        writer.put(name, &Put { element, shape, start: &block.start, count: &block.count, operator }, &data)?;
+        let data = reader.whole_block(variable, number)?;
+        writer.put(
+            name,
+            &Put { element, shape, start: &block.start, count: &block.count, operator },
+            &data,
+        )?;
     }
     Ok(())
 }

@@ -52,7 +52,8 @@ impl Location {
             let rename = |name: &str| std::fs::rename(draft.0.join(name), target.0.join(name));
             Ok([&subfile(0), FORMATS, METADATA, INDEX].into_iter().try_for_each(rename)?)
         });
-        let removed = std::fs::remove_dir_all(if replaced.is_err() && !existed { &target.0 } else { &draft.0 });
+        let removed =
+            std::fs::remove_dir_all(if replaced.is_err() && !existed { &target.0 } else { &draft.0 });
         replaced.and(removed.map_err(Error::from)).map_err(|error| error.in_file(target.name()))
     }
 

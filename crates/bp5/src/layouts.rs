@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use esker_array::ByteOrder;
-use esker_error::{Result, error, fail};
+use esker_error::{Error, ErrorKind, Result, error, fail};
 use esker_store::Store;
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -112,6 +112,20 @@ impl Layouts {
         walk().map_err(|error| error.in_file(self.store.name()))
     }
 
+    /// Where the entries that can be found end, and the damage there, if it is more than a torn write.
+    pub fn end(&self) -> Result<(u64, Option<Error>)> {
+        let (size, mut end) = (self.store.size()?, 0);
+        let mut window = Window::new(&*self.store, size);
+        loop {
+            match entry(&mut window, self.order, end, size).map_err(|error| error.in_file(self.store.name()))
+            {
+                Ok(Some((_, place))) => end = place.end,
+                Err(error) if error.kind() != ErrorKind::Damaged => return Err(error),
+                last => return Ok((end, last.err())),
+            }
+        }
+    }
+
     pub fn recent(&self) -> Recent<'_> {
         Recent { layouts: self, last: None }
     }
@@ -125,7 +139,7 @@ pub struct Recent<'a> {
 
 impl Recent<'_> {
     #[inline]
-    pub fn of(&mut self, record: &[u8]) -> Result<&Layout> {
+    fn of(&mut self, record: &[u8]) -> Result<&Layout> {
         let id = record::id(record)?;
         self.last.take_if(|last| last.0 != id);
         match &mut self.last {

@@ -18,6 +18,9 @@ mod repair;
 mod replay;
 mod statistics;
 mod steps;
+mod subfiles;
+#[cfg(test)]
+mod tests;
 mod value;
 mod variable;
 mod window;

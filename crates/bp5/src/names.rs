@@ -69,6 +69,11 @@ impl<T: Weigh> Names<T> {
         self.entries.len() - 1
     }
 
+    /// For a change that no step records, and that leaves the weight as it is.
+    pub fn amend(&mut self, number: usize) -> &mut T {
+        &mut self.entries[number].item
+    }
+
     /// Changes an entry in the open step.
     pub fn change(&mut self, number: usize, change: impl FnOnce(&mut T)) {
         let entry = &mut self.entries[number];

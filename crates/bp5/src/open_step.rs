@@ -13,7 +13,7 @@ use crate::format::{attributes, metadata, put_words};
 use crate::layouts::Layout;
 use crate::names::{Names, Weigh};
 use crate::replay::is_keyframe_due;
-use crate::{Attributes, Kind, Type, Value};
+use crate::{Attributes, Kind, Type, Value, Variable};
 
 /// The most formats to remember as written. Writing one again does no harm.
 const MOST_FORMATS: usize = 1 << 14;
@@ -114,6 +114,13 @@ impl OpenStep {
         }
     }
 
+    /// Formats do not say how many axes an array has, so that is known only of those in the last step.
+    pub fn inherit_rank(&mut self, variable: &Variable) {
+        if let Some((number, block)) = self.variables.find(&variable.name).zip(variable.blocks.first()) {
+            self.variables.amend(number).written.rank = block.count.len();
+        }
+    }
+
     pub fn inherit_attributes(&mut self, attributes: Attributes) {
         attributes.into_iter().for_each(|(name, value)| _ = self.attributes.insert(&name, value));
     }
@@ -177,14 +184,20 @@ impl OpenStep {
         Ok(())
     }
 
+    pub fn check_rank(&self, number: usize, rank: usize) -> Result<()> {
+        let old = self.variables.entries()[number].item.written.rank;
+        ensure!(old == 0 || old == rank, Misuse, "it has {old} axes, and BP5 cannot change that to {rank}");
+        Ok(())
+    }
+
     pub fn add(&mut self, name: &[u8], block: &Staged) -> Result<()> {
         let (number, signature) = self.declare(name, block.signature)?;
         let fits =
             signature == block.signature && block.shape.is_some() == (signature.kind == Kind::GlobalArray);
         ensure!(fits, Misuse, "the block was staged for another variable");
         check_place(block.shape.as_deref(), &block.start, &block.count)?;
-        let (old, rank) = (self.variables.entries()[number].item.written.rank, block.count.len());
-        ensure!(old == 0 || old == rank, Misuse, "it has {old} axes, and BP5 cannot change that to {rank}");
+        let rank = block.count.len();
+        self.check_rank(number, rank)?;
         self.variables.change(number, |Declared { written, .. }| {
             written.rank = rank;
             if let Some(shape) = &block.shape {

@@ -10,12 +10,10 @@ use esker_array::parallel::poll;
 use esker_error::{Error, Result, error};
 use parking_lot::Mutex;
 
-use crate::arrays::Subfiles;
 use crate::folder::{Folder, Location};
-use crate::format::variables::Origin;
-use crate::layouts::Recent;
 use crate::replay::{self, Attributes, Replay};
-use crate::steps::{State, Steps, StoredStep, at_step};
+use crate::steps::{State, Steps};
+use crate::subfiles::Subfiles;
 use crate::{Step, Value, Variable};
 
 /// The steps that a dataset had when it was opened or last refreshed. Nothing is read until it is asked for.
@@ -82,28 +80,9 @@ impl Reader {
         }
     }
 
-    fn add_variables(
-        &self,
-        stored: &StoredStep<'_>,
-        layouts: &mut Recent<'_>,
-        step: &mut Step,
-    ) -> Result<()> {
-        let (writers, column_major) = (stored.subfiles.len(), self.steps.header.is_column_major());
-        let mut records = stored.metadata.variables.enumerate().filter(|(_, record)| !record.is_empty());
-        let added = records.try_for_each(|(writer, record)| {
-            let (subfile, segments) = (stored.subfiles[writer], stored.record.segments(writer)?);
-            let origin = Origin { writer, writers, subfile, segments, column_major };
-            layouts.variables(record)?.decode(record, &origin, step)
-        });
-        added.map_err(|error| at_step(error, stored.number, &*self.steps.metadata))
-    }
-
     /// The variables that were written in one step.
     pub fn step(&self, number: u64) -> Result<Step> {
-        let (mut step, mut layouts) = (Step { number, ..Step::default() }, self.steps.layouts.recent());
-        let steps = self.stored(one(number))?;
-        self.steps.for_each(steps, |stored| self.add_variables(&stored, &mut layouts, &mut step))?;
-        Ok(step)
+        Ok(Step { number, ..self.steps.variables(self.stored(one(number))?)? })
     }
 
     /// As [`Reader::step`] for each of `steps`, in few reads.
@@ -114,7 +93,7 @@ impl Reader {
         let mut layouts = self.steps.layouts.recent();
         self.steps.for_each(self.stored(steps)?, |stored| {
             let mut step = Step { number: stored.number, ..Step::default() };
-            self.add_variables(&stored, &mut layouts, &mut step)?;
+            self.steps.add_variables(&stored, &mut layouts, &mut step)?;
             visit(step)
         })
     }
@@ -171,7 +150,8 @@ impl Reader {
 
     /// Reads part of a variable that has a shape. Elements that no block covers are left as they are in `out`.
     pub fn read(&self, variable: &Variable, selection: &Selection, out: &mut [u8]) -> Result<()> {
-        self.subfiles.read(variable, selection, out).map_err(|error| self.subfiles.blame(error, variable))
+        crate::arrays::read(&self.subfiles, variable, selection, out)
+            .map_err(|error| self.subfiles.blame(error, variable))
     }
 
     /// Reads part of one block. The selection counts from the block's own start.
@@ -182,12 +162,14 @@ impl Reader {
         selection: &Selection,
         out: &mut [u8],
     ) -> Result<()> {
-        let count = variable.blocks.len();
-        let block = variable
-            .blocks
-            .get(block)
-            .ok_or_else(|| error!(OutOfBounds, "there is no block {block}: it has {count}"));
+        let block = variable.block(block);
         let read = block.and_then(|block| self.subfiles.read_block(variable.element, block, selection, out));
+        read.map_err(|error| self.subfiles.blame(error, variable))
+    }
+
+    /// All of one block. Memory is spent only once the subfile is seen to hold that much.
+    pub fn whole_block(&self, variable: &Variable, block: usize) -> Result<Vec<u8>> {
+        let read = variable.block(block).and_then(|block| self.subfiles.whole_block(variable.element, block));
         read.map_err(|error| self.subfiles.blame(error, variable))
     }
 }

@@ -1,14 +1,16 @@
 //! Making a dataset acceptable to stock readers, after a kill or damage.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use esker_error::{Error, Result, ensure};
+use esker_error::{Error, ErrorKind, Result, ensure};
 use esker_store::{Access, Store};
 
 use crate::folder::{FORMATS, Folder, INDEX, Location, METADATA, subfile};
 use crate::format::index::{self, Header};
 use crate::steps::{Steps, is_unborn};
 use crate::window::Window;
+use crate::{Block, Reader};
 
 /// What a repair found and did.
 #[derive(Debug, Default)]
@@ -26,28 +28,38 @@ pub struct Repair {
 ///
 /// It refuses while an Esker writer is at work. A stock writer cannot be told from a dead one.
 pub fn repair(path: impl AsRef<Path>) -> Result<Repair> {
-    let folder = Location::new(path.as_ref())?;
-    repair_in(&folder).map_err(|error| error.in_file(folder.name()))
+    repair_in(Arc::new(Location::new(path.as_ref())?))
 }
 
-pub fn repair_in(folder: &dyn Folder) -> Result<Repair> {
+pub fn repair_in(folder: Arc<dyn Folder>) -> Result<Repair> {
+    mend(&folder).map_err(|error| error.in_file(folder.name()))
+}
+
+fn mend(folder: &Arc<dyn Folder>) -> Result<Repair> {
     let index = folder.open(INDEX, Access::Edit)?;
-    if is_unborn(folder, &*index)? {
-        start(folder, &*index, Header::new())?;
+    if is_unborn(&**folder, &*index)? {
+        start(&**folder, &*index, Header::new())?;
         return Ok(Repair { was_open: true, ..Repair::default() });
     }
-    let steps = Steps::open(folder, index.clone(), Access::Edit, true)?;
-    let was_open = steps.header.is_active();
-    let mut repair =
-        Repair { steps: steps.count(), was_open, damage: steps.damage.clone(), saved: Vec::new() };
-    if !was_open && repair.damage.is_none() {
-        return Ok(repair);
+    let mut reader = Reader::new(folder.clone(), Steps::open(&**folder, index.clone(), Access::Edit, true)?);
+    let (was_open, mut damage) = (reader.steps.header.is_active(), reader.damage().cloned());
+    if !was_open && damage.is_none() {
+        return Ok(Repair { steps: reader.step_count(), ..Repair::default() });
     }
-    steps.check_last()?;
-    let formats_end = steps.layouts.for_each(|_, _| ())?;
-    if repair.damage.is_some() {
-        repair.saved = vec![save(folder, INDEX, &*index)?, save(folder, METADATA, &*steps.metadata)?];
+    // After a loss of power, or with stock's AsyncWrite, the index can be ahead of the other files.
+    while let Err(error) = check_last(&reader) {
+        if error.kind() != ErrorKind::Damaged {
+            return Err(error);
+        }
+        damage = Some(error);
+        reader.steps.pop()?;
     }
+    let steps = &reader.steps;
+    let (formats_end, in_formats) = steps.layouts.end()?;
+    let damage = damage.or(in_formats);
+    let damaged = [(INDEX, &index), (METADATA, &steps.metadata), (FORMATS, &steps.layouts.store)];
+    let damaged = damaged.into_iter().filter(|_| damage.is_some());
+    let saved = damaged.map(|(name, store)| save(&**folder, name, &**store)).collect::<Result<_>>()?;
     // The subfiles stay as they are: bytes that no step refers to trouble no reader.
     let ends = [
         (&index, steps.index_end),
@@ -60,7 +72,16 @@ pub fn repair_in(folder: &dyn Folder) -> Result<Repair> {
     }
     index.write_at(0, steps.header.closed().bytes())?;
     index.sync()?;
-    Ok(repair)
+    Ok(Repair { steps: reader.step_count(), was_open, damage, saved })
+}
+
+/// Sees that the last step decodes, and that its blocks are there.
+fn check_last(reader: &Reader) -> Result<()> {
+    let Some(last) = reader.step_count().checked_sub(1) else { return Ok(()) };
+    reader.changes(last..last + 1, |_, _, _| Ok(()))?;
+    let variables = reader.step(last)?.variables;
+    let blocks = variables.values().flat_map(|variable| &variable.blocks);
+    blocks.filter_map(Block::place).try_for_each(|place| reader.subfiles.check_place(place))
 }
 
 /// Copies a file under a name that is free, and returns that name.

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use esker_error::{Error, ErrorKind, Result, ensure, error};
 use esker_store::{Access, Store};
 
+use crate::Step;
 use crate::folder::{FORMATS, Folder, INDEX, METADATA};
 use crate::format::Cursor;
 use crate::format::index::{self, HEADER_SIZE, Header, PREFIX_SIZE, SHORTEST_RECORD, StepRecord};
 use crate::format::metadata::Metadata;
-use crate::layouts::Layouts;
+use crate::format::variables::Origin;
+use crate::layouts::{Layouts, Recent};
 use crate::replay::keyframes_up_to;
 use crate::window::Window;
 
@@ -87,9 +89,9 @@ impl Steps {
     pub fn open(folder: &dyn Folder, index: Arc<dyn Store>, access: Access, thorough: bool) -> Result<Self> {
         let header = || {
             ensure!(
-                !is_unborn(folder, &*index)?,
+                index.size()? > 0 && !is_unborn(folder, &*index)?,
                 NotFound,
-                "the index is empty: its writer has not begun, or died at once"
+                "the index is empty: no writer has committed a step, or it is truncated"
             );
             read_header(&*index)
         };
@@ -117,6 +119,19 @@ impl Steps {
 
     pub fn count(&self) -> u64 {
         self.runs.last().map_or(0, |run| run.steps.end)
+    }
+
+    /// Forgets the last step, and what the index has after it.
+    pub fn pop(&mut self) -> Result<()> {
+        let Some(run) = self.runs.last_mut() else { return Ok(()) };
+        run.steps.end -= 1;
+        self.index_end = run.offset_of(run.steps.end);
+        let mut record = vec![0; run.record_len as usize];
+        self.index.read_at(self.index_end, &mut record)?;
+        let record = Cursor { bytes: &record, order: self.header.order() };
+        self.metadata_end = StepRecord::decode(record, run.subfiles.len())?.metadata.start;
+        self.runs.pop_if(|run| run.steps.is_empty());
+        Ok(())
     }
 
     /// Takes in the records that were added since the last call.
@@ -255,19 +270,27 @@ impl Steps {
         }
     }
 
-    /// Checks that the last step has its formats. If they are cut off, so is more than a killed writer loses.
-    pub fn check_last(&self) -> Result<()> {
-        let mut layouts = self.layouts.recent();
-        self.for_each(self.count().saturating_sub(1)..self.count(), |stored| {
-            let mut records = stored
-                .metadata
-                .variables
-                .chain(stored.metadata.attributes)
-                .filter(|record| !record.is_empty());
-            records
-                .try_for_each(|record| layouts.of(record).map(drop))
-                .map_err(|error| at_step(error, stored.number, &*self.metadata))
-        })
+    pub fn add_variables(
+        &self,
+        stored: &StoredStep<'_>,
+        layouts: &mut Recent<'_>,
+        step: &mut Step,
+    ) -> Result<()> {
+        let (writers, column_major) = (stored.subfiles.len(), self.header.is_column_major());
+        let mut records = stored.metadata.variables.enumerate().filter(|(_, record)| !record.is_empty());
+        let added = records.try_for_each(|(writer, record)| {
+            let (subfile, segments) = (stored.subfiles[writer], stored.record.segments(writer)?);
+            let origin = Origin { writer, writers, subfile, segments, column_major };
+            layouts.variables(record)?.decode(record, &origin, step)
+        });
+        added.map_err(|error| at_step(error, stored.number, &*self.metadata))
+    }
+
+    /// The variables of `steps`, as if they were one.
+    pub fn variables(&self, steps: Range<u64>) -> Result<Step> {
+        let (mut step, mut layouts) = (Step::default(), self.layouts.recent());
+        self.for_each(steps, |stored| self.add_variables(&stored, &mut layouts, &mut step))?;
+        Ok(step)
     }
 
     /// Visits steps that exist, in order, reading many at a time.

@@ -1,6 +1,7 @@
 //! The variables of one step, and their blocks.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use bstr::{BString, ByteSlice};
 use esker_array::Dims;
@@ -67,6 +68,13 @@ pub struct Variable {
     pub blocks: Vec<Block>,
 }
 
+impl Variable {
+    pub(crate) fn block(&self, number: usize) -> Result<&Block> {
+        let missing = || error!(OutOfBounds, "there is no block {number}: it has {}", self.blocks.len());
+        self.blocks.get(number).ok_or_else(missing)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Block {
     pub writer: u32,
@@ -80,13 +88,22 @@ pub struct Block {
 #[derive(Clone, Debug)]
 pub(crate) enum Source {
     Value(Value),
-    /// `len` bytes at `offset` in `data.{subfile}`.
-    Stored {
-        subfile: u64,
-        offset: u64,
-        len: u64,
-        has_operator: bool,
-    },
+    Stored(Place),
+}
+
+/// `len` bytes at `offset` in `data.{subfile}`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Place {
+    pub subfile: u64,
+    pub offset: u64,
+    pub len: u64,
+    pub has_operator: bool,
+}
+
+impl Place {
+    pub fn range(self) -> Range<u64> {
+        self.offset..self.offset + self.len
+    }
 }
 
 impl Block {
@@ -94,7 +111,15 @@ impl Block {
     pub fn value(&self) -> Option<&Value> {
         match &self.source {
             Source::Value(value) => Some(value),
-            Source::Stored { .. } => None,
+            Source::Stored(_) => None,
+        }
+    }
+
+    /// Where its elements are stored, if it has any.
+    pub(crate) fn place(&self) -> Option<Place> {
+        match self.source {
+            Source::Stored(place) if !self.count.contains(&0) => Some(place),
+            _ => None,
         }
     }
 }

@@ -99,13 +99,19 @@ impl Writer {
     fn resume(folder: &dyn Folder, options: Options) -> Result<Self> {
         let index = folder.open(INDEX, Access::EditOrCreate)?;
         let locked = index.locks().is_some_and(|locks| locks.is_enforced());
-        if is_unborn(folder, &*index)? {
+        let is_new = is_unborn(folder, &*index)?;
+        if is_new {
             start(folder, &*index, Header::new().opened(locked))?;
         }
         let steps = Steps::open(folder, index.clone(), Access::Edit, false)?;
         if let Some(damage) = &steps.damage {
             return Err(damage.clone().context("cannot append before `esker repair` has cut off the damage"));
         }
+        ensure!(
+            is_new || !steps.header.is_active() || (locked && steps.header.writer_locks()),
+            Locked,
+            "a writer that takes no lock has the dataset open; if that has died, run `esker repair`"
+        );
         for (is_so, what) in [
             (steps.header.order() != ByteOrder::NATIVE, "has the other byte order"),
             (steps.header.is_column_major(), "is column-major"),
@@ -114,8 +120,9 @@ impl Writer {
             ensure!(!is_so, Unsupported, "appending to a dataset that {what} is not supported");
         }
         let mut open = OpenStep::default();
-        steps.check_last()?;
+        let last = steps.variables(steps.count().saturating_sub(1)..steps.count())?;
         let formats_end = steps.layouts.for_each(|id, layout| open.inherit_format(id, &layout))?;
+        last.variables.values().for_each(|variable| open.inherit_rank(variable));
         let attributes = Replay::default().after(&steps, steps.count())?;
         open.inherit_attributes(Arc::unwrap_or_clone(attributes));
 
@@ -209,7 +216,8 @@ impl Writer {
                 has_operator: block.operator.is_some(),
                 has_statistics: this.options.statistics && !block.element.is_complex(),
             };
-            let (_, signature) = this.open.declare(name.as_ref(), wanted)?;
+            let (number, signature) = this.open.declare(name.as_ref(), wanted)?;
+            this.open.check_rank(number, block.count.len())?;
             this.data.stage(block, signature, data, this.blosc.get_mut())
         })
     }
@@ -230,7 +238,7 @@ impl Writer {
             this.metadata.push(&this.buffer, durable)?;
             this.buffer.clear();
             StepRecord::encode(&mut this.buffer, start..this.metadata.end, encoded.data);
-            this.index.push(&this.buffer, durable)?;
+            this.index.push(&this.buffer, durable).inspect_err(|_| this.metadata.end = start)?;
             this.steps += 1;
             Ok(())
         })

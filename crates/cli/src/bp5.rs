@@ -36,7 +36,9 @@ fn element(element: Type, bytes: &[u8]) -> Json {
         Type::ComplexF64 => pair(Type::F64),
         Type::LongDouble => {
             let (converter, mut double) = (Converter::new(&element.datatype(), &Datatype::F64), [0; 8]);
-            converter.and_then(|converter| converter.convert_into(bytes, &mut double)).expect("floats convert");
+            converter
+                .and_then(|converter| converter.convert_into(bytes, &mut double))
+                .expect("floats convert");
             float(f64::from_ne_bytes(double))
         }
     }

@@ -56,6 +56,6 @@ fn hdf5(repair: esker_hdf5::Repair) -> Vec<&'static str> {
 fn bp5(repair: esker_bp5::Repair) -> Vec<String> {
     let steps = counted(repair.steps, "step");
     let cut = (!repair.saved.is_empty())
-        .then(|| format!("cut the damaged index back to {steps}, and saved {}", repair.saved.join(" and ")));
+        .then(|| format!("cut the damaged index back to {steps}, and saved {}", repair.saved.join(", ")));
     cut.into_iter().chain(repair.was_open.then(|| format!("closed the dataset after {steps}"))).collect()
 }

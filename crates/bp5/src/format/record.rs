@@ -67,7 +67,7 @@ impl Integers<'_> {
 pub struct Body<'a> {
     input: Cursor<'a>,
     pointer_size: u64,
-    /// The bytes that pointers may still lead to. No byte has two owners, so a record cannot swell in memory.
+    /// The bytes that values may still take. No byte has two owners, so a record cannot swell in memory.
     budget: Cell<usize>,
 }
 
@@ -134,9 +134,9 @@ impl<'a> Body<'a> {
     /// The value that stands at `at`.
     pub fn scalar(&self, at: u64, element: Type) -> Result<Value> {
         if element == Type::String {
-            return self.string(at).map(Value::string);
+            return self.claim(at, self.pointer_size).and_then(|_| self.string(at)).map(Value::string);
         }
-        Value::stored(element, self.input.at(at)?.take(element.size() as u64)?, self.order())?.shaped(false)
+        Value::stored(element, self.claim(at, element.size() as u64)?, self.order())?.shaped(false)
     }
 
     /// The strings that the pointer at `at` leads to.

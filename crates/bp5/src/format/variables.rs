@@ -5,13 +5,14 @@ use std::ops::Range;
 use bstr::BString;
 use esker_array::{Dims, MAX_RANK, byte_len};
 use esker_error::{Result, ensure, error};
+use foldhash::HashMap;
 use smallvec::smallvec;
 
 use super::description::{Description, Id, Struct};
 use super::index::Segments;
 use super::record::{Body, Builder, Framing, Integers, Member};
 use super::signature::{self, Signature};
-use crate::variable::Source;
+use crate::variable::{Place, Source};
 use crate::{Block, Kind, Step, Type, Value, Variable};
 
 /// Stands in a joined array's shape for the axis along which its blocks are joined.
@@ -37,6 +38,7 @@ struct Entry {
     array: Option<Array>,
 }
 
+#[derive(Clone, Copy)]
 struct Array {
     rank: Member,
     blocks: Member,
@@ -76,11 +78,14 @@ pub struct Origin {
 impl Layout {
     pub fn new(description: &Description) -> Result<Self> {
         let top = &description.structs[0];
-        let mut variables = Vec::new();
+        let (mut variables, mut arrays) = (Vec::new(), HashMap::default());
         for field in top.fields.iter().skip(FIXED_FIELDS) {
             let (name, signature) = signature::decode(field)?;
             let is_array = signature.as_ref().is_ok_and(|signature| !signature.kind.is_value());
-            let array = is_array.then(|| Array::new(description.find(&field.kind)?)).transpose()?;
+            if is_array && !arrays.contains_key(&field.kind) {
+                arrays.insert(&field.kind, Array::new(description.find(&field.kind)?)?);
+            }
+            let array = is_array.then(|| arrays[&field.kind]);
             variables.push(Entry { name, signature, offset: field.offset, array });
         }
         let (words, bits) = (Member::of(top.field("BitFieldCount")?)?, Member::of(top.field("BitField")?)?);
@@ -115,6 +120,8 @@ impl Layout {
 impl Entry {
     fn decode(&self, body: &Body<'_>, origin: &Origin, step: &mut Step) -> Result<()> {
         let Signature { kind, element, .. } = self.signature.clone()?;
+        // What one writer wrote beyond our reach spoils the whole variable.
+        step.unsupported.get(&self.name).cloned().map_or(Ok(()), Err)?;
         let new =
             || Variable { name: self.name.clone(), element, kind, shape: Dims::new(), blocks: Vec::new() };
         let variable = step.variables.entry(self.name.clone()).or_insert_with(new);
@@ -186,7 +193,7 @@ impl Array {
             let len = sizes.map_or(raw, |sizes| sizes.get(block));
             let offset = origin.segments.locate(location, len)?;
             let source =
-                Source::Stored { subfile: origin.subfile, offset, len, has_operator: sizes.is_some() };
+                Source::Stored(Place { subfile: origin.subfile, offset, len, has_operator: sizes.is_some() });
             let min_max = pairs.filter(|_| raw > 0).map(|pairs| -> Result<_> {
                 let value =
                     |at| Value::stored(element, &pairs[at * size..][..size], body.order())?.shaped(false);

@@ -6,7 +6,7 @@ use esker_error::{Result, ensure, error, fail};
 
 use super::{BLOSC, BZIP2, NULL, VERSION, ZFP, zfp};
 use crate::Type;
-use crate::format::{Cursor, cut_short};
+use crate::format::Cursor;
 
 const UNSUPPORTED: [(u8, &str); 13] = [
     (2, "libpressio"),
@@ -24,58 +24,101 @@ const UNSUPPORTED: [(u8, &str); 13] = [
     (53, "plugin"),
 ];
 
-/// Fills `out`, which has the block's size, with its elements in native order.
-pub fn decode(stored: &[u8], order: ByteOrder, element: Type, out: &mut [u8]) -> Result<()> {
-    let whole = Cursor { bytes: stored, order };
-    let mut input = whole.at(4)?;
-    let (id, version) = (stored[0], stored[1]);
-    if ![BLOSC, BZIP2, ZFP, NULL].contains(&id) {
-        let name =
-            UNSUPPORTED.iter().find(|entry| entry.0 == id).map_or(id.to_string(), |entry| entry.1.into());
-        fail!(Unsupported, "the operator {name} is not supported: Esker reads blosc, bzip2 and zfp");
-    }
-    ensure!(version == VERSION, Unsupported, "version {version} of its operator is not supported");
-    if id == ZFP {
-        return zfp::decode(input, element, out);
-    }
-    let (stated, len) = (input.word()?, out.len() as u64);
-    ensure!(stated == len, Damaged, "it holds {stated} bytes, but its shape takes {len}");
-    match id {
-        BLOSC => blosc(input, out)?,
-        BZIP2 => bzip2(whole, input, out)?,
-        _ => out.copy_from_slice(input.take(len)?),
-    }
-    element.make_native(order, out)
+/// A stored block whose own headers agree with its shape, so that memory may be spent on it.
+pub struct Packed<'a> {
+    order: ByteOrder,
+    element: Type,
+    form: Form<'a>,
 }
 
-fn blosc(input: Cursor<'_>, mut out: &mut [u8]) -> Result<()> {
-    let mut input = input.at(3)?;
-    // Early writers stored one chunk with no count before it, and a chunk never starts with zeros.
-    if input.bytes.starts_with(&[0; 4]) && input.unsigned(4)? + input.unsigned(4)? == 0 {
-        out.copy_from_slice(input.take(out.len() as u64)?);
-        return Ok(());
+/// A stream, and the bytes that it decodes to.
+type Piece<'a> = (&'a [u8], usize);
+
+enum Form<'a> {
+    Plain(&'a [u8]),
+    Blosc(Vec<Piece<'a>>),
+    Bzip2(Vec<Piece<'a>>),
+    Zfp(zfp::Stream<'a>),
+}
+
+impl<'a> Packed<'a> {
+    /// `len` is the bytes of the block's elements.
+    pub fn new(stored: &'a [u8], order: ByteOrder, element: Type, len: usize) -> Result<Self> {
+        let whole = Cursor { bytes: stored, order };
+        let mut input = whole.at(4)?;
+        let (id, version) = (stored[0], stored[1]);
+        if let Some((_, name)) = UNSUPPORTED.iter().find(|entry| entry.0 == id) {
+            fail!(Unsupported, "the operator {name} is not supported: Esker reads blosc, bzip2 and zfp");
+        }
+        ensure!([BLOSC, BZIP2, ZFP, NULL].contains(&id), Unsupported, "operator number {id} is unknown");
+        ensure!(version == VERSION, Unsupported, "version {version} of its operator is not supported");
+        if id == ZFP {
+            return Ok(Self { order, element, form: Form::Zfp(zfp::Stream::new(input, element, len)?) });
+        }
+        let stated = input.word()?;
+        ensure!(stated == len as u64, Damaged, "it holds {stated} bytes, but its shape takes {len}");
+        let form = match id {
+            BLOSC => blosc(input, len)?,
+            BZIP2 => bzip2(whole, input)?,
+            _ => Form::Plain(input.take(stated)?),
+        };
+        if let Form::Blosc(pieces) | Form::Bzip2(pieces) = &form {
+            let total: usize = pieces.iter().map(|piece| piece.1).sum();
+            ensure!(total == len, Damaged, "it decodes to {total} bytes, but its shape takes {len}");
+        }
+        Ok(Self { order, element, form })
     }
-    let (threads, mut chunks) = (out.len() >> 20, Vec::new());
-    while !out.is_empty() {
-        let header = Header::read(input.bytes)?;
-        let part = out.split_off_mut(..header.decoded_size);
-        let part = part.ok_or_else(|| error!(Damaged, "it decodes to more than its declared size"))?;
-        chunks.push((input.take(header.stored_size as u64)?, part));
+
+    /// Fills `out`, which has the block's size, with its elements in native order.
+    pub fn decode(&self, out: &mut [u8]) -> Result<()> {
+        match &self.form {
+            Form::Zfp(stream) => return stream.decode(out),
+            Form::Plain(bytes) => out.copy_from_slice(bytes),
+            Form::Blosc(pieces) => decode_pieces(pieces, out, Blosc::decode)?,
+            Form::Bzip2(pieces) => {
+                decode_pieces(pieces, out, |(), stream, part| esker_codec::bzip2::decompress(stream, part))?;
+            }
+        }
+        self.element.make_native(self.order, out)
     }
-    let threads = threads.min(chunks.len());
-    parallel::for_each(chunks.into_iter(), threads, |blosc: &mut Blosc, (chunk, part)| {
-        blosc.decode(chunk, part).map(drop)
+}
+
+fn decode_pieces<S: Default>(
+    pieces: &[Piece<'_>],
+    mut out: &mut [u8],
+    decode: impl Fn(&mut S, &[u8], &mut [u8]) -> Result<usize> + Sync,
+) -> Result<()> {
+    let threads = pieces.len().min(out.len() >> 20);
+    let parts = pieces.iter().map_while(move |&(stream, len)| Some((stream, out.split_off_mut(..len)?)));
+    parallel::for_each(parts, threads, |scratch, (stream, part)| {
+        ensure!(decode(scratch, stream, part)? == part.len(), Damaged, "it decodes to less than it declares");
+        Ok(())
     })
 }
 
-fn bzip2(whole: Cursor<'_>, mut input: Cursor<'_>, mut out: &mut [u8]) -> Result<()> {
+fn blosc(input: Cursor<'_>, len: usize) -> Result<Form<'_>> {
+    let mut input = input.at(3)?;
+    // Early writers stored one chunk with no count before it, and a chunk never starts with zeros.
+    if input.bytes.starts_with(&[0; 4]) && input.unsigned(4)? + input.unsigned(4)? == 0 {
+        return input.take(len as u64).map(Form::Plain);
+    }
+    let (mut pieces, mut total) = (Vec::new(), 0);
+    while total < len {
+        let Header { stored_size, decoded_size, .. } = Header::read(input.bytes)?;
+        ensure!(stored_size > 0 && decoded_size > 0, Damaged, "it has an empty Blosc chunk");
+        pieces.push((input.take(stored_size as u64)?, decoded_size));
+        total += decoded_size;
+    }
+    Ok(Form::Blosc(pieces))
+}
+
+fn bzip2<'a>(whole: Cursor<'a>, mut input: Cursor<'a>) -> Result<Form<'a>> {
+    let (mut pieces, mut left) = (Vec::new(), whole.bytes.len() as u64);
     for _ in 0..input.word()? {
         let (_, raw, offset, len) =
             (input.unsigned(4)?, input.unsigned(4)?, input.unsigned(4)?, input.unsigned(4)?);
-        let part = out.split_off_mut(..raw as usize).ok_or_else(cut_short)?;
-        let decoded = esker_codec::bzip2::decompress(whole.at(offset)?.take(len)?, part)?;
-        ensure!(decoded == part.len(), Damaged, "it decodes to less than its declared size");
+        left = left.checked_sub(len).ok_or_else(|| error!(Damaged, "its bzip2 streams overlap"))?;
+        pieces.push((whole.at(offset)?.take(len)?, raw as usize));
     }
-    ensure!(out.is_empty(), Damaged, "it decodes to less than its declared size");
-    Ok(())
+    Ok(Form::Bzip2(pieces))
 }

@@ -6,7 +6,7 @@ mod zfp;
 use esker_codec::blosc::{Blosc, Method, Settings, Shuffle};
 use esker_error::{Result, error, fail};
 
-pub(crate) use decode::decode;
+pub(crate) use decode::Packed;
 
 use crate::Type;
 use crate::format::put_words;

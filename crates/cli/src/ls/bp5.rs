@@ -5,7 +5,6 @@ use std::io::Write;
 use std::sync::Arc;
 
 use bstr::BString;
-use esker_array::{Selection, byte_len, zeroed};
 use esker_bp5::{Attributes, Block, Kind, Reader, State, Variable};
 use esker_error::{Error, Result};
 use serde_json::{Value as Json, json};
@@ -33,11 +32,14 @@ pub struct Listing {
 
 impl Listing {
     pub fn new(file: String, reader: Reader, step: Option<u64>) -> Result<Self> {
-        let steps = step.map_or(0..reader.step_count(), |step| step.min(u64::MAX - 1)..step.saturating_add(1));
+        let steps =
+            step.map_or(0..reader.step_count(), |step| step.min(u64::MAX - 1)..step.saturating_add(1));
         let (mut variables, mut last) = (BTreeMap::<_, Seen>::new(), None);
         let listed = reader.for_each_step(steps, |step| {
             let readable = step.variables.into_iter().map(|(name, variable)| (name, Ok(variable)));
-            for (name, variable) in readable.chain(step.unsupported.into_iter().map(|(name, why)| (name, Err(why)))) {
+            for (name, variable) in
+                readable.chain(step.unsupported.into_iter().map(|(name, why)| (name, Err(why))))
+            {
                 let steps = variables.get(&name).map_or(0, |seen| seen.steps) + 1;
                 variables.insert(name, Seen { variable, steps, last_step: step.number });
             }
@@ -86,7 +88,9 @@ impl Listing {
         let attributes = self.attributes.iter().map(|(name, value)| {
             vec![name.to_string(), value.element().name().into(), format!("= {}", shown(value))]
         });
-        for (title, mut rows) in [("variables", Vec::from_iter(variables)), ("attributes", attributes.collect())] {
+        for (title, mut rows) in
+            [("variables", Vec::from_iter(variables)), ("attributes", attributes.collect())]
+        {
             if !rows.is_empty() {
                 rows.iter_mut().for_each(|row| row[0].insert_str(0, "  "));
                 writeln!(out, "{title}")?;
@@ -115,14 +119,16 @@ impl Listing {
 
     fn variable(&self, variable: &Variable, seen: &Seen, values: bool) -> Result<Json> {
         let block = |(number, block): (usize, &Block)| {
-            let mut object = json!({"writer": block.writer, "start": block.start[..], "count": block.count[..]});
+            let mut object =
+                json!({"writer": block.writer, "start": block.start[..], "count": block.count[..]});
             if let Some((min, max)) = &block.min_max {
                 (object["min"], object["max"]) = (to_json(min), to_json(max));
             }
             if let Some(value) = block.value() {
                 object["value"] = to_json(value);
             } else if values {
-                object["values"] = self.values(variable, number)?;
+                object["values"] =
+                    elements(variable.element, &self.reader.whole_block(variable, number)?).collect();
             }
             Ok(object)
         };
@@ -136,12 +142,5 @@ impl Listing {
             "last_step": seen.last_step,
             "blocks": variable.blocks.iter().enumerate().map(block).collect::<Result<Vec<_>>>()?,
         }))
-    }
-
-    fn values(&self, variable: &Variable, block: usize) -> Result<Json> {
-        let (count, element) = (&variable.blocks[block].count, variable.element);
-        let mut bytes = zeroed(byte_len(count, element.size())?)?;
-        self.reader.read_block(variable, block, &Selection::all(count), &mut bytes)?;
-        Ok(elements(element, &bytes).collect())
     }
 }

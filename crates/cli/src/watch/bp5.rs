@@ -36,7 +36,8 @@ impl Steps {
             };
             lines.push(format!("  {} {detail}", variable.name));
         }
-        let before = number.checked_sub(1).map(|step| self.reader.attributes(step)).transpose()?.unwrap_or_default();
+        let before =
+            number.checked_sub(1).map(|step| self.reader.attributes(step)).transpose()?.unwrap_or_default();
         self.reader.changes(number..number + 1, |_, name, value| {
             let name = bstr::BStr::new(name);
             if before.get(name) != Some(&value) {
@@ -61,14 +62,20 @@ impl Watcher for Steps {
         };
         if is_replaced {
             match Self::open(&self.path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Change { commits: None, lines }),
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    return Ok(Change { commits: None, lines });
+                }
                 opened => (*self, first) = (opened?, 0),
             }
             lines.push("the dataset was replaced".into());
         }
         let end = self.reader.step_count();
         if let Some(last) = (first..end).next_back() {
-            lines.push(if first == last { format!("step {last}") } else { format!("steps {first} to {last}, the last with") });
+            lines.push(if first == last {
+                format!("step {last}")
+            } else {
+                format!("steps {first} to {last}, the last with")
+            });
             self.describe(last, &mut lines)?;
         } else if let Some(damage) = self.reader.damage() {
             return Err(damage.clone());
