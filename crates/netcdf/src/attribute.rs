@@ -82,7 +82,9 @@ impl Attributes {
     /// Adds an attribute, or replaces one in its place. A variable's `_FillValue` is one element of its type.
     pub fn set(&self, name: impl AsRef<[u8]>, datatype: &Type, values: &Elements) -> Result<()> {
         let set = || {
-            let name = name::checked(name.as_ref())?;
+            // Old files hold names that are no longer legal, such as Latin-1 ones.
+            let name = name.as_ref();
+            let name = name::checked(name).or_else(|illegal| self.existing(name).map_err(|_| illegal))?;
             let (len, size) = (values.bytes.len(), datatype.size());
             require!(
                 len.is_multiple_of(size),

@@ -170,7 +170,9 @@ def stored_dtype(description: Any) -> Dtype | None:
         names.append(name)
         formats.append((dtype, shape))
         offsets.append(offset)
-    return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": size})
+    dtype = np.dtype({"names": names, "formats": formats}, align=True)
+    # A member that is a string of fixed length counts as one character, and the gap after it gives it away.
+    return dtype if dtype.itemsize == size and [dtype.fields[n][1] for n in names] == offsets else None
 
 
 def user_type(description: Any) -> UserType | None:

@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 _CHARACTER = ATOMIC[CHAR]
 
 
+class MisfitError(IndexError, ValueError, RuntimeError):
+    """A write does not fit its variable. netCDF4-python raises one of these three, depending on the index."""
+
+
 def read(entry: Entry, key: Any) -> Any:
     if entry.stored is None:
         return _read_lists(entry, key)
@@ -42,7 +46,7 @@ def read(entry: Entry, key: Any) -> Any:
         # One element is a scalar, and so has the native byte order.
         values = values.astype(values.dtype.newbyteorder("="), copy=False) if entry.mask else values[()]
     found = conventions.masked(values, entry.always_mask) if entry.mask else values
-    if entry.scale and conventions.is_packed and user is None and found is not np.ma.masked:
+    if entry.scale and conventions.is_packed and user is None:
         return conventions.unpacked(found)
     return found
 
@@ -50,9 +54,8 @@ def read(entry: Entry, key: Any) -> Any:
 def _is_whole_strings(entry: Entry, key: Any, values: Array) -> bool:
     if values.dtype != _CHARACTER or not values.ndim:
         return False
-    return (
-        values.shape[-1] == entry.handle.locate(key, entry.ndim, None).counts[-1] == entry.handle.shape()[-1]
-    )
+    last = entry.handle.locate(key, entry.ndim, None).axes[-1]
+    return isinstance(last, tuple) and last[1] == entry.handle.shape()[-1]
 
 
 def _read_lists(entry: Entry, key: Any) -> Any:
@@ -78,7 +81,7 @@ def _arrange(values: Array, region: NcRegion) -> Array:
     shape = region.shape
     if values.size != math.prod(shape):
         if values.ndim == 1 == len(region.counts) and values.size != 1:
-            raise IndexError(
+            raise MisfitError(
                 f"size of data array does not conform to slice: {values.size} values for {shape}"
             )
         try:
@@ -114,7 +117,10 @@ def write(entry: Entry, key: Any, given: Any) -> None:
             values = conventions.rounded(values)
             if entry.scale:
                 values = conventions.packed(values)
-    entry.handle.write(key, entry.ndim, np.asarray(values, entry.stored, order="C"), _arrange)
+    try:
+        entry.handle.write(key, entry.ndim, np.asarray(values, entry.stored, order="C"), _arrange)
+    except IndexError as error:
+        raise MisfitError(*error.args) from None
 
 
 def _as_characters(entry: Entry, given: Any, encoding: str) -> Any:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray
+from numpy.typing import NDArray
 from xarray.backends import StoreBackendEntrypoint
 from xarray.backends.common import ArrayWriter
 from xarray.backends.netCDF4_ import NetCDF4ArrayWrapper
@@ -13,6 +16,8 @@ from xarray.backends.netCDF4_ import NetCDF4ArrayWrapper
 from esker import netcdf
 
 from ._store import Store
+
+Array = NDArray[Any]
 
 _TIME_KEYS = ("units", "calendar")
 # What gives stored numbers their meaning.
@@ -32,7 +37,15 @@ def _in_encoding_of(
     is_time = variable.dtype.kind in "mM" or (variable.dtype.kind == "O" and "units" in present.encoding)
     if is_time and "units" not in present.encoding and "units" not in attributes:
         raise ValueError(f"cannot append times to {name}, which has no units")
-    copy = variable.copy(deep=False)
+    copy = variable.to_base_variable()
+    is_packed = any(key in variable.attrs for key in ("scale_factor", "add_offset", "_Unsigned"))
+    if variable.dtype.kind in "iuf" and np.dtype(stored.dtype).kind in "iu":
+        check = partial(
+            _check_range, name=name, dtype=stored.dtype, attributes={} if is_packed else attributes
+        )
+        copy.data = (
+            check(copy.values) if copy.chunks is None else copy.data.map_blocks(check, dtype=copy.dtype)
+        )
     copy.encoding = {key: value for key, value in present.encoding.items() if key not in variable.attrs}
     if is_time:
         copy.encoding |= {key: attributes[key] for key in _TIME_KEYS if key in attributes}
@@ -51,7 +64,26 @@ def _same(first: Any, second: Any) -> bool:
 
 
 def _unit(units: Any) -> str:
-    return str(units).split()[0].lower().removesuffix("s")
+    return os.fsdecode(units).split()[0].lower().removesuffix("s")
+
+
+def _check_range(values: Array, name: str, dtype: np.dtype[Any], attributes: dict[str, Any]) -> Array:
+    """xarray would let a number that the file's integers cannot hold wrap round."""
+    if attributes.get("_Unsigned") in ("true", "True"):
+        dtype = np.dtype(f"u{dtype.itemsize}")
+    packed = values
+    if values.dtype.kind == "f" or "scale_factor" in attributes or "add_offset" in attributes:
+        packed = np.around((values - attributes.get("add_offset", 0)) / attributes.get("scale_factor", 1))
+        if "_FillValue" in attributes or "missing_value" in attributes:
+            packed = packed[~np.isnan(packed)]
+    limits = np.iinfo(dtype)
+    if packed.size and not limits.min <= packed.min().item() <= packed.max().item() <= limits.max:
+        raise _inexpressible(name)
+    return values
+
+
+def _inexpressible(name: str) -> ValueError:
+    return ValueError(f"cannot append to {name}: the file's encoding cannot express the new values")
 
 
 def append(store: Store, dataset: xarray.Dataset, dimension: str, end: int, writer: ArrayWriter) -> None:
@@ -78,7 +110,7 @@ def append(store: Store, dataset: xarray.Dataset, dimension: str, end: int, writ
         if (units is not None and _unit(units) != _unit(stored.units)) or (
             variable.dtype.kind == "f" and np.dtype(stored.dtype).kind in "iu"
         ):
-            raise ValueError(f"cannot append to {name}: the file's encoding cannot express the new values")
+            raise _inexpressible(name)
         region = []
         for axis, (given, room) in enumerate(zip(variable.shape, stored.shape, strict=True)):
             along, is_text = stored.dimensions[axis], axis >= wanted[name].ndim

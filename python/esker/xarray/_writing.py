@@ -32,18 +32,18 @@ class _Part(NamedTuple):
     unlimited: set[Hashable]
 
 
-def _check_name(name: object, what: str) -> None:
+def _check_name(name: object, what: str, allowed: str = "a string") -> None:
     if not isinstance(name, str):
-        raise TypeError(f"Invalid name for {what}: {name!r} must be a string")
+        raise TypeError(f"Invalid name for {what}: {name!r} must be {allowed}")
     if not name:
-        raise ValueError(f"Invalid name for {what}: a string must be length 1 or greater")
+        raise ValueError(f"Invalid name for {what} '': a string must be length 1 or greater")
 
 
 def _part(group: str, dataset: xarray.Dataset, encoding: Mapping[Any, Any] | None, unlimited: Any) -> _Part:
     """Refuses what it can before the file is touched."""
     for name in dataset.variables:
         if name is not None:
-            _check_name(name, "a variable")
+            _check_name(name, "variable", "a string or None")
     for attributes in (dataset.attrs, *(variable.attrs for variable in dataset.variables.values())):
         for name, value in attributes.items():
             _check_name(name, "attr")
@@ -138,7 +138,7 @@ def to_netcdf(
 
     if path is None:
         if not compute:
-            raise NotImplementedError("to_netcdf() with compute=False needs a path")
+            raise NotImplementedError("to_netcdf() with compute=False is not yet implemented without a path")
         if elsewhere:
             parts = [part._replace(dataset=part.dataset.compute()) for part in parts]
         file = netcdf.Dataset("<xarray-in-memory-write>", "w", memory=0, **options)

@@ -131,10 +131,14 @@ impl DenseCatalog {
     pub fn list(&self, engine: &Engine, walk: &mut Walk, tracked: bool) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         self.by_name.walk(engine, walk, &mut |record| {
-            let entry = self.catalog.dense_entry(engine, &self.heap, self.catalog.by_name(), record)?;
-            entries.push(Entry { order: if tracked { entry.order } else { entries.len() as u64 }, ..entry });
+            entries.push(self.catalog.dense_entry(engine, &self.heap, self.catalog.by_name(), record)?);
             Ok(())
         })?;
+        if !tracked {
+            // The stock library sorts by the field all the same, and leaves 0 in some entries that it moves here.
+            entries.sort_by_key(|entry| entry.order);
+            entries.iter_mut().zip(0..).for_each(|(entry, place)| entry.order = place);
+        }
         Ok(entries)
     }
 

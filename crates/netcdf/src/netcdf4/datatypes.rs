@@ -111,6 +111,10 @@ pub struct TypeTable {
 }
 
 impl TypeTable {
+    pub fn count(&self) -> usize {
+        self.by_id.len()
+    }
+
     pub fn by_id(&self, id: i32) -> Option<(UserType, Key)> {
         self.by_id.get(usize::try_from(id.checked_sub(FIRST_USER_TYPE)?).ok()?)?.clone()
     }
@@ -122,6 +126,11 @@ impl TypeTable {
             require!(own, WrongType, EBADTYPE, "type {} is not one of this file's", user.name());
         }
         Ok(())
+    }
+
+    /// Whether an equal type was taken in, even if netCDF cannot describe it.
+    pub fn has_met(&self, stored: &Datatype) -> bool {
+        self.first_equal.contains_key(&canonical(native(stored)))
     }
 
     pub fn matching(&self, stored: &Datatype) -> Option<Type> {
@@ -146,8 +155,7 @@ impl TypeTable {
     /// described: like netCDF-C, this keeps a compound's fields up to the first that has no netCDF type.
     pub fn read(&mut self, group: Key, name: Option<BString>, stored: &Datatype) -> (Option<UserType>, bool) {
         let datatype = native(stored);
-        let unknown = name.is_none() && self.first_equal.contains_key(&canonical(datatype.clone()));
-        if unknown || matches!(datatype.class, Class::Reference(_)) {
+        if (name.is_none() && self.has_met(stored)) || matches!(datatype.class, Class::Reference(_)) {
             return (None, false);
         }
         let mut whole = true;

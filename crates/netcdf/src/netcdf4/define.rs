@@ -213,7 +213,7 @@ impl Tree {
     fn settled(&mut self, storage: Storage, datatype: &Type, axes: &[Key]) -> Result<Storage> {
         let mut lens = Vec::with_capacity(axes.len());
         for &axis in axes {
-            // netCDF-C's default chunks do not depend on how far an unlimited dimension has grown.
+            // Default chunks must not depend on how far an unlimited dimension happens to have grown.
             lens.push(
                 self.dimension(axis)
                     .map(|axis| (if axis.unlimited { 0 } else { axis.len }, axis.unlimited))?,

@@ -78,6 +78,7 @@ impl Tree {
         let contents = &mut self.groups[node.group].contents;
         if let (None, Some(dataset)) = (&node.datatype, &node.dataset) {
             let stored = dataset.datatype()?;
+            let met = self.found.types.has_met(&stored);
             node.datatype = self.found.types.matching(&stored).or_else(|| {
                 let (user, whole) = self.found.types.read(node.group, None, &stored);
                 contents.other_names.extend(user.as_ref().map(|user| user.name().to_owned()));
@@ -91,11 +92,15 @@ impl Tree {
                 }
                 self.found.hidden.push(dataset.clone());
                 contents.other_names.insert(link);
+                // netCDF-C drops only the first dataset of a type that it cannot describe. The others cannot be
+                // read either, but they get phony dimensions, which shifts the names of all later ones.
+                contents.unmatched.extend(met.then_some(key));
                 node.life.stale = true;
                 return Ok(());
             }
         }
         contents.variables.named.insert(node.name.clone(), key);
+        contents.unmatched.push(key);
         Ok(())
     }
 
@@ -108,7 +113,7 @@ impl Tree {
         for &key in &self.groups[group].contents.dimensions.keys {
             by_len.entry((self.dimensions[key].len, self.dimensions[key].unlimited)).or_default().push(key);
         }
-        for key in self.contents(group).variables.keys.clone() {
+        for key in std::mem::take(&mut self.contents(group).unmatched) {
             let node = &self.variables[key];
             let (None, Some(dataset)) = (&node.axes, &node.dataset) else { continue };
             let space = dataset.space()?;

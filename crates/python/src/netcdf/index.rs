@@ -7,7 +7,7 @@ use numpy::{PyArray1, PyArrayDescrMethods, PyArrayMethods, PyUntypedArrayMethods
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyEllipsis, PyInt, PyList, PySlice, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyEllipsis, PyInt, PyList, PySequence, PySlice, PyString, PyTuple};
 
 use crate::form::Array;
 
@@ -74,6 +74,12 @@ fn item(index: &Bound<'_, PyAny>) -> PyResult<Item> {
     }
 }
 
+/// A sequence that is not an array may hold one index for each axis, as a tuple does.
+fn listed<'py>(key: &Bound<'py, PyAny>) -> Option<Bound<'py, PyList>> {
+    let plain = key.is_instance_of::<PyInt>() || key.is_instance_of::<PySlice>();
+    if plain { None } else { key.cast::<PySequence>().ok()?.to_list().ok() }
+}
+
 /// One item for each of `rank` axes. A scalar is indexed as one element.
 pub fn parse(key: &Bound<'_, PyAny>, rank: usize) -> PyResult<Vec<Item>> {
     let nested = |index: Bound<'_, PyAny>| {
@@ -85,7 +91,7 @@ pub fn parse(key: &Bound<'_, PyAny>, rank: usize) -> PyResult<Vec<Item>> {
     };
     let mut items: Vec<Item> = if let Ok(tuple) = key.cast::<PyTuple>() {
         tuple.iter().map(|index| item(&index)).collect::<PyResult<_>>()?
-    } else if let Some(list) = key.cast::<PyList>().ok().filter(|list| list.iter().any(nested)) {
+    } else if let Some(list) = listed(key).filter(|list| list.iter().any(nested)) {
         list.iter().map(|index| item(&index)).collect::<PyResult<_>>()?
     } else {
         vec![item(key)?]

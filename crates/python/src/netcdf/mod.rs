@@ -15,6 +15,7 @@ use pyo3::exceptions::{PyMemoryError, PyRuntimeError};
 use pyo3::prelude::*;
 
 use crate::{errors, gil};
+pub use variable::NcVariable;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<attributes::NcOwner>()?;

@@ -48,6 +48,10 @@ impl Handle for NcVariable {
 }
 
 impl NcVariable {
+    pub fn variable(&self) -> &Variable {
+        &self.0.variable
+    }
+
     fn region(&self, key: &Object<'_>, rank: usize, values: Option<&[u64]>) -> PyResult<Region> {
         let items = index::parse(key, rank.min(self.0.rank))?;
         self.run(key.py(), || index::locate(&self.0.variable, &items, values)).map_err(index_error)

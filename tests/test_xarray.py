@@ -1,0 +1,177 @@
+"""xarray's `engine="esker"` and `esker.xarray.to_netcdf`, beside the netcdf4 engine."""
+
+import pickle
+
+import dask
+import netCDF4
+import numpy as np
+import pandas as pd
+import pytest
+import xarray
+from netcdf_comparison import ENGINES, FORMATS, assert_same, facts, xarray_facts
+from xarray.backends.locks import DummyLock
+
+from esker.xarray import to_netcdf
+
+ENCODING = {
+    "heat": {"dtype": "i2", "scale_factor": 0.25, "_FillValue": -99},
+    "time": {"units": "hours since 2000-01-01", "dtype": "i4"},
+    "wait": {"units": "hours", "dtype": "i4"},
+}
+
+
+def sample(start=0, count=4):
+    steps = np.arange(start, start + count)
+    heat = steps[:, None] + np.array([0.25, np.nan, 0.5])
+    return xarray.Dataset(
+        {
+            "heat": (("time", "x"), heat, {"units": "K", "range": [1.5, 2.5]}),
+            "label": ("time", [f"é{step}" for step in steps]),
+            "wait": ("time", pd.to_timedelta(steps, "h")),
+            "wet": ("x", [True, False, True]),
+            "depth": 4.5,
+        },
+        {
+            "time": pd.Timestamp("2000-01-01") + pd.to_timedelta(steps, "D"),
+            "x": [1, 2, 3],
+            "site": ("x", [b"a"] * 3),
+        },
+        {"title": "sample"},
+    )
+
+
+def tree():
+    return xarray.DataTree.from_dict({"/": sample()[["wet"]], "/a": sample(), "/a/b": sample()[["heat"]] * 2})
+
+
+def load(path, **options):
+    return xarray.load_dataset(path, engine="netcdf4", **options)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("chunked", [False, True])
+def test_it_writes_and_reads_what_the_netcdf4_engine_does(tmp_path, format, chunked):
+    data = sample().chunk(time=3) if chunked else sample()
+    storage = {"zlib": True, "chunksizes": (2, 3), "least_significant_digit": 2} if "4" in format[:7] else {}
+    encoding = ENCODING | {"heat": ENCODING["heat"] | storage}
+    if storage:
+        # netCDF-C's default depends on how many records there are already.
+        encoding |= {name: ENCODING.get(name, {}) | {"chunksizes": (9,)} for name in ("wait", "time")}
+        data = data.drop_vars("label")
+    options = {"format": format, "encoding": encoding, "unlimited_dims": ["time"]}
+    to_netcdf(data, tmp_path / "ours.nc", **options)
+    data.to_netcdf(tmp_path / "theirs.nc", engine="netcdf4", **options)
+    assert_same(facts(netCDF4, tmp_path / "ours.nc"), facts(netCDF4, tmp_path / "theirs.nc"))
+    for options in ({}, {"decode_cf": False}, {"drop_variables": "wet", "decode_times": False}):
+        assert_same(*(xarray_facts(engine, tmp_path / "theirs.nc", **options) for engine in ENGINES))
+
+
+def test_trees_groups_and_arrays(tmp_path):
+    path = tmp_path / "ours.nc"
+    to_netcdf(tree(), path, encoding={"/a": ENCODING}, unlimited_dims={"/a": ["time"]})
+    to_netcdf(sample().heat, path, "a", group="c/d")
+    for group in (None, "a", "/c/d"):
+        with xarray.open_datatree(path, engine="esker", group=group) as ours:
+            xarray.testing.assert_identical(ours, xarray.load_datatree(path, engine="netcdf4", group=group))
+    xarray.testing.assert_identical(xarray.load_datatree(path, engine="esker")["a"], tree()["a"])
+    xarray.testing.assert_identical(xarray.load_dataarray(path, engine="esker", group="c/d"), sample().heat)
+    with pytest.raises(OSError, match="group not found: nope"):
+        xarray.open_dataset(path, engine="esker", group="a/nope")
+
+
+def test_bytes_both_ways():
+    xarray.testing.assert_identical(xarray.load_dataset(to_netcdf(sample()), engine="esker"), sample())
+
+
+@pytest.mark.parametrize("parallel", [False, True])
+def test_many_files_read_in_parallel_through_a_small_cache(tmp_path, parallel):
+    for number in range(6):
+        sample(4 * number)[["heat"]].to_netcdf(tmp_path / f"{number}.nc", engine="netcdf4")
+    with xarray.set_options(file_cache_maxsize=1), dask.config.set(scheduler="threads", num_workers=4):
+        options = {"parallel": parallel, "chunks": {"time": 1}, "compat": "override", "coords": "minimal"}
+        with xarray.open_mfdataset(str(tmp_path / "*.nc"), engine="esker", **options) as found:
+            xarray.testing.assert_identical(found.load(), sample(0, 24)[["heat"]])
+
+
+def test_reads_are_lazy_take_no_lock_and_pickle(tmp_path):
+    path = tmp_path / "a.nc"
+    sample().to_netcdf(path, engine="netcdf4", encoding={"heat": {"fletcher32": True, "chunksizes": (1, 3)}})
+    path.write_bytes(path.read_bytes().replace(np.float64(2.25).tobytes(), bytes(8)))
+    with xarray.open_dataset(path, engine="esker") as found:
+        assert isinstance(found._close.__self__.lock, DummyLock)
+        copy = pickle.loads(pickle.dumps(found))
+    key = {"time": [3, 0, 0], "x": slice(None, None, -2)}
+    xarray.testing.assert_identical(copy.heat[key], sample().heat[key])
+    with pytest.raises(RuntimeError, match="checksum"):
+        copy.heat.load()
+    copy.close()
+    netCDF4.Dataset(path, "a").close()
+
+
+@pytest.mark.parametrize("format", ["NETCDF3_64BIT_OFFSET", "NETCDF4"])
+@pytest.mark.parametrize("chunked", [False, True])
+def test_records_are_appended_in_the_encoding_of_the_file(tmp_path, format, chunked):
+    path = tmp_path / "a.nc"
+    to_netcdf(sample(), path, format=format, append_dim="time", encoding=ENCODING)
+    with xarray.open_dataset(path, engine="esker") as earlier:
+        for start in (4, 7):
+            more = sample(start, 3).transpose()
+            to_netcdf(more.chunk(time=2) if chunked else more, path, append_dim="time")
+        xarray.testing.assert_identical(earlier, sample())
+    xarray.testing.assert_identical(load(path), sample(0, 10))
+    assert load(path, decode_cf=False).time.values.tolist() == list(range(0, 240, 24))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda data: data.assign(other=data.heat), "no variable 'other'"),
+        (lambda data: data.assign_coords(x=[3, 2, 1]), "coordinate 'x' differs"),
+        (lambda data: data.drop_vars(["x", "wet", "site"]).isel(x=[0]), "has length 3, not 1"),
+        (lambda data: data.assign_coords(time=data.time + np.timedelta64(1, "s")), "cannot express"),
+        (lambda data: data.assign(heat=data.heat.isel(x=0, drop=True)), "its dimensions are"),
+        (lambda data: data.assign(heat=data.heat * 1e6), "cannot express"),
+        (lambda data: data.assign(heat=data.heat.assign_attrs(units="degC")), "its units is 'K'"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Times can't be serialized", "ignore:invalid value")
+def test_records_that_do_not_fit_are_refused(tmp_path, change, cause):
+    to_netcdf(sample(), tmp_path / "a.nc", encoding=ENCODING, unlimited_dims="time")
+    with pytest.raises(ValueError, match=cause):
+        to_netcdf(change(sample(4)), tmp_path / "a.nc", append_dim="time")
+    xarray.testing.assert_identical(load(tmp_path / "a.nc"), sample())
+
+
+def test_a_fixed_dimension_cannot_grow(tmp_path):
+    to_netcdf(sample(), tmp_path / "a.nc")
+    for name, cause in {"time": "not an unlimited dimension", "nope": "no dimension 'nope'"}.items():
+        with pytest.raises(ValueError, match=cause):
+            to_netcdf(sample(4), tmp_path / "a.nc", append_dim=name)
+
+
+def test_a_write_that_fails_leaves_the_file_as_it_was(tmp_path):
+    def fail(block):
+        return block + 1 // int(block[0, 0] < 2)
+
+    to_netcdf(sample(), tmp_path / "a.nc")
+    data = sample().chunk(time=1)
+    data["new"] = data.heat.copy(data=data.heat.data.map_blocks(fail, dtype="f8"))
+    with pytest.raises(ZeroDivisionError):
+        to_netcdf(data.assign(depth=9.0), tmp_path / "a.nc", "a")
+    xarray.testing.assert_identical(load(tmp_path / "a.nc"), sample())
+
+
+def test_a_file_is_not_replaced_by_what_is_still_to_be_read_from_it(tmp_path):
+    to_netcdf(sample(), tmp_path / "a.nc")
+    with xarray.open_dataset(tmp_path / "a.nc", engine="esker") as lazy:
+        with pytest.raises(BlockingIOError):
+            to_netcdf(lazy, tmp_path / "a.nc")
+        to_netcdf(lazy.chunk().heat.rename("double") * 2, tmp_path / "a.nc", "a")
+    np.testing.assert_array_equal(load(tmp_path / "a.nc").double, sample().heat * 2)
+
+
+def test_a_delayed_write(tmp_path):
+    delayed = to_netcdf(sample().chunk(time=1), tmp_path / "a.nc", compute=False, encoding=ENCODING)
+    assert load(tmp_path / "a.nc", decode_times=False).heat.isnull().all()
+    delayed.compute()
+    xarray.testing.assert_identical(load(tmp_path / "a.nc"), sample())
