@@ -24,7 +24,7 @@ sys.modules[f"{__name__}.filters"] = filters
 attrs = _module("attrs", "AttributeManager")
 base = _module("base", "Empty HLObject is_hdf5", product=math.prod, is_empty_dataspace=_is_empty_dataspace)
 compat = _module("compat", "", filename_encode=os.fsencode, filename_decode=os.fsdecode)
-dataset = _module("dataset", "Dataset")
+dataset = _module("dataset", "Dataset", _LEGACY_GZIP_COMPRESSION_VALS=frozenset(range(10)))
 datatype = _module("datatype", "Datatype")
 files = _module("files", "File", mpi=False, ros3=False, direct_vfd=False, _drivers=esker.registered_drivers())
 group = _module("group", "ExternalLink Group HardLink SoftLink")

@@ -132,6 +132,8 @@ pub fn to_numpy<'py>(py: Python<'py>, datatype: &Datatype) -> PyResult<Dtype<'py
         Class::Integer { signed: true, .. } => number(datatype, 'i', size.next_power_of_two()),
         Class::Integer { .. } | Class::Bitfield(_) => number(datatype, 'u', size.next_power_of_two()),
         Class::Float(float) => number(datatype, 'f', float_size(size, float)?),
+        // h5py goes by the size alone here, even if that loses precision.
+        Class::Complex(part) if part.size == 16 => number(part, 'c', 32),
         Class::Complex(part) => complex(part),
         Class::Text(text) => {
             tagged(py, format!("S{size}"), "h5py_encoding", if text.utf8 { "utf-8" } else { "ascii" })

@@ -17,7 +17,7 @@ use pyo3::types::{PyBytes, PyString};
 use crate::dtype::{self, Dtype};
 use crate::errors::exception;
 use crate::gil;
-use crate::reference::Reference;
+use crate::reference::{Reference, RegionReference};
 
 pub type Array<'py> = Bound<'py, PyUntypedArray>;
 
@@ -235,17 +235,7 @@ impl Form {
         elements: &Elements,
         context: Context<'_>,
     ) -> PyResult<Array<'py>> {
-        self.array_from(py, shape, &elements.bytes, &elements.heap, context)
-    }
-
-    fn array_from<'py>(
-        &self,
-        py: Python<'py>,
-        shape: &[u64],
-        elements: &[u8],
-        heap: &[u8],
-        context: Context<'_>,
-    ) -> PyResult<Array<'py>> {
+        let Elements { bytes: elements, heap } = elements;
         if elements.len() != byte_len(shape, self.datatype.size).map_err(exception)? {
             return Err(PyValueError::new_err(format!("the elements do not fill the shape {shape:?}")));
         }
@@ -279,8 +269,14 @@ impl Form {
                 Part::String { .. } => PyBytes::new(py, until_nul(held(element, 1))).into_any(),
                 Part::Sequence(form) => {
                     let list = held(element, form.datatype.size);
-                    form.array_from(py, &[(list.len() / form.datatype.size) as u64], list, heap, inner)?
-                        .into_any()
+                    let mut dtype = form.dtype(py)?;
+                    if dtype.kind() == b'O' {
+                        // h5py leaves the metadata off these.
+                        dtype = PyArrayDescr::object(py);
+                    }
+                    let mut array = new_array(dtype, &[(list.len() / form.datatype.size) as u64], false)?;
+                    form.unpack(py, list, heap, bytes_mut(&mut array)?, inner)?;
+                    array.into_any()
                 }
                 &Part::Reference(kind) => {
                     let file = context.holder()?;
@@ -373,10 +369,12 @@ impl Form {
                 }
                 &Part::Reference(kind) => {
                     let (object, file) = (object(), context.holder()?);
+                    let fits = object.is_instance_of::<RegionReference>() == (kind == ReferenceKind::Region);
                     let refused =
-                        |_| PyTypeError::new_err("Can't convert incompatible object to HDF5 reference");
+                        || PyTypeError::new_err("Can't convert incompatible object to HDF5 reference");
+                    let given = object.cast::<Reference>().ok().filter(|_| fits);
                     if !object.is_none()
-                        && let Some(reference) = &object.cast::<Reference>().map_err(refused)?.get().0
+                        && let Some(reference) = &given.ok_or_else(refused)?.get().0
                     {
                         let stored = gil::call(py, || file.encode_reference(kind, reference))?;
                         element[..stored.len()].copy_from_slice(&stored);

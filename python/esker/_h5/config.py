@@ -35,7 +35,7 @@ class Config:
         #: Whether new groups, datasets and files remember the order in which their members were made.
         self.track_order = False
         self._truths = (b"FALSE", b"TRUE")
-        self._parts = (b"r", b"i")
+        self._r_name, self._i_name = b"r", b"i"
 
     @property
     def bool_names(self) -> tuple[bytes, bytes]:
@@ -45,17 +45,20 @@ class Config:
     @bool_names.setter
     def bool_names(self, names: Sequence[str | bytes]) -> None:
         self._truths = _pair(names, "bool_names")
-        set_spellings((*self._truths, *self._parts))
+        self._apply()
 
     @property
     def complex_names(self) -> tuple[str, str]:
         """The fields of the compound that stands for a complex number."""
-        return self._parts[0].decode(), self._parts[1].decode()
+        return self._r_name.decode(), self._i_name.decode()
 
     @complex_names.setter
     def complex_names(self, names: Sequence[str | bytes]) -> None:
-        self._parts = _pair(names, "complex_names")
-        set_spellings((*self._truths, *self._parts))
+        self._r_name, self._i_name = _pair(names, "complex_names")
+        self._apply()
+
+    def _apply(self) -> None:
+        set_spellings((*self._truths, self._r_name, self._i_name))
 
 
 CONFIG = Config()

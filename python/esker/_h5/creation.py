@@ -14,7 +14,7 @@ from esker._h5.config import H5pyDeprecationWarning
 from esker._h5.dataset_id import DatasetID
 from esker._h5.plists import FLAG_MANDATORY, FLAG_OPTIONAL, PropDCID
 from esker._h5.selections import UNLIMITED, as_limit, as_shape
-from esker._native.hdf5 import GroupHandle, can_encode
+from esker._native.hdf5 import GroupHandle, can_decode, can_encode
 
 if TYPE_CHECKING:
     from esker._h5.access import PropDAID
@@ -62,8 +62,11 @@ def _compressor(compression: Any, options: Any, allow_unknown: bool) -> tuple[in
                 raise ValueError("szip's options are 'ec' or 'nn', and an even number from 2 to 32")
             return filters.FILTER_SZIP, [filters.SZIP_CODINGS[coding], pixels]
         case int() | np.integer():
-            if not allow_unknown and not (0 < compression < 1 << 16 and can_encode(int(compression))):
-                raise ValueError(f"Unknown compression filter number: {compression}")
+            if not 0 < compression < 1 << 16:
+                raise ValueError(f"Invalid filter number: {compression}")
+            if not allow_unknown and not can_encode(int(compression)):
+                why = " for writing: Esker only reads it" if can_decode(int(compression)) else ""
+                raise ValueError(f"Unknown compression filter number {compression}{why}")
             return int(compression), options
     raise ValueError(f'Compression filter "{compression}" is unavailable')
 

@@ -19,7 +19,7 @@ from esker._h5.selections import UNLIMITED, chunk_slices, scattered
 from esker._h5.values import Empty
 from esker._h5.vds import VDSmap, sources
 from esker._h5.views import AsStrView, AsTypeView, FieldsView, View, refuse_sharing
-from esker._native.hdf5 import DatasetHandle, selected_shape
+from esker._native.hdf5 import DatasetHandle, RegionReference, selected_shape
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -116,11 +116,14 @@ class Dataset(HLObject):
 
     @property
     def filter_names(self) -> tuple[str, ...]:
-        return tuple(found[3].decode(errors="surrogateescape") for found in self._id._handle.filters())
+        return tuple(found[3].decode(errors="surrogateescape") for found in filters.of(self._id._handle))
 
     @property
     def fillvalue(self) -> Any:
-        return self._id._handle.fill_value()[0][0]
+        fill, is_set, _ = self._id._handle.fill_value()
+        if fill.dtype.hasobject and not is_set and check_string_dtype(self.dtype) is None:
+            fill = np.empty(1, self.dtype)
+        return fill[0]
 
     @property
     def external(self) -> list[tuple[str, int, int]] | None:
@@ -186,15 +189,19 @@ class Dataset(HLObject):
             if (found := handle.read(key, dtype)) is not NotImplemented:
                 return found
         key, names = _split(key)
+        if any(term is None for term in key):
+            raise TypeError("Indexing with None (or np.newaxis) is not supported")
         if (shape := handle.shape) is None:
             if names or len(key) > 1 or any(term is not ... for term in key):
                 raise ValueError("Empty datasets cannot be sliced")
             return Empty(handle.dtype)
+        if shape == () and not names and not isinstance(key[0], RegionReference):
+            raise ValueError("Illegal slicing argument for scalar dataspace")
         if names:
             return FieldsView(
                 self, handle.dtype if dtype is None else dtype, names if names[1:] else names[0]
             )[key]
-        if (place := scattered(key, shape)) is None:
+        if (place := scattered(key, handle)) is None:
             raise TypeError(f"a dataset cannot be indexed with {key!r}")
         return handle.read_scattered(place, dtype)
 
@@ -204,7 +211,7 @@ class Dataset(HLObject):
             return
         key, names = _split(key)
         array, dtype = values.for_assignment(value, handle.dtype, names)
-        if (place := scattered(key, handle.shape or ())) is None:
+        if (place := scattered(key, handle)) is None:
             handle.write(key, array, dtype)
             return
         count, each = math.prod(handle.scattered_shape(place)), math.prod(dtype.shape)
@@ -239,6 +246,8 @@ class Dataset(HLObject):
 
     def write_direct(self, source: Array, source_sel: Any = None, dest_sel: Any = None) -> None:
         """Writes part of an array."""
+        if self.shape is None:
+            raise TypeError("an empty dataset cannot be written to")
         if not source.flags.c_contiguous:
             raise TypeError("the array must be C-contiguous")
         self[... if dest_sel is None else dest_sel] = source if source_sel is None else source[source_sel]

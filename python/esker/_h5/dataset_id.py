@@ -98,8 +98,10 @@ class DatasetID(ObjectID):
         if out is None:
             return mask, stored
         room = memoryview(out)
-        if room.readonly or not room.c_contiguous or room.nbytes < len(stored):
-            raise ValueError(f"out must be a writable, contiguous buffer of at least {len(stored)} bytes")
+        if room.readonly:
+            raise BufferError("out is not writable")
+        if not room.c_contiguous or room.nbytes < len(stored):
+            raise ValueError(f"out must be a contiguous buffer of at least {len(stored)} bytes")
         room = room.cast("B")[: len(stored)]
         room[:] = stored
         return mask, room

@@ -162,7 +162,7 @@ class File(Group):
 
     def flush(self) -> None:
         """Commits every change since the last commit, all at once. Inside a transaction it does nothing."""
-        self._file.flush()
+        self._id._handle.file.flush()
 
     @contextmanager
     def transaction(self) -> Iterator[Self]:

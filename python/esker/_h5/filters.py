@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from esker._native.hdf5 import DatasetHandle
+
 FILTER_DEFLATE, FILTER_SHUFFLE, FILTER_FLETCHER32, FILTER_SZIP, FILTER_NBIT, FILTER_SCALEOFFSET = range(1, 7)
 FILTER_LZF = 32000
 SZIP_CODINGS = {"ec": 4, "nn": 32}
@@ -20,6 +22,8 @@ NUMBERS = {
     "scaleoffset": FILTER_SCALEOFFSET,
 }
 _NAMES = {number: name for name, number in NUMBERS.items()}
+#: A file need not store these names.
+_BUILT_IN = dict(enumerate(b"deflate shuffle fletcher32 szip nbit scaleoffset".split(), 1))
 
 encode = decode = tuple(NUMBERS)
 
@@ -51,6 +55,14 @@ class Gzip(FilterRefBase):
 
     def __init__(self, level: int = DEFAULT_GZIP) -> None:
         self.filter_options = (level,)
+
+
+def of(dataset: DatasetHandle) -> list[tuple[int, int, tuple[int, ...], bytes]]:
+    """Each filter's number, flags, parameters and name."""
+    return [
+        (number, int(optional), tuple(parameters), name or _BUILT_IN.get(number, b""))
+        for number, optional, parameters, name in dataset.filters()
+    ]
 
 
 def describe(number: int, parameters: list[int]) -> tuple[str, Any]:

@@ -115,8 +115,10 @@ class Group(HLObject, Members):
             handle.create_datatype(name, values.storable(obj))
         elif name in self:
             raise OSError(f"name already exists: {name!r}")
+        elif not name:
+            raise ValueError("a name cannot be empty")
         else:
-            self.create_dataset(name, data=obj)
+            handle.link_hard(name, self.create_dataset(None, data=obj)._id._handle)
 
     def __delitem__(self, name: str | bytes) -> None:
         self._id._handle.unlink(name)
@@ -156,6 +158,8 @@ class Group(HLObject, Members):
         """
         if CONFIG.track_order:
             kwds.setdefault("track_order", True)
+        if name and (folder := posixpath.dirname(encoded(name).rstrip(b"/"))) and folder in self:
+            self.require_group(folder)
         access = self._take_access(kwds)
         return Dataset(creation.create_dataset(self._id._handle, name, shape, dtype, data, access, **kwds))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Any, NoReturn, cast
+from typing import Any, NamedTuple, NoReturn, cast
 
 from esker._h5.access import PropFAID
 from esker._h5.origin import Origin
@@ -18,6 +18,34 @@ class _Released:
 
     def __getattr__(self, name: str) -> NoReturn:
         raise ValueError("the object's identifier is closed")
+
+
+CRT_ORDER_TRACKED, CRT_ORDER_INDEXED = 1, 2
+
+
+def order_flags(tracked: bool) -> int:
+    return CRT_ORDER_TRACKED | CRT_ORDER_INDEXED if tracked else 0
+
+
+class PropGCID(NamedTuple):
+    """What `get_create_plist()` gives for a group or a file."""
+
+    track_times: bool
+    attribute_order: bool
+    link_order: bool
+    user_block: int
+
+    def get_obj_track_times(self) -> bool:
+        return self.track_times
+
+    def get_attr_creation_order(self) -> int:
+        return order_flags(self.attribute_order)
+
+    def get_link_creation_order(self) -> int:
+        return order_flags(self.link_order)
+
+    def get_userblock(self) -> int:
+        return self.user_block
 
 
 class ObjectID:
@@ -63,6 +91,10 @@ class GroupID(ObjectID):
 
     def get_num_objs(self) -> int:
         return self._handle.count()
+
+    def get_create_plist(self) -> PropGCID:
+        handle = self._handle
+        return PropGCID(*handle.tracking(), handle.tracks_link_order(), handle.file.user_block)
 
 
 class FileID(GroupID):

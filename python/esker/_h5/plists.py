@@ -8,7 +8,10 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from esker._h5 import values
+import numpy as np
+
+from esker._h5 import filters, values
+from esker._h5.ids import order_flags
 from esker._h5.selections import as_shape
 from esker._native.hdf5 import DatasetHandle, GroupHandle
 
@@ -19,7 +22,6 @@ if TYPE_CHECKING:
 COMPACT, CONTIGUOUS, CHUNKED, VIRTUAL = range(4)
 FILL_TIME_ALLOC, FILL_TIME_NEVER, FILL_TIME_IFSET = range(3)
 FLAG_MANDATORY, FLAG_OPTIONAL = range(2)
-CRT_ORDER_TRACKED, CRT_ORDER_INDEXED = 1, 2
 
 
 class PropDCID:
@@ -40,7 +42,7 @@ class PropDCID:
     def _of(cls, dataset: DatasetHandle) -> PropDCID:
         plist = cls()
         plist._layout, plist._chunks = dataset.layout(), dataset.chunks()
-        plist._filters = [(id, int(optional), tuple(v), name) for id, optional, v, name in dataset.filters()]
+        plist._filters = filters.of(dataset)
         plist._external = dataset.external()
         fill, is_set, plist._fill_time = dataset.fill_value()
         plist._fill = fill[0] if is_set else None
@@ -54,14 +56,20 @@ class PropDCID:
             raise ValueError("a virtual dataset is made with create_virtual_dataset")
         fill = None
         if self._fill is not None:
+            if dtype.names and not isinstance(self._fill, tuple | np.void | np.ndarray):
+                raise ValueError(
+                    f"the fill value of a compound has a value for each field, not {self._fill!r}"
+                )
             array = values.as_array(self._fill, dtype)
             fill = array, values.element_dtype(array, dtype)
         layout = self._layout == COMPACT, self._chunks, self._external, self._mappings
-        filters = [
+        pipeline = [
             (id, bool(flags & FLAG_OPTIONAL), parameters) for id, flags, parameters, _ in self._filters
         ]
         tracking = self._track_times, self._track_order
-        return group.create_dataset(name, (stored, space, layout, filters, (fill, self._fill_time), tracking))
+        return group.create_dataset(
+            name, (stored, space, layout, pipeline, (fill, self._fill_time), tracking)
+        )
 
     def copy(self) -> PropDCID:
         other = copy.copy(self)
@@ -133,7 +141,7 @@ class PropDCID:
         self._track_times = bool(track_times)
 
     def get_attr_creation_order(self) -> int:
-        return CRT_ORDER_TRACKED | CRT_ORDER_INDEXED if self._track_order else 0
+        return order_flags(self._track_order)
 
     def set_attr_creation_order(self, flags: int) -> None:
         self._track_order = bool(flags)

@@ -30,9 +30,10 @@ SEL_NONE, SEL_POINTS, SEL_HYPERSLABS, SEL_ALL = range(4)
 
 def as_shape(shape: Any) -> Shape:
     """A shape from one length or from several."""
-    if isinstance(shape, int | np.integer):
-        return (int(shape),)
-    return tuple(map(int, shape))
+    lengths = (int(shape),) if isinstance(shape, int | np.integer) else tuple(map(int, shape))
+    if lengths and min(lengths) < 0:
+        raise OverflowError(f"the shape {lengths} has a negative length")
+    return lengths
 
 
 def as_limit(maxshape: Any) -> Shape:
@@ -66,7 +67,7 @@ class MultiBlockSlice:
         return f"MultiBlockSlice(start={self.start}, stride={self.stride}, count={self.count}, block={self.block})"
 
 
-def scattered(key: tuple[Any, ...], shape: Shape) -> RegionReference | Array | None:
+def scattered(key: tuple[Any, ...], dataset: DatasetHandle) -> RegionReference | Array | None:
     """The region, or the coordinates of the points, if `key` is a reference or a mask of several axes."""
     if len(key) != 1:
         return None
@@ -74,7 +75,7 @@ def scattered(key: tuple[Any, ...], shape: Shape) -> RegionReference | Array | N
         return key[0]
     if not isinstance(key[0], np.ndarray) or key[0].dtype.kind != "b" or key[0].ndim < 2:
         return None
-    if key[0].shape != shape:
+    if key[0].shape != (shape := dataset.shape):
         raise TypeError(f"a mask of shape {key[0].shape} does not fit a dataset of shape {shape}")
     return np.argwhere(key[0]).astype(np.uint64).ravel()
 
@@ -117,7 +118,7 @@ class RegionMaker:
         if not isinstance(self._handle, DatasetHandle):
             raise TypeError("only a dataset has regions")
         key = key if isinstance(key, tuple) else (key,)
-        return self._handle.region_reference(key, scattered(key, self._handle.shape or ()))
+        return self._handle.region_reference(key, scattered(key, self._handle))
 
     def shape(self, ref: RegionReference) -> Shape | None:
         """The shape of the dataset that `ref` leads to."""

@@ -124,7 +124,7 @@ class VirtualLayout:
         target = _Selected.of(self.shape, key)
         endless = any(isinstance(term, slice) and term.stop == UNLIMITED for term in target.terms)
         if not endless and math.prod(target.shape) != math.prod(source.shape):
-            raise ValueError(f"a source of shape {source.shape} does not fill a part of shape {target.shape}")
+            raise ValueError(f"{source.shape} and {target.shape} select different numbers of elements")
         if endless or math.prod(target.shape):
             part = source._part.part() if source._part else None
             self._mappings.append((os.fsencode(source.path), source.name.encode(), part, target.part()))

@@ -76,7 +76,9 @@ pub fn write(
         }
     }
     let set = if stored.is_some() { Object::set_attribute } else { Object::modify_attribute };
-    session.run(py, &[(ErrorKind::Closed, raise::<PyRuntimeError>)], || {
-        set(object, name.0, &spec, &space, &elements)
-    })
+    session.run(
+        py,
+        &[(ErrorKind::Closed, raise::<PyRuntimeError>), (ErrorKind::Misuse, raise::<PyRuntimeError>)],
+        || set(object, name.0, &spec, &space, &elements),
+    )
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use esker_array::{Axis, Selection};
+use esker_array::{Axis, Datatype, Selection};
 use esker_codec::Filter;
 use esker_error::Result;
 use esker_hdf5::{
@@ -61,6 +61,27 @@ fn region(part: Part) -> Result<Region> {
     }
 }
 
+fn datatype(spec: &DatasetSpec, py: Python<'_>) -> PyResult<Arc<Datatype>> {
+    match &spec.datatype {
+        TypeSpec::Inline(datatype) => Ok(Arc::new(datatype.clone())),
+        TypeSpec::Named(named) => gil::call(py, || named.named_datatype()),
+    }
+}
+
+/// An optional filter that is not built in is recorded as it was given, for chunks that the caller encodes.
+fn prepare_around_unknown(spec: &mut DatasetSpec, py: Python<'_>) -> PyResult<()> {
+    let is_unknown = |filter: &Filter| filter.optional && !esker_codec::can_encode(filter.id);
+    let (Layout::Chunked(chunk), true) = (&spec.layout, spec.filters.iter().any(is_unknown)) else {
+        return Ok(());
+    };
+    let (datatype, fill) = (datatype(spec, py)?, spec.fill.value.as_ref().map(|value| &value.bytes[..]));
+    for known in spec.filters.chunks_mut(1).filter(|filter| !is_unknown(&filter[0])) {
+        esker_codec::prepare(known, &datatype, chunk, fill).map_err(exception)?;
+    }
+    spec.filters_are_complete = true;
+    Ok(())
+}
+
 impl Creation<'_> {
     pub fn spec(self, file: &File) -> PyResult<DatasetSpec> {
         let Self(stored, space, (compact, chunks, external, mappings), filters, (fill, fill_time), tracking) =
@@ -102,15 +123,13 @@ impl Creation<'_> {
         if let Some((value, dtype)) = fill {
             let given = Form::of(&dtype)?;
             let value = given.elements(&value, Context { file: Some(file), text: false })?;
-            let datatype = match &spec.datatype {
-                TypeSpec::Inline(datatype) => Arc::new(datatype.clone()),
-                TypeSpec::Named(named) => gil::call(stored.py(), || named.named_datatype())?,
-            };
+            let datatype = datatype(&spec, stored.py())?;
             spec.fill.value = Some(match form::converter(&given.datatype, &datatype)? {
                 Some(converter) => converter.convert(&value).map_err(exception)?,
                 None => value,
             });
         }
+        prepare_around_unknown(&mut spec, stored.py())?;
         Ok(spec)
     }
 }

@@ -15,7 +15,7 @@ use super::element_type::ElementType;
 use super::index::Index;
 use super::object::{CLOSED, Handle, Name, Opened};
 use super::session::{Raises, Session, raise};
-use super::transfer::{TRANSFER, to_stored};
+use super::transfer::{TRANSFER, WRITING, to_stored};
 use crate::dtype::Dtype;
 use crate::errors::exception;
 use crate::form::{self, Array, Form, Reading};
@@ -71,7 +71,7 @@ impl DatasetHandle {
         if let Some(typing) = self.typing.get() {
             return Ok(typing);
         }
-        let datatype = self.session.run(py, CLOSED, || self.dataset.datatype())?;
+        let datatype = self.session.run(py, &[], || self.dataset.datatype())?;
         let reading = Reading::of(py, &datatype)?;
         Ok(self.typing.get_or_init(|| (datatype, reading)))
     }
@@ -173,9 +173,12 @@ impl DatasetHandle {
     fn read<'py>(&self, key: &Bound<'py, PyAny>, dtype: Option<Dtype<'py>>) -> PyResult<Bound<'py, PyAny>> {
         let py = key.py();
         let space = self.space(py)?;
-        let Some(index) = Index::parse(key)?.filter(|_| !space.null) else {
-            return Ok(py.NotImplemented().into_bound(py));
+        let index = match Index::parse(key) {
+            _ if space.null => None,
+            Err(_) if space.shape.is_empty() => None,
+            parsed => parsed?,
         };
+        let Some(index) = index else { return Ok(py.NotImplemented().into_bound(py)) };
         let (target, reading) =
             (index.resolve(&space.shape).map_err(exception)?, self.reading(py, dtype.as_ref())?);
         let array = if reading.form.is_plain() {
@@ -246,7 +249,7 @@ impl DatasetHandle {
         let (region, types) = (self.region(&place, py)?, (&form.datatype, &*self.typing(py)?.0));
         let (given, converter) =
             (form.elements(&array, self.context())?, Self::converter(py, types.0, types.1)?);
-        self.session.run(py, TRANSFER, || {
+        self.session.run(py, WRITING, || {
             let stored = match &converter {
                 Some(converter) => to_stored(converter, types, &given, || self.dataset.read_region(&region))?,
                 None => given,
@@ -367,7 +370,7 @@ impl DatasetHandle {
         self.list_chunks(py)?
             .get(n)
             .cloned()
-            .ok_or_else(|| PyRuntimeError::new_err("the chunk's number is out of range"))
+            .ok_or_else(|| PyValueError::new_err("the chunk's number is out of range"))
     }
 
     /// The chunk that holds the element at `point`.
@@ -381,7 +384,9 @@ impl DatasetHandle {
     }
 
     fn read_chunk<'py>(&self, py: Python<'py>, offset: Vec<u64>) -> PyResult<(u32, Bound<'py, PyBytes>)> {
-        let stored = self.session.run(py, &[], || self.dataset.read_chunk(&self.chunk_at(&offset)?))?;
+        let stored = self.session.run(py, &[(ErrorKind::OutOfBounds, raise::<PyRuntimeError>)], || {
+            self.dataset.read_chunk(&self.chunk_at(&offset)?)
+        })?;
         let (bytes, mask) =
             stored.ok_or_else(|| PyRuntimeError::new_err("the chunk's storage is not allocated"))?;
         Ok((mask, PyBytes::new(py, &bytes)))

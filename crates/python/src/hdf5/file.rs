@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
 use super::file_object::FileObject;
-use super::object::Handle;
+use super::object::{CLOSED, Handle};
 use super::session::{Session, raise};
 use crate::{errors, gil};
 
@@ -60,9 +60,16 @@ pub fn open_file(
         superblock_version,
         ..usual
     };
+    // As in the stock library, an empty file that is opened for editing is a new one.
+    let open = |store| {
+        File::from_store(store, if access == Access::Edit { Access::EditOrCreate } else { access }, &options)
+    };
     let opened = if source.is_instance_of::<PyString>() {
         let path: PathBuf = source.extract()?;
-        gil::detach(py, || File::open_with(path, access, &options))
+        gil::detach(py, || match access {
+            Access::Edit => open(esker_store::open(&path, access, locking)?),
+            _ => File::open_with(path, access, &options),
+        })
     } else {
         let store: Arc<dyn Store> = match source.cast::<PyBytes>() {
             Ok(image) => Arc::new(Memory::new(image.as_bytes().to_vec())),
@@ -71,7 +78,7 @@ pub fn open_file(
                 object: source.clone().unbind().into(),
             }),
         };
-        gil::detach(py, || File::from_store(store, access, &options))
+        gil::detach(py, || open(store))
     };
     let file = opened.map_err(|error| match error.kind() {
         ErrorKind::Misuse => errors::exception(error),
@@ -147,7 +154,7 @@ impl FileHandle {
 
     /// Commits, unless a transaction will.
     fn flush(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.run(py, &[], || if self.0.is_held() { Ok(()) } else { self.0.file.commit() })
+        self.0.run(py, CLOSED, || if self.0.is_held() { Ok(()) } else { self.0.file.commit() })
     }
 
     fn begin(&self, py: Python<'_>) -> PyResult<()> {

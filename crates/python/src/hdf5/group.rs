@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
-use esker_error::{ErrorKind, Result, ensure};
+use esker_error::{ErrorKind, Result, ensure, error};
 use esker_hdf5::{CopyOptions, Group, Link, Object, Order, Target};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyKeyError, PyOSError, PyRuntimeError, PyValueError};
@@ -30,7 +30,11 @@ const CREATING: Raises = &[
     (ErrorKind::Limit, raise::<PyValueError>),
     (ErrorKind::Unsupported, raise::<PyValueError>),
 ];
-const LINKING: Raises = &[(ErrorKind::Exists, raise::<PyOSError>), (ErrorKind::Misuse, raise::<PyOSError>)];
+const LINKING: Raises = &[
+    (ErrorKind::Exists, raise::<PyOSError>),
+    (ErrorKind::Misuse, raise::<PyOSError>),
+    (ErrorKind::WrongType, raise::<PyOSError>),
+];
 const FINDING: Raises = &[
     (ErrorKind::WrongType, raise::<PyKeyError>),
     (ErrorKind::Closed, raise::<PyKeyError>),
@@ -133,7 +137,15 @@ impl GroupHandle {
         let (py, path) = (path.py(), Name::of(path)?);
         let opened = self.session.run(py, FINDING, || {
             ensure!(!path.0.is_empty(), NotFound, "a name cannot be empty");
-            Opened::new(self.group.get(path.0)?)
+            let found = self.group.get(path.0).map_err(|error| {
+                // To h5py, a cycle of external links and a user-defined link lead nowhere.
+                match (error.kind(), self.find_link(path).ok().flatten().map(|link| link.target)) {
+                    (ErrorKind::Limit, Some(Target::External { .. }))
+                    | (_, Some(Target::UserDefined { .. })) => error!(NotFound, "{error}"),
+                    _ => error,
+                }
+            });
+            Opened::new(found?)
         })?;
         Handle::wrap(py, &self.session, opened, self.path_to(path))
     }
@@ -145,6 +157,10 @@ impl GroupHandle {
             .run(py, FINDING, || self.find_link(path))?
             .map(|link| target(py, link.target))
             .transpose()
+    }
+
+    fn tracks_link_order(&self, py: Python<'_>) -> PyResult<bool> {
+        self.session.run(py, &[], || self.group.tracks_link_order())
     }
 
     fn count(&self, py: Python<'_>) -> PyResult<u64> {

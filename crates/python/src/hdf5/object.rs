@@ -3,9 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use bstr::BString;
-use esker_error::{ErrorKind, Result};
+use esker_error::{ErrorKind, Result, ensure};
 use esker_hdf5::{Dataset, Group, Kind, Object, Order, Referent, TypeSpec};
-use pyo3::exceptions::{PyKeyError, PyOSError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyKeyError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString, PyTuple};
 
@@ -171,7 +171,11 @@ impl Handle {
         let reference =
             reference.0.as_ref().ok_or_else(|| PyValueError::new_err("Invalid HDF5 object reference"))?;
         let opened = self.session.run(py, &[(ErrorKind::Damaged, raise::<PyKeyError>)], || {
-            Opened::new(self.object.file().dereference(reference)?)
+            let object = self.object.file().dereference(reference)?;
+            // One that never had a name is anonymous, and lives as long as its handles.
+            let deleted = object.link_count()? == 0 && object.path().is_some();
+            ensure!(!deleted, NotFound, "the reference is to an object that was deleted");
+            Opened::new(object)
         })?;
         Self::wrap(py, &self.session, opened, None)
     }
@@ -221,7 +225,7 @@ impl Handle {
 
     fn delete_attribute(&self, name: &Bound<'_, PyAny>) -> PyResult<()> {
         let (py, name) = (name.py(), Name::of(name)?);
-        self.session.run(py, &[(ErrorKind::ReadOnly, raise::<PyOSError>)], || {
+        self.session.run(py, &[(ErrorKind::ReadOnly, raise::<PyKeyError>)], || {
             if self.object.delete_attribute(name.0)? { Ok(()) } else { Err(attributes::missing(name)) }
         })
     }

@@ -17,7 +17,9 @@ use super::session::{Raises, raise};
 use crate::dtype::Dtype;
 use crate::form::{self, Array, Context, Form, Reading};
 
-pub const TRANSFER: Raises = &[(ErrorKind::Closed, raise::<PyRuntimeError>)];
+pub const TRANSFER: Raises =
+    &[(ErrorKind::Closed, raise::<PyRuntimeError>), (ErrorKind::NotFound, raise::<PyOSError>)];
+pub const WRITING: Raises = &[(ErrorKind::NotFound, raise::<PyOSError>)];
 
 /// Whether a conversion leaves some member of the target as it was.
 fn is_partial(from: &Datatype, to: &Datatype) -> bool {
@@ -56,7 +58,7 @@ pub fn write(
     (values, heap): (&[u8], &[u8]),
 ) -> Result<()> {
     let space = dataset.space()?;
-    ensure!(!space.null, WrongType, "Empty datasets cannot be written to");
+    ensure!(!space.null, ReadOnly, "Empty datasets cannot be written to");
     let target = index.resolve(&space.shape)?;
     let lengths = broadcast::align(shape, &target)?;
     if target.selection.is_empty() {
@@ -90,10 +92,15 @@ impl DatasetHandle {
     }
 
     pub fn converter(py: Python<'_>, from: &Datatype, to: &Datatype) -> PyResult<Option<Converter>> {
-        form::converter(from, to).map_err(|error| match (&from.class, &to.class) {
-            // h5py leaves these to the library, whose failure is an `OSError`.
-            (Class::Text(_), _) | (_, Class::Text(_)) => PyOSError::new_err(error.value(py).to_string()),
-            _ => error,
+        // h5py converts objects itself, and leaves the rest to the library, whose failure is an `OSError`.
+        let has_objects =
+            |datatype: &Datatype| datatype.has_slots() || matches!(datatype.class, Class::Reference(_));
+        form::converter(from, to).map_err(|error| {
+            if has_objects(from) || has_objects(to) {
+                error
+            } else {
+                PyOSError::new_err(error.value(py).to_string())
+            }
         })
     }
 
@@ -128,6 +135,6 @@ impl DatasetHandle {
             None => (form::bytes(array)?, &[][..]),
         };
         self.session
-            .run(py, TRANSFER, || write(&self.dataset, index, types, converter.as_ref(), &shape, values))
+            .run(py, WRITING, || write(&self.dataset, index, types, converter.as_ref(), &shape, values))
     }
 }

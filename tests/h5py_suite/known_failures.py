@@ -1,14 +1,9 @@
-"""A pytest plugin under which `import h5py` gives Esker, for the tests that h5py's wheel ships."""
+"""A pytest plugin that marks those of h5py's own tests which Esker is known to fail."""
 
-import sys
+import os
 from pathlib import Path
 
-import esker
 import pytest
-
-sys.modules["h5py"] = esker
-# The tests are a package inside h5py, and they have been copied to ./h5py/tests.
-esker.__path__.append(str(Path.cwd() / "h5py"))
 
 
 def expected_failures():
@@ -27,3 +22,5 @@ def pytest_collection_modifyitems(items):
         name = item.nodeid.removeprefix("h5py/tests/")
         if reason := reasons.get(name) or reasons.get(name.partition("[")[0]):
             item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+        if name.endswith("::test_append_permissions") and os.geteuid() == 0:
+            item.add_marker(pytest.mark.skip(reason="root may write any file"))
