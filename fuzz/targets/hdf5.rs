@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = esker_fuzz::hdf5(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    esker_fuzz::hdf5(input);
+});
