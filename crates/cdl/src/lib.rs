@@ -13,7 +13,7 @@ mod page;
 mod printer;
 mod rows;
 mod special;
-mod time;
+pub mod time;
 mod value;
 
 use std::io::Write;

@@ -1,6 +1,6 @@
 //! The attributes that `-s` adds, which ncgen reads back as storage settings.
 
-use esker_codec::id::{DEFLATE, FLETCHER32, SHUFFLE, SZIP};
+use esker_codec::id::{DEFLATE, FLETCHER32, SHUFFLE};
 use esker_error::Result;
 use esker_netcdf::{Attributes, Endian, Filter, Layout, Type, Variable};
 
@@ -86,11 +86,6 @@ impl Printer<'_> {
     }
 }
 
-/// The id and the parameters. Of szip's, only what a user chooses: the coding and the pixels in a block.
 fn filter_text(filter: &Filter) -> String {
-    const SZIP_CODINGS: u32 = 2 | 4 | 32;
-    match (filter.id, &filter.parameters[..]) {
-        (SZIP, [options, pixels, ..]) => format!("{SZIP},{},{pixels}", options & SZIP_CODINGS),
-        (id, parameters) => parameters.iter().fold(id.to_string(), |text, n| format!("{text},{n}")),
-    }
+    filter.chosen_parameters().iter().fold(filter.id.to_string(), |text, n| format!("{text},{n}"))
 }

@@ -8,9 +8,10 @@ mod units;
 
 use std::io::Write;
 
-use calendar::{Calendar, Moment};
+pub use calendar::{Calendar, Moment};
 use esker_netcdf::Type;
 use units::{DEFAULT_ORIGIN, Unit};
+pub use units::read_origin;
 
 use crate::value::push_non_finite;
 

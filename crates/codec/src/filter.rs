@@ -16,6 +16,15 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// The parameters as netCDF-C reports them. Of szip's, those are only the coding and the pixels in a block.
+    pub fn chosen_parameters(&self) -> Vec<u32> {
+        const SZIP_CODINGS: u32 = 2 | 4 | 32;
+        match (self.id, &self.parameters[..]) {
+            (SZIP, [options, pixels, _, ..]) => vec![options & SZIP_CODINGS, *pixels],
+            (_, all) => all.to_vec(),
+        }
+    }
+
     /// A filter with the name and the optional flag that h5py stores. [`prepare`](crate::prepare) completes
     /// its parameters.
     pub fn new(id: u16, parameters: impl Into<Vec<u32>>) -> Self {

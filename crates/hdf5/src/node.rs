@@ -1,6 +1,7 @@
 //! An object in memory: its header, and what has been changed in it but not yet settled.
 
 use std::borrow::Cow;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -74,6 +75,8 @@ pub struct Slot {
     pub address: u64,
     /// The path by which the object was first opened or linked.
     pub path: OnceLock<BString>,
+    /// Where a dataset's external files or virtual sources are looked for.
+    pub prefix: Mutex<Option<Arc<Path>>>,
     node: RwLock<Option<Node>>,
     gone: AtomicBool,
 }
@@ -145,8 +148,13 @@ impl Slots {
             let live = slots.len();
             slots.reserve(live);
         }
-        let slot =
-            Arc::new(Slot { address, path: OnceLock::new(), node: RwLock::new(None), gone: false.into() });
+        let slot = Arc::new(Slot {
+            address,
+            path: OnceLock::new(),
+            prefix: Mutex::default(),
+            node: RwLock::new(None),
+            gone: false.into(),
+        });
         slots.insert(address, Arc::downgrade(&slot));
         slot
     }
@@ -201,6 +209,15 @@ impl Engine {
             }
             Ok(header)
         })
+    }
+
+    pub fn glance(&self, address: u64) -> Result<Option<(crate::Dataspace, Arc<Datatype>)>> {
+        let header = self.header(address)?;
+        let (Some(space), Some(stored)) = (header.find(kind::DATASPACE), header.find(kind::DATATYPE)) else {
+            return Ok(None);
+        };
+        let (stored, _) = self.datatype(&stored.data, stored.flags & flag::SHARED != 0)?;
+        Ok(Some((crate::Dataspace::decode(&self.message(space)?, self.sizes)?, stored)))
     }
 
     /// The message of `kind` that `pointer` names, and the address of the header that holds it, if one does.

@@ -219,6 +219,11 @@ impl File {
         }
     }
 
+    /// How many ids its user-defined types take.
+    pub fn type_count(&self) -> Result<usize> {
+        self.named(self.0.type_count())
+    }
+
     /// The group that defines a type of this file.
     pub fn group_of_type(&self, user: &UserType) -> Result<Group> {
         let found = self.0.type_by_id(user.id()).and_then(|found| {

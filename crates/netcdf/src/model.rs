@@ -74,6 +74,9 @@ pub(crate) trait Model: Send + Sync {
     fn types(&self, _group: Key) -> Result<Vec<UserType>> {
         Ok(Vec::new())
     }
+    fn type_count(&self) -> Result<usize> {
+        Ok(0)
+    }
     /// With the group that defines it.
     fn type_by_id(&self, _id: i32) -> Result<Option<(UserType, Key)>> {
         Ok(None)

@@ -12,7 +12,7 @@ use crate::status::require;
 pub const MAX_NAME: usize = 256;
 
 /// The name in Unicode's form C, in which files store names. One that is not UTF-8 stays as it is.
-pub(crate) fn normalized(name: &[u8]) -> Cow<'_, [u8]> {
+pub fn normalized(name: &[u8]) -> Cow<'_, [u8]> {
     match str::from_utf8(name) {
         Ok(text) if !text.is_ascii() => Cow::Owned(text.nfc().collect::<String>().into_bytes()),
         _ => Cow::Borrowed(name),
@@ -29,7 +29,7 @@ pub(crate) fn find<T>(name: &[u8], look: impl Fn(&[u8]) -> Result<Option<T>>) ->
 }
 
 /// Checks a new name, and normalises it.
-pub(crate) fn checked(name: &[u8]) -> Result<BString> {
+pub fn checked(name: &[u8]) -> Result<BString> {
     let starts = name.first().is_some_and(|&c| c.is_ascii_alphanumeric() || c == b'_' || !c.is_ascii());
     let legal = starts
         && name.is_utf8()

@@ -323,7 +323,8 @@ impl TypeClass {
     }
 }
 
-fn enum_bytes(value: i64, size: usize) -> Vec<u8> {
+/// An enum's value as one native element of `size` bytes.
+pub fn enum_bytes(value: i64, size: usize) -> Vec<u8> {
     let start = if cfg!(target_endian = "big") { 8 - size } else { 0 };
     value.to_ne_bytes()[start..start + size].to_vec()
 }

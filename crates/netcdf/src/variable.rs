@@ -111,6 +111,20 @@ impl Variable {
         self.named(self.file.0.dataset(self.key))
     }
 
+    /// Checks a selection as a read or a write would, for a caller that must know before it touches a buffer.
+    pub fn check(&self, selection: &Selection, writing: bool) -> Result<()> {
+        let mut limits = self.extent()?;
+        if crate::bounds::within(selection, &limits) {
+            return Ok(());
+        }
+        for (limit, axis) in limits.iter_mut().zip(self.dimensions()?) {
+            if axis.is_unlimited()? {
+                *limit = if writing { crate::bounds::LONGEST } else { axis.len()?.max(*limit) };
+            }
+        }
+        self.named(crate::bounds::check(selection, &limits))
+    }
+
     /// Reads elements of any type.
     pub fn read(&self, selection: &Selection) -> Result<Elements> {
         self.named(self.file.0.read(self.key, selection))

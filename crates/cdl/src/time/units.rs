@@ -46,7 +46,7 @@ fn unit(name: &str, calendar: Calendar) -> Option<Unit> {
 }
 
 /// Fills in fields until one is missing or out of range. A time zone is ignored.
-fn read_origin(mut text: &str, calendar: Calendar, origin: &mut Moment) -> Option<()> {
+pub fn read_origin(mut text: &str, calendar: Calendar, origin: &mut Moment) -> Option<()> {
     let text = &mut text;
     if calendar == Calendar::Perpetual {
         origin.month = integer(text, "")?;

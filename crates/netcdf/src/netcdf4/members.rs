@@ -1,7 +1,7 @@
 //! Finding out what a group's links are: one by name, or all in a scan.
 
 use bstr::{BString, ByteSlice};
-use esker_array::Class;
+use esker_array::{Class, Datatype};
 use esker_error::{ErrorKind, Result};
 use esker_hdf5::{Dataset, Link, Object, Order, Target, UNLIMITED, scales};
 
@@ -21,6 +21,13 @@ pub const MAX_DEPTH: usize = 256;
 /// Groups that several links lead to can make a small file look endless.
 const MAX_REPEATED_LINKS: usize = 1 << 18;
 
+/// A variable's type, unless only the survey can tell it.
+pub fn plain_type(stored: &Datatype) -> Option<Type> {
+    // netCDF-C lists a float that is wider than a double as a string, which then cannot be read.
+    let is_text = matches!((&stored.class, stored.size), (Class::Text(_), 2..) | (Class::Float(_), 9..));
+    if is_text { Some(Type::String) } else { atomic(stored) }
+}
+
 impl Tree {
     /// The group, then its parent, and so on.
     pub fn lineage(&self, group: Key) -> impl Iterator<Item = Key> {
@@ -37,7 +44,7 @@ impl Tree {
         node.object.link(name)?.map(|link| self.classify(group, link)).transpose()
     }
 
-    fn classify(&mut self, group: Key, link: Link) -> Result<Member> {
+    pub fn classify(&mut self, group: Key, link: Link) -> Result<Member> {
         let mut classify = || match self.groups[group].object.follow(&link) {
             // A link that leads nowhere holds nothing to show.
             Err(error) if error.kind() == ErrorKind::NotFound && !matches!(link.target, Target::Hard(_)) => {
@@ -83,7 +90,8 @@ impl Tree {
         }
         let mut dimension = None;
         if !space.shape.is_empty() && scales::is_scale(&dataset)? {
-            let bare = scales::name(&dataset)?.is_some_and(|name| name.starts_with(BARE_SCALE.as_bytes()));
+            let bare = space.shape.len() == 1
+                && scales::name(&dataset)?.is_some_and(|name| name.starts_with(BARE_SCALE.as_bytes()));
             let id =
                 numbers(&dataset, DIMENSION_ID)?.first().copied().filter(|id| (0..i32::MAX).contains(id));
             let unlimited = space.max_shape[0] == UNLIMITED || space.shape[0] == 0;
@@ -101,15 +109,13 @@ impl Tree {
                 return Ok(Member::Dataset { dimension, variable: None });
             }
         }
-        // netCDF-C lists a float that is wider than a double as a string, which then cannot be read.
-        let is_text = matches!((&stored.class, stored.size), (Class::Text(_), 2..) | (Class::Float(_), 9..));
         let former = self.former(group, Identity::Variable(dataset.address()));
         let node = VariableNode {
             group,
             name: link.strip_prefix(NON_COORDINATE).filter(|rest| !rest.is_empty()).unwrap_or(link).into(),
             link: Some(link.clone()),
             dataset: Some(dataset),
-            datatype: if is_text { Some(Type::String) } else { atomic(&stored) },
+            datatype: plain_type(&stored),
             scale_of: dimension,
             ..VariableNode::default()
         };
@@ -135,7 +141,7 @@ impl Tree {
             return Ok(());
         }
         let object = &self.groups[group].object;
-        let links = object.links(Order::Creation)?;
+        let links = object.links_to_follow(Order::Creation)?;
         if !self.found.scanned.insert((object.file().name().to_owned(), object.address())) {
             self.found.repeated_links += links.len();
             let few = self.found.repeated_links <= MAX_REPEATED_LINKS;

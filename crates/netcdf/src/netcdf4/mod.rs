@@ -6,6 +6,7 @@ mod datasets;
 mod datatypes;
 mod define;
 mod members;
+mod outline;
 mod settle;
 mod survey;
 mod tree;
@@ -167,7 +168,7 @@ impl Model for Netcdf4 {
     }
 
     fn group_id(&self, group: Key) -> Result<i32> {
-        if group == ROOT { Ok(0) } else { Ok(self.surveyed()?.group(group)?.contents.id) }
+        if group == ROOT { Ok(0) } else { self.tree()?.group_id(group) }
     }
 
     fn group_by_id(&self, id: i32) -> Result<Option<Key>> {
@@ -206,6 +207,10 @@ impl Model for Netcdf4 {
             tree.survey()?;
         }
         Ok(tree.contents(group).types.clone())
+    }
+
+    fn type_count(&self) -> Result<usize> {
+        Ok(self.surveyed()?.found.types.count())
     }
 
     fn type_by_id(&self, id: i32) -> Result<Option<(UserType, Key)>> {
@@ -292,10 +297,7 @@ impl Model for Netcdf4 {
     }
 
     fn variable_id(&self, variable: Key) -> Result<i32> {
-        let mut tree = self.tree()?;
-        let group = tree.variable(variable)?.group;
-        tree.variables_in(group)?;
-        Ok(tree.variables[variable].id as i32)
+        Ok(self.tree()?.variable_id(variable)? as i32)
     }
 
     fn variable_name(&self, variable: Key) -> Result<BString> {

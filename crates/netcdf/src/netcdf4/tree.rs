@@ -71,11 +71,15 @@ pub struct Contents {
     pub members: HashMap<BString, Member>,
     /// Every link's name in order, once the group is scanned.
     pub scan: Option<Vec<BString>>,
+    /// The first links, as far as an id needed them.
+    pub outline: Option<Box<super::outline::Outline>>,
     /// Whether `variables` is complete, and their ids are set.
     pub numbered: bool,
     pub groups: Roll,
     pub dimensions: Roll,
     pub variables: Roll,
+    /// The variables that the survey has yet to find dimensions for, some of them hidden.
+    pub unmatched: Vec<Key>,
     pub types: Vec<UserType>,
     /// The names of the types, and of the objects that netCDF does not show.
     pub other_names: HashSet<BString>,
@@ -173,6 +177,7 @@ pub struct Findings {
     /// The groups that were scanned, and how many links were met in groups that had been scanned by another name.
     pub scanned: HashSet<(String, u64)>,
     pub repeated_links: usize,
+    pub outlined: HashSet<(String, u64)>,
     pub edits: Edits,
     /// Some scale's `REFERENCE_LIST` is out of date.
     pub users_changed: bool,

@@ -1,0 +1,100 @@
+//! The way in from C: statuses, and the macro that exports a function and keeps panics inside it.
+
+use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use esker_netcdf::status::{self, EINTERNAL};
+
+/// A status other than `NC_NOERR`: one of netCDF's, or an `errno`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status(pub c_int);
+
+pub type Result<T = ()> = std::result::Result<T, Status>;
+
+impl From<c_int> for Status {
+    fn from(code: c_int) -> Self {
+        Self(code)
+    }
+}
+
+/// A status has no room for the file, the object and the cause, so they go to the log.
+impl From<esker_error::Error> for Status {
+    fn from(error: esker_error::Error) -> Self {
+        crate::messages::log(&error);
+        Self(status::of(&error))
+    }
+}
+
+pub fn require(condition: bool, otherwise: c_int) -> Result {
+    if condition { Ok(()) } else { Err(Status(otherwise)) }
+}
+
+pub fn status_of(call: impl FnOnce() -> Result) -> c_int {
+    value_of(EINTERNAL, || call().map_or_else(|status| status.0, |()| 0))
+}
+
+/// What a call of this library, made from within it, returned.
+pub fn result_of(status: c_int) -> Result {
+    require(status == 0, status)
+}
+
+pub fn value_of<T>(on_panic: T, call: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or(on_panic)
+}
+
+/// Exports functions, and lists them in `DECLARATIONS` for the headers.
+///
+/// A body returns a [`Result`], which C gets as a status, unless it is written `-> TYPE = VALUE_ON_PANIC =>`.
+/// A leading string ends each exported name.
+macro_rules! calls {
+    (fn $($rest:tt)*) => { $crate::boundary::calls! { "" fn $($rest)* } };
+    (#$first:tt $($rest:tt)*) => { $crate::boundary::calls! { "" #$first $($rest)* } };
+    ($suffix:literal $(
+        $(#[doc = $doc:literal])*
+        fn $name:ident($($argument:ident: $type:ty),* $(,)?) $(-> $returns:ty = $on_panic:expr =>)? $body:block
+    )*) => {
+        $(
+            $(#[doc = $doc])*
+            #[unsafe(export_name = concat!(stringify!($name), $suffix))]
+            #[allow(non_snake_case, unused_variables, reason = "the names and the arguments are netCDF-C's")]
+            pub extern "C" fn $name($($argument: $type),*) -> $crate::boundary::calls!(@type $($returns)?) {
+                $crate::boundary::calls!(@run $body $($on_panic)?)
+            }
+        )*
+
+        #[cfg(test)]
+        #[allow(dead_code, reason = "no header declares what only netCDF-C's programs use")]
+        pub const DECLARATIONS: &[$crate::headers::Declaration] = &[$($crate::headers::Declaration {
+            doc: &[$($doc),*],
+            name: concat!(stringify!($name), $suffix),
+            arguments: &[$((stringify!($argument), stringify!($type))),*],
+            returns: stringify!($($returns)?),
+        }),*];
+    };
+    (@type) => { std::ffi::c_int };
+    (@type $returns:ty) => { $returns };
+    (@run $body:block) => { $crate::boundary::status_of(|| $body) };
+    (@run $body:block $on_panic:expr) => { $crate::boundary::value_of($on_panic, || $body) };
+}
+
+pub(crate) use calls;
+
+/// Exports a function of `variadic.c`. Only symbols that Rust defines leave the library, so this one jumps there.
+macro_rules! variadic {
+    ($name:ident => $target:ident) => {
+        unsafe extern "C" {
+            fn $target();
+        }
+
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        extern "C" fn $name() {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::naked_asm!("jmp {}", sym $target);
+            #[cfg(target_arch = "aarch64")]
+            std::arch::naked_asm!("b {}", sym $target);
+        }
+    };
+}
+
+pub(crate) use variadic;

@@ -1,0 +1,273 @@
+//! Opening, creating, define mode, commits and closing.
+
+use std::ffi::c_int;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use esker_error::{Error, ErrorKind};
+use esker_netcdf::status::*;
+use esker_netcdf::{Access, File, Kind, Options, Padding};
+use esker_store::Memory;
+
+use crate::boundary::{Result, Status, calls, require, result_of};
+use crate::constants::*;
+use crate::location::{Location, locate};
+use crate::pointers::{Out, Text, TextOut};
+use crate::session::{Mode, Place, Session};
+use crate::{image, settings, table};
+
+/// The most alignment that `NC_ALIGN_CHUNK` stands for.
+const CHUNK: usize = 8192;
+
+/// Checks that the mode names at most one place other than a file.
+pub fn check_place(flags: c_int) -> Result {
+    require(flags & NC_DISKLESS == 0 || flags & (NC_INMEMORY | NC_MMAP) == 0, EDISKLESS)?;
+    require(flags & NC_INMEMORY == 0 || flags & NC_MMAP == 0, EINMEMORY)?;
+    require(flags & NC_MMAP == 0 || flags & NC_NETCDF4 == 0, EINVAL)
+}
+
+/// Whether changes are never to reach the disk.
+fn is_transient(flags: c_int) -> bool {
+    flags & NC_INMEMORY != 0 || (flags & (NC_DISKLESS | NC_MMAP) != 0 && flags & NC_PERSIST == 0)
+}
+
+fn kind_flags(kind: Kind) -> c_int {
+    match kind {
+        Kind::Classic => 0,
+        Kind::Offset64 => NC_64BIT_OFFSET,
+        Kind::Data64 => NC_64BIT_DATA,
+        Kind::Netcdf4 => NC_NETCDF4,
+        Kind::Netcdf4Classic => NC_NETCDF4 | NC_CLASSIC_MODEL,
+    }
+}
+
+fn kind_to_create(flags: c_int) -> Result<Kind> {
+    require(flags & USER_FORMATS == 0, ENOTBUILT)?;
+    Ok(match (flags & (NC_NETCDF4 | NC_64BIT_OFFSET | NC_64BIT_DATA), flags & NC_CLASSIC_MODEL != 0) {
+        (0, false) => settings::default_kind(),
+        (0, true) => Kind::Classic,
+        (NC_64BIT_OFFSET, _) => Kind::Offset64,
+        (NC_64BIT_DATA, _) => Kind::Data64,
+        (NC_NETCDF4, false) => Kind::Netcdf4,
+        (NC_NETCDF4, true) => Kind::Netcdf4Classic,
+        _ => return Err(EINVAL.into()),
+    })
+}
+
+pub fn create(text: Text, flags: c_int, ncid: Out<c_int>) -> Result {
+    let (text, kind) = (text.required()?, kind_to_create(flags)?);
+    check_place(flags)?;
+    let file = if is_transient(flags) {
+        File::create_in(Arc::new(Memory::default()), kind, &Options::default())?
+    } else {
+        let access = if flags & NC_NOCLOBBER == 0 { Access::Create } else { Access::CreateNew };
+        File::create_with(locate(text)?.path, kind, access, &Options::default()).map_err(|error| {
+            // netCDF-C has one status for whatever keeps HDF5 from creating a file.
+            let status = Status::from(error);
+            if kind.is_hdf5() && status.0 > 0 { Status(libc::EACCES) } else { status }
+        })?
+    };
+    ncid.set(table::add(Session::new(file, text, flags, Mode::Creating, None))?);
+    Ok(())
+}
+
+fn is_hdf4(path: &Path) -> bool {
+    let mut magic = [0; 4];
+    std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok()
+        && magic == [14, 3, 19, 1]
+}
+
+fn refusal(error: Error, location: &Location) -> Status {
+    let (kind, status) = (error.kind(), Status::from(error));
+    match kind {
+        ErrorKind::ReadOnly => status,
+        _ if location.may_be_dap => Status(ENOTBUILT),
+        ErrorKind::WrongFormat if is_hdf4(location.path) => Status(ENOTBUILT),
+        ErrorKind::Locked => Status(EHDFERR),
+        _ if status.0 == libc::EISDIR => Status(ENOTNC),
+        _ => status,
+    }
+}
+
+fn open(text: Text, flags: c_int, ncid: Out<c_int>) -> Result {
+    let text = text.required()?;
+    check_place(flags)?;
+    require(flags & NC_INMEMORY == 0, EINMEMORY)?;
+    require(flags & USER_FORMATS == 0, ENOTBUILT)?;
+    let (location, options) = (locate(text)?, Options::default());
+    let access = if flags & NC_WRITE == 0 { Access::Read } else { Access::Edit };
+    let opened = if access == Access::Edit && is_transient(flags) {
+        let read = std::fs::read(location.path).map_err(Error::from);
+        read.and_then(|bytes| File::from_store(Arc::new(Memory::new(bytes)), access, &options))
+    } else {
+        File::open_with(location.path, access, &options)
+    };
+    let file = opened.map_err(|error| refusal(error, &location))?;
+    ncid.set(table::add(Session::new(file, text, flags, Mode::Data, None))?);
+    Ok(())
+}
+
+/// Takes a file from the table, in order to close it.
+pub fn take_root(ncid: c_int) -> Result<Arc<Session>> {
+    require(Place::of(ncid)?.group_id() == 0, EBADGRPID)?;
+    table::take(ncid)
+}
+
+fn end_definitions(ncid: c_int, padding: Padding) -> Result {
+    let place = Place::of(ncid)?;
+    let mut state = place.state();
+    state.unended.remove(&place.group_id());
+    require(state.mode != Mode::Data, ENOTINDEFINE)?;
+    place.leave_define_mode(&mut state, Some(padding))?;
+    Ok(place.file.commit()?)
+}
+
+fn give_size_hint(hint: Out<usize>) {
+    if let Ok(hint @ 0) = hint.get() {
+        *hint = CHUNK;
+    }
+}
+
+calls! {
+    fn nc_create(path: Text, mode: c_int, ncid: Out<c_int>) {
+        create(path, mode, ncid)
+    }
+
+    fn nc__create(path: Text, mode: c_int, initial_size: usize, size_hint: Out<usize>, ncid: Out<c_int>) {
+        create(path, mode, ncid).map(|()| give_size_hint(size_hint))
+    }
+
+    fn nc__create_mp(
+        path: Text, mode: c_int, initial_size: usize, base_pe: c_int, size_hint: Out<usize>, ncid: Out<c_int>,
+    ) {
+        create(path, mode, ncid).map(|()| give_size_hint(size_hint))
+    }
+
+    /// Reads only the start of the file. Damage elsewhere is reported by the call that meets it.
+    fn nc_open(path: Text, mode: c_int, ncid: Out<c_int>) {
+        open(path, mode, ncid)
+    }
+
+    fn nc__open(path: Text, mode: c_int, size_hint: Out<usize>, ncid: Out<c_int>) {
+        open(path, mode, ncid).map(|()| give_size_hint(size_hint))
+    }
+
+    fn nc__open_mp(path: Text, mode: c_int, base_pe: c_int, size_hint: Out<usize>, ncid: Out<c_int>) {
+        open(path, mode, ncid).map(|()| give_size_hint(size_hint))
+    }
+
+    /// Commits first, so that nc_abort can drop the new definitions alone.
+    fn nc_redef(ncid: c_int) {
+        let place = Place::of(ncid)?;
+        place.require_writable()?;
+        let mut state = place.state();
+        if state.mode != Mode::Data {
+            return require(!place.is_strict()?, EINDEFINE);
+        }
+        place.file.commit()?;
+        state.mode = Mode::Redefining;
+        Ok(())
+    }
+
+    /// Commits.
+    fn nc_enddef(ncid: c_int) {
+        end_definitions(ncid, Padding::default())
+    }
+
+    fn nc__enddef(ncid: c_int, header_free: usize, fixed_align: usize, fixed_free: usize, record_align: usize) {
+        let align = |align: usize| if align == usize::MAX { CHUNK } else { align.max(1) } as u64;
+        end_definitions(ncid, Padding {
+            header_free: header_free as u64,
+            fixed_align: align(fixed_align),
+            fixed_free: fixed_free as u64,
+            record_align: align(record_align),
+        })
+    }
+
+    /// A writer commits. A reader moves to the latest commit.
+    fn nc_sync(ncid: c_int) {
+        let place = Place::of(ncid)?;
+        if place.is_defining() {
+            place.begin_data()?;
+            place.state().unended.remove(&place.group_id());
+        }
+        if place.file.is_writable() { Ok(place.file.commit()?) } else { place.refresh() }
+    }
+
+    /// Commits. The id is free afterwards, whatever the status.
+    fn nc_close(ncid: c_int) {
+        image::close(&*take_root(ncid)?, false).map(drop)
+    }
+
+    /// Removes a file that was being created, and drops what was defined since nc_redef.
+    fn nc_abort(ncid: c_int) {
+        let session = table::take(ncid)?;
+        let mode = session.state().mode;
+        if matches!(mode, Mode::Creating | Mode::Redefining) {
+            session.state().drafts = Default::default();
+            session.file.rollback()?;
+        }
+        image::close(&session, false)?;
+        if mode == Mode::Creating && !is_transient(session.flags) {
+            std::fs::remove_file(locate(&session.path)?.path).map_err(|_| ECANTREMOVE)?;
+        }
+        Ok(())
+    }
+
+    fn nc_delete(path: Text) {
+        let mut ncid = 0;
+        open(path, NC_NOWRITE, Out::from(&raw mut ncid))?;
+        result_of(nc_close(ncid))?;
+        Ok(std::fs::remove_file(locate(path.required()?)?.path).map_err(|_| EIO)?)
+    }
+
+    fn nc_delete_mp(path: Text, base_pe: c_int) {
+        require(base_pe == 0, EINVAL).and_then(|()| result_of(nc_delete(path)))
+    }
+
+    fn nc_set_fill(ncid: c_int, mode: c_int, old_mode: Out<c_int>) {
+        let place = Place::of(ncid)?;
+        place.require_writable()?;
+        require(mode == NC_FILL || mode == NC_NOFILL, EINVAL)?;
+        old_mode.set(if place.file.set_fill(mode == NC_FILL)? { NC_FILL } else { NC_NOFILL });
+        Ok(())
+    }
+
+    fn nc_inq_path(ncid: c_int, len: Out<usize>, path: TextOut) {
+        let session = table::get(ncid)?;
+        len.set(session.path.len());
+        path.set_text(&session.path);
+        Ok(())
+    }
+
+    fn nc_inq_format(ncid: c_int, format: Out<c_int>) {
+        let place = Place::of(ncid)?;
+        format.set_with(|| Ok(place.file.kind()? as c_int))
+    }
+
+    fn nc_inq_format_extended(ncid: c_int, format: Out<c_int>, mode: Out<c_int>) {
+        let place = Place::of(ncid)?;
+        if place.is_classic() {
+            format.set(NC_FORMATX_NC3);
+            mode.set(place.flags & !NC_NETCDF4 | kind_flags(place.file.kind()?));
+        } else {
+            format.set(NC_FORMATX_NC_HDF5);
+            mode.set(place.flags | NC_NETCDF4);
+        }
+        Ok(())
+    }
+
+    fn nc_set_base_pe(ncid: c_int, pe: c_int) {
+        table::get(ncid).map(drop)
+    }
+
+    fn nc_inq_base_pe(ncid: c_int, pe: Out<c_int>) {
+        table::get(ncid).map(|_| pe.set(0))
+    }
+
+    /// Prints nothing, as in a netCDF-C that was built without logging.
+    fn nc_show_metadata(ncid: c_int) {
+        Place::of(ncid).map(drop)
+    }
+}

@@ -1,0 +1,54 @@
+//! The version, the words for a status, and the log.
+
+use std::ffi::{c_char, c_int};
+use std::fmt::Display;
+use std::io::Write;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use esker_netcdf::status;
+
+use crate::boundary::calls;
+use crate::pointers::Text;
+
+/// The release of netCDF-C whose interface this is.
+macro_rules! interface_version {
+    () => {
+        "4.10.1"
+    };
+}
+
+#[cfg(test)]
+pub(crate) use interface_version;
+
+static LOGGING: LazyLock<AtomicBool> = LazyLock::new(|| std::env::var_os("NCLOGGING").is_some().into());
+
+pub fn log(message: &dyn Display) {
+    if LOGGING.load(Ordering::Relaxed) {
+        // A log that cannot be written must not fail the call.
+        let _ = writeln!(std::io::stderr(), "Esker: {message}");
+    }
+}
+
+calls! {
+    fn nc_inq_libvers() -> Text = Text::NULL => {
+        let version = concat!(interface_version!(), " of Esker ", env!("CARGO_PKG_VERSION"), " $\0");
+        version.as_ptr().cast::<c_char>().into()
+    }
+
+    fn nc_strerror(status: c_int) -> Text = Text::NULL => {
+        let known = || status::ALL.iter().find(|known| known.1 == status);
+        Text::from(match status {
+            0 => c"No error".as_ptr(),
+            // SAFETY: `strerror` takes any number.
+            1.. => unsafe { libc::strerror(status) },
+            _ => known().map_or(c"Unknown Error", |known| known.2).as_ptr(),
+        })
+    }
+
+    /// From level 0 up, the file, object and cause of a failure go to the standard error.
+    fn nc_set_log_level(level: c_int) {
+        LOGGING.store(level >= 0, Ordering::Relaxed);
+        Ok(())
+    }
+}

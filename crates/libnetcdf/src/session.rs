@@ -1,0 +1,225 @@
+//! What netCDF-C keeps for an open file beyond the data model: define mode, and the ids that were handed out.
+
+use std::ffi::c_int;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use bstr::BString;
+use esker_netcdf::status::{EBADID, EINDEFINE, ENOTINDEFINE, ENOTNC4, ENOTVAR, EPERM};
+use esker_netcdf::{Attributes, File, Group, Kind, Padding, Storage, Variable};
+use foldhash::HashMap;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::boundary::{Result, require};
+use crate::constants::{NC_GLOBAL, NC_SHARE};
+use crate::drafts::Drafts;
+use crate::image::Lent;
+use crate::settings::ChunkCache;
+use crate::table;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Data,
+    /// Define mode, from `nc_create`.
+    Creating,
+    /// Define mode, from `nc_redef`.
+    Redefining,
+    /// Define mode, which a netCDF-4 file enters by itself.
+    Implied,
+}
+
+/// A group's id and a variable's.
+type VariableId = (c_int, c_int);
+
+#[derive(Default)]
+pub struct State {
+    pub mode: Mode,
+    pub drafts: Drafts,
+    /// A name costs a look in an index, but an id alone costs a scan, so each id that is given out is kept.
+    groups: HashMap<c_int, Group>,
+    variables: HashMap<VariableId, Variable>,
+    /// The settings of the netCDF-4 variables that were defined here, which are reported as they were given.
+    pub defined: HashMap<VariableId, Storage>,
+    /// For each group, the ids of the netCDF-4 variables that no `nc_enddef` has seen.
+    pub unended: HashMap<c_int, std::ops::Range<c_int>>,
+    pub caches: HashMap<VariableId, ChunkCache>,
+}
+
+pub struct Session {
+    pub file: File,
+    pub path: BString,
+    /// The mode that it was opened or created with.
+    pub flags: c_int,
+    pub cache: ChunkCache,
+    /// The caller's memory, if the file came from there.
+    pub lent: Option<Lent>,
+    state: Mutex<State>,
+}
+
+impl Session {
+    pub fn new(file: File, path: &[u8], flags: c_int, mode: Mode, lent: Option<Lent>) -> Self {
+        let state = Mutex::new(State { mode, ..State::default() });
+        Self { file, path: path.into(), flags, cache: ChunkCache::current(), lent, state }
+    }
+
+    /// Never held while values move.
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    pub fn is_classic(&self) -> bool {
+        self.file.hdf5().is_none()
+    }
+
+    /// Whether the program must enter and leave define mode itself.
+    pub fn is_strict(&self) -> Result<bool> {
+        Ok(self.file.kind()? != Kind::Netcdf4)
+    }
+
+    /// Whether other processes expect to see each change, and this one theirs.
+    pub fn is_shared(&self) -> bool {
+        self.flags & NC_SHARE != 0 && self.is_classic()
+    }
+
+    pub fn is_defining(&self) -> bool {
+        self.state().mode != Mode::Data
+    }
+
+    pub fn require_writable(&self) -> Result {
+        require(self.file.is_writable(), EPERM)
+    }
+
+    pub fn require_netcdf4(&self) -> Result {
+        require(!self.is_classic(), ENOTNC4)
+    }
+
+    /// For a call that needs define mode.
+    pub fn begin_defining(&self) -> Result {
+        let mut state = self.state();
+        if state.mode == Mode::Data {
+            require(!self.is_strict()?, ENOTINDEFINE)?;
+            self.require_writable()?;
+            state.mode = Mode::Implied;
+        }
+        Ok(())
+    }
+
+    /// For a call that needs data mode. This does not commit, or an attribute would split a model's step in two.
+    pub fn begin_data(&self) -> Result {
+        let mut state = self.state();
+        if state.mode != Mode::Data {
+            require(!self.is_strict()?, EINDEFINE)?;
+            self.leave_define_mode(&mut state, None)?;
+        }
+        Ok(())
+    }
+
+    pub fn leave_define_mode(&self, state: &mut State, padding: Option<Padding>) -> Result {
+        state.drafts.finish()?;
+        self.file.end_definitions(padding)?;
+        state.mode = Mode::Data;
+        Ok(())
+    }
+
+    /// For a rename, which the classic model allows in data mode only if the header does not grow.
+    pub fn require_room(&self, old: &[u8], new: &[u8]) -> Result {
+        require(new.len() <= old.len() || self.is_defining() || !self.is_strict()?, ENOTINDEFINE)
+    }
+
+    /// Follows a change that may have been made in data mode.
+    pub fn changed(&self) -> Result {
+        if self.is_shared() && !self.is_defining() {
+            self.file.commit()?;
+        }
+        Ok(())
+    }
+
+    /// Moves a reader to the latest commit. The writer may have changed what an id means, so ids are found anew.
+    pub fn refresh(&self) -> Result {
+        let mut state = self.state();
+        if self.file.refresh()? {
+            state.variables.clear();
+        }
+        Ok(())
+    }
+
+    /// Commits and closes. A type that was never completed is reported, but costs the file nothing else.
+    pub fn close(&self) -> Result {
+        let types = self.state().drafts.finish();
+        self.file.close()?;
+        types
+    }
+}
+
+/// What an `ncid` names.
+pub struct Place {
+    session: Arc<Session>,
+    pub group: Group,
+    ncid: c_int,
+}
+
+impl Deref for Place {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}
+
+impl Place {
+    pub fn of(ncid: c_int) -> Result<Self> {
+        let session = table::get(ncid)?;
+        // A classic file takes no notice of the group's bits.
+        let ncid = if session.is_classic() { ncid & !0xffff } else { ncid };
+        let group = match ncid & 0xffff {
+            0 => session.file.root(),
+            id => {
+                let known = session.state().groups.get(&id).cloned();
+                known.map_or_else(|| session.file.group_by_id(id), |group| Ok(Some(group)))?.ok_or(EBADID)?
+            }
+        };
+        Ok(Self { session, group, ncid })
+    }
+
+    pub fn group_id(&self) -> c_int {
+        self.ncid & 0xffff
+    }
+
+    /// The `ncid` of a group in this file.
+    pub fn ncid_of(&self, group: Group) -> Result<c_int> {
+        let id = group.id()?;
+        require(id <= 0xffff, esker_netcdf::status::EBADGRPID)?;
+        self.state().groups.entry(id).or_insert(group);
+        Ok(self.ncid & !0xffff | id)
+    }
+
+    pub fn key(&self, varid: c_int) -> VariableId {
+        (self.group_id(), varid)
+    }
+
+    /// The `varid` of a variable in this group.
+    pub fn varid_of(&self, variable: Variable) -> Result<c_int> {
+        let id = variable.id()?;
+        self.state().variables.insert(self.key(id), variable);
+        Ok(id)
+    }
+
+    pub fn variable(&self, varid: c_int) -> Result<Variable> {
+        if let Some(known) = self.state().variables.get(&self.key(varid)) {
+            return Ok(known.clone());
+        }
+        Ok(self.group.variable_by_id(varid)?.ok_or(ENOTVAR)?)
+    }
+
+    pub fn attributes(&self, varid: c_int) -> Result<Attributes> {
+        Ok(if varid == NC_GLOBAL { self.group.attributes() } else { self.variable(varid)?.attributes() })
+    }
+
+    /// Checks and normalises the name of a new dimension, variable or group, which a draft type may have taken.
+    pub fn new_name(&self, name: &[u8]) -> Result<BString> {
+        let name = esker_netcdf::checked_name(name)?;
+        let taken = self.state().drafts.in_group(&self.group).any(|(_, draft)| draft.name == name);
+        require(!taken, esker_netcdf::status::ENAMEINUSE).map(|()| name)
+    }
+}

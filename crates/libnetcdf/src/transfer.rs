@@ -1,0 +1,216 @@
+//! Moving a variable's values: the one path behind every `get` and `put`.
+
+use std::ffi::{c_int, c_void};
+
+use esker_array::{Axis, Dims, Selection, byte_len, zeroed};
+use esker_netcdf::status::*;
+use esker_netcdf::{Type, Variable};
+
+use crate::boundary::{Result, Status, require};
+use crate::pointers::{In, Out};
+use crate::session::Place;
+use crate::{convert, elements};
+
+/// Which values a call means, and where they lie in memory.
+#[derive(Clone, Copy)]
+pub enum Slab {
+    Whole,
+    One(In<usize>),
+    Block(In<usize>, In<usize>),
+    Strided(In<usize>, In<usize>, In<isize>),
+    Mapped(In<usize>, In<usize>, In<isize>, In<isize>),
+}
+
+/// A checked call.
+struct Transfer {
+    place: Place,
+    variable: Variable,
+    selection: Selection,
+    stored: Type,
+    /// The type in memory, if values are converted.
+    memory: Option<Type>,
+    /// The elements between neighbours in memory along each axis, unless they are in order.
+    map: Option<Vec<isize>>,
+}
+
+fn select(variable: &Variable, slab: Slab, classic: bool) -> Result<Selection> {
+    let (start, count, stride) = match slab {
+        Slab::Whole => return Ok(Selection::all(&variable.shape()?)),
+        Slab::One(start) => (start, None, In::NULL),
+        Slab::Block(start, count) => (start, Some(count), In::NULL),
+        Slab::Strided(start, count, stride) | Slab::Mapped(start, count, stride, _) => {
+            (start, Some(count), stride)
+        }
+    };
+    let rank = variable.extent()?.len();
+    let (start, stride) = (start.optional(rank).ok_or(EINVALCOORDS)?, stride.optional(rank));
+    let counts: Dims = match count.map(|count| count.optional(rank)) {
+        None => std::iter::repeat_n(1, rank).collect(),
+        Some(None) => variable.shape()?,
+        Some(Some(counts)) => counts.iter().map(|&count| count as u64).collect(),
+    };
+    let most = if classic { c_int::MAX as isize - 1 } else { isize::MAX };
+    require(stride.iter().copied().flatten().all(|step| (1..=most).contains(step)), ESTRIDE)?;
+    let step = |axis: usize| stride.map_or(1, |stride| stride[axis] as u64);
+    Ok((0..rank)
+        .map(|axis| Axis::Slice { start: start[axis] as u64, step: step(axis), count: counts[axis] })
+        .collect())
+}
+
+impl Transfer {
+    fn new(ncid: c_int, varid: c_int, slab: Slab, memory: Option<Type>, writing: bool) -> Result<Self> {
+        let place = Place::of(ncid)?;
+        if place.is_classic() {
+            require(!writing || place.file.is_writable(), EPERM)?;
+            place.begin_data()?;
+        }
+        let variable = place.variable(varid)?;
+        let stored = variable.datatype()?;
+        let mapped = matches!(slab, Slab::Mapped(..));
+        require(!mapped || !matches!(stored, Type::User(_)), EMAPTYPE)?;
+        let memory = match memory {
+            Some(memory) => {
+                convert::is_needed(&stored, &memory, || Ok(place.file.kind()?))?.then_some(memory)
+            }
+            None => None,
+        };
+        place.begin_data()?;
+        let selection = select(&variable, slab, place.is_classic())?;
+        let map = match slab {
+            Slab::Mapped(.., map) => map.optional(selection.0.len()).map(<[isize]>::to_vec),
+            _ => None,
+        };
+        let transfer = Self { place, variable, selection, stored, memory, map };
+        transfer.check(slab, writing).map(|()| transfer)
+    }
+
+    /// Runs before the caller's buffer is touched, since that is only as large as a legal call needs.
+    fn check(&self, slab: Slab, writing: bool) -> Result {
+        let check = |selection| self.variable.check(selection, writing).map_err(Status::from);
+        let mut checked = check(&self.selection);
+        if checked.is_err() && self.place.is_shared() && !writing {
+            // The writer may have added records.
+            checked = self.place.refresh().and_then(|()| check(&self.selection));
+        }
+        let (Err(Status(status)), true) = (checked, self.place.is_classic()) else { return checked };
+        // netCDF-C has other words for two faults in a classic file.
+        let starts: Dims = self.selection.0.iter().map(|axis| axis.index(0)).collect();
+        let block = Selection::block(&starts, &self.selection.shape());
+        let plain = matches!(slab, Slab::One(_) | Slab::Block(..));
+        let would_append = || self.place.file.is_writable() && self.variable.check(&block, true).is_ok();
+        Err(Status(match status {
+            EEDGE if check(&block).is_ok() => EINVALCOORDS,
+            EINVALCOORDS if plain && starts[0] <= u32::MAX.into() && would_append() => EEDGE,
+            _ => status,
+        }))
+    }
+
+    fn in_memory(&self) -> &Type {
+        self.memory.as_ref().unwrap_or(&self.stored)
+    }
+
+    fn bytes(&self, size: usize) -> Result<usize> {
+        Ok(byte_len(&self.selection.shape(), size).map_err(|_| ENOMEM)?)
+    }
+
+    fn buffer(&self, size: usize) -> Result<Vec<u8>> {
+        Ok(zeroed(self.bytes(size)?).map_err(|_| ENOMEM)?)
+    }
+
+    /// For each value in order, how many bytes from the caller's pointer a map puts it.
+    fn mapped_offsets<'a>(&self, map: &'a [isize]) -> impl Iterator<Item = isize> + 'a {
+        let (shape, size) = (self.selection.shape(), self.in_memory().c_size() as isize);
+        let (mut index, mut offset): (Dims, isize) = (shape.iter().map(|_| 0).collect(), 0);
+        std::iter::repeat_with(move || {
+            let current = offset.wrapping_mul(size);
+            for axis in (0..shape.len()).rev() {
+                (index[axis], offset) = (index[axis] + 1, offset.wrapping_add(map[axis]));
+                if index[axis] < shape[axis] {
+                    break;
+                }
+                (index[axis], offset) =
+                    (0, offset.wrapping_sub(map[axis].wrapping_mul(shape[axis] as isize)));
+            }
+            current
+        })
+    }
+
+    /// Tells a filter that Esker lacks from other failures.
+    fn failure(&self, error: esker_error::Error) -> Status {
+        let status = Status::from(error);
+        let lacks =
+            |storage: esker_netcdf::Storage| storage.filters.iter().any(|f| !esker_codec::can_decode(f.id));
+        if status.0 == EHDFERR && self.variable.storage().is_ok_and(lacks) {
+            Status(ENOFILTER)
+        } else {
+            status
+        }
+    }
+
+    fn read(&self, out: Out<c_void>) -> Result {
+        let read_into =
+            |bytes: &mut [u8]| self.variable.read_into(&self.selection, bytes).map_err(|e| self.failure(e));
+        let target = out.cast().slice(self.bytes(self.in_memory().c_size())?)?;
+        if let Some(memory) = &self.memory {
+            let mut source = self.buffer(self.stored.size())?;
+            read_into(&mut source)?;
+            let fill = self.place.is_classic().then(|| memory.default_fill().bytes);
+            convert::convert(&self.stored, &source, memory, target, fill.as_deref())
+        } else if self.stored.has_slots() {
+            elements::to_c(
+                &self.stored,
+                &self.variable.read(&self.selection).map_err(|e| self.failure(e))?,
+                out,
+            )
+        } else {
+            read_into(target)
+        }
+    }
+
+    fn write(&self, values: In<c_void>) -> Result {
+        let count = self.bytes(1)?;
+        let source = elements::bytes_of(self.in_memory(), values, count)?;
+        let mut range = Ok(());
+        let written = if let Some(memory) = &self.memory {
+            let mut target = self.buffer(self.stored.size())?;
+            let fill = if self.place.is_classic() { Some(self.variable.fill_value()?.bytes) } else { None };
+            range = convert::convert(memory, source, &self.stored, &mut target, fill.as_deref());
+            self.variable.write_from(&self.selection, &target)
+        } else if self.stored.has_slots() {
+            self.variable.write(&self.selection, &elements::from_c(&self.stored, values, count)?)
+        } else {
+            self.variable.write_from(&self.selection, source)
+        };
+        written.map_err(|error| self.failure(error))?;
+        self.place.changed().and(range)
+    }
+}
+
+/// Gives values as `memory`, or in their own type.
+pub fn get(ncid: c_int, varid: c_int, slab: Slab, memory: Option<Type>, out: Out<c_void>) -> Result {
+    let transfer = Transfer::new(ncid, varid, slab, memory, false)?;
+    let Some(map) = &transfer.map else { return transfer.read(out) };
+    let size = transfer.in_memory().c_size();
+    let mut ordered = transfer.buffer(size)?;
+    require(!out.is_null() || ordered.is_empty(), EINVAL)?;
+    let status = transfer.read(Out::from(ordered.as_mut_ptr()).cast());
+    if matches!(status, Ok(()) | Err(Status(ERANGE))) {
+        for (value, offset) in ordered.chunks_exact(size).zip(transfer.mapped_offsets(map)) {
+            out.cast().offset(offset).slice(size)?.copy_from_slice(value);
+        }
+    }
+    status
+}
+
+/// Takes values of type `memory`, or of the variable's own.
+pub fn put(ncid: c_int, varid: c_int, slab: Slab, memory: Option<Type>, values: In<c_void>) -> Result {
+    let transfer = Transfer::new(ncid, varid, slab, memory, true)?;
+    let Some(map) = &transfer.map else { return transfer.write(values) };
+    let size = transfer.in_memory().c_size();
+    let mut ordered = transfer.buffer(size)?;
+    require(!values.is_null() || ordered.is_empty(), EINVAL)?;
+    for (value, offset) in ordered.chunks_exact_mut(size).zip(transfer.mapped_offsets(map)) {
+        value.copy_from_slice(values.cast().offset(offset).slice(size)?);
+    }
+    transfer.write(In::from(ordered.as_ptr()).cast())
+}

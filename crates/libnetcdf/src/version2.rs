@@ -1,0 +1,345 @@
+//! The interface of netCDF version 2. A failure sets `ncerr` and returns -1, after whatever `ncopts` asks for.
+
+#![allow(non_upper_case_globals, reason = "the names are netCDF-C's")]
+
+use std::ffi::{c_int, c_long, c_void};
+use std::io::Write;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use bstr::{BString, ByteSlice};
+use esker_netcdf::Type;
+use esker_netcdf::status::EDIMSIZE;
+
+use crate::attributes::*;
+use crate::boundary::{Result, calls, status_of, variadic};
+use crate::constants::{NC_FATAL, NC_SYSERR, NC_VERBOSE};
+use crate::copying::nc_copy_att;
+use crate::dimensions::*;
+use crate::files::*;
+use crate::groups::nc_inq;
+use crate::messages::nc_strerror;
+use crate::pointers::{In, Out, Text, TextOut, nc_type};
+use crate::session::Place;
+use crate::transfer::{self, Slab};
+use crate::variables::*;
+
+#[unsafe(no_mangle)]
+static ncopts: AtomicI32 = AtomicI32::new(NC_FATAL | NC_VERBOSE);
+#[unsafe(no_mangle)]
+static ncerr: AtomicI32 = AtomicI32::new(0);
+
+fn advise(routine: &[u8], status: c_int, message: &[u8]) {
+    ncerr.store(if status > 0 { NC_SYSERR } else { status }, Ordering::Relaxed);
+    let options = ncopts.load(Ordering::Relaxed);
+    if options & NC_VERBOSE != 0 {
+        let words = nc_strerror(status).bytes().filter(|_| status != 0);
+        let line = bstr::join(": ", [routine, message].into_iter().chain(words));
+        // Nobody is left to hear that the message could not be written.
+        let _ = std::io::stderr().write_all(&[&line[..], b"\n"].concat());
+    }
+    if options & NC_FATAL != 0 && status != 0 {
+        std::process::exit(options);
+    }
+}
+
+variadic!(nc_advise => esker_nc_advise);
+
+/// What a failure's message names.
+enum Subject {
+    Ncid(c_int),
+    Path(Text),
+}
+
+impl From<c_int> for Subject {
+    fn from(ncid: c_int) -> Self {
+        Self::Ncid(ncid)
+    }
+}
+
+/// Makes a call of version 3 that may give a number in the place of `value`, and returns that.
+fn call(
+    routine: &str,
+    subject: impl Into<Subject>,
+    mut value: c_int,
+    call: impl FnOnce(Out<c_int>) -> c_int,
+) -> c_int {
+    let status = call(Out::from(&raw mut value));
+    if status == 0 {
+        return value;
+    }
+    let message = BString::from(match subject.into() {
+        Subject::Ncid(ncid) => format!("ncid {ncid}"),
+        Subject::Path(path) => format!("filename \"{}\"", path.bytes().unwrap_or_default().as_bstr()),
+    });
+    advise(routine.as_bytes(), status, &message);
+    -1
+}
+
+/// Version 2's maps count bytes, and its indices are `long`.
+fn with_slab(ncid: c_int, varid: c_int, lists: [In<c_long>; 4], act: impl FnOnce(Slab) -> Result) -> Result {
+    let [start, count, stride, map] = lists;
+    let (start, count, stride) = (start.cast(), count.cast(), stride.cast());
+    if map.is_null() {
+        return act(if stride.is_null() {
+            Slab::Block(start, count)
+        } else {
+            Slab::Strided(start, count, stride)
+        });
+    }
+    let variable = Place::of(ncid)?.variable(varid)?;
+    let size = variable.datatype()?.c_size() as isize;
+    let map: Vec<isize> =
+        map.slice(variable.extent()?.len())?.iter().map(|&bytes| bytes as isize / size).collect();
+    act(Slab::Mapped(start, count, stride, map.as_ptr().into()))
+}
+
+fn put_slab(routine: &str, ncid: c_int, varid: c_int, lists: [In<c_long>; 4], values: In<c_void>) -> c_int {
+    let put = |slab| transfer::put(ncid, varid, slab, None, values);
+    call(routine, ncid, 0, |_| status_of(|| with_slab(ncid, varid, lists, put)))
+}
+
+fn get_slab(routine: &str, ncid: c_int, varid: c_int, lists: [In<c_long>; 4], values: Out<c_void>) -> c_int {
+    let get = |slab| transfer::get(ncid, varid, slab, None, values);
+    call(routine, ncid, 0, |_| status_of(|| with_slab(ncid, varid, lists, get)))
+}
+
+/// A variable whose first dimension is the unlimited one.
+struct RecordVariable {
+    varid: c_int,
+    /// Of one element.
+    size: usize,
+    /// Of one record.
+    shape: Vec<usize>,
+}
+
+fn record_variables(ncid: c_int) -> Result<Vec<RecordVariable>> {
+    let group = Place::of(ncid)?.group;
+    let unlimited = unlimited_ids(&group)?.first().copied();
+    let mut found = Vec::new();
+    for (varid, variable) in (0..).zip(group.variables()?) {
+        if unlimited.is_some() && ids(&variable.dimensions()?)?.first().copied() == unlimited {
+            let shape =
+                [1].into_iter().chain(variable.shape()?[1..].iter().map(|&len| len as usize)).collect();
+            found.push(RecordVariable { varid, size: variable.datatype()?.c_size(), shape });
+        }
+    }
+    Ok(found)
+}
+
+/// Runs `act` on one record of each record variable that has a buffer.
+fn each_record(
+    ncid: c_int,
+    record: usize,
+    buffers: In<Out<c_void>>,
+    act: impl Fn(c_int, Slab, Out<c_void>) -> Result,
+) -> Result {
+    let variables = record_variables(ncid)?;
+    for (RecordVariable { varid, shape, .. }, &buffer) in
+        variables.iter().zip(buffers.slice(variables.len())?)
+    {
+        let mut start = vec![0; shape.len()];
+        start[0] = record;
+        if !buffer.is_null() {
+            act(*varid, Slab::Block(start.as_ptr().into(), shape.as_ptr().into()), buffer)?;
+        }
+    }
+    Ok(())
+}
+
+/// Exported by netCDF-C, but in none of its headers.
+mod undeclared {
+    use super::*;
+
+    calls! {
+        fn esker_advise(routine: Text, status: c_int, message: Text) -> () = () => {
+            advise(routine.bytes().unwrap_or_default(), status, message.bytes().unwrap_or_default());
+        }
+
+        fn nc_inq_rec(ncid: c_int, count: Out<usize>, varids: Out<c_int>, sizes: Out<usize>) {
+            let variables = record_variables(ncid)?;
+            count.set(variables.len());
+            varids.fill(variables.iter().map(|variable| variable.varid));
+            sizes.fill(variables.iter().map(|variable| variable.shape.iter().product::<usize>() * variable.size));
+            Ok(())
+        }
+
+        fn nc_put_rec(ncid: c_int, record: usize, buffers: In<Out<c_void>>) {
+            each_record(ncid, record, buffers, |varid, slab, values| transfer::put(ncid, varid, slab, None, values.as_in()))
+        }
+
+        fn nc_get_rec(ncid: c_int, record: usize, buffers: In<Out<c_void>>) {
+            each_record(ncid, record, buffers, |varid, slab, values| transfer::get(ncid, varid, slab, None, values))
+        }
+    }
+}
+
+calls! {
+    fn nctypelen(xtype: nc_type) -> c_int = -1 => {
+        Type::atomic(xtype).map_or(-1, |atomic| atomic.c_size() as c_int)
+    }
+
+    fn nccreate(path: Text, mode: c_int) -> c_int = -1 => {
+        call("nccreate", Subject::Path(path), 0, |ncid| nc_create(path, mode, ncid))
+    }
+
+    fn ncopen(path: Text, mode: c_int) -> c_int = -1 => {
+        call("ncopen", Subject::Path(path), 0, |ncid| nc_open(path, mode, ncid))
+    }
+
+    fn ncsetfill(ncid: c_int, mode: c_int) -> c_int = -1 => {
+        call("ncsetfill", ncid, 0, |old| nc_set_fill(ncid, mode, old))
+    }
+
+    fn ncredef(ncid: c_int) -> c_int = -1 => {
+        call("ncredef", ncid, 0, |_| nc_redef(ncid))
+    }
+
+    fn ncendef(ncid: c_int) -> c_int = -1 => {
+        call("ncendef", ncid, 0, |_| nc_enddef(ncid))
+    }
+
+    fn ncsync(ncid: c_int) -> c_int = -1 => {
+        call("ncsync", ncid, 0, |_| nc_sync(ncid))
+    }
+
+    fn ncabort(ncid: c_int) -> c_int = -1 => {
+        call("ncabort", ncid, 0, |_| nc_abort(ncid))
+    }
+
+    fn ncclose(ncid: c_int) -> c_int = -1 => {
+        call("ncclose", ncid, 0, |_| nc_close(ncid))
+    }
+
+    fn ncinquire(
+        ncid: c_int, ndims: Out<c_int>, nvars: Out<c_int>, natts: Out<c_int>, unlimited: Out<c_int>,
+    ) -> c_int = -1 => {
+        call("ncinquire", ncid, ncid, |_| nc_inq(ncid, ndims, nvars, natts, unlimited))
+    }
+
+    fn ncdimdef(ncid: c_int, name: Text, len: c_long) -> c_int = -1 => {
+        call("ncdimdef", ncid, 0, |id| if len < 0 { EDIMSIZE } else { nc_def_dim(ncid, name, len as usize, id) })
+    }
+
+    fn ncdimid(ncid: c_int, name: Text) -> c_int = -1 => {
+        call("ncdimid", ncid, 0, |dimid| nc_inq_dimid(ncid, name, dimid))
+    }
+
+    fn ncdiminq(ncid: c_int, dimid: c_int, name: TextOut, len: Out<c_long>) -> c_int = -1 => {
+        call("ncdiminq", ncid, dimid, |_| nc_inq_dim(ncid, dimid, name, len.cast()))
+    }
+
+    fn ncdimrename(ncid: c_int, dimid: c_int, name: Text) -> c_int = -1 => {
+        call("ncdimrename", ncid, dimid, |_| nc_rename_dim(ncid, dimid, name))
+    }
+
+    fn ncattput(ncid: c_int, varid: c_int, name: Text, xtype: nc_type, len: c_int, values: In<c_void>) -> c_int = -1 => {
+        call("ncattput", ncid, 0, |_| nc_put_att(ncid, varid, name, xtype, len as usize, values))
+    }
+
+    fn ncattinq(ncid: c_int, varid: c_int, name: Text, xtype: Out<nc_type>, len: Out<c_int>) -> c_int = -1 => {
+        let mut found = 0;
+        let answer = call("ncattinq", ncid, 1, |_| nc_inq_att(ncid, varid, name, xtype, Out::from(&raw mut found)));
+        if answer > 0 {
+            len.set(found as c_int);
+        }
+        answer
+    }
+
+    fn ncattget(ncid: c_int, varid: c_int, name: Text, values: Out<c_void>) -> c_int = -1 => {
+        call("ncattget", ncid, 1, |_| status_of(|| get(ncid, varid, name, None, values)))
+    }
+
+    fn ncattcopy(ncid_in: c_int, varid_in: c_int, name: Text, ncid_out: c_int, varid_out: c_int) -> c_int = -1 => {
+        call("ncattcopy", ncid_in, 0, |_| nc_copy_att(ncid_in, varid_in, name, ncid_out, varid_out))
+    }
+
+    fn ncattname(ncid: c_int, varid: c_int, attnum: c_int, name: TextOut) -> c_int = -1 => {
+        call("ncattname", ncid, attnum, |_| nc_inq_attname(ncid, varid, attnum, name))
+    }
+
+    fn ncattrename(ncid: c_int, varid: c_int, name: Text, new_name: Text) -> c_int = -1 => {
+        call("ncattrename", ncid, 1, |_| nc_rename_att(ncid, varid, name, new_name))
+    }
+
+    fn ncattdel(ncid: c_int, varid: c_int, name: Text) -> c_int = -1 => {
+        call("ncattdel", ncid, 1, |_| nc_del_att(ncid, varid, name))
+    }
+
+    fn ncvardef(ncid: c_int, name: Text, xtype: nc_type, ndims: c_int, dimids: In<c_int>) -> c_int = -1 => {
+        call("ncvardef", ncid, 0, |varid| nc_def_var(ncid, name, xtype, ndims, dimids, varid))
+    }
+
+    fn ncvarid(ncid: c_int, name: Text) -> c_int = -1 => {
+        call("ncvarid", ncid, 0, |varid| nc_inq_varid(ncid, name, varid))
+    }
+
+    fn ncvarinq(
+        ncid: c_int, varid: c_int, name: TextOut, xtype: Out<nc_type>, ndims: Out<c_int>, dimids: Out<c_int>,
+        natts: Out<c_int>,
+    ) -> c_int = -1 => {
+        call("ncvarinq", ncid, varid, |_| nc_inq_var(ncid, varid, name, xtype, ndims, dimids, natts))
+    }
+
+    fn ncvarrename(ncid: c_int, varid: c_int, name: Text) -> c_int = -1 => {
+        call("ncvarrename", ncid, varid, |_| nc_rename_var(ncid, varid, name))
+    }
+
+    fn ncvarput1(ncid: c_int, varid: c_int, index: In<c_long>, value: In<c_void>) -> c_int = -1 => {
+        call("ncvarput1", ncid, 0, |_| status_of(|| transfer::put(ncid, varid, Slab::One(index.cast()), None, value)))
+    }
+
+    fn ncvarget1(ncid: c_int, varid: c_int, index: In<c_long>, value: Out<c_void>) -> c_int = -1 => {
+        call("ncvarget1", ncid, 0, |_| status_of(|| transfer::get(ncid, varid, Slab::One(index.cast()), None, value)))
+    }
+
+    fn ncvarput(ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, values: In<c_void>) -> c_int = -1 => {
+        put_slab("ncvarput", ncid, varid, [start, count, In::NULL, In::NULL], values)
+    }
+
+    fn ncvarget(ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, values: Out<c_void>) -> c_int = -1 => {
+        get_slab("ncvarget", ncid, varid, [start, count, In::NULL, In::NULL], values)
+    }
+
+    fn ncvarputs(
+        ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, stride: In<c_long>, values: In<c_void>,
+    ) -> c_int = -1 => {
+        put_slab("ncvarputs", ncid, varid, [start, count, stride, In::NULL], values)
+    }
+
+    fn ncvargets(
+        ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, stride: In<c_long>, values: Out<c_void>,
+    ) -> c_int = -1 => {
+        get_slab("ncvargets", ncid, varid, [start, count, stride, In::NULL], values)
+    }
+
+    fn ncvarputg(
+        ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, stride: In<c_long>, map: In<c_long>,
+        values: In<c_void>,
+    ) -> c_int = -1 => {
+        put_slab("ncvarputg", ncid, varid, [start, count, stride, map], values)
+    }
+
+    fn ncvargetg(
+        ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, stride: In<c_long>, map: In<c_long>,
+        values: Out<c_void>,
+    ) -> c_int = -1 => {
+        get_slab("ncvargetg", ncid, varid, [start, count, stride, map], values)
+    }
+
+    fn ncrecinq(ncid: c_int, count: Out<c_int>, varids: Out<c_int>, sizes: Out<c_long>) -> c_int = -1 => {
+        let mut found = 0;
+        if call("ncrecinq", ncid, 0, |_| undeclared::nc_inq_rec(ncid, Out::from(&raw mut found), varids, sizes.cast())) < 0 {
+            return -1;
+        }
+        count.set(found as c_int);
+        found as c_int
+    }
+
+    fn ncrecget(ncid: c_int, record: c_long, buffers: Out<Out<c_void>>) -> c_int = -1 => {
+        call("ncrecget", ncid, 0, |_| undeclared::nc_get_rec(ncid, record as usize, buffers.as_in()))
+    }
+
+    fn ncrecput(ncid: c_int, record: c_long, buffers: In<Out<c_void>>) -> c_int = -1 => {
+        call("ncrecput", ncid, 0, |_| undeclared::nc_put_rec(ncid, record as usize, buffers))
+    }
+}
