@@ -26,5 +26,7 @@ def many_chunks(path: Path, side: int) -> None:
     with netCDF4.Dataset(path, "w") as f:
         for name, size in {"time": None, "y": side, "x": side}.items():
             f.createDimension(name, size)
-        t = f.createVariable("t", "f4", ("time", "y", "x"), zlib=True, complevel=1, chunksizes=(1, side, side))
+        t = f.createVariable(
+            "t", "f4", ("time", "y", "x"), zlib=True, complevel=1, chunksizes=(1, side, side)
+        )
         t[:] = np.random.default_rng(0).normal(280, 5, (1000, side, side))

@@ -79,7 +79,9 @@ class Handler(BaseHTTPRequestHandler):
         tag, date = f'"{found.st_ino}-{found.st_mtime_ns}"', formatdate(found.st_mtime, usegmt=True)
         tags = {"tag": {"ETag": tag}, "weak tag": {"ETag": "W/" + tag}, "date": {}}[behaviour.validator]
         headers = {"Accept-Ranges": "bytes", "Last-Modified": date, **tags}
-        stale = self.headers.get("If-Match", tag) != tag or self.headers.get("If-Unmodified-Since", date) != date
+        stale = (
+            self.headers.get("If-Match", tag) != tag or self.headers.get("If-Unmodified-Since", date) != date
+        )
         if stale and behaviour.honours_conditions:
             return self.answer(412, {})
         status, start, end = 200, 0, found.st_size

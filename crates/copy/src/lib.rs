@@ -23,13 +23,13 @@ use esker_netcdf::{Access, File};
 use esker_store::Store;
 
 use cluster::{Cluster, Dispatch};
-pub use cluster::{Collect, Receiver, Workers, work};
+pub use cluster::{Collect, Receiver, Workers, encode_block, work};
 use define::Request;
 pub use define::removes_all_filters;
 pub use draft::Draft;
 pub use esker_netcdf::Kind;
-pub use options::{Options, Subset, parse_kind, parse_size};
 use join::{Join, Part};
+pub use options::{Options, Subset, parse_kind, parse_size};
 use pair::Pair;
 use plan::Budget;
 use run::Delegate;
@@ -71,9 +71,11 @@ pub fn copy_all(
     let first = sources.first().ok_or_else(|| error!(Misuse, "there is no file to copy"))?;
     let input = File::open_with(first, Access::Read, &options.for_files())?;
     let named = |error: esker_error::Error| error.in_file(input.name());
-    let join = (sources.len() > 1).then(|| Join::survey(&input, sources, options)).transpose().map_err(named)?;
+    let join =
+        (sources.len() > 1).then(|| Join::survey(&input, sources, options)).transpose().map_err(named)?;
     let request = Request::new(&input, join.as_ref(), options).map_err(named)?;
-    let connect = |workers| Part::new(first, &input, 0..0).map(|part| Cluster::new(workers, part, options.memory));
+    let connect =
+        |workers| Part::new(first, &input, 0..0).map(|part| Cluster::new(workers, part, options.memory));
     let cluster = workers.map(connect).transpose()?;
     let draft = Draft::beside(target)?;
     let report = copy_into(&request, cluster.as_ref(), draft.store(), draft.folder(), observer)?;
@@ -97,7 +99,8 @@ fn copy_into(
         let definitions = request.define(&output)?;
         let open = |pair| Pair::open(pair).map_err(|error| error.in_object(&pair.name));
         let ends: Vec<_> = definitions.pairs.iter().map(open).collect::<Result<_>>()?;
-        let dispatches: Vec<_> = ends.iter().map(|ends| cluster.map(|cluster| Dispatch { cluster, ends })).collect();
+        let dispatches: Vec<_> =
+            ends.iter().map(|ends| cluster.map(|cluster| Dispatch { cluster, ends })).collect();
         let delegates = dispatches.iter().map(|dispatch| dispatch.as_ref().map(|it| it as &dyn Delegate));
         let jobs: Vec<_> = ends.iter().zip(delegates).map(|(ends, delegate)| ends.job(delegate)).collect();
         let run = |threads| run::run(&jobs, Budget { threads, ..budget }, folder, &tell(false));

@@ -106,7 +106,13 @@ pub fn geometry(variable: &Variable) -> Result<Geometry> {
     element_count(&shape)?;
     let element_size = datatype.size() as u64 + if datatype.has_slots() { VARIABLE_PART } else { 0 };
     let chunk = variable.storage()?.chunks().map(Dims::from);
-    Ok(Geometry { shape, element_size, input: chunk.clone(), output: chunk })
+    Ok(Geometry {
+        shape,
+        element_size,
+        input: chunk.clone(),
+        output: chunk,
+        remote: variable.file().store()?.is_remote(),
+    })
 }
 
 /// How a source is to give its values.
@@ -137,7 +143,11 @@ impl Reader {
         if let Some(chunk) = &form.chunk
             && let Some(dataset) = variable.dataset()?
         {
-            stored = Some(Stored { dataset, grid: Grid::new(&variable.shape()?, chunk), extent: variable.extent()? });
+            stored = Some(Stored {
+                dataset,
+                grid: Grid::new(&variable.shape()?, chunk),
+                extent: variable.extent()?,
+            });
         }
         Ok(Self { variable: variable.clone(), swap: form.swap, stored })
     }
@@ -186,7 +196,9 @@ impl Writer {
     /// How to make the variable's chunks, if it has any that can be made apart from the file.
     pub fn encoding(&self) -> Result<Option<Encoding>> {
         let chunk = self.variable.storage()?.chunks().map(Dims::from);
-        let (Some(dataset), Some(chunk), false) = (&self.dataset, chunk, self.variable.datatype()?.has_slots()) else {
+        let (Some(dataset), Some(chunk), false) =
+            (&self.dataset, chunk, self.variable.datatype()?.has_slots())
+        else {
             return Ok(None);
         };
         let padding = dataset.fill()?.value.unwrap_or_default().bytes;
@@ -234,7 +246,10 @@ impl Pair {
         let Some(Span { parts, axis, .. }) = self.span.clone() else {
             return Ok((geometry, Box::new(Reader::new(&self.input, &form)?)));
         };
-        Ok((geometry, Box::new(Joined { parts, path: path_from_root(&self.input)?, axis: Some(axis), shape, form })))
+        Ok((
+            geometry,
+            Box::new(Joined { parts, path: path_from_root(&self.input)?, axis: Some(axis), shape, form }),
+        ))
     }
 
     /// Grows the output to the input's shape, and finds the cheapest way for the values.
@@ -254,7 +269,10 @@ impl Pair {
             }
             route = Route::Chunks(Encoding { unchanged: form.chunk.is_some(), ..encoding });
         }
+        let unchanged = form.chunk.is_some();
         let (mut geometry, source) = self.source(form)?;
+        // Such chunks are read one by one, and the store reads ahead best if the threads stay together.
+        geometry.remote &= !unchanged;
         geometry.output = output.storage()?.chunks().map(Dims::from);
         let interleaved = has_records(input)? || has_records(output)?;
         Ok(Ends { pair: self, geometry, route, interleaved, source, writer })

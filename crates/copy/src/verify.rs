@@ -66,7 +66,11 @@ struct Side {
 }
 
 impl Side {
-    fn new(variable: &Variable, (geometry, source): (Geometry, Box<dyn Source>), has_gaps: bool) -> Result<Self> {
+    fn new(
+        variable: &Variable,
+        (geometry, source): (Geometry, Box<dyn Source>),
+        has_gaps: bool,
+    ) -> Result<Self> {
         let datatype = variable.datatype()?.datatype();
         let (mut written, mut ignored) = (None, None);
         if has_gaps {
@@ -113,7 +117,16 @@ impl Side {
     fn job<'a>(&'a self, name: &'a str) -> Job<'a> {
         let route = if self.datatype.has_slots() { Route::Elements } else { Route::Bytes };
         let (geometry, written) = (self.geometry.clone(), self.written.as_deref());
-        Job { name, geometry, route, written, interleaved: false, source: &*self.source, sink: self, delegate: None }
+        Job {
+            name,
+            geometry,
+            route,
+            written,
+            interleaved: false,
+            source: &*self.source,
+            sink: self,
+            delegate: None,
+        }
     }
 }
 
@@ -140,8 +153,13 @@ pub fn verify(pairs: &[Pair], copy: &File, budget: Budget, progress: Progress<'_
         let output = variable_at(&copy.root(), &path_from_root(input)?)?;
         let output = output.ok_or_else(|| error!(Damaged, "verification failed: the copy lacks {name}"))?;
         let original = pair.source(Form::default())?;
-        ensure!(original.0.shape == output.shape()?, Damaged, "verification failed: {name} has another shape");
-        let copied = (geometry(&output)?, Box::new(Reader::new(&output, &Form::default())?) as Box<dyn Source>);
+        ensure!(
+            original.0.shape == output.shape()?,
+            Damaged,
+            "verification failed: {name} has another shape"
+        );
+        let copied =
+            (geometry(&output)?, Box::new(Reader::new(&output, &Form::default())?) as Box<dyn Source>);
         let has_gaps = written.is_some();
         sides.push((name, [Side::new(input, original, has_gaps)?, Side::new(&output, copied, has_gaps)?]));
     }

@@ -9,6 +9,7 @@ use crate::Object;
 use crate::catalog::{Catalog, Entry};
 use crate::engine::Engine;
 use crate::format::link::{Link, Target};
+use crate::journal::Volume;
 use crate::linked::Purpose;
 use crate::node::Slot;
 use crate::transaction::unless_damaged;
@@ -78,6 +79,20 @@ impl Group {
             }
             entries.iter().map(|entry| Link::decode(&entry.bytes, engine.sizes)).collect()
         })
+    }
+
+    /// As [`Group::links`], for a caller that will open them all. A remote file fetches their headers together.
+    pub fn links_to_follow(&self, order: Order) -> Result<Vec<Link>> {
+        let links = self.links(order)?;
+        self.file.view(|engine| {
+            let Volume { store, base } = engine.journal.volume();
+            let address = |link: &Link| match link.target {
+                Target::Hard(address) => Some(base.saturating_add(address)),
+                _ => None,
+            };
+            store.expect(&links.iter().filter_map(address).collect::<Vec<_>>())
+        })?;
+        Ok(links)
     }
 
     /// How many links the group has.

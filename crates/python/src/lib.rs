@@ -3,6 +3,7 @@
 //! The engine holds a lock on a file while it polls for Ctrl-C or calls a Python file object, and both need the
 //! GIL. So every call into the engine goes through [`gil::detach`].
 
+mod cluster;
 mod dtype;
 mod errors;
 mod form;
@@ -10,16 +11,16 @@ mod gil;
 mod hdf5;
 mod netcdf;
 mod reference;
-#[cfg(draft_versioned)]
 mod versioned;
 
 use std::ffi::OsString;
 
 use pyo3::prelude::*;
 
+/// `connect(address)` gives the workers of a Dask scheduler.
 #[pyfunction]
-fn run_program(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| esker_cli::run(arguments))
+fn run_program(py: Python<'_>, arguments: Vec<OsString>, connect: Py<PyAny>) -> u8 {
+    py.detach(|| esker_cli::run_with_dask(arguments, &|address| cluster::DaskWorkers::connect(&connect, address)))
 }
 
 /// Adds `esker._native.NAME`, which Python can then import.
@@ -40,7 +41,9 @@ fn submodule(
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_program, module)?)?;
+    submodule(module, "cluster", cluster::register)?;
     submodule(module, "hdf5", hdf5::register)?;
     submodule(module, "netcdf", netcdf::register)?;
+    submodule(module, "versioned", versioned::register)?;
     Ok(())
 }

@@ -46,7 +46,8 @@ impl Failure {
     fn may_pass(&self) -> bool {
         match self {
             Self::Status { status, code, .. } => {
-                matches!(status.as_u16(), 408 | 429 | 500 | 502..) || code.as_deref() == Some("RequestTimeout")
+                matches!(status.as_u16(), 408 | 429 | 500 | 502..)
+                    || code.as_deref() == Some("RequestTimeout")
             }
             Self::ShortBody | Self::Silent(_) | Self::Network(_) => true,
             _ => false,
@@ -60,7 +61,11 @@ impl From<reqwest::Error> for Failure {
         let cause = chain(&error).last().map(ToString::to_string).unwrap_or_default();
         // TLS reports a certificate that it does not trust as invalid data.
         let untrusted = error.is_connect() && cause.contains("certificate");
-        if untrusted || error.is_redirect() || error.is_builder() { Self::Lasting(cause) } else { Self::Network(cause) }
+        if untrusted || error.is_redirect() || error.is_builder() {
+            Self::Lasting(cause)
+        } else {
+            Self::Network(cause)
+        }
     }
 }
 
@@ -87,7 +92,9 @@ impl fmt::Display for Failure {
             Self::IgnoresRanges => {
                 f.write_str("the server ignores range requests, so the file must be downloaded first")
             }
-            Self::Changed => f.write_str("the object was replaced or changed after it was opened; open it again"),
+            Self::Changed => {
+                f.write_str("the object was replaced or changed after it was opened; open it again")
+            }
             Self::WrongBytes => f.write_str("the server sent another range of bytes than was asked for"),
             Self::ShortBody => f.write_str("the server's answer was cut short"),
             Self::Silent(time) => write!(f, "timed out: the server was silent for {time:?}"),

@@ -3,7 +3,6 @@
 //! Nothing here is generic or asynchronous on the outside, so the network stack is compiled once. No message
 //! holds a URL or a server's own words, either of which may hold a secret: the caller names the file.
 
-
 mod failure;
 mod object;
 mod place;

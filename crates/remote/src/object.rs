@@ -21,8 +21,13 @@ pub struct Object {
     version: Option<ObjectMeta>,
 }
 
-async fn get(place: &Place, range: Range<u64>, options: GetOptions) -> object_store::Result<(ObjectMeta, Bytes)> {
-    let answer = place.client.get_opts(&place.key, GetOptions { range: Some(range.into()), ..options }).await?;
+async fn get(
+    place: &Place,
+    range: Range<u64>,
+    options: GetOptions,
+) -> object_store::Result<(ObjectMeta, Bytes)> {
+    let answer =
+        place.client.get_opts(&place.key, GetOptions { range: Some(range.into()), ..options }).await?;
     Ok((answer.meta.clone(), answer.bytes().await?))
 }
 

@@ -8,11 +8,11 @@ use object_store::ObjectStore;
 use object_store::aws::AmazonS3Builder;
 use object_store::path::Path;
 
+use crate::Interrupt;
 use crate::failure::{Failure, explain};
 use crate::profile::Settings;
 use crate::session::wait;
 use crate::transport::{Transport, retries};
-use crate::Interrupt;
 
 /// Where an object is, and the client that reaches it.
 #[derive(Clone)]
@@ -45,7 +45,11 @@ fn connect(bucket: &str, settings: &Settings, region: Option<&str>) -> Result<Ar
             url && text.parse::<http::Uri>().is_ok()
         };
         let variable = name.to_ascii_uppercase();
-        ensure!(settings.get(name).is_none_or(valid), Misuse, "AWS_{variable} is not an http:// or https:// URL");
+        ensure!(
+            settings.get(name).is_none_or(valid),
+            Misuse,
+            "AWS_{variable} is not an http:// or https:// URL"
+        );
     }
     let mut builder = AmazonS3Builder::new();
     for (name, value) in &settings.0 {
@@ -61,7 +65,8 @@ fn connect(bucket: &str, settings: &Settings, region: Option<&str>) -> Result<Ar
     let client = builder.with_retry(retries()).with_http_connector(transport).build();
     let client: Arc<dyn ObjectStore> =
         Arc::new(client.map_err(|cause| error!(Misuse, "the AWS settings are wrong: {cause}"))?);
-    known().insert(bucket.to_owned(), Known { settings: settings.clone(), transport, client: client.clone() });
+    known()
+        .insert(bucket.to_owned(), Known { settings: settings.clone(), transport, client: client.clone() });
     Ok(client)
 }
 
@@ -88,15 +93,22 @@ impl Place {
         // netCDF-C wants `#mode=bytes` on a URL, so its users type that.
         let rest = rest.split("#mode=").next().unwrap_or_default();
         let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-        let named = !bucket.is_empty() && bucket.bytes().all(|it| it.is_ascii_alphanumeric() || b"-._".contains(&it));
-        let parsed = Path::parse(key).ok().filter(|parsed| named && !key.is_empty() && parsed.as_ref() == key);
+        let named =
+            !bucket.is_empty() && bucket.bytes().all(|it| it.is_ascii_alphanumeric() || b"-._".contains(&it));
+        let parsed =
+            Path::parse(key).ok().filter(|parsed| named && !key.is_empty() && parsed.as_ref() == key);
         let form = "s3://BUCKET/KEY, where no part of the key is empty, `.` or `..`";
         let key = parsed.ok_or_else(|| error!(Misuse, "an object's URL is {form}"))?;
         let (settings, transport) = (Settings::from_environment()?, Transport::from_environment()?);
         let same = |known: &&Known| known.settings == settings && known.transport == transport;
         let client = known().get(bucket).filter(same).map(|known| known.client.clone());
         let client = client.map_or_else(|| connect(bucket, &settings, None), Ok)?;
-        Ok(Self { client, key, anonymous: settings.is_anonymous(), bucket: Some((bucket.to_owned(), settings)) })
+        Ok(Self {
+            client,
+            key,
+            anonymous: settings.is_anonymous(),
+            bucket: Some((bucket.to_owned(), settings)),
+        })
     }
 
     /// Makes the first request. If S3 answers that the bucket is in another region, makes it again there.

@@ -31,7 +31,8 @@ impl Settings {
             let path = settings.get(variable).map(PathBuf::from).or_else(usual);
             path.and_then(|path| std::fs::read_to_string(path).ok()).unwrap_or_default()
         };
-        let (credentials, config) = (read("shared_credentials_file", "credentials"), read("config_file", "config"));
+        let (credentials, config) =
+            (read("shared_credentials_file", "credentials"), read("config_file", "config"));
         settings.add_profile(&credentials, &config).map(|()| settings)
     }
 
@@ -44,7 +45,8 @@ impl Settings {
         ensure!(found, Misuse, "AWS_PROFILE names the profile {name}, which the AWS files do not have");
         for (key, value) in sections.into_iter().flatten().flatten() {
             let key = key.strip_prefix("aws_").unwrap_or(key);
-            if (KEYS.contains(&key) && !has_keys) || (key == "region" && !has_region) || key == "endpoint_url" {
+            if (KEYS.contains(&key) && !has_keys) || (key == "region" && !has_region) || key == "endpoint_url"
+            {
                 self.0.entry(key.to_owned()).or_insert_with(|| value.to_owned());
             }
         }
@@ -60,7 +62,8 @@ impl Settings {
     }
 
     fn flag(&self, name: &str) -> Option<bool> {
-        self.get(name).map(|value| ["1", "true", "yes", "on"].iter().any(|yes| value.eq_ignore_ascii_case(yes)))
+        self.get(name)
+            .map(|value| ["1", "true", "yes", "on"].iter().any(|yes| value.eq_ignore_ascii_case(yes)))
     }
 
     /// The machine's own role is used only when asked for: off the cloud, nothing answers at its address.
@@ -104,14 +107,16 @@ mod tests {
 
     #[test]
     fn variables_outrank_the_profile_and_keys_are_never_mixed() {
-        let credentials = "[default]\naws_access_key_id = a\n[lab]\naws_access_key_id = b\naws_session_token = t=\n";
+        let credentials =
+            "[default]\naws_access_key_id = a\n[lab]\naws_access_key_id = b\naws_session_token = t=\n";
         let config = "[profile lab]\ns3 =\n  endpoint_url = nested\nregion = eu-north-1\n";
         let with_profile = |pairs| {
             let mut settings = settings(pairs);
             settings.add_profile(credentials, config).map(|()| settings)
         };
         let lab = with_profile(&[("profile", "lab")]).unwrap();
-        let expected = [("access_key_id", "b"), ("session_token", "t="), ("region", "eu-north-1"), ("profile", "lab")];
+        let expected =
+            [("access_key_id", "b"), ("session_token", "t="), ("region", "eu-north-1"), ("profile", "lab")];
         assert!(lab == settings(&expected));
         let own = [("profile", "lab"), ("access_key_id", "c"), ("default_region", "r")];
         assert!(with_profile(&own).unwrap() == settings(&own));

@@ -17,8 +17,11 @@ pub const ATTEMPTS: usize = 6;
 const MOST_PROSE: u64 = 1 << 20;
 
 pub fn retries() -> RetryConfig {
-    let backoff =
-        BackoffConfig { init_backoff: Duration::from_millis(50), max_backoff: Duration::from_secs(5), base: 4.0 };
+    let backoff = BackoffConfig {
+        init_backoff: Duration::from_millis(50),
+        max_backoff: Duration::from_secs(5),
+        base: 4.0,
+    };
     RetryConfig { backoff, max_retries: ATTEMPTS - 1, retry_timeout: Duration::MAX }
 }
 
@@ -39,7 +42,8 @@ fn bounds(header: &str) -> Option<(u64, u64)> {
 }
 
 fn word(text: &str) -> Option<String> {
-    let plain = (1..64).contains(&text.len()) && text.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-');
+    let plain =
+        (1..64).contains(&text.len()) && text.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-');
     plain.then(|| text.to_owned())
 }
 
@@ -47,7 +51,8 @@ impl Transport {
     pub fn from_environment() -> Result<Self> {
         let text = std::env::var_os("ESKER_TIMEOUT").filter(|text| !text.is_empty()).unwrap_or("30".into());
         let seconds = text.to_str().and_then(|text| text.parse().ok()).filter(|it| (1e-3..1e6).contains(it));
-        let seconds = seconds.ok_or_else(|| error!(Misuse, "ESKER_TIMEOUT is {text:?}, not a number of seconds"))?;
+        let seconds =
+            seconds.ok_or_else(|| error!(Misuse, "ESKER_TIMEOUT is {text:?}, not a number of seconds"))?;
         Ok(Self { timeout: Duration::from_secs_f64(seconds) })
     }
 
@@ -89,12 +94,15 @@ impl Transport {
             (StatusCode::RANGE_NOT_SATISFIABLE, Some(_)) => return Err(Failure::Changed),
             _ if !status.is_success() => return Err(self.refusal(response).await),
             (_, None) => None,
-            (_, Some((0, _))) if status != StatusCode::PARTIAL_CONTENT && response.content_length() == Some(0) => {
+            (_, Some((0, _)))
+                if status != StatusCode::PARTIAL_CONTENT && response.content_length() == Some(0) =>
+            {
                 return Err(Failure::Empty);
             }
             (StatusCode::PARTIAL_CONTENT, Some((first, last))) => {
                 let sent = text(response.headers(), CONTENT_RANGE.as_str()).and_then(bounds);
-                let sent = sent.filter(|sent| sent.0 == first && sent.1 <= last).ok_or(Failure::WrongBytes)?;
+                let sent =
+                    sent.filter(|sent| sent.0 == first && sent.1 <= last).ok_or(Failure::WrongBytes)?;
                 Some(sent.1 - first + 1)
             }
             _ => return Err(Failure::IgnoresRanges),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use esker_error::Result;
 
-use crate::{Locking, Locks, Store, locks};
+use crate::{Locking, Locks, Store, locks, process_id};
 
 /// What a handle may do, and what happens to a file that exists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,6 +30,17 @@ pub struct Disk {
     file: File,
     path: PathBuf,
     locked: bool,
+    /// The process that holds the writer's lock.
+    writer: Option<u32>,
+}
+
+impl Drop for Disk {
+    /// A child that was forked meanwhile shares the locks, and would keep the next writer out while it lives.
+    fn drop(&mut self) {
+        if self.writer == Some(process_id()) {
+            locks::release(&self.file);
+        }
+    }
 }
 
 impl Disk {
@@ -54,7 +65,7 @@ impl Disk {
                     break (file, locked);
                 }
             };
-            let disk = Self { file, path: path.to_owned(), locked };
+            let disk = Self { file, path: path.to_owned(), locked, writer: (locked && writing).then(process_id) };
             // ext4 writes a file out at close if it was ever truncated to nothing, so leave an empty one alone.
             if access == Access::Create && disk.size()? > 0 {
                 disk.set_size(0)?;
@@ -70,7 +81,7 @@ impl Disk {
     /// Opens a file of raw bytes, which no library locks. One that is to be written need not exist.
     pub fn unlocked(path: &Path, writing: bool) -> Result<Self> {
         let file = OpenOptions::new().read(true).write(writing).create(writing).open(path)?;
-        Ok(Self { file, path: path.to_owned(), locked: false })
+        Ok(Self { file, path: path.to_owned(), locked: false, writer: None })
     }
 
     /// Names the file by the path that it is about to be renamed to.

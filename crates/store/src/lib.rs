@@ -20,7 +20,7 @@ pub use locks::{Locking, Locks};
 pub use memory::Memory;
 pub use process::process_id;
 pub use remote::network::{Upload, upload_to};
-pub use window::{Held, WINDOW, Window, read_slabs};
+pub use window::{GAP, Held, WINDOW, Window, read_slabs};
 
 fn ensure_whole(whole: bool, end: u64) -> Result<()> {
     ensure!(whole, Damaged, "the file is truncated: it ends before byte {end}");
@@ -66,6 +66,11 @@ pub trait Store: Send + Sync {
     /// Announces reads of `ranges`, at most a [`Window`] of them. A remote store fetches them together.
     fn hold(&self, _ranges: &[Range<u64>]) -> Result<Held> {
         Ok(None)
+    }
+
+    /// Announces small reads at `offsets`. A remote store fetches into its cache as many as that has room for.
+    fn expect(&self, _offsets: &[u64]) -> Result<()> {
+        Ok(())
     }
 
     /// The bytes of each range. Bytes past the end are an error.

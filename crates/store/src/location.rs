@@ -34,7 +34,7 @@ pub fn is_url(path: &Path) -> bool {
     split(path).is_some()
 }
 
-/// What to call `path` in messages: a URL loses its user, password and query.
+/// What to call `path` in messages: a URL loses its user, password, query and fragment.
 pub fn shown(path: &Path) -> String {
     let Some((scheme, rest)) = split(path) else { return path.display().to_string() };
     let rest = String::from_utf8_lossy(rest);
@@ -46,7 +46,9 @@ pub fn shown(path: &Path) -> String {
         true => rest.rfind('@').map_or(0, |at| at + 1),
         false => authority.len() - host.len(),
     };
-    format!("{scheme}://{}", rest[start..].split('?').next().unwrap_or_default())
+    let (head, _) = cut(scheme, &rest[start..]);
+    // A signed query may have been pasted after an S3 key.
+    format!("{scheme}://{}", head.split('?').next().unwrap_or_default())
 }
 
 /// A URL up to the end of its path, and its query and fragment. In an S3 key, those marks are plain text.
@@ -88,6 +90,8 @@ mod tests {
             ("HTTP://token@[::1]/a", "http://[::1]/a"),
             ("http://me:p/w?d@host/a?t=1", "http://host/a"),
             ("s3://KEY:se/cret@bucket/a", "s3://bucket/a"),
+            ("https://host/a#mode=s3&token=t", "https://host/a"),
+            ("s3://bucket/a#1#mode=s3&token=t", "s3://bucket/a#1"),
             ("http/a?b", "http/a?b"),
         ] {
             assert_eq!(shown(Path::new(path)), expected);

@@ -117,6 +117,12 @@ pub(crate) fn has_writer(file: &File) -> Result<bool> {
     Ok(holder(file, WRITER..READERS)?.is_some())
 }
 
+/// Gives up every lock. Closing the file is about to do so anyway, so a failure changes nothing.
+pub(crate) fn release(file: &File) {
+    let _ = flock(file, FlockOperation::NonBlockingUnlock);
+    let _ = range_lock(file, libc::F_OFD_SETLK, libc::F_UNLCK as _, WRITER..2 * READERS - 1);
+}
+
 pub(crate) fn share(file: &File) -> Result<()> {
     Ok(flock(file, FlockOperation::NonBlockingLockShared).map_err(std::io::Error::from)?)
 }

@@ -12,7 +12,7 @@ use crate::Store;
 /// About the most that one call holds of a remote file at once.
 pub const WINDOW: u64 = 64 << 20;
 /// Ranges this near each other are fetched by one request.
-pub(crate) const GAP: u64 = 128 << 10;
+pub const GAP: u64 = 128 << 10;
 /// Bounds the list itself, where the ranges are tiny.
 const MOST_RANGES: usize = 1 << 16;
 

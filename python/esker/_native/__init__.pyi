@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 __version__: str
 
-def run_program(arguments: list[str]) -> int: ...
+def run_program(arguments: list[str], connect: Callable[[str], object]) -> int: ...

@@ -12,7 +12,7 @@ use super::entry::{Dataset, Detail, Entry, Place, size_of_array};
 use super::netcdf;
 
 /// Comes before the name of a variable that is named like a dimension but is not its coordinate.
-const NON_COORDINATE: &[u8] = b"_nc4_non_coord_";
+pub const NON_COORDINATE: &[u8] = b"_nc4_non_coord_";
 
 /// A group whose links are being listed.
 struct Level {
@@ -51,7 +51,7 @@ pub fn list(file: &File, as_netcdf: &esker_netcdf::File) -> Result<(&'static str
 }
 
 /// netCDF-C has marked its files since version 4.4.1. Before that, only the dimensions tell.
-fn is_netcdf(root: &Group) -> Result<bool> {
+pub fn is_netcdf(root: &Group) -> Result<bool> {
     if root.attribute(b"_NCProperties")?.is_some() || root.attribute(b"_nc3_strict")?.is_some() {
         return Ok(true);
     }
@@ -69,7 +69,7 @@ fn is_netcdf(root: &Group) -> Result<bool> {
 
 impl Walk {
     fn enter(&mut self, entry: Entry, group: Group, view: Option<esker_netcdf::Group>) -> Result<Level> {
-        let (links, place) = (group.links(Order::Creation)?.into_iter(), entry.inside());
+        let (links, place) = (group.links_to_follow(Order::Creation)?.into_iter(), entry.inside());
         // One damaged object spoils netCDF's view of its group. The walk reports it and lists the rest as HDF5.
         let dimensions = view.as_ref().and_then(|view| netcdf::dimensions(view, &place).ok());
         let view = view.filter(|_| dimensions.is_some());

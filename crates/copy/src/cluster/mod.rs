@@ -1,24 +1,25 @@
 //! A copy whose blocks are read and encoded by other processes. This one plans, and writes what they send.
 
 mod order;
+mod receiver;
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use esker_array::byte_len;
 use esker_array::parallel::check_interrupt;
-use esker_array::{Dims, byte_len};
 use esker_error::{Result, ensure};
-use esker_netcdf::Variable;
 use parking_lot::Mutex;
 
 use crate::define::path_from_root;
 use crate::join::Part;
-use crate::pair::{Ends, Writer, geometry};
-use crate::plan::{Geometry, Grid, Region};
+use crate::pair::Ends;
+use crate::plan::{Grid, Region};
 use crate::run::{Delegate, Encoding, Route};
 pub use order::work;
 use order::{Input, Order};
+pub use receiver::{Receiver, encode_block};
 
 /// Brings over an answer that a worker has ready.
 pub type Collect<'a> = Box<dyn FnOnce() -> Result<Vec<u8>> + 'a>;
@@ -59,7 +60,9 @@ impl<'a> Cluster<'a> {
             loop {
                 match receiver.recv_timeout(Duration::from_millis(50)) {
                     Ok(outcome) => return outcome,
-                    Err(RecvTimeoutError::Timeout) => check_interrupt().inspect_err(|_| self.workers.stop())?,
+                    Err(RecvTimeoutError::Timeout) => {
+                        check_interrupt().inspect_err(|_| self.workers.stop())?
+                    }
                     Err(RecvTimeoutError::Disconnected) => unreachable!("the copy panicked"),
                 }
             }
@@ -91,7 +94,12 @@ impl Dispatch<'_> {
         Ok(order)
     }
 
-    fn exchange(&self, order: &Order, values: &[u8], receive: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
+    fn exchange(
+        &self,
+        order: &Order,
+        values: &[u8],
+        receive: impl FnOnce(&[u8]) -> Result<()>,
+    ) -> Result<()> {
         let Cluster { workers, doors, turn, .. } = self.cluster;
         let collect = workers.run(&order.encode(), values)?;
         let _door = doors[turn.fetch_add(1, Relaxed) % doors.len()].lock();
@@ -119,45 +127,5 @@ impl Delegate for Dispatch<'_> {
         order.chunks = chunks;
         let grid = Grid::new(&geometry.shape, &encoding.chunk);
         self.exchange(&order, values.unwrap_or_default(), |answer| order::place(answer, &grid, writer))
-    }
-}
-
-/// A variable whose chunks workers make from values that they have computed.
-pub struct Receiver {
-    geometry: Geometry,
-    encoding: Encoding,
-    writer: Writer,
-}
-
-impl Receiver {
-    /// Grows `variable` to `shape`. `None` if it has no chunks, or its values must pass through its own `write`.
-    pub fn new(variable: &Variable, shape: &[u64]) -> Result<Option<Self>> {
-        variable.extend(shape)?;
-        let geometry = Geometry { shape: shape.into(), ..geometry(variable)? };
-        let writer = Writer::new(variable)?;
-        let encoding = if variable.storage()?.quantize.is_none() { writer.encoding()? } else { None };
-        Ok(encoding.map(|encoding| Self { geometry, encoding, writer }))
-    }
-
-    pub fn chunk(&self) -> &Dims {
-        &self.encoding.chunk
-    }
-
-    /// The order for `region`, which is whole chunks. Its values are to come in native byte order.
-    pub fn order(&self, region: &Region) -> Result<Vec<u8>> {
-        let (shape, chunk) = (&self.geometry.shape, self.chunk());
-        let whole = |axis: usize| {
-            let ends = region.end(axis) == shape[axis] || region.end(axis).is_multiple_of(chunk[axis]);
-            ends && region.start[axis].is_multiple_of(chunk[axis]) && region.end(axis) <= shape[axis]
-        };
-        ensure!((0..shape.len()).all(whole), Misuse, "a block must be a whole number of chunks");
-        let mut order = Order::new(&self.geometry, region, Some(&self.encoding));
-        order.swap = self.writer.swap.is_some();
-        Ok(order.encode())
-    }
-
-    /// Writes what [`work`] made of an order.
-    pub fn place(&self, answer: &[u8]) -> Result<()> {
-        order::place(answer, &Grid::new(&self.geometry.shape, self.chunk()), &self.writer)
     }
 }

@@ -23,8 +23,8 @@ pub struct Order {
     version: String,
     shape: Vec<u64>,
     element_size: u64,
-    start: Vec<u64>,
-    count: Vec<u64>,
+    pub start: Vec<u64>,
+    pub count: Vec<u64>,
     /// `None` if the values come with the order.
     pub input: Option<Input>,
     /// Whether to reverse the bytes of each element.
@@ -53,7 +53,8 @@ struct Coding {
 
 impl From<&Encoding> for Coding {
     fn from(Encoding { chunk, filters, padding, unchanged }: &Encoding) -> Self {
-        let filters = filters.iter().cloned().map(|it| (it.id, it.optional, it.name, it.parameters)).collect();
+        let filters =
+            filters.iter().cloned().map(|it| (it.id, it.optional, it.name, it.parameters)).collect();
         Self { chunk: chunk.to_vec(), filters, padding: padding.clone(), unchanged: *unchanged }
     }
 }
@@ -82,6 +83,44 @@ impl Order {
 
     pub fn encode(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("an order has only numbers, text and lists")
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let order = serde_json::from_slice(bytes).ok().filter(|order: &Self| order.version == VERSION);
+        order.ok_or_else(|| error!(Misuse, "this worker has Esker {VERSION}, and the writer another"))
+    }
+
+    /// The output's chunks, if the order asks for chunks.
+    pub fn grid(&self) -> Option<Grid> {
+        self.coding.as_ref().map(|coding| Grid::new(&self.shape, &coding.chunk))
+    }
+
+    pub fn carry_out(self, values: &[u8]) -> Result<Vec<u8>> {
+        let answer = Answer { grid: self.grid(), bytes: Mutex::default() };
+        let (shape, element_size) = (Dims::from(self.shape), self.element_size);
+        let (encoding, swap) = (self.coding.map(Encoding::from), self.swap.then_some(element_size as usize));
+        let source: Box<dyn Source> = match self.input {
+            None => Box::new(Given { values, swap }),
+            Some(Input { parts, path, axis, memory }) => {
+                let chunk = encoding.as_ref().filter(|it| it.unchanged).map(|it| it.chunk.clone());
+                let (parts, form) = (Arc::new(Parts::new(parts, memory)), Form { swap, chunk });
+                Box::new(Joined { parts, path: path.into(), axis, shape: shape.clone(), form })
+            }
+        };
+        let output = encoding.as_ref().map(|encoding| encoding.chunk.clone());
+        let job = Job {
+            name: "",
+            geometry: Geometry { shape, element_size, input: None, output, remote: false },
+            route: encoding.map_or(Route::Bytes, Route::Chunks),
+            written: None,
+            interleaved: false,
+            source: &*source,
+            sink: &answer,
+            delegate: None,
+        };
+        let block = Region { start: self.start.into(), count: self.count.into() };
+        run_block(&job, block, self.chunks.as_deref())?;
+        Ok(answer.bytes.into_inner())
     }
 }
 
@@ -149,30 +188,5 @@ pub fn place(mut answer: &[u8], grid: &Grid, sink: &dyn Sink) -> Result<()> {
 
 /// Carries an order out on this thread, and returns the answer.
 pub fn work(order: &[u8], values: &[u8]) -> Result<Vec<u8>> {
-    let order = serde_json::from_slice(order).ok().filter(|order: &Order| order.version == VERSION);
-    let order = order.ok_or_else(|| error!(Misuse, "this worker has Esker {VERSION}, and the writer another"))?;
-    let (shape, element_size) = (Dims::from(order.shape), order.element_size);
-    let (encoding, swap) = (order.coding.map(Encoding::from), order.swap.then_some(element_size as usize));
-    let chunk = encoding.as_ref().map(|encoding| encoding.chunk.clone());
-    let source: Box<dyn Source> = match order.input {
-        None => Box::new(Given { values, swap }),
-        Some(Input { parts, path, axis, memory }) => {
-            let form = Form { swap, chunk: chunk.clone().filter(|_| encoding.as_ref().is_some_and(|it| it.unchanged)) };
-            let parts = Arc::new(Parts::new(parts, memory));
-            Box::new(Joined { parts, path: path.into(), axis, shape: shape.clone(), form })
-        }
-    };
-    let answer = Answer { grid: chunk.as_ref().map(|chunk| Grid::new(&shape, chunk)), bytes: Mutex::default() };
-    let job = Job {
-        name: "",
-        geometry: Geometry { shape, element_size, input: None, output: chunk },
-        route: encoding.map_or(Route::Bytes, Route::Chunks),
-        written: None,
-        interleaved: false,
-        source: &*source,
-        sink: &answer,
-        delegate: None,
-    };
-    run_block(&job, Region { start: order.start.into(), count: order.count.into() }, order.chunks.as_deref())?;
-    Ok(answer.bytes.into_inner())
+    Order::decode(order)?.carry_out(values)
 }

@@ -55,7 +55,11 @@ fn record_dimension(file: &File) -> Result<Dimension> {
     if unlimited.len() > 1 {
         unlimited.retain(|dimension| leading.contains(dimension));
     }
-    ensure!(unlimited.len() == 1, Misuse, "it has several unlimited dimensions, so which to join along is unclear");
+    ensure!(
+        unlimited.len() == 1,
+        Misuse,
+        "it has several unlimited dimensions, so which to join along is unclear"
+    );
     Ok(unlimited.remove(0))
 }
 
@@ -79,7 +83,9 @@ fn record_variables(file: &File, dimension: &Dimension) -> Result<HashMap<BStrin
 fn follows(first: &Variable, later: &Variable, axis: usize) -> Result<bool> {
     let outline = |variable: &Variable| {
         let axes = variable.dimensions()?.into_iter().enumerate();
-        let named = axes.map(|(at, it)| Ok(if at == axis { it.name()?.to_string() } else { format!("{}={}", it.name()?, it.len()?) }));
+        let named = axes.map(|(at, it)| {
+            Ok(if at == axis { it.name()?.to_string() } else { format!("{}={}", it.name()?, it.len()?) })
+        });
         named.collect::<Result<Vec<_>>>().map(|names| names.join(", "))
     };
     let (expected, found) = (outline(first)?, outline(later)?);
@@ -104,7 +110,8 @@ impl Join {
     pub fn survey(first: &File, sources: &[&Path], options: &Options) -> Result<Self> {
         let dimension = record_dimension(first)?;
         let variables = record_variables(first, &dimension)?;
-        let alike: Mutex<HashMap<_, _>> = Mutex::new(variables.keys().map(|path| (path.clone(), true)).collect());
+        let alike: Mutex<HashMap<_, _>> =
+            Mutex::new(variables.keys().map(|path| (path.clone(), true)).collect());
         let check = |file: &File| -> Result<u64> {
             let own = record_dimension(file)?;
             let found = record_variables(file, &own)?;
@@ -113,7 +120,8 @@ impl Join {
             }
             for (path, (variable, axis)) in &variables {
                 let later = found.get(path).filter(|later| later.1 == *axis);
-                let (later, _) = later.ok_or_else(|| error!(Misuse, "it lacks the record variable {path}"))?;
+                let (later, _) =
+                    later.ok_or_else(|| error!(Misuse, "it lacks the record variable {path}"))?;
                 if !follows(variable, later, *axis).map_err(|error| error.in_object(path))? {
                     alike.lock().insert(path.clone(), false);
                 }
@@ -128,7 +136,9 @@ impl Join {
             parts.lock()[number] = Part::new(path, &file, 0..records)?;
             Ok(())
         };
-        parallel::with_threads(SURVEYORS, || parallel::for_each(sources.iter().enumerate(), sources.len(), visit))?;
+        parallel::with_threads(SURVEYORS, || {
+            parallel::for_each(sources.iter().enumerate(), sources.len(), visit)
+        })?;
         let (mut parts, mut end) = (parts.into_inner(), 0u64);
         for part in &mut parts {
             let start = end;

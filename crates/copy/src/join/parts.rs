@@ -60,7 +60,9 @@ impl Parts {
     pub fn under(&self, records: Range<u64>) -> impl Iterator<Item = (usize, &Part)> {
         let first = self.parts.partition_point(|part| part.records.end <= records.start);
         let parts = (first..).zip(&self.parts[first..]);
-        parts.take_while(move |(_, part)| part.records.start < records.end).filter(|it| !it.1.records.is_empty())
+        parts
+            .take_while(move |(_, part)| part.records.start < records.end)
+            .filter(|it| !it.1.records.is_empty())
     }
 
     fn file(&self, number: usize) -> Result<File> {
@@ -93,7 +95,10 @@ impl Joined {
     fn reader(&self, number: usize) -> Result<Reader> {
         let file = self.parts.file(number)?;
         let variable = variable_at(&file.root(), &self.path)?;
-        Reader::new(&variable.ok_or_else(|| error!(NotFound, "it has no {}", self.path).in_file(file.name()))?, &self.form)
+        Reader::new(
+            &variable.ok_or_else(|| error!(NotFound, "it has no {}", self.path).in_file(file.name()))?,
+            &self.form,
+        )
     }
 
     /// For each part that `region` touches: its number, the overlap, and the overlap as the part sees it.
@@ -148,8 +153,11 @@ impl Source for Joined {
         let Some(chunk) = &self.form.chunk else { return Ok(None) };
         let region = crate::plan::Grid::new(&self.shape, chunk).region(place);
         match &self.cut(&region)[..] {
-            [(number, _, inner)] if inner.start.iter().zip(chunk).all(|(start, extent)| start % extent == 0) => {
-                let place: Dims = inner.start.iter().zip(chunk).map(|(start, extent)| start / extent).collect();
+            [(number, _, inner)]
+                if inner.start.iter().zip(chunk).all(|(start, extent)| start % extent == 0) =>
+            {
+                let place: Dims =
+                    inner.start.iter().zip(chunk).map(|(start, extent)| start / extent).collect();
                 self.reader(*number)?.read_chunk(&place)
             }
             _ => Ok(None),

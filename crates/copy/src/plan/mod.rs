@@ -17,7 +17,7 @@ const RUN: u64 = 16 << 10;
 const SMALL_BLOCK: u64 = 512 << 10;
 /// Blocks pass this size only to save decoding.
 const LARGE_BLOCK: u64 = 32 << 20;
-/// A block that goes to another machine should be worth the milliseconds that this costs.
+/// A block that comes from another machine, or goes to one, should be worth the milliseconds that this costs.
 const TASK: u64 = 8 << 20;
 /// What one read or write of the intermediate file should move.
 const PIECE: u64 = 256 << 10;
@@ -37,6 +37,8 @@ pub struct Geometry {
     /// The chunk shape on each side. `None` is one row-major array.
     pub input: Option<Dims>,
     pub output: Option<Dims>,
+    /// Whether each read of the input is a round trip.
+    pub remote: bool,
 }
 
 /// What a copy may use.
@@ -90,7 +92,13 @@ impl Geometry {
             self.grow(&mut block, TASK.min(share).min(budget.bytes / 8));
             let block_bytes = if held_here { 2 * self.bytes(&block) } else { 0 };
             let lanes = (budget.bytes / block_bytes.max(1)).clamp(1, budget.threads as u64) as usize;
-            Pass { blocks: Grid::new(&self.shape, &block), lanes, threads: lanes, block_bytes, scratch_bytes: 0 }
+            Pass {
+                blocks: Grid::new(&self.shape, &block),
+                lanes,
+                threads: lanes,
+                block_bytes,
+                scratch_bytes: 0,
+            }
         };
         match self.plan(Budget { threads: 1, ..budget }) {
             Plan::Direct(pass) => Plan::Direct(spread(pass, false)),
@@ -113,7 +121,7 @@ impl Geometry {
         let modest = self.shrink(block.clone(), &unit, share);
         let leeway = if self.input.is_some() && self.output.is_some() { 1.0 } else { 1.5 };
         block = if self.cost(&modest) <= leeway { modest } else { self.shrink(block, &unit, room) };
-        self.grow(&mut block, share.min(SMALL_BLOCK));
+        self.grow(&mut block, share.min(self.least_block()));
         let block_bytes = self.bytes(&block);
         let (lanes, threads) = ((room / block_bytes).clamp(1, threads) as usize, threads as usize);
         Pass { blocks: Grid::new(&self.shape, &block), lanes, threads, block_bytes, scratch_bytes: scratch }
@@ -144,11 +152,15 @@ impl Geometry {
             }
         }
         let [spill, collect] = sides.map(|(mut block, limit, threads, scratch_bytes)| {
-            self.grow(&mut block, limit.min(SMALL_BLOCK));
+            self.grow(&mut block, limit.min(self.least_block()));
             let (blocks, block_bytes) = (Grid::new(&self.shape, &block), 2 * self.bytes(&block));
             Pass { blocks, lanes: threads, threads, block_bytes, scratch_bytes }
         });
         Plan::Staged { spill, collect }
+    }
+
+    fn least_block(&self) -> u64 {
+        if self.remote { TASK } else { SMALL_BLOCK }
     }
 
     /// Saturates far enough below 2^64 that a few of them can be added.
@@ -239,7 +251,7 @@ mod tests {
 
     fn ocean(records: u64, input: Option<&[u64]>, output: &[u64], bytes: u64) -> Plan {
         let (shape, input) = ([records, 47, 180, 600].into(), input.map(Dims::from));
-        Geometry { shape, element_size: 4, input, output: Some(output.into()) }
+        Geometry { shape, element_size: 4, input, output: Some(output.into()), remote: false }
             .plan(Budget { bytes, threads: 2 })
     }
 
@@ -275,7 +287,8 @@ mod tests {
                 (random.u8(..4) > 0 && !shape.is_empty()).then_some(chunk)
             };
             let (input, output) = (chunk(), chunk());
-            let geometry = Geometry { shape: shape.clone(), element_size: 4, input, output };
+            let geometry =
+                Geometry { shape: shape.clone(), element_size: 4, input, output, remote: random.bool() };
             let budget = Budget { bytes: random.u64(20 << 20..200 << 20), threads: random.usize(1..70) };
             let passes = match geometry.plan(budget) {
                 Plan::Direct(pass) => vec![(pass, &geometry.output)],

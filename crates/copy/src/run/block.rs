@@ -108,7 +108,9 @@ impl Task<'_> {
     fn hand_over(&self, delegate: &dyn Delegate, lane: &mut Lane) -> Result<()> {
         let (job, block) = (self.job, &self.block);
         match (&job.route, self.leg) {
-            (_, Leg::Spill(stage)) => delegate.read(block, &mut |values| stage.put(block, values, &mut lane.spare)),
+            (_, Leg::Spill(stage)) => {
+                delegate.read(block, &mut |values| stage.put(block, values, &mut lane.spare))
+            }
             (Route::Chunks(encoding), leg) => {
                 let grid = Grid::new(&job.geometry.shape, &encoding.chunk);
                 let wanted = grid.under(block).filter(|place| self.wants(&grid, place));
@@ -116,7 +118,9 @@ impl Task<'_> {
                 let values = matches!(leg, Leg::Collect(_)).then(|| self.load(block, lane)).transpose()?;
                 delegate.encode(block, chunks, values)
             }
-            (_, Leg::Direct) => delegate.read(block, &mut |values| job.sink.write(&block.selection(), values)),
+            (_, Leg::Direct) => {
+                delegate.read(block, &mut |values| job.sink.write(&block.selection(), values))
+            }
             (_, Leg::Collect(_)) => job.sink.write(&block.selection(), self.load(block, lane)?),
         }
     }

@@ -33,7 +33,13 @@ impl Model {
         }
         let (input, output) = (input.map(Dims::from), output.map(Dims::from));
         Self {
-            geometry: Geometry { shape: shape.into(), element_size: SIZE as u64, input, output },
+            geometry: Geometry {
+                shape: shape.into(),
+                element_size: SIZE as u64,
+                input,
+                output,
+                remote: false,
+            },
             filters,
             unchanged: false,
             written: None,

@@ -194,7 +194,7 @@ impl Copier {
             if let Some(pending) = self.unlinked.pop_front() {
                 let (original, copy) = self.reopen(pending)?;
                 let (original, copy) = (original.into_group()?, copy.into_group()?);
-                for link in original.links(Order::Creation)? {
+                for link in original.links_to_follow(Order::Creation)? {
                     self.copy_link(&original, &link, &copy).map_err(|error| error.in_object(&link.name))?;
                 }
             } else if let Some(pending) = self.unfilled.pop_front() {

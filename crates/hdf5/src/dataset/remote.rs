@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use esker_array::{Dims, Sink};
 use esker_error::Result;
-use esker_store::{WINDOW, Window};
+use esker_store::{GAP, WINDOW, Window};
 
 use super::description::Description;
 use super::read::is_raw;
 use crate::engine::Engine;
-use crate::index::Index;
 use crate::journal::Volume;
 
 /// After this many chunks in a row, the rest are taken to follow them.
@@ -17,23 +16,34 @@ const CONVINCING: u64 = 16;
 /// Bounds a window of chunks that need no fetching.
 const MOST_TILES: usize = 1 << 16;
 
-/// The latest ranges that lie one after another in the file.
+/// Ranges that lie one after another in the file.
 #[derive(Default)]
 struct Run {
     span: Range<u64>,
     count: u64,
 }
 
-impl Run {
-    fn push(&mut self, range: &Range<u64>) {
-        // An index block may lie between two chunks.
-        let slack = ((range.end - range.start) / 4).max(8 << 10);
-        if range.start.wrapping_sub(self.span.end) > slack {
-            *self = Self { span: range.clone(), count: 0 };
-        }
-        (self.span.end, self.count) = (range.end, self.count + 1);
-    }
+/// The latest runs, newest first. The stock library writes the chunks at an array's edges apart from the rest.
+#[derive(Default)]
+struct Runs([Run; 4]);
 
+impl Runs {
+    /// Adds `range` to the run that it continues, or else to a new one in place of the oldest.
+    fn push(&mut self, range: &Range<u64>) -> &Run {
+        // Index blocks and other datasets' chunks may lie between, if they would be fetched anyway.
+        let continued = |run: &Run| run.count > 0 && range.start.wrapping_sub(run.span.end) <= GAP;
+        let found = self.0.iter().position(continued);
+        self.0[..=found.unwrap_or(3)].rotate_right(1);
+        let run = &mut self.0[0];
+        if found.is_none() {
+            *run = Run { span: range.clone(), count: 0 };
+        }
+        (run.span.end, run.count) = (range.end, run.count + 1);
+        run
+    }
+}
+
+impl Run {
     /// The run from `start` on, with `more` chunks and a margin, but at most a window.
     fn extended(&self, start: u64, more: u64) -> Range<u64> {
         let each = (self.span.end - self.span.start) / self.count;
@@ -55,8 +65,8 @@ pub fn in_windows<'a>(
     fill: impl Fn(Vec<(Dims, Sink<'a>)>) -> Result<()>,
 ) -> Result<()> {
     let Volume { store, base } = engine.journal.volume();
-    let mut index = Index::open(engine, description.grid()?)?;
-    let mut run = Run::default();
+    let mut index = description.index(engine)?;
+    let mut runs = Runs::default();
     loop {
         let (mut window, mut batch, mut ahead) = (Window::default(), Vec::new(), None);
         while !window.is_full()
@@ -71,7 +81,7 @@ pub fn in_windows<'a>(
             engine.journal.check(record.extent())?;
             let part = if is_raw(description, record)? { span } else { 0..record.size };
             let range = base + record.address + part.start..base + record.address + part.end;
-            run.push(&range);
+            let run = runs.push(&range);
             let (start, len) = (range.start, range.end - range.start);
             window.push(range);
             match &ahead {

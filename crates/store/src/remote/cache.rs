@@ -1,11 +1,14 @@
 //! What a remote store has in memory: recent blocks, and the batches that calls are holding.
 
+use std::collections::BTreeSet;
 use std::hash::RandomState;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use lru::LruCache;
+
+use crate::GAP;
 
 pub const BLOCK: u64 = 32 << 10;
 /// A miss fetches at least this much, which takes less time than the round trip.
@@ -58,6 +61,25 @@ impl Cache {
     pub fn watch(&mut self, pieces: &Arc<Pieces>) {
         self.held.retain(|pieces| pieces.strong_count() > 0);
         self.held.push(Arc::downgrade(pieces));
+    }
+
+    /// The blocks under `ranges` that are not here, in order, but no more than half of what the cache holds.
+    pub fn missing(&self, ranges: impl IntoIterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+        let numbers = ranges.into_iter().flat_map(|range| range.start / BLOCK..range.end.div_ceil(BLOCK));
+        let numbers: BTreeSet<u64> = numbers.filter(|number| !self.blocks.contains(number)).collect();
+        let (mut total, mut end) = (0, 0);
+        let fits = |block: &Range<u64>| {
+            // A short gap is fetched too.
+            total += BLOCK + Some(block.start - end).filter(|&gap| gap <= GAP).unwrap_or(0);
+            end = block.end;
+            total <= BUDGET / 2
+        };
+        numbers.into_iter().map(|number| number * BLOCK..(number + 1) * BLOCK).take_while(fits).collect()
+    }
+
+    /// Whether it holds half of a file that would fit whole. The rest then costs less than asking piece by piece.
+    pub fn has_half_of(&self, size: u64) -> bool {
+        size <= BUDGET / 2 && 2 * BLOCK * self.blocks.len() as u64 >= size
     }
 
     /// The blocks to fetch for `wanted`. As many bytes follow as lie cached just before it, so the requests of

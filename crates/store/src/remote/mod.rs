@@ -5,6 +5,7 @@ pub mod network;
 #[cfg(test)]
 mod tests;
 
+use std::iter::once;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,6 +20,8 @@ use cache::{BLOCK, Cache, MOST_AHEAD, Pieces};
 
 /// The first request takes this much, which is all the metadata of many files.
 const FIRST: u64 = 256 << 10;
+/// How far past an expected offset its reads are taken to go.
+const EXPECTED: u64 = 16 << 10;
 /// A batch is cut into four requests, so that it travels on several connections, but of these sizes.
 const REQUEST: Range<u64> = 2 << 20..16 << 20;
 
@@ -74,10 +77,19 @@ impl Remote {
     /// Fetches the start of `wanted`, which is not in memory, and returns the bytes from there on.
     fn miss(&self, wanted: Range<u64>) -> Result<Pieces> {
         if wanted.end - wanted.start > MOST_AHEAD {
-            return self.pieces(vec![wanted.start..wanted.end.min(wanted.start + WINDOW)]);
+            return self.pieces(once(wanted.start..wanted.end.min(wanted.start + WINDOW)).collect());
         }
-        let range = self.cache.lock().read_ahead(wanted);
-        let pieces = self.pieces(vec![range.start..range.end.min(self.size)])?;
+        let cache = self.cache.lock();
+        let rest = cache.has_half_of(self.size).then(|| cache.missing(once(0..self.size)));
+        let ranges = once(cache.read_ahead(wanted)).chain(rest.into_iter().flatten()).collect();
+        drop(cache);
+        self.fetch_blocks(ranges)
+    }
+
+    /// Fetches ranges of whole blocks into the cache.
+    fn fetch_blocks(&self, mut ranges: Vec<Range<u64>>) -> Result<Pieces> {
+        ranges.iter_mut().for_each(|range| range.end = range.end.min(self.size));
+        let pieces = self.pieces(ranges)?;
         let mut cache = self.cache.lock();
         pieces.0.iter().for_each(|(start, bytes)| cache.insert(*start, bytes));
         Ok(pieces)
@@ -116,6 +128,12 @@ impl Store for Remote {
             }
         }
         Ok(len)
+    }
+
+    fn expect(&self, offsets: &[u64]) -> Result<()> {
+        let spans = offsets.iter().filter(|&&at| at < self.size).map(|&at| at..self.size.min(at + EXPECTED));
+        let missing = self.cache.lock().missing(spans);
+        if missing.is_empty() { Ok(()) } else { self.fetch_blocks(missing).map(drop) }
     }
 
     fn hold(&self, ranges: &[Range<u64>]) -> Result<Held> {

@@ -54,3 +54,16 @@ fn near_ranges_share_a_request_and_far_ones_do_not() {
     store.read_many(&[5_000_000..5_000_010, 1_050_000..1_050_010, 1_000_000..1_000_010]).unwrap();
     assert_eq!(*log.lock(), [1_000_000..1_050_010, 5_000_000..5_000_010]);
 }
+
+#[test]
+fn expected_reads_are_fetched_together_and_only_once() {
+    let (store, bytes, log) = logged(8_000_001);
+    let offsets = [7_999_990, 100, 3_000_000, 3_040_000, u64::MAX];
+    store.expect(&offsets).and_then(|()| store.expect(&offsets)).unwrap();
+    for &at in &offsets[..4] {
+        let mut buffer = [0; 11];
+        store.read_at(at, &mut buffer).unwrap();
+        assert_eq!(buffer, bytes[at as usize..][..11]);
+    }
+    assert_eq!(log.lock().len(), 2);
+}

@@ -1,0 +1,133 @@
+"""Files behind a server that adds 20 ms to each request, and writing from a Dask cluster."""
+
+import os
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import archive, ocean
+from .frame import Cost, Row, fastest
+from .server import Server
+
+DELAY = 0.02
+DEFLATE = {"zlib": True, "complevel": 5, "shuffle": True}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    pass
+
+
+def timed(job: Callable[[], object], repeat: int, output: Path | None = None) -> Cost:
+    def once() -> Cost:
+        if output:
+            output.unlink(missing_ok=True)
+        start = time.perf_counter()
+        job()
+        return Cost(time.perf_counter() - start, size=output.stat().st_size if output else None)
+
+    return fastest(once() for _ in range(repeat))
+
+
+def readers() -> dict[str, Callable[[str], Any]]:
+    """The peers read through fsspec with its defaults."""
+    import esker.netcdf
+    import fsspec
+    import h5netcdf
+    import h5py
+
+    @contextmanager
+    def over_fsspec(opener: Any, url: str) -> Iterator[Any]:
+        with fsspec.open(url) as stream, opener(stream, "r") as file:
+            yield file
+
+    peers = {"h5py": partial(over_fsspec, h5py.File), "h5netcdf": partial(over_fsspec, h5netcdf.File)}
+    return {"esker": esker.netcdf.Dataset, **peers}
+
+
+def reading(repeat: int, scratch: Path) -> Iterator[Row]:
+    jobs = [
+        (
+            f"one value, {count} variables",
+            f"{count}.nc",
+            archive.many_variables(scratch / f"{count}.nc", count),
+        )
+        for count in (60, 1000)
+    ]
+    archive.many_chunks(scratch / "chunks.nc", 100)
+    jobs.append(("1,000 chunks", "chunks.nc", "t"))
+
+    def read(opener: Callable[[str], Any], name: str, variable: str) -> None:
+        server.log.clear()
+        with opener(f"{server.url}/{name}") as file:
+            assert np.all(file[variable][:] > 0) if variable == "t" else file[variable][0, 3, 4] == 7
+
+    os.environ["no_proxy"] = "127.0.0.1"
+    with Server(scratch) as server:
+        server.behaviour.delay = DELAY
+        for job, name, variable in jobs:
+            costs, traffic = {}, {}
+            for side, opener in readers().items():
+                costs[side] = timed(partial(read, opener, name, variable), repeat)
+                traffic[side] = f"{len(server.log)} for {sum(r.sent for r in server.log) / 1e6:.2f} MB"
+            for peer in ("h5py", "h5netcdf"):
+                note = f"requests: {traffic['esker']}, and the peer's {traffic[peer]}"
+                yield Row(f"HTTP, {job}; {peer}", costs["esker"], costs[peer], note)
+
+
+def writing(client: Any, repeat: int, source: Path, output: Path) -> Row:
+    import esker.dask
+    import xarray
+
+    # Each side reads the source with its own engine.
+    def write(engine: str, to_netcdf: Callable[..., object]) -> None:
+        with xarray.open_dataset(source, engine=engine, chunks={"time": 1}) as data:
+            layout = {name: {"chunksizes": (1,) * (v.ndim - 2) + v.shape[-2:]} for name, v in data.items()}
+            to_netcdf(data, output, encoding={name: DEFLATE | layout[name] for name in data})
+
+    ours = timed(partial(write, "esker", esker.dask.to_netcdf), repeat, output)
+    stock = partial(xarray.Dataset.to_netcdf, engine="netcdf4")
+    return Row("to_netcdf, deflated, 2 workers", ours, timed(partial(write, "netcdf4", stock), 1, output))
+
+
+def copying(client: Any, repeat: int, source: Path, output: Path) -> Iterator[Row]:
+    """What each process spends tells how far a copy scales. Two chunk sizes give the cost of a chunk."""
+    import esker.dask
+    import h5py
+
+    def spent(dask_worker: Any) -> tuple[float, int]:
+        return time.process_time(), dask_worker.state.executed_count
+
+    def totals() -> Any:
+        # The scheduler is a thread of this process.
+        scheduler = client.run_on_scheduler(lambda: time.thread_time())
+        workers = np.sum(list(client.run(spent).values()), axis=0)
+        return np.array([time.process_time() - scheduler, scheduler, *workers])
+
+    for chunks in ("time/1,k/1", "time/1,k/1,j/10,i/100"):
+        copy = partial(esker.dask.copy, source, output, deflate=5, shuffle=True, chunks=chunks)
+        before = totals()
+        cost = timed(copy, repeat, output)
+        writer, scheduler, workers, tasks = (totals() - before) / repeat
+        with h5py.File(output) as file:
+            count = sum(dataset.id.get_num_chunks() for dataset in file.values() if dataset.chunks)
+        note = f"CPU seconds for {source.stat().st_size / 1e6:.0f} MB in {tasks:.0f} tasks: "
+        note += f"workers {workers:.3f}, writer {writer:.3f}, scheduler {scheduler:.3f}"
+        yield Row(f"copy -d 5 -s, 2 workers, {count:,} chunks", cost, note=note)
+
+
+def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
+    from .cluster import on_loopback
+
+    yield from reading(arguments.repeat, scratch)
+    source, output = scratch / "ocean.nc", scratch / "output.nc"
+    ocean.write(source, arguments.records)
+    with on_loopback() as client:
+        client.run(exec, "import esker.dask, esker.xarray, netCDF4", {})
+        yield writing(client, arguments.repeat, source, output)
+        yield from copying(client, arguments.repeat, source, output)

@@ -1,0 +1,171 @@
+//! What `esker.dask` needs: the writer's side of a copy on a cluster, and the workers'.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use esker_copy::plan::Region;
+use esker_copy::{Collect, Workers};
+use esker_error::{Error, ErrorKind, Result, error};
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use crate::form::{self, Array};
+use crate::netcdf::NcVariable;
+use crate::{errors, gil};
+
+/// Dask sends an array without copying it.
+type Answer<'py> = Bound<'py, PyArray1<u8>>;
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(copy, module)?)?;
+    module.add_function(wrap_pyfunction!(work, module)?)?;
+    module.add_function(wrap_pyfunction!(encode_block, module)?)?;
+    module.add_class::<Draft>()?;
+    module.add_class::<Receiver>()
+}
+
+/// A missing file is an `OSError`, and a missing variable a wrong argument.
+fn call<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
+    gil::detach(py, work).map_err(|error| match (error.kind(), error.code()) {
+        (ErrorKind::NotFound, Some(1..)) => errors::os_error(error),
+        (ErrorKind::NotFound, _) => PyValueError::new_err(error.to_string()),
+        _ => errors::exception(error),
+    })
+}
+
+/// An `esker.dask._workers.Workers`.
+pub struct DaskWorkers {
+    object: Py<PyAny>,
+    slots: usize,
+}
+
+fn attach<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T> {
+    Python::attach(work).map_err(|exception| errors::carry(ErrorKind::Io, exception))
+}
+
+impl DaskWorkers {
+    fn new(object: Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self { slots: object.getattr("slots")?.extract()?, object: object.unbind() })
+    }
+
+    /// The workers that `connect(address)` gives.
+    pub fn connect(connect: &Py<PyAny>, address: &str) -> Result<Box<dyn Workers>> {
+        Python::attach(|py| match connect.bind(py).call1((address,)).and_then(Self::new) {
+            Ok(workers) => Ok(Box::new(workers) as _),
+            Err(exception) => Err(Error::new(ErrorKind::Io, exception.value(py).to_string())),
+        })
+    }
+}
+
+impl Workers for DaskWorkers {
+    fn slots(&self) -> usize {
+        self.slots
+    }
+
+    fn run(&self, order: &[u8], values: &[u8]) -> Result<Collect<'_>> {
+        let task = attach(|py| self.object.call_method1(py, "run", (order, values)))?;
+        Ok(Box::new(move || {
+            attach(|py| {
+                let answer = self.object.bind(py).call_method1("collect", (task,))?.cast_into()?;
+                form::bytes(&answer).map(<[u8]>::to_vec)
+            })
+        }))
+    }
+
+    fn stop(&self) {
+        // The copy is failing already, and that is the error to report.
+        let _ = Python::attach(|py| self.object.call_method0(py, "stop").map(drop));
+    }
+}
+
+/// `flags` are those of `esker copy`. Returns its warnings.
+#[pyfunction]
+fn copy(
+    py: Python<'_>,
+    sources: Vec<PathBuf>,
+    target: PathBuf,
+    flags: Vec<OsString>,
+    workers: Option<Bound<'_, PyAny>>,
+) -> PyResult<Vec<String>> {
+    let workers = workers.map(DaskWorkers::new).transpose()?;
+    let workers = workers.as_ref().map(|workers| workers as &dyn Workers);
+    let sources: Vec<&Path> = sources.iter().map(PathBuf::as_path).collect();
+    call(py, || {
+        let options = esker_cli::parse_copy_options(flags)?;
+        Ok(esker_copy::copy_all(&sources, &target, &options, workers, &|_| Ok(()))?.warnings)
+    })
+}
+
+#[pyfunction]
+fn work<'py>(py: Python<'py>, order: &[u8], values: &[u8]) -> PyResult<Answer<'py>> {
+    Ok(call(py, || esker_copy::work(order, values))?.into_pyarray(py))
+}
+
+/// `values` are native and C-contiguous, and have their corner at `start`.
+#[pyfunction]
+fn encode_block<'py>(recipe: &[u8], start: Vec<u64>, values: &Array<'py>) -> PyResult<Answer<'py>> {
+    let count = numpy::PyUntypedArrayMethods::shape(values).iter().map(|&len| len as u64).collect();
+    let (py, block, bytes) = (values.py(), Region { start: start.into(), count }, form::bytes(values)?);
+    Ok(call(py, || esker_copy::encode_block(recipe, &block, bytes))?.into_pyarray(py))
+}
+
+#[pyclass(frozen, module = "esker._native.cluster")]
+struct Receiver(esker_copy::Receiver);
+
+#[pymethods]
+impl Receiver {
+    #[staticmethod]
+    fn of(py: Python<'_>, variable: &NcVariable, shape: Vec<u64>) -> PyResult<Option<Self>> {
+        Ok(call(py, || esker_copy::Receiver::new(variable.variable(), &shape))?.map(Self))
+    }
+
+    #[getter]
+    fn chunk(&self) -> Vec<u64> {
+        self.0.chunk().to_vec()
+    }
+
+    #[getter]
+    fn recipe(&self) -> &[u8] {
+        self.0.recipe()
+    }
+
+    fn place(&self, answer: &Array<'_>) -> PyResult<()> {
+        let bytes = form::bytes(answer)?;
+        call(answer.py(), || self.0.place(bytes))
+    }
+}
+
+/// A file that takes the target's place whole, or vanishes.
+#[pyclass(frozen, module = "esker._native.cluster")]
+struct Draft {
+    #[pyo3(get)]
+    path: PathBuf,
+    draft: Mutex<Option<esker_copy::Draft>>,
+}
+
+impl Draft {
+    fn take(&self) -> Option<esker_copy::Draft> {
+        self.draft.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+}
+
+#[pymethods]
+impl Draft {
+    #[new]
+    fn new(py: Python<'_>, target: PathBuf) -> PyResult<Self> {
+        let draft = call(py, || esker_copy::Draft::beside(&target))?;
+        Ok(Self { path: draft.path().to_owned(), draft: Mutex::new(Some(draft)) })
+    }
+
+    /// `source` may have been read to make it.
+    fn publish(&self, py: Python<'_>, source: PathBuf) -> PyResult<()> {
+        call(py, || self.take().ok_or_else(|| error!(Closed, "the draft is gone"))?.publish(&[&source]))
+    }
+
+    /// Removes the file, unless it was published.
+    fn close(&self) {
+        self.take();
+    }
+}

@@ -1,0 +1,26 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from esker.dask._workers import Workers
+from numpy.typing import NDArray
+
+from .netcdf import NcVariable
+
+def copy(sources: list[str], target: str, flags: list[str], workers: Workers | None) -> list[str]: ...
+def work(order: bytes, values: bytes) -> NDArray[np.uint8]: ...
+def encode_block(recipe: bytes, start: Sequence[int], values: NDArray[Any]) -> NDArray[np.uint8]: ...
+
+class Receiver:
+    chunk: list[int]
+    recipe: bytes
+    @staticmethod
+    def of(variable: NcVariable, shape: Sequence[int]) -> Receiver | None: ...
+    def place(self, answer: NDArray[np.uint8]) -> None: ...
+
+class Draft:
+    path: Path
+    def __init__(self, target: str) -> None: ...
+    def publish(self, source: str) -> None: ...
+    def close(self) -> None: ...

@@ -1,0 +1,89 @@
+"""One variable's dask array, on its way into the file block by block."""
+
+from __future__ import annotations
+
+import math
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from esker._native import cluster
+from esker.netcdf._conventions import quantized
+
+if TYPE_CHECKING:
+    from esker.netcdf import Variable
+
+# A block that had to grow to whole chunks may have this many bytes, or as many as it had.
+_BLOCK = 32 << 20
+
+
+class Answer(NamedTuple):
+    """A block as a worker made it."""
+
+    number: int
+    region: tuple[slice, ...]
+    content: Any
+
+
+class Recipe(NamedTuple):
+    """What a worker needs to make a variable's chunks."""
+
+    native: bytes
+    dtype: np.dtype[Any]
+    digits: int | None
+
+
+def aligned(array: Any, chunk: list[int]) -> Any:
+    """The array in blocks of whole chunks, as near to its own blocks as may be."""
+
+    def fits(lengths: tuple[int, ...], unit: int) -> bool:
+        return all(lengths) and not any(end % unit for end in accumulate(lengths[:-1]))
+
+    if all(map(fits, array.chunks, chunk)):
+        return array
+    counts = [
+        -(-own // unit) if own == whole else max(1, round(own / unit))
+        for own, whole, unit in zip(array.chunksize, array.shape, chunk, strict=True)
+    ]
+    size = array.dtype.itemsize
+    most = max(_BLOCK, size * math.prod(array.chunksize)) // (size * math.prod(chunk))
+    while math.prod(counts) > max(most, 1):
+        axis = counts.index(max(counts))
+        counts[axis] = (counts[axis] + 1) // 2
+    return array.rechunk([count * unit for count, unit in zip(counts, chunk, strict=True)])
+
+
+def _make(block: Any, *, number: int, recipe: Recipe | None, gate: Any, block_info: Any = None) -> Answer:
+    gate.wait()
+    region = tuple(slice(*bounds) for bounds in block_info[0]["array-location"])
+    if recipe:
+        block = block if recipe.digits is None else quantized(block, recipe.digits)
+        values = np.asarray(block, recipe.dtype, order="C")
+        block = cluster.encode_block(recipe.native, [axis.start for axis in region], values)
+    return Answer(number, region, block)
+
+
+class Blocks:
+    """Workers make the chunks of numbers and characters. Anything else reaches the writer as values."""
+
+    def __init__(self, array: Any, variable: Variable) -> None:
+        self._array, self._variable = array, variable
+        plain = isinstance(variable.datatype, np.dtype) and variable.dtype.kind in "iufS"
+        self._receiver = cluster.Receiver.of(variable._handle, array.shape) if plain else None
+
+    def answers(self, number: int, gate: Any) -> Any:
+        """A dask array with an `Answer` for each block."""
+        array, recipe = self._array, None
+        if self._receiver:
+            digits = getattr(self._variable, "least_significant_digit", None)
+            recipe = Recipe(self._receiver.recipe, self._variable.dtype.newbyteorder("="), digits)
+            array = aligned(array, self._receiver.chunk)
+        shape = {"chunks": (1,) * array.ndim, "meta": np.empty((0,) * array.ndim, object)}
+        return array.map_blocks(_make, number=number, recipe=recipe, gate=gate, token="esker-write", **shape)
+
+    def place(self, answer: Answer) -> None:
+        if self._receiver:
+            self._receiver.place(answer.content)
+        else:
+            self._variable[answer.region or ...] = answer.content

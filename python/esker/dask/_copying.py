@@ -1,0 +1,101 @@
+"""`esker copy` as a function."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import dask
+import distributed
+
+from esker._native import cluster
+
+from ._workers import Workers, current_client
+
+Location = str | os.PathLike[str]
+Names = str | Iterable[str] | None
+
+# The second pass of a staged rechunk sends blocks of values as arguments, on purpose.
+_SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
+
+
+def _each(given: Names) -> list[str]:
+    return [given] if isinstance(given, str) else list(given or ())
+
+
+def _flags(**options: Any) -> Iterator[str]:
+    for name, value in options.items():
+        flag = "--" + name.replace("_", "-")
+        if value is True:
+            yield flag
+        elif value is not None and value is not False:
+            yield from (f"{flag}={each}" for each in (value if isinstance(value, list) else [value]))
+
+
+def _joined(names: Names) -> str | None:
+    return None if names is None else ",".join(_each(names))
+
+
+def copy(
+    sources: Location | Iterable[Location],
+    target: Location,
+    *,
+    kind: str | None = None,
+    deflate: int | None = None,
+    shuffle: bool = False,
+    chunks: Mapping[str, int] | Names = None,
+    filter: Names = None,
+    min_chunk_bytes: int | str | None = None,
+    fix_unlimited: bool = False,
+    variables: Names = None,
+    only_variables: Names = None,
+    groups: Names = None,
+    only_groups: Names = None,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    verify: bool = False,
+    client: distributed.Client | None = None,
+) -> None:
+    """Makes the file that `esker copy` makes. Each option means what the flag of that long name means.
+
+    Several `sources` are joined along their record dimension, in the order given. The workers must reach them
+    under the same names. Without a client, given or current, this process does the work.
+    """
+    if isinstance(chunks, Mapping):
+        chunks = ",".join(f"{name}/{length}" for name, length in chunks.items()) or None
+    flags = _flags(
+        kind=kind,
+        deflate=deflate,
+        shuffle=bool(shuffle),
+        chunks=_each(chunks),
+        filter=_each(filter),
+        min_chunk_bytes=min_chunk_bytes,
+        fix_unlimited=bool(fix_unlimited),
+        variables=_joined(variables),
+        only_variables=_joined(only_variables),
+        groups=_joined(groups),
+        only_groups=_joined(only_groups),
+        threads=threads,
+        memory=memory,
+        verify=bool(verify),
+    )
+    paths = [sources] if isinstance(sources, (str, os.PathLike)) else sources
+    client = current_client(client)
+    workers = None if client is None else Workers(client)
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(_SETTINGS))
+        if workers:
+            stack.callback(workers.stop)
+        names = [os.path.expanduser(path) for path in paths]
+        messages = cluster.copy(names, os.path.expanduser(target), list(flags), workers)
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
+
+
+def connect(address: str, stack: ExitStack) -> Workers:
+    """The workers for `esker copy --scheduler`, until `stack` closes."""
+    stack.enter_context(dask.config.set(_SETTINGS))
+    return Workers(stack.enter_context(distributed.Client(address)))

@@ -1,0 +1,67 @@
+"""Writing xarray's objects."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import distributed
+
+from esker import netcdf
+from esker._native import cluster
+
+from ._blocks import Answer, Blocks
+from ._delivery import Gate, on_cluster, on_threads
+from ._workers import current_client
+
+if TYPE_CHECKING:
+    import xarray
+
+
+def to_netcdf(
+    dataset: xarray.Dataset | xarray.DataArray | xarray.DataTree,
+    path: str | os.PathLike[str],
+    *,
+    format: str = "NETCDF4",
+    group: str | None = None,
+    encoding: Mapping[Any, Any] | None = None,
+    unlimited_dims: Any = None,
+    auto_complex: bool = False,
+    write_inherited_coords: bool = False,
+    client: distributed.Client | None = None,
+) -> None:
+    """Writes what xarray's `to_netcdf` writes, to a path or an `s3://` URL, whole or not at all.
+
+    The workers compute and compress, and need no access to `path`. Without a client, given or current, this
+    process's threads do that.
+    """
+    # A copy needs no xarray, and would wait a second for it.
+    from xarray.backends import DummyFileManager
+
+    from esker.xarray._store import Store, location
+    from esker.xarray._writing import _define, _parts
+
+    parts = _parts(dataset, group or "", encoding, unlimited_dims, write_inherited_coords)
+    client, target = current_client(client), location(path)
+    with closing(cluster.Draft(target)) as draft:
+        file = netcdf.Dataset(draft.path, "w", format=format.upper(), auto_complex=auto_complex)
+        with file, file.transaction():
+            pending = _define(Store(DummyFileManager(file), mode="w"), parts, None)
+            pairs = zip(pending.sources, pending.targets, strict=True)
+            _write([Blocks(array, into.get_array()) for array, into in pairs if array.size], client)
+        # The values may have come from the file that is about to be replaced.
+        draft.publish(target)
+
+
+def _write(variables: list[Blocks], client: distributed.Client | None) -> None:
+    def place(answer: Answer) -> None:
+        variables[answer.number].place(answer)
+
+    gate = Gate.on(client)
+    arrays = [blocks.answers(number, gate) for number, blocks in enumerate(variables)]
+    if client is None:
+        on_threads(arrays, place)
+    elif arrays:
+        on_cluster(client, arrays, gate, place)

@@ -1,0 +1,72 @@
+"""`esker copy --join`: many files end to end along their record dimension."""
+
+import netCDF4
+import numpy as np
+import pytest
+from conftest import esker, stock
+
+
+def write(path, records, kind="NETCDF4", chunk=2, width=5, units="K", datatype="f4", unlimited=True):
+    """The records with these numbers. Each value tells its own place."""
+    records = np.array(records, "i4")
+    with netCDF4.Dataset(path, "w", format=kind) as f:
+        f.createDimension("t", None if unlimited else len(records))
+        f.createDimension("x", width)
+        f.createVariable("x", "i4", ("x",))[:] = np.arange(width)
+        f.createVariable("t", "i4", ("t",))[:] = records
+        v = f.createVariable("v", datatype, ("t", "x"), zlib=True, chunksizes=(chunk, 3))
+        v.units = units
+        v[:] = 100 * records[:, None] + np.arange(width)
+        if kind == "NETCDF4":
+            group = f.createGroup("g")
+            group.createVariable("words", str, ("t",))[:] = np.array([f"é{n}" for n in records], object)
+            group.createVariable("turned", "i4", ("x", "t"))[:] = np.outer(np.arange(width), records)
+            group.createVariable("unwritten", "i2", ("t",), fill_value=-7)
+    return path
+
+
+def dump(path, *flags):
+    lines = stock("ncdump", "-nx", *flags, path).stdout.splitlines()
+    return [line for line in lines if b"_NCProperties" not in line]
+
+
+@pytest.mark.parametrize("flags", ["", "-u -M0", "-d0 -c t/7,x/2 --memory 1M"])
+@pytest.mark.parametrize("kind", ["NETCDF4", "NETCDF3_CLASSIC"])
+@pytest.mark.parametrize("counts", [[4, 2, 6], [3, 0, 1, 5], [0, 2], [1] * 20])
+def test_a_join_equals_the_copy_of_one_file_with_all_the_records(tmp_path, counts, kind, flags):
+    ends = np.cumsum(counts)
+    ranges = [range(end - count, end) for count, end in zip(counts, ends, strict=True)]
+    parts = [write(tmp_path / f"{n} é.nc", records, kind) for n, records in enumerate(ranges)]
+    whole = write(tmp_path / "whole.nc", range(ends[-1]), kind)
+    esker("copy", "--join", "--verify", *flags.split(), *parts, tmp_path / "joined.nc")
+    esker("copy", *flags.split(), whole, tmp_path / "copied.nc")
+    assert dump(tmp_path / "joined.nc") == dump(tmp_path / "copied.nc")
+
+
+def test_the_files_may_be_stored_differently_and_the_first_may_be_the_target(tmp_path):
+    kinds = [("NETCDF4_CLASSIC", 2), ("NETCDF3_64BIT_OFFSET", 2), ("NETCDF4_CLASSIC", 4)]
+    parts = [write(tmp_path / f"{n}.nc", range(4 * n, 4 * n + 4), *kind) for n, kind in enumerate(kinds)]
+    esker("copy", "--join", *parts, parts[0])
+    assert dump(parts[0]) == dump(write(tmp_path / "whole.nc", range(12), "NETCDF4_CLASSIC"))
+
+
+@pytest.mark.parametrize(
+    ("second", "words"),
+    [
+        ({"width": 6}, "x=6"),
+        ({"units": "degC"}, "its units differs"),
+        ({"datatype": "f8"}, "another type"),
+        ({"kind": "NETCDF4_CLASSIC"}, "it lacks the record variable"),
+        ({"unlimited": False}, "no unlimited dimension"),
+    ],
+)
+def test_a_file_that_cannot_follow_is_named(tmp_path, second, words):
+    parts = [write(tmp_path / "a.nc", [0, 1]), write(tmp_path / "b.nc", [2, 3], **second)]
+    message = esker("copy", "--join", *parts, tmp_path / "c.nc", check=False).stderr.decode()
+    assert words in message and "b.nc" in message and not (tmp_path / "c.nc").exists()
+
+
+def test_several_inputs_need_the_flag(tmp_path):
+    parts = [write(tmp_path / f"{n}.nc", [n]) for n in range(3)]
+    before = parts[-1].read_bytes()
+    assert b"--join" in esker("copy", *parts, check=False).stderr and parts[-1].read_bytes() == before
