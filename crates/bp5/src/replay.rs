@@ -11,6 +11,7 @@ use bstr::{BString, ByteSlice};
 use esker_error::{Error, Result};
 
 use crate::Value;
+use crate::layouts::Recent;
 use crate::steps::{Steps, at_step};
 
 pub type Attributes = BTreeMap<BString, Value>;
@@ -58,6 +59,61 @@ pub fn changes(
     })
 }
 
+/// A record that is not decoded until the next is seen to set other attributes.
+#[derive(Default)]
+struct Pending {
+    step: u64,
+    record: Vec<u8>,
+    mask: Option<Vec<u8>>,
+}
+
+impl Pending {
+    fn is_overridden_by(&mut self, next: &[u8], layouts: &mut Recent<'_>) -> Result<bool> {
+        if next.len() != self.record.len() {
+            return Ok(false);
+        }
+        let mask = match &mut self.mask {
+            Some(mask) => mask,
+            empty => empty.insert(layouts.attributes(&self.record)?.mask(&self.record)?),
+        };
+        let bytes = self.record.iter().zip(next).zip(&*mask);
+        Ok(bytes.fold(0, |differs, ((old, new), mask)| differs | ((old ^ new) & mask)) == 0)
+    }
+
+    fn apply(&mut self, layouts: &mut Recent<'_>, attributes: &mut Attributes) -> Result<()> {
+        self.mask = None;
+        if self.record.is_empty() {
+            return Ok(());
+        }
+        let set = |name: &[u8], value| {
+            match attributes.get_mut(name.as_bstr()) {
+                Some(old) => *old = value,
+                None => drop(attributes.insert(name.into(), value)),
+            }
+            Ok(())
+        };
+        layouts.attributes(&self.record)?.decode(&self.record, |_| true, set)
+    }
+}
+
+/// Sets what the steps in `range` set.
+fn apply(steps: &Steps, range: Range<u64>, attributes: &mut Attributes) -> Result<()> {
+    let (mut layouts, mut pending) = (steps.layouts.recent(), Pending::default());
+    steps.for_each(range, |stored| {
+        for record in stored.metadata.attributes.filter(|record| !record.is_empty()) {
+            let settled = match pending.is_overridden_by(record, &mut layouts) {
+                Ok(false) => pending.apply(&mut layouts, attributes),
+                other => other.map(drop),
+            };
+            settled.map_err(|error| at_step(error, pending.step, &*steps.metadata))?;
+            pending.step = stored.number;
+            record.clone_into(&mut pending.record);
+        }
+        Ok(())
+    })?;
+    pending.apply(&mut layouts, attributes).map_err(|error| at_step(error, pending.step, &*steps.metadata))
+}
+
 /// Attributes that were worked out before, each with the number of steps that went into them.
 #[derive(Default)]
 pub struct Replay {
@@ -82,15 +138,7 @@ impl Replay {
         }
         while done < count {
             let due = done + CHECKPOINT_STEPS.max(CHECKPOINT_STEPS_EACH * attributes.len() as u64);
-            let map = Arc::make_mut(&mut attributes);
-            let set = |_, name: &[u8], value| {
-                match map.get_mut(name.as_bstr()) {
-                    Some(old) => *old = value,
-                    None => drop(map.insert(name.into(), value)),
-                }
-                Ok(())
-            };
-            changes(steps, done..due.min(count), |_| true, set)?;
+            apply(steps, done..due.min(count), Arc::make_mut(&mut attributes))?;
             if due < count && CHECKPOINT_STEPS_EACH * attributes.len() as u64 <= 2 * (due - done) {
                 self.checkpoints.insert(due, attributes.clone());
             }

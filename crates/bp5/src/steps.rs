@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use esker_error::{Error, ErrorKind, Result, ensure, error};
 use esker_store::{Access, Store};
+use parking_lot::Mutex;
 
 use crate::Step;
 use crate::folder::{FORMATS, Folder, INDEX, METADATA};
@@ -14,7 +15,7 @@ use crate::format::metadata::Metadata;
 use crate::format::variables::Origin;
 use crate::layouts::{Layouts, Recent};
 use crate::replay::keyframes_up_to;
-use crate::window::Window;
+use crate::window::{Pane, Window};
 
 /// An index is read whole up to this size.
 const SMALL: u64 = 64 << 10;
@@ -64,6 +65,8 @@ pub struct Steps {
     /// Each writer's subfile, as the last record of writers has them.
     pub subfiles: Arc<[u64]>,
     runs: Vec<Run>,
+    /// Committed bytes of the index and of the metadata, for a caller that asks for one step after another.
+    panes: Mutex<[Pane; 2]>,
     /// Whether to check every record of the index, even those that can be passed over.
     thorough: bool,
 }
@@ -107,6 +110,7 @@ impl Steps {
             metadata_end: 0,
             subfiles: Arc::default(),
             runs: Vec::new(),
+            panes: Mutex::default(),
             thorough,
         };
         steps.refresh()?;
@@ -255,7 +259,7 @@ impl Steps {
 
     fn keyframe_end(&self, runs: &[Run], step: u64, metadata_size: u64) -> Result<Option<u64>> {
         let mut end = None;
-        let probed = self.visit(runs, step..step + 1, metadata_size, |mut stored| {
+        let probed = self.visit(runs, step..step + 1, metadata_size, Default::default(), |mut stored| {
             if let Some(record) = stored.metadata.attributes.next().filter(|record| !record.is_empty())
                 && self.layouts.recent().attributes(record)?.keyframe(record)? == Some(step)
             {
@@ -295,7 +299,8 @@ impl Steps {
 
     /// Visits steps that exist, in order, reading many at a time.
     pub fn for_each(&self, steps: Range<u64>, visit: impl FnMut(StoredStep<'_>) -> Result<()>) -> Result<()> {
-        self.visit(&self.runs, steps, self.metadata_end, visit)
+        let panes = std::mem::take(&mut *self.panes.lock());
+        self.visit(&self.runs, steps, self.metadata_end, panes, visit).map(|panes| *self.panes.lock() = panes)
     }
 
     fn visit(
@@ -303,11 +308,12 @@ impl Steps {
         runs: &[Run],
         steps: Range<u64>,
         metadata_size: u64,
+        [records, contents]: [Pane; 2],
         mut visit: impl FnMut(StoredStep<'_>) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<[Pane; 2]> {
         let index_size = runs.last().map_or(0, |run| run.offset_of(run.steps.end));
-        let (mut records, order) = (Window::new(&*self.index, index_size), self.header.order());
-        let mut contents = Window::new(&*self.metadata, metadata_size);
+        let (mut records, order) = (Window::with(&*self.index, index_size, records), self.header.order());
+        let mut contents = Window::with(&*self.metadata, metadata_size, contents);
         let runs = &runs[runs.partition_point(|run| run.steps.end <= steps.start)..];
         for run in runs.iter().take_while(|run| run.steps.start < steps.end) {
             for number in run.steps.start.max(steps.start)..run.steps.end.min(steps.end) {
@@ -324,7 +330,7 @@ impl Steps {
                 visit(StoredStep { number, record, subfiles, metadata })?;
             }
         }
-        Ok(())
+        Ok([records.into_pane(), contents.into_pane()])
     }
 }
 

@@ -45,6 +45,7 @@ const TYPES: [(Type, usize, &str); 15] = [
 ];
 
 impl Type {
+    #[inline]
     pub(crate) fn from_code(code: u64) -> Result<Self> {
         ensure!(code != 16, Unsupported, "structs are not supported");
         let entry = TYPES.get((code as usize).wrapping_sub(1));
@@ -55,7 +56,8 @@ impl Type {
         TYPES.iter().map(|entry| entry.0)
     }
 
-    /// Bytes in one element. A string counts as its characters.
+    /// Bytes in one element, a power of two. A string counts as its characters.
+    #[inline]
     pub fn size(self) -> usize {
         TYPES[self as usize - 1].1
     }
@@ -114,11 +116,12 @@ impl Value {
         Self { is_array: false, ..Self::array(element, bytes) }
     }
 
+    #[inline]
     pub fn array(element: Type, bytes: &[u8]) -> Self {
         Self {
             element,
             is_array: true,
-            count: bytes.len() / element.size(),
+            count: bytes.len() >> element.size().trailing_zeros(),
             bytes: SmallVec::from_slice(bytes),
         }
     }
@@ -138,20 +141,24 @@ impl Value {
     }
 
     /// Numbers as a dataset in `order` holds them.
+    #[inline]
     pub(crate) fn stored(element: Type, bytes: &[u8], order: ByteOrder) -> Result<Self> {
         ensure!(
-            element != Type::String && bytes.len().is_multiple_of(element.size()),
+            element != Type::String && bytes.len() & (element.size() - 1) == 0,
             Damaged,
             "{} bytes are no whole number of {} elements",
             bytes.len(),
             element.name()
         );
         let mut value = Self::array(element, bytes);
-        element.make_native(order, &mut value.bytes)?;
+        if order != ByteOrder::NATIVE {
+            element.make_native(order, &mut value.bytes)?;
+        }
         Ok(value)
     }
 
     /// The same elements, as an array or as a single one.
+    #[inline]
     pub(crate) fn shaped(self, is_array: bool) -> Result<Self> {
         ensure!(is_array || self.count == 1, Damaged, "a single value has {} elements", self.count);
         Ok(Self { is_array, ..self })

@@ -87,6 +87,20 @@ impl Layout {
         }
     }
 
+    /// Zeros over the record's numbers, and ones over the rest. Records that agree there set the same attributes.
+    pub fn mask(&self, record: &[u8]) -> Result<Vec<u8>> {
+        let (body, mut mask) = (self.framing.body(record)?, vec![0xff; record.len()]);
+        if let Form::Tables { numbers: table, .. } = &self.form {
+            for row in body.table(table.rows, body.integer(0, table.count)?, table.row_size)? {
+                let values = body.array(row + table.values, body.integer(row, table.len)?, 1)?;
+                if !values.is_empty() {
+                    mask[values.as_ptr().addr() - record.as_ptr().addr()..][..values.len()].fill(0);
+                }
+            }
+        }
+        Ok(mask)
+    }
+
     /// Visits the attributes whose names are `wanted`.
     pub fn decode(
         &self,

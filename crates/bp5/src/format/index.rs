@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use esker_array::ByteOrder;
 use esker_error::{Result, ensure, error, fail};
+use smallvec::SmallVec;
 
 use super::{Cursor, put_words};
 
@@ -140,7 +141,7 @@ impl<'a> StepRecord<'a> {
 
     pub fn segments(&self, writer: usize) -> Result<Segments> {
         let mut input = self.segments.at(writer as u64 * (16 * self.flushes + 8))?;
-        let (mut segments, mut location) = (Vec::new(), 0u64);
+        let (mut segments, mut location) = (SmallVec::new(), 0u64);
         for _ in 0..self.flushes {
             segments.push((location, input.word()?));
             location = location.saturating_add(input.word()?);
@@ -151,7 +152,7 @@ impl<'a> StepRecord<'a> {
 }
 
 /// Each piece of one writer's data in one step: where it starts among them, and in the subfile.
-pub struct Segments(Vec<(u64, u64)>);
+pub struct Segments(SmallVec<[(u64, u64); 2]>);
 
 impl Segments {
     /// The offset in the subfile of `len` bytes at `location`.

@@ -12,6 +12,7 @@ use crate::{Type, Value};
 
 const HEADER_SIZE: usize = 24;
 
+#[inline]
 pub fn id(record: &[u8]) -> Result<Id> {
     record.first_chunk().copied().ok_or_else(cut_short)
 }

@@ -59,6 +59,8 @@ fn a_pass_over_many_steps_takes_few_reads() {
     reader.history("step", 0..5000, note).unwrap();
     assert!(seen.into_iter().eq((0..5000).map(|step| (step, number(step)))));
     assert!(tape.take_reads().0 < 20);
+    (0..5000).for_each(|step| drop((reader.step(step).unwrap(), reader.attributes(step).unwrap())));
+    assert!(tape.take_reads().0 < 100);
 }
 
 #[test]

@@ -143,3 +143,28 @@ fn an_array_keeps_its_number_of_axes_across_an_append() {
     let error = written(1).writer().put("x", &whole(&[2, 2]), &numbers(0..4)).unwrap_err();
     assert!(error.to_string().contains("it has 1 axes"), "{error}");
 }
+
+#[test]
+fn attributes_match_a_model_though_records_look_alike() {
+    let (tape, mut rng, mut models) = (Tape::default(), Rng::with_seed(1), vec![crate::Attributes::new()]);
+    let mut writer = tape.writer();
+    for _ in 0..700 {
+        let mut model = models[models.len() - 1].clone();
+        for _ in 0..rng.choice([0, 1, 1, 1, 1, 3]).unwrap() {
+            let name = rng.choice(["a", "a", "a", "b", "c", "t"]).unwrap();
+            let value = match name {
+                "t" => Value::string(rng.u8(..3).to_string()),
+                "c" => Value::array(Type::U8, &[rng.u8(..); 2][..rng.usize(..3)]),
+                _ => number(rng.u64(..)),
+            };
+            writer.set_attribute(name, &value).unwrap();
+            model.insert(name.into(), value);
+        }
+        writer.end_step().unwrap();
+        models.push(model);
+    }
+    let reader = tape.reader();
+    for step in (0..700).rev().step_by(3) {
+        assert_eq!(*reader.attributes(step).unwrap(), models[step as usize + 1], "step {step}");
+    }
+}
