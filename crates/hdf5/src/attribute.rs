@@ -87,7 +87,7 @@ impl Attribute {
     }
 }
 
-fn check_name(name: &[u8]) -> Result<()> {
+pub(crate) fn check_name(name: &[u8]) -> Result<()> {
     ensure!(
         !name.is_empty() && !name.contains(&0),
         Misuse,

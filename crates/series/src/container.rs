@@ -1,0 +1,96 @@
+//! What a series asks of its files.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use esker_array::Selection;
+use esker_bp5::{Reader, Variable};
+use esker_error::{Error, Result};
+use esker_hdf5::Dataset;
+use esker_store::Access;
+use parking_lot::RwLock;
+
+use crate::tree::{Chunk, Id, Tree};
+use crate::{Format, Indices, Options, Type, bp5, hdf5};
+
+/// A chunk that goes straight from its owner to an array's file.
+pub type Borrowed<'a> = Option<(Id, Chunk<'a>)>;
+
+/// An HDF5 file, a BP5 dataset, or the many of a file-based series.
+pub trait Container: Send {
+    /// Checks cheaply that this is a series, and says whether its writer has stored the root yet.
+    fn check(&mut self) -> Result<bool> {
+        Ok(self.root()?.is_some())
+    }
+
+    /// The root's attributes, and the names of what lies beside the iterations. `None` until a writer has stored them.
+    fn root(&mut self) -> Result<Option<Tree>>;
+
+    fn indices(&mut self) -> Result<&Indices>;
+
+    fn contains(&mut self, index: u64) -> Result<bool> {
+        Ok(self.indices()?.contains(index))
+    }
+
+    /// Reads all but the elements of an iteration that exists.
+    fn load(&mut self, index: u64) -> Result<Tree>;
+
+    /// The next iteration for a linear reader that has `seen` some.
+    fn next(&mut self, seen: &Indices) -> Result<Option<Tree>> {
+        first_unseen(self.indices()?, seen).map(|index| self.load(index)).transpose()
+    }
+
+    /// Takes in what was committed since the last call, and says whether a writer may commit more.
+    fn refresh(&mut self) -> Result<bool>;
+
+    /// Why the iterations end early, if they do.
+    fn damage(&self) -> Option<Error> {
+        None
+    }
+
+    /// The elements of an array that is in the file.
+    fn source(&mut self, tree: &Tree, id: Id) -> Result<Source>;
+
+    /// Writes the chunks that wait, so that their owners can have them back. Readers see none of it yet.
+    fn stage(&mut self, root: &Tree, tree: &mut Tree, borrowed: Borrowed<'_>) -> Result<()>;
+
+    /// Lets readers see what was staged of iterations that are still open, if the format can.
+    fn publish(&mut self, root: &Tree) -> Result<()>;
+
+    /// Writes the rest of an iteration, and commits it.
+    fn commit(&mut self, root: &Tree, tree: &mut Tree) -> Result<()>;
+
+    /// Removes what the file has of an iteration.
+    fn remove(&mut self, index: u64) -> Result<()>;
+
+    fn close(self: Box<Self>, root: &Tree) -> Result<()>;
+}
+
+/// Iterations are mostly written in order, and then the answer needs no search.
+pub fn first_unseen(indices: &Indices, seen: &Indices) -> Option<u64> {
+    let earlier = || indices.iter().find(|&index| !seen.contains(index));
+    indices.after(seen.last()).or_else(|| (indices.len() > seen.len()).then(earlier)?)
+}
+
+/// Opens one HDF5 file or one BP5 dataset.
+pub fn open(path: &Path, format: Format, access: Access, options: &Options) -> Result<Box<dyn Container>> {
+    Ok(match format {
+        Format::Hdf5 => Box::new(hdf5::File::open(path, access, options)?),
+        Format::Bp5 => Box::new(bp5::Folder::open(path, access, options)?),
+    })
+}
+
+/// An array that can be read while its series does other things.
+pub enum Source {
+    Hdf5(Dataset),
+    Bp5(Arc<RwLock<Reader>>, Arc<Variable>),
+}
+
+impl Source {
+    pub fn read(&self, element: Type, selection: &Selection, out: &mut [u8]) -> Result<()> {
+        match self {
+            Self::Hdf5(dataset) => hdf5::read(dataset, element, selection, out),
+            Self::Bp5(reader, variable) => reader.read().read(variable, selection, out),
+        }
+    }
+}

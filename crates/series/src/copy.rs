@@ -1,0 +1,122 @@
+//! Copying a series to another format or encoding, one iteration at a time.
+
+use std::path::Path;
+
+use bstr::ByteSlice;
+use esker_array::parallel::check_interrupt;
+use esker_array::{Dims, Selection, byte_len, zeroed};
+use esker_error::{Result, ensure, fail};
+
+use crate::draft::Draft;
+use crate::tree::{Array, Entry, Id, Storage, TOP};
+use crate::{Access, Block, Format, Node, Options, Pattern, Role, Series, Type, pattern};
+
+/// The most bytes of elements to hold at once.
+const MOST_BYTES: usize = 32 << 20;
+
+/// The attributes that follow from the encoding.
+fn is_structural(role: Role, name: &[u8]) -> bool {
+    match role {
+        Role::Series => matches!(name, b"basePath" | b"iterationEncoding" | b"iterationFormat"),
+        Role::Iteration | Role::Iterations => name == b"snapshot",
+        _ => false,
+    }
+}
+
+fn copy_attributes(from: &Node, to: &Node) -> Result<()> {
+    let role = from.role()?;
+    for name in from.attribute_names()?.iter().filter(|name| !is_structural(role, name)) {
+        let Some(value) = from.attribute(name)? else { continue };
+        if to.attribute(name)?.as_ref() != Some(&value) {
+            to.set_attribute(name, value)?;
+        }
+    }
+    Ok(())
+}
+
+/// Copies a block, in halves while it is too large.
+fn copy_block(from: &Node, to: &Node, element: Type, start: &Dims, count: &Dims) -> Result<()> {
+    let len = byte_len(count, element.size())?;
+    if let Some(axis) = count.iter().position(|&length| length > 1).filter(|_| len > MOST_BYTES) {
+        let (mut start, mut half) = (start.clone(), count.clone());
+        half[axis] /= 2;
+        copy_block(from, to, element, &start, &half)?;
+        start[axis] += half[axis];
+        half[axis] = count[axis] - half[axis];
+        return copy_block(from, to, element, &start, &half);
+    }
+    check_interrupt()?;
+    let mut bytes = zeroed(len)?;
+    from.read(&Selection::block(start, count), &mut bytes)?;
+    to.write(element, Some(start), count, &bytes)
+}
+
+/// Makes the groups and arrays below `from`, whether or not the standard knows them, and lists the arrays.
+fn copy_structure(from: &Node, to: &Node, arrays: &mut Vec<(Node, Node)>) -> Result<()> {
+    let (role, children) = from.view(|tree| {
+        let named = |&id: &Id| (id, tree[id].name.clone());
+        Ok((tree[from.id].role, tree[from.id].children.iter().map(named).collect::<Vec<_>>()))
+    })?;
+    let description = from.describe()?;
+    to.edit(|tree| {
+        let options = to.dataset_options(tree, None)?;
+        let array = description.as_ref().map(|found| Array {
+            is_constant: found.is_constant,
+            options,
+            ..Array::new(found.element, found.shape.clone(), Storage::Nowhere)
+        });
+        let Entry { role: own_role, array: own_array, attributes, .. } = &mut tree[to.id];
+        (*own_role, *own_array) = (role, array);
+        attributes.clear();
+        Ok(())
+    })?;
+    copy_attributes(from, to)?;
+    arrays.extend(description.is_some_and(|found| !found.is_constant).then(|| (from.clone(), to.clone())));
+    children.into_iter().try_for_each(|(id, name)| {
+        let new = to.edit(|tree| tree.child_or_new(to.id, &name))?;
+        copy_structure(&Node { id, ..from.clone() }, &Node { id: new, ..to.clone() }, arrays)
+    })
+}
+
+fn copy_series(from: &Series, to: &Series, progress: &mut dyn FnMut(u64, u64)) -> Result<()> {
+    to.make_linear()?;
+    copy_attributes(&from.root(), &to.root())?;
+    copy_attributes(&from.iterations(), &to.iterations())?;
+    let indices = from.with_indices(Clone::clone)?;
+    for (index, done) in indices.iter().zip(1..) {
+        check_interrupt()?;
+        let (source, target, mut arrays) = (from.iteration(index)?, to.advance_to(index)?, Vec::new());
+        copy_structure(&source, &target, &mut arrays)?;
+        for (from, to) in arrays {
+            let element = from.describe()?.expect("it is an array").element;
+            for Block { start, count, .. } in from.blocks()? {
+                copy_block(&from, &to, element, &start, &count)?;
+            }
+        }
+        target.close()?;
+        progress(done, indices.len());
+    }
+    to.close()
+}
+
+/// Copies every iteration. A file appears only once it is whole. `progress` hears how many are done, of how many.
+pub fn copy(input: &Path, output: &Path, mut options: Options, progress: &mut dyn FnMut(u64, u64)) -> Result<()> {
+    let from = Series::open(input, Access::ReadOnly, Options::default())?;
+    from.damage().map_or(Ok(()), Err)?;
+    from.root().view(|root| match root[TOP].children.first() {
+        Some(&id) => fail!(Unsupported, "/{} lies outside the iterations, and would be lost", root[id].name.as_bstr()),
+        None => Ok(()),
+    })?;
+    let shown = |error: esker_error::Error| error.in_file(esker_store::shown(output));
+    let (output, format): (_, Format) = pattern::resolve(output, options.format, true).map_err(shown)?;
+    let is_many = Pattern::of(&output).is_some();
+    let has_files = !is_many || from.with_indices(|indices| !indices.is_empty())?;
+    ensure!(has_files, Misuse, "a file-based series needs an iteration, and {} has none", from.name());
+    options.format = Some(format);
+    let mut draft = (!is_many).then(|| Draft::new(&output)).transpose()?;
+    let to = Series::open(draft.as_ref().map_or(&output, |draft| &draft.path), Access::CreateLinear, options)?;
+    draft.iter_mut().for_each(Draft::own);
+    copy_series(&from, &to, progress).inspect_err(|_| to.abandon())?;
+    from.close()?;
+    draft.map_or(Ok(()), |draft| draft.place(true))
+}

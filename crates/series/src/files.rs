@@ -1,0 +1,196 @@
+//! A file-based series. An iteration's file appears when it is committed, so a reader never meets half of one.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use esker_error::{Error, Result, ensure};
+use esker_store::{Access, Disk, Locking, Store};
+use foldhash::HashMap;
+
+use crate::container::{self, Borrowed, Container, Source};
+use crate::draft::{self, Draft};
+use crate::pattern::Pattern;
+use crate::tree::{Id, TOP, Tree};
+use crate::{Format, Indices, Options};
+
+struct Writing {
+    container: Box<dyn Container>,
+    draft: Option<Draft>,
+}
+
+pub struct Files {
+    pattern: Pattern,
+    format: Format,
+    access: Access,
+    options: Options,
+    indices: Indices,
+    /// Of the numbers that the files have, where it is not the pattern's.
+    widths: HashMap<u64, usize>,
+    /// Of the number of a new file.
+    width: usize,
+    writing: BTreeMap<u64, Writing>,
+    reading: Option<(u64, Box<dyn Container>)>,
+    /// The last iteration that was written, and the revision of the root that went with it.
+    written: Option<(u64, u64)>,
+    /// A writer holds a lock on the folder, at a byte that the pattern picks. That tells readers to wait for more.
+    folder: Disk,
+}
+
+impl Files {
+    pub fn open(pattern: Pattern, format: Format, access: Access, options: &Options) -> Result<Self> {
+        if format == Format::Bp5 {
+            options.check_bp5(access != Access::Read)?;
+        }
+        let (indices, widths, writing, reading, written) = Default::default();
+        let (folder, width) = (Disk::open(&pattern.folder, Access::Read, Locking::BestEffort)?, pattern.width);
+        let options = options.clone();
+        let mut files = Self { pattern, format, access, options, indices, widths, width, writing, reading, written, folder };
+        if access != Access::Create {
+            files.list()?;
+        }
+        if let Some(locks) = files.folder.locks().filter(|_| access != Access::Read) {
+            locks.register(files.lock_number())?;
+        }
+        Ok(files)
+    }
+
+    fn lock_number(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(&self.pattern.name(0, 0)) >> 4
+    }
+
+    fn list(&mut self) -> Result<()> {
+        let found = self.pattern.list()?;
+        self.indices = found.iter().map(|number| number.0).collect();
+        if self.pattern.width == 0 {
+            self.width = found.iter().map(|number| number.1).max().unwrap_or(0);
+            let is_odd = |&(index, width): &(u64, usize)| {
+                width != self.width && self.pattern.name(index, width) != self.pattern.name(index, self.width)
+            };
+            self.widths = found.into_iter().filter(is_odd).collect();
+        }
+        Ok(())
+    }
+
+    fn path(&self, index: u64) -> PathBuf {
+        self.pattern.path(index, self.widths.get(&index).copied().unwrap_or(self.width))
+    }
+
+    /// Calls on an iteration's file, and names that file in an error.
+    fn with_file<T>(&mut self, index: u64, call: impl FnOnce(&mut dyn Container) -> Result<T>) -> Result<T> {
+        let result = if let Some(writing) = self.writing.get_mut(&index) {
+            call(&mut *writing.container)
+        } else {
+            let kept = self.reading.take().filter(|reading| reading.0 == index).map(|reading| Ok(reading.1));
+            let open = || container::open(&self.path(index), self.format, Access::Read, &self.options);
+            let container = kept.unwrap_or_else(open)?;
+            call(&mut *self.reading.insert((index, container)).1)
+        };
+        result.map_err(|error: Error| error.in_file(self.path(index).display()))
+    }
+
+    /// Opens an iteration's file to write it.
+    fn begin(&mut self, index: u64, is_new: bool) -> Result<&mut dyn Container> {
+        if !self.writing.contains_key(&index) {
+            self.reading = None;
+            let path = self.path(index);
+            let mut draft = is_new.then(|| Draft::new(&path)).transpose()?;
+            let (path, access) = draft.as_ref().map_or((&path, Access::Edit), |draft| (&draft.path, Access::Create));
+            let container = container::open(path, self.format, access, &self.options)?;
+            draft.iter_mut().for_each(Draft::own);
+            self.writing.insert(index, Writing { container, draft });
+        }
+        Ok(&mut *self.writing.get_mut(&index).expect("it was just opened").container)
+    }
+
+    /// Closes an iteration's file, and gives it its name.
+    fn end(&mut self, root: &Tree, index: u64) -> Result<()> {
+        let Some(Writing { container, draft }) = self.writing.remove(&index) else { return Ok(()) };
+        container.close(root)?;
+        draft.map_or(Ok(()), |draft| draft.place(self.options.durable))?;
+        self.indices.insert(index);
+        self.written = Some((index, root.revision));
+        Ok(())
+    }
+}
+
+fn index_of(tree: &Tree) -> u64 {
+    tree.index.expect("only an iteration has a file")
+}
+
+impl Container for Files {
+    fn check(&mut self) -> Result<bool> {
+        let has_files = !self.indices.is_empty();
+        let is_expected = has_files || !matches!(self.access, Access::Read | Access::Edit) || self.refresh()?;
+        ensure!(is_expected || !self.indices.is_empty(), NotFound, "no file matches the pattern");
+        Ok(!self.indices.is_empty())
+    }
+
+    /// As the last file that can be read has it.
+    fn root(&mut self) -> Result<Option<Tree>> {
+        let Some(last) = self.indices.last() else { return Ok(None) };
+        let found = self.with_file(last, |file| file.root());
+        if matches!(found, Ok(Some(_))) {
+            return found;
+        }
+        let earlier: Vec<_> = self.indices.iter().collect();
+        let root = earlier.into_iter().rev().find_map(|index| self.with_file(index, |file| file.root()).ok()?);
+        if root.is_some() { Ok(root) } else { found }
+    }
+
+    fn indices(&mut self) -> Result<&Indices> {
+        Ok(&self.indices)
+    }
+
+    fn load(&mut self, index: u64) -> Result<Tree> {
+        self.with_file(index, |file| file.check().and_then(|_| file.load(index)))
+    }
+
+    fn refresh(&mut self) -> Result<bool> {
+        // Asked first, so that a writer that is said to be gone has been seen whole.
+        let number = self.lock_number();
+        let writer = self.folder.locks().map(|locks| locks.any_reader(number..number + 1)).transpose()?;
+        self.list()?;
+        Ok(writer.flatten().is_some())
+    }
+
+    fn source(&mut self, tree: &Tree, id: Id) -> Result<Source> {
+        self.with_file(index_of(tree), |file| file.source(tree, id))
+    }
+
+    fn stage(&mut self, root: &Tree, tree: &mut Tree, borrowed: Borrowed<'_>) -> Result<()> {
+        self.begin(index_of(tree), !tree[TOP].is_written)?.stage(root, tree, borrowed)
+    }
+
+    fn publish(&mut self, root: &Tree) -> Result<()> {
+        let open: Vec<_> = self.writing.keys().copied().filter(|_| self.format == Format::Hdf5).collect();
+        open.into_iter().try_for_each(|index| self.end(root, index))
+    }
+
+    fn commit(&mut self, root: &Tree, tree: &mut Tree) -> Result<()> {
+        let index = index_of(tree);
+        if tree[TOP].is_changed || self.writing.contains_key(&index) || (root[TOP].is_changed && self.access != Access::Edit) {
+            self.begin(index, !tree[TOP].is_written)?.commit(root, tree)?;
+        }
+        self.end(root, index)
+    }
+
+    fn remove(&mut self, index: u64) -> Result<()> {
+        (self.reading, _) = (None, self.writing.remove(&index));
+        if self.indices.contains(index) {
+            draft::remove(&self.path(index)).map_err(|error| error.in_file(self.path(index).display()))?;
+            self.indices.remove(index);
+        }
+        Ok(())
+    }
+
+    /// An editor's changes to the root go to every file. Another writer's go to the last, if no file has them yet.
+    fn close(mut self: Box<Self>, root: &Tree) -> Result<()> {
+        let due: Vec<_> = match self.written {
+            _ if !root[TOP].is_changed => Vec::new(),
+            _ if self.access == Access::Edit => self.indices.iter().collect(),
+            Some((_, revision)) if revision == root.revision => Vec::new(),
+            _ => self.indices.last().into_iter().collect(),
+        };
+        due.into_iter().try_for_each(|index| self.begin(index, false).map(drop).and_then(|()| self.end(root, index)))
+    }
+}

@@ -1,0 +1,34 @@
+//! Internal to Esker: openPMD series in BP5 and HDF5.
+//!
+//! An iteration in use is a `tree` in memory, which `node` and `component` read and change. `state` decides which
+//! trees exist and when they are written. A `container` moves them to and from the files: `hdf5`, `bp5`, or `files`
+//! of either. A series forgets an iteration when it is closed, all but its number.
+
+mod bp5;
+mod component;
+mod container;
+mod copy;
+mod draft;
+mod files;
+mod hdf5;
+mod indices;
+mod node;
+mod options;
+mod pattern;
+mod series;
+mod standard;
+mod state;
+mod survey;
+mod tree;
+mod value;
+
+pub use component::{Block, Description, JOINED};
+pub use copy::copy;
+pub use indices::Indices;
+pub use node::Node;
+pub use options::{DatasetOptions, Options, merge_options};
+pub use pattern::{Format, Pattern};
+pub use series::{Access, Series};
+pub use standard::{Encoding, Role};
+pub use survey::missing_attributes;
+pub use value::{Type, Value};

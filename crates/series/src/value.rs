@@ -1,0 +1,182 @@
+//! Element types, and the values of attributes.
+
+use esker_array::convert::Converter;
+use esker_array::{Class, Datatype};
+use esker_bp5::{Type as Stored, Value as StoredValue};
+use esker_error::{Result, ensure};
+
+/// openPMD's element types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Type {
+    I8,
+    I16,
+    I32,
+    I64,
+    U8,
+    U16,
+    U32,
+    U64,
+    F32,
+    F64,
+    LongDouble,
+    ComplexF32,
+    ComplexF64,
+    String,
+    Char,
+    Bool,
+    ComplexLongDouble,
+}
+
+/// Each type with BP5's for the same bytes, and its name. Those that BP5 has come first, in its order.
+const TYPES: [(Type, Stored, &str); 17] = [
+    (Type::I8, Stored::I8, "int8"),
+    (Type::I16, Stored::I16, "int16"),
+    (Type::I32, Stored::I32, "int32"),
+    (Type::I64, Stored::I64, "int64"),
+    (Type::U8, Stored::U8, "uint8"),
+    (Type::U16, Stored::U16, "uint16"),
+    (Type::U32, Stored::U32, "uint32"),
+    (Type::U64, Stored::U64, "uint64"),
+    (Type::F32, Stored::F32, "float32"),
+    (Type::F64, Stored::F64, "float64"),
+    (Type::LongDouble, Stored::LongDouble, "longdouble"),
+    (Type::ComplexF32, Stored::ComplexF32, "complex64"),
+    (Type::ComplexF64, Stored::ComplexF64, "complex128"),
+    (Type::String, Stored::String, "string"),
+    (Type::Char, Stored::Char, "char"),
+    (Type::Bool, Stored::U8, "bool"),
+    (Type::ComplexLongDouble, Stored::LongDouble, "clongdouble"),
+];
+
+impl Type {
+    pub fn all() -> impl Iterator<Item = Self> {
+        TYPES.iter().map(|entry| entry.0)
+    }
+
+    pub fn name(self) -> &'static str {
+        TYPES[self as usize].2
+    }
+
+    /// Bytes in one element. A string counts as its characters.
+    pub fn size(self) -> usize {
+        self.stored().size() << u8::from(self == Self::ComplexLongDouble)
+    }
+
+    pub(crate) fn stored(self) -> Stored {
+        TYPES[self as usize].1
+    }
+
+    /// The type in memory.
+    pub fn datatype(self) -> Datatype {
+        match self {
+            Self::ComplexLongDouble => {
+                Datatype { size: self.size(), class: Class::Complex(Box::new(Datatype::long_double())) }
+            }
+            _ => self.stored().datatype(),
+        }
+    }
+}
+
+impl From<Stored> for Type {
+    fn from(stored: Stored) -> Self {
+        TYPES[stored as usize - 1].0
+    }
+}
+
+/// One element or a list of them. Numbers are in native byte order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Value {
+    element: Type,
+    stored: StoredValue,
+}
+
+impl Value {
+    /// `bytes` are those of whole elements, and of just one unless `is_list`.
+    pub fn new(element: Type, bytes: &[u8], is_list: bool) -> Self {
+        let stored = match is_list {
+            true => StoredValue::array(element.stored(), bytes),
+            false => StoredValue::scalar(element.stored(), bytes),
+        };
+        Self { element, stored }
+    }
+
+    pub fn string(text: impl AsRef<[u8]>) -> Self {
+        StoredValue::string(text).into()
+    }
+
+    pub fn strings<S: AsRef<[u8]>>(texts: impl IntoIterator<Item = S>) -> Self {
+        StoredValue::strings(texts).into()
+    }
+
+    pub fn double(number: f64) -> Self {
+        Self::new(Type::F64, &number.to_ne_bytes(), false)
+    }
+
+    pub fn doubles(numbers: &[f64]) -> Self {
+        Self::new(Type::F64, bytemuck::cast_slice(numbers), true)
+    }
+
+    pub(crate) fn unsigned_list(numbers: &[u64]) -> Self {
+        Self::new(Type::U64, bytemuck::cast_slice(numbers), true)
+    }
+
+    pub fn element(&self) -> Type {
+        self.element
+    }
+
+    pub fn is_list(&self) -> bool {
+        self.stored.is_array()
+    }
+
+    pub fn count(&self) -> usize {
+        self.stored.count() >> u8::from(self.element == Type::ComplexLongDouble)
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.stored.bytes()
+    }
+
+    /// The strings, if it holds strings.
+    pub fn texts(&self) -> impl Iterator<Item = &[u8]> {
+        self.stored.texts()
+    }
+
+    /// The string, if it holds just one.
+    pub fn text(&self) -> Option<&[u8]> {
+        self.texts().next().filter(|_| self.count() == 1)
+    }
+
+    /// The elements, if all are integers and none is negative.
+    pub(crate) fn unsigned<C: FromIterator<u64>>(&self) -> Option<C> {
+        (self.stored.unsigned().count() == self.count()).then(|| self.stored.unsigned().collect())
+    }
+
+    pub(crate) fn stored(&self) -> &StoredValue {
+        &self.stored
+    }
+
+    /// The same numbers in another type, rounded or clamped if need be.
+    pub fn converted(&self, element: Type) -> Result<Self> {
+        if element == self.element {
+            return Ok(self.clone());
+        }
+        let (from, to) = (self.element.name(), element.name());
+        ensure!(self.element != Type::String && element != Type::String, WrongType, "{from} is not {to}");
+        let mut bytes = vec![0; self.count() * element.size()];
+        Converter::new(&self.element.datatype(), &element.datatype())?.convert_into(self.bytes(), &mut bytes)?;
+        Ok(Self::new(element, &bytes, self.is_list()))
+    }
+
+    /// Checks that both formats can hold the value.
+    pub(crate) fn check(&self) -> Result<()> {
+        let ends = || self.bytes().iter().filter(|&&byte| byte == 0).count();
+        ensure!(self.element != Type::String || ends() == self.count(), Misuse, "a string cannot hold a NUL");
+        Ok(())
+    }
+}
+
+impl From<StoredValue> for Value {
+    fn from(stored: StoredValue) -> Self {
+        Self { element: stored.element().into(), stored }
+    }
+}
