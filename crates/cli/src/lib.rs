@@ -4,8 +4,10 @@ mod bp5;
 mod check;
 mod completions;
 mod copy;
+mod diff;
 mod dump;
 mod format;
+mod log;
 mod ls;
 mod repack;
 mod repair;
@@ -47,13 +49,18 @@ enum Command {
     Repair(repair::Args),
     /// Print what each commit to a file changes
     Watch(watch::Args),
+    /// List the versions in a file
+    Log(log::Args),
+    /// Name what differs between two files, or two versions in one
+    Diff(diff::Args),
     /// Print a script that makes a shell complete esker's commands
     Completions(completions::Args),
 }
 
 impl Command {
-    fn run(self, connect: Connect<'_>) -> Result<()> {
-        match self {
+    /// Returns the exit status.
+    fn run(self, connect: Connect<'_>) -> u8 {
+        let outcome = match self {
             Self::Copy(args) => copy::run(args, connect),
             Self::Ls(args) => ls::run(args),
             Self::Dump(args) => dump::run(args),
@@ -61,8 +68,11 @@ impl Command {
             Self::Check(args) => check::run(args),
             Self::Repair(args) => repair::run(args),
             Self::Watch(args) => watch::run(args),
+            Self::Log(args) => log::run(args),
+            Self::Diff(args) => return diff::run(args),
             Self::Completions(args) => completions::run(args),
-        }
+        };
+        outcome.map_or_else(|error| report(&error), |()| 0)
     }
 }
 
@@ -82,7 +92,7 @@ pub fn run_with_dask(args: impl IntoIterator<Item = OsString>, connect: Connect<
     // the command can clean up after it.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     match Program::try_parse_from(args) {
-        Ok(program) => program.command.run(connect).map_or_else(|error| report(&error), |()| 0),
+        Ok(program) => program.command.run(connect),
         Err(complaint) => report_usage(&complaint),
     }
 }

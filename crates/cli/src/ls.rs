@@ -13,7 +13,8 @@ use std::path::PathBuf;
 use entry::{Detail, Listing};
 use esker_error::{Result, ensure};
 use esker_netcdf::File;
-pub use tree::sides;
+pub use hdf5::{NON_COORDINATE, is_netcdf};
+pub use tree::{bytes, sides, write_table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,8 +43,8 @@ pub fn run(args: Args) -> Result<()> {
     if crate::format::is_bp5(&args.file) {
         return list_bp5(&args);
     }
-    ensure!(args.step.is_none() && !args.values, Misuse, "--step and --values are only for BP5 datasets");
     let file = File::open(&args.file)?;
+    ensure!(args.step.is_none() && !args.values, Misuse, "--step and --values are only for BP5 datasets");
     let (format, entries) = match file.hdf5() {
         Some(container) => hdf5::list(container, &file),
         None => netcdf::list_classic(&file),

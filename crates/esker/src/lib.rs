@@ -17,6 +17,7 @@ pub mod netcdf;
 mod options;
 mod selection;
 mod transfer;
+pub mod versioned;
 
 pub use attribute::{Attribute, Attributes};
 pub use bstr::{BStr, BString};

@@ -24,7 +24,7 @@ fn selections_pick_in_row_major_order() {
     assert_eq!(read((2, Axis::every(3, ..)).into()), [8, 11]);
     assert_eq!(read((0, Axis::every(2, vec![3, 2, 1])).into()), [3, 1]);
     assert_eq!(read([2, 3].into_iter().collect()), [11]);
-    assert_eq!(read((3..).into()), []);
+    assert_eq!(read((3..).into()), [0; 0]);
 }
 
 #[test]

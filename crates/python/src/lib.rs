@@ -10,6 +10,7 @@ mod form;
 mod gil;
 mod hdf5;
 mod netcdf;
+mod openpmd;
 mod reference;
 mod versioned;
 
@@ -44,6 +45,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     submodule(module, "cluster", cluster::register)?;
     submodule(module, "hdf5", hdf5::register)?;
     submodule(module, "netcdf", netcdf::register)?;
+    submodule(module, "openpmd", openpmd::register)?;
     submodule(module, "versioned", versioned::register)?;
     Ok(())
 }

@@ -41,10 +41,20 @@ pub fn set_numbers(object: &Object, name: &str, space: &Dataspace, numbers: &[u6
     object.set_attribute(name.as_bytes(), &Datatype::I64.into(), space, &bytes.into())
 }
 
-pub fn set_true(object: &Object, name: &str) -> Result<()> {
+pub fn set_flag(object: &Object, name: &str, flag: bool) -> Result<()> {
     let members = vec![("FALSE".into(), vec![0]), ("TRUE".into(), vec![1])];
     let boolean = Datatype { size: 1, class: Class::Enum { base: Box::new(Datatype::I8), members } };
-    object.set_attribute(name.as_bytes(), &boolean.into(), &Dataspace::scalar(), &vec![1].into())
+    object.set_attribute(name.as_bytes(), &boolean.into(), &Dataspace::scalar(), &vec![flag.into()].into())
+}
+
+pub fn set_chunks(object: &Object, chunk: &[u64]) -> Result<()> {
+    set_numbers(object, "chunks", &Dataspace::fixed(&[chunk.len() as u64]), chunk)
+}
+
+/// Says where a version's dataset has its chunks.
+pub fn set_storage(object: &Object, raw_data: &[u8], chunk: &[u64]) -> Result<()> {
+    set_text(object, "raw_data", raw_data)?;
+    set_chunks(object, chunk)
 }
 
 pub fn copy(from: &Object, to: &Object) -> Result<()> {

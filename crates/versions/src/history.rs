@@ -5,14 +5,17 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bstr::{BStr, BString, ByteSlice};
+use esker_array::parallel;
 use esker_error::{ErrorKind, Result, ensure, error};
 use esker_hdf5::{Dataset, Dataspace, File, Group, Kind, Object, Order, Target};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use parking_lot::Mutex;
 
 use crate::attributes;
+use crate::cache::Cache;
 use crate::chunk_map::ChunkMap;
 use crate::pool::Pool;
+use crate::template::Template;
 
 /// The empty version that every history starts from.
 pub const FIRST_VERSION: &str = "__first_version__";
@@ -20,8 +23,11 @@ pub const FIRST_VERSION: &str = "__first_version__";
 pub const DATA_VERSION: u64 = 4;
 
 /// A time as the layout stores it.
-pub fn timestamp(time: SystemTime) -> String {
-    humantime::format_rfc3339_micros(time).to_string().replace('T', " ").replace('Z', "+0000")
+pub fn timestamp(time: SystemTime) -> Result<String> {
+    const YEAR_10000: u64 = 253_402_300_800;
+    let known = time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|since| since.as_secs() < YEAR_10000);
+    ensure!(known, Limit, "a version's time must lie in the years 1970 to 9999");
+    Ok(humantime::format_rfc3339_micros(time).to_string().replace('T', " ").replace('Z', "+0000"))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,15 +36,6 @@ pub struct Version {
     /// `None` for a version that starts from nothing.
     pub parent: Option<BString>,
     pub timestamp: BString,
-}
-
-/// What a commit would otherwise read again, by dataset.
-#[derive(Default)]
-struct Cache {
-    generation: u64,
-    pools: HashMap<BString, Pool>,
-    /// The map of each pool's last dataset, by the address of the pool's `raw_data`.
-    maps: HashMap<u64, (Dataset, ChunkMap)>,
 }
 
 /// A `_version_data` group.
@@ -53,10 +50,13 @@ pub struct History {
 
 /// Opens the group at `path` below `group`, making what is missing.
 pub(crate) fn require_group(group: &Group, path: &[u8]) -> Result<Group> {
-    path.split_str("/").try_fold(group.clone(), |parent, name| match parent.link(name)? {
-        Some(link) => parent.follow(&link)?.into_group(),
-        None => {
-            parent.file().create_group(false).and_then(|child| parent.insert(name, &child).map(|()| child))
+    path.split_str("/").filter(|name| !name.is_empty()).try_fold(group.clone(), |parent, name| {
+        match parent.link(name)? {
+            Some(link) => parent.follow(&link)?.into_group(),
+            None => parent
+                .file()
+                .create_group(false)
+                .and_then(|child| parent.insert(name, &child).map(|()| child)),
         }
     })
 }
@@ -66,6 +66,26 @@ pub(crate) fn find(group: &Group, path: &[u8]) -> Result<Option<Object>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         found => found.map(Some),
     }
+}
+
+/// Deleting or rewriting versions moves chunks, and replaces the datasets that map them. One that was replaced would
+/// read the wrong chunks.
+pub fn check_linked(dataset: &Object) -> Result<()> {
+    ensure!(
+        dataset.link_count()? > 0,
+        Misuse,
+        "versions were deleted or rewritten while this one was in use"
+    );
+    Ok(())
+}
+
+/// Whether a pool at `path` would lie inside one of the layout's own groups.
+pub(crate) fn is_reserved(path: &[u8]) -> bool {
+    matches!(path.split_str("/").find(|name| !matches!(*name, b"" | b".")), Some(b"versions" | b"__tmp__"))
+}
+
+pub(crate) fn split(path: &[u8]) -> (&[u8], &[u8]) {
+    path.rsplit_once_str("/").unwrap_or((b"", path))
 }
 
 pub(crate) fn join(parent: &[u8], name: &[u8]) -> BString {
@@ -106,7 +126,7 @@ impl History {
         ensure!(
             known,
             Unsupported,
-            "{} was written by a later version of versioned-hdf5",
+            "{} has versions in a layout later than data_version {DATA_VERSION}",
             history.file().name()
         );
         Ok(Some(history))
@@ -117,11 +137,21 @@ impl History {
         if let Some(history) = Self::open(group, path)? {
             return Ok(history);
         }
-        let versions = require_group(group, b"_version_data/versions")?;
-        let first = require_group(&versions, FIRST_VERSION.as_bytes())?;
-        attributes::set_text(&first, "timestamp", timestamp(SystemTime::now()).as_bytes())?;
+        let file = group.file();
+        ensure!(
+            file.is_writable(),
+            ReadOnly,
+            "{} has no versions, and is open for reading only",
+            file.name()
+        );
+        let (data, versions, first) =
+            (file.create_group(false)?, file.create_group(false)?, file.create_group(false)?);
+        attributes::set_text(&first, "timestamp", timestamp(SystemTime::now())?.as_bytes())?;
         attributes::set_text(&versions, "current_version", FIRST_VERSION.as_bytes())?;
         attributes::set_numbers(&versions, "data_version", &Dataspace::scalar(), &[DATA_VERSION])?;
+        versions.insert(FIRST_VERSION.as_bytes(), &first)?;
+        data.insert(b"versions", &versions)?;
+        group.insert(b"_version_data", &data)?;
         Self::open_or_create(group, path)
     }
 
@@ -138,6 +168,7 @@ impl History {
     }
 
     pub fn set_current(&self, name: &[u8]) -> Result<()> {
+        self.check_writable()?;
         self.group(name)?;
         attributes::set_text(&self.versions, "current_version", name)
     }
@@ -187,24 +218,38 @@ impl History {
         Ok(versions)
     }
 
+    /// The version `steps` parents before the current one.
+    pub fn before_current(&self, steps: u64) -> Result<BString> {
+        let current = self.current()?;
+        let missing = || error!(OutOfBounds, "'{current}' has fewer than {steps} versions before it");
+        // Parents that form a circle would never end.
+        if steps >= self.versions.link_total()? {
+            return Err(missing());
+        }
+        (0..steps).try_fold(current.clone(), |name, _| self.parent(&name)?.ok_or_else(missing))
+    }
+
+    /// The last version whose timestamp is not after `time`.
+    pub fn as_of(&self, time: &[u8]) -> Result<Option<Version>> {
+        Ok(self.list()?.into_iter().rfind(|version| version.timestamp <= time))
+    }
+
     /// The stored bytes of the chunks that each of `versions` is the first of them to use.
     pub fn bytes_added(&self, versions: &[Version]) -> Result<Vec<u64>> {
         let (mut datasets, mut chunks) = (HashSet::default(), HashSet::default());
         let added = |version: &Version| {
+            parallel::check_interrupt()?;
             let mut bytes = 0;
             for dataset in
                 self.datasets(&version.name)?.values().filter(|dataset| datasets.insert(dataset.address()))
             {
                 let raw_data = Self::raw_data_of(dataset)?;
                 let map = ChunkMap::of(dataset, &raw_data)?;
-                for cell in map.cells() {
-                    let Some(slot) =
-                        map.slot(cell)?.filter(|&slot| chunks.insert((raw_data.address(), slot)))
-                    else {
-                        continue;
-                    };
-                    let place: Vec<u64> =
-                        (0..cell.len()).map(|axis| if axis == 0 { slot } else { 0 }).collect();
+                for (cell, slot) in
+                    map.chunks().filter(|&(_, slot)| chunks.insert((raw_data.address(), slot)))
+                {
+                    let mut place = vec![0; cell.len()];
+                    place[0] = slot;
                     bytes += raw_data.chunk_info(&place)?.map_or(0, |chunk| chunk.size);
                 }
             }
@@ -232,6 +277,9 @@ impl History {
 
     /// The stack of the dataset at `path`, if any version has had one. It fixes the type, chunks, fill and filters.
     pub fn raw_data(&self, path: &[u8]) -> Result<Option<Dataset>> {
+        if path.starts_with(b"/") || is_reserved(path) {
+            return Ok(None);
+        }
         let found = find(&self.data, &join(path, b"raw_data"))?;
         found
             .filter(|object| object.kind().is_ok_and(|kind| kind == Kind::Dataset))
@@ -239,8 +287,13 @@ impl History {
             .transpose()
     }
 
+    /// What all versions of the dataset at `path` share, if any has had one.
+    pub fn template(&self, path: &[u8]) -> Result<Option<Template>> {
+        self.raw_data(path)?.as_ref().map(Template::of).transpose()
+    }
+
     /// The paths of all pools.
-    pub fn pool_paths(&self) -> Result<Vec<BString>> {
+    pub(crate) fn pool_paths(&self) -> Result<Vec<BString>> {
         let mut paths = Vec::new();
         walk(&self.data, |path, object| {
             if let Some(pool) = path
@@ -249,9 +302,24 @@ impl History {
             {
                 paths.push(pool.into());
             }
-            Ok(path != "versions" && path != "__tmp__")
+            Ok(!is_reserved(path))
         })?;
         Ok(paths)
+    }
+
+    /// Whether any dataset holds strings or lists of variable length.
+    pub fn has_strings(&self) -> Result<bool> {
+        for path in self.pool_paths()? {
+            if self.data.get(&join(&path, b"raw_data"))?.into_dataset()?.datatype()?.has_slots() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The absolute path of a version's group.
+    pub fn group_path(&self, name: &[u8]) -> BString {
+        join(&join(&self.path, b"versions"), name)
     }
 
     pub(crate) fn raw_data_path(&self, path: &[u8]) -> BString {
@@ -259,10 +327,8 @@ impl History {
     }
 
     fn cache(&self) -> parking_lot::MutexGuard<'_, Cache> {
-        let (mut cache, generation) = (self.cache.lock(), self.file().generation());
-        if cache.generation != generation {
-            *cache = Cache { generation, ..Cache::default() };
-        }
+        let mut cache = self.cache.lock();
+        cache.follow(self.file().generation());
         cache
     }
 
@@ -270,32 +336,35 @@ impl History {
         *self.cache.lock() = Cache::default();
     }
 
-    /// The pool of the dataset at `path`, if it has one. Give it to [`History::keep`] afterwards.
+    /// The pool of the dataset at `path`, if it has one. Give it to [`History::keep_pool`] afterwards.
     pub(crate) fn take_pool(&self, path: &BString) -> Result<Option<Pool>> {
         if self.raw_data(path)?.is_none() {
             return Ok(None);
         }
-        let (group, cached) = (self.data.get(path)?.into_group()?, self.cache().pools.remove(path));
+        let idle = self.cache().take(path);
+        Pool::open(&self.data.get(path)?.into_group()?, self.raw_data_path(path), idle).map(Some)
+    }
+
+    pub(crate) fn keep_pool(&self, path: &BString, pool: Pool, map: ChunkMap) {
+        self.cache().keep(path, pool, map);
+    }
+
+    pub(crate) fn chunk_map(&self, dataset: &Dataset, raw_data: &Dataset) -> Result<ChunkMap> {
+        let cached = self.cache().map(raw_data);
         match cached {
-            Some(pool) if pool.is_current(&group)? => Ok(Some(pool)),
-            _ => Pool::open(&group, self.raw_data_path(path)).map(Some),
+            Some(map) if map.describes(dataset)? => Ok(map),
+            _ => ChunkMap::of(dataset, raw_data),
         }
     }
 
-    pub(crate) fn keep(&self, path: &BString, pool: Pool, dataset: &Dataset, map: ChunkMap) {
-        let mut cache = self.cache();
-        cache.maps.insert(pool.raw_data.address(), (dataset.clone(), map));
-        cache.pools.insert(path.clone(), pool);
+    /// Runs the part of a change that must not be left half done. All that can be checked has been; if it fails all
+    /// the same, the file goes back to its last commit.
+    pub(crate) fn conclude<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
+        parallel::with_interrupt(None, change).or_else(|error| self.file().rollback().and(Err(error)))
     }
 
-    pub fn chunk_map(&self, dataset: &Dataset) -> Result<ChunkMap> {
-        let raw_data = Self::raw_data_of(dataset)?;
-        let cached = self
-            .cache()
-            .maps
-            .get(&raw_data.address())
-            .filter(|(known, _)| **known == **dataset)
-            .map(|(_, map)| map.clone());
-        cached.map_or_else(|| ChunkMap::of(dataset, &raw_data), Ok)
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        ensure!(self.file().is_writable(), ReadOnly, "{} is open for reading only", self.file().name());
+        Ok(())
     }
 }

@@ -1,156 +1,20 @@
 //! Every distinct chunk that one dataset has had: `raw_data`, stacked on axis 0, and its `hash_table`.
 
-use std::sync::Arc;
-
 use bstr::BString;
-use esker_array::{
-    Axis, Class, Datatype, Dims, Elements, Plan, Selection, Slot, byte_len, repeat_into, zeroed,
-};
+use esker_array::convert::Converter;
+use esker_array::{Class, Datatype, Elements, Selection};
 use esker_codec::{Filter, id};
-use esker_error::{Result, ensure, error};
-use esker_hdf5::{Dataset, DatasetSpec, Dataspace, File, Fill, Group, Layout, UNLIMITED};
+use esker_error::{Result, ensure};
+use esker_hdf5::{Dataset, DatasetSpec, Dataspace, File, Group, Layout, UNLIMITED};
 use foldhash::HashMap;
-use sha2::{Digest, Sha256};
 
 use crate::attributes;
+use crate::template::{Hash, Template};
 
-pub type Hash = [u8; 32];
 /// A row of the hash table: a hash, then the chunk's first and last row of `raw_data`.
 const ROW: usize = 48;
 /// A commit encodes the table's last chunk again, so it is small.
 const TABLE_CHUNK: u64 = 256;
-
-/// What all versions of a dataset share.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Template {
-    pub datatype: Arc<Datatype>,
-    pub chunk: Dims,
-    pub filters: Vec<Filter>,
-    /// One element, or nothing for zeros.
-    pub fill: Vec<u8>,
-}
-
-impl Template {
-    /// The template of a chunked dataset.
-    pub fn of(dataset: &Dataset) -> Result<Self> {
-        let Layout::Chunked(chunk) = dataset.layout()? else {
-            return Err(error!(Damaged, "raw_data is not chunked"));
-        };
-        let datatype = dataset.datatype()?;
-        let fill = dataset
-            .fill()?
-            .value
-            .filter(|fill| !datatype.has_slots() && fill.bytes.iter().any(|&byte| byte != 0));
-        Ok(Self { datatype, chunk, filters: dataset.filters()?, fill: fill.unwrap_or_default().bytes })
-    }
-
-    pub(crate) fn check(&self) -> Result<()> {
-        ensure!(!self.chunk.is_empty(), Unsupported, "Scalar datasets are not implemented.");
-        ensure!(!self.chunk.contains(&0), Misuse, "a chunk cannot be 0 long on any axis");
-        let hashable = match &self.datatype.class {
-            Class::String(_) => true,
-            Class::Sequence(base) => !base.has_slots(),
-            _ => !self.datatype.has_slots(),
-        };
-        ensure!(
-            hashable,
-            Unsupported,
-            "a versioned dataset cannot have strings or lists inside its elements"
-        );
-        let fill = if self.datatype.has_slots() { 0 } else { self.datatype.size };
-        ensure!(
-            self.fill.is_empty() || self.fill.len() == fill,
-            Misuse,
-            "the fill value is not one element of fixed size"
-        );
-        ensure!(self.chunk_len()? < 1 << 32, Limit, "a chunk must be under 4 GiB");
-        Ok(())
-    }
-
-    pub(crate) fn chunk_len(&self) -> Result<usize> {
-        byte_len(&self.chunk, self.datatype.size)
-    }
-
-    /// A chunk that holds the fill value.
-    pub(crate) fn blank(&self) -> Result<Vec<u8>> {
-        let mut chunk = zeroed(self.chunk_len()?)?;
-        if !self.fill.is_empty() {
-            repeat_into(&mut chunk, &self.fill);
-        }
-        Ok(chunk)
-    }
-
-    pub(crate) fn spec(&self, space: Dataspace, layout: Layout) -> DatasetSpec {
-        let fill =
-            Fill { value: (!self.fill.is_empty()).then(|| self.fill.clone().into()), ..Fill::default() };
-        DatasetSpec { layout, fill, ..DatasetSpec::new((*self.datatype).clone(), space) }
-    }
-
-    /// An empty stack of chunks that has no name yet.
-    pub(crate) fn create_stack(&self, file: &File, filters: Vec<Filter>) -> Result<Dataset> {
-        let mut space = Dataspace::fixed(&self.chunk);
-        (space.shape[0], space.max_shape[0]) = (0, UNLIMITED);
-        file.create_dataset(&DatasetSpec { filters, ..self.spec(space, Layout::Chunked(self.chunk.clone())) })
-    }
-
-    /// The shape of a stack of `count` chunks.
-    pub(crate) fn stack_shape(&self, count: u64) -> Dims {
-        [count.saturating_mul(self.chunk[0])].into_iter().chain(self.chunk[1..].iter().copied()).collect()
-    }
-
-    /// The first `extent` elements of chunk `slot` of a stack.
-    pub(crate) fn in_stack(&self, slot: u64, extent: &[u64]) -> Selection {
-        let mut selection = Selection::all(extent);
-        selection.0[0] = Axis::range(slot.saturating_mul(self.chunk[0]), extent[0]);
-        selection
-    }
-
-    /// The first `extent` elements of a chunk.
-    pub(crate) fn trimmed(&self, chunk: &[u8], extent: &[u64]) -> Result<Vec<u8>> {
-        let mut values = zeroed(byte_len(extent, self.datatype.size)?)?;
-        let plan = Plan::new(&Selection::all(extent), &self.chunk, self.datatype.size);
-        plan.sinks(&mut values).for_each(|mut sink| sink.gather(&chunk[..sink.tile().span().end as usize]));
-        Ok(values)
-    }
-
-    /// A chunk whose first `extent` elements are `values`.
-    pub(crate) fn padded(&self, values: Vec<u8>, extent: &[u64]) -> Result<Vec<u8>> {
-        if *extent == *self.chunk {
-            return Ok(values);
-        }
-        let mut chunk = self.blank()?;
-        let plan = Plan::new(&Selection::all(extent), &self.chunk, self.datatype.size);
-        plan.tiles().for_each(|tile| tile.scatter(&values, &mut chunk[..tile.span().end as usize]));
-        Ok(chunk)
-    }
-
-    /// SHA-256 of the elements, then of their shape as Python prints it. A string adds its length first.
-    pub(crate) fn hash(&self, values: &[u8], heap: &[u8], extent: &[u64]) -> Hash {
-        let mut hash = Sha256::new();
-        if self.datatype.has_slots() {
-            let item = if let Class::Sequence(base) = &self.datatype.class { base.size } else { 1 };
-            for element in values.chunks_exact(self.datatype.size) {
-                let Slot { count, offset } = Slot::get(element).unwrap_or(Slot { count: 0, offset: 0 });
-                hash.update((count as u64).to_le_bytes());
-                hash.update(&heap[offset..][..count * item]);
-            }
-        } else {
-            hash.update(values);
-        }
-        let lengths: Vec<String> = extent.iter().map(u64::to_string).collect();
-        hash.update(format!("({}{})", lengths.join(", "), if extent.len() == 1 { "," } else { "" }));
-        hash.finalize().into()
-    }
-
-    pub(crate) fn is_fill(&self, values: &[u8]) -> bool {
-        let mut elements = values.chunks_exact(self.datatype.size);
-        match (self.datatype.has_slots(), self.fill.is_empty()) {
-            (true, _) => elements.all(|element| Slot::get(element).is_none_or(|slot| slot.count == 0)),
-            (false, true) => values.iter().all(|&byte| byte == 0),
-            (false, false) => elements.all(|element| element == self.fill),
-        }
-    }
-}
 
 fn row_type() -> Datatype {
     let member = |name: &str, offset, count: usize, base: Datatype| {
@@ -187,6 +51,19 @@ pub struct Pool {
     added: Vec<Row>,
 }
 
+/// A pool between commits. It does not hold `raw_data` open, which would keep its space from reuse after a deletion.
+pub struct Idle {
+    table: Dataset,
+    slots: HashMap<Hash, u64>,
+    count: u64,
+}
+
+impl Idle {
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+}
+
 fn create_table(file: &File) -> Result<Dataset> {
     let spec = DatasetSpec::new(row_type(), Dataspace::new(&[1], &[UNLIMITED]));
     let layout = Layout::Chunked([TABLE_CHUNK][..].into());
@@ -197,12 +74,7 @@ impl Pool {
     /// An empty pool that has no names yet.
     pub fn create(file: &File, template: &Template, path: BString) -> Result<Self> {
         let raw_data = template.create_stack(file, template.filters.clone())?;
-        attributes::set_numbers(
-            &raw_data,
-            "chunks",
-            &Dataspace::fixed(&[template.chunk.len() as u64]),
-            &template.chunk,
-        )?;
+        attributes::set_chunks(&raw_data, &template.chunk)?;
         let (template, table) = (Template::of(&raw_data)?, create_table(file)?);
         attributes::set_numbers(&table, "largest_index", &Dataspace::scalar(), &[0])?;
         Ok(Self { template, raw_data, path, table, slots: HashMap::default(), count: 0, added: Vec::new() })
@@ -219,7 +91,8 @@ impl Pool {
         Ok(())
     }
 
-    pub fn open(group: &Group, path: BString) -> Result<Self> {
+    /// Opens the pool in `group`. Its table is not read if it is still that of `idle`, with no chunk added since.
+    pub fn open(group: &Group, path: BString, idle: Option<Idle>) -> Result<Self> {
         let (raw_data, table) =
             (group.get(b"raw_data")?.into_dataset()?, group.get(b"hash_table")?.into_dataset()?);
         let (template, count) =
@@ -227,29 +100,38 @@ impl Pool {
         template.check()?;
         let mut pool =
             Self { template, raw_data, path, table, slots: HashMap::default(), count, added: Vec::new() };
+        if let Some(idle) = idle.filter(|idle| *idle.table == *pool.table && idle.count == count) {
+            return Ok(Self { slots: idle.slots, ..pool });
+        }
         let rows = pool.rows()?;
         pool.slots = rows.iter().map(|row| (row.hash, row.slot)).collect();
-        // Stock's rebuilding of a table can leave it with fewer rows than the stack has chunks.
-        let used = rows.iter().map(|row| row.slot + 1).max().unwrap_or(0);
-        if used > count {
+        // Stock's rebuilding of a table can leave it with fewer rows than the stack has chunks in use.
+        let used = rows.iter().map(|row| row.slot + 1).fold(pool.stacked()?, u64::max);
+        if used != count {
             pool.replace_rows(rows, used)?;
             pool.link(group)?;
         }
         Ok(pool)
     }
 
-    /// Whether the pool in `group` is still this one, with no chunk added by anyone else.
-    pub fn is_current(&self, group: &Group) -> Result<bool> {
-        let same = self.added.is_empty()
-            && group.get(b"hash_table")? == *self.table
-            && group.get(b"raw_data")? == *self.raw_data;
-        Ok(same && attributes::number(&self.table, "largest_index")? == Some(self.count))
+    /// How many chunks the stack has room for.
+    pub fn stacked(&self) -> Result<u64> {
+        Ok(self.raw_data.shape()?[0].div_ceil(self.template.chunk[0]))
+    }
+
+    /// Takes out the chunks that were stored since the last flush.
+    pub fn abandon(self) -> Result<()> {
+        self.raw_data.resize(&self.template.stack_shape(self.count))
+    }
+
+    /// Once it has been flushed.
+    pub fn into_idle(self) -> Idle {
+        Idle { table: self.table, slots: self.slots, count: self.count }
     }
 
     pub fn rows(&self) -> Result<Vec<Row>> {
         let stored = self.table.read(&Selection::all(&[self.count]))?;
-        let rows =
-            esker_array::convert::Converter::new(&*self.table.datatype()?, &row_type())?.convert(&stored)?;
+        let rows = Converter::new(&*self.table.datatype()?, &row_type())?.convert(&stored)?;
         let row = |row: &[u8; ROW]| {
             let [start, stop] = [4, 5].map(|field| u64::from_ne_bytes(row.as_chunks().0[field]));
             Row {
@@ -283,8 +165,7 @@ impl Pool {
                 [&row.hash[..], &start.to_ne_bytes(), &(start + row.len).to_ne_bytes()].concat()
             };
             let rows = Elements::from(self.added.iter().flat_map(encode).collect::<Vec<u8>>());
-            let rows = esker_array::convert::Converter::new(&row_type(), &*self.table.datatype()?)?
-                .convert(&rows)?;
+            let rows = Converter::new(&row_type(), &*self.table.datatype()?)?.convert(&rows)?;
             self.table.resize(&[self.count + added])?;
             self.table.write(&Selection::block(&[self.count], &[added]), &rows)?;
         }
@@ -297,8 +178,12 @@ impl Pool {
     /// Makes a new table, which has no name yet, with a row for each of `count` slots. One that `rows` lacks gets
     /// a hash of zeros.
     pub fn replace_rows(&mut self, rows: Vec<Row>, count: u64) -> Result<()> {
-        let stacked = self.raw_data.shape()?[0].div_ceil(self.template.chunk[0]);
-        ensure!(count <= stacked, Damaged, "the hash table of {} names chunks that it lacks", self.path);
+        ensure!(
+            count <= self.stacked()?,
+            Damaged,
+            "the hash table of {} names chunks that it lacks",
+            self.path
+        );
         self.added =
             (0..count).map(|slot| Row { hash: [0; 32], slot, len: self.template.chunk[0] }).collect();
         self.slots = rows.iter().map(|row| (row.hash, row.slot)).collect();

@@ -1,19 +1,24 @@
 //! A version while it is put together. Nothing in the file names any of it until it is finished.
 
+mod finish;
+
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use bstr::{BStr, BString, ByteSlice};
-use esker_array::{Class, Selection};
+use esker_array::Selection;
 use esker_error::{Result, ensure, error, fail};
 use esker_hdf5::{Group, Kind, Object};
 
+pub use finish::Stored;
+
 use crate::attributes;
 use crate::draft::Draft;
-use crate::history::{History, require_group, walk};
-use crate::pool::{Pool, Template};
+use crate::history::{History, is_reserved, split, timestamp, walk};
+use crate::template::Template;
 
 /// The most bytes of changed chunks that a stage keeps in memory, unless it is told otherwise.
-pub const BUDGET: usize = 256 << 20;
+pub const BUDGET: usize = 128 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Member {
@@ -40,51 +45,46 @@ impl Entry {
     }
 }
 
-/// What finishing a version stored for one dataset.
-pub struct Stored {
-    pub path: BString,
-    pub new_chunks: u64,
-    pub reused_chunks: u64,
-}
-
 pub struct Stage {
     history: History,
     name: BString,
-    parent: BString,
+    /// `None` if the members are to be put into a version that exists.
+    parent: Option<BString>,
     /// By path from the version's group, which itself has the empty path.
     entries: BTreeMap<BString, Entry>,
     pub budget: usize,
+    /// Whether a dataset that has not changed becomes a hard link to the parent's, not a copy of its mappings.
+    /// Stock's `modify_metadata` sees only one name of each object, and would ruin the versions with the others.
+    pub link_unchanged: bool,
     memory: usize,
-    finished: bool,
 }
 
 fn normal(path: &[u8]) -> BString {
     bstr::join("/", path.split_str("/").filter(|name| !matches!(*name, b"" | b"."))).into()
 }
 
-fn split(path: &[u8]) -> (&[u8], &[u8]) {
-    path.rsplit_once_str("/").unwrap_or((b"", path))
-}
-
 impl Stage {
-    /// Starts version `name` as a copy of `parent`, or else of the current version.
-    pub fn new(history: &History, name: &[u8], parent: Option<&[u8]>) -> Result<Self> {
-        ensure!(history.file().is_writable(), ReadOnly, "{} is open for reading only", history.file().name());
+    fn empty(history: &History, name: &[u8], parent: Option<BString>) -> Result<Self> {
+        history.check_writable()?;
         let valid = !name.is_empty() && !name.contains(&b'/') && !name.contains(&0) && name != b".";
         ensure!(valid, Misuse, "{:?} cannot be a version's name", BStr::new(name));
         let layout = history.data_version()?;
         ensure!(
             !matches!(layout, 2 | 3),
             Misuse,
-            "data_version {layout} has corrupted hash tables: rebuild them before adding a version"
+            "the hash tables of data_version {layout} are unsound: rebuild them before adding a version"
         );
+        let entries = BTreeMap::from([(BString::default(), Entry::new(Member::Group, None))]);
+        let (history, name) = (history.clone(), name.into());
+        let stage = Self { history, name, parent, entries, budget: BUDGET, link_unchanged: false, memory: 0 };
+        stage.check_names().map(|()| stage)
+    }
+
+    /// Starts version `name` as a copy of `parent`, or else of the current version.
+    pub fn new(history: &History, name: &[u8], parent: Option<&[u8]>) -> Result<Self> {
         let parent = parent.map_or_else(|| history.current(), |parent| Ok(parent.into()))?;
-        let (history, entries) =
-            (history.clone(), BTreeMap::from([(BString::default(), Entry::new(Member::Group, None))]));
-        let mut stage =
-            Self { history, name: name.into(), parent, entries, budget: BUDGET, memory: 0, finished: false };
-        stage.check_names()?;
-        walk(&stage.history.group(&stage.parent)?, |path, object| {
+        let mut stage = Self::empty(history, name, Some(parent.clone()))?;
+        walk(&history.group(&parent)?, |path, object| {
             let kind = match object.kind()? {
                 Kind::Group => Member::Group,
                 Kind::Dataset => Member::Dataset,
@@ -98,19 +98,20 @@ impl Stage {
         Ok(stage)
     }
 
+    /// Starts with nothing. The datasets that are made will be put into version `name`, which exists.
+    pub fn amending(history: &History, name: &[u8]) -> Result<Self> {
+        Self::empty(history, name, None)
+    }
+
     fn check_names(&self) -> Result<()> {
         let Self { history, name, parent, .. } = self;
+        let Some(parent) = parent else { return history.group(name).map(drop) };
         ensure!(
             history.versions.link(name)?.is_none(),
             Exists,
             "There is already a version with the name {name}"
         );
         ensure!(history.versions.link(parent)?.is_some(), Misuse, "Previous version '{parent}' not found");
-        Ok(())
-    }
-
-    fn check_open(&self) -> Result<()> {
-        ensure!(!self.finished, Misuse, "version '{}' has already been committed", self.name);
         Ok(())
     }
 
@@ -144,12 +145,15 @@ impl Stage {
     }
 
     fn add(&mut self, path: &[u8], entry: Entry) -> Result<()> {
-        self.check_open()?;
         let path = normal(path);
         ensure!(!path.contains(&0), Misuse, "{path:?} cannot be a name");
         ensure!(!self.entries.contains_key(&path), Exists, "name already exists: {path}");
-        let reserved = entry.kind == Member::Dataset && path.split_str("/").next() == Some(b"versions");
-        ensure!(!reserved, Misuse, "versions is a forbidden dataset or group name; aborting.");
+        let reserved = entry.kind == Member::Dataset && is_reserved(&path);
+        ensure!(
+            !reserved,
+            Misuse,
+            "{path} starts with a forbidden dataset or group name, which the layout uses"
+        );
         for end in path.find_iter("/") {
             let parent =
                 self.entries.entry(path[..end].into()).or_insert_with(|| Entry::new(Member::Group, None));
@@ -164,18 +168,21 @@ impl Stage {
         self.add(path, Entry::new(Member::Group, None))
     }
 
-    /// Makes a dataset that holds the fill value. Where an earlier version had one at `path`, `template` must
-    /// agree with it, though it may leave out the filters.
+    /// Makes a dataset that holds the fill value, in place of any at `path`. Where an earlier version had one there,
+    /// `template` must agree with it, though it may leave out the filters.
     pub fn create_dataset(&mut self, path: &[u8], mut template: Template, shape: &[u64]) -> Result<()> {
-        if let Some(raw_data) = self.history.raw_data(&normal(path))? {
-            template = agreed(Template::of(&raw_data)?, &template)?;
+        if let Some(fixed) = self.history.template(&normal(path))? {
+            fixed.admit(&template).map_err(|error| error.in_object(BStr::new(path)))?;
+            template = fixed;
         }
         let draft = Some(Draft::new(&self.history, template, shape)?);
+        if self.member(path) == Some(Member::Dataset) {
+            self.remove(path)?;
+        }
         self.add(path, Entry { draft, ..Entry::new(Member::Dataset, None) })
     }
 
     pub fn remove(&mut self, path: &[u8]) -> Result<()> {
-        self.check_open()?;
         self.entry(path)?;
         let path = normal(path);
         ensure!(!path.is_empty(), Misuse, "a version's own group cannot be removed");
@@ -188,14 +195,17 @@ impl Stage {
 
     /// An object whose attributes are those of the member at `path`. Changing them changes the member's.
     pub fn attributes(&mut self, path: &[u8]) -> Result<Object> {
-        let (file, finished) = (self.history.file().clone(), self.finished);
+        let (file, parent) = (self.history.file().clone(), self.parent.clone());
         let entry = self.entry(path)?;
-        if entry.attributes.is_none() && !finished {
-            let holder = file.create_group(false)?;
-            entry.source.iter().try_for_each(|source| attributes::copy(source, &holder))?;
-            entry.attributes = Some(holder);
+        if let Some(holder) = &entry.attributes {
+            return Ok(Object::clone(holder));
         }
-        Ok(entry.attribute_source().expect("a finished member has its object").clone())
+        let holder = file.create_group(false)?;
+        entry.source.iter().try_for_each(|source| attributes::copy(source, &holder))?;
+        if let Some(parent) = parent.filter(|_| normal(path).is_empty()) {
+            describe_version(&holder, &parent, &timestamp(SystemTime::now())?, false)?;
+        }
+        Ok(Object::clone(entry.attributes.insert(holder)))
     }
 
     pub fn dataset(&mut self, path: &[u8]) -> Result<&mut Draft> {
@@ -203,13 +213,14 @@ impl Stage {
         let entry = self.entry(path)?;
         ensure!(entry.kind == Member::Dataset, WrongType, "'{}' is not a dataset", BStr::new(path));
         if let (None, Some(source)) = (&entry.draft, &entry.source) {
-            entry.draft = Some(Draft::over(&history, source.clone().into_dataset()?)?);
+            let source = source.clone().into_dataset()?;
+            let raw_data = History::raw_data_of(&source)?;
+            entry.draft = Some(Draft::over(&history, source, raw_data)?);
         }
         Ok(entry.draft.as_mut().expect("a dataset is new or has a source"))
     }
 
     fn change(&mut self, path: &[u8], change: impl FnOnce(&mut Draft, usize) -> Result<()>) -> Result<()> {
-        self.check_open()?;
         let budget = self.budget;
         let draft = self.dataset(path)?;
         let before = draft.memory();
@@ -234,116 +245,10 @@ impl Stage {
     pub fn resize(&mut self, path: &[u8], shape: &[u64]) -> Result<()> {
         self.change(path, |draft, budget| draft.resize(shape, budget))
     }
-
-    /// Adds the version to the history. After an error, the file's transaction must be rolled back.
-    pub fn finish(&mut self, timestamp: &str, make_current: bool) -> Result<Vec<Stored>> {
-        self.check_open()?;
-        self.check_names()?;
-        let (history, mut stored) = (self.history.clone(), Vec::new());
-        let mut made: BTreeMap<BString, Object> = BTreeMap::new();
-        for path in self.entries.keys().cloned().collect::<Vec<_>>() {
-            let object = match self.entries[&path].kind {
-                Member::Dataset => {
-                    self.finish_dataset(&path, &mut stored).map_err(|error| error.in_object(&path))?
-                }
-                Member::Group => {
-                    let group = history.file().create_group(false)?;
-                    self.entries[&path]
-                        .attribute_source()
-                        .map_or(Ok(()), |source| attributes::copy(source, &group))?;
-                    (*group).clone()
-                }
-            };
-            if path.is_empty() {
-                attributes::set_text(&object, "prev_version", &self.parent)?;
-                attributes::set_true(&object, "committed")?;
-                attributes::set_text(&object, "timestamp", timestamp.as_bytes())?;
-                history.versions.insert(&self.name, &object)?;
-            } else {
-                made[BStr::new(split(&path).0)].clone().into_group()?.insert(split(&path).1, &object)?;
-            }
-            made.insert(path, object);
-        }
-        if make_current {
-            history.set_current(&self.name)?;
-        }
-        for (entry, object) in self.entries.values_mut().zip(made.into_values()) {
-            *entry = Entry::new(entry.kind, Some(object));
-        }
-        (self.finished, self.memory) = (true, 0);
-        Ok(stored)
-    }
-
-    fn finish_dataset(&mut self, path: &BString, stored: &mut Vec<Stored>) -> Result<Object> {
-        let (history, entry) = (self.history.clone(), &self.entries[path]);
-        if let Some(source) = &entry.source {
-            ensure!(
-                source.link_count()? > 0,
-                Misuse,
-                "versions were deleted or rewritten while this one was staged"
-            );
-            let same_attributes =
-                entry.attributes.as_ref().map_or(Ok(true), |holder| attributes::are_equal(holder, source))?;
-            if same_attributes && entry.draft.as_ref().is_none_or(|draft| draft.unchanged().is_some()) {
-                return Ok(source.clone());
-            }
-        }
-        let like = entry.attribute_source().cloned();
-        let draft = self.dataset(path)?;
-        let mut pool = match history.take_pool(path)? {
-            Some(pool) => agreed(pool.template.clone(), draft.template()).map(|_| pool)?,
-            None => {
-                let pool = Pool::create(history.file(), draft.template(), history.raw_data_path(path))?;
-                let group = require_group(&history.data, path)?;
-                ensure!(
-                    group.link(b"raw_data")?.is_none(),
-                    Misuse,
-                    "an earlier version has a dataset {path}/raw_data, which takes the name of its chunks"
-                );
-                pool.link(&group).map(|()| pool)?
-            }
-        };
-        ensure!(draft.draws_on(&pool), Unsupported, "its chunks are stored under another dataset's name");
-        let map = draft.store(&mut pool)?;
-        let new_chunks = pool.flush()?;
-        let dataset = map.create(&pool, like.as_ref())?;
-        stored.push(Stored {
-            path: path.clone(),
-            new_chunks,
-            reused_chunks: (map.cells().len() as u64).saturating_sub(new_chunks),
-        });
-        history.keep(path, pool, &dataset, map);
-        Ok((*dataset).clone())
-    }
 }
 
-/// Checks a new dataset against what earlier versions have fixed, and returns the latter.
-fn agreed(fixed: Template, new: &Template) -> Result<Template> {
-    let strings = [&fixed, new].iter().all(|template| matches!(template.datatype.class, Class::String(_)));
-    ensure!(
-        fixed.datatype == new.datatype || strings,
-        Misuse,
-        "dtypes are not compatible ({} != {})",
-        new.datatype,
-        fixed.datatype
-    );
-    ensure!(
-        fixed.chunk == new.chunk,
-        Misuse,
-        "Chunk size specified but doesn't match already existing chunk size"
-    );
-    let zero = |fill: &[u8]| fill.iter().all(|&byte| byte == 0);
-    ensure!(
-        fixed.fill == new.fill || (zero(&fixed.fill) && zero(&new.fill)),
-        Misuse,
-        "fillvalues do not match those of earlier versions"
-    );
-    let ids = |template: &Template| template.filters.iter().map(|filter| filter.id).collect::<Vec<_>>();
-    let same = new.filters.is_empty() || ids(&fixed) == ids(new);
-    ensure!(
-        same,
-        Misuse,
-        "Compression options and other filters can only be specified for the first version of a dataset"
-    );
-    Ok(fixed)
+fn describe_version(group: &Object, parent: &[u8], timestamp: &str, committed: bool) -> Result<()> {
+    attributes::set_text(group, "prev_version", parent)?;
+    attributes::set_flag(group, "committed", committed)?;
+    attributes::set_text(group, "timestamp", timestamp.as_bytes())
 }

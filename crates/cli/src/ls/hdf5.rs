@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use bstr::{BString, ByteSlice};
-use esker_error::{ErrorKind, Result};
+use esker_error::{ErrorKind, Result, ensure};
 use esker_hdf5::{File, Group, Kind, Layout, Link, Object, Order, Target, UNLIMITED};
 
 use super::entry::{Dataset, Detail, Entry, Place, size_of_array};
@@ -13,6 +13,9 @@ use super::netcdf;
 
 /// Comes before the name of a variable that is named like a dimension but is not its coordinate.
 pub const NON_COORDINATE: &[u8] = b"_nc4_non_coord_";
+
+/// Each line names all the groups above it, so a listing grows with the square of this.
+pub const MAX_DEPTH: usize = 1024;
 
 /// A group whose links are being listed.
 struct Level {
@@ -35,7 +38,8 @@ pub fn list(file: &File, as_netcdf: &esker_netcdf::File) -> Result<(&'static str
     let format = if view.is_some() { as_netcdf.kind()?.name() } else { "HDF5" };
     let mut walk = Walk::default();
     let mut levels = vec![walk.enter(Entry::root(), file.root(), view)?];
-    while let Some(level) = levels.last_mut() {
+    while let (depth, Some(level)) = (levels.len(), levels.last_mut()) {
+        ensure!(depth <= MAX_DEPTH + 1, Limit, "groups are nested more than {MAX_DEPTH} deep");
         let Some(link) = level.links.next() else {
             levels.pop();
             continue;

@@ -111,7 +111,7 @@ fn filter(filter: &Filter) -> String {
 }
 
 /// To three significant digits, in powers of 1000.
-fn bytes(count: u64) -> String {
+pub fn bytes(count: u64) -> String {
     if count < 1000 {
         return format!("{count} B");
     }

@@ -161,7 +161,7 @@ impl Mappings {
             Region::skip(&mut cursor)?;
             all.entries.push(Entry { names: [file, dataset], regions: start..cursor.position() });
         }
-        if u64::from(lookup3(&bytes[..cursor.position()])) != cursor.uint(4)? {
+        if !super::agrees(lookup3(&bytes[..cursor.position()]).into(), cursor.uint(4)?) {
             return Err(cursor.damaged("its checksum is wrong"));
         }
         Ok(all)
@@ -182,7 +182,9 @@ impl Mappings {
     pub fn encode(&self, sizes: Sizes) -> Result<Vec<u8>> {
         let fits = sizes.length >= 8 || (self.len() as u64) < 1 << (8 * sizes.length);
         ensure!(fits, Limit, "this file cannot count {} mappings", self.len());
-        let mut out = Encoder::new(sizes);
+        let names: usize =
+            (0..self.len()).flat_map(|number| self.names(number)).map(|name| name.len() + 1).sum();
+        let mut out = Encoder::with_capacity(sizes, self.encoded.len() + names + 16);
         out.uint(0, 1);
         out.length(self.len() as u64);
         for (number, entry) in self.entries.iter().enumerate() {

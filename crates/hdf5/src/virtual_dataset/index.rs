@@ -5,6 +5,7 @@ use std::ops::Range;
 use esker_array::{Dims, element_count};
 use esker_error::{Result, ensure};
 
+use super::phases::Phases;
 use super::probe::Probe;
 use crate::footprint::Footprint;
 use crate::format::mappings::Mappings;
@@ -14,13 +15,14 @@ use crate::format::selection::{Region, Span};
 const LEAF: usize = 8;
 const EMPTY: u32 = u32::MAX;
 
-type Bounds = (u64, u64);
+pub type Bounds = (u64, u64);
 
 /// What is known of a dataset's mappings without opening their sources.
 pub struct Index {
     rank: usize,
-    /// The box around each mapping's target, `rank` entries a mapping.
+    /// The box around each mapping's target: `rank` entries a mapping, then one for each of `phases`.
     bounds: Vec<Bounds>,
+    phases: Phases,
     /// The mappings whose target has no end.
     pub unlimited: Vec<u32>,
     /// The shape that holds every target, unlimited axes aside.
@@ -152,7 +154,7 @@ impl Index {
         let mut origins = Some(Vec::with_capacity(mappings.len() * rank));
         let (mut order, mut unlimited) = (Vec::with_capacity(mappings.len()), Vec::new());
         let (mut least_shape, endless) = (Dims::from_elem(0, rank), Dims::from_elem(u64::MAX, rank));
-        let mut boxes_only = rank > 0 && !mappings.is_empty();
+        let (mut boxes_only, mut strided) = (rank > 0 && !mappings.is_empty(), Vec::new());
         for number in 0..mappings.len() {
             let (source, target) = mappings.regions(number)?;
             if let Some(spans) = as_box(&target).filter(|spans| spans.len() == rank) {
@@ -173,6 +175,7 @@ impl Index {
                     continue;
                 };
                 bounds.extend(around);
+                strided.extend(Phases::strided(number, &target));
             }
             order.push(number as u32);
             let open_axis = target.unlimited_axis();
@@ -182,6 +185,7 @@ impl Index {
                 }
             }
         }
+        let phases = Phases::new(&strided, rank, &mut bounds);
         let lookup = match boxes_only.then(|| Grid::new(&bounds, rank)).flatten() {
             Some(mut grid) => {
                 if let Some(origins) = origins {
@@ -191,11 +195,11 @@ impl Index {
             }
             None => {
                 let mut boxes = Vec::new();
-                split(&bounds, rank, &mut order, 0, &mut boxes);
+                split(&bounds, rank + phases.len(), &mut order, 0, &mut boxes);
                 Lookup::Tree { order, boxes }
             }
         };
-        Ok(Self { rank, bounds, unlimited, least_shape, lookup })
+        Ok(Self { rank, bounds, phases, unlimited, least_shape, lookup })
     }
 
     pub fn grid(&self) -> Option<&Grid> {
@@ -207,10 +211,10 @@ impl Index {
 
     /// The mappings whose target's box holds a selected element, in their order.
     pub fn touched(&self, probes: &[Probe]) -> Vec<u32> {
+        let phases = self.phases.probes(probes);
         let meets = |all: &[Bounds], number: usize| {
-            probes
-                .iter()
-                .zip(&all[number * self.rank..])
+            (probes.iter().chain(&phases))
+                .zip(&all[number * (self.rank + phases.len())..])
                 .all(|(probe, &bounds)| !probe.within(bounds).is_empty())
         };
         let mut found = Vec::new();

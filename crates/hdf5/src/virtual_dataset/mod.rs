@@ -5,10 +5,13 @@
 
 mod chunked;
 mod index;
+mod known;
 mod nesting;
 mod pairing;
+mod phases;
 mod probe;
 mod sources;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -16,8 +19,9 @@ mod transfer;
 use esker_array::Dims;
 use esker_error::{Result, ensure};
 
-pub use chunked::KeptSource;
+pub use chunked::read_kept;
 pub use index::Index;
+pub use known::Known;
 pub(crate) use transfer::{read, write};
 
 use crate::footprint::Footprint;

@@ -10,13 +10,13 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::probe::Probe;
+use crate::Dataset;
 use crate::footprint::{Footprint, Line};
 use crate::format::mappings::Mappings;
 use crate::format::selection::{Region, Span};
-use crate::{Dataset, Purpose};
 
 /// The most sources that one call keeps open.
-const KEPT: usize = 64;
+const KEPT: usize = 32;
 
 pub struct Source {
     pub dataset: Dataset,
@@ -93,7 +93,7 @@ impl<'a> Sources<'a> {
     }
 
     fn find(&self, file: &[u8], path: &[u8]) -> Result<Option<Source>> {
-        let Some(file) = self.dataset.file().linked(file, Purpose::VirtualSource)? else { return Ok(None) };
+        let Some(file) = self.dataset.source_file(file)? else { return Ok(None) };
         let dataset = match file.root().get(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             found => found?.into_dataset()?,
@@ -109,12 +109,24 @@ impl<'a> Sources<'a> {
             Damaged,
             "an unlimited mapping has a limited source"
         );
-        let mut count = 0;
+        // As in the stock library, a source that has been found is not looked for again.
+        let remember = |dataset: &Dataset, count: u64| {
+            dataset.describe(|engine, this| {
+                Ok(*this
+                    .known
+                    .at(engine)
+                    .blocks_found
+                    .entry(number)
+                    .and_modify(|it| *it = count.max(*it))
+                    .or_insert(count))
+            })
+        };
+        let mut count = remember(self.dataset, 0)?;
         while count < most && self.get(number, count)?.is_some() {
             esker_array::parallel::check_interrupt()?;
             count += 1;
         }
-        Ok(count)
+        remember(self.dataset, count).map(|_| count.min(most))
     }
 
     /// The unlimited axis of a mapping's target, and where the data that is there ends along it.
@@ -160,8 +172,9 @@ impl<'a> Sources<'a> {
         }
         ensure!(span.block < u64::MAX, Damaged, "an unlimited mapping has a limited source");
         let near = probes[axis].within((span.start, u64::MAX));
-        let last = near.last().map(|n| (probes[axis].pick(n).0 - span.start) / span.stride);
-        for block in 0..self.blocks_present(number, last.map_or(0, |last| last + 1))? {
+        let block_of = |n| (probes[axis].pick(n).0 - span.start) / span.stride;
+        let (first, last) = (near.clone().next().map_or(0, block_of), near.last().map(block_of));
+        for block in first..self.blocks_present(number, last.map_or(0, |last| last + 1))? {
             let line = Line::new(&Span::range(span.start + block * span.stride, span.block), span.block);
             if line.bounds().is_some_and(|bounds| !probes[axis].within(bounds).is_empty())
                 && let Some(source) = self.get(number, block)?

@@ -244,3 +244,67 @@ fn a_source_that_is_replaced_is_found_anew() {
     file.rollback().unwrap();
     assert_eq!(dataset.read(&all).unwrap(), bytes(&[1, 2]));
 }
+
+#[test]
+fn many_source_files_are_not_all_open_at_once() {
+    let (folder, count) = (tempfile::tempdir().unwrap(), 300);
+    let create = |name: &str| File::open_with(folder.path().join(name), Access::Create, &Options::default());
+    let part = |n: u64| {
+        counting(&create(&n.to_string()).unwrap(), "x", &[1], Layout::Contiguous, n as i32);
+        Mapping { file: n.to_string().into(), ..mapping("x", Region::All, Region::block(&[n], &[1])) }
+    };
+    let file = create("all").unwrap();
+    let all = virtual_dataset(&file, "v", Dataspace::fixed(&[count]), &Vec::from_iter((0..count).map(part)));
+    file.commit().unwrap();
+
+    // A source with changes stays open, so that they can still be rolled back.
+    let mut expected: Vec<i32> = (0..count as i32).collect();
+    all.write(&Selection::block(&[0], &[1]), &bytes(&[-7])).unwrap();
+    expected[0] = -7;
+    assert_eq!(all.read(&Selection::all(&[count])).unwrap(), bytes(&expected));
+    assert!(file.0.linked.lock().owned.len() < 100);
+    file.rollback().unwrap();
+    expected[0] = 0;
+    assert_eq!(all.read(&Selection::all(&[count])).unwrap(), bytes(&expected));
+}
+
+#[test]
+fn a_selection_finds_just_the_mappings_that_it_touches() {
+    let turn = |n: u64, count| Region::hyperslab([Span { start: 2 * n, stride: 2000, count, block: 2 }]);
+    let targets: [&dyn Fn(u64) -> Region; 4] = [
+        &|n| Region::block(&[2 * n], &[2]),
+        &|n| Region::block(&[n * n + 3], &[1 + n % 2]),
+        &|n| turn(n, 50),
+        &|n| turn(n, u64::MAX),
+    ];
+    for (kind, target) in targets.into_iter().enumerate() {
+        let source = |n| if kind == 3 { target(n) } else { Region::All };
+        let mappings = Mappings::new((0..1000).map(|n| mapping("source", source(n), target(n)))).unwrap();
+        let first = |n: u64| [2 * n, n * n + 3, 6000 + 2 * n, 6000 + 2 * n][kind];
+        let touched = |axis: Axis| {
+            super::Index::of(&mappings, 1)
+                .unwrap()
+                .touched(&super::probe::Probe::all(&Selection::from_iter([axis])))
+        };
+        assert_eq!(touched(Axis::range(first(700), 1)), [700]);
+        assert_eq!(touched(Axis::List([first(999), first(5)].into())), [5, 999]);
+        assert_eq!(touched(Axis::range(first(8), first(10) - first(8))), [8, 9]);
+    }
+}
+
+#[test]
+fn numbered_sources_are_counted_once() {
+    let store = esker_store::faults::Counting::new(Arc::new(Memory::default()));
+    let file = File::from_store(store.clone(), Access::Create, &Options::default()).unwrap();
+    (0..200).for_each(|n| drop(counting(&file, &n.to_string(), &[1], Layout::Contiguous, n)));
+    let endless = Region::hyperslab([Span { start: 0, stride: 1, count: u64::MAX, block: 1 }]);
+    virtual_dataset(&file, "all", Dataspace::new(&[0], &[u64::MAX]), &[mapping("%b", Region::All, endless)]);
+    file.close().unwrap();
+    // With no cache, each source that is opened costs a read.
+    let options = Options { working_memory: 0, ..Options::default() };
+    let file = File::from_store(store.clone(), Access::Read, &options).unwrap();
+    let all = file.root().get(b"all").unwrap().into_dataset().unwrap();
+    assert_eq!((all.shape().unwrap()[0], store.take().reads > 200), (200, true));
+    assert_eq!(all.read(&Selection::block(&[150], &[1])).unwrap(), bytes(&[150]));
+    assert!(store.take().reads < 40);
+}

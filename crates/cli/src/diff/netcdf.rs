@@ -1,0 +1,96 @@
+//! The objects of a netCDF file of any kind. Whatever netCDF cannot name in a netCDF-4 file is taken as HDF5.
+
+use bstr::ByteSlice;
+use esker_array::datatype::Padding;
+use esker_array::{Datatype, Dims};
+use esker_error::Result;
+use esker_hdf5::Order;
+use esker_netcdf::{Attributes, File, Group, Type, Variable};
+
+use super::hdf5::{Paths, Tree};
+use super::object::{Array, Attribute, Form, Object, Stored};
+use crate::ls::NON_COORDINATE;
+
+/// The attributes in which netCDF-4 keeps its own records.
+const BOOKKEEPING: [&str; 8] = [
+    "CLASS",
+    "DIMENSION_LIST",
+    "NAME",
+    "REFERENCE_LIST",
+    "_NCProperties",
+    "_Netcdf4Coordinates",
+    "_Netcdf4Dimid",
+    "_nc3_strict",
+];
+
+pub fn root(file: &File) -> Result<Object> {
+    let tree = file.hdf5().map(|container| Tree { paths: Paths::new(container), is_version: false });
+    group(&file.root(), tree.as_ref())
+}
+
+fn add_attributes(
+    to: &mut Object,
+    all: &Attributes,
+    stored: Option<(&Tree, &esker_hdf5::Object)>,
+) -> Result<()> {
+    for attribute in all.list()?.iter() {
+        let (mut values, mut datatype) = (attribute.values().clone(), attribute.datatype().datatype());
+        let mut shape = Dims::from_slice(&[attribute.len() as u64]);
+        if *attribute.datatype() == Type::Char {
+            values.bytes.push(0);
+            (datatype, shape[0]) = (Datatype::text(values.bytes.len(), Padding::Nulls, true), 1);
+        }
+        let form = Form { datatype, shape: Some(shape), paths: None };
+        to.attributes.insert(attribute.name().into(), Attribute { form, values });
+    }
+    if let Some((tree, object)) = stored {
+        let unnamed =
+            |name: &_| !to.attributes.contains_key(name) && !BOOKKEEPING.iter().any(|own| name == own);
+        let mut rest = tree.attributes(object, unnamed)?;
+        to.attributes.append(&mut rest);
+    }
+    Ok(())
+}
+
+fn group(source: &Group, tree: Option<&Tree>) -> Result<Object> {
+    let mut object = Object::new("group");
+    for dimension in source.dimensions()? {
+        let unlimited = if dimension.is_unlimited()? { " (unlimited)" } else { "" };
+        object = object
+            .with(format!("dimension {}", dimension.name()?), format!("{}{unlimited}", dimension.len()?));
+    }
+    for inner in source.groups()? {
+        let tree = tree.cloned();
+        object.add(inner.name()?, move || group(&inner, tree.as_ref()));
+    }
+    for inner in source.variables()? {
+        let tree = tree.cloned();
+        object.add(inner.name()?, move || variable(inner, tree.as_ref()));
+    }
+    let stored = tree.map(|tree| tree.paths.file.root().get(&source.path()?)?.into_group()).transpose()?;
+    if let Some((tree, stored)) = tree.zip(stored.as_ref()) {
+        for link in stored.links(Order::Name)? {
+            let name = link.name.strip_prefix(NON_COORDINATE).unwrap_or(&link.name).as_bstr();
+            if !object.members.contains_key(&(0, name.into())) && source.dimension(name)?.is_none() {
+                tree.add_link(&mut object, stored, link);
+            }
+        }
+    }
+    add_attributes(&mut object, &source.attributes(), tree.zip(stored.as_deref()))?;
+    Ok(object)
+}
+
+fn variable(source: Variable, tree: Option<&Tree>) -> Result<Object> {
+    let axes = source.dimensions()?.iter().map(|axis| axis.name()).collect::<Result<Vec<_>>>()?;
+    let mut object =
+        Object::new("variable").with("dimensions", format!("({})", bstr::join(", ", axes).as_bstr()));
+    let (shape, dataset) = (source.shape()?, source.dataset()?);
+    add_attributes(&mut object, &source.attributes(), tree.zip(dataset.as_deref()))?;
+    let stored = match dataset {
+        Some(dataset) if dataset.shape()? == shape => Stored::In(dataset),
+        _ => Stored::Unknown,
+    };
+    let form = Form { datatype: source.datatype()?.datatype(), shape: Some(shape), paths: None };
+    object.array = Some(Array { form, stored, read: Box::new(move |part| source.read(part)) });
+    Ok(object)
+}

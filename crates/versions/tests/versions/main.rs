@@ -1,0 +1,4 @@
+mod costs;
+mod crashes;
+mod model;
+mod workload;
