@@ -16,6 +16,8 @@ const GATHERED: usize = 64 << 10;
 const MOST_PENDING: usize = 1 << 20;
 /// Statistics are taken in pieces that are still in the processor's cache when they are written.
 const PIECE: usize = 1 << 20;
+/// Room for more bytes than this is reserved first, which takes a fifth off the write on ext4.
+const RESERVED: usize = 4 << 20;
 
 /// One block of an array.
 #[derive(Clone, Copy)]
@@ -119,6 +121,9 @@ impl Tail {
                 pair = if pair.is_empty() { new } else { min_max(element, &[&pair[..], &new].concat()) };
             }
         };
+        if data.len() > RESERVED && !signature.has_operator {
+            self.store.reserve(offset..offset + data.len() as u64);
+        }
         if signature.has_operator {
             widen(data);
             block

@@ -4,7 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use esker_error::{Error, ErrorKind, Result, ensure};
+use esker_error::{ErrorKind, Result, ensure};
 use esker_store::{Access, Disk, Locking, Store};
 
 pub const INDEX: &str = "md.idx";
@@ -45,38 +45,49 @@ impl Location {
 
     /// Has `write` make a dataset in a hidden folder, and then puts it at `path`.
     pub fn replace(path: &Path, write: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        let existed = path.exists();
+        let (existed, names) = (path.exists(), [&subfile(0), FORMATS, METADATA, INDEX]);
         let target = Self::make(path)?;
         let draft = Self::make(&target.0.join(format!(".esker-{}.tmp", std::process::id())))?;
-        let replaced = write(&draft).and_then(|()| target.clear()).and_then(|()| {
-            let rename = |name: &str| std::fs::rename(draft.0.join(name), target.0.join(name));
-            Ok([&subfile(0), FORMATS, METADATA, INDEX].into_iter().try_for_each(rename)?)
-        });
-        let removed =
-            std::fs::remove_dir_all(if replaced.is_err() && !existed { &target.0 } else { &draft.0 });
-        replaced.and(removed.map_err(Error::from)).map_err(|error| error.in_file(target.name()))
+        // What is replaced may be the only other copy.
+        let sync = |name: &&str| if existed { draft.open(name, Access::Read)?.sync() } else { Ok(()) };
+        let lock = write(&draft).and_then(|()| names.iter().try_for_each(sync)).and_then(|()| target.lock());
+        let lock =
+            lock.inspect_err(|_| _ = std::fs::remove_dir_all(if existed { &draft.0 } else { &target.0 }))?;
+        let swap = || -> Result<()> {
+            target.remove_files(lock)?;
+            names.iter().try_for_each(|name| std::fs::rename(draft.0.join(name), target.0.join(name)))?;
+            Ok(std::fs::remove_dir(&draft.0)?)
+        };
+        swap().map_err(|error| {
+            error.context(format_args!("moving the copy in from {}", draft.name())).in_file(target.name())
+        })
     }
 
     /// Removes a dataset's files, and no others. Readers that have them open are not disturbed.
     pub fn clear(&self) -> Result<()> {
-        let clear = || {
-            let index = Disk::open(self.0.join(INDEX), Access::EditOrCreate, Locking::BestEffort)?;
-            ensure!(index.file().metadata()?.nlink() > 0, Locked, "another writer has the dataset open");
-            for entry in std::fs::read_dir(&self.0)? {
-                let name = entry?.file_name();
-                let numbered = |(stem, number): (&str, &str)| {
-                    ["data", "md", "mmd"].contains(&stem) && number.parse::<u64>().is_ok()
-                };
-                if name == "profiling.json"
-                    || name.to_str().and_then(|name| name.split_once('.')).is_some_and(numbered)
-                {
-                    std::fs::remove_file(self.0.join(name))?;
-                }
-            }
-            // Last, since its lock keeps other writers out.
-            Ok(std::fs::remove_file(self.0.join(INDEX))?)
+        self.remove_files(self.lock()?).map_err(|error| error.in_file(self.name()))
+    }
+
+    /// Keeps other writers out for as long as the index is there.
+    fn lock(&self) -> Result<Disk> {
+        let index = Disk::open(self.0.join(INDEX), Access::EditOrCreate, Locking::BestEffort)?;
+        ensure!(index.file().metadata()?.nlink() > 0, Locked, "another writer has {} open", self.name());
+        Ok(index)
+    }
+
+    fn remove_files(&self, _lock: Disk) -> Result<()> {
+        let numbered = |(stem, number): (&str, &str)| {
+            ["data", "md", "mmd"].contains(&stem) && number.parse::<u64>().is_ok()
         };
-        clear().map_err(|error: Error| error.in_file(self.name()))
+        for entry in std::fs::read_dir(&self.0)? {
+            let name = entry?.file_name();
+            if name == "profiling.json"
+                || name.to_str().and_then(|name| name.split_once('.')).is_some_and(numbered)
+            {
+                std::fs::remove_file(self.0.join(name))?;
+            }
+        }
+        Ok(std::fs::remove_file(self.0.join(INDEX))?)
     }
 }
 

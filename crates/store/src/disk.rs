@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use esker_error::Result;
+use rustix::fs::{FallocateFlags, fallocate};
 
 use crate::{Locking, Locks, Store, locks, process_id};
 
@@ -130,6 +131,11 @@ impl Store for Disk {
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         Ok(self.file.write_all_at(bytes, offset)?)
+    }
+
+    fn reserve(&self, range: Range<u64>) {
+        // If there is no room, the write says so.
+        let _ = fallocate(&self.file, FallocateFlags::KEEP_SIZE, range.start, range.end - range.start);
     }
 
     fn set_size(&self, size: u64) -> Result<()> {

@@ -92,6 +92,9 @@ pub trait Store: Send + Sync {
         Err(error!(ReadOnly, "this store cannot be written"))
     }
 
+    /// Announces one large write, for which a file system can then find room at once. The size stays as it is.
+    fn reserve(&self, _range: Range<u64>) {}
+
     fn set_size(&self, _size: u64) -> Result<()> {
         Err(error!(ReadOnly, "this store cannot be written"))
     }

@@ -135,6 +135,10 @@ impl Entry {
         }
         let (mut start, mut count) = (Dims::new(), Dims::new());
         if kind == Kind::LocalValue {
+            // Where steps are shown as one, stock takes each writer's first value.
+            if variable.blocks.last().is_some_and(|last| last.writer as usize >= origin.writer) {
+                return Ok(());
+            }
             let writers = variable.shape.first().map_or(0, |&writers| writers).max(origin.writers as u64);
             (variable.shape, start, count) =
                 (smallvec![writers], smallvec![origin.writer as u64], smallvec![1]);
