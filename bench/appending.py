@@ -1,7 +1,7 @@
 """Signals that each gain 300 records, after which the file is flushed. It runs in a process of its own.
 
-Arguments: the module, the file, how many signals, how many of them a round touches, how many rounds, and the file
-that takes each round's seconds as JSON.
+Arguments: the module, the file, how many signals, how many of them a round touches, how many rounds, and
+the file that takes each round's seconds as JSON.
 """
 
 import json

@@ -42,7 +42,8 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
 
     def compare(job: str, name: str, read: Callable[[Any], Any], calls: int = 1) -> Row:
         """Each run opens the file again, so that no cache of chunks outlives it."""
-        best, found = {"esker": float("inf"), "h5py": float("inf")}, {}
+        best = {"esker": float("inf"), "h5py": float("inf")}
+        found: dict[str, Any] = {}
         for module in list(best) * arguments.repeat:
             with import_module(module).File(path) as f:
                 dataset = f[name]

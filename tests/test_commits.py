@@ -1,4 +1,4 @@
-"""Commits as Python's users meet them: transactions, killed writers, full disks, and readers in other processes."""
+"""Commits from Python: transactions, killed writers, full disks, and readers in other processes."""
 
 import errno
 import random

@@ -1,4 +1,4 @@
-"""What h5py's own tests leave out: other people's packages, other files, and cases that have hurt its users."""
+"""What h5py's own tests leave out: other packages, other files, and cases that have hurt its users."""
 
 import io
 import os
@@ -195,6 +195,30 @@ def test_every_other_row_by_a_list_costs_no_more_reads_than_there_are_chunks(opt
         f["x"][listed] = values[::2] = -values[::2]
     with h5py.File(image) as f:
         assert np.array_equal(f["x"], values)
+
+
+def test_a_dataset_can_grow_in_a_file_of_4_byte_lengths(tmp_path):
+    sizes = h5py.h5p.create(h5py.h5p.FILE_CREATE)
+    sizes.set_sizes(4, 4)
+    h5py.h5f.create(os.fsencode(tmp_path / "short.h5"), fcpl=sizes).close()
+    with esker.File(tmp_path / "short.h5", "r+") as f:
+        f.create_dataset("x", data=VALUES, maxshape=(None, 100))
+    with h5py.File(tmp_path / "short.h5", "r+") as f:
+        f["x"].resize(61, axis=0)
+        assert np.array_equal(f["x"][:60], VALUES)
+
+
+def test_one_element_follows_its_chunk_through_the_cache_and_through_edits(tmp_path):
+    with esker.File(tmp_path / "points.h5", "w") as f:
+        dataset, expected = (
+            f.create_dataset("x", data=VALUES, chunks=(7, 9), compression="gzip"),
+            VALUES.copy(),
+        )
+        for turn, point in enumerate([(0, 0), (1, 8), (59, 99), (58, 99), (7, 9), (0, 1)] * 2):
+            assert dataset[point] == dataset[point] == expected[point]
+            dataset[point] = expected[point] = -turn
+            assert dataset[point] == -turn
+            f.flush()
 
 
 def test_latin_1_names_and_attributes_survive_an_edit(tmp_path):

@@ -128,7 +128,7 @@ def test_numbers_convert_as_in_h5py(tmp_path, stored):
     with h5py.File(tmp_path / "numbers.h5", "w") as f:
         f.create_dataset("x", data=np.array(edges), dtype=stored)
     with esker.File(tmp_path / "numbers.h5") as f, h5py.File(tmp_path / "numbers.h5") as g:
-        # The stock library wraps, where it should clip, between types that differ only in sign and byte order.
+        # The stock library fails to clip between types that differ only in sign and byte order.
         twin = stored.translate(str.maketrans("<>iu", "><ui")) if stored[1] != "f" else None
         for wanted in set(NUMBERS) - {twin}:
             assert plain(f["x"].astype(wanted)[:], f) == plain(g["x"].astype(wanted)[:], g), wanted

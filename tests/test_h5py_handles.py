@@ -164,7 +164,8 @@ def test_an_orderly_exit_commits(tmp_path, ending):
 
 
 def test_an_exit_inside_a_transaction_commits_none_of_it(tmp_path):
-    text = "import esker, sys; f = esker.File(sys.argv[1], 'w'); f['a'] = 1; t = f.transaction(); t.__enter__(); f['b'] = 2"
+    text = "import esker, sys; f = esker.File(sys.argv[1], 'w'); f['a'] = 1\n"
+    text += "t = f.transaction(); t.__enter__(); f['b'] = 2"
     assert script(text, tmp_path / "left.h5").stderr == b""
     with h5py.File(tmp_path / "left.h5") as f:
         assert list(f) == ["a"]

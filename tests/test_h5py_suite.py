@@ -11,9 +11,9 @@ from conftest import ROOT, run
 
 # The others are about the low-level modules, h5py's private selection classes, or a public bucket.
 HIGH_LEVEL = """
-attribute_create attrs attrs_data base big_endian_file completions dataset dataset_getitem dataset_swmr datatype
-dimension_scales dims_dimensionproxy dtype file file2 file_alignment file_image filters group h5d_direct_chunk native_complex
-npystrings slicing vds/test_highlevel_vds vds/test_virtual_source
+attribute_create attrs attrs_data base big_endian_file completions dataset dataset_getitem dataset_swmr
+datatype dimension_scales dims_dimensionproxy dtype file file2 file_alignment file_image filters group
+h5d_direct_chunk native_complex npystrings slicing vds/test_highlevel_vds vds/test_virtual_source
 """
 # The tests are a package inside h5py, so Esker takes that package's place and its folder.
 SWAP = """

@@ -22,13 +22,18 @@ pub struct Slabs {
 impl Slabs {
     /// `strides` gives the bytes between neighbours along each axis, outermost first. The selection is checked.
     pub fn new(selection: &Selection, strides: &[u64], element_size: usize) -> Self {
+        Self::with_gap(selection, strides, element_size, GAP)
+    }
+
+    /// For a store on which one more call costs as much as `gap` unwanted bytes.
+    pub fn with_gap(selection: &Selection, strides: &[u64], element_size: usize, gap: u64) -> Self {
         let mut shape = Dims::from_elem(1, strides.len());
         let mut span = element_size as u64;
         let mut unbroken = true;
         for (at, axis) in selection.0.iter().enumerate().rev() {
             let Some((first, last)) = axis.bounds().filter(|(first, last)| first < last) else { continue };
             let pitch = ((last - first) / (axis.count() - 1)).saturating_mul(strides[at]);
-            if pitch > span + GAP {
+            if pitch > span + gap {
                 break;
             }
             unbroken &= matches!(axis, Axis::Slice { .. }) && pitch == span;
@@ -54,8 +59,11 @@ impl Slabs {
     /// Fills `out` through `read`, which takes an offset from the start of the array.
     pub fn read(&self, out: &mut [u8], read: impl Fn(u64, &mut [u8]) -> Result<()> + Sync) -> Result<()> {
         let tiles = self.plan.tile_count() as usize;
-        let threads = (out.len() / (1 << 20)).max(tiles / 512).min(tiles);
-        let per_batch = (tiles / (out.len() / SLAB as usize).max(1)).clamp(1, 128);
+        // The gaps are read too.
+        let slab = if tiles > 1 { self.plan.tiles().next().map_or(0, |tile| self.place(&tile).1) } else { 0 };
+        let moved = out.len().max(slab.saturating_mul(tiles));
+        let threads = (moved / (1 << 20)).max(tiles / 512).min(tiles);
+        let per_batch = (tiles / (moved / SLAB as usize).max(1)).clamp(1, 128);
         let mut sinks = self.plan.sinks(out);
         let batches = std::iter::from_fn(move || {
             Some(sinks.by_ref().take(per_batch).collect::<Vec<Sink<'_>>>()).filter(|batch| !batch.is_empty())

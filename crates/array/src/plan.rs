@@ -44,10 +44,10 @@ impl Cut {
                 let mut pieces: Vec<(u64, usize)> = Vec::new();
                 for (at, (index, _)) in pairs.iter_mut().enumerate() {
                     match pieces.last_mut() {
-                        Some((last, end)) if *last == *index / chunk => *end = at + 1,
+                        Some((last, end)) if *index - *last * chunk < chunk => *end = at + 1,
                         _ => pieces.push((*index / chunk, at + 1)),
                     }
-                    *index %= chunk;
+                    *index -= pieces[pieces.len() - 1].0 * chunk;
                 }
                 Self::List { pairs, pieces }
             }

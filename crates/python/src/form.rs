@@ -47,6 +47,8 @@ pub struct Reading {
     pub form: Arc<Form>,
     /// From the file's type to the form's, unless they have one layout.
     pub converter: Option<Converter>,
+    /// Whether the two types are equal.
+    pub is_exact: bool,
 }
 
 /// What objects need beside their bytes.
@@ -136,14 +138,31 @@ pub fn unwrap_scalar(array: Array<'_>) -> PyResult<Bound<'_, PyAny>> {
     unsafe { Bound::from_owned_ptr_or_err(py, PY_ARRAY_API.PyArray_Return(py, array.into_ptr().cast())) }
 }
 
+/// The scalar of a dtype that has no fields, axes or objects, from one element's bytes.
+pub fn scalar<'py>(dtype: &Dtype<'py>, element: &[u8]) -> PyResult<Bound<'py, PyAny>> {
+    assert_eq!(element.len(), dtype.itemsize());
+    let (py, data) = (dtype.py(), element.as_ptr().cast_mut().cast());
+    // SAFETY: the call copies one element from `data` and borrows the dtype. Only one of kind `V` needs a base.
+    unsafe {
+        Bound::from_owned_ptr_or_err(
+            py,
+            PY_ARRAY_API.PyArray_Scalar(py, data, dtype.as_dtype_ptr(), std::ptr::null_mut()),
+        )
+    }
+}
+
 impl Reading {
+    pub fn new(stored: &Datatype, converter: Option<Converter>, form: Arc<Form>) -> Self {
+        Self { is_exact: *stored == form.datatype, converter, form }
+    }
+
     pub fn of(py: Python<'_>, datatype: &Datatype) -> PyResult<Arc<Self>> {
         if let Some(reading) = known().readings.get(datatype) {
             return Ok(reading.clone());
         }
         let form = Arc::new(Form::new(&dtype::to_numpy(py, datatype)?)?);
         let converter = converter(datatype, &form.datatype)?;
-        let reading = Arc::new(Self { form, converter });
+        let reading = Arc::new(Self::new(datatype, converter, form));
         let _replaced = known().readings.insert(datatype.clone(), reading.clone());
         Ok(reading)
     }
@@ -207,6 +226,11 @@ impl Form {
             _ => return Err(PyTypeError::new_err(format!("{dtype} holds objects, so it cannot be opaque"))),
         };
         Ok(Self { dtype: dtype.clone().unbind(), datatype, item_size: dtype.itemsize(), part })
+    }
+
+    /// Whether elements are numbers of at most 16 bytes.
+    pub fn is_number(&self) -> bool {
+        matches!(self.datatype.class, Class::Integer { .. } | Class::Float(_))
     }
 
     /// Whether an array's bytes are its elements' bytes.

@@ -12,7 +12,7 @@ _LOCKINGS = {"false": (0, 0), "true": (1, 0), "best-effort": (1, 1)}
 
 
 class ChunkCache(NamedTuple):
-    """The `rdcc_*` arguments. Only a file's `nbytes` has an effect: it can enlarge the cache that its datasets share."""
+    """The `rdcc_*` arguments. Only a file's `nbytes` has an effect: it can enlarge the file's one cache."""
 
     nslots: int = 8191
     nbytes: int = 8 << 20

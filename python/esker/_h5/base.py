@@ -34,7 +34,7 @@ def encoded(name: str | bytes) -> bytes:
 
 
 def walk(top: GroupHandle) -> Iterator[tuple[bytes, Any, bool]]:
-    """Each link's path and target, depth first and by name, and whether it is the first to lead to its object."""
+    """Each link's path and target, depth first and by name, and whether its object is a new one."""
     seen = {top.address}
     stack = [(b"", top, iter(top.links()))]
     while stack:

@@ -15,7 +15,7 @@ from esker._h5.base import HLObject
 from esker._h5.dataset_id import DatasetID
 from esker._h5.dims import DimensionManager
 from esker._h5.dtypes import check_string_dtype
-from esker._h5.selections import UNLIMITED, chunk_slices, scattered
+from esker._h5.selections import UNLIMITED, chunk_slices, mask_in, scattered
 from esker._h5.values import Empty
 from esker._h5.vds import VDSmap, sources
 from esker._h5.views import AsStrView, AsTypeView, FieldsView, View, refuse_sharing
@@ -121,7 +121,7 @@ class Dataset(HLObject):
     @property
     def fillvalue(self) -> Any:
         fill, is_set, _ = self._id._handle.fill_value()
-        if fill.dtype.hasobject and not is_set and check_string_dtype(self.dtype) is None:
+        if fill.dtype.hasobject and not is_set and check_string_dtype(fill.dtype) is None:
             fill = np.empty(1, self.dtype)
         return fill[0]
 
@@ -186,8 +186,8 @@ class Dataset(HLObject):
             if dtype.kind == "T":
                 return self.astype(dtype)[key]
             dtype = values.retagged(dtype, handle.dtype)
-            if (found := handle.read(key, dtype)) is not NotImplemented:
-                return found
+        if (found := handle.read(key, dtype)) is not NotImplemented:
+            return found
         key, names = _split(key)
         if any(term is None for term in key):
             raise TypeError("Indexing with None (or np.newaxis) is not supported")
@@ -201,9 +201,22 @@ class Dataset(HLObject):
             return FieldsView(
                 self, handle.dtype if dtype is None else dtype, names if names[1:] else names[0]
             )[key]
+        if (mask := mask_in(key, handle)) is not None and np.count_nonzero(mask) > mask.size // 64:
+            return self._read_densely(mask, dtype)
         if (place := scattered(key, handle)) is None:
             raise TypeError(f"a dataset cannot be indexed with {key!r}")
         return handle.read_scattered(place, dtype)
+
+    def _read_densely(self, mask: Array, dtype: Dtype | None) -> Array:
+        """Reads whole rows, about 64 MB at a time, and picks from them."""
+        chunk_rows = (self.chunks or (1,))[0]
+        rows = chunk_rows * max(1, (64 << 20) * len(mask) // (self.nbytes * chunk_rows))
+        found, done = np.empty(np.count_nonzero(mask), self.dtype if dtype is None else dtype), 0
+        for start in range(0, len(mask), rows):
+            if count := np.count_nonzero(part := mask[start : start + rows]):
+                found[done : done + count] = self._read(slice(start, start + rows), dtype)[part]
+                done += count
+        return found
 
     def __setitem__(self, key: Any, value: Any) -> None:
         handle = self._id._handle

@@ -93,7 +93,7 @@ class DatasetID(ObjectID):
         return None
 
     def read_direct_chunk(self, offsets: Sequence[int], *, out: Any = None) -> tuple[int, Any]:
-        """The mask of the filters that were skipped, and the chunk's stored bytes, in `out` if it is given."""
+        """The mask of the filters that were skipped, and the stored bytes, in `out` if it is given."""
         mask, stored = self._handle.read_chunk(offsets)
         if out is None:
             return mask, stored

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from esker._h5.creation import switch
 from esker._h5.group import Group
 from esker._h5.ids import FileID, ObjectID
 from esker._h5.origin import Origin
-from esker._native.hdf5 import FileHandle, close_writers, open_file
+from esker._native.hdf5 import FileHandle, close_writers, is_url, open_file
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -105,7 +106,7 @@ class File(Group):
 
     @classmethod
     def in_memory(cls, file_image: Any = None, **kwargs: Any) -> Self:
-        """A file that is never on disk: a new one, or a copy of `file_image`. `id.get_file_image()` saves it."""
+        """A new file, or a copy of `file_image`, that is never on disk. See `id.get_file_image()`."""
         if refused := kwargs.keys() & {"driver", "locking", "backing_store"}:
             raise TypeError(f"File.in_memory() got an unexpected keyword argument {refused.pop()!r}")
         image = b"" if file_image is None else bytes(file_image)
@@ -200,4 +201,6 @@ class File(Group):
     def __repr__(self) -> str:
         if not self:
             return "<Closed HDF5 file>"
-        return f'<HDF5 file "{os.path.basename(self.filename)}" (mode {self.mode})>'
+        # A URL's query may be a secret.
+        path = re.split("[?#]", self.filename)[0] if is_url(self.filename) else self.filename
+        return f'<HDF5 file "{os.path.basename(path)}" (mode {self.mode})>'

@@ -89,7 +89,7 @@ class Group(HLObject, Members):
                 follower = Follower(self, elink_mode, elink_locking, elink_swmr)
                 folder, name = posixpath.split(encoded(name).rstrip(b"/") or b"/.")
                 group = follower.get(self, folder)
-                find = partial(follower.get, group)  # type: ignore[assignment]
+                find = partial(follower.get, group)
             if not (getclass or getlink):
                 return find(name)
         except KeyError:

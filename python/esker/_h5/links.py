@@ -44,7 +44,7 @@ class ExternalLink:
         return f'<ExternalLink to "{self.path}" in file "{self.filename}">'
 
 
-def link_to(target: object) -> HardLink | SoftLink | ExternalLink:
+def link_to(target: Any) -> HardLink | SoftLink | ExternalLink:
     """The link for a target as the native module gives it."""
     match target:
         case int():

@@ -58,7 +58,8 @@ class Members(MutableMapping[Any, Any]):
         return ItemsViewHDF5(self)
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed([*iter(self)])
+        names: list[Any] = [*iter(self)]
+        return iter(names[::-1])
 
     def _ipython_key_completions_(self) -> list[str]:
         return sorted(name for name in self if isinstance(name, str))

@@ -43,7 +43,7 @@ def bounds(libver: Any, mode: str) -> tuple[str, str]:
 
 
 def superblock_version(origin: Origin) -> int:
-    """Only version 3 lets a stock SWMR writer take the file over, and only version 2 has no flags to clear."""
+    """Only version 3 lets a stock SWMR writer take over, and only version 2 has no flags to clear."""
     return 2 if origin.libver[0] in _VERSIONS[:2] else 3
 
 

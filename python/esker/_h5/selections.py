@@ -64,20 +64,25 @@ class MultiBlockSlice:
         return self.start, self.stride, count, self.block
 
     def __repr__(self) -> str:
-        return f"MultiBlockSlice(start={self.start}, stride={self.stride}, count={self.count}, block={self.block})"
+        parts = (f"{name}={getattr(self, name)}" for name in ("start", "stride", "count", "block"))
+        return f"MultiBlockSlice({', '.join(parts)})"
+
+
+def mask_in(key: tuple[Any, ...], dataset: DatasetHandle) -> Array | None:
+    """The mask, if `key` is one of several axes."""
+    if len(key) != 1 or not isinstance(mask := key[0], np.ndarray) or mask.dtype.kind != "b" or mask.ndim < 2:
+        return None
+    if mask.shape != dataset.shape:
+        raise TypeError(f"a mask of shape {mask.shape} does not fit a dataset of shape {dataset.shape}")
+    return mask
 
 
 def scattered(key: tuple[Any, ...], dataset: DatasetHandle) -> RegionReference | Array | None:
     """The region, or the coordinates of the points, if `key` is a reference or a mask of several axes."""
-    if len(key) != 1:
-        return None
-    if isinstance(key[0], RegionReference):
+    if len(key) == 1 and isinstance(key[0], RegionReference):
         return key[0]
-    if not isinstance(key[0], np.ndarray) or key[0].dtype.kind != "b" or key[0].ndim < 2:
-        return None
-    if key[0].shape != (shape := dataset.shape):
-        raise TypeError(f"a mask of shape {key[0].shape} does not fit a dataset of shape {shape}")
-    return np.argwhere(key[0]).astype(np.uint64).ravel()
+    mask = mask_in(key, dataset)
+    return None if mask is None else np.argwhere(mask).astype(np.uint64).ravel()
 
 
 def chunk_slices(shape: Shape, chunks: Shape, key: Any) -> Iterator[tuple[slice, ...]]:

@@ -91,7 +91,7 @@ def _is_text_for(data: Any, dtype: Dtype) -> bool:
 
 
 def as_array(data: Any, dtype: Dtype) -> Array:
-    """Data for elements of `dtype`. An array of numbers keeps its own type, since HDF5 clips where NumPy wraps."""
+    """Data for elements of `dtype`. Numbers keep their own type, since HDF5 clips where NumPy wraps."""
     if _is_text_for(data, dtype):
         return _encoded(data, dtype)
     if isinstance(data, np.ndarray):

@@ -123,9 +123,10 @@ class VirtualLayout:
     def __setitem__(self, key: Any, source: VirtualSource) -> None:
         target = _Selected.of(self.shape, key)
         endless = any(isinstance(term, slice) and term.stop == UNLIMITED for term in target.terms)
-        if not endless and math.prod(target.shape) != math.prod(source.shape):
+        count = math.prod(target.shape)
+        if not endless and count != math.prod(source.shape):
             raise ValueError(f"{source.shape} and {target.shape} select different numbers of elements")
-        if endless or math.prod(target.shape):
+        if endless or count:
             part = source._part.part() if source._part else None
             self._mappings.append((os.fsencode(source.path), source.name.encode(), part, target.part()))
 

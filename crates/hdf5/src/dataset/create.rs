@@ -176,16 +176,15 @@ pub fn create(engine: &mut Engine, spec: &DatasetSpec, stored_type: &StoredType)
             let (shape, element_size, index) = (shape.clone(), datatype.size as u64, IndexKind::Implicit);
             let mut chunking =
                 Chunking { shape, element_size, raw_edges: false, wide_sizes: false, index, address: None };
-            chunking.index = Grid { chunking: &chunking, space, chunk_len, filtered: false }.best_index();
+            chunking.index =
+                Grid { chunking: &chunking, space, chunk_len, filtered: false }.best_index(engine.sizes);
             if let (IndexKind::Single(filtered), false) = (&mut chunking.index, filters.is_empty()) {
                 *filtered = Some((0, 0));
             }
             (Storage::Chunked(chunking), Allocation::Incremental)
         }
         Layout::Virtual(mappings) => {
-            let id = (!mappings.is_empty())
-                .then(|| engine.add_heap_object(&mappings.encode(engine.sizes)?))
-                .transpose()?;
+            let id = (!mappings.is_empty()).then(|| engine.add_mappings(mappings)).transpose()?;
             (Storage::Virtual(id), Allocation::Incremental)
         }
     };
@@ -207,9 +206,6 @@ pub fn create(engine: &mut Engine, spec: &DatasetSpec, stored_type: &StoredType)
     }
     header.set(kind::LAYOUT, 0, &layout);
     let slot = engine.create_object(header, 0)?;
-    if let Layout::Virtual(mappings) = &spec.layout {
-        slot.write(engine)?.description(engine)?.mappings.get_or_init(|| mappings.clone());
-    }
     stored_type.named.map_or(Ok(()), |address| engine.count_link(address, 1))?;
     Ok(slot)
 }

@@ -8,19 +8,24 @@ use esker_codec::Coder;
 use esker_error::{Result, ensure, fail};
 use esker_store::read_slabs;
 
-use super::description::{Description, Staged};
+use super::description::Description;
+use super::staged::Staged;
 use super::{external, remote};
 use crate::engine::Engine;
 use crate::format::Extent;
 use crate::format::layout::Storage;
-use crate::index::{Index, Record};
+use crate::index::Record;
 use crate::journal::Volume;
 use crate::node::Slot;
 
 /// One thread takes chunks until they hold this many bytes.
 const BATCH: usize = 256 << 10;
+/// A part of a chunk that takes less time to copy than to hand to a thread.
+const THIN: usize = 32 << 10;
 /// Ranges this near each other are read together.
 const GAP: u64 = 4096;
+/// The same for a contiguous array. Each read is two system calls, since it also looks for a newer commit.
+const SLAB_GAP: u64 = 12 << 10;
 
 #[derive(Default)]
 struct Scratch {
@@ -62,7 +67,7 @@ pub fn read(
         return Ok(());
     }
     let (shape, size) = (&description.space.shape, description.datatype.size);
-    let slabs = || Slabs::new(selection, &strides(shape, size), size);
+    let slabs = || Slabs::with_gap(selection, &strides(shape, size), size, SLAB_GAP);
     match &description.storage {
         Storage::Compact(data) => {
             Plan::new(selection, shape, size)
@@ -81,16 +86,57 @@ pub fn read(
             })
         }
         Storage::Contiguous { address: None, .. } => {
-            repeat_into(out, &description.fill.value);
+            repeat_into(out, description.unwritten());
             Ok(())
         }
         Storage::Chunked(chunking) => {
+            if out.len() == size
+                && read_decoded_element(engine, description, &chunking.shape, selection, out)?
+            {
+                return Ok(());
+            }
             let plan = Plan::new(selection, &chunking.shape, size);
             let tiles = plan.sinks(out).map(|sink| (Dims::from_slice(sink.tile().chunk()), sink));
             read_tiles(engine, description, plan.tile_count(), tiles)
         }
         Storage::Virtual(_) => fail!(WrongType, "a virtual dataset has no storage of its own"),
     }
+}
+
+/// Reads one element if its chunk is in the cache, and says whether it was. Planning would cost more than the rest.
+fn read_decoded_element(
+    engine: &Engine,
+    description: &Description,
+    chunk_shape: &[u64],
+    selection: &Selection,
+    out: &mut [u8],
+) -> Result<bool> {
+    if description.filters.is_empty() || engine.journal.volume().store.is_remote() {
+        return Ok(false);
+    }
+    let (mut chunk, mut place) = (Dims::new(), 0);
+    for (axis, len) in selection.0.iter().zip(chunk_shape) {
+        chunk.push(axis.index(0) / len);
+        place = place * len + axis.index(0) % len;
+    }
+    if_decoded(engine, description, &chunk, |raw| {
+        out.copy_from_slice(&raw[place as usize * out.len()..][..out.len()]);
+    })
+}
+
+/// Gives `take` a chunk that is in memory already, and says whether it was.
+fn if_decoded(
+    engine: &Engine,
+    description: &Description,
+    chunk: &[u64],
+    take: impl FnOnce(&[u8]),
+) -> Result<bool> {
+    if let Some(Staged::Raw { bytes, .. }) = description.staged.get(chunk) {
+        take(bytes);
+        return Ok(true);
+    }
+    let raw = description.record(engine, chunk)?.and_then(|record| engine.chunks.get(record.address));
+    Ok(raw.filter(|raw| raw.len() == description.chunk_len).map(|raw| take(&raw)).is_some())
 }
 
 /// Reads from an array whose chunks are this dataset's in another order. `locate` gives the chunk for each cell of
@@ -129,12 +175,22 @@ pub fn read_tiles<'a>(
     // A read that sweeps more than the cache holds would only empty it.
     let caches =
         count == 1 || (count as usize).saturating_mul(description.chunk_len) <= engine.chunks.budget();
-    if !engine.journal.volume().store.is_remote() {
+    let fill = |tiles: Vec<_>| fill_tiles(engine, description, tiles.len() as u64, caches, tiles.into_iter());
+    if engine.journal.volume().store.is_remote() {
+        return remote::in_windows(engine, description, count, tiles, fill);
+    }
+    if !caches || description.filters.is_empty() || !(2..=1024).contains(&count) {
         return fill_tiles(engine, description, count, caches, tiles);
     }
-    remote::in_windows(engine, description, count, tiles, |window| {
-        fill_tiles(engine, description, window.len() as u64, caches, window.into_iter())
-    })
+    // A loop over rows finds most chunks decoded, and only the others are worth a thread.
+    let mut rest = Vec::new();
+    for (chunk, mut sink) in tiles {
+        let is_thin = sink.tile().element_count() as usize * description.datatype.size <= THIN;
+        if !(is_thin && if_decoded(engine, description, &chunk, |raw| sink.gather(span_of(&sink, raw)))?) {
+            rest.push((chunk, sink));
+        }
+    }
+    fill(rest)
 }
 
 fn fill_tiles<'a>(
@@ -153,7 +209,7 @@ fn fill_tiles<'a>(
         Some(tiles.by_ref().take(per_batch).collect::<Vec<_>>()).filter(|batch| !batch.is_empty())
     });
     parallel::for_each(batches, threads, |scratch: &mut Scratch, batch| {
-        let mut index = Index::open(engine, grid)?;
+        let mut index = description.index(engine)?;
         let mut fetches = Vec::with_capacity(batch.len());
         for (chunk, mut sink) in batch {
             let record = match description.staged.get(&chunk) {
@@ -169,7 +225,7 @@ fn fill_tiles<'a>(
                 None => index.get(&chunk)?,
             };
             let Some(record) = record else {
-                sink.fill(&description.fill.value);
+                sink.fill(description.unwritten());
                 continue;
             };
             if is_raw(description, record)? {

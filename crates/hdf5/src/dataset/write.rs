@@ -9,13 +9,14 @@ use esker_array::flat::Slabs;
 use esker_array::{Axis, Dims, Plan, Selection, Tile, repeat_into, strides, zeroed};
 use esker_error::{Result, ensure, fail};
 
-use super::description::{Description, Staged};
+use super::description::Description;
+use super::reindex::make_editable;
+use super::staged::Staged;
 use super::{external, read};
-use crate::engine::{Engine, Walk};
+use crate::engine::Engine;
 use crate::format::Extent;
-use crate::format::fill::FillTime;
 use crate::format::layout::Storage;
-use crate::index::{Grid, Record};
+use crate::index::Record;
 use crate::journal::{Placement, Stage};
 use crate::node::Slot;
 
@@ -39,7 +40,13 @@ pub fn write(
         return put(engine, slot, selection, values);
     }
     let mut stored = zeroed(values.len())?;
-    let old = crate::transaction::unless_damaged(read::read(engine, description, selection, &mut stored))?;
+    let old = crate::transaction::unless_damaged(read::read(
+        engine,
+        Some(slot),
+        description,
+        selection,
+        &mut stored,
+    ))?;
     let replaced = old.map_or(Ok(Vec::new()), |()| {
         engine.owned_objects(&description.datatype, &stored, &description.fill.value)
     })?;
@@ -96,8 +103,7 @@ fn allocate(engine: &mut Engine, description: &mut Description, fill: bool) -> R
     let size = description.datatype.size;
     let len = esker_array::byte_len(&description.space.shape, size)?;
     let (address, zeros) = engine.journal.writer()?.allocate(len as u64, Placement::Anywhere)?;
-    let unfilled = description.fill.time == FillTime::Never && !description.has_slots;
-    let value = if unfilled { &[][..] } else { &description.fill.value };
+    let value = description.unwritten();
     if fill && !(zeros && value.iter().all(|&byte| byte == 0)) {
         let mut block = zeroed(len.min(size * ((1 << 20) / size).max(1)))?;
         for offset in (0..len).step_by(block.len()) {
@@ -109,56 +115,6 @@ fn allocate(engine: &mut Engine, description: &mut Description, fill: bool) -> R
     }
     description.storage = Storage::Contiguous { address: Some(address), len: Some(len as u64) };
     description.storage_changed = true;
-    Ok(())
-}
-
-/// Replaces a chunk index that cannot be changed safely with one that can. The chunks stay where they are.
-pub fn make_editable(engine: &mut Engine, description: &mut Description) -> Result<()> {
-    if description.grid()?.is_editable() {
-        return Ok(());
-    }
-    reindex(engine, description, &|chunk| Some(Dims::from_slice(chunk)))
-}
-
-/// Starts a new index, in which each chunk has the place that `place` gives. One with no place is deleted.
-pub fn reindex(
-    engine: &mut Engine,
-    description: &mut Description,
-    place: &dyn Fn(&[u64]) -> Option<Dims>,
-) -> Result<()> {
-    ensure!(description.staged.is_empty(), Misuse, "the dataset is being written");
-    let (mut walk, mut records, mut deleted) = (Walk::default(), Vec::new(), Vec::new());
-    let inside = |chunk: &Dims| !description.extent_of(chunk, &description.space.shape).contains(&0);
-    for (chunk, record) in
-        description.records(engine, &mut walk)?.into_iter().filter(|(chunk, _)| inside(chunk))
-    {
-        match place(&chunk).filter(inside) {
-            Some(chunk) => records.push((chunk, record)),
-            None => deleted.push(record),
-        }
-    }
-    let Grid { chunking, .. } = description.grid()?;
-    let mut chunking =
-        crate::format::layout::Chunking { raw_edges: false, address: None, ..chunking.clone() };
-    chunking.index = description.grid()?.best_index();
-    chunking.element_size = description.datatype.size as u64;
-    let grid = Grid { chunking: &chunking, ..description.grid()? };
-    for (chunk, record) in &records {
-        grid.check_capacity(chunk)?;
-        grid.check_size(engine.sizes, record.size)?;
-        read::is_raw(description, *record)?;
-    }
-    for record in deleted {
-        if description.has_slots {
-            let stored = crate::transaction::unless_damaged(read::load_chunk(engine, description, record))?;
-            description.release_objects(engine, &stored.unwrap_or_default())?;
-        }
-        walk.blocks.push(record.extent());
-    }
-    walk.free(engine)?;
-    engine.staging.items += records.len();
-    description.staged = records.into_iter().map(|(chunk, record)| (chunk, Staged::Stored(record))).collect();
-    (description.storage, description.storage_changed) = (Storage::Chunked(chunking), true);
     Ok(())
 }
 
@@ -176,7 +132,7 @@ fn put(engine: &mut Engine, slot: &Arc<Slot>, selection: &Selection, values: &[u
             Ok(())
         }
         Storage::Contiguous { address: None, .. } => {
-            let mut files = external::Files::new(engine, &description.external, true);
+            let mut files = external::Files::new(engine, Some(slot), &description.external, true);
             slabs().write(
                 values,
                 &mut files,
@@ -273,8 +229,8 @@ fn put_tile(
         None => {
             let mut bytes = zeroed(len)?;
             let whole = covers && count as usize * description.datatype.size == len;
-            if !whole && description.fill.value.iter().any(|&byte| byte != 0) {
-                repeat_into(&mut bytes, &description.fill.value);
+            if !whole && description.unwritten().iter().any(|&byte| byte != 0) {
+                repeat_into(&mut bytes, description.unwritten());
             }
             bytes
         }
@@ -288,6 +244,7 @@ impl Description {
     pub fn stage(&mut self, engine: &mut Engine, chunk: &[u64], new: Staged) -> Result<()> {
         if let Staged::Raw { bytes, .. } = &new {
             engine.staging.raw_bytes += bytes.len() + 64;
+            engine.staging.has_decoded = true;
         }
         match self.staged.insert(Dims::from_slice(chunk), new) {
             Some(old) => engine.discard(old, self.chunk_len),

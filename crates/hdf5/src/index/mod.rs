@@ -3,12 +3,14 @@
 mod array;
 mod extensible;
 mod fixed;
+mod recent;
 mod record;
 mod trees;
 
 use esker_array::Dims;
 use esker_error::{Result, ensure, error, fail};
 
+pub use recent::Recent;
 pub use record::Record;
 
 use crate::btree::Tree;
@@ -54,9 +56,11 @@ impl Grid<'_> {
 
     /// A chunk's number in an array index. It saturates, which no array reaches.
     fn number(&self, chunk: &[u64]) -> u64 {
-        self.array_axes()
-            .iter()
-            .fold(0, |number: u64, &(axis, max)| number.saturating_mul(max).saturating_add(chunk[axis]))
+        let slowest = self.space.max_shape.iter().position(|&max| max == UNLIMITED);
+        let others = self.max_chunks().zip(chunk).enumerate().filter(|&(axis, _)| Some(axis) != slowest);
+        others.fold(slowest.map_or(0, |axis| chunk[axis]), |number, (_, (max, &at))| {
+            number.saturating_mul(max).saturating_add(at)
+        })
     }
 
     fn chunk(&self, mut number: u64) -> Dims {
@@ -72,12 +76,13 @@ impl Grid<'_> {
     }
 
     /// The index that a new dataset gets.
-    pub fn best_index(&self) -> IndexKind {
+    pub fn best_index(&self, sizes: crate::format::Sizes) -> IndexKind {
         let single = self.space.shape == self.chunking.shape && self.space.max_shape == self.chunking.shape;
         match self.max_chunks().filter(|&max| max == UNLIMITED).count() {
             0 if single => IndexKind::Single(None),
             0 if self.bounded_count() <= MOST_FIXED => IndexKind::FixedArray { page_bits: 10 },
-            1 if self.bounded_count() <= MOST_PER_STEP => {
+            // In shorter lengths libhdf5 does not recognise "unlimited", and refuses an extensible array.
+            1 if sizes.length == 8 && self.bounded_count() <= MOST_PER_STEP => {
                 IndexKind::ExtensibleArray(extensible_array::Parameters::STOCK)
             }
             _ => IndexKind::BTree2 { node_size: if self.space.shape.len() > 8 { 4096 } else { 1024 } },
@@ -117,12 +122,13 @@ enum Opened {
 pub struct Index<'a> {
     engine: &'a Engine,
     grid: Grid<'a>,
+    recent: &'a Recent,
     opened: Opened,
     leaf: Option<Leaf>,
 }
 
 impl<'a> Index<'a> {
-    pub fn open(engine: &'a Engine, grid: Grid<'a>) -> Result<Self> {
+    pub fn open(engine: &'a Engine, grid: Grid<'a>, recent: &'a Recent) -> Result<Self> {
         let codec = |len| Codec::stored(engine.sizes, &grid, len);
         let opened = match (grid.chunking.address, grid.chunking.index) {
             (None, _) => Opened::Empty,
@@ -143,11 +149,11 @@ impl<'a> Index<'a> {
                 Opened::Fixed(header, codec(header.element_len)?)
             }
             (Some(address), IndexKind::ExtensibleArray(_)) => {
-                let header = extensible::open(engine, address)?;
+                let header = extensible::open(engine, recent, address)?;
                 Opened::Extensible(header, codec(header.element_len)?)
             }
         };
-        Ok(Self { engine, grid, opened, leaf: None })
+        Ok(Self { engine, grid, recent, opened, leaf: None })
     }
 
     fn implicit(&self, start: u64, number: u64) -> Record {
@@ -170,7 +176,9 @@ impl<'a> Index<'a> {
                 if !self.leaf.as_ref().is_some_and(|leaf| leaf.holds(number)) {
                     self.leaf = match &self.opened {
                         Opened::Fixed(header, _) => fixed::leaf(engine, header, number)?,
-                        Opened::Extensible(header, _) => extensible::leaf(engine, header, number)?,
+                        Opened::Extensible(header, _) => {
+                            extensible::leaf(engine, self.recent, header, number)?
+                        }
                         _ => None,
                     };
                 }
@@ -204,7 +212,7 @@ impl<'a> Index<'a> {
                 fixed::walk(engine, address, header, walk, &mut |leaf| leaves(*codec, leaf))
             }
             Opened::Extensible(header, codec) => {
-                extensible::walk(engine, address, header, walk, &mut |leaf| leaves(*codec, leaf))
+                extensible::walk(engine, self.recent, address, header, walk, &mut |leaf| leaves(*codec, leaf))
             }
             Opened::Single(record) => visit(grid.chunk(0), *record),
             Opened::Implicit(start) => {
@@ -230,14 +238,19 @@ impl<'a> Index<'a> {
 
 /// Applies `changes`, which are in row-major order, and frees the chunks that they replace. Returns the index's
 /// new kind and address.
-pub fn update(engine: &mut Engine, grid: Grid<'_>, changes: &[Change]) -> Result<(IndexKind, Option<u64>)> {
+pub fn update(
+    engine: &mut Engine,
+    grid: Grid<'_>,
+    recent: &mut Recent,
+    changes: &[Change],
+) -> Result<(IndexKind, Option<u64>)> {
     let (mut kind, address) = (grid.chunking.index, grid.chunking.address);
     let codec = Codec::new(engine.sizes, &grid);
     for record in changes.iter().flat_map(|(_, record)| record) {
         codec.check(record)?;
     }
     let numbered = || {
-        let mut numbered: Vec<_> =
+        let mut numbered: smallvec::SmallVec<[_; 1]> =
             changes.iter().map(|(chunk, record)| (grid.number(chunk), *record)).collect();
         numbered.sort_unstable_by_key(|&(number, _)| number);
         numbered
@@ -246,7 +259,7 @@ pub fn update(engine: &mut Engine, grid: Grid<'_>, changes: &[Change]) -> Result
     let address = match kind {
         IndexKind::Single(_) => {
             let (chunk, record) = &changes[0];
-            replaced.extend(Index::open(engine, grid)?.get(chunk)?);
+            replaced.extend(Index::open(engine, grid, recent)?.get(chunk)?);
             kind = IndexKind::Single(
                 record.filter(|_| grid.filtered).map(|record| (record.size, record.skipped)),
             );
@@ -257,7 +270,7 @@ pub fn update(engine: &mut Engine, grid: Grid<'_>, changes: &[Change]) -> Result
             Some(fixed::update(engine, address, new, codec, &numbered(), &mut replaced)?)
         }
         IndexKind::ExtensibleArray(parameters) => {
-            Some(extensible::update(engine, address, parameters, codec, &numbered(), &mut replaced)?)
+            Some(extensible::update(engine, recent, address, parameters, codec, &numbered(), &mut replaced)?)
         }
         IndexKind::BTree2 { node_size } => {
             Some(trees::update(engine, address, node_size, codec, changes, &mut replaced)?)

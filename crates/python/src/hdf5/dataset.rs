@@ -25,6 +25,7 @@ use crate::reference::Reference;
 pub struct DatasetHandle {
     pub dataset: Dataset,
     pub typing: OnceLock<(Arc<Datatype>, Arc<Reading>)>,
+    pub is_chunked: OnceLock<()>,
     /// A reader's dataspace, and the generation that it belongs to.
     pub space: Mutex<Option<(u64, Dataspace)>>,
     /// A reader's list of chunks, likewise.
@@ -181,6 +182,11 @@ impl DatasetHandle {
         let Some(index) = index else { return Ok(py.NotImplemented().into_bound(py)) };
         let (target, reading) =
             (index.resolve(&space.shape).map_err(exception)?, self.reading(py, dtype.as_ref())?);
+        if reading.form.is_number() && !space.shape.is_empty() && !target.kept.contains(&true) {
+            let element = &mut [0; 16][..reading.form.datatype.size];
+            self.fill(py, &target.selection, &reading, element)?;
+            return form::scalar(&reading.form.dtype(py)?, element);
+        }
         let array = if reading.form.is_plain() {
             let mut array = form::new_array(reading.form.dtype(py)?, &target.shape(), false)?;
             self.fill(py, &target.selection, &reading, form::bytes_mut(&mut array)?)?;
@@ -281,11 +287,11 @@ impl DatasetHandle {
             (ErrorKind::ReadOnly, raise::<PyRuntimeError>),
         ];
         self.session.run(size.py(), RESIZING, || {
-            let Layout::Chunked(chunk) = self.dataset.layout()? else {
-                fail!(WrongType, "Only chunked datasets can be resized");
-            };
-            let (given, rank) = (shape.len(), chunk.len());
-            ensure!(given == rank, WrongType, "New shape length ({given}) must match dataset rank ({rank})");
+            if self.is_chunked.get().is_none() {
+                let chunked = matches!(self.dataset.layout()?, Layout::Chunked(_));
+                ensure!(chunked, WrongType, "Only chunked datasets can be resized");
+                self.is_chunked.get_or_init(|| ());
+            }
             self.dataset.resize(&shape)
         })
     }

@@ -86,6 +86,13 @@ fn term(item: &Bound<'_, PyAny>) -> PyResult<Option<Term>> {
     let listed = item.is_instance_of::<PyList>()
         || item.is_instance_of::<PyTuple>()
         || item.is_instance_of::<PyRange>();
+    // NumPy takes four times as long over a list of plain integers.
+    if let Ok(list) = item.cast::<PyList>()
+        && let Some(indices) =
+            list.iter().map(|at| at.cast_exact::<PyInt>().ok()?.extract().ok()).collect::<Option<_>>()
+    {
+        return Ok(Some(Term::List(indices)));
+    }
     if listed && item.is_empty()? {
         return Ok(Some(Term::List(Vec::new())));
     }

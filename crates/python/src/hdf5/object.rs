@@ -110,6 +110,7 @@ impl Handle {
                 let handle = DatasetHandle {
                     dataset,
                     typing: OnceLock::new(),
+                    is_chunked: OnceLock::new(),
                     space: None.into(),
                     listed: None.into(),
                     session,

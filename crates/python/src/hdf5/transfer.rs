@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use esker_array::convert::Converter;
-use esker_array::{Class, Datatype, Elements, Selection};
+use esker_array::{Class, Datatype, Elements, Selection, zeroed};
 use esker_error::{ErrorKind, Result, ensure};
 use esker_hdf5::Dataset;
 use numpy::{PyArrayDescrMethods, PyUntypedArrayMethods};
@@ -68,6 +68,14 @@ pub fn write(
         if converter.is_none() && heap.is_empty() {
             return dataset.write_from(selection, values);
         }
+        if let Some(converter) =
+            converter.filter(|_| !from.has_slots() && !to.has_slots() && !is_partial(from, to))
+        {
+            let mut stored = zeroed(values.len() / from.size * to.size)?;
+            return converter
+                .convert_into(values, &mut stored)
+                .and_then(|()| dataset.write_from(selection, &stored));
+        }
         let given = Elements { bytes: values.to_vec(), heap: heap.to_vec() };
         match converter {
             Some(converter) => dataset
@@ -88,7 +96,7 @@ impl DatasetHandle {
         let (datatype, own) = self.typing(py)?;
         let Some(dtype) = dtype else { return Ok(own.clone()) };
         let form = Form::of(dtype)?;
-        Ok(Arc::new(Reading { converter: Self::converter(py, datatype, &form.datatype)?, form }))
+        Ok(Arc::new(Reading::new(datatype, Self::converter(py, datatype, &form.datatype)?, form)))
     }
 
     pub fn converter(py: Python<'_>, from: &Datatype, to: &Datatype) -> PyResult<Option<Converter>> {
@@ -125,8 +133,11 @@ impl DatasetHandle {
     /// Writes an array whose elements have `dtype`. The axes that an array type adds are its last.
     pub fn store(&self, index: &Index, array: &Array<'_>, dtype: &Dtype<'_>, form: &Form) -> PyResult<()> {
         let py = array.py();
-        let types = (&form.datatype, &*self.typing(py)?.0);
-        let converter = Self::converter(py, types.0, types.1)?;
+        let (stored, own) = self.typing(py)?;
+        let types = (&form.datatype, &**stored);
+        // Datasets of one type share `own`, so it is in the processor's cache when this dataset's type is not.
+        let is_alike = own.is_exact && own.form.datatype == form.datatype;
+        let converter = if is_alike { None } else { Self::converter(py, types.0, types.1)? };
         let rank = array.ndim().saturating_sub(dtype.ndim());
         let shape: esker_array::Dims = array.shape()[..rank].iter().map(|&extent| extent as u64).collect();
         let packed = (!form.is_plain()).then(|| form.elements(array, self.context())).transpose()?;
