@@ -78,7 +78,8 @@ pub fn copy_all(
         |workers| Part::new(first, &input, 0..0).map(|part| Cluster::new(workers, part, options.memory));
     let cluster = workers.map(connect).transpose()?;
     let draft = Draft::beside(target)?;
-    let report = copy_into(&request, cluster.as_ref(), draft.store(), draft.folder(), observer)?;
+    let report =
+        copy_into(&request, cluster.as_ref(), draft.store(), draft.folder(), observer).map_err(named)?;
     draft.publish(sources)?;
     Ok(report)
 }
@@ -96,7 +97,7 @@ fn copy_into(
     let tell = |verifying| move |done, total| observer(Progress { verifying, done, total });
     let output = File::create_in(store.clone(), request.kind(), &options.for_files())?;
     let write = || -> Result<_> {
-        let definitions = request.define(&output)?;
+        let definitions = request.define(&output).map_err(|error| error.in_file(request.input.name()))?;
         let open = |pair| Pair::open(pair).map_err(|error| error.in_object(&pair.name));
         let ends: Vec<_> = definitions.pairs.iter().map(open).collect::<Result<_>>()?;
         let dispatches: Vec<_> =

@@ -15,7 +15,7 @@ use super::netcdf;
 pub const NON_COORDINATE: &[u8] = b"_nc4_non_coord_";
 
 /// Each line names all the groups above it, so a listing grows with the square of this.
-pub const MAX_DEPTH: usize = 1024;
+const MAX_DEPTH: usize = 1024;
 
 /// A group whose links are being listed.
 struct Level {
@@ -39,7 +39,7 @@ pub fn list(file: &File, as_netcdf: &esker_netcdf::File) -> Result<(&'static str
     let mut walk = Walk::default();
     let mut levels = vec![walk.enter(Entry::root(), file.root(), view)?];
     while let (depth, Some(level)) = (levels.len(), levels.last_mut()) {
-        ensure!(depth <= MAX_DEPTH + 1, Limit, "groups are nested more than {MAX_DEPTH} deep");
+        ensure!(depth <= MAX_DEPTH, Limit, "groups are nested more than {MAX_DEPTH} deep");
         let Some(link) = level.links.next() else {
             levels.pop();
             continue;

@@ -26,7 +26,7 @@ const PROVENANCE: [&str; 3] = ["_NCProperties", "_IsNetcdf4", "_SuperblockVersio
 
 /// The options, checked against one input file.
 pub struct Request<'a> {
-    input: &'a File,
+    pub input: &'a File,
     /// The files that follow it.
     join: Option<&'a Join>,
     /// The groups to define, parents first.

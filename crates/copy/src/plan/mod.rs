@@ -15,10 +15,12 @@ const CALL: u64 = 4 << 10;
 const RUN: u64 = 16 << 10;
 /// Smaller blocks grow to this size, which still fits a core's cache.
 const SMALL_BLOCK: u64 = 512 << 10;
+/// But they do not grow past this many chunks, since Ctrl-C waits for the blocks in hand.
+const MOST_CHUNKS: u64 = 4096;
 /// Blocks pass this size only to save decoding.
 const LARGE_BLOCK: u64 = 32 << 20;
-/// A block that comes from another machine, or goes to one, should be worth the milliseconds that this costs.
-const TASK: u64 = 8 << 20;
+/// A block of a remote file should be worth its round trip.
+const REMOTE_BLOCK: u64 = 8 << 20;
 /// What one read or write of the intermediate file should move.
 const PIECE: u64 = 256 << 10;
 /// The intermediate file costs about as much as a second decoding, so anything worse goes through it.
@@ -89,7 +91,8 @@ impl Geometry {
         let share = self.bytes(&self.shape) / (2 * budget.threads as u64);
         let spread = |pass: Pass, held_here: bool| {
             let mut block = pass.blocks.cell;
-            self.grow(&mut block, TASK.min(share).min(budget.bytes / 8));
+            // A task costs milliseconds, and the writer holds each of four answers twice.
+            self.grow(&mut block, LARGE_BLOCK.min(share).min(budget.bytes / 16));
             let block_bytes = if held_here { 2 * self.bytes(&block) } else { 0 };
             let lanes = (budget.bytes / block_bytes.max(1)).clamp(1, budget.threads as u64) as usize;
             Pass {
@@ -160,7 +163,9 @@ impl Geometry {
     }
 
     fn least_block(&self) -> u64 {
-        if self.remote { TASK } else { SMALL_BLOCK }
+        let chunks = [&self.input, &self.output].into_iter().flatten();
+        let limits = chunks.map(|chunk| self.bytes(chunk).saturating_mul(MOST_CHUNKS));
+        limits.fold(if self.remote { REMOTE_BLOCK } else { SMALL_BLOCK }, u64::min)
     }
 
     /// Saturates far enough below 2^64 that a few of them can be added.
@@ -270,10 +275,29 @@ mod tests {
     }
 
     #[test]
+    fn a_block_of_tiny_chunks_is_soon_done() {
+        assert_eq!(block(ocean(6, Some(&[1; 4]), &[1; 4], 500 << 20)), [1, 1, 6, 600]);
+    }
+
+    #[test]
     fn a_rechunk_is_staged_only_when_it_does_not_fit() {
         let maps_to_series = |bytes| ocean(169, Some(&[1, 1, 180, 600]), &[169, 1, 10, 10], bytes);
         assert_eq!(block(maps_to_series(500 << 20)), [169, 1, 180, 600]);
         assert!(matches!(maps_to_series(16 << 20), Plan::Staged { .. }));
+    }
+
+    #[test]
+    fn workers_get_large_blocks_unless_that_leaves_some_idle() {
+        let blocks = |records| {
+            let (shape, output) = ([records, 47, 180, 600].into(), Some([1, 1, 180, 600].into()));
+            let geometry = Geometry { shape, element_size: 4, input: None, output, remote: false };
+            let plan = geometry.plan_for_workers(Budget { bytes: 400 << 20, threads: 200 });
+            let Plan::Direct(pass) = plan else { panic!("{plan:?} is staged") };
+            assert_eq!(pass.lanes, 200);
+            pass.blocks
+        };
+        assert_eq!(blocks(100_000).cell.to_vec(), [1, 47, 180, 600]);
+        assert!(blocks(20).cell_count() >= 400);
     }
 
     #[test]

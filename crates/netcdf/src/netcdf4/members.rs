@@ -19,7 +19,7 @@ pub const BARE_SCALE: &str = "This is a netCDF dimension but not a netCDF variab
 
 pub const MAX_DEPTH: usize = 256;
 /// Groups that several links lead to can make a small file look endless.
-const MAX_REPEATED_LINKS: usize = 1 << 18;
+const MAX_REPEATED_LINKS: usize = 1 << 14;
 
 /// A variable's type, unless only the survey can tell it.
 pub fn plain_type(stored: &Datatype) -> Option<Type> {
