@@ -48,7 +48,12 @@ impl Object {
                 dataspace_is_shared: false,
                 data: &values.bytes,
             };
-            messages.push(Message { kind: kind::ATTRIBUTE, flags: 0, order: 0, data: message.encode()?.into() });
+            messages.push(Message {
+                kind: kind::ATTRIBUTE,
+                flags: 0,
+                order: 0,
+                data: message.encode()?.into(),
+            });
         }
         if messages.is_empty() {
             return Ok(());

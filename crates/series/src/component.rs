@@ -60,8 +60,13 @@ fn replace(tree: &mut Tree, id: Id, array: Array, value: Option<Value>) {
 fn grow(array: &mut Array, element: Type, shape: &[u64]) -> Result<()> {
     let (old, name) = (&array.shape, array.element.name());
     ensure!(element == array.element, Misuse, "it holds chunks of type {name}, so its type cannot change");
-    let is_growth = old.len() == shape.len() && old.iter().zip(shape).all(|(old, new)| old <= new && *new != JOINED);
-    ensure!(is_growth, Misuse, "it holds chunks, so its shape can only grow: {old:?} cannot become {shape:?}");
+    let is_growth =
+        old.len() == shape.len() && old.iter().zip(shape).all(|(old, new)| old <= new && *new != JOINED);
+    ensure!(
+        is_growth,
+        Misuse,
+        "it holds chunks, so its shape can only grow: {old:?} cannot become {shape:?}"
+    );
     let is_fixed = matches!(array.storage, Storage::Hdf5 { is_resizable: false }) && **old != *shape;
     ensure!(!is_fixed, Misuse, "an HDF5 dataset can grow after a flush only if it has the option resizable");
     array.shape = shape.into();
@@ -72,13 +77,22 @@ impl Node {
     /// `None` unless the node is a component that has a dataset.
     pub fn describe(&self) -> Result<Option<Description>> {
         self.view(|tree| {
-            Ok(tree[self.id].array.as_ref().map(|&Array { element, ref shape, is_constant, joined_axis, .. }| {
-                Description { element, shape: shape.clone(), is_constant, joined_axis }
-            }))
+            Ok(tree[self.id].array.as_ref().map(
+                |&Array { element, ref shape, is_constant, joined_axis, .. }| Description {
+                    element,
+                    shape: shape.clone(),
+                    is_constant,
+                    joined_axis,
+                },
+            ))
         })
     }
 
-    pub(crate) fn dataset_options(&self, tree: &Tree, own: Option<&DatasetOptions>) -> Result<Option<Arc<DatasetOptions>>> {
+    pub(crate) fn dataset_options(
+        &self,
+        tree: &Tree,
+        own: Option<&DatasetOptions>,
+    ) -> Result<Option<Arc<DatasetOptions>>> {
         let paths = || {
             let (full, top) = (tree.numbered_path(self.id), tree.numbered_path(0).len() + 1);
             [&full[..], &full[top..]].map(|path| String::from_utf8_lossy(path).into_owned())
@@ -87,20 +101,32 @@ impl Node {
     }
 
     /// Gives the component a type and a shape. With no type, it keeps the one that it has.
-    pub fn define(&self, element: Option<Type>, shape: &[u64], options: Option<&DatasetOptions>) -> Result<()> {
+    pub fn define(
+        &self,
+        element: Option<Type>,
+        shape: &[u64],
+        options: Option<&DatasetOptions>,
+    ) -> Result<()> {
         self.edit(|tree| {
             check_component(&tree[self.id])?;
-            ensure!((1..=MAX_RANK).contains(&shape.len()), Misuse, "a dataset must have from 1 to {MAX_RANK} axes");
+            ensure!(
+                (1..=MAX_RANK).contains(&shape.len()),
+                Misuse,
+                "a dataset must have from 1 to {MAX_RANK} axes"
+            );
             let own_options = options.is_some();
             let mut options = self.dataset_options(tree, options)?;
             let old = tree[self.id].array.as_mut();
             let element = element.or(old.as_ref().map(|old| old.element));
-            let element = element.ok_or_else(|| error!(Misuse, "the first dataset that it is given needs a type"))?;
+            let element =
+                element.ok_or_else(|| error!(Misuse, "the first dataset that it is given needs a type"))?;
             ensure!(element != Type::String, Unsupported, "openPMD has no datasets of strings");
             let mut new = Array::new(element, shape.into(), Storage::Nowhere);
             match old {
                 Some(old) if old.has_chunks => return grow(old, element, shape),
-                Some(old) if old.is_constant && !old.is_placeholder => (new.element, new.is_constant) = (old.element, true),
+                Some(old) if old.is_constant && !old.is_placeholder => {
+                    (new.element, new.is_constant) = (old.element, true)
+                }
                 Some(old) if !own_options => options = old.options.clone(),
                 _ => {}
             }
@@ -119,7 +145,11 @@ impl Node {
     }
 
     fn check_constant(&self, value: &Value) -> Result<()> {
-        ensure!(value.count() == 1 && value.element() != Type::String, Misuse, "a constant must be one number");
+        ensure!(
+            value.count() == 1 && value.element() != Type::String,
+            Misuse,
+            "a constant must be one number"
+        );
         if self.series.format() == Format::Bp5 { bp5::check_attribute(b"value", value) } else { Ok(()) }
     }
 
@@ -140,20 +170,41 @@ impl Node {
 
     /// Checks a chunk that is to be stored, and says where it starts. No `start` is the origin, or the end of a
     /// joined axis.
-    fn admit(&self, tree: &mut Tree, element: Type, start: Option<&[u64]>, count: &[u64], len: usize) -> Result<Option<Dims>> {
+    fn admit(
+        &self,
+        tree: &mut Tree,
+        element: Type,
+        start: Option<&[u64]>,
+        count: &[u64],
+        len: usize,
+    ) -> Result<Option<Dims>> {
         let old = array(&tree[self.id])?;
         let (given, held, rank) = (element.name(), old.element.name(), old.shape.len());
         let is_same = |one: Type| if one == Type::Char { Type::I8 } else { one };
-        ensure!(is_same(element) == is_same(old.element), WrongType, "a chunk of {given} does not fit a dataset of {held}");
+        ensure!(
+            is_same(element) == is_same(old.element),
+            WrongType,
+            "a chunk of {given} does not fit a dataset of {held}"
+        );
         let (mut shape, mut origin) = (old.shape.clone(), Dims::from_elem(0, rank));
-        ensure!(count.len() == rank, OutOfBounds, "the chunk has {} axes but the dataset has {rank}", count.len());
+        ensure!(
+            count.len() == rank,
+            OutOfBounds,
+            "the chunk has {} axes but the dataset has {rank}",
+            count.len()
+        );
         if let Some(axis) = old.joined_axis {
             ensure!(start.is_none(), Misuse, "a chunk of a joined dataset takes no offset");
             origin[axis] = shape[axis];
             shape[axis] = shape[axis].saturating_add(count[axis]);
         }
         let start = start.map_or(origin, Dims::from_slice);
-        ensure!(start.len() == rank, OutOfBounds, "the offset has {} axes but the dataset has {rank}", start.len());
+        ensure!(
+            start.len() == rank,
+            OutOfBounds,
+            "the offset has {} axes but the dataset has {rank}",
+            start.len()
+        );
         Selection::block(&start, count).check_with_buffer(&shape, element.size(), len)?;
         if len == 0 {
             return Ok(None);
@@ -191,7 +242,11 @@ impl Node {
     pub fn read(&self, selection: &Selection, out: &mut [u8]) -> Result<()> {
         let found: Option<(Source, Type)> = self.within(false, |state, tree| {
             let is_passed = tree.is_closed && state.access == Access::ReadLinear;
-            ensure!(!is_passed, Closed, "the iteration is closed: a linear reader must load chunks before that");
+            ensure!(
+                !is_passed,
+                Closed,
+                "the iteration is closed: a linear reader must load chunks before that"
+            );
             let (entry, array) = (&tree[self.id], array(&tree[self.id])?);
             let element = array.element;
             selection.check_with_buffer(&array.shape, element.size(), out.len())?;
@@ -212,12 +267,17 @@ impl Node {
     pub fn blocks(&self) -> Result<Vec<Block>> {
         self.view(|tree| {
             let array = array(&tree[self.id])?;
+            if !array.has_chunks && !array.is_constant {
+                return Ok(Vec::new());
+            }
             let Storage::Bp5(variable) = &array.storage else {
                 let start = Dims::from_elem(0, array.shape.len());
                 return Ok(vec![Block { start, count: array.shape.clone(), writer: 0 }]);
             };
             let blocks = variable.blocks.iter().filter(|block| !block.count.contains(&0));
-            Ok(blocks.map(|one| Block { start: one.start.clone(), count: one.count.clone(), writer: one.writer }).collect())
+            Ok(blocks
+                .map(|one| Block { start: one.start.clone(), count: one.count.clone(), writer: one.writer })
+                .collect())
         })
     }
 }

@@ -78,6 +78,24 @@ fn copy_structure(from: &Node, to: &Node, arrays: &mut Vec<(Node, Node)>) -> Res
     })
 }
 
+impl Node {
+    /// Makes a node that has no members a copy of another, which may be in another series.
+    pub fn copy_from(&self, other: &Node) -> Result<()> {
+        let mut arrays = Vec::new();
+        let is_bare =
+            self.view(|tree| Ok(tree[self.id].children.is_empty() && tree[self.id].array.is_none()))?;
+        ensure!(is_bare, Misuse, "only a new object can be made a copy of another");
+        copy_structure(other, self, &mut arrays)?;
+        for (from, to) in arrays {
+            let element = from.describe()?.expect("it is an array").element;
+            for Block { start, count, .. } in from.blocks()? {
+                copy_block(&from, &to, element, &start, &count)?;
+            }
+        }
+        Ok(())
+    }
+}
+
 fn copy_series(from: &Series, to: &Series, progress: &mut dyn FnMut(u64, u64)) -> Result<()> {
     to.make_linear()?;
     copy_attributes(&from.root(), &to.root())?;
@@ -85,14 +103,8 @@ fn copy_series(from: &Series, to: &Series, progress: &mut dyn FnMut(u64, u64)) -
     let indices = from.with_indices(Clone::clone)?;
     for (index, done) in indices.iter().zip(1..) {
         check_interrupt()?;
-        let (source, target, mut arrays) = (from.iteration(index)?, to.advance_to(index)?, Vec::new());
-        copy_structure(&source, &target, &mut arrays)?;
-        for (from, to) in arrays {
-            let element = from.describe()?.expect("it is an array").element;
-            for Block { start, count, .. } in from.blocks()? {
-                copy_block(&from, &to, element, &start, &count)?;
-            }
-        }
+        let target = to.advance_to(index)?;
+        target.copy_from(&from.iteration(index)?)?;
         target.close()?;
         progress(done, indices.len());
     }
@@ -100,11 +112,18 @@ fn copy_series(from: &Series, to: &Series, progress: &mut dyn FnMut(u64, u64)) -
 }
 
 /// Copies every iteration. A file appears only once it is whole. `progress` hears how many are done, of how many.
-pub fn copy(input: &Path, output: &Path, mut options: Options, progress: &mut dyn FnMut(u64, u64)) -> Result<()> {
+pub fn copy(
+    input: &Path,
+    output: &Path,
+    mut options: Options,
+    progress: &mut dyn FnMut(u64, u64),
+) -> Result<()> {
     let from = Series::open(input, Access::ReadOnly, Options::default())?;
     from.damage().map_or(Ok(()), Err)?;
     from.root().view(|root| match root[TOP].children.first() {
-        Some(&id) => fail!(Unsupported, "/{} lies outside the iterations, and would be lost", root[id].name.as_bstr()),
+        Some(&id) => {
+            fail!(Unsupported, "/{} lies outside the iterations, and would be lost", root[id].name.as_bstr())
+        }
         None => Ok(()),
     })?;
     let shown = |error: esker_error::Error| error.in_file(esker_store::shown(output));
@@ -114,7 +133,8 @@ pub fn copy(input: &Path, output: &Path, mut options: Options, progress: &mut dy
     ensure!(has_files, Misuse, "a file-based series needs an iteration, and {} has none", from.name());
     options.format = Some(format);
     let mut draft = (!is_many).then(|| Draft::new(&output)).transpose()?;
-    let to = Series::open(draft.as_ref().map_or(&output, |draft| &draft.path), Access::CreateLinear, options)?;
+    let to =
+        Series::open(draft.as_ref().map_or(&output, |draft| &draft.path), Access::CreateLinear, options)?;
     draft.iter_mut().for_each(Draft::own);
     copy_series(&from, &to, progress).inspect_err(|_| to.abandon())?;
     from.close()?;

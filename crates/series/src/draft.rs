@@ -15,7 +15,11 @@ pub struct Draft {
 }
 
 fn hidden(path: &Path, ending: &str) -> PathBuf {
-    path.with_file_name(OsString::from_iter([".".as_ref(), path.file_name().unwrap_or_default(), ending.as_ref()]))
+    path.with_file_name(OsString::from_iter([
+        ".".as_ref(),
+        path.file_name().unwrap_or_default(),
+        ending.as_ref(),
+    ]))
 }
 
 /// Removes a file or a BP5 dataset that no writer has open.

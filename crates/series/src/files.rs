@@ -42,9 +42,22 @@ impl Files {
             options.check_bp5(access != Access::Read)?;
         }
         let (indices, widths, writing, reading, written) = Default::default();
-        let (folder, width) = (Disk::open(&pattern.folder, Access::Read, Locking::BestEffort)?, pattern.width);
+        let (folder, width) =
+            (Disk::open(&pattern.folder, Access::Read, Locking::BestEffort)?, pattern.width);
         let options = options.clone();
-        let mut files = Self { pattern, format, access, options, indices, widths, width, writing, reading, written, folder };
+        let mut files = Self {
+            pattern,
+            format,
+            access,
+            options,
+            indices,
+            widths,
+            width,
+            writing,
+            reading,
+            written,
+            folder,
+        };
         if access != Access::Create {
             files.list()?;
         }
@@ -94,7 +107,8 @@ impl Files {
             self.reading = None;
             let path = self.path(index);
             let mut draft = is_new.then(|| Draft::new(&path)).transpose()?;
-            let (path, access) = draft.as_ref().map_or((&path, Access::Edit), |draft| (&draft.path, Access::Create));
+            let (path, access) =
+                draft.as_ref().map_or((&path, Access::Edit), |draft| (&draft.path, Access::Create));
             let container = container::open(path, self.format, access, &self.options)?;
             draft.iter_mut().for_each(Draft::own);
             self.writing.insert(index, Writing { container, draft });
@@ -120,7 +134,8 @@ fn index_of(tree: &Tree) -> u64 {
 impl Container for Files {
     fn check(&mut self) -> Result<bool> {
         let has_files = !self.indices.is_empty();
-        let is_expected = has_files || !matches!(self.access, Access::Read | Access::Edit) || self.refresh()?;
+        let is_expected =
+            has_files || !matches!(self.access, Access::Read | Access::Edit) || self.refresh()?;
         ensure!(is_expected || !self.indices.is_empty(), NotFound, "no file matches the pattern");
         Ok(!self.indices.is_empty())
     }
@@ -133,7 +148,8 @@ impl Container for Files {
             return found;
         }
         let earlier: Vec<_> = self.indices.iter().collect();
-        let root = earlier.into_iter().rev().find_map(|index| self.with_file(index, |file| file.root()).ok()?);
+        let root =
+            earlier.into_iter().rev().find_map(|index| self.with_file(index, |file| file.root()).ok()?);
         if root.is_some() { Ok(root) } else { found }
     }
 
@@ -168,7 +184,10 @@ impl Container for Files {
 
     fn commit(&mut self, root: &Tree, tree: &mut Tree) -> Result<()> {
         let index = index_of(tree);
-        if tree[TOP].is_changed || self.writing.contains_key(&index) || (root[TOP].is_changed && self.access != Access::Edit) {
+        if tree[TOP].is_changed
+            || self.writing.contains_key(&index)
+            || (root[TOP].is_changed && self.access != Access::Edit)
+        {
             self.begin(index, !tree[TOP].is_written)?.commit(root, tree)?;
         }
         self.end(root, index)
@@ -191,6 +210,7 @@ impl Container for Files {
             Some((_, revision)) if revision == root.revision => Vec::new(),
             _ => self.indices.last().into_iter().collect(),
         };
-        due.into_iter().try_for_each(|index| self.begin(index, false).map(drop).and_then(|()| self.end(root, index)))
+        due.into_iter()
+            .try_for_each(|index| self.begin(index, false).map(drop).and_then(|()| self.end(root, index)))
     }
 }

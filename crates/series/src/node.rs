@@ -19,7 +19,8 @@ pub struct Node {
 
 impl PartialEq for Node {
     fn eq(&self, other: &Self) -> bool {
-        let place = |node: &Self| (std::sync::Arc::as_ptr(&node.series.0), node.tree.as_ref().map(Shared::as_ptr));
+        let place =
+            |node: &Self| (std::sync::Arc::as_ptr(&node.series.0), node.tree.as_ref().map(Shared::as_ptr));
         place(self) == place(other) && self.id == other.id
     }
 }
@@ -46,7 +47,11 @@ impl Node {
 
     /// Calls with the node's iteration. The root has no use for the state, which holds it.
     #[inline]
-    fn enter<T>(&self, call: impl FnOnce(Option<&mut State>, &mut Tree) -> Result<T>, edits: bool) -> Result<T> {
+    fn enter<T>(
+        &self,
+        call: impl FnOnce(Option<&mut State>, &mut Tree) -> Result<T>,
+        edits: bool,
+    ) -> Result<T> {
         self.series.with(|state| {
             let allowed = if edits { state.check_writable() } else { Ok(()) };
             let Some(tree) = &self.tree else { return allowed.and_then(|()| call(None, state.root()?)) };
@@ -68,8 +73,15 @@ impl Node {
     }
 
     /// For what only a node in an iteration does.
-    pub(crate) fn within<T>(&self, edits: bool, call: impl FnOnce(&mut State, &mut Tree) -> Result<T>) -> Result<T> {
-        self.enter(|state, tree| call(state.ok_or_else(|| error!(WrongType, "it is not in an iteration"))?, tree), edits)
+    pub(crate) fn within<T>(
+        &self,
+        edits: bool,
+        call: impl FnOnce(&mut State, &mut Tree) -> Result<T>,
+    ) -> Result<T> {
+        self.enter(
+            |state, tree| call(state.ok_or_else(|| error!(WrongType, "it is not in an iteration"))?, tree),
+            edits,
+        )
     }
 
     pub fn role(&self) -> Result<Role> {
@@ -84,7 +96,8 @@ impl Node {
     /// The roles and names of the nodes from below the iteration down to this one.
     pub fn route(&self) -> Result<Vec<(Role, BString)>> {
         self.view(|tree| {
-            let ids = std::iter::successors(Some(self.id), |&id| Some(tree[id].parent)).take_while(|&id| id != TOP);
+            let ids =
+                std::iter::successors(Some(self.id), |&id| Some(tree[id].parent)).take_while(|&id| id != TOP);
             let mut route: Vec<_> = ids.map(|id| (tree[id].role, BString::from(&*tree[id].name))).collect();
             route.reverse();
             Ok(route)
@@ -92,7 +105,8 @@ impl Node {
     }
 
     pub fn attribute_names(&self) -> Result<Vec<BString>> {
-        let names = |tree: &Tree| Ok(tree[self.id].attributes.iter().map(|one| BString::from(&*one.name)).collect());
+        let names =
+            |tree: &Tree| Ok(tree[self.id].attributes.iter().map(|one| BString::from(&*one.name)).collect());
         self.view(names).map(|mut names: Vec<_>| (names.sort(), names).1)
     }
 
@@ -102,7 +116,9 @@ impl Node {
 
     /// Also says whether the value was read from a file.
     pub fn attribute_with_origin(&self, name: &[u8]) -> Result<Option<(Value, bool)>> {
-        self.view(|tree| tree[self.id].attribute(name).map(|one| Ok((one.value.clone()?, one.is_loaded))).transpose())
+        self.view(|tree| {
+            tree[self.id].attribute(name).map(|one| Ok((one.value.clone()?, one.is_loaded))).transpose()
+        })
     }
 
     /// Sets an attribute, and says whether there was one of that name.
@@ -140,11 +156,17 @@ impl Node {
             if self.id != TOP || old.as_ref() == value {
                 return Ok(());
             }
-            ensure!(!matches!(name, b"basePath" | b"iterationEncoding"), Misuse, "{shown} follows from the encoding");
+            ensure!(
+                !matches!(name, b"basePath" | b"iterationEncoding"),
+                Misuse,
+                "{shown} follows from the encoding"
+            );
             if name == b"openPMD" {
                 standard::check_version(value.and_then(Value::text).unwrap_or_default())?;
             }
-            let Some(&(role, _, usual)) = CONTAINERS.iter().find(|entry| entry.1 == shown) else { return Ok(()) };
+            let Some(&(role, _, usual)) = CONTAINERS.iter().find(|entry| entry.1 == shown) else {
+                return Ok(());
+            };
             ensure!(!is_fixed, Misuse, "{shown} cannot change once the series has been written");
             let path = trimmed(value.map_or(Some(usual.as_bytes()), Value::text).unwrap_or_default());
             let is_sound = path.split_str("/").all(|name| !matches!(name, b"" | b"." | b".."));
@@ -170,7 +192,10 @@ impl Node {
     pub fn names(&self) -> Result<Vec<BString>> {
         self.view(|tree| {
             let members = tree[self.id].children.iter().map(|&id| &tree[id]);
-            Ok(members.filter(|entry| entry.role != Role::Patches).map(|entry| BString::from(&*entry.name)).collect())
+            Ok(members
+                .filter(|entry| entry.role != Role::Patches)
+                .map(|entry| BString::from(&*entry.name))
+                .collect())
         })
     }
 

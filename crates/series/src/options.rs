@@ -51,8 +51,19 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let (format, encoding, durable, engine, open_timeout, datasets, resizable, unused) = Default::default();
-        Self { format, encoding, durable, statistics: true, engine, open_timeout, datasets, resizable, unused }
+        let (format, encoding, durable, engine, open_timeout, datasets, resizable, unused) =
+            Default::default();
+        Self {
+            format,
+            encoding,
+            durable,
+            statistics: true,
+            engine,
+            open_timeout,
+            datasets,
+            resizable,
+            unused,
+        }
     }
 }
 
@@ -83,7 +94,9 @@ fn read(text: &str) -> Result<(Json, bool)> {
         None => (text.to_owned(), text.trim_start().starts_with('{')),
     };
     let parsed = match is_json {
-        true => serde_json::from_str(&text).map_err(|error| error!(Misuse, "the options are not JSON: {error}")),
+        true => {
+            serde_json::from_str(&text).map_err(|error| error!(Misuse, "the options are not JSON: {error}"))
+        }
         false => toml::from_str(&text).map_err(|error| error!(Misuse, "the options are not TOML: {error}")),
     };
     Ok((parsed?, is_json))
@@ -116,7 +129,8 @@ impl<'a> Part<'a> {
     fn members(&self) -> Result<Vec<(String, Self)>> {
         let keys = self.1.as_object().ok_or_else(|| self.wrong("a table"))?;
         let dot = if self.0.is_empty() { "" } else { "." };
-        let member = |(key, value): (&String, _)| (key.to_lowercase(), Self(format!("{}{dot}{key}", self.0), value));
+        let member =
+            |(key, value): (&String, _)| (key.to_lowercase(), Self(format!("{}{dot}{key}", self.0), value));
         Ok(keys.iter().map(member).collect())
     }
 
@@ -155,7 +169,8 @@ impl<'a> Part<'a> {
         let mut operators = items.iter().map(|item| {
             let name = item.member("type")?.ok_or_else(|| item.wrong("a table with a type"))?.text();
             let parameters = item.member("parameters")?.map(|part| part.members()).transpose()?;
-            let parameters: Vec<_> = parameters.into_iter().flatten().map(|(key, part)| (key, part.text())).collect();
+            let parameters: Vec<_> =
+                parameters.into_iter().flatten().map(|(key, part)| (key, part.text())).collect();
             Operator::new(&name, parameters.iter().map(|(key, value)| (&**key, &**value)))
         });
         let first = operators.next().transpose()?;
@@ -166,7 +181,9 @@ impl<'a> Part<'a> {
     fn filter(&self) -> Result<Filter> {
         let kind = self.member("type")?.map(|kind| kind.text().to_lowercase());
         let mut filter = match (kind.as_deref(), self.member("id")?) {
-            (Some("zlib"), _) => Filter::deflate(self.member("aggression")?.map_or(Ok(1), |part| part.parse("0 to 9"))?),
+            (Some("zlib"), _) => {
+                Filter::deflate(self.member("aggression")?.map_or(Ok(1), |part| part.parse("0 to 9"))?)
+            }
             (None | Some("by_id"), Some(id)) => {
                 let parameters = self.member("cd_values")?.map_or(Ok(Vec::new()), |part| part.numbers())?;
                 Filter::new(id.parse("a filter's number")?, parameters)
@@ -191,7 +208,9 @@ impl<'a> Part<'a> {
                     options.chunks = Some(match &*part.text().to_lowercase() {
                         "auto" => Chunks::Auto,
                         "none" => Chunks::None,
-                        _ => Chunks::Shape(part.numbers().map_err(|_| part.wrong("auto, none or a list of lengths"))?),
+                        _ => Chunks::Shape(
+                            part.numbers().map_err(|_| part.wrong("auto, none or a list of lengths"))?,
+                        ),
                     })
                 }
                 (_, "resizable") => options.resizable = Some(part.flag()?),
@@ -203,7 +222,10 @@ impl<'a> Part<'a> {
 }
 
 fn format_named(name: &str) -> Option<Format> {
-    [("adios2", Format::Bp5), ("hdf5", Format::Hdf5)].into_iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+    [("adios2", Format::Bp5), ("hdf5", Format::Hdf5)]
+        .into_iter()
+        .find(|entry| entry.0 == name)
+        .map(|entry| entry.1)
 }
 
 impl DatasetOptions {
@@ -232,7 +254,9 @@ impl Options {
                 ("backend", _) => {
                     let name = part.text().to_lowercase();
                     let unknown = || match &*name {
-                        "json" | "toml" | "adios1" => error!(Unsupported, "the {name} backend is not supported"),
+                        "json" | "toml" | "adios1" => {
+                            error!(Unsupported, "the {name} backend is not supported")
+                        }
                         _ => part.wrong("adios2 or hdf5"),
                     };
                     options.format = Some(format_named(&name).ok_or_else(unknown)?);
@@ -263,7 +287,8 @@ impl Options {
     fn read_dataset(&mut self, format: Format, item: &Part<'_>) -> Result<()> {
         let pattern = item.member("select")?.map(|select| {
             let choices: Vec<_> = select.items().iter().map(|item| format!("(?:{})", item.text())).collect();
-            Regex::new(&format!("^(?:{})$", choices.join("|"))).map_err(|_| select.wrong("a regular expression"))
+            Regex::new(&format!("^(?:{})$", choices.join("|")))
+                .map_err(|_| select.wrong("a regular expression"))
         });
         let mut options = DatasetOptions::default();
         item.member("cfg")?.as_ref().unwrap_or(item).dataset(format, &mut options)?;
@@ -302,7 +327,8 @@ impl Options {
             }
             Some(engine) => fail!(Unsupported, "the engine {engine} is not supported: only bp5 is"),
         }
-        let mut operators = self.datasets.iter().filter(|_| is_writing).filter_map(|entry| entry.2.operator.clone());
+        let mut operators =
+            self.datasets.iter().filter(|_| is_writing).filter_map(|entry| entry.2.operator.clone());
         operators.try_for_each(|operator| operator.map(drop))
     }
 

@@ -105,26 +105,40 @@ impl Pattern {
 /// Works out a series' path and format. The ending `.%E` stands for that of the files that exist, or else of `chosen`.
 pub fn resolve(path: &Path, chosen: Option<Format>, is_new: bool) -> Result<(PathBuf, Format)> {
     if esker_store::is_url(path) {
-        ensure!(Pattern::of(path).is_none(), Unsupported, "the files of a file-based series cannot be listed at a URL");
+        ensure!(
+            Pattern::of(path).is_none(),
+            Unsupported,
+            "the files of a file-based series cannot be listed at a URL"
+        );
     } else if path.extension().is_some_and(|ending| ending == "%E") {
         let exists = |path: &PathBuf| match Pattern::of(path) {
             Some(pattern) => pattern.list().is_ok_and(|found| !found.is_empty()),
             None => path.exists(),
         };
-        let found: Vec<_> = ["h5", "bp5", "bp"].map(|ending| path.with_extension(ending)).into_iter().filter(exists).collect();
+        let found: Vec<_> = ["h5", "bp5", "bp"]
+            .map(|ending| path.with_extension(ending))
+            .into_iter()
+            .filter(exists)
+            .collect();
         return match (&found[..], chosen) {
             ([only], None) if !is_new => resolve(only, None, false),
             (_, Some(format)) => {
                 let is_so = |path: &&PathBuf| !is_new && Format::of(path).ok().flatten() == chosen;
-                Ok((found.iter().find(is_so).cloned().unwrap_or(path.with_extension(format.extension())), format))
+                Ok((
+                    found.iter().find(is_so).cloned().unwrap_or(path.with_extension(format.extension())),
+                    format,
+                ))
             }
             ([], None) if !is_new => fail!(NotFound, "no .h5, .bp5 or .bp file has that name"),
             _ => fail!(Misuse, "the ending .%E leaves the format open: give the option backend"),
         };
     }
-    let is_bp5 = || (!is_new && path.exists()).then(|| if path.is_dir() { Format::Bp5 } else { Format::Hdf5 });
-    let format = chosen.map_or_else(|| Format::of(path).map(|format| format.or_else(is_bp5)), |f| Ok(Some(f)))?;
-    let format = format.ok_or_else(|| error!(Misuse, "the name does not say which format: end it in .bp5 or .h5"))?;
+    let is_bp5 =
+        || (!is_new && path.exists()).then(|| if path.is_dir() { Format::Bp5 } else { Format::Hdf5 });
+    let format =
+        chosen.map_or_else(|| Format::of(path).map(|format| format.or_else(is_bp5)), |f| Ok(Some(f)))?;
+    let format =
+        format.ok_or_else(|| error!(Misuse, "the name does not say which format: end it in .bp5 or .h5"))?;
     Ok((path.into(), format))
 }
 
@@ -137,7 +151,8 @@ mod tests {
         let find = |pattern: &str, name: &str| Pattern::of(Path::new(pattern)).unwrap().find(name.as_bytes());
         assert_eq!(find("d/a_%T.h5", "a_007.h5"), Some((7, 3)));
         assert_eq!(find("50%_%03T.h5", "50%_1234.h5"), Some((1234, 0)));
-        for name in ["a_07.h5", "a_0007.h5", "a_.h5", "a_+07.h5", "a_007.h5.tmp", "a_99999999999999999999.h5"] {
+        for name in ["a_07.h5", "a_0007.h5", "a_.h5", "a_+07.h5", "a_007.h5.tmp", "a_99999999999999999999.h5"]
+        {
             assert_eq!(find("a_%03T.h5", name), None, "{name}");
         }
         assert!(Pattern::of(Path::new("run_%T/50%.h5")).is_none());

@@ -89,7 +89,9 @@ fn check_encoding(encoding: Encoding, path: &Path, format: Format) -> Result<()>
     match (encoding, Pattern::of(path)) {
         (Encoding::FileBased, None) => fail!(Misuse, "the name of a file-based series must hold %T"),
         (Encoding::FileBased, _) => {}
-        (_, Some(_)) => fail!(Misuse, "a name that holds %T makes a series file-based, not {}", encoding.option()),
+        (_, Some(_)) => {
+            fail!(Misuse, "a name that holds %T makes a series file-based, not {}", encoding.option())
+        }
         (Encoding::VariableBased, _) if format == Format::Hdf5 => {
             fail!(Unsupported, "HDF5 has no steps for a variable-based series: use group_based or file_based")
         }
@@ -147,7 +149,9 @@ impl Series {
             let path = if esker_store::is_url(given) { given.into() } else { std::path::absolute(given)? };
             let (path, format) = pattern::resolve(&path, options.format, is_new)?;
             let state = match access {
-                Access::ReadOnly => State::new(access, format, open_files(&path, format, access, &options)?, None),
+                Access::ReadOnly => {
+                    State::new(access, format, open_files(&path, format, access, &options)?, None)
+                }
                 Access::ReadLinear => State::new(access, format, await_files(&path, format, &options)?, None),
                 _ => open_writer(&path, format, access, &options)?,
             };
@@ -211,7 +215,11 @@ impl Series {
         self.with(|state| {
             state.check_writable()?;
             if Outline::of(state.root()?)?.encoding != encoding {
-                ensure!(!state.has_written, Misuse, "the encoding cannot change once the series has been written");
+                ensure!(
+                    !state.has_written,
+                    Misuse,
+                    "the encoding cannot change once the series has been written"
+                );
                 check_encoding(encoding, &self.0.path, self.0.format)?;
                 set_encoding(state.root()?, encoding, &self.0.path);
             }

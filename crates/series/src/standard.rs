@@ -179,7 +179,9 @@ impl Outline {
     pub fn read(attribute: impl Fn(&str) -> Option<Value>) -> Result<Self> {
         let text = |name: &str| attribute(name).and_then(|value| value.text().map(<[u8]>::to_vec));
         let required = |name: &str| {
-            text(name).ok_or_else(|| error!(WrongFormat, "it is not an openPMD series: it lacks the attribute {name}"))
+            text(name).ok_or_else(|| {
+                error!(WrongFormat, "it is not an openPMD series: it lacks the attribute {name}")
+            })
         };
         let (version, base) = (required("openPMD")?, required("basePath")?);
         check_version(&version)?;
@@ -224,7 +226,8 @@ fn find_constant(entry: &mut Entry) {
     };
     match shape.unsigned().filter(|_| value.count() == 1 && value.element() != Type::String) {
         Some(shape) => {
-            entry.array = Some(Array { is_constant: true, ..Array::new(value.element(), shape, Storage::Nowhere) })
+            entry.array =
+                Some(Array { is_constant: true, ..Array::new(value.element(), shape, Storage::Nowhere) })
         }
         None => entry.fault = Some(error!(Damaged, "a constant needs one number and a shape of lengths")),
     }

@@ -104,7 +104,11 @@ impl State {
     }
 
     pub fn contains(&mut self, index: u64) -> Result<bool> {
-        if self.access.is_reading() { self.container()?.contains(index) } else { Ok(self.known.contains(index)) }
+        if self.access.is_reading() {
+            self.container()?.contains(index)
+        } else {
+            Ok(self.known.contains(index))
+        }
     }
 
     /// Finds an iteration. A writer makes it if it is new.
@@ -140,7 +144,8 @@ impl State {
     }
 
     fn find(&mut self, index: u64) -> Result<Shared> {
-        let kept = [&self.current, &self.recent].into_iter().flatten().find(|tree| index_of(tree) == Some(index));
+        let kept =
+            [&self.current, &self.recent].into_iter().flatten().find(|tree| index_of(tree) == Some(index));
         if let Some(tree) = kept {
             return Ok(tree.clone());
         }
@@ -164,7 +169,8 @@ impl State {
     /// Makes `index` a linear writer's one open iteration.
     pub fn advance_to(&mut self, index: u64) -> Result<Shared> {
         let previous = self.current.clone().filter(|tree| index_of(tree) != Some(index));
-        let is_committed = self.format == Format::Bp5 && self.known.contains(index) && !self.open.contains_key(&index);
+        let is_committed =
+            self.format == Format::Bp5 && self.known.contains(index) && !self.open.contains_key(&index);
         if let Some(previous) = &previous {
             ensure!(!is_committed, Closed, "iteration {index} is closed, and BP5 cannot reopen it");
             self.close_iteration(previous)?;
@@ -179,7 +185,9 @@ impl State {
     /// Closes a linear reader's iteration, and opens the next if the files have it.
     pub fn advance(&mut self) -> Result<Option<Shared>> {
         self.current.iter().for_each(|tree| tree.lock().is_closed = true);
-        let Some(tree) = self.container.as_mut().ok_or_else(closed_series)?.next(&self.known)? else { return Ok(None) };
+        let Some(tree) = self.container.as_mut().ok_or_else(closed_series)?.next(&self.known)? else {
+            return Ok(None);
+        };
         self.known.insert(tree.index.expect("it is an iteration"));
         self.root = None;
         Ok(Some(self.current.insert(Arc::new(Mutex::new(tree))).clone()))
@@ -199,7 +207,11 @@ impl State {
         if !self.access.is_reading() {
             if tree.is_frozen {
                 // An editor can still read it.
-                ensure!(self.access == Access::ReadWrite, Closed, "iteration {index} is closed, and BP5 cannot reopen it");
+                ensure!(
+                    self.access == Access::ReadWrite,
+                    Closed,
+                    "iteration {index} is closed, and BP5 cannot reopen it"
+                );
                 return Ok(());
             }
             self.open.insert(index, shared.clone());
@@ -270,7 +282,8 @@ impl State {
         let committed = open.map(|tree| self.close_iteration(&tree)).fold(Ok(()), Result::and);
         let container = self.container.take().expect("the series is open");
         (self.current, self.recent) = (None, None);
-        let closed = self.root.as_ref().filter(|_| !self.access.is_reading()).map(|root| container.close(root));
+        let closed =
+            self.root.as_ref().filter(|_| !self.access.is_reading()).map(|root| container.close(root));
         committed.and(closed.unwrap_or(Ok(())))
     }
 

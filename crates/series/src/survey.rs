@@ -22,7 +22,9 @@ pub fn missing_attributes(iteration: &Node) -> Result<Vec<BString>> {
                 entry.array.iter().for_each(|_| set_component_defaults(&mut model));
             }
             let absent = model.attributes.iter().filter(|required| entry.attribute(&required.name).is_none());
-            missing.extend(absent.map(|required| [&tree.numbered_path(id)[..], b"/", &required.name].concat().into()));
+            missing.extend(
+                absent.map(|required| [&tree.numbered_path(id)[..], b"/", &required.name].concat().into()),
+            );
         }
         Ok(missing)
     })

@@ -95,12 +95,23 @@ impl Array {
     pub fn new(element: Type, shape: Dims, storage: Storage) -> Self {
         let has_chunks = !matches!(storage, Storage::Nowhere);
         let (is_constant, is_placeholder, joined_axis, options, pending) = Default::default();
-        Self { element, shape, is_constant, is_placeholder, has_chunks, joined_axis, options, storage, pending }
+        Self {
+            element,
+            shape,
+            is_constant,
+            is_placeholder,
+            has_chunks,
+            joined_axis,
+            options,
+            storage,
+            pending,
+        }
     }
 
     /// Whether it was asked to be able to grow.
     pub fn is_resizable(&self) -> bool {
-        self.joined_axis.is_some() || self.options.as_ref().is_some_and(|options| options.resizable == Some(true))
+        self.joined_axis.is_some()
+            || self.options.as_ref().is_some_and(|options| options.resizable == Some(true))
     }
 }
 
@@ -160,7 +171,12 @@ impl Entry {
 
     /// Takes in an attribute from a file.
     pub fn load(&mut self, name: &[u8], value: Result<Value>) {
-        self.attributes.push(Attribute { name: name.to_vec().into(), value, is_changed: false, is_loaded: true });
+        self.attributes.push(Attribute {
+            name: name.to_vec().into(),
+            value,
+            is_changed: false,
+            is_loaded: true,
+        });
     }
 
     /// The array, unless it is a constant.

@@ -163,7 +163,8 @@ impl Value {
         let (from, to) = (self.element.name(), element.name());
         ensure!(self.element != Type::String && element != Type::String, WrongType, "{from} is not {to}");
         let mut bytes = vec![0; self.count() * element.size()];
-        Converter::new(&self.element.datatype(), &element.datatype())?.convert_into(self.bytes(), &mut bytes)?;
+        Converter::new(&self.element.datatype(), &element.datatype())?
+            .convert_into(self.bytes(), &mut bytes)?;
         Ok(Self::new(element, &bytes, self.is_list()))
     }
 

@@ -48,7 +48,9 @@ fn recorded_run(reader: &Reader, step: u64) -> Result<Option<Run>> {
 /// The recorded runs that lie in `steps`, last first. After each miss the search goes back twice as far.
 fn recorded_runs(reader: &Reader, steps: Range<u64>) -> Result<Vec<Run>> {
     let (mut runs, mut end, mut pace) = (Vec::new(), steps.end, RUN_STEPS);
-    while let Some(step) = end.checked_sub(1).map(|last| last - last % pace).filter(|&step| step > steps.start) {
+    while let Some(step) =
+        end.checked_sub(1).map(|last| last - last % pace).filter(|&step| step > steps.start)
+    {
         match recorded_run(reader, step)?.filter(|run| run.step >= steps.start) {
             Some(run) => (end, pace) = (run.step, (runs.push(run), RUN_STEPS).1),
             None => (end, pace) = (step, pace.saturating_mul(2)),
@@ -106,7 +108,10 @@ impl Catalog {
         };
         reader.changes(steps.clone(), |_, name, _| Ok(note(name, None)))?;
         reader.for_each_step(steps.clone(), |step| {
-            step.variables.keys().chain(step.unsupported.keys()).for_each(|name| note(name, Some(step.number)));
+            step.variables
+                .keys()
+                .chain(step.unsupported.keys())
+                .for_each(|name| note(name, Some(step.number)));
             Ok(())
         })?;
         self.done = steps.end;

@@ -14,7 +14,10 @@ use crate::tree::{Array, ITERATIONS, Id, MOST_LEVELS, Storage, TOP, Tree};
 use crate::{Encoding, Type, Value};
 
 /// The members of `map` whose names go on from `path` and a slash, each with the rest of its name.
-fn below<'a, T>(map: &'a BTreeMap<BString, T>, path: &[u8]) -> impl Iterator<Item = (&'a [u8], &'a T)> + use<'a, T> {
+fn below<'a, T>(
+    map: &'a BTreeMap<BString, T>,
+    path: &[u8],
+) -> impl Iterator<Item = (&'a [u8], &'a T)> + use<'a, T> {
     let prefix = [path, b"/"].concat();
     let later = map.range::<BStr, _>((Bound::Included(prefix.as_bstr()), Bound::Unbounded));
     later.map_while(move |(name, item)| Some((name.strip_prefix(&prefix[..])?, item)))
@@ -40,7 +43,9 @@ pub fn root(attributes: &Attributes) -> Result<Tree> {
     for (path, stored) in below(attributes, b"") {
         let (id, name) = match path.split_once_str("/") {
             None => (TOP, path),
-            Some((b"data", name)) if has_groups && !name.contains(&b'/') && name != b"snapshot" => (ITERATIONS, name),
+            Some((b"data", name)) if has_groups && !name.contains(&b'/') && name != b"snapshot" => {
+                (ITERATIONS, name)
+            }
             Some((b"data", _)) => continue,
             Some((other, _)) => {
                 tree.child_or_new(TOP, other)?;
@@ -69,7 +74,8 @@ pub fn variables(tree: &mut Tree, step: &Step) -> Result<()> {
         let (id, storage) = (make_path(tree, path)?, Storage::Bp5(Arc::new(variable.clone())));
         if variable.kind == Kind::LocalArray || variable.element == esker_bp5::Type::String {
             let (kind, element) = (variable.kind.name(), variable.element.name());
-            tree[id].fault = Some(error!(Unsupported, "openPMD has no dataset that is a {kind} of type {element}"));
+            tree[id].fault =
+                Some(error!(Unsupported, "openPMD has no dataset that is a {kind} of type {element}"));
         } else {
             tree[id].array = Some(Array::new(variable.element.into(), variable.shape.clone(), storage));
         }

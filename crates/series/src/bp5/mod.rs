@@ -88,7 +88,8 @@ impl Container for Folder {
     fn root(&mut self) -> Result<Option<Tree>> {
         let reader = self.reader()?;
         let reader = reader.read();
-        let last = reader.step_count().checked_sub(1).map(|last| self.cursor.map_or(last, |step| step.min(last)));
+        let last =
+            reader.step_count().checked_sub(1).map(|last| self.cursor.map_or(last, |step| step.min(last)));
         last.map(|step| load::root(&*reader.attributes(step)?)).transpose()
     }
 
@@ -108,7 +109,9 @@ impl Container for Folder {
         let step = step.ok_or_else(|| error!(NotFound, "there is no iteration {index}"))?;
         let reader = self.reader()?;
         let reader = reader.read();
-        let Some((width, steps)) = self.catalog.groups.get(&index) else { return load_step(&reader, step, index) };
+        let Some((width, steps)) = self.catalog.groups.get(&index) else {
+            return load_step(&reader, step, index);
+        };
         let mut tree = Tree::new(Some(index));
         tree.location = format!("/data/{index:0width$}").into();
         for &step in steps {

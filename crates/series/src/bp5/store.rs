@@ -86,7 +86,8 @@ impl Steps {
 
     fn stage_chunk(&mut self, array: &Array, chunk: Chunk<'_>) -> Result<Staged> {
         check_dataset_type(array.element)?;
-        let operator = array.options.as_ref().and_then(|options| options.operator.clone()).transpose()?.flatten();
+        let operator =
+            array.options.as_ref().and_then(|options| options.operator.clone()).transpose()?.flatten();
         let (element, shape, operator) = (array.element.stored(), Some(&array.shape[..]), operator.as_ref());
         let put = Put { element, shape, start: chunk.start, count: chunk.count, operator };
         self.writer.stage(&self.name[GROUPS.len()..], &put, chunk.bytes)
@@ -106,7 +107,13 @@ impl Steps {
         Ok(())
     }
 
-    pub fn stage(&mut self, root: &Tree, tree: &mut Tree, borrowed: Borrowed<'_>, is_last: bool) -> Result<()> {
+    pub fn stage(
+        &mut self,
+        root: &Tree,
+        tree: &mut Tree,
+        borrowed: Borrowed<'_>,
+        is_last: bool,
+    ) -> Result<()> {
         let is_variable_based = self.is_variable_based(root)?;
         for id in tree.ids() {
             let own = borrowed.filter(|chunk| chunk.0 == id).map(|chunk| chunk.1);
@@ -186,7 +193,8 @@ impl Steps {
     /// Notes an entry's group or its blocks, for [`Steps::end_step`] to list.
     fn note_entry(&mut self, entry: &Entry) {
         let end = self.name.len();
-        if let Some(Array { storage: Storage::Staged(blocks), shape, is_constant: false, .. }) = &entry.array {
+        if let Some(Array { storage: Storage::Staged(blocks), shape, is_constant: false, .. }) = &entry.array
+        {
             for block in blocks {
                 let mut block = block.clone();
                 block.shape = Some(shape.clone());
@@ -200,7 +208,9 @@ impl Steps {
     }
 
     fn set_root(&mut self, root: &Tree, is_variable_based: bool) -> Result<()> {
-        for (name, value) in [(USES_STEPS, byte(1)), (MODIFIABLE, byte(is_variable_based.into())), (SCHEMA, unsigned(0))] {
+        for (name, value) in
+            [(USES_STEPS, byte(1)), (MODIFIABLE, byte(is_variable_based.into())), (SCHEMA, unsigned(0))]
+        {
             self.writer.set_attribute(name, value.stored())?;
         }
         self.each_entry(root, false, |this, entry| this.each_attribute(entry, Self::set_attribute))?;
@@ -231,9 +241,9 @@ impl Steps {
             self.run = Some(Run::single(index, step));
         }
         match self.run.filter(|_| is_variable_based && step > 0 && step.is_multiple_of(RUN_STEPS)) {
-            Some(run) => {
-                self.writer.set_attribute(RUN, Value::unsigned_list(&[run.step, run.first, run.stride, step]).stored())
-            }
+            Some(run) => self
+                .writer
+                .set_attribute(RUN, Value::unsigned_list(&[run.step, run.first, run.stride, step]).stored()),
             None => Ok(()),
         }
     }
@@ -275,8 +285,13 @@ impl Steps {
         }
         if is_changed && self.root.is_none_or(|written| written.0 != root.revision) {
             let is_variable_based = self.is_variable_based(root)?;
-            let is_possible = !is_variable_based || self.last.index.is_some() || self.writer.step_count() == 0;
-            ensure!(is_possible, Unsupported, "the series' attributes can change only along with a new iteration");
+            let is_possible =
+                !is_variable_based || self.last.index.is_some() || self.writer.step_count() == 0;
+            ensure!(
+                is_possible,
+                Unsupported,
+                "the series' attributes can change only along with a new iteration"
+            );
             self.set_root(root, is_variable_based)?;
             self.end_step()?;
         }

@@ -38,7 +38,9 @@ pub fn object(object: Object, tree: &mut Tree, id: Id, above: &mut Vec<u64>) -> 
         above.truncate(depth);
         above.push(group.address());
         match group.follow(&link).and_then(|member| self::object(member, tree, child, above)) {
-            Err(error) if matches!(error.kind(), ErrorKind::Io | ErrorKind::Interrupted) || tree.is_full() => {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::Io | ErrorKind::Interrupted) || tree.is_full() =>
+            {
                 return Err(error);
             }
             loaded => tree[child].fault = loaded.err(),

@@ -74,8 +74,10 @@ impl File {
     fn list(&mut self) -> Result<Listing> {
         let Some(data) = self.data()?.cloned() else { return Ok(Listing::default()) };
         if self.is_variable_based()? {
-            let snapshot = data.attribute(b"snapshot")?.map(|found| types::decode(&data, &found)).transpose()?;
-            let indices = snapshot.and_then(|value| value.unsigned()).unwrap_or_else(|| [0].into_iter().collect());
+            let snapshot =
+                data.attribute(b"snapshot")?.map(|found| types::decode(&data, &found)).transpose()?;
+            let indices =
+                snapshot.and_then(|value| value.unsigned()).unwrap_or_else(|| [0].into_iter().collect());
             return Ok(Listing { indices, ..Listing::default() });
         }
         let links = data.links(Order::Name)?;

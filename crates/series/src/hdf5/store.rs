@@ -61,8 +61,14 @@ fn specification(array: &Array, comes_whole: bool) -> Result<DatasetSpec> {
     let is_small = byte_len(&array.shape, array.element.size())? <= CHUNK_BYTES;
     spec.layout = match options.and_then(|options| options.chunks.as_ref()) {
         Some(Chunks::Shape(chunk)) => {
-            ensure!(chunk.len() == array.shape.len(), Misuse, "the chunks {chunk:?} and the dataset differ in rank");
-            Layout::Chunked(chunk.iter().zip(&spec.space.max_shape).map(|(&side, &most)| side.min(most)).collect())
+            ensure!(
+                chunk.len() == array.shape.len(),
+                Misuse,
+                "the chunks {chunk:?} and the dataset differ in rank"
+            );
+            Layout::Chunked(
+                chunk.iter().zip(&spec.space.max_shape).map(|(&side, &most)| side.min(most)).collect(),
+            )
         }
         Some(Chunks::None) if !needs_chunks => Layout::Contiguous,
         _ if !needs_chunks && (comes_whole || is_small) => Layout::Contiguous,
@@ -101,11 +107,14 @@ fn elements(dataset: &Dataset, array: &mut Array, borrowed: Option<Chunk<'_>>, i
         dataset.resize(&array.shape)?;
     }
     // Another library may have chosen another byte order.
-    let converter = (!is_new).then(|| types::converter_to(array.element, &*dataset.datatype()?)).transpose()?;
+    let converter =
+        (!is_new).then(|| types::converter_to(array.element, &*dataset.datatype()?)).transpose()?;
     for chunk in array.pending.iter().map(|pending| pending.chunk()).chain(borrowed) {
         let selection = Selection::block(chunk.start, chunk.count);
         match converter.as_ref().filter(|converter| !converter.is_identity()) {
-            Some(converter) => dataset.write(&selection, &converter.convert(&chunk.bytes.to_vec().into())?)?,
+            Some(converter) => {
+                dataset.write(&selection, &converter.convert(&chunk.bytes.to_vec().into())?)?
+            }
             None => dataset.write_from(&selection, chunk.bytes)?,
         }
     }

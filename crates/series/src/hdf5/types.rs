@@ -31,7 +31,9 @@ pub fn from_file(datatype: &Datatype) -> Result<Type> {
     let fitting = |types: &[Type], size| types.iter().copied().find(|element| element.size() >= size);
     let complex = [Type::ComplexF32, Type::ComplexF64, Type::ComplexLongDouble];
     let found = match &datatype.class {
-        Class::Integer { signed: true, .. } => fitting(&[Type::I8, Type::I16, Type::I32, Type::I64], datatype.size),
+        Class::Integer { signed: true, .. } => {
+            fitting(&[Type::I8, Type::I16, Type::I32, Type::I64], datatype.size)
+        }
         Class::Integer { .. } => fitting(&[Type::U8, Type::U16, Type::U32, Type::U64], datatype.size),
         Class::Float(_) => fitting(&[Type::F32, Type::F64, Type::LongDouble], datatype.size),
         Class::Complex(_) => fitting(&complex, datatype.size),
@@ -71,7 +73,10 @@ pub fn encode(value: &Value) -> (Datatype, Dataspace, Elements) {
     }
     let size = 1 + value.texts().map(<[u8]>::len).max().unwrap_or(0);
     let mut bytes = vec![0; size * value.count()];
-    bytes.chunks_mut(size).zip(value.texts()).for_each(|(room, text)| room[..text.len()].copy_from_slice(text));
+    bytes
+        .chunks_mut(size)
+        .zip(value.texts())
+        .for_each(|(room, text)| room[..text.len()].copy_from_slice(text));
     (Datatype::text(size, Padding::NullTerminated, false), space, bytes.into())
 }
 
