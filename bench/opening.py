@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def write(library: Any, path: Path, variables: int) -> None:
-    """Like a reanalysis product: 30 attributes on the file and 13 on each variable, of which one is written."""
+    """Like a reanalysis product: 30 attributes on the file and 13 on each variable. One is written."""
     with library.Dataset(path, "w") as file:
         file.setncatts({f"history_{n}": f"global attribute {n}" for n in range(30)})
         for name, size in {"time": None, "lat": 19, "lon": 36}.items():

@@ -3,11 +3,10 @@
 import math
 import warnings
 
+import esker.netcdf
 import netCDF4
 import numpy as np
 import xarray
-
-import esker.netcdf
 
 FORMATS = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA", "NETCDF4_CLASSIC", "NETCDF4"]
 LIBRARIES = [esker.netcdf, netCDF4]

@@ -1,19 +1,18 @@
-"""esker.netcdf beside netCDF4-python: each script runs with both, and what it sees and what it leaves must agree."""
+"""esker.netcdf beside netCDF4-python: a script must see and leave the same with each."""
 
 import datetime
 import os
+import pickle
 import random
 import sys
 
+import esker.netcdf
 import h5py
 import netCDF4
 import numpy as np
 import pytest
 from conftest import STOCK, stock
 from netcdf_comparison import FORMATS, LIBRARIES, assert_same, facts, outcome, shown
-
-import esker.netcdf
-import esker.netcdf.utils
 
 pytestmark = pytest.mark.filterwarnings("ignore:WARNING", "ignore:endian", "ignore::RuntimeWarning")
 
@@ -299,6 +298,8 @@ def test_many_files_as_one(tmp_path):
             yield library.date2index(datetime.datetime(2000, 2, 2), times)
 
     assert_same(*(list(seen(library)) for library in LIBRARIES))
+    joined = esker.netcdf.MFDataset(sorted(tmp_path.iterdir()))
+    assert_same(pickle.loads(pickle.dumps(joined))["v"][::-1], joined["v"][:][::-1])
 
 
 def test_strings_as_characters():

@@ -1,4 +1,4 @@
-"""What esker.netcdf promises of open files: commits, snapshots, threads, processes, and cases that hurt elsewhere."""
+"""What esker.netcdf promises of open files: commits, snapshots, threads, processes, and odd files."""
 
 import gc
 import os
@@ -9,16 +9,15 @@ import threading
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
+import esker.netcdf
 import h5py
 import netCDF4
 import numpy as np
 import pytest
 from conftest import ROOT, run
+from esker.netcdf import Dataset
 from netcdf_comparison import FORMATS, LIBRARIES
 from processes import FORK
-
-import esker.netcdf
-from esker.netcdf import Dataset
 
 BOTH = pytest.mark.parametrize("format", ["NETCDF3_CLASSIC", "NETCDF4"])
 
@@ -321,6 +320,15 @@ def test_ctrl_c_interrupts_a_long_read(tmp_path):
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
             signal.signal(signal.SIGVTALRM, former)
         assert variable[1, 0] == 0
+
+
+def test_a_confined_file_names_no_file_outside_its_folder(tmp_path):
+    (tmp_path / "inner").mkdir()
+    with h5py.File(tmp_path / "inner" / "a.h5", "w") as file:
+        file["v"] = h5py.ExternalLink(make(tmp_path / "outer.nc"), "v")
+    assert Dataset(tmp_path / "inner" / "a.h5")["v"][1, 0] == 1
+    with pytest.raises(RuntimeError, match="outer"):
+        pickle.loads(pickle.dumps(Dataset(tmp_path / "inner" / "a.h5", confine=True)))["v"]
 
 
 def test_members_are_found_without_reading_the_others(tmp_path):

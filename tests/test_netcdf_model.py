@@ -4,13 +4,12 @@ import copy
 import random
 from dataclasses import dataclass, field
 
+import esker.netcdf
 import netCDF4
 import numpy as np
 import pytest
 from conftest import esker as program
 from netcdf_comparison import FORMATS, LIBRARIES, assert_same, attributes, facts
-
-import esker.netcdf
 
 CLASSIC_TYPES = ["i1", "i2", "i4", "f4", "f8", "S1"]
 WIDE_TYPES = [*CLASSIC_TYPES, "u1", "u2", "u4", "i8", "u8"]

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray
+from esker.xarray import to_netcdf
 from netcdf_comparison import ENGINES, FORMATS, assert_same, facts, xarray_facts
 from xarray.backends.locks import DummyLock
-
-from esker.xarray import to_netcdf
 
 ENCODING = {
     "heat": {"dtype": "i2", "scale_factor": 0.25, "_FillValue": -99},

@@ -2,6 +2,7 @@
 
 import sys
 
+from . import utils
 from ._characters import chartostring, stringtoarr, stringtochar
 from ._dataset import Dataset, Group
 from ._dates import date2index, date2num, num2date
@@ -50,6 +51,7 @@ __all__ = [
     "set_plugin_path",
     "stringtoarr",
     "stringtochar",
+    "utils",
 ]
 
 # Programs compare these to find out what they may use, so they name the releases whose behaviour is offered.
@@ -62,6 +64,9 @@ __has_cdf5_format__ = __has_ncfilter__ = __has_quantization_support__ = __has_re
 __has_nc_create_mem__ = __has_nc_open_mem__ = __has_nc_inq_format_extended__ = __has_nc_inq_path__ = True
 __has_nc_rc_set__ = __has_set_alignment__ = True
 __has_parallel_support__ = __has_parallel4_support__ = __has_pnetcdf_support__ = __has_plugin_path__ = False
+
+# Programs often name the classes by the module that netCDF4-python defines them in.
+_netCDF4 = sys.modules[__name__]
 
 default_encoding = "utf-8"
 unicode_error = "replace"

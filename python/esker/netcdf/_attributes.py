@@ -90,7 +90,11 @@ class Attributed:
         """Called after each change of an attribute."""
 
     def _put(self, name: str, value: Any, as_string: bool) -> None:
-        self._handle.set_attribute(name, *encode(self._scope(), name, value, as_string))
+        if type(value) is str and not as_string and value.isascii():
+            # Most attributes are plain text, which every format stores alike.
+            self._handle.set_attribute(name, CHAR, value.encode().rstrip(b"\0") or b"\0")
+        else:
+            self._handle.set_attribute(name, *encode(self._scope(), name, value, as_string))
         self._changed()
 
     def ncattrs(self) -> list[str]:
@@ -129,7 +133,7 @@ class Attributed:
     def _attributes(self) -> dict[str, Any]:
         return self._handle.attributes(user_value)
 
-    __dict__ = property(_attributes)  # type: ignore[assignment]
+    __dict__ = property(_attributes)
 
     def __getattr__(self, name: str) -> Any:
         if name[:1] == "_" and (name in _FIELDS or name[:2] == "__" == name[-2:]):

@@ -23,7 +23,7 @@ def stringtoarr(string: str, NUMCHARS: int, dtype: str = "S") -> NDArray[Any]:
 
 
 def stringtochar(a: NDArray[Any], encoding: str | None = None, n_strlen: int | None = None) -> NDArray[Any]:
-    """Strings as bytes along one more axis, which has the length `n_strlen`, or else the array's item size."""
+    """Strings as bytes along one more axis, whose length is `n_strlen` or else the array's item size."""
     a = np.asarray(a)
     _check_text(a)
     length = a.dtype.itemsize if n_strlen is None else n_strlen

@@ -66,7 +66,8 @@ class Conventions:
                 value.view(value.dtype.str.replace("i", seen_as.kind)) if value.dtype.kind == "i" else value
             )
 
-        usable, unusable = {}, []
+        usable: dict[str, Array] = {}
+        unusable: list[str] = []
         for name in ("missing_value", "_FillValue", "valid_range", "valid_min", "valid_max"):
             if name in self.attributes:
                 value = exactly(self.attributes[name], self._dtype)
@@ -74,7 +75,7 @@ class Conventions:
                     unusable.append(name)
                 else:
                     usable[name] = seen(value)
-        listed = usable["missing_value"].ravel() if "missing_value" in usable else ()
+        listed = usable.get("missing_value", np.empty(0)).ravel()
         marks = [(mark, listed[0]) for mark in listed]
         if (fill := usable.get("_FillValue")) is not None:
             marks.append((fill, fill))
@@ -100,7 +101,8 @@ class Conventions:
                 f"WARNING: {name} not used since it\ncannot be safely cast to variable data type",
                 stacklevel=4,
             )
-        mask = fill = None
+        mask: Any = None
+        fill: Any = None
         for mark, its_fill in missing.marks:
             found = np.isnan(values) if values.dtype.kind == "f" and math.isnan(mark) else values == mark
             if np.count_nonzero(found):
@@ -112,7 +114,8 @@ class Conventions:
             return np.ma.MaskedArray(values) if always else values
         if values.ndim == 0:
             return np.ma.masked
-        return np.ma.MaskedArray(values, mask, fill_value=np.asarray(fill).astype(values.dtype))
+        fill = np.asarray(fill).astype(values.dtype)
+        return np.ma.MaskedArray(values, mask, fill_value=fill)
 
     def unpacked(self, values: Any) -> Any:
         factor, offset = self.factor, self.offset

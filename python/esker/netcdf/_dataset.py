@@ -31,16 +31,17 @@ _Path = str | os.PathLike[str]
 
 
 class Dataset(Attributed):
-    """A netCDF file, and its root group. Opening reads next to nothing; the rest is read when it is asked for.
+    """A netCDF file, and its root group. Each part is read when it is first asked for.
 
-    `mode` is `r`, `w`, `x`, or `a` (also spelt `r+`). `memory` is the file's bytes to read, or any number to write a
-    file that `close` returns. With `durable=True` each commit survives a loss of power.
+    `mode` is `r`, `w`, `x`, or `a` (also spelt `r+`). `memory` is the file's bytes to read, or any number to
+    write a file that `close` returns. With `durable=True` each commit survives a loss of power. With
+    `confine=True` the file may name other files only in its own folder.
     """
 
     __slots__ = ("_handle", "_parent", "_session")
     _RESERVED = frozenset(
-        "groups dimensions variables cmptypes vltypes enumtypes data_model disk_format file_format "
-        "name parent path keepweakref auto_complex _grpid".split()
+        {"groups", "dimensions", "variables", "cmptypes", "vltypes", "enumtypes", "name", "parent", "path"}
+        | {"data_model", "disk_format", "file_format", "keepweakref", "auto_complex", "_grpid"}
     )
 
     _handle: NcGroup
@@ -64,6 +65,7 @@ class Dataset(Attributed):
         auto_complex: bool = False,
         *,
         durable: bool = False,
+        confine: bool = False,
         **ignored: object,
     ) -> None:
         if parallel:
@@ -72,8 +74,8 @@ class Dataset(Attributed):
             filename = os.fsdecode(filename) if isinstance(filename, (bytes, os.PathLike)) else str(filename)
         if encoding is not None:
             filename = os.fsdecode(filename.encode(encoding))
-        session = open_session(filename, mode, clobber, format, diskless, persist, memory, durable)
-        session.auto_complex, session.keepweakref = auto_complex, keepweakref
+        session = open_session(filename, mode, clobber, format, diskless, persist, memory, durable, confine)
+        session.auto_complex, session.keepweakref, session.confine = auto_complex, keepweakref, confine
         _set(self, "_session", session)
         _set(self, "_handle", session.file.root())
         _set(self, "_parent", None)
@@ -284,11 +286,11 @@ class Dataset(Attributed):
             each if isinstance(each, Dimension) else group._visible_dimension(each) for each in dimensions
         ]
         return Variable(
-            *(group, varname, datatype, axes),
-            *(compression, zlib, complevel, shuffle, szip_coding, szip_pixels_per_block, blosc_shuffle),
-            *(fletcher32, contiguous, chunksizes, endian),
-            *(least_significant_digit, significant_digits, quantize_mode, fill_value, chunk_cache),
-        )
+            group, varname, datatype, axes,
+            compression, zlib, complevel, shuffle, szip_coding, szip_pixels_per_block, blosc_shuffle,
+            fletcher32, contiguous, chunksizes, endian,
+            least_significant_digit, significant_digits, quantize_mode, fill_value, chunk_cache,
+        )  # fmt: skip
 
     def createCompoundType(self, datatype: DTypeLike, datatype_name: str) -> CompoundType:
         return CompoundType(self, datatype, datatype_name)
@@ -338,7 +340,7 @@ class Dataset(Attributed):
         self._switch(value, "ncstring_attrs")
 
     def get_variables_by_attributes(self, **wanted: Any) -> list[Variable]:
-        """The variables whose attributes have these values. A function is asked about the value, or `None`."""
+        """The variables whose attributes have these values. A function is given the value, or `None`."""
 
         def matches(variable: Variable, name: str, test: Any) -> bool:
             value = getattr(variable, name, None)
@@ -386,13 +388,14 @@ class Dataset(Attributed):
 
     def __repr__(self) -> str:
         root = f"root group ({self.data_model} data model, file format {self.disk_format}):"
+        dimensions = (f"{name}({len(each)})" for name, each in self.dimensions.items())
         variables = (f"{v.dtype} {name}({', '.join(v.dimensions)})" for name, v in self.variables.items())
         return "\n".join(
             [
                 str(type(self)),
                 root if self._parent is None else f"group {self.path}:",
                 *(f"    {name}: {value}" for name, value in self._attributes().items()),
-                f"    dimensions(sizes): {', '.join(f'{name}({len(d)})' for name, d in self.dimensions.items())}",
+                f"    dimensions(sizes): {', '.join(dimensions)}",
                 f"    variables(dimensions): {', '.join(variables)}",
                 f"    groups: {', '.join(self.groups)}",
             ]
@@ -409,7 +412,13 @@ class Dataset(Attributed):
         rules = [
             (groups[key], switch, value) for (key, switch), value in session.rules.items() if key in groups
         ]
-        return _reopened, (session.absolute_location, session.image, session.auto_complex, rules)
+        return _reopened, (
+            session.absolute_location,
+            session.image,
+            session.auto_complex,
+            session.confine,
+            rules,
+        )
 
 
 class Group(Dataset):
@@ -450,9 +459,9 @@ def _child(parent: Dataset, name: str) -> Group:
 
 
 def _reopened(
-    location: str, image: bytes | None, auto_complex: bool, rules: list[tuple[str, str, bool]]
+    location: str, image: bytes | None, auto_complex: bool, confine: bool, rules: list[tuple[str, str, bool]]
 ) -> Dataset:
-    dataset = Dataset(location, memory=image, auto_complex=auto_complex)
+    dataset = Dataset(location, memory=image, auto_complex=auto_complex, confine=confine)
     for path, switch, value in rules:
         (dataset if path == "/" else dataset[path])._switch(value, switch)
     return dataset

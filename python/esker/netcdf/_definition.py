@@ -1,4 +1,4 @@
-"""From `createVariable`'s arguments to a variable in the file, and from its filters back to such arguments."""
+"""From `createVariable`'s arguments to a variable in the file, and back."""
 
 from __future__ import annotations
 
@@ -171,8 +171,7 @@ def fill_elements(datatype: UserType | Dtype, fill_value: Any) -> bytes | list[b
         return None
     if isinstance(fill_value, str) and fill_value == "default":
         if isinstance(datatype, UserType):
-            message = "WARNING: there is no default fill value for this data type, so fill_value='default' does nothing."
-            warnings.warn(message, stacklevel=4)
+            warnings.warn("WARNING: there is no default fill value for this data type", stacklevel=4)
             return None
         fill_value = default_fillvals[datatype.str[1:]]
     if isinstance(datatype, UserType):

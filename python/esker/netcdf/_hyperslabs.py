@@ -1,5 +1,8 @@
-"""An index as the calls of `nc_get_vars` that would read it. Esker makes no such calls: these two private functions of
-`netCDF4.utils` are how netCDF4-python's own tests check indexing, and here they show what Esker makes of an index."""
+"""An index as the calls of `nc_get_vars` that would read it.
+
+Esker makes no such calls. netCDF4-python's own tests check indexing through these two private functions of
+its `utils`, which here show what Esker makes of an index.
+"""
 
 from __future__ import annotations
 
@@ -26,8 +29,8 @@ def _StartCountStride(
     datashape: Sequence[int] | None = None,
     put: bool = False,
 ) -> tuple[Array, Array, Array, Array]:
-    """Each call's start, count and stride, and the place of its values in the result, which is -1 along an axis
-    that is dropped. Each array has an axis for each of the variable's, and a last one that runs over those."""
+    """Each call's start, count and stride, and the place of its values in the result, which is -1 along a
+    dropped axis. Each array has the variable's axes, and a last one that runs over those."""
     axes = [
         (n, bool(put and dimensions and _is_unlimited(grp, dimensions[at]))) for at, n in enumerate(shape)
     ]

@@ -131,7 +131,7 @@ class JoinedVariable:
             self._adjusted(part, self._parts[part][(places[chosen], *rest)])
             for part, chosen in zip(parts, np.split(order, firsts[1:]), strict=False)
         ] or [self._master[(slice(0, 0), *rest)]]
-        values = np.ma.concatenate(pieces)
+        values = np.ma.concatenate(pieces)  # type: ignore[no-untyped-call]
         if (np.diff(owners) < 0).any():
             values = values[np.argsort(order)]
         if masked := [piece for piece in pieces if np.ma.is_masked(piece)]:
@@ -190,8 +190,8 @@ def _check_alike(master: Variable, part: Variable, path: str) -> None:
 class MFDataset(Dataset):
     """Reads files as one. `files` is a list or a glob pattern.
 
-    Variables whose first dimension is `aggdim` (by default the unlimited one) are joined, except those in `exclude`.
-    All else is the master file's, which by default is the first. `check` makes sure that the files are alike.
+    Variables whose first dimension is `aggdim` (by default the unlimited one) are joined, except those in
+    `exclude`. All else is the master file's, by default the first. `check` verifies that the files are alike.
     """
 
     _files: list[Dataset]
@@ -256,7 +256,7 @@ class MFDataset(Dataset):
     def data_model(self) -> list[str]:  # type: ignore[override]
         return [dataset.data_model for dataset in self._files]
 
-    file_format = data_model
+    file_format = data_model  # type: ignore[assignment]
 
     @property
     def disk_format(self) -> list[str]:  # type: ignore[override]

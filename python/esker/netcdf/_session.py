@@ -1,7 +1,7 @@
 """An open file, and what is known about it.
 
-Groups, variables and dimensions refer to their parents and to the session, and the session refers to them only
-weakly. With no cycle, a file closes as soon as the last of them goes.
+Groups, variables and dimensions refer to their parents and to the session, which refers to them only weakly.
+With no cycle, a file closes as soon as the last of them goes.
 """
 
 from __future__ import annotations
@@ -43,6 +43,7 @@ class Session:
         "__weakref__",
         "auto_complex",
         "closed",
+        "confine",
         "entries",
         "file",
         "folder",
@@ -61,7 +62,7 @@ class Session:
         self.model = model
         # A pickle must find the file from another working folder.
         self.folder = "" if location[:1] == "/" or image is not None or "://" in location else os.getcwd()
-        self.auto_complex = self.keepweakref = self.closed = False
+        self.auto_complex = self.keepweakref = self.confine = self.closed = False
         self.entries: dict[int, Entry] = {}
         self.views: dict[tuple[type, int], weakref.ref[Any]] = {}
         # The switches that were set for a whole group, oldest first, by the group's key and their names.
@@ -194,6 +195,7 @@ def open_session(
     persist: bool,
     memory: Any,
     durable: bool,
+    confine: bool,
 ) -> Session:
     if (access := _MODES.get(mode)) is None:
         raise ValueError(f"mode must be 'w', 'x', 'r', 'a' or 'r+', got '{mode}'")
@@ -203,7 +205,7 @@ def open_session(
     target = _plain_url(location) if remote else location
     if access == "r":
         image = memory if memory is None or type(memory) is bytes else memoryview(memory).tobytes()
-        return Session(NcFile(target, "r", 1, False, image), location, image, None)
+        return Session(NcFile(target, "r", 1, image, False, confine), location, image, None)
 
     if access == "a" and not remote and not os.path.exists(location):
         access = "x"
@@ -218,5 +220,5 @@ def open_session(
         if access == "a":
             with open(location, "rb") as source:
                 image = source.read()
-    file = NcFile(target, access, number, durable, image)
+    file = NcFile(target, access, number, image, durable, confine)
     return WritingSession(file, location, None if access == "a" else FORMATS[number], memory is not None)

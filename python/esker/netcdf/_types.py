@@ -75,7 +75,7 @@ def _fields(dtype: Dtype) -> list[tuple[str, Dtype]]:
 
 
 def aligned(dtype: Dtype, *, strings: bool | None) -> Dtype:
-    """The fields as a C compiler lays them out. Text becomes strings, or rows of characters, or stays as it is."""
+    """The fields as a C compiler lays them out. Text becomes strings or characters, or stays as it is."""
 
     def convert(field: Dtype) -> Any:
         if field.base.names:
@@ -110,9 +110,10 @@ class CompoundType(UserType):
         return aligned(self.dtype, strings=True)
 
     def _converted(self, values: NDArray[Any]) -> NDArray[Any]:
-        """Structures in this type, field by field. A row of characters may be given as that or as a string."""
+        """Structures in this type, field by field. A row of characters may also be given as a string."""
         packed = values.astype(aligned(values.dtype, strings=None)).view(aligned(values.dtype, strings=True))
-        return packed.astype(self.dtype_view).view(self.dtype)
+        converted: NDArray[Any] = packed.astype(self.dtype_view).view(self.dtype)
+        return converted
 
 
 class VLType(UserType):
@@ -172,7 +173,8 @@ def stored_dtype(description: Any) -> Dtype | None:
         offsets.append(offset)
     dtype = np.dtype({"names": names, "formats": formats}, align=True)
     # A member that is a string of fixed length counts as one character, and the gap after it gives it away.
-    return dtype if dtype.itemsize == size and [dtype.fields[n][1] for n in names] == offsets else None
+    places = [field[1] for field in (dtype.fields or {}).values()]
+    return dtype if (dtype.itemsize, places) == (size, offsets) else None
 
 
 def user_type(description: Any) -> UserType | None:

@@ -136,7 +136,7 @@ def _as_characters(entry: Entry, given: Any, encoding: str) -> Any:
 def _as_structures(compound: CompoundType, given: Any) -> Array:
     """A field that is a row of characters may be given as that, or as a string."""
     if not isinstance(given, (np.ndarray, np.generic)):
-        return np.array(given, compound.dtype_view).view(compound.dtype)
+        given = np.array(given, compound.dtype_view).view(compound.dtype)
     values = np.asarray(given)
     if not values.dtype.names or values.dtype == compound.dtype:
         return values
@@ -163,9 +163,8 @@ def _write_lists(entry: Entry, key: Any, given: Any) -> None:
     def text(item: Any) -> bytes:
         if not isinstance(item, (str, bytes)):
             raise TypeError(f"a string variable cannot hold a {type(item).__name__}")
-        return (item.encode(conventions.encoding or "utf-8") if isinstance(item, str) else item).partition(
-            b"\0"
-        )[0]
+        encoded = item.encode(conventions.encoding or "utf-8") if isinstance(item, str) else item
+        return encoded.partition(b"\0")[0]
 
     def numbers(item: Any) -> bytes:
         array = np.asanyarray(item)
@@ -173,7 +172,7 @@ def _write_lists(entry: Entry, key: Any, given: Any) -> None:
             array = conventions.packed(array)
         if array.dtype != dtype:
             raise TypeError(f"wrong data type: should be {dtype}, got {array.dtype}")
-        return array.astype(dtype.newbyteorder("="), copy=False).tobytes()
+        return np.asarray(array, dtype.newbyteorder("=")).tobytes()
 
     items = list(map(text if dtype is str else numbers, _arrange(values, region).ravel().tolist()))
     if items:

@@ -132,8 +132,12 @@ def ncinfo() -> None:
     with Dataset(arguments.file) as group:
         for name in filter(None, (arguments.group or "").split("/")):
             group = group.groups[name]
-        asked = [(group.variables, arguments.variable), (group.dimensions, arguments.dimension)]
-        print(*[members[name] for members, name in asked if name] or [group], sep="\n")
+        if arguments.variable:
+            print(group.variables[arguments.variable])
+        if arguments.dimension:
+            print(group.dimensions[arguments.dimension])
+        if not (arguments.variable or arguments.dimension):
+            print(group)
 
 
 def nc4tonc3() -> None:

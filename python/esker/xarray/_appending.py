@@ -27,7 +27,7 @@ _MEANING = (*_TIME_KEYS, "scale_factor", "add_offset", "_FillValue", "missing_va
 def _in_encoding_of(
     variable: xarray.Variable, present: xarray.Variable, stored: netcdf.Variable
 ) -> xarray.Variable:
-    """The variable, set to be encoded as the file's is. A key among its attributes says that it is so already."""
+    """The variable, set to be encoded as the file's is. A key among its attributes says that it is."""
     name, attributes = stored.name, stored._attributes()
     for key in _MEANING:
         if key in variable.attrs and key in attributes and not _same(variable.attrs[key], attributes[key]):
@@ -87,7 +87,7 @@ def _inexpressible(name: str) -> ValueError:
 
 
 def append(store: Store, dataset: xarray.Dataset, dimension: str, end: int, writer: ArrayWriter) -> None:
-    """Writes the variables that have the dimension after its first `end` records. The rest stay as they are."""
+    """Writes the variables that have the dimension after its first `end` records, and no others."""
     present = StoreBackendEntrypoint().open_dataset(store).variables
     wanted = {}
     for name, variable in dataset.variables.items():

@@ -16,8 +16,8 @@ from esker import netcdf
 
 
 class _Reader(netcdf.Dataset):
-    """xarray's cache closes a file to make room, perhaps while another thread reads it. This one closes only when its
-    last user lets go, so reads need no lock."""
+    """xarray's cache closes a file to make room, perhaps while another thread reads it. This one closes only
+    when its last user lets go, so reads need no lock."""
 
     __slots__ = ()
 
@@ -79,7 +79,7 @@ class Store(NetCDF4DataStore):
             source = location(source)
         else:
             raise TypeError(f"the esker engine takes a path, a URL or bytes, not {type(source).__name__}")
-        opener = _Reader if mode == "r" else netcdf.Dataset
+        opener: Any = _Reader if mode == "r" else netcdf.Dataset
         manager = CachingFileManager(opener, source, mode=mode, kwargs=options)
         try:
             return cls(manager, group, mode, lock, autoclose)

@@ -117,10 +117,10 @@ def to_netcdf(
     append_dim: str | None = None,
     durable: bool = False,
 ) -> Any:
-    """Writes what xarray's `to_netcdf` methods write, in one commit. Without a path it returns the file's bytes.
+    """Writes what xarray's `to_netcdf` methods write, in one commit. Without a path it returns the bytes.
 
-    `mode="a"` adds variables to a file or overwrites them. With `append_dim`, the records go after the file's own
-    along that unlimited dimension, in the file's encoding; a file that does not exist is made.
+    `mode="a"` adds variables to a file or overwrites them. With `append_dim`, the records go after the
+    file's own along that unlimited dimension, in the file's encoding; a file that does not exist is made.
 
     With `compute=False` it returns a dask `Delayed`. Then, and under a scheduler with several processes, the
     definitions are one commit and each block of a dask array is another.

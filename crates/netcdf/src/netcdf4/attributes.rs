@@ -114,8 +114,11 @@ impl Tree {
             "attribute {} has {rank} dimensions, and netCDF allows one",
             stored.name
         );
-        let mut values =
-            if stored.space.null { Elements::default() } else { object.attribute_values(&stored)? };
+        let mut values = match (stored.space.null, stored.datatype.has_slots()) {
+            (true, _) => Elements::default(),
+            (false, true) => object.attribute_values(&stored)?,
+            (false, false) => stored.data.into(),
+        };
         if datatype != Type::Char {
             values = Codec::new(&stored.datatype, &datatype)?.decode(values)?;
         }
@@ -124,8 +127,9 @@ impl Tree {
 
     pub fn attributes(&mut self, owner: Owner) -> Result<Arc<Vec<Attribute>>> {
         if let (Some(object), None) = self.holder(owner)? {
-            let mut list = Vec::new();
-            for stored in object.attributes(Order::Creation)? {
+            let all = object.attributes(Order::Creation)?;
+            let mut list = Vec::with_capacity(all.len());
+            for stored in all {
                 list.extend(self.convert(&object, stored)?);
             }
             *self.holder(owner)?.1 = Some(AttributeList::new(list));

@@ -52,11 +52,12 @@ impl NcFile {
         location: PathBuf,
         mode: char,
         format: u8,
-        durable: bool,
         image: Option<&[u8]>,
+        durable: bool,
+        confine: bool,
     ) -> PyResult<Self> {
         let kind = kind(format)?;
-        let options = Options { durable, ..Options::default() };
+        let options = Options { durable, confine, ..Options::default() };
         let access = match mode {
             'r' => Access::Read,
             'a' => Access::Edit,
