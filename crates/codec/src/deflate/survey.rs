@@ -65,7 +65,8 @@ impl Surveyor {
             // Each byte of an element has statistics of its own, which matches capture and one code cannot.
             return Survey {
                 method: Method::Matches { earliest_source: None },
-                literal_cost: 128,
+                // The regular bytes make a literal cheaper than a byte, so a short match pays only if it is near.
+                literal_cost: 112,
                 mostly_runs: false,
                 interleaved: true,
             };
