@@ -10,7 +10,7 @@ import h5py
 import hdf5plugin
 import numpy as np
 import pytest
-from conftest import ROOT, old, run
+from conftest import ROOT, run
 
 VALUES = np.arange(6000, dtype="i4").reshape(60, 100)
 WRITTEN = [
@@ -60,30 +60,29 @@ def test_a_filter_that_is_only_read_takes_chunks_that_are_encoded_already(tmp_pa
             assert np.array_equal(f["x"], VALUES)
 
 
-def test_h5netcdf_runs_on_esker_in_h5pys_place(tmp_path):
+def test_hdf5plugin_imports_with_esker_in_h5pys_place(tmp_path):
     program = """
 import sys, esker
 sys.modules["h5py"] = esker
-import h5netcdf
-with h5netcdf.File(sys.argv[1], "w") as f:
-    f.dimensions = {"time": None, "x": 3}
-    f.create_variable("x", ("x",), "f8")[:] = [1, 2, 3]
-    v = f.create_variable("/ocean/t", ("time", "x"), "i2", fillvalue=-1, compression="gzip")
-    f.resize_dimension("time", 2)
-    v[1] = [4, 5, 6]
-    v.attrs["units"] = "K"
-with h5netcdf.File(sys.argv[1]) as f:
-    assert f["ocean/t"].dimensions == ("time", "x")
+import h5py, hdf5plugin
+with h5py.File(sys.argv[1], "w") as f:
+    f.create_dataset("x", data=range(1000), **hdf5plugin.Zstd())
 """
-    run(
-        sys.executable,
-        "-c",
-        program,
-        tmp_path / "a.nc",
-        env={**os.environ, "PYTHONPATH": str(ROOT / "python")},
-    )
-    text = " ".join(old("ncdump", tmp_path / "a.nc").stdout.decode().split())
-    assert "short t(time, x) ;" in text and "t = _, _, _, 4, 5, 6 ;" in text
+    environment = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
+    run(sys.executable, "-c", program, tmp_path / "a.h5", env=environment)
+    with h5py.File(tmp_path / "a.h5") as f:
+        assert list(f["x"]) == list(range(1000)) and f["x"].filter_ids == (hdf5plugin.ZSTD_ID,)
+
+
+def test_a_group_says_what_it_tracks():
+    def tracking(group):
+        plist = group.id.get_create_plist()
+        return plist.get_link_creation_order(), plist.get_attr_creation_order(), plist.get_obj_track_times()
+
+    with esker.File.in_memory() as f, h5py.File.in_memory() as g:
+        for options in [{"track_order": True}, {"track_order": True, "track_times": True}]:
+            assert tracking(f.create_group(None, **options)) == tracking(g.create_group(None, **options))
+        assert tracking(f) == (0, 0, False)
 
 
 def test_a_prefix_says_where_one_datasets_other_files_are(tmp_path):

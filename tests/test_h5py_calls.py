@@ -2,7 +2,6 @@
 
 import ast
 import random
-import warnings
 from pathlib import Path
 
 import esker
@@ -44,7 +43,7 @@ def comparable(value, file):
 
 def perform(line, h5, path):
     """What the line gives, and what h5py then finds in the file."""
-    with h5.File(path, "w") as f, warnings.catch_warnings(action="ignore"):
+    with h5.File(path, "w") as f:
         names = {"h5": h5, "np": np, "f": f, **furnish(f, h5), "again": lambda: f.close() or h5.File(path)}
         f["g"].attrs["x"] = 1
         statements = ast.parse(line).body
@@ -64,6 +63,7 @@ def perform(line, h5, path):
         return result, facts(f)
 
 
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("line", [line for line in LINES if line and not line.startswith("#")])
 def test_a_call_does_what_it_does_in_h5py(tmp_path, line):
     expected, expected_file = perform(line, h5py, tmp_path / "theirs.h5")

@@ -73,7 +73,9 @@ def editable(f):
 
     def consider(path, member):
         stored_here = isinstance(member, h5py.Dataset) and not member.is_virtual and not member.external
-        if stored_here and member.shape and 0 < member.size < 1e6 and not member.dtype.subdtype:
+        # h5py leaves whatever was there before in the rest of a dataset that it begins to write.
+        is_written = stored_here and member.id.get_storage_size() > 0
+        if is_written and member.shape and 0 < member.size < 1e6 and not member.dtype.subdtype:
             member[-1]
             found.append(path)
 
