@@ -10,6 +10,7 @@ use esker_error::{Result, error};
 
 use crate::cache::Cache;
 use crate::format::global_heap::Collection;
+use crate::format::mappings::Mappings;
 use crate::format::superblock::Superblock;
 use crate::format::{Extent, Sizes, is_sealed};
 use crate::journal::{Journal, Placement, Stage};
@@ -29,6 +30,8 @@ pub struct Engine {
     pub shared_table: Option<Extent>,
     pub blocks: Cache<[u8]>,
     pub collections: Cache<Collection>,
+    /// Decoded mappings, by the address of their collection, with their index in it.
+    pub mappings: Cache<(u32, Arc<Mappings>)>,
     /// Decoded chunks, by stored address.
     pub chunks: Cache<Vec<u8>>,
     pub slots: Slots,
@@ -89,6 +92,7 @@ impl Engine {
             shared_table: None,
             blocks: Cache::new(working_memory / 4),
             collections: Cache::new(working_memory / 4),
+            mappings: Cache::new(working_memory / 4),
             chunks: Cache::new(chunk_cache),
             slots: Slots::default(),
             staging: Staging::default(),
@@ -202,12 +206,14 @@ impl Engine {
     fn forget(&mut self, address: u64) {
         self.blocks.remove(address);
         self.collections.remove(address);
+        self.mappings.remove(address);
         self.chunks.remove(address);
     }
 
     pub fn forget_all(&mut self) {
         self.blocks.clear();
         self.collections.clear();
+        self.mappings.clear();
         self.chunks.clear();
     }
 }

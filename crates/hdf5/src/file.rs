@@ -352,26 +352,3 @@ impl Drop for Shared {
         let _ = self.close();
     }
 }
-
-impl Engine {
-    fn refresh(&mut self, stepping: bool) -> Result<Option<Advance>> {
-        let Journal::Reader(snapshot) = &mut self.journal else { return Ok(None) };
-        let had_stock_writer = snapshot.has_stock_writer();
-        let advance = snapshot.advance(stepping)?;
-        if !advance.changed && !had_stock_writer {
-            return Ok(None);
-        }
-        self.forget_all();
-        self.generation += 1;
-        for slot in self.slots.open() {
-            // After a deletion, an address is only known to be the same object's if its path still leads there.
-            if advance.deletions
-                && slot.path.get().and_then(|path| self.address_of(path)) != Some(slot.address)
-            {
-                self.slots.retire(&slot);
-            }
-            slot.replace(None);
-        }
-        Ok(Some(advance))
-    }
-}

@@ -1,8 +1,10 @@
-//! Following a writer commit by commit.
+//! Following a writer from commit to commit.
 
 use esker_error::Result;
 
 use crate::File;
+use crate::engine::Engine;
+use crate::journal::{Advance, Journal};
 
 /// Set in a note of the log when elements were written. The other bits are the object's address.
 const WRITTEN: u64 = 1 << 63;
@@ -41,5 +43,29 @@ impl File {
             count: advance.commits,
             touched: notes.into_iter().map(touched).collect(),
         }))
+    }
+}
+
+impl Engine {
+    /// `None` if all that was read still holds.
+    pub fn refresh(&mut self, stepping: bool) -> Result<Option<Advance>> {
+        let Journal::Reader(snapshot) = &mut self.journal else { return Ok(None) };
+        let had_stock_writer = snapshot.has_stock_writer();
+        let advance = snapshot.advance(stepping)?;
+        if !advance.changed && !had_stock_writer {
+            return Ok(None);
+        }
+        self.forget_all();
+        self.generation += 1;
+        for slot in self.slots.open() {
+            // After a deletion, an address is only known to be the same object's if its path still leads there.
+            if advance.deletions
+                && slot.path.get().and_then(|path| self.address_of(path)) != Some(slot.address)
+            {
+                self.slots.retire(&slot);
+            }
+            slot.replace(None);
+        }
+        Ok(Some(advance))
     }
 }

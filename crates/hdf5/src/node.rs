@@ -1,13 +1,11 @@
 //! An object in memory: its header, and what has been changed in it but not yet settled.
 
-use std::borrow::Cow;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use bstr::BString;
-use esker_array::Datatype;
-use esker_error::{Result, ensure, error, fail};
+use esker_error::{Result, ensure, fail};
 use foldhash::HashMap;
 use parking_lot::{
     MappedRwLockReadGuard, MappedRwLockWriteGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard,
@@ -15,13 +13,8 @@ use parking_lot::{
 
 use crate::catalog::Changes;
 use crate::dataset::Description;
-use crate::engine::{Engine, Structure, Walk};
-use crate::format::header::{Header, Message, flag, kind};
-use crate::format::shared::{self, Shared};
-use crate::format::{Cursor, datatype};
-use crate::heap::fractal::FractalHeap;
-
-pub const CONTINUATION: Structure = Structure::sealed("object header", b"OCHK");
+use crate::engine::Engine;
+use crate::format::header::{Header, kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -175,95 +168,5 @@ impl Slots {
         slot.gone.store(true, Ordering::Relaxed);
         slot.replace(None);
         self.0.lock().remove(&slot.address);
-    }
-}
-
-impl Engine {
-    /// The header at `address` as the journal has it.
-    pub fn header(&self, address: u64) -> Result<Header> {
-        self.steadily(|| {
-            let first = self.read_sized(address, |prefix| Ok(Header::decode_prefix(prefix)?.0.first_len))?;
-            let (mut header, prefix) = Header::decode_prefix(&first)?;
-            if header.old_version {
-                header.decode_messages(&first[prefix..], self.sizes)?;
-            } else {
-                Self::verify(Structure::sealed("object header", b"OHDR"), address, &first)?;
-                header.decode_messages(&first[prefix..first.len() - 4], self.sizes)?;
-            }
-            let (mut walk, mut next, mut total) = (Walk::default(), 0, 0u64);
-            while let Some(&extent) = header.continuations.get(next) {
-                next += 1;
-                total = total.saturating_add(extent.len);
-                if next > 4 {
-                    walk.enter(extent.address, extent.len)?;
-                    // Blocks that do not overlap are no longer than the file.
-                    self.journal.check(crate::format::Extent::new(0, total))?;
-                }
-                let block = self.journal.read_vec(extent)?;
-                if header.old_version {
-                    header.decode_messages(&block, self.sizes)?;
-                } else {
-                    Self::verify(CONTINUATION, extent.address, &block)?;
-                    header.decode_messages(block.get(4..block.len() - 4).unwrap_or_default(), self.sizes)?;
-                }
-            }
-            Ok(header)
-        })
-    }
-
-    pub fn glance(&self, address: u64) -> Result<Option<(crate::Dataspace, Arc<Datatype>)>> {
-        let header = self.header(address)?;
-        let (Some(space), Some(stored)) = (header.find(kind::DATASPACE), header.find(kind::DATATYPE)) else {
-            return Ok(None);
-        };
-        let (stored, _) = self.datatype(&stored.data, stored.flags & flag::SHARED != 0)?;
-        Ok(Some((crate::Dataspace::decode(&self.message(space)?, self.sizes)?, stored)))
-    }
-
-    /// The message of `kind` that `pointer` names, and the address of the header that holds it, if one does.
-    pub fn shared_message(&self, kind: u16, pointer: &[u8]) -> Result<(Vec<u8>, Option<u64>)> {
-        match Shared::decode(pointer, self.sizes)? {
-            Shared::Header(address) => {
-                let header = self.header(address)?;
-                let message = header.find(kind).filter(|message| message.flags & flag::SHARED == 0);
-                let message = message
-                    .ok_or_else(|| error!(Damaged, "the shared message at address {address} is missing"))?;
-                Ok((message.data.to_vec(), Some(address)))
-            }
-            Shared::Heap(id) => {
-                let Some(table) = self.shared_table else {
-                    fail!(Damaged, "the table of shared messages is missing")
-                };
-                let table = self.block(
-                    Structure::sealed("shared message table", b"SMTB"),
-                    table.address,
-                    table.len as usize,
-                )?;
-                let kind = if kind == kind::OLD_FILL { kind::FILL } else { kind };
-                Ok((
-                    FractalHeap::open(self, shared::find_heap(&table, self.sizes, kind)?)?
-                        .object(self, id)?,
-                    None,
-                ))
-            }
-        }
-    }
-
-    /// A message's bytes, wherever they are.
-    pub fn message<'a>(&self, message: &'a Message) -> Result<Cow<'a, [u8]>> {
-        if message.flags & flag::SHARED == 0 {
-            return Ok(Cow::Borrowed(&message.data));
-        }
-        Ok(Cow::Owned(self.shared_message(message.kind, &message.data)?.0))
-    }
-
-    /// Decodes a datatype message, and gives the address of the named datatype that it points to, if it does.
-    pub fn datatype(&self, bytes: &[u8], is_shared: bool) -> Result<(Arc<Datatype>, Option<u64>)> {
-        let decode = |bytes| datatype::decode(&mut Cursor::new(bytes, self.sizes, "datatype")).map(Arc::new);
-        if !is_shared {
-            return Ok((decode(bytes)?, None));
-        }
-        let (bytes, named) = self.shared_message(kind::DATATYPE, bytes)?;
-        Ok((decode(&bytes)?, named))
     }
 }

@@ -6,27 +6,28 @@ use esker_error::{Error, ErrorKind, Result, ensure};
 use foldhash::HashMap;
 use parking_lot::MappedRwLockWriteGuard;
 
-use crate::attribute::Attribute;
 use crate::catalog::Catalog;
 use crate::dataset::Decoded;
 use crate::engine::Engine;
 use crate::follow::Touched;
 use crate::format::Extent;
 use crate::format::header::{Header, MAX_MESSAGE, kind};
-use crate::format::link::{Link, Target};
 use crate::heap::append::Tail;
 use crate::heap::global::GlobalHeap;
 use crate::journal::{Arena, Journal, Placement, Stage};
-use crate::node::{CONTINUATION, Kind, Node, Slot};
+use crate::messages::CONTINUATION;
+use crate::node::{Node, Slot};
 
 #[derive(Default)]
 pub struct Staging {
-    changed: Vec<Arc<Slot>>,
+    pub changed: Vec<Arc<Slot>>,
     /// Objects that no link names. Each goes at the first commit at which no handle has it either.
-    orphans: HashMap<u64, Arc<Slot>>,
+    pub orphans: HashMap<u64, Arc<Slot>>,
     /// What the commit's record will say of the objects that have been settled.
     notes: Vec<u64>,
     pub raw_bytes: usize,
+    /// Whether the transaction has held any chunk decoded.
+    pub has_decoded: bool,
     pub items: usize,
     pub heap_tails: HashMap<u64, Tail>,
     pub global_heap: GlobalHeap,
@@ -170,56 +171,6 @@ impl Engine {
         self.write(address, &first, stage)
     }
 
-    /// Frees an object's space, and drops the links that it holds.
-    fn destroy(&mut self, address: u64, mut node: Node) -> Result<()> {
-        let mut targets = Vec::new();
-        for entry in Catalog::Attributes.list(self, &node)? {
-            targets.extend(Attribute::decode(self, entry)?.release(self)?);
-        }
-        if node.kind()? == Kind::Group {
-            for entry in Catalog::Links.list(self, &node)? {
-                if let Target::Hard(target) = Link::decode(&entry.bytes, self.sizes)?.target {
-                    targets.push(target);
-                }
-            }
-        } else if node.kind()? == Kind::Dataset {
-            targets.extend(node.description(self)?.named_type);
-        }
-        for target in targets.into_iter().filter(|&target| target != address) {
-            unless_damaged(self.count_link(target, -1))?;
-        }
-        // The index of shared messages may point into this header.
-        if self.shared_table.is_none() {
-            node.dataset.get_mut().map_or(Ok(()), |description| description.destroy(self))?;
-            Catalog::Links.free(self, &node.header)?;
-            Catalog::Attributes.free(self, &node.header)?;
-            node.header.continuations.iter().try_for_each(|&extent| self.free(extent))?;
-            self.free(Extent::new(address, node.header.first_len as u64))?;
-        }
-        Ok(())
-    }
-
-    /// Destroys the orphans that no handle has, or all of them. Says whether there were any.
-    fn destroy_orphans(&mut self, all: bool) -> Result<bool> {
-        let mut any = false;
-        loop {
-            let is_due =
-                |slot: &Arc<Slot>| all || Arc::strong_count(slot) == 1 + usize::from(slot.is_listed());
-            let mut due: Vec<_> = self.staging.orphans.extract_if(|_, slot| is_due(slot)).collect();
-            if due.is_empty() {
-                self.staging.changed.retain(|slot| !any || !slot.is_gone());
-                return Ok(any);
-            }
-            due.sort_unstable_by_key(|&(address, _)| address);
-            for (address, slot) in due {
-                let node = std::mem::take(&mut *slot.write(self)?);
-                self.slots.retire(&slot);
-                unless_damaged(self.destroy(address, node))?;
-                any = true;
-            }
-        }
-    }
-
     /// Commits. When `closing`, handles no longer keep unlinked objects.
     pub fn commit(&mut self, closing: bool) -> Result<()> {
         self.journal.writer()?;
@@ -234,7 +185,7 @@ impl Engine {
             self.settle_all()?;
             self.settle_global_heap()?;
             self.journal.writer()?.commit(deletes, &std::mem::take(&mut self.staging.notes))?;
-            (self.staging.active, self.staging.raw_bytes) = (false, 0);
+            (self.staging.active, self.staging.has_decoded, self.staging.raw_bytes) = (false, false, 0);
             Ok(())
         };
         commit().map_err(|error| self.fail(error))

@@ -30,6 +30,10 @@ impl Checker<'_> {
             Kind::Dataset => {
                 let description = node.description(self.engine)?;
                 self.named_type(description.named_type);
+                self.engine
+                    .external_names(&node.header)?
+                    .into_iter()
+                    .try_for_each(|extent| self.claim(extent))?;
                 description.check(self)
             }
             Kind::Datatype => node.header.find(kind::DATATYPE).map_or(Ok(()), |message| {

@@ -13,7 +13,7 @@ use crate::check::Checker;
 use crate::engine::{Engine, Walk};
 use crate::format::Extent;
 use crate::format::layout::Storage;
-use crate::index::{Index, Record};
+use crate::index::Record;
 
 /// About the most bytes of plain data to hold at once.
 const WINDOW: usize = 1 << 20;
@@ -60,7 +60,7 @@ impl Description {
         let (engine, mut records) = (checker.engine, Vec::new());
         // The chunks that a damaged index does reach are still checked.
         checker.attempt(|checker| {
-            let (mut index, mut walk) = (Index::open(engine, self.grid()?)?, Walk::default());
+            let (mut index, mut walk) = (self.index(engine)?, Walk::default());
             index.walk(&mut walk, &mut |chunk, record| {
                 records.push((chunk, record));
                 Ok(())
@@ -133,7 +133,7 @@ impl Description {
         let selection: Selection =
             (0..chunk.len()).map(|axis| Axis::range(chunk[axis] * shape[axis], extent[axis])).collect();
         let mut stored = zeroed(byte_len(&extent, self.datatype.size)?)?;
-        read::read(checker.engine, self, &selection, &mut stored)?;
+        read::read(checker.engine, None, self, &selection, &mut stored)?;
         checker.slots(&self.datatype, &mut stored)
     }
 }

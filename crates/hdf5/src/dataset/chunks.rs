@@ -3,8 +3,9 @@
 use esker_array::Dims;
 use esker_error::{Result, ensure};
 
-use super::description::{Description, Staged};
-use super::{Dataset, Decoded, write};
+use super::description::Description;
+use super::staged::Staged;
+use super::{Dataset, Decoded, reindex};
 use crate::engine::{Engine, Walk};
 use crate::index::Record;
 
@@ -101,7 +102,7 @@ impl Dataset {
             let mut node = engine.change(&self.slot)?;
             engine.settle(self.address(), &mut node).map_err(|error| engine.fail(error))?;
             let description = node.description_mut(engine)?;
-            write::reindex(engine, description, place)
+            reindex::reindex(engine, description, place)
         })
     }
 
@@ -115,7 +116,7 @@ impl Dataset {
             let (given, len) = (stored.len(), description.chunk_len);
             let fits = if description.filters.is_empty() { given == len } else { given > 0 };
             ensure!(fits, Misuse, "{given} bytes cannot be a chunk of {len}");
-            write::make_editable(engine, description)?;
+            reindex::make_editable(engine, description)?;
             description.grid()?.check_capacity(chunk)?;
             description.grid()?.check_size(engine.sizes, given as u64)?;
             let record =

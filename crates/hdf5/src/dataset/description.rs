@@ -1,6 +1,5 @@
 //! What a dataset's header says, with the changes that are not settled yet.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use esker_array::{Datatype, Dims, byte_len};
@@ -8,36 +7,20 @@ use esker_codec::Filter;
 use esker_error::{Result, ensure, error};
 
 use super::ExternalFile;
+use super::staged::{Staged, StagedChunks};
 use crate::engine::Engine;
 use crate::format::dataspace::Dataspace;
 use crate::format::external_files::ExternalFiles;
-use crate::format::fill::FillMessage;
+use crate::format::fill::{FillMessage, FillTime};
 use crate::format::header::{Header, flag, kind};
 use crate::format::layout::Storage;
 use crate::format::mappings::Mappings;
-use crate::format::{local_heap, pipeline};
-use crate::index::{Grid, Index, Record};
-use crate::virtual_dataset::KeptSource;
+use crate::format::{Extent, local_heap, pipeline};
+use crate::index::{Grid, Index, Recent, Record};
+use crate::virtual_dataset::Known;
 
 /// The most bytes in one chunk, decoded.
 pub const MAX_CHUNK_LEN: usize = u32::MAX as usize;
-
-/// A chunk that a transaction has changed.
-pub enum Staged {
-    /// Decoded, in memory. `written` counts the elements written to it, to tell when it is complete.
-    Raw {
-        bytes: Vec<u8>,
-        written: u64,
-    },
-    /// Decoded, in fresh space of the file, because memory ran out before it was complete.
-    Spilled {
-        address: u64,
-        written: u64,
-    },
-    /// Stored, but not in the index yet.
-    Stored(Record),
-    Removed,
-}
 
 pub struct Description {
     pub datatype: Arc<Datatype>,
@@ -51,9 +34,10 @@ pub struct Description {
     pub fill: FillMessage,
     pub external: Vec<ExternalFile>,
     pub mappings: OnceLock<Arc<Mappings>>,
-    pub kept_source: KeptSource,
+    pub known: Known,
 
-    pub staged: BTreeMap<Dims, Staged>,
+    pub recent: Recent,
+    pub staged: StagedChunks,
     pub space_changed: bool,
     pub storage_changed: bool,
     pub shrank: bool,
@@ -75,7 +59,21 @@ fn external_files(engine: &Engine, message: &[u8]) -> Result<Vec<ExternalFile>> 
     list.files.into_iter().map(file).collect()
 }
 
+impl Engine {
+    /// The heap that holds the names of a dataset's external files, if it has any.
+    pub fn external_names(&self, header: &Header) -> Result<Vec<Extent>> {
+        let Some(message) = header.find(kind::EXTERNAL_FILES) else { return Ok(Vec::new()) };
+        let heap = ExternalFiles::decode(&self.message(message)?, self.sizes)?.heap;
+        Ok(vec![Extent::new(heap, local_heap::header_len(self.sizes) as u64), self.local_heap(heap)?])
+    }
+}
+
 impl Description {
+    /// What an element holds until it is written. Nothing means zeros.
+    pub fn unwritten(&self) -> &[u8] {
+        if self.fill.time == FillTime::Never && !self.has_slots { &[] } else { &self.fill.value }
+    }
+
     pub fn decode(engine: &Engine, header: &Header) -> Result<Self> {
         let optional = |kind| header.find(kind).map(|message| engine.message(message)).transpose();
         let required = |kind, what| {
@@ -142,8 +140,9 @@ impl Description {
             fill,
             external: external.unwrap_or_default(),
             mappings: OnceLock::new(),
-            kept_source: KeptSource::default(),
-            staged: BTreeMap::new(),
+            known: Known::default(),
+            recent: Recent::default(),
+            staged: StagedChunks::default(),
             space_changed: false,
             storage_changed: false,
             shrank: false,
@@ -162,13 +161,16 @@ impl Description {
         })
     }
 
+    pub fn index<'a>(&'a self, engine: &'a Engine) -> Result<Index<'a>> {
+        Index::open(engine, self.grid()?, &self.recent)
+    }
+
     /// The mappings of a virtual dataset.
     pub fn mappings(&self, engine: &Engine) -> Result<Option<Arc<Mappings>>> {
         let Storage::Virtual(id) = self.storage else { return Ok(None) };
         if self.mappings.get().is_none() {
-            let decode = |id| engine.with_heap_object(id, |bytes| Mappings::decode(bytes, engine.sizes));
-            let mappings = id.map_or_else(|| Mappings::new([]), decode)?;
-            self.mappings.get_or_init(|| Arc::new(mappings));
+            let mappings = id.map_or_else(|| Ok(Arc::default()), |id| engine.stored_mappings(id))?;
+            self.mappings.get_or_init(|| mappings);
         }
         Ok(self.mappings.get().cloned())
     }
@@ -185,20 +187,20 @@ impl Description {
         match self.staged.get(chunk) {
             Some(Staged::Stored(record)) => Ok(Some(*record)),
             Some(_) => Ok(None),
-            None => Index::open(engine, self.grid()?)?.get(chunk),
+            None => self.index(engine)?.get(chunk),
         }
     }
 
     /// Every stored chunk in row-major order, with the index's blocks added to `walk`.
     pub fn records(&self, engine: &Engine, walk: &mut crate::engine::Walk) -> Result<Vec<(Dims, Record)>> {
         let mut records = Vec::new();
-        Index::open(engine, self.grid()?)?.walk(walk, &mut |chunk, record| {
-            if !self.staged.contains_key(&chunk) {
+        self.index(engine)?.walk(walk, &mut |chunk, record| {
+            if !self.staged.contains(&chunk) {
                 records.push((chunk, record));
             }
             Ok(())
         })?;
-        for (chunk, staged) in &self.staged {
+        for (chunk, staged) in self.staged.iter() {
             if let Staged::Stored(record) = staged {
                 records.push((chunk.clone(), *record));
             }

@@ -7,12 +7,15 @@ mod description;
 mod external;
 mod points;
 mod read;
+mod reindex;
 mod remote;
 mod resize;
 mod settle;
+mod staged;
 mod write;
 
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::Arc;
 
 use esker_array::{Datatype, Dims, Elements, Selection, byte_len, zeroed};
@@ -84,6 +87,11 @@ impl Dataset {
                 _ => Layout::External(description.external.clone()),
             })
         })
+    }
+
+    /// Names the folder of the external files or virtual sources, for as long as the dataset is open.
+    pub fn set_prefix(&self, folder: &Path) {
+        *self.slot.prefix.lock() = Some(folder.into());
     }
 
     pub fn filters(&self) -> Result<Vec<Filter>> {
@@ -159,7 +167,7 @@ impl Dataset {
                 return Ok(Some(mappings));
             }
             description.check_selection(selection, out.len())?;
-            read::read(engine, description, selection, out)?;
+            read::read(engine, Some(&self.slot), description, selection, out)?;
             if let Some(heap) = heap.as_deref_mut().filter(|_| description.has_slots) {
                 Resolver::new(engine).resolve(&description.datatype, out, heap)?;
             }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use esker_array::{Axis, Dims, Plan, Selection, repeat_into, zeroed};
 use esker_error::{Result, ensure};
 
-use super::description::{Description, Staged};
-use super::{read, write};
+use super::description::Description;
+use super::staged::Staged;
+use super::{read, reindex};
 use crate::engine::{Engine, Walk};
 use crate::format::Extent;
 use crate::format::dataspace::Dataspace;
@@ -34,7 +35,7 @@ pub fn resize(engine: &mut Engine, slot: &Arc<Slot>, shape: &[u64]) -> Result<()
     let mut cut = Vec::new();
     if let Storage::Chunked(chunking) = &description.storage {
         if shrinks || chunking.raw_edges {
-            write::make_editable(engine, description)?;
+            reindex::make_editable(engine, description)?;
         }
         if shrinks {
             cut = chunks_cut(engine, description, shape)?;
@@ -90,7 +91,7 @@ fn chunks_cut(engine: &Engine, description: &Description, shape: &[u64]) -> Resu
         }
     } else {
         chunks.extend(description.records(engine, &mut Walk::default())?.into_iter().map(|(chunk, _)| chunk));
-        chunks.extend(description.staged.keys().filter(|chunk| decoded(chunk)).cloned());
+        chunks.extend(description.staged.chunks().filter(|chunk| decoded(chunk)).cloned());
         let loses = |chunk: &Dims| {
             description
                 .extent_of(chunk, shape)
@@ -183,14 +184,14 @@ impl Description {
 
     fn destroy_chunks(&mut self, engine: &mut Engine) -> Result<()> {
         let (mut walk, mut indexed) = (Walk::default(), Vec::new());
-        crate::index::Index::open(engine, self.grid()?)?.walk(&mut walk, &mut |chunk, record| {
+        self.index(engine)?.walk(&mut walk, &mut |chunk, record| {
             indexed.push((chunk, record));
             Ok(())
         })?;
         if self.has_slots {
             let unstaged =
-                indexed.iter().map(|(chunk, _)| chunk).filter(|chunk| !self.staged.contains_key(*chunk));
-            for chunk in unstaged.chain(self.staged.keys()).cloned().collect::<Vec<_>>() {
+                indexed.iter().map(|(chunk, _)| chunk).filter(|chunk| !self.staged.contains(chunk));
+            for chunk in unstaged.chain(self.staged.chunks()).cloned().collect::<Vec<_>>() {
                 take_chunk(engine, self, &chunk)?
                     .map_or(Ok(()), |stored| self.release_objects(engine, &stored))?;
             }
@@ -202,7 +203,7 @@ impl Description {
 
     pub fn discard_staged(&mut self, engine: &mut Engine) -> Result<()> {
         std::mem::take(&mut self.staged)
-            .into_values()
-            .try_for_each(|staged| engine.discard(staged, self.chunk_len))
+            .states_mut()
+            .try_for_each(|staged| engine.discard(std::mem::replace(staged, Staged::Removed), self.chunk_len))
     }
 }

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use esker_array::{Dims, parallel};
 use esker_codec::{Coder, Filter};
 use esker_error::Result;
+use smallvec::SmallVec;
 
-use super::description::{Description, Staged};
+use super::description::Description;
+use super::staged::Staged;
 use crate::engine::Engine;
 use crate::format::Extent;
 use crate::format::header::{Header, kind};
 use crate::format::layout::Storage;
-use crate::index::{self, Change};
+use crate::index::{self, Change, Grid};
 use crate::node::Slot;
 
 /// The most decoded bytes that are taken for encoding at once.
@@ -68,21 +70,23 @@ impl Description {
 
     /// Enters the stored chunks in the index, and the shape and the storage in `header`. Says whether that changed.
     pub fn settle(&mut self, engine: &mut Engine, header: &mut Header) -> Result<bool> {
-        let settled =
-            self.staged.extract_if(.., |_, staged| matches!(staged, Staged::Stored(_) | Staged::Removed));
-        let change =
-            |(chunk, staged)| (chunk, if let Staged::Stored(record) = staged { Some(record) } else { None });
-        let changes: Vec<Change> = settled.map(change).collect();
-        if !changes.is_empty() {
-            let new = index::update(engine, self.grid()?, &changes)?;
-            if let Storage::Chunked(chunking) = &mut self.storage {
-                self.storage_changed |= new != (chunking.index, chunking.address);
-                (chunking.index, chunking.address) = new;
-            }
-        }
-        if self.staged.is_empty() {
-            // An emptied map keeps a node, which many open datasets would multiply.
-            self.staged = Default::default();
+        let mut changes = SmallVec::<[Change; 1]>::new();
+        self.staged.extract(
+            |staged| matches!(staged, Staged::Stored(_) | Staged::Removed),
+            |chunk, staged| {
+                changes.push((chunk, if let Staged::Stored(record) = staged { Some(record) } else { None }))
+            },
+        );
+        if let (Storage::Chunked(chunking), false) = (&mut self.storage, changes.is_empty()) {
+            let (space, chunk_len, filtered) = (&self.space, self.chunk_len, !self.filters.is_empty());
+            let new = index::update(
+                engine,
+                Grid { chunking, space, chunk_len, filtered },
+                &mut self.recent,
+                &changes,
+            )?;
+            self.storage_changed |= new != (chunking.index, chunking.address);
+            (chunking.index, chunking.address) = new;
         }
         let (space, storage) =
             (std::mem::take(&mut self.space_changed), std::mem::take(&mut self.storage_changed));
@@ -99,6 +103,9 @@ impl Description {
 impl Engine {
     /// Encodes and stores the decoded chunks of `slots`, on every core.
     pub fn store_decoded(&mut self, slots: &[Arc<Slot>], wanted: Decoded) -> Result<()> {
+        if !self.staging.has_decoded {
+            return Ok(());
+        }
         let (mut jobs, mut held) = (Vec::new(), 0);
         for slot in slots {
             let chunks: Vec<Dims> = match slot.write(self)?.dataset.get() {
@@ -148,7 +155,7 @@ impl Engine {
         for slot in slots {
             let mut node = slot.write(self)?;
             for staged in
-                node.dataset.get_mut().into_iter().flat_map(|description| description.staged.values_mut())
+                node.dataset.get_mut().into_iter().flat_map(|description| description.staged.states_mut())
             {
                 if let Staged::Raw { bytes, written } = staged {
                     let spilled =

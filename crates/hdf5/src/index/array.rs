@@ -64,7 +64,11 @@ pub fn prefix(engine: &Engine, what: Structure, codec: Codec, header: u64) -> En
 
 impl Draft {
     pub fn load(engine: &Engine, what: Structure, address: u64, len: usize) -> Result<Self> {
-        Ok(Self { address, bytes: engine.block(what, address, len)?, changed: false })
+        engine.block(what, address, len).map(|bytes| Self::of(address, bytes))
+    }
+
+    pub fn of(address: u64, bytes: Arc<[u8]>) -> Self {
+        Self { address, bytes, changed: false }
     }
 
     /// A block of `len` bytes: `prefix`, then `records` empty records, then undefined addresses.
@@ -118,9 +122,16 @@ impl Draft {
         Ok(())
     }
 
-    pub fn store(mut self, engine: &mut Engine, stage: Stage) -> Result<u64> {
+    /// Says whether the block has changed, and then gives it its checksum.
+    pub fn seal(&mut self) -> bool {
         if self.changed {
             seal(self.edit());
+        }
+        self.changed
+    }
+
+    pub fn store(mut self, engine: &mut Engine, stage: Stage) -> Result<u64> {
+        if self.seal() {
             engine.write_and_keep(self.address, self.bytes, stage)?;
         }
         Ok(self.address)

@@ -1,8 +1,6 @@
 //! A file's bytes under the commit protocol, which `docs/commits.md` sets out. Nothing here knows an object.
 
 mod allocator;
-mod closing;
-mod commit;
 mod extents;
 mod free_list;
 mod overlay;
@@ -62,7 +60,7 @@ impl Journal {
     pub fn known_size(&self) -> u64 {
         match self {
             Self::Reader(snapshot) => snapshot.size(),
-            Self::Writer(writer) => writer.allocator.end(),
+            Self::Writer(writer) => writer.end(),
         }
     }
 
@@ -93,7 +91,7 @@ impl Journal {
     /// The writer, if this handle may still change the file.
     pub fn writer(&mut self) -> Result<&mut Writer> {
         let Self::Writer(writer) = self else { fail!(ReadOnly, "the file is open for reading only") };
-        if let Some(failure) = &writer.failure {
+        if let Some(failure) = writer.failure() {
             return Err(failure
                 .clone()
                 .context("reopen the file to write again, since an earlier write failed"));

@@ -93,17 +93,24 @@ impl Overlay {
         }
     }
 
-    /// Lays `bytes` over whatever is there.
-    pub fn write(&mut self, address: u64, bytes: &[u8], stage: Stage) {
+    /// Lays `bytes` over whatever is there. Neighbours that come in order become one piece if they lie in `page`,
+    /// which keeps the pieces few.
+    pub fn write(&mut self, address: u64, bytes: &[u8], stage: Stage, page: Extent) {
         let extent = Extent::of(address, bytes);
-        match self.pieces.range_mut(..extent.end()).next_back() {
-            Some((&start, Piece { source: Source::Memory(old), stage: old_stage }))
-                if start <= address && extent.end() <= start + old.len() as u64 && *old_stage == stage =>
-            {
-                return old[(address - start) as usize..][..bytes.len()].copy_from_slice(bytes);
+        if let Some((&start, piece)) = self.pieces.range_mut(..extent.end()).next_back() {
+            let end = start + piece.source.len();
+            if let (Source::Memory(old), true) = (&mut piece.source, piece.stage == stage) {
+                if start <= address && extent.end() <= end {
+                    return old[(address - start) as usize..][..bytes.len()].copy_from_slice(bytes);
+                }
+                if end == address && page.address <= start && extent.end() <= page.end() {
+                    self.weight += bytes.len();
+                    return old.extend_from_slice(bytes);
+                }
             }
-            Some((&start, piece)) if start + piece.source.len() > address => self.remove(extent),
-            _ => {}
+            if end > address {
+                self.remove(extent);
+            }
         }
         self.add(address, Source::Memory(bytes.to_vec()), stage);
     }

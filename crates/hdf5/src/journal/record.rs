@@ -110,17 +110,26 @@ impl Builder {
     /// Logs the parts in which `old` and `new` differ.
     pub fn changes(&mut self, address: u64, old: &[u8], new: &[u8]) {
         const GRAIN: usize = 16;
-        let differs = |at: usize| match (old[at..].first_chunk::<GRAIN>(), new[at..].first_chunk()) {
-            (Some(old), Some(new)) => old != new,
-            _ => old[at..] != new[at..],
-        };
-        let mut grains = (0..new.len()).step_by(GRAIN);
-        while let Some(start) = grains.find(|&at| differs(at)) {
-            let end = grains.find(|&at| !differs(at)).unwrap_or(new.len());
+        let (old_grains, new_grains) = (old.as_chunks::<GRAIN>(), new.as_chunks::<GRAIN>());
+        let mut log = |start: usize, end: usize| {
             self.0.u64((end - start) as u64);
             self.0.u64(address + start as u64);
             self.0.bytes(&old[start..end]);
             self.0.bytes(&new[start..end]);
+        };
+        let mut changed_from = None;
+        for (number, (old, new)) in old_grains.0.iter().zip(new_grains.0).enumerate() {
+            if old != new {
+                changed_from.get_or_insert(number * GRAIN);
+            } else if let Some(start) = changed_from.take() {
+                log(start, number * GRAIN);
+            }
+        }
+        let whole = new.len() - new_grains.1.len();
+        if old_grains.1 != new_grains.1 {
+            log(changed_from.unwrap_or(whole), new.len());
+        } else if let Some(start) = changed_from {
+            log(start, whole);
         }
     }
 

@@ -125,6 +125,12 @@ impl Volume {
         self.scan(from, |offset, bytes| self.write(to + offset, bytes))
     }
 
+    /// The part of the volume that shares a page with `address`.
+    pub fn page_of(&self, address: u64) -> Extent {
+        let offset = (self.base + address) % PAGE;
+        Extent::new(address.saturating_sub(offset), PAGE - offset.saturating_sub(address))
+    }
+
     pub fn is_in_one_page(&self, extent: Extent) -> bool {
         (self.base + extent.address) % PAGE + extent.len <= PAGE
     }

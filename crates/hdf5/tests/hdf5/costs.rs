@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use esker_array::{Datatype, Elements, Selection};
-use esker_hdf5::{Dataset, DatasetSpec, Dataspace, File, Layout, Options, UNLIMITED};
+use esker_hdf5::{Dataset, DatasetSpec, Dataspace, ExternalFile, File, Layout, Options, UNLIMITED};
 use esker_store::faults::{Counting, Counts};
 use esker_store::{Access, Memory, Store};
 use fastrand::Rng;
@@ -101,12 +101,19 @@ fn the_space_of_each_kind_of_thing_is_reused() {
             (Datatype::string(true).into(), Elements::from_strings([format!("{round:90}")]));
         object.set_attribute(name.as_bytes(), &datatype, &Dataspace::fixed(&[]), &value).unwrap();
     }
-    let changes: [(&str, fn(&File, usize)); 4] = [
+    let changes: [(&str, fn(&File, usize)); 5] = [
         ("one string", |file, round| text(&file.root(), "status", round)),
         ("dense attributes", |file, round| text(&file.root(), &format!("note {}", round % 30), round)),
         ("a string that lasts beside one that does not", |file, round| {
             text(&file.root(), &format!("note {}", round % 5), round);
             text(&file.root(), "status", round);
+        }),
+        ("the names of external files", |file, round| {
+            let layout =
+                Layout::External(vec![ExternalFile { name: "x".repeat(300).into(), offset: 0, size: 1 }]);
+            let spec = DatasetSpec { layout, ..DatasetSpec::new(Datatype::U8, Dataspace::fixed(&[1])) };
+            (round > 0).then(|| file.root().remove(b"outside").unwrap());
+            file.root().insert(b"outside", &file.create_dataset(&spec).unwrap()).unwrap();
         }),
         ("objects", |file, round| {
             let (root, group) = (file.root(), file.create_group(true).unwrap());

@@ -11,7 +11,7 @@ use parking_lot::RwLock;
 pub use advance::Advance;
 
 use super::Volume;
-use super::overlay::{Overlay, Stage};
+use super::overlay::{Overlay, Source, Stage};
 use super::record::Record;
 use super::trailer::Trailer;
 use crate::format::superblock::Superblock;
@@ -105,7 +105,7 @@ impl Snapshot {
     }
 
     pub fn add_to_image(&mut self, address: u64, bytes: &[u8]) {
-        self.image.write(address, bytes, Stage::Data);
+        self.image.put_over(address, Source::Memory(bytes.to_vec()), Stage::Data);
     }
 
     /// Reads first and looks at the log afterwards: a patch is always logged before it is written.

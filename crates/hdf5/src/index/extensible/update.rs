@@ -1,126 +1,18 @@
-//! The extensible array index, for datasets with one unlimited axis.
+//! Changing an extensible array in place.
 
-use std::sync::Arc;
+use esker_error::{Result, ensure};
 
-use esker_error::Result;
-
-use super::array::{Draft, Leaf, Numbered, PAGE, bit, pointer, prefix};
-use super::record::{Codec, Record};
-use crate::engine::{Engine, Structure, Walk};
+use super::{DATA_BLOCK, INDEX_BLOCK, SUPER_BLOCK, open};
+use crate::engine::{Engine, Structure};
 use crate::format::extensible_array::{Header, Parameters, Run};
+use crate::index::Recent;
+use crate::index::array::{Draft, Numbered, PAGE, bit, pointer, prefix};
+use crate::index::record::{Codec, Record};
 use crate::journal::{Arena, Placement, Stage};
-
-const INDEX_BLOCK: Structure = Structure::sealed("extensible array index block", b"EAIB");
-const SUPER_BLOCK: Structure = Structure::sealed("extensible array super block", b"EASB");
-const DATA_BLOCK: Structure = Structure::sealed("extensible array data block", b"EADB");
-
-pub fn open(engine: &Engine, address: u64) -> Result<Header> {
-    let bytes =
-        engine.block(Structure::sealed("extensible array", b"EAHD"), address, Header::len(engine.sizes))?;
-    Header::decode(&bytes, engine.sizes)
-}
-
-/// The block that points to a run's data blocks, and where in it those pointers begin.
-fn parent(
-    engine: &Engine,
-    header: &Header,
-    index: &Arc<[u8]>,
-    run: Run,
-) -> Result<Option<(Arc<[u8]>, usize)>> {
-    let at = header.pointer_at(run.number);
-    if !header.has_super_block(run) {
-        return Ok(Some((index.clone(), at)));
-    }
-    let Some(address) = pointer(engine, index, at) else { return Ok(None) };
-    Ok(Some((
-        engine.block(SUPER_BLOCK, address, header.super_block_len(run))?,
-        header.super_pointers_at(run),
-    )))
-}
-
-/// The data block or page that holds element `offset` of `run`.
-fn run_leaf(
-    engine: &Engine,
-    header: &Header,
-    run: Run,
-    (parent, at): &(Arc<[u8]>, usize),
-    offset: u64,
-) -> Result<Option<Leaf>> {
-    let block = offset / run.block_elements;
-    let Some(address) = pointer(engine, parent, at + block as usize * engine.sizes.of_address()) else {
-        return Ok(None);
-    };
-    let count = run.block_elements / run.pages.max(1);
-    let first = u64::from(header.parameters.index_elements) + run.first + offset / count * count;
-    if run.pages == 0 {
-        let bytes = engine.block(DATA_BLOCK, address, header.data_block_len(run) as usize)?;
-        return Ok(Some(Leaf { bytes, at: header.prefix_len(), first, count }));
-    }
-    let (byte, mask) = bit(offset / count);
-    if parent[header.prefix_len() + byte] & mask == 0 {
-        return Ok(None);
-    }
-    let page = address.saturating_add(header.page_offset(offset / count % run.pages));
-    Ok(Some(Leaf {
-        bytes: engine.block(PAGE, page, count as usize * header.element_len + 4)?,
-        at: 0,
-        first,
-        count,
-    }))
-}
-
-fn index_leaf(header: &Header, bytes: Arc<[u8]>) -> Leaf {
-    Leaf { bytes, at: header.index_prefix_len(), first: 0, count: header.parameters.index_elements.into() }
-}
-
-pub fn leaf(engine: &Engine, header: &Header, number: u64) -> Result<Option<Leaf>> {
-    let Some(address) = header.index_block.filter(|_| number < header.end) else { return Ok(None) };
-    let index = engine.block(INDEX_BLOCK, address, header.index_block_len())?;
-    let Some(number) = number.checked_sub(header.parameters.index_elements.into()) else {
-        return Ok(Some(index_leaf(header, index)));
-    };
-    let run = header.run_of(number);
-    parent(engine, header, &index, run)?
-        .map_or(Ok(None), |parent| run_leaf(engine, header, run, &parent, number - run.first))
-}
-
-pub fn walk(
-    engine: &Engine,
-    address: u64,
-    header: &Header,
-    walk: &mut Walk,
-    visit: &mut dyn FnMut(Leaf) -> Result<()>,
-) -> Result<()> {
-    walk.enter(address, Header::len(engine.sizes) as u64)?;
-    let Some(address) = header.index_block else { return Ok(()) };
-    let index = engine.block(INDEX_BLOCK, address, header.index_block_len())?;
-    walk.enter(address, index.len() as u64)?;
-    visit(index_leaf(header, index.clone()))?;
-    for run in (0..header.run_count()).map(|number| header.run(number)) {
-        let Some(parent) = parent(engine, header, &index, run)? else { continue };
-        if let Some(address) =
-            pointer(engine, &index, header.pointer_at(run.number)).filter(|_| header.has_super_block(run))
-        {
-            walk.enter(address, parent.0.len() as u64)?;
-        }
-        for block in 0..run.blocks {
-            let Some(address) =
-                pointer(engine, &parent.0, parent.1 + block as usize * engine.sizes.of_address())
-            else {
-                continue;
-            };
-            walk.enter(address, header.data_block_len(run))?;
-            let offsets = block * run.block_elements..(block + 1) * run.block_elements;
-            for offset in offsets.step_by((run.block_elements / run.pages.max(1)) as usize) {
-                run_leaf(engine, header, run, &parent, offset)?.map_or(Ok(()), &mut *visit)?;
-            }
-        }
-    }
-    Ok(())
-}
 
 struct Update<'a> {
     engine: &'a mut Engine,
+    recent: &'a mut Recent,
     address: u64,
     header: Header,
     codec: Codec,
@@ -130,6 +22,7 @@ struct Update<'a> {
 /// Changes the array at `address`, or makes one. Returns its address.
 pub fn update(
     engine: &mut Engine,
+    recent: &mut Recent,
     address: Option<u64>,
     parameters: Parameters,
     codec: Codec,
@@ -137,14 +30,16 @@ pub fn update(
     replaced: &mut Vec<Record>,
 ) -> Result<u64> {
     let (header, address) = match address {
-        Some(address) => (open(engine, address)?, address),
+        Some(address) => (open(engine, recent, address)?, address),
         None => (
             Header::new(codec.is_filtered(), codec.len(), parameters, engine.sizes)?,
             engine.allocate(Header::len(engine.sizes) as u64, Placement::Patched(Arena::IndexHeaders))?,
         ),
     };
     codec.check_len(header.element_len)?;
-    Update { engine, address, header, codec, replaced }.run(changes)?;
+    let (last, bits) = (changes[changes.len() - 1].0, header.parameters.max_bits);
+    ensure!(last >> bits == 0, Damaged, "the chunk index holds 2^{bits} chunks, so not chunk {last}");
+    Update { engine, recent, address, header, codec, replaced }.run(changes)?;
     Ok(address)
 }
 
@@ -153,7 +48,7 @@ impl Update<'_> {
         let (codec, before) = (self.codec, self.header);
         let direct = u64::from(before.parameters.index_elements);
         let mut index = match before.index_block {
-            Some(address) => Draft::load(self.engine, INDEX_BLOCK, address, before.index_block_len())?,
+            Some(address) => self.recent.load(self.engine, INDEX_BLOCK, address, before.index_block_len())?,
             None => {
                 let address = self
                     .engine
@@ -173,20 +68,21 @@ impl Update<'_> {
             if before.has_super_block(run) {
                 let mut parent = self.super_block(run, pointer(self.engine, &index.bytes, at))?;
                 self.data_blocks(run, &mut parent, before.super_pointers_at(run), changes)?;
-                let address = parent.store(self.engine, Stage::Branch)?;
+                let address = self.recent.store(self.engine, parent, Stage::Branch)?;
                 index.set_pointer(self.engine, at, address);
             } else {
                 self.data_blocks(run, &mut index, at, changes)?;
             }
         }
-        self.header.index_block = Some(index.store(self.engine, Stage::Root)?);
+        self.header.index_block = Some(self.recent.store(self.engine, index, Stage::Root)?);
         self.header.end = before.end.max(changes[changes.len() - 1].0 + 1);
+        self.recent.header = Some(self.header);
         if (self.header.end, self.header.capacity) == (before.end, before.capacity)
             && self.header.super_blocks == before.super_blocks
         {
             return Ok(());
         }
-        self.engine.write_and_keep(self.address, self.header.encode().into(), Stage::IndexHeader)
+        self.engine.write(self.address, &self.header.encode(), Stage::IndexHeader)
     }
 
     /// Allocates a super block or a data block, and begins its bytes.
@@ -201,7 +97,7 @@ impl Update<'_> {
     fn super_block(&mut self, run: Run, address: Option<u64>) -> Result<Draft> {
         let len = self.header.super_block_len(run);
         if let Some(address) = address {
-            return Draft::load(self.engine, SUPER_BLOCK, address, len);
+            return self.recent.load(self.engine, SUPER_BLOCK, address, len);
         }
         let [count, bytes] = self.header.super_blocks;
         self.header.super_blocks = [count + 1, bytes + len as u64];
@@ -221,7 +117,7 @@ impl Update<'_> {
             let at = at + block as usize * header.sizes.of_address();
             let stored_len = if run.pages == 0 { len as usize } else { header.prefix_len() + 4 };
             let mut draft = match pointer(self.engine, &parent.bytes, at) {
-                Some(address) => Draft::load(self.engine, DATA_BLOCK, address, stored_len)?,
+                Some(address) => self.recent.load(self.engine, DATA_BLOCK, address, stored_len)?,
                 None => {
                     let [blocks, bytes] = self.header.data_blocks;
                     self.header.data_blocks = [blocks + 1, bytes + len];
@@ -253,7 +149,7 @@ impl Update<'_> {
                 page.set_records(codec, (0, first + leaf * count), changes, self.replaced);
                 page.store(self.engine, Stage::Leaf)?;
             }
-            let address = draft.store(self.engine, Stage::Leaf)?;
+            let address = self.recent.store(self.engine, draft, Stage::Leaf)?;
             parent.set_pointer(self.engine, at, address);
         }
         Ok(())

@@ -2,12 +2,12 @@
 
 use esker_error::Result;
 
-use super::allocator::Placement;
-use super::overlay::{Piece, Source, Stage};
-use super::record::{Builder, sum_of};
-use super::trailer::Trailer;
-use super::writer::{RUN, Writer};
+use super::{RUN, Writer};
 use crate::format::Extent;
+use crate::journal::allocator::Placement;
+use crate::journal::overlay::{Piece, Source, Stage};
+use crate::journal::record::{Builder, sum_of};
+use crate::journal::trailer::Trailer;
 
 /// Patches this near each other go in one write, with the unchanged bytes between them.
 const GAP: u64 = 1024;

@@ -1,27 +1,30 @@
 //! The open transaction: what it has allocated, written and freed.
 
+mod closing;
+mod commit;
+mod opening;
+mod padding;
+
 use std::collections::VecDeque;
 
 use esker_error::{Error, Result, ensure};
 
+use super::Volume;
 use super::allocator::{Allocator, Placement};
 use super::extents::Extents;
 use super::overlay::{Overlay, Piece, Source, Stage};
-use super::recovery::Recovery;
-use super::snapshot::RECOVERED;
 use super::trailer::Trailer;
 use super::volume::{PAGE, ensure_whole};
-use super::{Volume, free_list};
 use crate::format::Extent;
 use crate::format::superblock::Superblock;
 
 /// Neighbouring writes are merged up to this size, which stays in the processor's cache.
-pub(super) const RUN: usize = 256 << 10;
+const RUN: usize = 256 << 10;
 /// Beyond this many bytes in memory, a transaction spills to the file.
 const PENDING: usize = 32 << 20;
 
 /// Space that a commit gave up, which readers of earlier commits still need.
-pub(super) struct Retired {
+struct Retired {
     pub commit: u64,
     pub extents: Vec<Extent>,
 }
@@ -34,35 +37,35 @@ pub struct Writer {
     /// Blocks of at least the first many bytes start at a multiple of the second.
     pub alignment: (u64, u64),
     /// The error that ended writing.
-    pub(super) failure: Option<Error>,
+    failure: Option<Error>,
     /// The last commit may be in the log without all of its patches in place.
-    pub(super) in_doubt: bool,
+    in_doubt: bool,
     /// Whether this handle has changed the file.
-    pub(super) begun: bool,
+    begun: bool,
     /// Whether the file held nothing when it was opened.
-    pub(super) is_new: bool,
-    pub(super) superblock: Superblock,
+    is_new: bool,
+    superblock: Superblock,
     /// Its address is 0 until it is in the file.
-    pub(super) trailer: Trailer,
+    trailer: Trailer,
     opened_size: u64,
     /// A reader that knows of no log watches the file's size, so a trailer that stays must not lie before this.
-    pub(super) least_trailer: u64,
+    least_trailer: u64,
     /// From here on the file holds zeros.
     untouched: u64,
-    pub(super) allocator: Allocator,
-    pub(super) retired: VecDeque<Retired>,
-    pub(super) retired_len: u64,
+    allocator: Allocator,
+    retired: VecDeque<Retired>,
+    retired_len: u64,
     /// What `swmr` keeps from reuse.
-    pub(super) parked: Vec<Extent>,
+    parked: Vec<Extent>,
     /// The space of the last record, which is retired with the next commit.
-    pub(super) last_record: Vec<Extent>,
+    last_record: Vec<Extent>,
 
     /// Allocated by this transaction, so written directly.
-    pub(super) fresh: Extents,
-    pub(super) freed: Vec<Extent>,
+    fresh: Extents,
+    freed: Vec<Extent>,
     /// Holds spilled patches.
-    pub(super) scratch: Vec<Extent>,
-    pub(super) pending: Overlay,
+    scratch: Vec<Extent>,
+    pending: Overlay,
     /// The weight of `pending` at which it next spills.
     spill_at: usize,
     /// How much it may gain between two spills.
@@ -73,94 +76,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Takes over a file of `size` bytes, finishing its log if it has one. Says whether patches were replayed.
-    pub fn open(volume: Volume, superblock: Superblock, size: u64, durable: bool) -> Result<(Self, bool)> {
-        ensure!(
-            !superblock.has_stock_writer(),
-            Locked,
-            "another library is writing the file, or died writing it; if it died, run `esker repair`"
-        );
-        let (mut trailer, mut replayed) = (Trailer::new(), false);
-        let mut end = superblock.end;
-        if let Some(found) = if size > end { Trailer::read(&volume, size)?.1 } else { None } {
-            let recovery = Recovery::plan(&volume, found, false)?;
-            (trailer, replayed) = (recovery.trailer, !recovery.patches.is_empty());
-            if trailer != found {
-                recovery.apply(&volume)?;
-                volume.store.sync()?;
-                trailer.write(&volume)?;
-                volume.store.sync()?;
-            }
-            end = trailer.end;
-        }
-        volume.store.locks().map_or(Ok(()), |locks| locks.register(RECOVERED))?;
-        let mut writer = Self {
-            allocator: Allocator::new(volume.base, end),
-            volume,
-            durable,
-            swmr: false,
-            alignment: (0, 0),
-            failure: None,
-            in_doubt: false,
-            begun: false,
-            is_new: false,
-            superblock,
-            trailer,
-            opened_size: size,
-            least_trailer: if trailer.address == 0 { size } else { trailer.address },
-            untouched: size,
-            retired: VecDeque::new(),
-            retired_len: 0,
-            parked: Vec::new(),
-            last_record: Vec::new(),
-            fresh: Extents::default(),
-            freed: Vec::new(),
-            scratch: Vec::new(),
-            pending: Overlay::default(),
-            spill_at: PENDING,
-            most_pending: PENDING,
-            run: Vec::new(),
-            run_address: 0,
-        };
-        // A log that was left behind is removed at close, even if nothing else is written.
-        if trailer.address != 0 {
-            // The last writer may have died as it moved the trailer, or as it closed.
-            if writer.superblock.end != trailer.address {
-                writer.set_end(trailer.address)?;
-            }
-            writer.begin()?;
-        }
-        Ok((writer, replayed))
-    }
-
-    /// Starts a file whose first bytes are `superblock` and its root group's `header`.
-    pub fn create(volume: Volume, mut superblock: Superblock, header: &[u8], durable: bool) -> Result<Self> {
-        let size = superblock.len() + header.len() as u64;
-        superblock.end = size;
-        volume.write(0, &[superblock.encode(volume.base), header].concat())?;
-        if durable {
-            volume.store.sync()?;
-            volume.store.sync_name()?;
-        }
-        Ok(Self { is_new: true, begun: true, ..Self::open(volume, superblock, size, durable)?.0 })
-    }
-
-    /// Takes over the holes that the last writer listed.
-    fn begin(&mut self) -> Result<()> {
-        self.begun = true;
-        let holes = free_list::take(&self.volume, self.allocator.end())?;
-        if self.durable && !holes.is_empty() {
-            self.volume.store.sync()?;
-        }
-        if self.trailer.address == 0 {
-            holes.into_iter().for_each(|hole| self.allocator.free(hole));
-            return Ok(());
-        }
-        self.retire(self.trailer.head, holes);
-        self.release()
-    }
-
-    pub(super) fn retire(&mut self, commit: u64, extents: Vec<Extent>) {
+    fn retire(&mut self, commit: u64, extents: Vec<Extent>) {
         self.retired_len += extents.iter().map(|extent| extent.len).sum::<u64>();
         self.retired.push_back(Retired { commit, extents });
     }
@@ -191,38 +107,7 @@ impl Writer {
         1 << (8 * u32::from(self.superblock.sizes.address)).min(62)
     }
 
-    /// Moves the trailer and the superblock's end well past `end`, so that a stock reader that opens the file at
-    /// any moment finds all that it refers to.
-    pub(super) fn grow(&mut self, end: u64) -> Result<()> {
-        let (old, most) = (self.trailer, self.most_addresses());
-        let size = if old.address == 0 { self.opened_size } else { old.address + Trailer::LEN };
-        let needed = end.max(size).next_multiple_of(Trailer::LEN);
-        let padded = (needed + (needed / 4).clamp(64 << 10, 256 << 20)).next_multiple_of(PAGE);
-        // While the trailer moves, a loss of power may lose it, so nothing may depend on it.
-        self.sync_if_durable()?;
-        let place = |address: u64| {
-            let moved =
-                Trailer { address, end: if old.address == 0 { self.superblock.end } else { old.end }, ..old };
-            moved
-                .write(&self.volume)
-                .map(|()| moved)
-                .or_else(|error| self.volume.set_size(size).and(Err(error)))
-        };
-        self.trailer =
-            place(if padded < most - PAGE { padded } else { needed }).or_else(|_| place(needed))?;
-        self.sync_if_durable()?;
-        if old.address != 0 {
-            self.volume.write(old.address, &[0; Trailer::LEN as usize])?;
-        }
-        self.set_end(self.trailer.address)
-    }
-
-    pub(super) fn set_end(&mut self, end: u64) -> Result<()> {
-        self.superblock.end = end;
-        self.volume.write(0, self.superblock.encode(self.volume.base))
-    }
-
-    pub(super) fn sync_if_durable(&self) -> Result<()> {
+    fn sync_if_durable(&self) -> Result<()> {
         if self.durable { self.volume.store.sync() } else { Ok(()) }
     }
 
@@ -234,15 +119,15 @@ impl Writer {
     /// Writes fresh space, or notes a patch for `stage` of the commit.
     pub fn write(&mut self, address: u64, bytes: &[u8], stage: Stage) -> Result<()> {
         let extent = Extent::of(address, bytes);
-        if !self.is_fresh(extent) {
+        let stage = if !self.is_fresh(extent) {
             let inside = address >= self.superblock.len() && extent.end() <= self.allocator.end();
-            ensure_whole(extent, inside)?;
-            self.pending.write(address, bytes, stage);
+            ensure_whole(extent, inside).map(|()| stage)?
         } else if stage == Stage::Data {
             return self.write_fresh_data(extent, bytes);
         } else {
-            self.pending.write(address, bytes, Stage::Fresh);
-        }
+            Stage::Fresh
+        };
+        self.pending.write(address, bytes, stage, self.volume.page_of(address));
         if self.pending.weight() > self.spill_at {
             self.spill()?;
         }
@@ -276,7 +161,7 @@ impl Writer {
     }
 
     /// Writes everything fresh to the file.
-    pub(super) fn flush_fresh(&mut self) -> Result<()> {
+    fn flush_fresh(&mut self) -> Result<()> {
         self.flush_run()?;
         for (address, piece) in self.pending.extract(|piece| piece.stage == Stage::Fresh) {
             if let Source::Memory(bytes) = piece.source {
@@ -325,7 +210,7 @@ impl Writer {
         }
     }
 
-    pub(super) fn read_up_to(&self, address: u64, buffer: &mut [u8]) -> Result<usize> {
+    pub fn read_up_to(&self, address: u64, buffer: &mut [u8]) -> Result<usize> {
         let len = self.volume.read_up_to(address, buffer)?;
         let buffer = &mut buffer[..len];
         let from = address.max(self.run_address);
@@ -355,7 +240,7 @@ impl Writer {
         self.spill_at = self.spill_at.min(self.most_pending);
     }
 
-    pub(super) fn start_transaction(&mut self) {
+    fn start_transaction(&mut self) {
         self.fresh = Extents::default();
         self.pending = Overlay::default();
         self.spill_at = self.most_pending;
@@ -367,6 +252,15 @@ impl Writer {
     /// Refuses all further writing.
     pub fn fail(&mut self, error: Error) {
         self.failure.get_or_insert(error);
+    }
+
+    pub fn failure(&self) -> Option<&Error> {
+        self.failure.as_ref()
+    }
+
+    /// Nothing from here on is in use.
+    pub fn end(&self) -> u64 {
+        self.allocator.end()
     }
 
     pub fn has_failed(&self) -> bool {

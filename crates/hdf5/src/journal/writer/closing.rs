@@ -2,10 +2,10 @@
 
 use esker_error::Result;
 
-use super::free_list;
-use super::trailer::Trailer;
-use super::writer::Writer;
+use super::Writer;
 use crate::format::Extent;
+use crate::journal::free_list;
+use crate::journal::trailer::Trailer;
 
 /// A new file with less free space than this gets no list of it.
 const WORTH_LISTING: u64 = 4096;

@@ -1,0 +1,62 @@
+//! Giving a dataset a new chunk index. The chunks stay where they are.
+
+use esker_array::Dims;
+use esker_error::{Result, ensure};
+
+use super::description::Description;
+use super::read;
+use super::staged::Staged;
+use crate::engine::{Engine, Walk};
+use crate::format::layout::{Chunking, Storage};
+use crate::index::Grid;
+use crate::transaction::unless_damaged;
+
+/// Replaces a chunk index that cannot be changed safely with one that can.
+pub fn make_editable(engine: &mut Engine, description: &mut Description) -> Result<()> {
+    if description.grid()?.is_editable() {
+        return Ok(());
+    }
+    reindex(engine, description, &|chunk| Some(Dims::from_slice(chunk)))
+}
+
+/// Starts a new index, in which each chunk has the place that `place` gives. One with no place is deleted.
+pub fn reindex(
+    engine: &mut Engine,
+    description: &mut Description,
+    place: &dyn Fn(&[u64]) -> Option<Dims>,
+) -> Result<()> {
+    ensure!(description.staged.is_empty(), Misuse, "the dataset is being written");
+    let (mut walk, mut records, mut deleted) = (Walk::default(), Vec::new(), Vec::new());
+    let inside = |chunk: &Dims| !description.extent_of(chunk, &description.space.shape).contains(&0);
+    for (chunk, record) in
+        description.records(engine, &mut walk)?.into_iter().filter(|(chunk, _)| inside(chunk))
+    {
+        match place(&chunk).filter(inside) {
+            Some(chunk) => records.push((chunk, record)),
+            None => deleted.push(record),
+        }
+    }
+    let Grid { chunking, .. } = description.grid()?;
+    let mut chunking = Chunking { raw_edges: false, address: None, ..chunking.clone() };
+    chunking.index = description.grid()?.best_index(engine.sizes);
+    chunking.element_size = description.datatype.size as u64;
+    let grid = Grid { chunking: &chunking, ..description.grid()? };
+    for (chunk, record) in &records {
+        grid.check_capacity(chunk)?;
+        grid.check_size(engine.sizes, record.size)?;
+        read::is_raw(description, *record)?;
+    }
+    for record in deleted {
+        if description.has_slots {
+            let stored = unless_damaged(read::load_chunk(engine, description, record))?;
+            description.release_objects(engine, &stored.unwrap_or_default())?;
+        }
+        walk.blocks.push(record.extent());
+    }
+    walk.free(engine)?;
+    engine.staging.items += records.len();
+    description.staged = records.into_iter().map(|(chunk, record)| (chunk, Staged::Stored(record))).collect();
+    (description.storage, description.storage_changed) = (Storage::Chunked(chunking), true);
+    description.recent = Default::default();
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! Destroying the objects that no link names any more.
+
+use std::sync::Arc;
+
+use esker_error::Result;
+
+use crate::attribute::Attribute;
+use crate::catalog::Catalog;
+use crate::engine::Engine;
+use crate::format::Extent;
+use crate::format::link::{Link, Target};
+use crate::node::{Kind, Node, Slot};
+use crate::transaction::unless_damaged;
+
+impl Engine {
+    /// Frees an object's space, and drops the links that it holds.
+    fn destroy(&mut self, address: u64, mut node: Node) -> Result<()> {
+        let mut targets = Vec::new();
+        for entry in Catalog::Attributes.list(self, &node)? {
+            targets.extend(Attribute::decode(self, entry)?.release(self)?);
+        }
+        if node.kind()? == Kind::Group {
+            for entry in Catalog::Links.list(self, &node)? {
+                if let Target::Hard(target) = Link::decode(&entry.bytes, self.sizes)?.target {
+                    targets.push(target);
+                }
+            }
+        } else if node.kind()? == Kind::Dataset {
+            targets.extend(node.description(self)?.named_type);
+        }
+        for target in targets.into_iter().filter(|&target| target != address) {
+            unless_damaged(self.count_link(target, -1))?;
+        }
+        // The index of shared messages may point into this header.
+        if self.shared_table.is_none() {
+            node.dataset.get_mut().map_or(Ok(()), |description| description.destroy(self))?;
+            self.external_names(&node.header)?.into_iter().try_for_each(|extent| self.free(extent))?;
+            Catalog::Links.free(self, &node.header)?;
+            Catalog::Attributes.free(self, &node.header)?;
+            node.header.continuations.iter().try_for_each(|&extent| self.free(extent))?;
+            self.free(Extent::new(address, node.header.first_len as u64))?;
+        }
+        Ok(())
+    }
+
+    /// Destroys the orphans that no handle has, or all of them. Says whether there were any.
+    pub fn destroy_orphans(&mut self, all: bool) -> Result<bool> {
+        let mut any = false;
+        loop {
+            let is_due =
+                |slot: &Arc<Slot>| all || Arc::strong_count(slot) == 1 + usize::from(slot.is_listed());
+            let mut due: Vec<_> = self.staging.orphans.extract_if(|_, slot| is_due(slot)).collect();
+            if due.is_empty() {
+                self.staging.changed.retain(|slot| !any || !slot.is_gone());
+                return Ok(any);
+            }
+            due.sort_unstable_by_key(|&(address, _)| address);
+            for (address, slot) in due {
+                let node = std::mem::take(&mut *slot.write(self)?);
+                self.slots.retire(&slot);
+                unless_damaged(self.destroy(address, node))?;
+                any = true;
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Taking a file over for writing.
+
+use std::collections::VecDeque;
+
+use esker_error::{Result, ensure};
+
+use super::{PENDING, Writer};
+use crate::format::superblock::Superblock;
+use crate::journal::allocator::Allocator;
+use crate::journal::extents::Extents;
+use crate::journal::overlay::Overlay;
+use crate::journal::recovery::Recovery;
+use crate::journal::snapshot::RECOVERED;
+use crate::journal::trailer::Trailer;
+use crate::journal::{Volume, free_list};
+
+impl Writer {
+    /// Takes over a file of `size` bytes, finishing its log if it has one. Says whether patches were replayed.
+    pub fn open(volume: Volume, superblock: Superblock, size: u64, durable: bool) -> Result<(Self, bool)> {
+        ensure!(
+            !superblock.has_stock_writer(),
+            Locked,
+            "another library is writing the file, or died writing it; if it died, run `esker repair`"
+        );
+        let (mut trailer, mut replayed) = (Trailer::new(), false);
+        let mut end = superblock.end;
+        if let Some(found) = if size > end { Trailer::read(&volume, size)?.1 } else { None } {
+            let recovery = Recovery::plan(&volume, found, false)?;
+            (trailer, replayed) = (recovery.trailer, !recovery.patches.is_empty());
+            if trailer != found {
+                recovery.apply(&volume)?;
+                volume.store.sync()?;
+                trailer.write(&volume)?;
+                volume.store.sync()?;
+            }
+            end = trailer.end;
+        }
+        volume.store.locks().map_or(Ok(()), |locks| locks.register(RECOVERED))?;
+        let mut writer = Self {
+            allocator: Allocator::new(volume.base, end),
+            volume,
+            durable,
+            swmr: false,
+            alignment: (0, 0),
+            failure: None,
+            in_doubt: false,
+            begun: false,
+            is_new: false,
+            superblock,
+            trailer,
+            opened_size: size,
+            least_trailer: if trailer.address == 0 { size } else { trailer.address },
+            untouched: size,
+            retired: VecDeque::new(),
+            retired_len: 0,
+            parked: Vec::new(),
+            last_record: Vec::new(),
+            fresh: Extents::default(),
+            freed: Vec::new(),
+            scratch: Vec::new(),
+            pending: Overlay::default(),
+            spill_at: PENDING,
+            most_pending: PENDING,
+            run: Vec::new(),
+            run_address: 0,
+        };
+        // A log that was left behind is removed at close, even if nothing else is written.
+        if trailer.address != 0 {
+            // The last writer may have died as it moved the trailer, or as it closed.
+            if writer.superblock.end != trailer.address {
+                writer.set_end(trailer.address)?;
+            }
+            writer.begin()?;
+        }
+        Ok((writer, replayed))
+    }
+
+    /// Starts a file whose first bytes are `superblock` and its root group's `header`.
+    pub fn create(volume: Volume, mut superblock: Superblock, header: &[u8], durable: bool) -> Result<Self> {
+        let size = superblock.len() + header.len() as u64;
+        superblock.end = size;
+        volume.write(0, &[superblock.encode(volume.base), header].concat())?;
+        if durable {
+            volume.store.sync()?;
+            volume.store.sync_name()?;
+        }
+        Ok(Self { is_new: true, begun: true, ..Self::open(volume, superblock, size, durable)?.0 })
+    }
+
+    /// Takes over the holes that the last writer listed.
+    pub(super) fn begin(&mut self) -> Result<()> {
+        self.begun = true;
+        let holes = free_list::take(&self.volume, self.allocator.end())?;
+        if self.durable && !holes.is_empty() {
+            self.volume.store.sync()?;
+        }
+        if self.trailer.address == 0 {
+            holes.into_iter().for_each(|hole| self.allocator.free(hole));
+            return Ok(());
+        }
+        self.retire(self.trailer.head, holes);
+        self.release()
+    }
+}
