@@ -13,7 +13,8 @@ use crate::session::Place;
 use crate::{convert, elements};
 
 pub fn find(place: &Place, varid: c_int, name: Text) -> Result<Attribute> {
-    Ok(place.attributes(varid)?.get(name.bytes().ok_or(EBADNAME)?)?.ok_or(ENOTATT)?)
+    let (attributes, name) = (place.attributes(varid)?, name.bytes().ok_or(EBADNAME)?);
+    Ok(attributes.get(name)?.ok_or_else(|| place.absent(name, ENOTATT))?)
 }
 
 /// Gives the values as `memory`, or in their own type.
@@ -68,14 +69,15 @@ pub fn put(
     values: In<c_void>,
 ) -> Result {
     let place = Place::of(ncid)?;
-    place.require_writable()?;
+    require(place.file.is_writable() || !place.is_classic(), EPERM)?;
     place.attributes(varid)?;
+    require(len <= c_int::MAX as usize && (len == 0 || !values.is_null()), EINVAL)?;
+    place.require_writable()?;
     let (name, kind) = (name.bytes().ok_or(EBADNAME)?, place.file.kind()?);
     require(name.len() <= NC_MAX_NAME as usize || place.is_classic(), EBADNAME)?;
     require(xtype <= NC_DOUBLE || kind != Kind::Netcdf4Classic, ESTRICTNC3)?;
     let stored = place.datatype(xtype)?;
     require(kind.holds(&stored), EBADTYPE)?;
-    require(len <= c_int::MAX as usize, EINVAL)?;
     let memory = memory.unwrap_or_else(|| stored.clone());
     require((stored == Type::String) == (memory == Type::String), ECHAR)?;
     if !convert::is_needed(&stored, &memory, || Ok(kind))? {

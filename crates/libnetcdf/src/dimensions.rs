@@ -65,7 +65,7 @@ calls! {
         let (place, name) = (Place::of(ncid)?, name.required()?);
         let found = match if place.is_classic() { (None, name) } else { qualified(&place, name)? } {
             (Some(group), name) => group.dimension(name)?.ok_or(EBADTYPE)?,
-            (None, name) => place.group.visible_dimension(name)?.ok_or(EBADDIM)?,
+            (None, name) => place.group.visible_dimension(name)?.ok_or_else(|| place.absent(name, EBADDIM))?,
         };
         dimid.set_with(|| Ok(found.id()?))
     }

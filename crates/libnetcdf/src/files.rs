@@ -15,6 +15,7 @@ use crate::constants::*;
 use crate::location::{Location, locate};
 use crate::pointers::{Out, Text, TextOut};
 use crate::session::{Mode, Place, Session};
+use crate::writers::{Writer, evict_readers};
 use crate::{image, settings, table};
 
 /// The most alignment that `NC_ALIGN_CHUNK` stands for.
@@ -55,21 +56,29 @@ fn kind_to_create(flags: c_int) -> Result<Kind> {
     })
 }
 
+fn create_on_disk(path: &Path, kind: Kind, flags: c_int) -> Result<File> {
+    let access = if flags & NC_NOCLOBBER == 0 { Access::Create } else { Access::CreateNew };
+    let create = || File::create_with(path, kind, access, &Options::default());
+    let created = create().or_else(|error| match error.kind() {
+        ErrorKind::Locked if !kind.is_hdf5() => evict_readers(path).and_then(|()| create()),
+        _ => Err(error),
+    });
+    // netCDF-C has one status for whatever keeps HDF5 from creating a file.
+    created.map_err(Status::from).map_err(|status| if kind.is_hdf5() && status.0 > 0 { Status(libc::EACCES) } else { status })
+}
+
 pub fn create(text: Text, flags: c_int, ncid: Out<c_int>) -> Result {
     let (text, kind) = (text.required()?, kind_to_create(flags)?);
     check_place(flags)?;
-    let file = if is_transient(flags) {
-        File::create_in(Arc::new(Memory::default()), kind, &Options::default())?
+    let (file, writer) = if is_transient(flags) {
+        (File::create_in(Arc::new(Memory::default()), kind, &Options::default())?, None)
     } else {
-        let access = if flags & NC_NOCLOBBER == 0 { Access::Create } else { Access::CreateNew };
-        File::create_with(locate(text)?.path, kind, access, &Options::default()).map_err(|error| {
-            // netCDF-C has one status for whatever keeps HDF5 from creating a file.
-            let status = Status::from(error);
-            if kind.is_hdf5() && status.0 > 0 { Status(libc::EACCES) } else { status }
-        })?
+        let path = locate(text)?.path;
+        (create_on_disk(path, kind, flags)?, Writer::new(path))
     };
-    ncid.set(table::add(Session::new(file, text, flags, Mode::Creating, None))?);
-    Ok(())
+    let mut session = Session::new(file, text, flags | kind_flags(kind), Mode::Creating, None);
+    session.writer = writer;
+    table::add(session).map(|id| ncid.set(id))
 }
 
 fn is_hdf4(path: &Path) -> bool {
@@ -90,27 +99,40 @@ fn refusal(error: Error, location: &Location) -> Status {
     }
 }
 
+fn open_path(path: &Path, flags: c_int) -> esker_error::Result<(File, Option<Arc<Writer>>)> {
+    let options = Options::default();
+    if flags & NC_WRITE == 0 {
+        return Ok((File::open_with(path, Access::Read, &options)?, None));
+    }
+    if is_transient(flags) {
+        return Ok((File::from_store(Arc::new(Memory::new(std::fs::read(path)?)), Access::Edit, &options)?, None));
+    }
+    match File::open_with(path, Access::Edit, &options) {
+        Ok(file) => Ok((file, Writer::new(path))),
+        Err(error) => {
+            let own = Some(path).filter(|_| error.kind() == ErrorKind::Locked).and_then(Writer::join);
+            own.map(|(file, writer)| (file, Some(writer))).ok_or(error)
+        }
+    }
+}
+
 fn open(text: Text, flags: c_int, ncid: Out<c_int>) -> Result {
     let text = text.required()?;
     check_place(flags)?;
     require(flags & NC_INMEMORY == 0, EINMEMORY)?;
     require(flags & USER_FORMATS == 0, ENOTBUILT)?;
-    let (location, options) = (locate(text)?, Options::default());
-    let access = if flags & NC_WRITE == 0 { Access::Read } else { Access::Edit };
-    let opened = if access == Access::Edit && is_transient(flags) {
-        let read = std::fs::read(location.path).map_err(Error::from);
-        read.and_then(|bytes| File::from_store(Arc::new(Memory::new(bytes)), access, &options))
-    } else {
-        File::open_with(location.path, access, &options)
-    };
-    let file = opened.map_err(|error| refusal(error, &location))?;
-    ncid.set(table::add(Session::new(file, text, flags, Mode::Data, None))?);
-    Ok(())
+    let location = locate(text)?;
+    let (file, writer) = open_path(location.path, flags).map_err(|error| refusal(error, &location))?;
+    let mut session = Session::new(file, text, flags, Mode::Data, None);
+    session.writer = writer;
+    table::add(session).map(|id| ncid.set(id))
 }
 
-/// Takes a file from the table, in order to close it.
+/// Takes a file from the table, in order to close it. One with an unfinished type stays, so that it can be finished.
 pub fn take_root(ncid: c_int) -> Result<Arc<Session>> {
-    require(Place::of(ncid)?.group_id() == 0, EBADGRPID)?;
+    let place = Place::of(ncid)?;
+    require(place.group_id() == 0, EBADGRPID)?;
+    place.state().drafts.finish()?;
     table::take(ncid)
 }
 
@@ -195,7 +217,7 @@ calls! {
         if place.file.is_writable() { Ok(place.file.commit()?) } else { place.refresh() }
     }
 
-    /// Commits. The id is free afterwards, whatever the status.
+    /// Commits. The id is free afterwards, even if the commit fails.
     fn nc_close(ncid: c_int) {
         image::close(&*take_root(ncid)?, false).map(drop)
     }
@@ -248,13 +270,9 @@ calls! {
 
     fn nc_inq_format_extended(ncid: c_int, format: Out<c_int>, mode: Out<c_int>) {
         let place = Place::of(ncid)?;
-        if place.is_classic() {
-            format.set(NC_FORMATX_NC3);
-            mode.set(place.flags & !NC_NETCDF4 | kind_flags(place.file.kind()?));
-        } else {
-            format.set(NC_FORMATX_NC_HDF5);
-            mode.set(place.flags | NC_NETCDF4);
-        }
+        format.set(if place.is_classic() { NC_FORMATX_NC3 } else { NC_FORMATX_NC_HDF5 });
+        // netCDF-C does not note that a file it opens keeps to the classic model.
+        mode.set(place.flags & !NC_NETCDF4 | kind_flags(place.file.kind()?) & !NC_CLASSIC_MODEL);
         Ok(())
     }
 

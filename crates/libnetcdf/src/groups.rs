@@ -2,17 +2,17 @@
 
 use std::ffi::c_int;
 
-use esker_netcdf::status::{EBADGRPID, ENOGRP, ESTRICTNC3};
+use esker_netcdf::status::{EBADGRPID, EINVAL, ENOGRP, ESTRICTNC3};
 use esker_netcdf::{Group, checked_name};
 
-use crate::boundary::{Result, calls, require};
+use crate::boundary::{Result, Status, calls, require, result_of};
 use crate::dimensions::unlimited_ids;
 use crate::pointers::{Out, Text, TextOut, set_list};
 use crate::session::Place;
 
 fn child(group: &Group, name: &[u8]) -> Result<Group> {
-    checked_name(name)?;
-    Ok(group.group(name)?.ok_or(ENOGRP)?)
+    // Plain HDF5 can hold a name that netCDF would not give.
+    group.group(name)?.map_or_else(|| checked_name(name).map_err(Status::from).and(Err(ENOGRP.into())), Ok)
 }
 
 /// Follows a path down from `start`, even one that begins with a slash.
@@ -24,7 +24,7 @@ pub fn descend(start: Group, path: &[u8]) -> Result<Group> {
 /// Splits `/a/b/name` into its group and its name. Any other text is a name, if it has no slash.
 pub fn qualified<'a>(place: &Place, text: &'a [u8]) -> Result<(Option<Group>, &'a [u8])> {
     let Some(at) = text.iter().rposition(|&byte| byte == b'/') else { return Ok((None, text)) };
-    require(text[0] == b'/' && at > 0, esker_netcdf::status::EINVAL)?;
+    require(text[0] == b'/' && at > 0, EINVAL)?;
     Ok((Some(descend(place.file.root(), &text[..at])?), &text[at + 1..]))
 }
 
@@ -141,6 +141,6 @@ calls! {
     }
 
     fn nc_inq_grpname_len(ncid: c_int, len: Out<usize>) {
-        crate::boundary::result_of(nc_inq_grpname_full(ncid, len, Out::NULL))
+        result_of(nc_inq_grpname_full(ncid, len, Out::NULL))
     }
 }

@@ -33,3 +33,4 @@ mod typed;
 mod types;
 mod variables;
 mod version2;
+mod writers;

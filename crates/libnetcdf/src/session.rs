@@ -5,8 +5,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use bstr::BString;
-use esker_netcdf::status::{EBADID, EINDEFINE, ENOTINDEFINE, ENOTNC4, ENOTVAR, EPERM};
-use esker_netcdf::{Attributes, File, Group, Kind, Padding, Storage, Variable};
+use esker_netcdf::status::*;
+use esker_netcdf::{Attributes, File, Group, Kind, MAX_NAME, Padding, Storage, Variable};
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -16,6 +16,7 @@ use crate::drafts::Drafts;
 use crate::image::Lent;
 use crate::settings::ChunkCache;
 use crate::table;
+use crate::writers::Writer;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -54,13 +55,15 @@ pub struct Session {
     pub cache: ChunkCache,
     /// The caller's memory, if the file came from there.
     pub lent: Option<Lent>,
+    /// For a file on disk that is open for writing.
+    pub writer: Option<Arc<Writer>>,
     state: Mutex<State>,
 }
 
 impl Session {
     pub fn new(file: File, path: &[u8], flags: c_int, mode: Mode, lent: Option<Lent>) -> Self {
         let state = Mutex::new(State { mode, ..State::default() });
-        Self { file, path: path.into(), flags, cache: ChunkCache::current(), lent, state }
+        Self { file, path: path.into(), flags, cache: ChunkCache::current(), lent, writer: None, state }
     }
 
     /// Never held while values move.
@@ -80,6 +83,11 @@ impl Session {
     /// Whether other processes expect to see each change, and this one theirs.
     pub fn is_shared(&self) -> bool {
         self.flags & NC_SHARE != 0 && self.is_classic()
+    }
+
+    /// The status for a name that was not found.
+    pub fn absent(&self, name: &[u8], status: c_int) -> c_int {
+        if name.len() > MAX_NAME && !self.is_classic() { EMAXNAME } else { status }
     }
 
     pub fn is_defining(&self) -> bool {
@@ -144,10 +152,11 @@ impl Session {
         Ok(())
     }
 
-    /// Commits and closes. A type that was never completed is reported, but costs the file nothing else.
+    /// Commits, and closes the file unless another id shares it. A type that was never completed is dropped.
     pub fn close(&self) -> Result {
         let types = self.state().drafts.finish();
-        self.file.close()?;
+        let last = self.writer.as_ref().is_none_or(|writer| writer.leave());
+        if last { self.file.close() } else { self.file.commit() }?;
         types
     }
 }
@@ -170,8 +179,6 @@ impl Deref for Place {
 impl Place {
     pub fn of(ncid: c_int) -> Result<Self> {
         let session = table::get(ncid)?;
-        // A classic file takes no notice of the group's bits.
-        let ncid = if session.is_classic() { ncid & !0xffff } else { ncid };
         let group = match ncid & 0xffff {
             0 => session.file.root(),
             id => {
@@ -189,7 +196,7 @@ impl Place {
     /// The `ncid` of a group in this file.
     pub fn ncid_of(&self, group: Group) -> Result<c_int> {
         let id = group.id()?;
-        require(id <= 0xffff, esker_netcdf::status::EBADGRPID)?;
+        require(id <= 0xffff, EBADGRPID)?;
         self.state().groups.entry(id).or_insert(group);
         Ok(self.ncid & !0xffff | id)
     }
@@ -220,6 +227,6 @@ impl Place {
     pub fn new_name(&self, name: &[u8]) -> Result<BString> {
         let name = esker_netcdf::checked_name(name)?;
         let taken = self.state().drafts.in_group(&self.group).any(|(_, draft)| draft.name == name);
-        require(!taken, esker_netcdf::status::ENAMEINUSE).map(|()| name)
+        require(!taken, ENAMEINUSE).map(|()| name)
     }
 }

@@ -65,7 +65,8 @@ fn layout(ncid: c_int, varid: c_int, code: Out<c_int>) -> Result<Vec<u64>> {
         Layout::Chunked(_) => NC_CHUNKED,
         Layout::Default | Layout::Contiguous => NC_CONTIGUOUS,
         Layout::Compact => NC_COMPACT,
-        Layout::Virtual => NC_VIRTUAL,
+        // netCDF-C has a code for this, but never gives it.
+        Layout::Virtual => NC_UNKNOWN_STORAGE,
     });
     Ok(storage.chunks().unwrap_or_default().to_vec())
 }

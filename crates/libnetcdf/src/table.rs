@@ -34,6 +34,10 @@ pub fn get(ncid: c_int) -> Result<Arc<Session>> {
     Ok(seat(ncid)?.read().clone().ok_or(EBADID)?)
 }
 
+pub fn sessions() -> impl Iterator<Item = Arc<Session>> {
+    SEATS[..=HIGHEST.load(Ordering::Relaxed)].iter().filter_map(|seat| seat.read().clone())
+}
+
 pub fn take(ncid: c_int) -> Result<Arc<Session>> {
     Ok(seat(ncid)?.write().take().ok_or(EBADID)?)
 }

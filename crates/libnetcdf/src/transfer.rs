@@ -3,8 +3,9 @@
 use std::ffi::{c_int, c_void};
 
 use esker_array::{Axis, Dims, Selection, byte_len, zeroed};
+use esker_codec::can_decode;
 use esker_netcdf::status::*;
-use esker_netcdf::{Type, Variable};
+use esker_netcdf::{Storage, Type, Variable};
 
 use crate::boundary::{Result, Status, require};
 use crate::pointers::{In, Out};
@@ -135,16 +136,15 @@ impl Transfer {
         })
     }
 
-    /// Tells a filter that Esker lacks from other failures.
+    /// The status of a read or a write that failed.
     fn failure(&self, error: esker_error::Error) -> Status {
-        let status = Status::from(error);
-        let lacks =
-            |storage: esker_netcdf::Storage| storage.filters.iter().any(|f| !esker_codec::can_decode(f.id));
-        if status.0 == EHDFERR && self.variable.storage().is_ok_and(lacks) {
-            Status(ENOFILTER)
-        } else {
-            status
-        }
+        let lacks = |storage: Storage| storage.filters.iter().any(|filter| !can_decode(filter.id));
+        Status(match Status::from(error).0 {
+            EHDFERR if self.variable.storage().is_ok_and(lacks) => ENOFILTER,
+            // netCDF-C leaves it to HDF5 to refuse a write to a file that is open for reading.
+            EPERM if !self.place.is_classic() => EHDFERR,
+            status => status,
+        })
     }
 
     fn read(&self, out: Out<c_void>) -> Result {

@@ -54,8 +54,8 @@ calls! {
 
     /// Finds the name through the file's index. The id is the one that netCDF-C gives.
     fn nc_inq_varid(ncid: c_int, name: Text, varid: Out<c_int>) {
-        let place = Place::of(ncid)?;
-        let found = place.group.variable(name.required()?)?.ok_or(ENOTVAR)?;
+        let (place, name) = (Place::of(ncid)?, name.required()?);
+        let found = place.group.variable(name)?.ok_or_else(|| place.absent(name, ENOTVAR))?;
         varid.set_with(|| place.varid_of(found))
     }
 

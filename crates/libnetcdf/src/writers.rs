@@ -1,0 +1,55 @@
+//! Where netCDF-C lets a program do what Esker's locks would refuse.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use esker_netcdf::{Access, File, Locking};
+use esker_store::Disk;
+
+use crate::table;
+
+/// A file has one writer. A program that opens it to write again, as one that forgot to close it does, gets another
+/// id for the same writer.
+pub struct Writer {
+    path: PathBuf,
+    inode: (u64, u64),
+    ids: AtomicUsize,
+}
+
+fn inode(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|found| (found.dev(), found.ino()))
+}
+
+impl Writer {
+    /// For a file that was just opened.
+    pub fn new(path: &Path) -> Option<Arc<Self>> {
+        Some(Arc::new(Self { path: std::path::absolute(path).ok()?, inode: inode(path)?, ids: 1.into() }))
+    }
+
+    /// Adds an id to this process's writer of the file, if it has one.
+    pub fn join(path: &Path) -> Option<(File, Arc<Self>)> {
+        let wanted = inode(path)?;
+        table::sessions().find_map(|session| {
+            // A classic file that outgrows its header leaves its inode, which another file may then get.
+            let same = |writer: &Arc<Self>| writer.inode == wanted && inode(&writer.path) == Some(wanted);
+            let writer = session.writer.clone().filter(same)?;
+            let add = |ids: usize| (ids > 0).then_some(ids + 1);
+            writer.ids.fetch_update(Ordering::AcqRel, Ordering::Acquire, add).ok()?;
+            Some((session.file.clone(), writer))
+        })
+    }
+
+    /// Takes an id away, and says whether it was the last.
+    pub fn leave(&self) -> bool {
+        self.ids.fetch_sub(1, Ordering::AcqRel) == 1
+    }
+}
+
+/// Frees the name of a file that only readers hold, since netCDF-C creates a classic file over those. They go on
+/// with the old one.
+pub fn evict_readers(path: &Path) -> esker_error::Result<()> {
+    let _only_writer = Disk::open(path, Access::Edit, Locking::Default)?;
+    Ok(std::fs::remove_file(path.canonicalize()?)?)
+}

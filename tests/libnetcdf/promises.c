@@ -1,0 +1,173 @@
+/* What Esker promises beyond netCDF-C. The argument names the promise, and a broken one ends the program. */
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "check.h"
+
+int nc_open_par_fortran(const char *path, int mode, int communicator, int info, int *ncid);
+
+enum { VARIABLES = 4, RECORDS = 6 };
+
+static int create(const char *path, int mode) {
+    int ncid;
+    OK(nc_create(path, mode, &ncid));
+    OK(nc_def_dim(ncid, "t", NC_UNLIMITED, NULL));
+    for (int varid = 0; varid < VARIABLES; varid++)
+        OK(nc_def_var(ncid, (char[]){'a' + varid, 0}, NC_INT, 1, INTS(0), NULL));
+    OK(nc_enddef(ncid));
+    return ncid;
+}
+
+static void put(int ncid, int varid, size_t step) {
+    OK(nc_put_var1_double(ncid, varid, &step, &(double){100 * varid + step}));
+}
+
+static void put_step(int ncid, size_t step) {
+    for (int varid = 0; varid < VARIABLES; varid++)
+        put(ncid, varid, step);
+}
+
+static void check_records(int ncid, size_t records) {
+    size_t len;
+    int value;
+    OK(nc_inq_dimlen(ncid, 0, &len));
+    IS(len, records);
+    for (int varid = 0; varid < VARIABLES; varid++)
+        for (size_t step = 0; step < records; step++) {
+            OK(nc_get_var1_int(ncid, varid, &step, &value));
+            IS(value, 100 * varid + step);
+        }
+}
+
+static void check_file(const char *path, size_t records) {
+    int ncid;
+    OK(nc_open(path, NC_NOWRITE, &ncid));
+    check_records(ncid, records);
+    OK(nc_close(ncid));
+}
+
+static int mode, shared;
+
+/* Each thread writes a file of its own, and one variable of a file that all share. */
+static void *work(void *argument) {
+    int number = (int)(size_t)argument, value;
+    char path[] = {'0' + number, 0};
+    int own = create(path, mode);
+    for (size_t step = 0; step < RECORDS; step++) {
+        put_step(own, step);
+        put(shared, number, step);
+        OK(nc_sync(step % 2 ? own : shared));
+        OK(nc_get_var1_int(shared, number, &step, &value));
+        IS(value, 100 * number + step);
+    }
+    OK(nc_close(own));
+    check_file(path, RECORDS);
+    return NULL;
+}
+
+static void threads(void) {
+    pthread_t all[VARIABLES];
+    shared = create("shared.nc", mode);
+    for (size_t number = 0; number < VARIABLES; number++)
+        OK(pthread_create(all + number, NULL, work, (void *)number));
+    for (int number = 0; number < VARIABLES; number++)
+        OK(pthread_join(all[number], NULL));
+    OK(nc_close(shared));
+    check_file("shared.nc", RECORDS);
+}
+
+/* A child writes two steps and commits, writes a third, and then ends without closing. */
+static void abandon(int killed) {
+    pid_t child = fork();
+    if (child == 0) {
+        int ncid = create("left.nc", mode);
+        put_step(ncid, 0), put_step(ncid, 1);
+        OK(nc_sync(ncid));
+        put(ncid, 0, 2);
+        if (mode == NC_NETCDF4)
+            OK(nc_put_att_text(ncid, NC_GLOBAL, "note", 1, "x"));
+        put_step(ncid, 2);
+        if (killed)
+            raise(SIGKILL);
+        exit(0);
+    }
+    IS(waitpid(child, NULL, 0), child);
+    check_file("left.nc", killed ? 2 : 3);
+}
+
+static void commits(void) {
+    abandon(1);
+    abandon(0);
+
+    int writer = create("live.nc", mode), reader;
+    put_step(writer, 0);
+    OK(nc_sync(writer));
+    OK(nc_open("live.nc", NC_NOWRITE, &reader));
+    put_step(writer, 1);
+    OK(nc_sync(reader));
+    check_records(reader, 1);
+    /* A forked child that exits leaves its parent's transaction alone. */
+    pid_t child = fork();
+    if (child == 0)
+        exit(0);
+    IS(waitpid(child, NULL, 0), child);
+    check_file("live.nc", 1);
+    IS(nc_create("live.nc", mode, &shared) != NC_NOERR, 1);
+    OK(nc_close(writer));
+    OK(nc_sync(reader));
+    check_records(reader, 2);
+    OK(nc_close(reader));
+}
+
+/* netCDF-C allows these in one process, and programs that forget to close a file rely on it. */
+static void forgetting(void) {
+    int first = create("twice.nc", mode), second, reader;
+    put_step(first, 0);
+    OK(nc_open("./twice.nc", NC_WRITE, &second));
+    put_step(second, 1);
+    OK(nc_close(second));
+    check_file("twice.nc", 2);
+    put_step(first, 2);
+    OK(nc_close(first));
+    OK(nc_open("twice.nc", NC_NOWRITE, &reader));
+    IS(nc_create("twice.nc", mode, &first), mode == NC_NETCDF4 ? EACCES : NC_NOERR);
+    check_records(reader, 3);
+    OK(nc_close(reader));
+    if (mode != NC_NETCDF4)
+        OK(nc_close(first));
+}
+
+static void refusals(void) {
+    const char *urls[] = {"dap4://127.0.0.1/a", "file:///a#mode=nczarr,file", "http://127.0.0.1:1/a#mode=zarr"};
+    int ncid, value = 0;
+    for (int at = 0; at < COUNT(urls); at++) {
+        IS(nc_open(urls[at], NC_NOWRITE, &ncid), NC_ENOTBUILT);
+        IS(nc_create(urls[at], mode, &ncid), NC_ENOTBUILT);
+    }
+    IS(nc_open_par_fortran("a.nc", 0, 0, 0, &ncid), NC_ENOPAR);
+    OK(ncaux_writefile("old.hdf", 12, "\016\003\023\001 HDF4..."));
+    IS(nc_open("old.hdf", NC_NOWRITE, &ncid), NC_ENOTBUILT);
+
+    ncid = create("refusals.nc", mode);
+    put_step(ncid, 0);
+    IS(nc_get_vara_int(ncid, 0, SIZES(0), SIZES(-1), &value), NC_EEDGE);
+    IS(nc_put_vara_double(ncid, 0, SIZES(0), SIZES(-1), &(double){0}), NC_EEDGE);
+    IS(nc_put_var1_int(ncid, 0, SIZES(-1), &value), NC_EINVALCOORDS);
+    IS(nc_get_var_int(ncid, 0, NULL), NC_EINVAL);
+    IS(nc_put_var_int(ncid, 0, NULL), NC_EINVAL);
+    IS(nc_inq_varid(ncid, NULL, &value), NC_EINVAL);
+    IS(nc_inq_varid(-1, "a", &value), NC_EBADID);
+    IS(nc_inq_type(ncid, NC_MIN_INT, NULL, NULL), NC_EBADTYPE);
+    OK(nc_close(ncid));
+    check_file("refusals.nc", 1);
+}
+
+int main(int argc, char **argv) {
+    IS(argc, 2);
+    for (mode = 0; mode <= NC_NETCDF4; mode += NC_NETCDF4)
+        !strcmp(argv[1], "threads") ? threads() : !strcmp(argv[1], "commits") ? commits() : (refusals(), forgetting());
+    return 0;
+}
