@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -148,6 +149,14 @@ def test_kills_lose_no_committed_step(tmp_path):
     assert stock_steps(path) == [expected(step) for step in range(count)]
 
 
+def test_what_a_killed_writer_of_the_first_release_left(tmp_path):
+    path = shutil.copytree(ROOT / "tests" / "fixtures" / "killed.bp", tmp_path / "a.bp")
+    assert (listing(path)["state"], listing(path)["steps"]) == ("abandoned", 258)
+    last = our_step(path, 257, ())
+    esker("repair", path)
+    assert last == stock_steps(path)[-1] and last[1] == expected(257)[1]
+
+
 def test_a_killed_stock_writer_is_repaired_and_appended_to(tmp_path):
     path = tmp_path / "a.bp"
     with stock_writer(path) as writer:
@@ -188,7 +197,7 @@ def test_check_names_the_variable_whose_data_is_cut_off(tmp_path):
     assert done.returncode == 1 and b"x: " in done.stdout and b"step 1: data.0" in done.stdout
 
 
-def test_a_long_dataset_is_written_and_read_in_little_memory(tmp_path):
+def test_a_long_dataset_is_written_in_little_memory(tmp_path):
     path, cap = tmp_path / "a.bp", memory_cap(16 << 20)
     run(STEPS, "create", path, "0", input=b"100000\n", preexec_fn=cap)
     assert our_step(path, 99_999, ()) == ({}, expected(99_999)[1])

@@ -16,6 +16,7 @@ mod operator;
 mod reader;
 mod repair;
 mod replay;
+mod scan;
 mod statistics;
 mod steps;
 mod subfiles;

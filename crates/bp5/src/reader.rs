@@ -11,10 +11,10 @@ use esker_error::{Error, Result, error};
 use parking_lot::Mutex;
 
 use crate::folder::{Folder, Location};
-use crate::replay::{self, Attributes, Replay};
+use crate::replay::{Attributes, Replay};
 use crate::steps::{State, Steps};
 use crate::subfiles::Subfiles;
-use crate::{Step, Value, Variable};
+use crate::{Step, Value, Variable, scan};
 
 /// The steps that a dataset had when it was opened or last refreshed. Nothing is read until it is asked for.
 pub struct Reader {
@@ -124,13 +124,10 @@ impl Reader {
         steps: Range<u64>,
         mut visit: impl FnMut(u64, &Value) -> Result<()>,
     ) -> Result<()> {
-        let (name, last) = (name.as_ref(), steps.end.saturating_sub(1));
-        replay::changes(
-            &self.steps,
-            self.stored(steps)?,
-            |found| found == name,
-            |step, _, value| visit(step.min(last), &value),
-        )
+        let last = steps.end.saturating_sub(1);
+        scan::history(&self.steps, self.stored(steps)?, name.as_ref(), |step, value| {
+            visit(step.min(last), value)
+        })
     }
 
     /// Visits every attribute that each of `steps` sets or restates.
@@ -140,7 +137,7 @@ impl Reader {
         mut visit: impl FnMut(u64, &[u8], Value) -> Result<()>,
     ) -> Result<()> {
         let last = steps.end.saturating_sub(1);
-        replay::changes(
+        scan::changes(
             &self.steps,
             self.stored(steps)?,
             |_| true,

@@ -4,15 +4,14 @@
 //! keyframes, the reader keeps checkpoints of what it has replayed.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
-use bstr::{BString, ByteSlice};
-use esker_error::{Error, Result};
+use bstr::BString;
+use esker_error::Result;
 
 use crate::Value;
-use crate::layouts::Recent;
-use crate::steps::{Steps, at_step};
+use crate::scan::{PART, apply, in_parts};
+use crate::steps::Steps;
 
 pub type Attributes = BTreeMap<BString, Value>;
 
@@ -20,8 +19,7 @@ pub type Attributes = BTreeMap<BString, Value>;
 const KEYFRAME_STEPS: u64 = 256;
 /// The most bytes that keyframes add to a step, on average.
 const KEYFRAME_SHARE: u64 = 64;
-/// The fewest steps between checkpoints, and the fewest for each attribute in one.
-const CHECKPOINT_STEPS: u64 = 4096;
+/// The fewest steps between checkpoints, for each attribute in one.
 const CHECKPOINT_STEPS_EACH: u64 = 16;
 
 /// Whether `step` is due to restate attributes that take `bytes`. Larger keyframes are rarer, by powers of two.
@@ -33,85 +31,6 @@ pub fn is_keyframe_due(step: u64, bytes: u64) -> bool {
 pub fn keyframes_up_to(step: u64) -> impl Iterator<Item = u64> {
     let earlier = |&step: &u64| Some(step & step.wrapping_sub(1));
     std::iter::successors(Some(step - step % KEYFRAME_STEPS), earlier).take_while(|&step| step > 0)
-}
-
-/// Visits the `wanted` attributes that each step sets.
-pub fn changes(
-    steps: &Steps,
-    range: Range<u64>,
-    wanted: impl Fn(&[u8]) -> bool,
-    mut visit: impl FnMut(u64, &[u8], Value) -> Result<()>,
-) -> Result<()> {
-    let mut layouts = steps.layouts.recent();
-    // The caller's own errors are not the dataset's fault.
-    let mut refusal: Option<Error> = None;
-    steps.for_each(range, |stored| {
-        for record in stored.metadata.attributes.filter(|record| !record.is_empty()) {
-            let found = |name: &[u8], value| {
-                visit(stored.number, name, value).inspect_err(|error| refusal = Some(error.clone()))
-            };
-            let decoded = layouts.attributes(record).and_then(|layout| layout.decode(record, &wanted, found));
-            decoded.map_err(|error| {
-                refusal.take().unwrap_or_else(|| at_step(error, stored.number, &*steps.metadata))
-            })?;
-        }
-        Ok(())
-    })
-}
-
-/// A record that is not decoded until the next is seen to set other attributes.
-#[derive(Default)]
-struct Pending {
-    step: u64,
-    record: Vec<u8>,
-    mask: Option<Vec<u8>>,
-}
-
-impl Pending {
-    fn is_overridden_by(&mut self, next: &[u8], layouts: &mut Recent<'_>) -> Result<bool> {
-        if next.len() != self.record.len() {
-            return Ok(false);
-        }
-        let mask = match &mut self.mask {
-            Some(mask) => mask,
-            empty => empty.insert(layouts.attributes(&self.record)?.mask(&self.record)?),
-        };
-        let bytes = self.record.iter().zip(next).zip(&*mask);
-        Ok(bytes.fold(0, |differs, ((old, new), mask)| differs | ((old ^ new) & mask)) == 0)
-    }
-
-    fn apply(&mut self, layouts: &mut Recent<'_>, attributes: &mut Attributes) -> Result<()> {
-        self.mask = None;
-        if self.record.is_empty() {
-            return Ok(());
-        }
-        let set = |name: &[u8], value| {
-            match attributes.get_mut(name.as_bstr()) {
-                Some(old) => *old = value,
-                None => drop(attributes.insert(name.into(), value)),
-            }
-            Ok(())
-        };
-        layouts.attributes(&self.record)?.decode(&self.record, |_| true, set)
-    }
-}
-
-/// Sets what the steps in `range` set.
-fn apply(steps: &Steps, range: Range<u64>, attributes: &mut Attributes) -> Result<()> {
-    let (mut layouts, mut pending) = (steps.layouts.recent(), Pending::default());
-    steps.for_each(range, |stored| {
-        for record in stored.metadata.attributes.filter(|record| !record.is_empty()) {
-            let settled = match pending.is_overridden_by(record, &mut layouts) {
-                Ok(false) => pending.apply(&mut layouts, attributes),
-                other => other.map(drop),
-            };
-            settled.map_err(|error| at_step(error, pending.step, &*steps.metadata))?;
-            pending.step = stored.number;
-            record.clone_into(&mut pending.record);
-        }
-        Ok(())
-    })?;
-    pending.apply(&mut layouts, attributes).map_err(|error| at_step(error, pending.step, &*steps.metadata))
 }
 
 /// Attributes that were worked out before, each with the number of steps that went into them.
@@ -136,13 +55,23 @@ impl Replay {
                 }
             }
         }
-        while done < count {
-            let due = done + CHECKPOINT_STEPS.max(CHECKPOINT_STEPS_EACH * attributes.len() as u64);
-            apply(steps, done..due.min(count), Arc::make_mut(&mut attributes))?;
-            if due < count && CHECKPOINT_STEPS_EACH * attributes.len() as u64 <= 2 * (due - done) {
-                self.checkpoints.insert(due, attributes.clone());
+        if count - done <= PART {
+            if done < count {
+                apply(steps, done..count, Arc::make_mut(&mut attributes))?;
             }
-            done = due.min(count);
+        } else {
+            let set_in = |part| {
+                let mut set = Attributes::new();
+                apply(steps, part, &mut set).map(|()| set)
+            };
+            in_parts(done..count, set_in, |part, set| {
+                Arc::make_mut(&mut attributes).extend(set?);
+                if part.end - done >= PART.max(CHECKPOINT_STEPS_EACH * attributes.len() as u64) {
+                    done = part.end;
+                    self.checkpoints.insert(done, attributes.clone());
+                }
+                Ok(())
+            })?;
         }
         self.latest = (count, attributes.clone());
         Ok(attributes)

@@ -1,9 +1,11 @@
 //! Cost must not follow the number of steps.
 
+use bstr::ByteSlice;
 use esker_array::Axis;
 
 use super::*;
 use crate::Operator;
+use crate::scan::PART;
 
 #[test]
 fn a_late_step_costs_the_writes_that_an_early_one_does() {
@@ -105,5 +107,42 @@ fn a_read_costs_what_it_touches_and_decodes_a_block_once() {
         }
         let cost = tape.take_reads();
         assert!(cost.0 == reads && cost.1 <= 100 * 1600, "{cost:?}");
+    }
+}
+
+#[test]
+fn a_long_dataset_without_keyframes_is_replayed_once() {
+    const STEPS: u64 = 2 * PART + 100;
+    let tape = Tape::default();
+    let mut writer = tape.writer();
+    // Attributes that take this much are restated too rarely to matter here.
+    let large = Value::array(Type::U8, &vec![1; 2 << 20]);
+    for step in 0..STEPS {
+        writer.set_attribute("step", &number(step)).unwrap();
+        writer.set_attribute(format!("since {}", step / 5000), &number(step / 5000)).unwrap();
+        if (PART..PART + 3).contains(&step) {
+            writer.set_attribute("large", &Value::array(Type::U8, &vec![step as u8; 1500 << 10])).unwrap();
+        } else if step == 0 {
+            writer.set_attribute("large", &large).unwrap();
+        }
+        writer.end_step().unwrap();
+    }
+    let reader = tape.reader();
+    for step in [STEPS - 1, PART + 10, 10, 2 * PART + 10] {
+        tape.take_reads();
+        let attributes = reader.attributes(step).unwrap();
+        let found = (&attributes[b"step".as_bstr()], attributes.len() as u64);
+        assert_eq!(found, (&number(step), 3 + step / 5000));
+        assert!(step == STEPS - 1 || tape.take_reads().0 < 20);
+    }
+    for (name, expected) in [("step", Vec::from_iter(0..STEPS)), ("large", vec![0, PART, PART + 1, PART + 2])]
+    {
+        let mut seen = Vec::new();
+        let note = |step, _: &Value| {
+            seen.push(step);
+            Ok(())
+        };
+        reader.history(name, 0..STEPS, note).unwrap();
+        assert!(seen == expected, "{name}");
     }
 }
