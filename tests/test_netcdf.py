@@ -248,6 +248,16 @@ def test_mistakes_raise_the_same_classes(tmp_path, format):
     assert_alike(tmp_path, script, format)
 
 
+def test_a_refused_variable_spoils_nothing(tmp_path):
+    with esker.netcdf.Dataset(tmp_path / "a.nc", "w") as file:
+        file.createDimension("x", 64)
+        for method in ["zlib", "bzip2", "blosc_lz4"]:
+            with pytest.raises(RuntimeError, match="22"):
+                file.createVariable("v", "f4", "x", compression=method, complevel=22)
+        file.createVariable("v", "f4", "x")
+    assert list(facts(netCDF4, tmp_path / "a.nc")["variables"]) == ["v"]
+
+
 def test_opening_mistakes(tmp_path):
     (tmp_path / "text.nc").write_text("no netCDF at all\n" * 100)
     for name, mode in [("missing.nc", "r"), ("text.nc", "r"), ("text.nc", "x"), ("no/such.nc", "w")]:
@@ -307,7 +317,7 @@ def test_strings_as_characters():
         encoding = "ascii" if texts.dtype.kind == "S" else "utf-8"
         ours, theirs = (library.stringtochar(texts, encoding, 4) for library in LIBRARIES)
         assert_same(ours, theirs)
-        assert_same(*(library.chartostring(ours) for library in LIBRARIES))
+        assert_same(*(library.chartostring(ours, encoding) for library in LIBRARIES))
     assert_same(*(library.stringtoarr("ab", 4) for library in LIBRARIES))
 
 

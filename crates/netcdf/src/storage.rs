@@ -139,6 +139,16 @@ impl Storage {
         Ok(self)
     }
 
+    /// Has the filters judge their parameters now, since a variable that cannot be made would fail every commit.
+    pub(crate) fn try_filters(&self, datatype: &Type) -> Result<()> {
+        match self.chunks().filter(|_| !self.filters_are_complete) {
+            Some(chunks) => {
+                esker_codec::prepare(&mut self.filters.clone(), &datatype.datatype(), chunks, None)
+            }
+            None => Ok(()),
+        }
+    }
+
     fn check_filters(&self, datatype: &Type, axes: &[(u64, bool)]) -> Result<()> {
         let fixed = !self.fletcher32() || !datatype.has_slots();
         require!(fixed, Misuse, EFILTER, "a type of variable length cannot have a Fletcher-32 checksum");

@@ -240,6 +240,7 @@ impl Tree {
         self.claim(group, &name, Sort::Variable)?;
         storage.no_fill |= self.no_fill && !matches!(datatype, Type::User(_));
         let storage = self.settled(storage, datatype, axes)?;
+        storage.try_filters(datatype)?;
         let own = axes.iter().all(|&axis| self.holds(&self.groups[self.dimensions[axis].group].object));
         require!(own, Unsupported, EBADDIM, "a dimension behind an external link cannot be used");
         if !axes.is_empty() {

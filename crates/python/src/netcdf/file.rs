@@ -39,7 +39,9 @@ fn kind(number: u8) -> PyResult<Kind> {
 fn open_error(error: Error, path: &Path) -> PyErr {
     errors::carried(&error).unwrap_or_else(|| {
         let code = if error.kind() == ErrorKind::Locked { libc::EAGAIN } else { status::of(&error) };
-        PyOSError::new_err((code, message(&error, error.cause()), esker_store::shown(path)))
+        let text = message(&error, error.cause());
+        let text = text.strip_suffix(&format!(" (os error {code})")).unwrap_or(&text).to_owned();
+        PyOSError::new_err((code, text, esker_store::shown(path)))
     })
 }
 
