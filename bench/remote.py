@@ -104,7 +104,7 @@ def copying(client: Any, repeat: int, source: Path, output: Path) -> Iterator[Ro
         return time.process_time(), dask_worker.state.executed_count
 
     def totals() -> Any:
-        # The scheduler is a thread of this process.
+        # The scheduler is a thread of this process, and the rest of it is the writer.
         scheduler = client.run_on_scheduler(lambda: time.thread_time())
         workers = np.sum(list(client.run(spent).values()), axis=0)
         return np.array([time.process_time() - scheduler, scheduler, *workers])
@@ -127,7 +127,7 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
     yield from reading(arguments.repeat, scratch)
     source, output = scratch / "ocean.nc", scratch / "output.nc"
     ocean.write(source, arguments.records)
-    with on_loopback() as client:
+    with on_loopback(direct=True) as client:
         client.run(exec, "import esker.dask, esker.xarray, netCDF4", {})
         yield writing(client, arguments.repeat, source, output)
         yield from copying(client, arguments.repeat, source, output)

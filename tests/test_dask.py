@@ -72,6 +72,10 @@ def contents(path):
     return header, found
 
 
+def count_tasks(dask_scheduler):
+    return len(dask_scheduler.tasks)
+
+
 def tasks_run(client):
     return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
@@ -191,6 +195,12 @@ def test_a_failed_task_leaves_the_target_as_it_was(client, tmp_path):
     assert os.listdir(tmp_path) == ["a.nc"] and (tmp_path / "a.nc").read_text() == "before"
 
 
+def test_a_block_of_the_wrong_shape_is_refused(client, tmp_path):
+    data = xr.DataArray(da.ones(20, chunks=10).map_blocks(lambda block: block[:5]), name="v")
+    with pytest.raises(ValueError, match=r"shape \(5,\)"):
+        on_dask.to_netcdf(data, tmp_path / "a.nc", encoding={"v": {"chunksizes": (5,)}})
+
+
 def test_workers_wait_for_a_slow_writer_and_compute_each_block_once(client, tmp_path, monkeypatch):
     log, place, held = tmp_path / "log", Blocks.place, []
 
@@ -258,7 +268,7 @@ def test_ctrl_c_ends_a_copy_that_no_worker_takes(sources, tmp_path):
     with on_loopback(0) as idle:
         command = [*COMMAND, "--scheduler", idle.scheduler.address, sources / "maps.nc", tmp_path / "a.nc"]
         with subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.PIPE) as copy:
-            while copy.poll() is None and not idle.cluster.scheduler.tasks:
+            while copy.poll() is None and not idle.run_on_scheduler(count_tasks):
                 time.sleep(0.05)
             copy.send_signal(signal.SIGINT)
             assert b"no workers" in copy.stderr.read()

@@ -109,7 +109,7 @@ def make(path, records, seed=0):
     return values
 
 
-@pytest.mark.parametrize(("records", "kind"), [(1, "nc4"), (20, "nc4"), (9, "nc3")])
+@pytest.mark.parametrize(("records", "kind"), [(1, "nc4"), (17, "nc4"), (9, "nc3")])
 def test_a_copy_goes_to_a_bucket_and_reads_back(s3, tmp_path, records, kind):
     values, key = make(tmp_path / "a.nc", records), f"runs/é {records}+%41?#.nc"
     (tmp_path / "tmp").mkdir()
@@ -231,7 +231,7 @@ def test_a_bucket_in_another_region_is_asked_again_there(stand_in, tmp_path):
         ("s3://b", {}, "s3://BUCKET/KEY"),
         ("s3://b/a//c", {}, "s3://BUCKET/KEY"),
         ("s3://key:SEC/RET@b/a", {}, "s3://b/a: "),
-        ("s3://b/a", {"AWS_ENDPOINT_URL": "127.0.0.1:9"}, "AWS_ENDPOINT_URL is not"),
+        ("s3://b/a", {"AWS_ENDPOINT_URL": "/no/scheme"}, "AWS_ENDPOINT_URL is not"),
         ("s3://b/a", {"AWS_SESSION_TOKEN": "SEC\nRET"}, "AWS_SESSION_TOKEN has"),
         ("s3://b/a", {"AWS_SECRET_ACCESS_KEY": ""}, "Missing SecretAccessKey"),
         ("s3://b/a", {"ESKER_TIMEOUT": "soon"}, "ESKER_TIMEOUT"),

@@ -25,7 +25,7 @@ enum Target {
         /// Where the symbolic links lead, if there are any.
         path: PathBuf,
         /// The file to replace, locked against writers, whose later commits would be lost.
-        former: Option<(Disk, Metadata)>,
+        former: Option<Box<(Disk, Metadata)>>,
     },
     /// The formats are not written front to back, so the draft is made in the temporary folder.
     Remote(Upload),
@@ -46,7 +46,7 @@ impl Draft {
             Ok(found) => {
                 ensure!(!found.is_dir(), Misuse, "the target is a directory");
                 ensure!(found.is_file(), Misuse, "the target is a device, a pipe or a socket, not a file");
-                Some((Disk::open(target, Access::Edit, Locking::BestEffort)?, found))
+                Some(Box::new((Disk::open(target, Access::Edit, Locking::BestEffort)?, found)))
             }
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             Err(error) => return Err(error.into()),
@@ -91,7 +91,7 @@ impl Draft {
             Target::Local { path, former } => (path, former),
             Target::Remote(upload) => return upload(file),
         };
-        if let Some((_, former)) = &former {
+        if let Some((_, former)) = former.as_deref() {
             // Only root can give a file away, and only a member can give it to a group.
             let _ = fchown(file, Some(former.uid()), Some(former.gid()))
                 .or_else(|_| fchown(file, None, Some(former.gid())));

@@ -57,6 +57,8 @@ def aligned(array: Any, chunk: list[int]) -> Any:
 def _make(block: Any, *, number: int, recipe: Recipe | None, gate: Any, block_info: Any = None) -> Answer:
     gate.wait()
     region = tuple(slice(*bounds) for bounds in block_info[0]["array-location"])
+    if np.shape(block) != (shape := tuple(axis.stop - axis.start for axis in region)):
+        raise ValueError(f"a dask block has the shape {np.shape(block)}, but its array says {shape}")
     if recipe:
         block = block if recipe.digits is None else quantized(block, recipe.digits)
         values = np.asarray(block, recipe.dtype, order="C")

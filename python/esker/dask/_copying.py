@@ -97,5 +97,6 @@ def copy(
 
 def connect(address: str, stack: ExitStack) -> Workers:
     """The workers for `esker copy --scheduler`, until `stack` closes."""
+    warnings.formatwarning = lambda message, *_, **__: f"esker: warning: {message}\n"
     stack.enter_context(dask.config.set(_SETTINGS))
     return Workers(stack.enter_context(distributed.Client(address)))
