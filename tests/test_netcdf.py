@@ -366,6 +366,8 @@ def test_what_the_peer_leaves_out_is_left_out_with_a_warning(tmp_path):
         file["a"] = np.zeros(2, [("text", "S5"), ("number", "f4")])
         for name, length in [("b", 3), ("c", 4)]:
             h5py.h5d.create(file.id, name.encode(), h5py.h5t.STD_B8LE, h5py.h5s.create_simple((length,)))
+        lists = h5py.h5t.vlen_create(h5py.h5t.STD_B8LE)
+        h5py.h5d.create(file.id, b"c2", lists, h5py.h5s.create_simple((6,)))
         file["d"] = np.ones(5)
     assert_same(*(facts(library, tmp_path / "odd.h5") for library in LIBRARIES))
     with esker.netcdf.Dataset(tmp_path / "odd.h5") as file, pytest.warns(match="'a' has unsupported"):

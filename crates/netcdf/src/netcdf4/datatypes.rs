@@ -129,8 +129,22 @@ impl TypeTable {
     }
 
     /// Whether an equal type was taken in, even if netCDF cannot describe it.
-    pub fn has_met(&self, stored: &Datatype) -> bool {
+    fn has_met(&self, stored: &Datatype) -> bool {
         self.first_equal.contains_key(&canonical(native(stored)))
+    }
+
+    /// Whether netCDF-C would list a dataset of this type. It takes any type that it has met as a valid one.
+    pub fn passes(&self, stored: &Datatype) -> bool {
+        let known = |part: &Datatype| atomic(part).is_some() || self.has_met(part);
+        known(stored)
+            || match &stored.class {
+                Class::Sequence(base) => known(base),
+                Class::Compound(members) => members.iter().all(|member| match &member.datatype.class {
+                    Class::Array { base, .. } => known(base),
+                    _ => known(&member.datatype),
+                }),
+                _ => false,
+            }
     }
 
     pub fn matching(&self, stored: &Datatype) -> Option<Type> {

@@ -78,7 +78,7 @@ impl Tree {
         let contents = &mut self.groups[node.group].contents;
         if let (None, Some(dataset)) = (&node.datatype, &node.dataset) {
             let stored = dataset.datatype()?;
-            let met = self.found.types.has_met(&stored);
+            let passes = self.found.types.passes(&stored);
             node.datatype = self.found.types.matching(&stored).or_else(|| {
                 let (user, whole) = self.found.types.read(node.group, None, &stored);
                 contents.other_names.extend(user.as_ref().map(|user| user.name().to_owned()));
@@ -94,7 +94,7 @@ impl Tree {
                 contents.other_names.insert(link);
                 // netCDF-C drops only the first dataset of a type that it cannot describe. The others cannot be
                 // read either, but they get phony dimensions, which shifts the names of all later ones.
-                contents.unmatched.extend(met.then_some(key));
+                contents.unmatched.extend(passes.then_some(key));
                 node.life.stale = true;
                 return Ok(());
             }
