@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
 @contextmanager
 def child(work):
-    """Forks now, and gives a function that has the child run `work` and returns the result or the error's text."""
+    """Forks now. Gives a function that has the child run `work`, and returns its result or error."""
 
     def serve():
         while theirs.recv():

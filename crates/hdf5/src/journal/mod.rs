@@ -26,14 +26,14 @@ use crate::format::Extent;
 use crate::format::superblock::Superblock;
 
 pub enum Journal {
-    Reader(Snapshot),
+    Reader(Box<Snapshot>),
     Writer(Box<Writer>),
 }
 
 impl Journal {
     pub fn read_only(store: Arc<dyn Store>, allow_truncated: bool) -> Result<(Self, Superblock)> {
         let (snapshot, superblock) = Snapshot::open(store, allow_truncated)?;
-        Ok((Self::Reader(snapshot), superblock))
+        Ok((Self::Reader(Box::new(snapshot)), superblock))
     }
 
     pub fn volume(&self) -> &Volume {

@@ -43,9 +43,24 @@ fn a_commit_to_one_dataset_of_many_costs_what_it_does_in_a_file_of_one() {
         let rounds: Vec<_> =
             (0..12).map(|round| append(&store, &file, &datasets[count / 2..][..1], round)).collect();
         let most = |field: fn(&Counts) -> u64| rounds[1..].iter().map(field).max().unwrap();
-        [most(|it| it.reads), most(|it| it.writes), most(|it| it.bytes_read), most(|it| it.bytes_written)]
+        let warm = [
+            most(|it| it.reads),
+            most(|it| it.writes),
+            most(|it| it.bytes_read),
+            most(|it| it.bytes_written),
+        ];
+        file.close().unwrap();
+        let file = File::from_store(store.clone(), Access::Edit, &Options::default()).unwrap();
+        let dataset = file.root().get(format!("signal {}", count / 2).as_bytes()).unwrap();
+        (warm, append(&store, &file, &[dataset.into_dataset().unwrap()], 12))
     };
-    let (one, many) = (cost(1), cost(100_000));
+    let ((one, cold_one), (many, cold_many)) = (cost(1), cost(100_000));
+    // The first commit after opening also reads the list of holes, and erases it.
+    let is_near = cold_many.reads <= cold_one.reads + 1 && cold_many.writes <= cold_one.writes + 1;
+    assert!(
+        is_near && cold_many.bytes_read < cold_one.bytes_read + 4096,
+        "{cold_many:?} against {cold_one:?}"
+    );
     assert!(many[0] <= one[0] && many[1] <= one[1], "{many:?} against {one:?}");
     assert!(many[2] <= 2 * one[2] && many[3] <= 2 * one[3], "{many:?} against {one:?}");
 }
@@ -101,7 +116,8 @@ fn the_space_of_each_kind_of_thing_is_reused() {
             (Datatype::string(true).into(), Elements::from_strings([format!("{round:90}")]));
         object.set_attribute(name.as_bytes(), &datatype, &Dataspace::fixed(&[]), &value).unwrap();
     }
-    let changes: [(&str, fn(&File, usize)); 5] = [
+    type Change = fn(&File, usize);
+    let changes: [(&str, Change); 5] = [
         ("one string", |file, round| text(&file.root(), "status", round)),
         ("dense attributes", |file, round| text(&file.root(), &format!("note {}", round % 30), round)),
         ("a string that lasts beside one that does not", |file, round| {

@@ -29,7 +29,7 @@ impl Run {
         Self {
             seed,
             options,
-            store: Injector::new(if seed % 2 == 0 { empty.to_vec() } else { STOCK.to_vec() }),
+            store: Injector::new(if seed.is_multiple_of(2) { empty.to_vec() } else { STOCK.to_vec() }),
         }
     }
 
@@ -117,7 +117,7 @@ fn a_kill_at_any_step_leaves_a_commit() {
             let what = format!("seed {seed}, step {steps}");
             let found = assert_commit(&image, &commits, last_commit(&commits, steps), &what);
             read(&as_stock_sees(&image)).unwrap_or_else(|error| panic!("{what}, without the log: {error}"));
-            if (steps as u64 + seed) % 3 == 0 {
+            if (steps as u64 + seed).is_multiple_of(3) {
                 assert_recovers(image, found, &what);
             }
         });
@@ -193,7 +193,7 @@ fn an_error_at_any_step_leaves_a_commit() {
                 seed,
                 durable,
                 &commits,
-                if (step as u64 + seed) % 3 == 0 { Failure::From(step) } else { Failure::At(step) },
+                if (step as u64 + seed).is_multiple_of(3) { Failure::From(step) } else { Failure::At(step) },
             );
         }
     }

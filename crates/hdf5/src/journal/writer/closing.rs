@@ -9,6 +9,10 @@ use crate::journal::trailer::Trailer;
 
 /// A new file with less free space than this gets no list of it.
 const WORTH_LISTING: u64 = 4096;
+/// Each page of packed structures ends in a hole that is shorter than this.
+const SLIVER: u64 = 512;
+/// More slivers go unlisted, or the next writer's first commit would cost more for every object in the file.
+const MOST_SLIVERS: usize = 64;
 
 impl Writer {
     /// Drops any open transaction. The log stays only for a commit in doubt, or for a reader of an older one.
@@ -31,6 +35,11 @@ impl Writer {
         self.sync_if_durable()?;
 
         let mut holes = self.allocator.all_holes();
+        let is_sliver =
+            |hole: &Extent| hole.len < SLIVER && self.volume.page_of(hole.address).end() == hole.end();
+        if holes.iter().filter(|hole| is_sliver(hole)).count() > MOST_SLIVERS {
+            holes.retain(|hole| !is_sliver(hole));
+        }
         holes.extend(self.retired.iter().flat_map(|retired| &retired.extents).chain(&self.parked));
         let mut end = self.allocator.end();
         let listed =
