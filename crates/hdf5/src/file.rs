@@ -175,11 +175,6 @@ impl File {
         })
     }
 
-    /// The dataspace and the type of the committed object at `address` if it is a dataset, without opening it.
-    pub fn glance(&self, address: u64) -> Result<Option<(crate::Dataspace, Arc<Datatype>)>> {
-        self.view(|engine| engine.glance(address))
-    }
-
     /// Makes a group that has no name yet.
     pub fn create_group(&self, track_order: bool) -> Result<Group> {
         self.create_group_with(track_order, false)

@@ -17,6 +17,7 @@ mod first_attributes;
 mod follow;
 mod footprint;
 mod format;
+mod glance;
 mod group;
 mod heap;
 mod index;

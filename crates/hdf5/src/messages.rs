@@ -47,15 +47,6 @@ impl Engine {
         })
     }
 
-    pub fn glance(&self, address: u64) -> Result<Option<(crate::Dataspace, Arc<Datatype>)>> {
-        let header = self.header(address)?;
-        let (Some(space), Some(stored)) = (header.find(kind::DATASPACE), header.find(kind::DATATYPE)) else {
-            return Ok(None);
-        };
-        let (stored, _) = self.datatype(&stored.data, stored.flags & flag::SHARED != 0)?;
-        Ok(Some((crate::Dataspace::decode(&self.message(space)?, self.sizes)?, stored)))
-    }
-
     /// The message of `kind` that `pointer` names, and the address of the header that holds it, if one does.
     pub fn shared_message(&self, kind: u16, pointer: &[u8]) -> Result<(Vec<u8>, Option<u64>)> {
         match Shared::decode(pointer, self.sizes)? {

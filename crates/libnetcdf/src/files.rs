@@ -64,7 +64,9 @@ fn create_on_disk(path: &Path, kind: Kind, flags: c_int) -> Result<File> {
         _ => Err(error),
     });
     // netCDF-C has one status for whatever keeps HDF5 from creating a file.
-    created.map_err(Status::from).map_err(|status| if kind.is_hdf5() && status.0 > 0 { Status(libc::EACCES) } else { status })
+    created
+        .map_err(Status::from)
+        .map_err(|status| if kind.is_hdf5() && status.0 > 0 { Status(libc::EACCES) } else { status })
 }
 
 pub fn create(text: Text, flags: c_int, ncid: Out<c_int>) -> Result {
@@ -105,7 +107,10 @@ fn open_path(path: &Path, flags: c_int) -> esker_error::Result<(File, Option<Arc
         return Ok((File::open_with(path, Access::Read, &options)?, None));
     }
     if is_transient(flags) {
-        return Ok((File::from_store(Arc::new(Memory::new(std::fs::read(path)?)), Access::Edit, &options)?, None));
+        return Ok((
+            File::from_store(Arc::new(Memory::new(std::fs::read(path)?)), Access::Edit, &options)?,
+            None,
+        ));
     }
     match File::open_with(path, Access::Edit, &options) {
         Ok(file) => Ok((file, Writer::new(path))),

@@ -2,11 +2,11 @@
 
 use std::ffi::c_int;
 
-use esker_netcdf::status::{EINVAL, EMAXDIMS, ENAMEINUSE, ENOTVAR, ESTRICTNC3};
+use esker_netcdf::status::{EBADTYPE, EINVAL, EMAXDIMS, ENAMEINUSE, ENOTVAR, ESTRICTNC3};
 use esker_netcdf::{Dimension, Kind};
 
 use crate::boundary::{Result, calls, require, result_of};
-use crate::constants::{NC_DOUBLE, NC_GLOBAL, NC_MAX_VAR_DIMS};
+use crate::constants::{NC_DOUBLE, NC_GLOBAL, NC_MAX_VAR_DIMS, NC_NAT};
 use crate::dimensions::{dimension, ids};
 use crate::pointers::{In, Out, Text, TextOut, nc_type};
 use crate::session::Place;
@@ -35,6 +35,7 @@ calls! {
     fn nc_def_var(ncid: c_int, name: Text, xtype: nc_type, ndims: c_int, dimids: In<c_int>, varid: Out<c_int>) {
         let place = Place::of(ncid)?;
         place.begin_defining()?;
+        require(xtype > NC_NAT, EBADTYPE)?;
         require(ndims <= NC_MAX_VAR_DIMS, EMAXDIMS)?;
         let dimids = dimids.slice(usize::try_from(ndims).map_err(|_| EINVAL)?)?;
         define(&place, name.required()?, xtype, dimids).map(|id| varid.set(id))

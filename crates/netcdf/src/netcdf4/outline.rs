@@ -4,6 +4,8 @@
 //! may have been deleted, and some lead to bare dimensions or to types. So each earlier link is looked at, but only
 //! as far as it takes to tell what it is, and for most variables that is not as far as their attributes.
 
+use std::collections::VecDeque;
+
 use bstr::BString;
 use esker_error::Result;
 use esker_hdf5::{Link, Order, Target};
@@ -13,9 +15,14 @@ use super::members::plain_type;
 use super::tree::{Member, Tree};
 use crate::model::{Key, ROOT};
 
+/// The most links that are glanced at together.
+const BATCH: usize = 48;
+
 /// What is known of a group's first links.
 pub struct Outline {
     rest: std::vec::IntoIter<Link>,
+    /// For the first of those, whether a glance showed it to be a variable.
+    plain: VecDeque<bool>,
     /// The ids of the variables by their links, up to the first whose type only the survey knows.
     variables: HashMap<BString, usize>,
     stopped_counting: bool,
@@ -35,6 +42,7 @@ impl Tree {
             }
             node.contents.outline = Some(Box::new(Outline {
                 rest: node.object.links(Order::Creation)?.into_iter(),
+                plain: VecDeque::new(),
                 variables: HashMap::default(),
                 stopped_counting: false,
                 children: Vec::new(),
@@ -45,23 +53,33 @@ impl Tree {
         Ok(node.contents.outline.as_deref_mut())
     }
 
-    /// Whether the link is sure to be a variable. One with a single axis may be a bare dimension.
-    fn is_plain_variable(&self, group: Key, link: &Link) -> Result<bool> {
-        let Target::Hard(address) = link.target else { return Ok(false) };
-        let glance = self.groups[group].object.file().glance(address)?;
-        Ok(glance.is_some_and(|(space, stored)| {
-            !space.null && space.shape.len() != 1 && plain_type(&stored).is_some()
-        }))
+    /// Glances at the group's next links, as far as the one named `until`.
+    fn look_ahead(&mut self, group: Key, until: &[u8]) -> Result<()> {
+        let node = &mut self.groups[group];
+        let Some(outline) = node.contents.outline.as_mut().filter(|outline| outline.plain.is_empty()) else {
+            return Ok(());
+        };
+        let links = &outline.rest.as_slice()[..outline.rest.len().min(BATCH)];
+        let links = &links[..links.iter().position(|link| link.name == until).unwrap_or(links.len())];
+        let hard = |link: &Link| if let Target::Hard(address) = link.target { Some(address) } else { None };
+        let glances = node.object.file().glance(&links.iter().map_while(hard).collect::<Vec<_>>())?;
+        // A dataset with a single axis may be a bare dimension.
+        outline.plain.extend(glances.into_iter().map(|glance| {
+            glance.is_some_and(|(space, stored)| {
+                !space.null && space.shape.len() != 1 && plain_type(&stored).is_some()
+            })
+        }));
+        Ok(())
     }
 
-    /// Takes in the group's next link, and says whether there was one.
-    fn advance(&mut self, group: Key) -> Result<bool> {
-        let Some(link) = self.outline(group)?.and_then(|outline| outline.rest.next()) else {
-            return Ok(false);
-        };
+    /// Takes in the group's next link, and says whether there was one. The caller will stop at `until`.
+    fn advance(&mut self, group: Key, until: &[u8]) -> Result<bool> {
+        self.look_ahead(group, until)?;
+        let next = |outline: &mut Outline| Some((outline.rest.next()?, outline.plain.pop_front()));
+        let Some((link, plain)) = self.outline(group)?.and_then(next) else { return Ok(false) };
         let mut look = || match self.groups[group].contents.members.get(&link.name) {
             Some(known) => Ok(Some(known.clone())),
-            None if self.is_plain_variable(group, &link)? => Ok(None),
+            None if plain == Some(true) => Ok(None),
             None => self.classify(group, link.clone()).map(Some),
         };
         // The links after one that could not be read must not be counted without it.
@@ -89,7 +107,7 @@ impl Tree {
             if let Some(&id) = outline.variables.get(&link) {
                 return Ok(id);
             }
-            if outline.stopped_counting || !self.advance(group)? {
+            if outline.stopped_counting || !self.advance(group, &link)? {
                 break;
             }
         }
@@ -99,6 +117,7 @@ impl Tree {
 
     /// How far the id of `child` lies beyond its parent's. Without a child, that of the next group not below it.
     fn offset(&mut self, parent: Key, child: Option<Key>) -> Result<Option<usize>> {
+        let until = child.map(|child| self.groups[child].name.clone()).unwrap_or_default();
         loop {
             let Some(outline) = self.outline(parent)? else { return Ok(None) };
             if let Some(&offset) = child.and_then(|child| outline.offsets.get(&child)) {
@@ -113,7 +132,7 @@ impl Tree {
                     outline.offsets.insert(other, next);
                     outline.below += size;
                 }
-                None if self.advance(parent)? => {}
+                None if self.advance(parent, &until)? => {}
                 None => return Ok(child.is_none().then_some(next)),
             }
         }

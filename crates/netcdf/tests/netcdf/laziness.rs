@@ -44,3 +44,27 @@ fn cost_follows_what_is_touched() {
     assert!(many[1] <= few[1] + 20, "{few:?} {many:?}");
     assert!(many[2] <= 2 * few[2], "{few:?} {many:?}");
 }
+
+#[test]
+fn an_id_costs_far_fewer_reads_than_there_are_variables_before_it() {
+    let (image, file) = create(Kind::Netcdf4);
+    let root = file.root();
+    let axes = [root.add_dimension("y", Some(2)).unwrap(), root.add_dimension("x", Some(2)).unwrap()];
+    for n in 0..400 {
+        root.add_variable(format!("v{n}"), &Type::Int, &axes).unwrap();
+        if n % 100 == 0 {
+            root.add_dimension(format!("bare{n}"), Some(3)).unwrap();
+            root.add_group(format!("g{n}")).unwrap().add_group("inner").unwrap();
+            file.commit().unwrap();
+        }
+    }
+    file.close().unwrap();
+
+    let image = image.snapshot();
+    let root = image.open(Access::Read).root();
+    assert_eq!(variable(&root, "v399").id().unwrap(), 399);
+    assert_eq!(variable(&root, "v101").id().unwrap(), 101);
+    assert_eq!(root.group("g200").unwrap().unwrap().id().unwrap(), 5);
+    let reads = image.reads.load(Relaxed);
+    assert!(reads < 150, "{reads}");
+}
