@@ -18,7 +18,8 @@ def opened(path, mode, **parameters):
     adios = ADIOS()
     io = adios.DeclareIO("io")
     io.SetEngine("BP5")
-    io.SetParameters({"MetadataThreads": "1", **parameters})
+    # With threads, blocks that overlap arrive in any order.
+    io.SetParameters({"Threads": "1", "MetadataThreads": "1", **parameters})
     engine = io.Open(str(path), mode)
     yield io, engine
     engine.Close()

@@ -9,7 +9,7 @@ import numpy as np
 import openpmd_api
 import pytest
 from adios2.bindings import LocalValueDim, Mode
-from bp5_oracle import DTYPES, listing, objects, opened, our_steps, plain, put, stock_steps
+from bp5_oracle import DTYPES, exact, listing, objects, opened, our_steps, plain, put, stock_steps
 from conftest import CORPUS, ROOT, esker
 
 from bench.server import Server
@@ -200,7 +200,8 @@ def wave(dtype, *shape):
 def test_operators_that_stock_wrote(tmp_path, values, name, parameters):
     path = compressed(tmp_path / "a.bp5", values, name, parameters)
     assert (path / "data.0").read_bytes()[0] == {"blosc": 0, "zfp": 7}[name]
-    assert our_steps(path)[0][0]["/data/0/meshes/x"][2][0]["values"] == decompressed(path)
+    found = objects(path, 0, "variable")["/data/0/meshes/x"]
+    assert exact(found["type"], found["blocks"][0]["values"]) == decompressed(path)
 
 
 @pytest.mark.parametrize(
