@@ -7,10 +7,10 @@ from argparse import ArgumentParser
 from dataclasses import asdict
 from pathlib import Path
 
-from . import c, committing, copying, flushing, opening, reading, remote, versioning
+from . import c, committing, copying, flushing, opening, reading, remote, stepping, versioning
 from .frame import Cost, Failed, Row, Topic
 
-TOPICS: dict[str, Topic] = {"c": c, "copy": copying, "commit": committing, "flush": flushing, "opening": opening, "reading": reading, "remote": remote, "versions": versioning}
+TOPICS: dict[str, Topic] = {"c": c, "copy": copying, "commit": committing, "flush": flushing, "opening": opening, "reading": reading, "remote": remote, "steps": stepping, "versions": versioning}
 
 COLUMNS = "{:<44}{:>10}{:>10}{:>8}{:>11}{:>8}{:>11}{:>11}  {}"
 HEADINGS = ("job", "Esker", "peer", "faster", "size", "/ peer", "memory", "peer's", "")

@@ -8,6 +8,7 @@ use esker_array::{Axis, Selection};
 use esker_bp5::State;
 use esker_error::{Error, ErrorKind, Result, ensure};
 use esker_netcdf::Variable;
+use esker_series::{Series, missing_attributes};
 use esker_store::{Access, Store};
 
 use crate::format::{self, Opened, counted};
@@ -17,7 +18,7 @@ const WINDOW: u64 = 4 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// HDF5 files, netCDF files of any kind, or BP5 datasets
+    /// HDF5 files, netCDF files of any kind, BP5 datasets, or a series' files as in data_%T.h5
     #[arg(required = true)]
     files: Vec<PathBuf>,
 }
@@ -47,6 +48,7 @@ impl Findings {
 }
 
 pub fn run(Args { files }: Args) -> Result<()> {
+    let files = files.iter().map(|path| crate::series::files(path)).collect::<Result<Vec<_>>>()?.concat();
     if let [only] = &files[..] {
         return check(only);
     }
@@ -61,11 +63,14 @@ pub fn run(Args { files }: Args) -> Result<()> {
 
 fn check(path: &Path) -> Result<()> {
     let mut findings = Findings { file: esker_store::shown(path), ..Findings::default() };
-    let read = match format::open(path, Access::Read)? {
+    let mut read = match format::open(path, Access::Read)? {
         Opened::Hdf5(store) => hdf5(store, &mut findings)?,
         Opened::Bp5 => bp5(path, &mut findings)?,
         Opened::Classic(store) => classic(store, &mut findings)?,
     };
+    if let Some(series) = crate::series::recognise(path).filter(|_| findings.faults == 0) {
+        read += &format!(", in {}", self::series(&series, &mut findings)?);
+    }
     ensure!(
         findings.faults == 0,
         Damaged,
@@ -91,10 +96,36 @@ fn bp5(path: &Path, findings: &mut Findings) -> Result<String> {
     let report = esker_bp5::check(path, |object, error| findings.add(object, error))?;
     match report.state {
         State::Closed => {}
-        State::Writing => findings.say("its writer has not closed it; if that has died, run `esker repair`")?,
-        State::Abandoned => findings.say("its writer died, and stock readers wait for it until `esker repair`")?,
+        State::Writing => {
+            findings.say("its writer has not closed it; if that has died, run `esker repair`")?
+        }
+        State::Abandoned => {
+            findings.say("its writer died, and stock readers wait for it until `esker repair`")?
+        }
     }
     Ok(format!("{} and {}", counted(report.steps, "step"), counted(report.blocks, "block")))
+}
+
+/// Reads each iteration as openPMD. What only the standard requires is mentioned once, and is no fault.
+fn series(series: &Series, findings: &mut Findings) -> Result<String> {
+    let (mut first, mut count) = (None, 0);
+    for index in series.with_indices(Clone::clone)?.iter() {
+        match series.iteration(index).and_then(|iteration| missing_attributes(&iteration)) {
+            Ok(missing) => {
+                count += missing.len() as u64;
+                first = first.or(missing.into_iter().next());
+            }
+            Err(error) if error.kind() == ErrorKind::Io => return Err(error),
+            Err(error) => findings.add(&format!("iteration {index}"), &error)?,
+        }
+    }
+    if let Some(first) = first {
+        findings.say(&format!(
+            "it lacks {} that openPMD requires, such as {first}",
+            counted(count, "attribute")
+        ))?;
+    }
+    crate::series::contents(series)
 }
 
 fn classic(store: Arc<dyn Store>, findings: &mut Findings) -> Result<String> {

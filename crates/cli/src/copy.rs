@@ -1,6 +1,7 @@
 //! `esker copy`: nccopy's flags, a progress bar, and a clean end on a signal.
 
 mod bp5;
+mod series;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
@@ -66,6 +67,9 @@ struct Flags {
     /// Compress a BP5 dataset's arrays, as in blosc,compressor=zstd,clevel=3 or bzip2 [default: not at all]
     #[arg(long, value_name = "NAME,KEY=VALUE", value_parser = bp5::parse_operator)]
     operator: Option<esker_bp5::Operator>,
+    /// Copy an openPMD series as file_based, group_based or variable_based [default: what suits the output]
+    #[arg(long, value_name = "ENCODING", value_parser = series::parse_encoding)]
+    encoding: Option<esker_series::Encoding>,
     /// Do not use chunks smaller than this, except along an unlimited dimension
     #[arg(short = 'M', long, value_name = "BYTES", value_parser = parse_size, default_value = "8192")]
     min_chunk_bytes: u64,
@@ -207,6 +211,9 @@ pub fn parse_options(flags: impl IntoIterator<Item = OsString>) -> Result<Option
 }
 
 pub fn run(Args { flags, given }: Args, connect: Connect<'_>) -> Result<()> {
+    if series::is_asked_for(&flags) {
+        return series::run(&flags, &given);
+    }
     if crate::format::is_bp5(&flags.input[0]) {
         return bp5::run(&flags.input[0], &flags.output, flags.operator.as_ref(), &given);
     }

@@ -11,6 +11,7 @@ mod log;
 mod ls;
 mod repack;
 mod repair;
+mod series;
 mod signals;
 mod watch;
 

@@ -5,6 +5,7 @@ mod entry;
 mod hdf5;
 mod json;
 mod netcdf;
+mod series;
 mod tree;
 
 use std::io::{BufWriter, Write};
@@ -27,7 +28,10 @@ pub struct Args {
     /// Print the elements of a BP5 dataset's blocks too
     #[arg(long, requires = "json")]
     values: bool,
-    /// An HDF5 file, a netCDF file of any kind, or a BP5 dataset
+    /// Show only this iteration of an openPMD series
+    #[arg(long, value_name = "N", conflicts_with_all = ["step", "values"])]
+    iteration: Option<u64>,
+    /// An HDF5 file, a netCDF file of any kind, a BP5 dataset, or a series' files as in data_%T.h5
     file: PathBuf,
 }
 
@@ -40,6 +44,13 @@ fn list_bp5(args: &Args) -> Result<()> {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    if args.iteration.is_some() || crate::series::is_pattern(&args.file) {
+        ensure!(args.step.is_none() && !args.values, Misuse, "--step and --values are for one BP5 dataset");
+        return series::list(&crate::series::open(&args.file)?, args.iteration, args.json);
+    }
+    if !args.json && args.step.is_none() {
+        series::introduce(&args.file)?;
+    }
     if crate::format::is_bp5(&args.file) {
         return list_bp5(&args);
     }

@@ -18,6 +18,10 @@ pub struct Args {
 }
 
 pub fn run(Args { file }: Args) -> Result<()> {
+    crate::series::files(&file)?.into_iter().try_for_each(repair)
+}
+
+fn repair(file: PathBuf) -> Result<()> {
     let done = match format::open(&file, Access::Edit)? {
         Opened::Hdf5(store) => hdf5(esker_hdf5::repair(store)?),
         Opened::Classic(store) => classic(store)?,

@@ -3,10 +3,11 @@
 mod bp5;
 mod classic;
 mod hdf5;
+mod series;
 mod summary;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use esker_error::Result;
@@ -22,7 +23,10 @@ pub struct Args {
     /// Stop after printing this many changes [default: run until interrupted]
     #[arg(short = 'n', long, value_name = "N")]
     count: Option<u64>,
-    /// An HDF5 file, a netCDF file of any kind, or a BP5 dataset
+    /// Follow an openPMD series as the plain HDF5 or BP5 that it is
+    #[arg(long)]
+    raw: bool,
+    /// An HDF5 file, a netCDF file of any kind, a BP5 dataset, or a series' files as in data_%T.h5
     file: PathBuf,
 }
 
@@ -42,13 +46,24 @@ pub trait Watcher {
     fn next(&mut self) -> Result<Change>;
 }
 
-pub fn run(Args { count, file }: Args) -> Result<()> {
-    let mut watcher: Box<dyn Watcher> = match format::open(&file, Access::Read)? {
-        Opened::Hdf5(store) => Box::new(hdf5::Tree::open(store)?),
-        Opened::Bp5 => Box::new(bp5::Steps::open(&file)?),
-        // A commit may rename a copy over the file, so it is followed by its path.
-        Opened::Classic(_) => Box::new(classic::Header::open(&file)?),
+fn open(file: &Path, raw: bool) -> Result<Box<dyn Watcher>> {
+    let series = match crate::series::is_pattern(file) {
+        true => Some(crate::series::open(file)?),
+        false => crate::series::recognise(file).filter(|_| !raw),
     };
+    if let Some(series) = series {
+        return Ok(Box::new(series::Iterations::new(series)?));
+    }
+    Ok(match format::open(file, Access::Read)? {
+        Opened::Hdf5(store) => Box::new(hdf5::Tree::open(store)?),
+        Opened::Bp5 => Box::new(bp5::Steps::open(file)?),
+        // A commit may rename a copy over the file, so it is followed by its path.
+        Opened::Classic(_) => Box::new(classic::Header::open(file)?),
+    })
+}
+
+pub fn run(Args { count, raw, file }: Args) -> Result<()> {
+    let mut watcher = open(&file, raw)?;
     let mut out = crate::standard_output()?;
     let name = crate::printable(&esker_store::shown(&file));
     out.write_all(format!("watching {name}: {}\n", watcher.contents()).as_bytes())?;

@@ -1,4 +1,4 @@
-//! Attributes, of either format.
+//! Attributes, of any format.
 
 use bstr::{BStr, BString, ByteSlice};
 use esker_array::datatype::Padding;
@@ -8,7 +8,7 @@ use esker_hdf5::{Dataspace, Object, Order};
 
 use crate::element::{self, Element, Type};
 
-/// The attributes of a group, a dataset or a variable.
+/// The attributes of a group, a dataset, a variable, or a part of an openPMD series.
 #[derive(Clone)]
 pub struct Attributes(pub(crate) Owner);
 
@@ -16,6 +16,7 @@ pub struct Attributes(pub(crate) Owner);
 pub(crate) enum Owner {
     Hdf5(Object),
     Netcdf(esker_netcdf::Attributes),
+    Series(esker_series::Node),
 }
 
 impl Attributes {
@@ -28,6 +29,7 @@ impl Attributes {
                 Order::Name
             }),
             Owner::Netcdf(all) => Ok(all.list()?.iter().map(|it| it.name().to_owned()).collect()),
+            Owner::Series(node) => node.attribute_names(),
         }
     }
 
@@ -56,6 +58,15 @@ impl Attributes {
                 let datatype = Datatype::text(values.bytes.len(), Padding::NullTerminated, true);
                 Attribute { name, datatype, shape: Vec::new(), values }
             })),
+            Owner::Series(node) => Ok(node.attribute(name)?.map(|found| {
+                let shape = Vec::from_iter(found.is_list().then(|| found.count() as u64));
+                Attribute {
+                    name: name.into(),
+                    datatype: found.element().datatype(),
+                    shape,
+                    values: found.elements(),
+                }
+            })),
         }
     }
 
@@ -72,7 +83,7 @@ impl Attributes {
     /// Adds or replaces an attribute of text: a UTF-8 string in HDF5, and `char` in netCDF.
     pub fn set_text(&self, name: impl AsRef<[u8]>, text: &str) -> Result<()> {
         match &self.0 {
-            Owner::Hdf5(_) => self.set(name, text.to_owned()),
+            Owner::Hdf5(_) | Owner::Series(_) => self.set(name, text.to_owned()),
             Owner::Netcdf(all) => all.set_text(name, text),
         }
     }
@@ -82,6 +93,11 @@ impl Attributes {
         match &self.0 {
             Owner::Hdf5(object) => object.modify_attribute(name, &T::DATATYPE.into(), space, &values),
             Owner::Netcdf(all) => all.set(name, &crate::netcdf::atomic_type::<T>(), &values),
+            Owner::Series(node) => {
+                let value =
+                    esker_series::Value::of(crate::openpmd::type_of::<T>(), &values, !space.shape.is_empty());
+                node.set_attribute(name, value).map(drop)
+            }
         }
     }
 
@@ -91,6 +107,7 @@ impl Attributes {
             Owner::Hdf5(object) => object.delete_attribute(name.as_ref()),
             Owner::Netcdf(all) if all.get(&name)?.is_some() => all.delete(name).map(|()| true),
             Owner::Netcdf(_) => Ok(false),
+            Owner::Series(node) => node.remove_attribute(name.as_ref()),
         }
     }
 }

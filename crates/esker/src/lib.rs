@@ -14,6 +14,7 @@ mod copy;
 mod element;
 pub mod hdf5;
 pub mod netcdf;
+pub mod openpmd;
 mod options;
 mod selection;
 mod transfer;

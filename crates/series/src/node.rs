@@ -124,6 +124,10 @@ impl Node {
     /// Sets an attribute, and says whether there was one of that name.
     pub fn set_attribute(&self, name: &[u8], value: Value) -> Result<bool> {
         self.prepare_change(name, Some(&value))?;
+        // A change to the root is written to many files, or costs a step.
+        if self.tree.is_none() && self.attribute(name).is_ok_and(|old| old.as_ref() == Some(&value)) {
+            return Ok(true);
+        }
         self.edit(|tree| {
             check_name(name)?;
             value.check()?;

@@ -317,6 +317,13 @@ impl Options {
         Ok(())
     }
 
+    /// Has every dataset compressed: by `operator` in BP5, and by `filters` in HDF5.
+    pub fn compress(&mut self, operator: Option<Operator>, filters: Vec<Filter>) {
+        let options =
+            DatasetOptions { operator: Some(Ok(operator)), filters: Some(filters), ..Default::default() };
+        self.datasets = [Format::Bp5, Format::Hdf5].map(|format| (format, None, options.clone())).into();
+    }
+
     /// Refuses what a BP5 series cannot do.
     pub(crate) fn check_bp5(&self, is_writing: bool) -> Result<()> {
         match self.engine.as_deref() {

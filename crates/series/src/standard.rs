@@ -97,6 +97,11 @@ fn one() -> Value {
     Value::double(1.0)
 }
 
+/// It has openPMD-api's type, so that either library can append to the other's steps.
+fn no_offset() -> Value {
+    Value::new(Type::F32, &[0; 4], false)
+}
+
 /// Gives a new entry the attributes that its role requires.
 pub fn set_defaults(entry: &mut Entry) {
     let (zero, role) = (|| Value::double(0.0), entry.role);
@@ -118,9 +123,9 @@ pub fn set_defaults(entry: &mut Entry) {
             entry.set_default("gridGlobalOffset", || Value::doubles(&[0.0]));
             entry.set_default("gridSpacing", || Value::doubles(&[1.0]));
             entry.set_default("gridUnitSI", one);
-            entry.set_default("timeOffset", zero);
+            entry.set_default("timeOffset", no_offset);
         }
-        Role::Record => entry.set_default("timeOffset", zero),
+        Role::Record => entry.set_default("timeOffset", no_offset),
         _ if role.is_component() => set_component_defaults(entry),
         _ => {}
     }

@@ -1,6 +1,6 @@
 //! Holding an iteration against the standard.
 
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use esker_error::Result;
 
 use crate::standard::{set_component_defaults, set_defaults};
@@ -14,7 +14,10 @@ pub fn missing_attributes(iteration: &Node) -> Result<Vec<BString>> {
         let mut missing = Vec::new();
         for id in tree.ids().filter(|&id| tree[id].role != Role::Other) {
             let entry = &tree[id];
-            entry.fault.clone().map_or(Ok(()), |fault| Err(tree.blame(id, fault)))?;
+            entry
+                .fault
+                .clone()
+                .map_or(Ok(()), |fault| Err(fault.context(tree.numbered_path(id).as_bstr())))?;
             let mut model = Entry { role: entry.role, ..Entry::default() };
             // The counts of a patch have no unit.
             if !(entry.role == Role::PatchRecord && entry.array.is_some()) {

@@ -1,7 +1,7 @@
 //! Element types, and the values of attributes.
 
 use esker_array::convert::Converter;
-use esker_array::{Class, Datatype};
+use esker_array::{Class, Datatype, Elements};
 use esker_bp5::{Type as Stored, Value as StoredValue};
 use esker_error::{Result, ensure};
 
@@ -108,11 +108,29 @@ impl Value {
         StoredValue::strings(texts).into()
     }
 
-    pub fn double(number: f64) -> Self {
+    /// Takes elements of the type's [`Type::datatype`].
+    pub fn of(element: Type, elements: &Elements, is_list: bool) -> Self {
+        if element != Type::String {
+            return Self::new(element, &elements.bytes, is_list);
+        }
+        let slots = elements.bytes.chunks(element.datatype().size);
+        let mut texts = slots.map(|slot| elements.items(slot, 1).unwrap_or_default());
+        if is_list { Self::strings(texts) } else { Self::string(texts.next().unwrap_or_default()) }
+    }
+
+    pub fn elements(&self) -> Elements {
+        if self.element == Type::String {
+            Elements::from_strings(self.texts())
+        } else {
+            self.bytes().to_vec().into()
+        }
+    }
+
+    pub(crate) fn double(number: f64) -> Self {
         Self::new(Type::F64, &number.to_ne_bytes(), false)
     }
 
-    pub fn doubles(numbers: &[f64]) -> Self {
+    pub(crate) fn doubles(numbers: &[f64]) -> Self {
         Self::new(Type::F64, bytemuck::cast_slice(numbers), true)
     }
 
@@ -156,7 +174,7 @@ impl Value {
     }
 
     /// The same numbers in another type, rounded or clamped if need be.
-    pub fn converted(&self, element: Type) -> Result<Self> {
+    pub(crate) fn converted(&self, element: Type) -> Result<Self> {
         if element == self.element {
             return Ok(self.clone());
         }
