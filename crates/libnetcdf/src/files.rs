@@ -33,6 +33,10 @@ fn is_transient(flags: c_int) -> bool {
     flags & NC_INMEMORY != 0 || (flags & (NC_DISKLESS | NC_MMAP) != 0 && flags & NC_PERSIST == 0)
 }
 
+fn options(flags: c_int) -> Options {
+    Options { buffered: flags & NC_SHARE == 0 && !is_transient(flags), ..Options::default() }
+}
+
 fn kind_flags(kind: Kind) -> c_int {
     match kind {
         Kind::Classic => 0,
@@ -58,7 +62,7 @@ fn kind_to_create(flags: c_int) -> Result<Kind> {
 
 fn create_on_disk(path: &Path, kind: Kind, flags: c_int) -> Result<File> {
     let access = if flags & NC_NOCLOBBER == 0 { Access::Create } else { Access::CreateNew };
-    let create = || File::create_with(path, kind, access, &Options::default());
+    let create = || File::create_with(path, kind, access, &options(flags));
     let created = create().or_else(|error| match error.kind() {
         ErrorKind::Locked if !kind.is_hdf5() => evict_readers(path).and_then(|()| create()),
         _ => Err(error),
@@ -73,7 +77,7 @@ pub fn create(text: Text, flags: c_int, ncid: Out<c_int>) -> Result {
     let (text, kind) = (text.required()?, kind_to_create(flags)?);
     check_place(flags)?;
     let (file, writer) = if is_transient(flags) {
-        (File::create_in(Arc::new(Memory::default()), kind, &Options::default())?, None)
+        (File::create_in(Arc::new(Memory::default()), kind, &options(flags))?, None)
     } else {
         let path = locate(text)?.path;
         (create_on_disk(path, kind, flags)?, Writer::new(path))
@@ -102,7 +106,7 @@ fn refusal(error: Error, location: &Location) -> Status {
 }
 
 fn open_path(path: &Path, flags: c_int) -> esker_error::Result<(File, Option<Arc<Writer>>)> {
-    let options = Options::default();
+    let options = options(flags);
     if flags & NC_WRITE == 0 {
         return Ok((File::open_with(path, Access::Read, &options)?, None));
     }

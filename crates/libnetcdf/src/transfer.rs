@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use esker_array::{Axis, Dims, Selection, byte_len, zeroed};
+use esker_array::{Axis, Dims, Selection, zeroed};
 use esker_codec::can_decode;
 use esker_netcdf::status::*;
 use esker_netcdf::{Storage, Type, Variable};
@@ -34,7 +34,7 @@ struct Transfer {
     map: Option<Vec<isize>>,
 }
 
-fn select(variable: &Variable, slab: Slab, classic: bool) -> Result<Selection> {
+fn select(variable: &Variable, rank: usize, slab: Slab, classic: bool) -> Result<Selection> {
     let (start, count, stride) = match slab {
         Slab::Whole => return Ok(Selection::all(&variable.shape()?)),
         Slab::One(start) => (start, None, In::NULL),
@@ -43,19 +43,20 @@ fn select(variable: &Variable, slab: Slab, classic: bool) -> Result<Selection> {
             (start, Some(count), stride)
         }
     };
-    let rank = variable.extent()?.len();
     let (start, stride) = (start.optional(rank).ok_or(EINVALCOORDS)?, stride.optional(rank));
-    let counts: Dims = match count.map(|count| count.optional(rank)) {
-        None => std::iter::repeat_n(1, rank).collect(),
-        Some(None) => variable.shape()?,
-        Some(Some(counts)) => counts.iter().map(|&count| count as u64).collect(),
+    let (counts, shape) = match count.map(|count| count.optional(rank)) {
+        Some(None) => (None, variable.shape()?),
+        counts => (counts.flatten(), Dims::new()),
     };
     let most = if classic { c_int::MAX as isize - 1 } else { isize::MAX };
     require(stride.iter().copied().flatten().all(|step| (1..=most).contains(step)), ESTRIDE)?;
-    let step = |axis: usize| stride.map_or(1, |stride| stride[axis] as u64);
-    Ok((0..rank)
-        .map(|axis| Axis::Slice { start: start[axis] as u64, step: step(axis), count: counts[axis] })
-        .collect())
+    let mut selection = Selection(Default::default());
+    for axis in 0..rank {
+        let count = counts.map_or(shape.get(axis).copied().unwrap_or(1), |counts| counts[axis] as u64);
+        let step = stride.map_or(1, |stride| stride[axis] as u64);
+        selection.0.push(Axis::Slice { start: start[axis] as u64, step, count });
+    }
+    Ok(selection)
 }
 
 impl Transfer {
@@ -76,13 +77,22 @@ impl Transfer {
             None => None,
         };
         place.begin_data()?;
-        let selection = select(&variable, slab, place.is_classic())?;
+        let extent = variable.extent()?;
+        let selection = select(&variable, extent.len(), slab, place.is_classic())?;
+        let inside = selection
+            .0
+            .iter()
+            .zip(&extent)
+            .all(|(axis, &len)| axis.bounds().is_some_and(|ends| ends.1 < len));
         let map = match slab {
             Slab::Mapped(.., map) => map.optional(selection.0.len()).map(<[isize]>::to_vec),
             _ => None,
         };
         let transfer = Self { place, variable, selection, stored, memory, map };
-        transfer.check(slab, writing).map(|()| transfer)
+        if !inside {
+            transfer.check(slab, writing)?;
+        }
+        Ok(transfer)
     }
 
     /// Runs before the caller's buffer is touched, since that is only as large as a legal call needs.
@@ -111,7 +121,9 @@ impl Transfer {
     }
 
     fn bytes(&self, size: usize) -> Result<usize> {
-        Ok(byte_len(&self.selection.shape(), size).map_err(|_| ENOMEM)?)
+        let bytes =
+            self.selection.0.iter().try_fold(size, |bytes, axis| bytes.checked_mul(axis.count() as usize));
+        Ok(bytes.or(self.selection.is_empty().then_some(0)).ok_or(ENOMEM)?)
     }
 
     fn buffer(&self, size: usize) -> Result<Vec<u8>> {

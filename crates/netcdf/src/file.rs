@@ -62,6 +62,9 @@ pub struct Options {
     pub confine: bool,
     /// If not the usual, the most bytes to keep of decoded chunks, and as many of metadata and edits.
     pub memory: Option<usize>,
+    /// Small reads and writes of a classic file go through pages in memory, as netCDF-C's do without `NC_SHARE`.
+    /// Values that are overwritten may then pass between processes only at a commit and a refresh.
+    pub buffered: bool,
 }
 
 /// The room that a classic file leaves for its header and its fixed variables to grow, as `nc__enddef` takes it.

@@ -6,9 +6,9 @@ pub fn lookup3(bytes: &[u8]) -> u32 {
         return state[2];
     }
     let absorb = |state: &mut [u32; 3], block: &[u8; 12]| {
-        for (word, bytes) in state.iter_mut().zip(block.as_chunks::<4>().0) {
-            *word = word.wrapping_add(u32::from_le_bytes(*bytes));
-        }
+        let word = |at: usize| u32::from_le_bytes([block[at], block[at + 1], block[at + 2], block[at + 3]]);
+        *state =
+            [state[0].wrapping_add(word(0)), state[1].wrapping_add(word(4)), state[2].wrapping_add(word(8))];
     };
     let (body, tail) = bytes.split_at((bytes.len() - 1) / 12 * 12);
     for block in body.as_chunks::<12>().0 {

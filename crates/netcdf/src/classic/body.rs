@@ -11,6 +11,7 @@ use esker_error::Result;
 use esker_store::Store;
 use parking_lot::Mutex;
 
+use super::pages::{PAGE, Page, Pages, SMALL};
 use super::placement::Placement;
 use crate::status::require;
 
@@ -67,11 +68,49 @@ pub struct Body {
     /// The bytes from `tail_start` to the end of the values, which the store does not have yet.
     tail: Mutex<Vec<u8>>,
     tail_start: u64,
+    pages: Option<Mutex<Pages>>,
 }
 
 impl Body {
     pub fn new(store: Arc<dyn Store>, placement: Placement, blank: Ranges) -> Self {
-        Self { store, placement, blank: Mutex::new(blank), tail: Mutex::default(), tail_start: u64::MAX }
+        let (blank, tail) = (Mutex::new(blank), Mutex::default());
+        Self { store, placement, blank, tail, tail_start: u64::MAX, pages: None }
+    }
+
+    /// A remote store has its own cache.
+    pub fn buffered(mut self, buffered: bool) -> Self {
+        self.pages = (buffered && !self.store.is_remote()).then(Mutex::default);
+        self
+    }
+
+    /// As much of the page at `start` as can be read.
+    fn load(&self, start: u64) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.before_tail(start, PAGE)];
+        let mut len = self.store.read_up_to(start, &mut bytes)?;
+        for blank in self.blank.lock().inside(start..start + bytes.len() as u64).into_iter().rev() {
+            let part = (blank.start - start) as usize..(blank.end - start) as usize;
+            len = if part.start <= len { len.max(part.end) } else { len };
+            self.placement.fill(blank.start, &mut bytes[part])?;
+        }
+        bytes.truncate(len);
+        Ok(bytes)
+    }
+
+    /// Makes an access through a page, if it can be. If not, no page is left over its bytes.
+    fn through_page(
+        &self,
+        pages: &mut Pages,
+        (offset, len): (u64, usize),
+        access: impl FnOnce(&mut Page, usize) -> Option<()>,
+    ) -> Result<bool> {
+        let (at, write) = (offset as usize % PAGE, |at, bytes: &[u8]| self.write_stored(at, bytes));
+        if len <= SMALL && at + len <= PAGE {
+            let start = offset - at as u64;
+            if pages.get(start, || self.load(start), write)?.and_then(|page| access(page, at)).is_some() {
+                return Ok(true);
+            }
+        }
+        pages.release(offset..offset + len as u64, write).map(|()| false)
     }
 
     /// How many of `len` bytes from `offset` lie before the tail.
@@ -97,6 +136,13 @@ impl Body {
         if !late.is_empty() {
             late.copy_from_slice(&self.tail.lock()[(end - self.tail_start) as usize..][..late.len()]);
         }
+        if let Some(pages) = self.pages.as_ref().filter(|_| !out.is_empty()) {
+            let len = out.len();
+            let copy = |page: &mut Page, at| page.get(at, len).map(|bytes| out.copy_from_slice(bytes));
+            if self.through_page(&mut pages.lock(), (offset, len), copy)? {
+                return Ok(());
+            }
+        }
         let blanks = self.blank.lock().inside(offset..end);
         // Blank bytes at the end may lie past the end of the store.
         let stored = blanks.first().filter(|last| last.end == end).map_or(end, |last| last.start);
@@ -118,10 +164,22 @@ impl Body {
         if !late.is_empty() {
             self.tail.lock()[(end - self.tail_start) as usize..][..late.len()].copy_from_slice(late);
         }
-        if !bytes.is_empty() {
-            self.store.write_at(offset, bytes)?;
-            self.blank.lock().remove(offset..end);
+        if bytes.is_empty() {
+            return Ok(());
         }
+        // The lock is held until the store has the bytes, so that no page is loaded without them.
+        let mut pages = self.pages.as_ref().map(Mutex::lock);
+        if let Some(pages) = &mut pages
+            && self.through_page(pages, (offset, bytes.len()), |page, at| page.put(at, bytes))?
+        {
+            return Ok(());
+        }
+        self.write_stored(offset, bytes)
+    }
+
+    fn write_stored(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.store.write_at(offset, bytes)?;
+        self.blank.lock().remove(offset..offset + bytes.len() as u64);
         Ok(())
     }
 
@@ -147,7 +205,11 @@ impl Body {
         self.placement.fill(space.start, &mut tail[had..])
     }
 
+    /// Gives the store what is in memory: the pages and the tail.
     pub fn flush_tail(&mut self) -> Result<()> {
+        if let Some(pages) = &self.pages {
+            pages.lock().release(0..u64::MAX, |at, bytes| self.write_stored(at, bytes))?;
+        }
         let tail = self.tail.get_mut();
         if !tail.is_empty() {
             self.store.write_at(self.tail_start, tail)?;

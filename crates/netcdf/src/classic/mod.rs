@@ -4,6 +4,7 @@ mod body;
 mod header;
 mod header_log;
 mod lookup;
+mod pages;
 mod placement;
 mod transaction;
 mod values;

@@ -65,7 +65,7 @@ impl State {
             clean: store.size()?,
             path: store.path().map(std::path::absolute).transpose()?,
             options: options.clone(),
-            body: Body::new(store, placement, Ranges::default()),
+            body: Body::new(store, placement, Ranges::default()).buffered(options.buffered),
         })
     }
 
@@ -255,7 +255,7 @@ impl State {
         for (variable, &offset) in placed.filter(|(variable, _)| !variable.is_record()) {
             carry(offset, variable.begin, variable.padded_size())?;
         }
-        self.body = target;
+        self.body = target.buffered(self.options.buffered);
         Ok(())
     }
 
@@ -338,7 +338,7 @@ impl State {
         }
         (self.records, self.era) = (self.committed_records, self.era + 1);
         let end = placement.end(self.records)?.max(self.header.encode(0).len() as u64);
-        self.body = Body::new(store.clone(), placement, Ranges::default());
+        self.body = Body::new(store.clone(), placement, Ranges::default()).buffered(self.options.buffered);
         self.clean = store.size()?;
         if self.clean > end && !self.in_doubt {
             store.set_size(end)?;

@@ -8,6 +8,7 @@ use parking_lot::{RwLock, RwLockWriteGuard};
 
 use super::body::PIECE;
 use super::header::Variable;
+use super::pages::SMALL;
 use super::swap;
 use super::transaction::State;
 use crate::status::require;
@@ -49,9 +50,25 @@ impl State {
             && matches!(selection.0.last(), Some(Axis::Slice { step: 1, count: 8.., .. }))
     }
 
+    /// Where a selection lies if it is a short run along the last axis, which needs no plan.
+    fn short_run(&self, variable: &Variable, selection: &Selection, len: usize) -> Option<u64> {
+        let (mut offset, mut stride) = (variable.begin, variable.datatype.size() as u64);
+        for (number, (axis, &extent)) in selection.0.iter().zip(&variable.shape).enumerate().rev() {
+            let &Axis::Slice { start, step, count } = axis else { return None };
+            let last = number + 1 == selection.0.len();
+            (count == 1 || (last && step == 1 && extent > 0)).then_some(())?;
+            offset += start * if extent == 0 { self.body.placement.record_size } else { stride };
+            stride *= extent;
+        }
+        (len <= SMALL).then_some(offset)
+    }
+
     /// The variable is placed, and the selection is checked and not empty.
     pub fn read(&self, variable: &Variable, selection: &Selection, out: &mut [u8]) -> Result<()> {
         let size = variable.datatype.size();
+        if let Some(offset) = self.short_run(variable, selection, out.len()) {
+            return self.body.read(offset, out).map(|()| swap(out, size));
+        }
         let (store, slabs) = (&*self.body.store, Slabs::new(selection, &self.strides(variable), size));
         if self.swaps_slabs(variable, selection, out.len()) {
             return read_slabs(store, variable.begin, &slabs, out, |offset, slab| {
@@ -60,7 +77,9 @@ impl State {
                     .try_for_each(|(piece, at)| self.body.read(at, piece).map(|()| swap(piece, size)))
             });
         }
-        read_slabs(store, variable.begin, &slabs, out, |offset, slab| self.body.read(variable.begin + offset, slab))?;
+        read_slabs(store, variable.begin, &slabs, out, |offset, slab| {
+            self.body.read(variable.begin + offset, slab)
+        })?;
         swap(out, size);
         Ok(())
     }
@@ -82,6 +101,10 @@ impl State {
             swap(&mut swapped, size);
             (&swapped[..], 1)
         };
+        if let Some(offset) = self.short_run(variable, selection, values.len()) {
+            let _shared = gaps.read();
+            return self.body.write(offset, values);
+        }
         let mut held: (Option<RwLockWriteGuard<'_, ()>>, Vec<u8>) = (None, Vec::new());
         Slabs::new(selection, &self.strides(variable), size).write(
             values,

@@ -34,7 +34,7 @@ pub struct Netcdf4 {
 
 impl Netcdf4 {
     pub fn open(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
-        let &Options { locking, durable, confine, memory } = options;
+        let &Options { locking, durable, confine, memory, .. } = options;
         let mut options =
             esker_hdf5::Options { locking, durable, confine, track_order: true, ..Default::default() };
         if let Some(bytes) = memory {

@@ -1,5 +1,6 @@
 //! The netCDF model over all five kinds of file.
 
+mod buffering;
 mod classic;
 mod crashes;
 mod editing;
