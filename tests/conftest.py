@@ -5,6 +5,8 @@ import resource
 import subprocess
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parent.parent
 STOCK = ROOT / ".oracles" / "conda"
 CORPUS = ROOT.parent / "shared" / "corpus"
@@ -45,3 +47,13 @@ def corpus_files():
 
 def corpus_id(path):
     return str(path.relative_to(CORPUS))
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    """Where Esker's libnetcdf is installed. `ESKER_LIBNETCDF` names a place that has it already."""
+    if installed := os.environ.get("ESKER_LIBNETCDF"):
+        return ROOT / installed
+    folder = tmp_path_factory.mktemp("libnetcdf") / "prefix"
+    run(ROOT / "scripts" / "install-libnetcdf", "--debug", folder)
+    return folder

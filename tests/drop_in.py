@@ -1,22 +1,11 @@
-"""Esker's libnetcdf, installed once, and programs run on it or on netCDF-C."""
+"""Running programs on Esker's libnetcdf or on netCDF-C."""
 
 import os
 
-import pytest
 from conftest import ROOT, STOCK, memory_cap, run
 
 CLIENTS = ROOT / ".oracles" / "clients"
 SOURCES = ROOT / "tests" / "libnetcdf"
-
-
-@pytest.fixture(scope="session")
-def prefix(tmp_path_factory):
-    """Where the library is. `ESKER_LIBNETCDF` names a prefix that is installed already."""
-    if installed := os.environ.get("ESKER_LIBNETCDF"):
-        return ROOT / installed
-    folder = tmp_path_factory.mktemp("libnetcdf") / "prefix"
-    run(ROOT / "scripts" / "install-libnetcdf", "--debug", folder)
-    return folder
 
 
 def environment(prefix=None):
@@ -27,12 +16,16 @@ def environment(prefix=None):
 
 
 def tool(prefix, name, *arguments, **options):
-    """Runs one of netCDF-C's programs. On a group that holds itself, stock's recurse until memory runs out."""
+    """Runs one of netCDF-C's programs. On a group that holds itself, stock's use up all memory."""
     cap = memory_cap(2**31 if prefix else 2**30)
     return run(STOCK / "bin" / name, *arguments, env=environment(prefix), preexec_fn=cap, **options)
 
 
+def anonymous(lines):
+    """ncdump's lines, but for those that depend on the library that wrote the file."""
+    return (line for line in lines if b":_NCProperties" not in line and b":_SuperblockVersion" not in line)
+
+
 def dump(path, *flags):
-    """What stock reads in a file, but for the lines that name the library that wrote it."""
-    lines = tool(None, "ncdump", "-n", "file", *flags, path).stdout.splitlines()
-    return [line for line in lines if b":_NCProperties" not in line and b":_SuperblockVersion" not in line]
+    """What stock reads in a file."""
+    return list(anonymous(tool(None, "ncdump", "-n", "file", *flags, path).stdout.splitlines()))

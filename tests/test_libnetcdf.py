@@ -8,11 +8,17 @@ import netCDF4
 import numpy as np
 import pytest
 from conftest import ROOT, STOCK, corpus_files, corpus_id, run
-from drop_in import CLIENTS, SOURCES, dump, prefix  # noqa: F401
+from drop_in import CLIENTS, SOURCES, dump
 
 HEADERS = ["netcdf.h", "netcdf_aux.h", "netcdf_filter.h", "netcdf_mem.h", "netcdf_meta.h"]
 INCLUDES = "".join(f"#include <{name}>\n" for name in HEADERS).encode()
-VALGRIND = ["valgrind", "-q", "--error-exitcode=9", "--leak-check=full", "--show-leak-kinds=definite,indirect"]
+VALGRIND = [
+    "valgrind",
+    "-q",
+    "--error-exitcode=9",
+    "--leak-check=full",
+    "--show-leak-kinds=definite,indirect",
+]
 VALGRIND += ["--errors-for-leak-kinds=definite,indirect", "--child-silent-after-fork=yes"]
 
 
@@ -74,7 +80,9 @@ def test_a_prefix_with_odd_characters_is_described(prefix, tmp_path):
     config = odd / "bin" / "nc-config"
     answers = run(config, "--includedir", "--version", "--has-nc4", "--has-dap").stdout.decode().splitlines()
     assert answers == [f"{odd}/include", "netCDF 4.10.1", "yes", "no"]
-    options = [re.findall(rb"--[\w-]+", run(it, "--all").stdout) for it in (config, STOCK / "bin" / "nc-config")]
+    options = [
+        re.findall(rb"--[\w-]+", run(it, "--all").stdout) for it in (config, STOCK / "bin" / "nc-config")
+    ]
     assert options[0] == options[1]
     assert run(config, "--nonsense", check=False).returncode == 1
     env = {**os.environ, "PKG_CONFIG_PATH": str(odd / "lib" / "pkgconfig")}
@@ -90,8 +98,21 @@ def program(prefix, tmp_path_factory):
 
     def start(side, name, *arguments, valgrind=False, **options):
         if not (folder / name).exists():
-            run("cc", "-Wall", "-Werror", SOURCES / f"{name}.c", "-o", folder / name, *flags, "-lm", "-pthread")
-        env = {"LD_LIBRARY_PATH": str(side / "lib"), "HDF5_PLUGIN_PATH": str(STOCK / "lib" / "hdf5" / "plugin")}
+            run(
+                "cc",
+                "-Wall",
+                "-Werror",
+                SOURCES / f"{name}.c",
+                "-o",
+                folder / name,
+                *flags,
+                "-lm",
+                "-pthread",
+            )
+        env = {
+            "LD_LIBRARY_PATH": str(side / "lib"),
+            "HDF5_PLUGIN_PATH": str(STOCK / "lib" / "hdf5" / "plugin"),
+        }
         command = [*(VALGRIND if valgrind else []), folder / name, *arguments]
         return run(*command, env={**os.environ, **env}, **options)
 

@@ -1,10 +1,11 @@
 """conda-forge's own ncdump, nccopy, ncgen, netCDF-Fortran and NCO, unchanged, on Esker's libnetcdf."""
 
+import itertools
 import subprocess
 
 import pytest
 from conftest import STOCK, corpus_files, corpus_id, esker, memory_cap, run
-from drop_in import CLIENTS, SOURCES, dump, environment, prefix, tool  # noqa: F401
+from drop_in import CLIENTS, SOURCES, anonymous, dump, environment, tool
 from test_dump import CLASSIC, ENHANCED
 
 from bench.server import Server
@@ -45,22 +46,24 @@ def test_ncgen_ncdump_and_nccopy(prefix, tmp_path, sample):
     for flags in [special, ["-t"], ["-i", "-c"], ["-k"], ["-K"], ["-f", "c"], ["-x"]]:
         found, expected = (tool(side, "ncdump", *flags, theirs, check=False) for side in (prefix, None))
         assert (found.returncode, found.stdout) == (expected.returncode, expected.stdout), flags
-    for flags in [[], ["-k", "nc4", "-d", "2", "-s"], ["-k", "nc4", "-u", "-w"], ["-k", "nc4", "-F", "*,32015,1"]]:
+    for flags in [
+        [],
+        ["-k", "nc4", "-d", "2", "-s"],
+        ["-k", "nc4", "-u", "-w"],
+        ["-k", "nc4", "-F", "*,32015,1"],
+    ]:
         assert_copies_alike(prefix, theirs, tmp_path, *flags)
 
 
 def assert_copies_alike(prefix, source, folder, *flags):
-    """Returns false if stock cannot copy the file, or cannot read its own copy."""
+    """Compares nothing where stock cannot copy the file, or cannot read its own copy."""
     ours, theirs = folder / "our copy.nc", folder / "their copy.nc"
     if tool(None, "nccopy", *flags, source, theirs, check=False).returncode:
-        return False
-    special = ["-s"] if theirs.read_bytes()[:4] != b"CDF\5" else []
-    expected = start(None, "-n", "file", *special, theirs)
-    if expected is None:
-        return False
-    tool(prefix, "nccopy", *flags, source, ours)
-    assert start(None, "-n", "file", *special, ours)[: len(expected) - 9] == expected[:-9], flags
-    return True
+        return
+    options = ["-n", "file", *(["-s"] if theirs.read_bytes()[:4] != b"CDF\5" else [])]
+    if expected := start(None, *options, theirs):
+        tool(prefix, "nccopy", *flags, source, ours)
+        assert start(None, *options, ours) == expected, flags
 
 
 def start(side, *arguments):
@@ -72,12 +75,9 @@ def start(side, *arguments):
         env=environment(side),
         preexec_fn=memory_cap(2**31 if side else 2**30),
     ) as process:
-        text = process.stdout.read(200_000)
+        lines = list(itertools.islice(anonymous(process.stdout), 2000))
         process.stdout.close()
-        if len(text) < 200_000 and process.wait():
-            return None
-    lines = text.splitlines() + [b""] * (0 if len(text) == 200_000 else 9)
-    return [line for line in lines if b":_NCProperties" not in line and b":_SuperblockVersion" not in line]
+        return None if len(lines) < 2000 and process.wait() else lines
 
 
 @pytest.mark.parametrize("path", corpus_files(), ids=corpus_id)
@@ -119,7 +119,7 @@ def model(tmp_path_factory):
 
 
 def on_both(prefix, folder, *commands):
-    """Runs commands in a folder for each library, checks that they print the same, and returns the folders."""
+    """Runs commands in a folder for each library, where they must print the same. Returns the folders."""
     printed = []
     for name, side in {"ours": prefix, "theirs": None}.items():
         (folder / name).mkdir()

@@ -168,6 +168,11 @@ static void refusals(void) {
 int main(int argc, char **argv) {
     IS(argc, 2);
     for (mode = 0; mode <= NC_NETCDF4; mode += NC_NETCDF4)
-        !strcmp(argv[1], "threads") ? threads() : !strcmp(argv[1], "commits") ? commits() : (refusals(), forgetting());
+        if (!strcmp(argv[1], "threads"))
+            threads();
+        else if (!strcmp(argv[1], "commits"))
+            commits();
+        else
+            refusals(), forgetting();
     return 0;
 }

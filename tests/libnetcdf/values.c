@@ -1,4 +1,5 @@
-/* Every conversion between numbers at the edges of their ranges, and strided and mapped access. */
+/* Every conversion between numbers at the edges of their ranges, and strided and mapped access.
+ * The arguments are the kind of file, and perhaps the first type to store. */
 
 #include <math.h>
 
@@ -111,7 +112,8 @@ int main(int argc, char **argv) {
     OK(nc_create("values.nc", MODES[kind], &ncid));
     OK(nc_def_dim(ncid, "edge", COUNT(EDGES), &axis));
     OK(nc_enddef(ncid));
-    for (nc_type xtype = argc > 2 ? atoi(argv[2]) : NC_BYTE; xtype <= (kind == 3 || kind == 5 ? NC_UINT64 : NC_DOUBLE); xtype++)
+    nc_type last = kind == NC_FORMAT_NETCDF4 || kind == NC_FORMAT_CDF5 ? NC_UINT64 : NC_DOUBLE;
+    for (nc_type xtype = argc > 2 ? atoi(argv[2]) : NC_BYTE; xtype <= last; xtype++)
         if (xtype != NC_CHAR)
             conversions(xtype, axis);
     slabs();

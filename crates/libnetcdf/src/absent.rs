@@ -33,7 +33,9 @@ mod parallel {
             Err(ENOPAR.into())
         }
 
-        fn nc_create_par_fortran(path: Text, mode: c_int, communicator: c_int, info: c_int, ncid: Out<c_int>) {
+        fn nc_create_par_fortran(
+            path: Text, mode: c_int, communicator: c_int, info: c_int, ncid: Out<c_int>,
+        ) {
             Err(ENOPAR.into())
         }
 

@@ -142,7 +142,8 @@ calls! {
     fn nc_rename_att(ncid: c_int, varid: c_int, name: Text, new_name: Text) {
         let place = Place::of(ncid)?;
         place.require_writable()?;
-        let (attributes, old, new) = (place.attributes(varid)?, name.required()?, checked_name(new_name.required()?)?);
+        let (attributes, old, new) =
+            (place.attributes(varid)?, name.required()?, checked_name(new_name.required()?)?);
         let (found, taken) = (attributes.get(old)?, attributes.get(&new)?.is_some());
         require(!taken || (found.is_none() && place.is_classic()), ENAMEINUSE)?;
         place.require_room(found.ok_or(ENOTATT)?.name(), &new)?;

@@ -75,7 +75,9 @@ calls! {
         result_of(nc_copy_data(ncid, xtype, values.as_in(), count, copy))
     }
 
-    fn ncaux_copy_data_all(ncid: c_int, xtype: c_int, values: Out<c_void>, count: usize, copy: Out<Out<c_void>>) {
+    fn ncaux_copy_data_all(
+        ncid: c_int, xtype: c_int, values: Out<c_void>, count: usize, copy: Out<Out<c_void>>,
+    ) {
         result_of(nc_copy_data_all(ncid, xtype, values.as_in(), count, copy))
     }
 
@@ -86,8 +88,8 @@ calls! {
 
     /// As nc_inq_user_type. An atomic type is its own class.
     fn ncaux_inq_any_type(
-        ncid: c_int, xtype: nc_type, name: TextOut, size: Out<usize>, base: Out<nc_type>, members: Out<usize>,
-        type_class: Out<c_int>,
+        ncid: c_int, xtype: nc_type, name: TextOut, size: Out<usize>, base: Out<nc_type>,
+        members: Out<usize>, type_class: Out<c_int>,
     ) {
         if xtype > NC_MAX_ATOMIC_TYPE {
             return result_of(nc_inq_user_type(ncid, xtype, name, size, base, members, type_class));
@@ -131,7 +133,8 @@ calls! {
     }
 
     fn ncaux_add_field(tag: Out<c_void>, name: Text, xtype: nc_type, ndims: c_int, shape: In<c_int>) {
-        let (compound, shape) = (tag.cast::<Compound>().get()?, shape.slice(ndims.try_into().map_err(|_| EINVAL)?)?);
+        let (compound, shape) =
+            (tag.cast::<Compound>().get()?, shape.slice(ndims.try_into().map_err(|_| EINVAL)?)?);
         require(shape.iter().all(|&len| len > 0), EINVAL)?;
         let datatype = Place::of(compound.ncid)?.datatype(xtype)?;
         let offset = compound.size.next_multiple_of(alignment(&datatype));
@@ -145,7 +148,12 @@ calls! {
     fn ncaux_end_compound(tag: Out<c_void>, xtype: Out<nc_type>) {
         let Compound { ncid, name, size, alignment, fields } = *take(tag)?;
         let mut id = 0;
-        result_of(nc_def_compound(ncid, size.next_multiple_of(alignment), name.as_ptr().into(), Out::from(&raw mut id)))?;
+        result_of(nc_def_compound(
+            ncid,
+            size.next_multiple_of(alignment),
+            name.as_ptr().into(),
+            Out::from(&raw mut id),
+        ))?;
         xtype.set(id);
         fields.iter().try_for_each(|(name, offset, of, shape)| {
             let (name, rank) = (name.as_ptr().into(), shape.len() as c_int);

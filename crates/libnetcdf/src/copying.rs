@@ -52,11 +52,18 @@ calls! {
             dimids.push(to.group.visible_dimension(axis.name()?)?.ok_or(EBADDIM)?.id()?);
         }
         let datatype = source.datatype()?;
-        require(to.file.kind()?.holds(&datatype) || !to.is_classic() || source.file().kind()? != Kind::Netcdf4, ENOTNC4)?;
+        require(
+            to.file.kind()?.holds(&datatype) || !to.is_classic() || source.file().kind()? != Kind::Netcdf4,
+            ENOTNC4,
+        )?;
         let xtype = to.type_id(&counterpart(&datatype, &to)?);
         result_of(nc_redef(ncid_out)).or_else(|status| require(status.0 == EINDEFINE, status.0))?;
         let new_varid = variables::define(&to, &source.name()?, xtype, &dimids)?;
-        source.attributes().list()?.iter().try_for_each(|attribute| copy_attribute(attribute, &to, new_varid))?;
+        source
+            .attributes()
+            .list()?
+            .iter()
+            .try_for_each(|attribute| copy_attribute(attribute, &to, new_varid))?;
         result_of(nc_enddef(ncid_out))?;
 
         let (target, shape) = (to.variable(new_varid)?, source.shape()?);

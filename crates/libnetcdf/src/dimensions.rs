@@ -65,7 +65,9 @@ calls! {
         let (place, name) = (Place::of(ncid)?, name.required()?);
         let found = match if place.is_classic() { (None, name) } else { qualified(&place, name)? } {
             (Some(group), name) => group.dimension(name)?.ok_or(EBADTYPE)?,
-            (None, name) => place.group.visible_dimension(name)?.ok_or_else(|| place.absent(name, EBADDIM))?,
+            (None, name) => {
+                place.group.visible_dimension(name)?.ok_or_else(|| place.absent(name, EBADDIM))?
+            }
         };
         dimid.set_with(|| Ok(found.id()?))
     }
@@ -84,7 +86,8 @@ calls! {
 
     fn nc_inq_dimids(ncid: c_int, count: Out<c_int>, dimids: Out<c_int>, include_parents: c_int) {
         let mut all = Vec::new();
-        for group in lineage(&Place::of(ncid)?.group).take(if include_parents == 0 { 1 } else { usize::MAX }) {
+        for group in lineage(&Place::of(ncid)?.group).take(if include_parents == 0 { 1 } else { usize::MAX })
+        {
             all.extend(ids(&group.dimensions()?)?);
         }
         all.sort_unstable();

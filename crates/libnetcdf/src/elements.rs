@@ -213,11 +213,14 @@ calls! {
     }
 
     /// Allocates the copy too.
-    fn nc_copy_data_all(ncid: c_int, xtype: nc_type, values: In<c_void>, count: usize, copy: Out<Out<c_void>>) {
+    fn nc_copy_data_all(
+        ncid: c_int, xtype: nc_type, values: In<c_void>, count: usize, copy: Out<Out<c_void>>,
+    ) {
         let datatype = datatype(ncid, xtype)?;
         let elements = from_c(&datatype, values, count)?;
         copy.set_with(|| {
-            let memory = if count == 0 { Out::NULL } else { allocate::<u8>(count * datatype.c_size())?.cast() };
+            let memory =
+                if count == 0 { Out::NULL } else { allocate::<u8>(count * datatype.c_size())?.cast() };
             to_c(&datatype, &elements, memory).map(|()| memory)
         })
     }
@@ -229,9 +232,12 @@ calls! {
         Ok(())
     }
 
-    fn nc_get_vlen_element(ncid: c_int, xtype: c_int, element: In<c_void>, len: Out<usize>, items: Out<c_void>) {
+    fn nc_get_vlen_element(
+        ncid: c_int, xtype: c_int, element: In<c_void>, len: Out<usize>, items: Out<c_void>,
+    ) {
         Place::of(ncid)?.require_netcdf4()?;
-        let (datatype, list) = (datatype(ncid, xtype)?, load::<nc_vlen_t>(element.cast().slice(size_of::<nc_vlen_t>())?));
+        let (datatype, list) =
+            (datatype(ncid, xtype)?, load::<nc_vlen_t>(element.cast().slice(size_of::<nc_vlen_t>())?));
         let [Run { part: Some(Part::List(base)), .. }] = runs(&datatype)[..] else {
             return Err(esker_netcdf::status::EBADTYPE.into());
         };

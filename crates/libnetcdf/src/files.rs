@@ -18,7 +18,7 @@ use crate::session::{Mode, Place, Session};
 use crate::writers::{Writer, evict_readers};
 use crate::{image, settings, table};
 
-/// The most alignment that `NC_ALIGN_CHUNK` stands for.
+/// netCDF-C's usual size hint, which is also the alignment that `NC_ALIGN_CHUNK` stands for.
 const CHUNK: usize = 8192;
 
 /// Checks that the mode names at most one place other than a file.
@@ -206,14 +206,19 @@ calls! {
         end_definitions(ncid, Padding::default())
     }
 
-    fn nc__enddef(ncid: c_int, header_free: usize, fixed_align: usize, fixed_free: usize, record_align: usize) {
+    fn nc__enddef(
+        ncid: c_int, header_free: usize, fixed_align: usize, fixed_free: usize, record_align: usize,
+    ) {
         let align = |align: usize| if align == usize::MAX { CHUNK } else { align.max(1) } as u64;
-        end_definitions(ncid, Padding {
-            header_free: header_free as u64,
-            fixed_align: align(fixed_align),
-            fixed_free: fixed_free as u64,
-            record_align: align(record_align),
-        })
+        end_definitions(
+            ncid,
+            Padding {
+                header_free: header_free as u64,
+                fixed_align: align(fixed_align),
+                fixed_free: fixed_free as u64,
+                record_align: align(record_align),
+            },
+        )
     }
 
     /// A writer commits. A reader moves to the latest commit.

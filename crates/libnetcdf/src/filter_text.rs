@@ -44,7 +44,9 @@ fn utf8<'a>(text: Text) -> Result<&'a str> {
 }
 
 calls! {
-    fn ncaux_h5filterspec_parse(text: Text, id: Out<c_uint>, count: Out<usize>, parameters: Out<Out<c_uint>>) {
+    fn ncaux_h5filterspec_parse(
+        text: Text, id: Out<c_uint>, count: Out<usize>, parameters: Out<Out<c_uint>>,
+    ) {
         let parsed = filter(utf8(text)?).ok_or(EINVAL)?;
         id.set(parsed.0);
         count.set(parsed.1.len());
@@ -63,13 +65,18 @@ calls! {
         text: Text, format: Out<c_int>, count: Out<usize>, filters: Out<Out<Out<NC_H5_Filterspec>>>,
     ) {
         let text = utf8(text)?;
-        let (number, text) = text.strip_prefix('[').map_or(Some(("0", text)), |rest| rest.split_once(']')).ok_or(EINVAL)?;
+        let (number, text) =
+            text.strip_prefix('[').map_or(Some(("0", text)), |rest| rest.split_once(']')).ok_or(EINVAL)?;
         let parsed: Vec<_> = text.split_terminator('|').map(filter).collect::<Option<_>>().ok_or(EINVAL)?;
         format.set(number.trim().parse().map_err(|_| EINVAL)?);
         count.set(parsed.len());
         filters.set_with(|| {
             let allocated = parsed.iter().map(|(filterid, parameters)| {
-                duplicate(&[NC_H5_Filterspec { filterid: *filterid, nparams: parameters.len(), params: duplicate(parameters)? }])
+                duplicate(&[NC_H5_Filterspec {
+                    filterid: *filterid,
+                    nparams: parameters.len(),
+                    params: duplicate(parameters)?,
+                }])
             });
             duplicate(&allocated.collect::<Result<Vec<_>>>()?)
         })

@@ -76,7 +76,9 @@ calls! {
         })
     }
 
-    fn nc_inq_var_deflate(ncid: c_int, varid: c_int, shuffle: Out<c_int>, deflate: Out<c_int>, level: Out<c_int>) {
+    fn nc_inq_var_deflate(
+        ncid: c_int, varid: c_int, shuffle: Out<c_int>, deflate: Out<c_int>, level: Out<c_int>,
+    ) {
         let storage = Place::of(ncid)?.storage(varid)?;
         shuffle.set(storage.shuffle().into());
         deflate.set(storage.filter(DEFLATE).is_some().into());
@@ -111,7 +113,9 @@ calls! {
     }
 
     /// The first filter, or an id of 0.
-    fn nc_inq_var_filter(ncid: c_int, varid: c_int, id: Out<c_uint>, count: Out<usize>, parameters: Out<c_uint>) {
+    fn nc_inq_var_filter(
+        ncid: c_int, varid: c_int, id: Out<c_uint>, count: Out<usize>, parameters: Out<c_uint>,
+    ) {
         let first = filters(ncid, varid)?.into_iter().next();
         id.set(first.as_ref().map_or(0, |filter| filter.id.into()));
         first.into_iter().for_each(|filter| give(&filter.chosen_parameters(), count, parameters));
@@ -129,7 +133,9 @@ pub mod more {
             Ok(())
         }
 
-        fn nc_inq_var_filter_info(ncid: c_int, varid: c_int, id: c_uint, count: Out<usize>, values: Out<c_uint>) {
+        fn nc_inq_var_filter_info(
+            ncid: c_int, varid: c_int, id: c_uint, count: Out<usize>, values: Out<c_uint>,
+        ) {
             give(&parameters(ncid, varid, id)?.ok_or(ENOFILTER)?, count, values);
             Ok(())
         }
@@ -172,7 +178,10 @@ pub mod more {
             block_size: Out<c_uint>, shuffle: Out<c_uint>,
         ) {
             if let Some(found) = inquire::<7>(ncid, varid, BLOSC, has_filter)? {
-                [block_size, level, shuffle, compressor].into_iter().zip(&found[3..]).for_each(|(out, &n)| out.set(n));
+                [block_size, level, shuffle, compressor]
+                    .into_iter()
+                    .zip(&found[3..])
+                    .for_each(|(out, &n)| out.set(n));
             }
             Ok(())
         }

@@ -126,16 +126,21 @@ calls! {
         ChunkCache::new(size, slots, preemption)?.set_for(ncid, varid)
     }
 
-    fn nc_get_var_chunk_cache(ncid: c_int, varid: c_int, size: Out<usize>, slots: Out<usize>, preemption: Out<f32>) {
+    fn nc_get_var_chunk_cache(
+        ncid: c_int, varid: c_int, size: Out<usize>, slots: Out<usize>, preemption: Out<f32>,
+    ) {
         ChunkCache::of(ncid, varid).map(|cache| cache.give(size, slots, preemption))
     }
 
     /// A negative number asks for the default.
-    fn nc_set_var_chunk_cache_ints(ncid: c_int, varid: c_int, megabytes: c_int, slots: c_int, percent: c_int) {
+    fn nc_set_var_chunk_cache_ints(
+        ncid: c_int, varid: c_int, megabytes: c_int, slots: c_int, percent: c_int,
+    ) {
         let default = ChunkCache::DEFAULT;
         let size = usize::try_from(megabytes).map_or(default.size, |megabytes| megabytes * MEGABYTE);
         let preemption = if percent < 0 { default.preemption } else { percent as f32 / 100.0 };
-        ChunkCache::new(size, usize::try_from(slots).unwrap_or(default.slots), preemption)?.set_for(ncid, varid)
+        ChunkCache::new(size, usize::try_from(slots).unwrap_or(default.slots), preemption)?
+            .set_for(ncid, varid)
     }
 
     fn nc_get_var_chunk_cache_ints(

@@ -129,7 +129,8 @@ calls! {
             })?;
         }
         let variable = place.variable(varid)?;
-        let (attributes, datatype, sets) = (variable.attributes(), variable.datatype()?, !no_fill && !value.is_null());
+        let (attributes, datatype, sets) =
+            (variable.attributes(), variable.datatype()?, !no_fill && !value.is_null());
         if (sets || (no_fill && !place.is_classic())) && attributes.get(FILL_VALUE)?.is_some() {
             attributes.delete(FILL_VALUE)?;
         }
@@ -147,7 +148,9 @@ calls! {
             return Ok(());
         }
         let datatype = variable.datatype()?;
-        if place.is_classic() && let Some(stated) = variable.attributes().get(FILL_VALUE)? {
+        if place.is_classic()
+            && let Some(stated) = variable.attributes().get(FILL_VALUE)?
+        {
             require(*stated.datatype() == datatype && stated.len() == 1, EBADTYPE)?;
         }
         elements::to_c(&datatype, &variable.fill_value()?, value)
@@ -165,7 +168,10 @@ calls! {
                 _ => return Err(EINVAL.into()),
             };
             let digits = matches!(mode, NC_QUANTIZE_BITGROOM | NC_QUANTIZE_GRANULARBR);
-            require(!digits || precision <= NC_QUANTIZE_MAX_FLOAT_NSD || variable.datatype()? != Type::Float, EINVAL)
+            require(
+                !digits || precision <= NC_QUANTIZE_MAX_FLOAT_NSD || variable.datatype()? != Type::Float,
+                EINVAL,
+            )
         })
     }
 

@@ -158,7 +158,9 @@ pub fn are_equal(one: &TypeClass, other: &TypeClass) -> bool {
 
 calls! {
     fn nc_def_compound(ncid: c_int, size: usize, name: Text, xtype: Out<nc_type>) {
-        define(ncid, name, xtype, |_| require(size > 0, EINVAL).map(|()| TypeClass::Compound { size, fields: Vec::new() }))
+        define(ncid, name, xtype, |_| {
+            require(size > 0, EINVAL).map(|()| TypeClass::Compound { size, fields: Vec::new() })
+        })
     }
 
     fn nc_def_opaque(ncid: c_int, size: usize, name: Text, xtype: Out<nc_type>) {
@@ -171,7 +173,10 @@ calls! {
 
     fn nc_def_enum(ncid: c_int, base: nc_type, name: Text, xtype: Out<nc_type>) {
         define(ncid, name, xtype, |_| {
-            Ok(TypeClass::Enum { base: Type::atomic(base).filter(Type::is_integer).ok_or(EBADTYPE)?, members: Vec::new() })
+            Ok(TypeClass::Enum {
+                base: Type::atomic(base).filter(Type::is_integer).ok_or(EBADTYPE)?,
+                members: Vec::new(),
+            })
         })
     }
 
@@ -181,9 +186,17 @@ calls! {
     }
 
     fn nc_insert_array_compound(
-        ncid: c_int, xtype: nc_type, name: Text, offset: usize, field_type: nc_type, ndims: c_int, shape: In<c_int>,
+        ncid: c_int, xtype: nc_type, name: Text, offset: usize, field_type: nc_type, ndims: c_int,
+        shape: In<c_int>,
     ) {
-        insert_field(ncid, xtype, name, offset, field_type, shape.slice(ndims.try_into().map_err(|_| EINVAL)?)?)
+        insert_field(
+            ncid,
+            xtype,
+            name,
+            offset,
+            field_type,
+            shape.slice(ndims.try_into().map_err(|_| EINVAL)?)?,
+        )
     }
 
     fn nc_insert_enum(ncid: c_int, xtype: nc_type, name: Text, value: In<c_void>) {
@@ -222,7 +235,9 @@ calls! {
         }
         place.require_netcdf4()?;
         xtype.set(match qualified(&place, &name)? {
-            (Some(group), name) => types_in(&place, &group)?.iter().find(|own| own.1 == name).ok_or(EBADTYPE)?.0,
+            (Some(group), name) => {
+                types_in(&place, &group)?.iter().find(|own| own.1 == name).ok_or(EBADTYPE)?.0
+            }
             (None, name) => search(&place, |_, other| Ok(other == name))?,
         });
         Ok(())
@@ -236,13 +251,15 @@ calls! {
                 return Ok((xtype1 == xtype2 && xtype1 <= NC_MAX_ATOMIC_TYPE).into());
             }
             let other = Place::of(ncid2)?;
-            describe(&place, xtype1, |_, one| describe(&other, xtype2, |_, other| Ok(are_equal(one, other).into())))
+            describe(&place, xtype1, |_, one| {
+                describe(&other, xtype2, |_, other| Ok(are_equal(one, other).into()))
+            })
         })
     }
 
     fn nc_inq_user_type(
-        ncid: c_int, xtype: nc_type, name: TextOut, size: Out<usize>, base: Out<nc_type>, members: Out<usize>,
-        type_class: Out<c_int>,
+        ncid: c_int, xtype: nc_type, name: TextOut, size: Out<usize>, base: Out<nc_type>,
+        members: Out<usize>, type_class: Out<c_int>,
     ) {
         let place = Place::of(ncid)?;
         describe(&place, xtype, |own, class| {
@@ -278,8 +295,8 @@ calls! {
     }
 
     fn nc_inq_compound_field(
-        ncid: c_int, xtype: nc_type, fieldid: c_int, name: TextOut, offset: Out<usize>, field_type: Out<nc_type>,
-        ndims: Out<c_int>, shape: Out<c_int>,
+        ncid: c_int, xtype: nc_type, fieldid: c_int, name: TextOut, offset: Out<usize>,
+        field_type: Out<nc_type>, ndims: Out<c_int>, shape: Out<c_int>,
     ) {
         with_field(ncid, xtype, fieldid, |place, field| {
             name.set_name(&field.name);

@@ -32,7 +32,9 @@ pub fn define(place: &Place, name: &[u8], xtype: nc_type, dimids: &[c_int]) -> R
 }
 
 calls! {
-    fn nc_def_var(ncid: c_int, name: Text, xtype: nc_type, ndims: c_int, dimids: In<c_int>, varid: Out<c_int>) {
+    fn nc_def_var(
+        ncid: c_int, name: Text, xtype: nc_type, ndims: c_int, dimids: In<c_int>, varid: Out<c_int>,
+    ) {
         let place = Place::of(ncid)?;
         place.begin_defining()?;
         require(xtype > NC_NAT, EBADTYPE)?;

@@ -159,16 +159,22 @@ mod undeclared {
             let variables = record_variables(ncid)?;
             count.set(variables.len());
             varids.fill(variables.iter().map(|variable| variable.varid));
-            sizes.fill(variables.iter().map(|variable| variable.shape.iter().product::<usize>() * variable.size));
+            sizes.fill(
+                variables.iter().map(|variable| variable.shape.iter().product::<usize>() * variable.size),
+            );
             Ok(())
         }
 
         fn nc_put_rec(ncid: c_int, record: usize, buffers: In<Out<c_void>>) {
-            each_record(ncid, record, buffers, |varid, slab, values| transfer::put(ncid, varid, slab, None, values.as_in()))
+            each_record(ncid, record, buffers, |varid, slab, values| {
+                transfer::put(ncid, varid, slab, None, values.as_in())
+            })
         }
 
         fn nc_get_rec(ncid: c_int, record: usize, buffers: In<Out<c_void>>) {
-            each_record(ncid, record, buffers, |varid, slab, values| transfer::get(ncid, varid, slab, None, values))
+            each_record(ncid, record, buffers, |varid, slab, values| {
+                transfer::get(ncid, varid, slab, None, values)
+            })
         }
     }
 }
@@ -217,7 +223,12 @@ calls! {
     }
 
     fn ncdimdef(ncid: c_int, name: Text, len: c_long) -> c_int = -1 => {
-        call("ncdimdef", ncid, 0, |id| if len < 0 { EDIMSIZE } else { nc_def_dim(ncid, name, len as usize, id) })
+        call(
+            "ncdimdef",
+            ncid,
+            0,
+            |id| if len < 0 { EDIMSIZE } else { nc_def_dim(ncid, name, len as usize, id) },
+        )
     }
 
     fn ncdimid(ncid: c_int, name: Text) -> c_int = -1 => {
@@ -232,13 +243,18 @@ calls! {
         call("ncdimrename", ncid, dimid, |_| nc_rename_dim(ncid, dimid, name))
     }
 
-    fn ncattput(ncid: c_int, varid: c_int, name: Text, xtype: nc_type, len: c_int, values: In<c_void>) -> c_int = -1 => {
+    fn ncattput(
+        ncid: c_int, varid: c_int, name: Text, xtype: nc_type, len: c_int, values: In<c_void>,
+    ) -> c_int = -1 => {
         call("ncattput", ncid, 0, |_| nc_put_att(ncid, varid, name, xtype, len as usize, values))
     }
 
-    fn ncattinq(ncid: c_int, varid: c_int, name: Text, xtype: Out<nc_type>, len: Out<c_int>) -> c_int = -1 => {
+    fn ncattinq(
+        ncid: c_int, varid: c_int, name: Text, xtype: Out<nc_type>, len: Out<c_int>,
+    ) -> c_int = -1 => {
         let mut found = 0;
-        let answer = call("ncattinq", ncid, 1, |_| nc_inq_att(ncid, varid, name, xtype, Out::from(&raw mut found)));
+        let answer =
+            call("ncattinq", ncid, 1, |_| nc_inq_att(ncid, varid, name, xtype, Out::from(&raw mut found)));
         if answer > 0 {
             len.set(found as c_int);
         }
@@ -249,7 +265,9 @@ calls! {
         call("ncattget", ncid, 1, |_| status_of(|| get(ncid, varid, name, None, values)))
     }
 
-    fn ncattcopy(ncid_in: c_int, varid_in: c_int, name: Text, ncid_out: c_int, varid_out: c_int) -> c_int = -1 => {
+    fn ncattcopy(
+        ncid_in: c_int, varid_in: c_int, name: Text, ncid_out: c_int, varid_out: c_int,
+    ) -> c_int = -1 => {
         call("ncattcopy", ncid_in, 0, |_| nc_copy_att(ncid_in, varid_in, name, ncid_out, varid_out))
     }
 
@@ -285,29 +303,39 @@ calls! {
     }
 
     fn ncvarput1(ncid: c_int, varid: c_int, index: In<c_long>, value: In<c_void>) -> c_int = -1 => {
-        call("ncvarput1", ncid, 0, |_| status_of(|| transfer::put(ncid, varid, Slab::One(index.cast()), None, value)))
+        call("ncvarput1", ncid, 0, |_| {
+            status_of(|| transfer::put(ncid, varid, Slab::One(index.cast()), None, value))
+        })
     }
 
     fn ncvarget1(ncid: c_int, varid: c_int, index: In<c_long>, value: Out<c_void>) -> c_int = -1 => {
-        call("ncvarget1", ncid, 0, |_| status_of(|| transfer::get(ncid, varid, Slab::One(index.cast()), None, value)))
+        call("ncvarget1", ncid, 0, |_| {
+            status_of(|| transfer::get(ncid, varid, Slab::One(index.cast()), None, value))
+        })
     }
 
-    fn ncvarput(ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, values: In<c_void>) -> c_int = -1 => {
+    fn ncvarput(
+        ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, values: In<c_void>,
+    ) -> c_int = -1 => {
         put_slab("ncvarput", ncid, varid, [start, count, In::NULL, In::NULL], values)
     }
 
-    fn ncvarget(ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, values: Out<c_void>) -> c_int = -1 => {
+    fn ncvarget(
+        ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, values: Out<c_void>,
+    ) -> c_int = -1 => {
         get_slab("ncvarget", ncid, varid, [start, count, In::NULL, In::NULL], values)
     }
 
     fn ncvarputs(
-        ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, stride: In<c_long>, values: In<c_void>,
+        ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, stride: In<c_long>,
+        values: In<c_void>,
     ) -> c_int = -1 => {
         put_slab("ncvarputs", ncid, varid, [start, count, stride, In::NULL], values)
     }
 
     fn ncvargets(
-        ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, stride: In<c_long>, values: Out<c_void>,
+        ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, stride: In<c_long>,
+        values: Out<c_void>,
     ) -> c_int = -1 => {
         get_slab("ncvargets", ncid, varid, [start, count, stride, In::NULL], values)
     }
@@ -328,7 +356,10 @@ calls! {
 
     fn ncrecinq(ncid: c_int, count: Out<c_int>, varids: Out<c_int>, sizes: Out<c_long>) -> c_int = -1 => {
         let mut found = 0;
-        if call("ncrecinq", ncid, 0, |_| undeclared::nc_inq_rec(ncid, Out::from(&raw mut found), varids, sizes.cast())) < 0 {
+        if call("ncrecinq", ncid, 0, |_| {
+            undeclared::nc_inq_rec(ncid, Out::from(&raw mut found), varids, sizes.cast())
+        }) < 0
+        {
             return -1;
         }
         count.set(found as c_int);

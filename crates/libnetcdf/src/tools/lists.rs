@@ -24,7 +24,13 @@ fn change<T>(list: Out<List>, change: impl FnOnce(&mut Vec<Out<c_void>>) -> T) -
 
 calls! {
     fn nclistnew() -> Out<List> = Out::NULL => {
-        Box::into_raw(Box::new(List { content: std::ptr::null_mut(), capacity: 0, length: 0, items: Vec::new() })).into()
+        Box::into_raw(Box::new(List {
+            content: std::ptr::null_mut(),
+            capacity: 0,
+            length: 0,
+            items: Vec::new(),
+        }))
+        .into()
     }
 
     fn nclistfree(list: Out<List>) -> c_int = 0 => {

@@ -22,7 +22,9 @@ fn copy(text: Option<impl AsRef<[u8]>>) -> TextOut {
 calls! {
     fn nc_strlcat(target: TextOut, source: Text, size: usize) -> usize = 0 => {
         let source = source.bytes().unwrap_or_default();
-        let used = (0..size).find(|&at| target.offset(at as isize).get().is_ok_and(|byte| *byte == 0)).unwrap_or(size);
+        let used = (0..size)
+            .find(|&at| target.offset(at as isize).get().is_ok_and(|byte| *byte == 0))
+            .unwrap_or(size);
         if used < size {
             target.offset(used as isize).set_text(&source[..source.len().min(size - used - 1)]);
         }

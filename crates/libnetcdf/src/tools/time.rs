@@ -53,7 +53,9 @@ calls! {
         scale(calendar, units, 0).is_none().into()
     }
 
-    fn cdRel2Iso(calendar: c_int, units: Text, separator: c_int, value: f64, text: TextOut, size: usize) -> () = () => {
+    fn cdRel2Iso(
+        calendar: c_int, units: Text, separator: c_int, value: f64, text: TextOut, size: usize,
+    ) -> () = () => {
         let mut quoted = Vec::new();
         if !scale(calendar, units, separator).is_some_and(|scale| scale.push(&mut quoted, value)) {
             quoted = value.to_string().into_bytes();
@@ -66,7 +68,11 @@ calls! {
 
     fn cdChar2Comp(calendar: c_int, text: Text, date: Out<Date>) -> () = () => {
         let mut moment = Moment::midnight(0, 1, 1);
-        read_origin(&text.bytes().unwrap_or_default().to_str_lossy(), Calendar::named(calendar_name(calendar)), &mut moment);
+        read_origin(
+            &text.bytes().unwrap_or_default().to_str_lossy(),
+            Calendar::named(calendar_name(calendar)),
+            &mut moment,
+        );
         let Moment { year, month, day, hour } = moment;
         date.set(Date { year: year as c_long, month: month as c_short, day: day as c_short, hour });
     }
@@ -74,7 +80,12 @@ calls! {
     /// Hours since 1970 in the Gregorian calendar, which is the one that ncgen asks for.
     fn Cdh2e(date: Out<Date>, hours: Out<f64>) -> () = () => {
         if let Ok(&mut Date { year, month, day, hour }) = date.get() {
-            hours.set(Calendar::Gregorian.hours(Moment { year: year as _, month: month.into(), day: day.into(), hour }));
+            hours.set(Calendar::Gregorian.hours(Moment {
+                year: year as _,
+                month: month.into(),
+                day: day.into(),
+                hour,
+            }));
         }
     }
 }
