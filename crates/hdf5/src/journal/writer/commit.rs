@@ -1,5 +1,7 @@
 //! Making a transaction the file's last commit.
 
+use std::ops::Range;
+
 use esker_error::Result;
 
 use super::{RUN, Writer};
@@ -15,6 +17,14 @@ const GAP: u64 = 1024;
 const MOST_UNSYNCED: u64 = 16 << 20;
 /// The most space kept for readers of old commits, beyond that of the last.
 const RETENTION: u64 = 256 << 20;
+/// The most memory for merged patches that is kept for the next commit, which spares it page faults.
+const KEPT: usize = 16 << 20;
+
+/// Where the bytes of one write are.
+enum Write {
+    Merged(Range<usize>),
+    Spilled(Extent),
+}
 
 impl Writer {
     /// Commits. `deletes` says that the transaction deleted an object, and `notes` go into the record.
@@ -55,12 +65,14 @@ impl Writer {
         self.trailer.write(&self.volume)?;
         self.sync_if_durable()?;
         // The commit has happened. What follows only brings the file into line with it.
-        for (address, source) in writes {
-            match source {
-                Source::Memory(bytes) => self.volume.write(address, &bytes)?,
-                Source::Spilled(extent) => self.volume.copy(extent, address)?,
+        for (address, write) in writes {
+            match write {
+                Write::Merged(range) => self.volume.write(address, &self.merged[range])?,
+                Write::Spilled(extent) => self.volume.copy(extent, address)?,
             }
         }
+        self.merged.clear();
+        self.merged.shrink_to(KEPT);
         // These patches are safe from a loss of power only after the next sync, and recovery may replay them even
         // later, once their record's space is free. A record has a checksum to show that; spilled bytes have none.
         let awaits_sync = self.durable && self.scratch.is_empty();
@@ -80,7 +92,7 @@ impl Writer {
     }
 
     /// Logs each patch, and returns the writes that apply them, in order.
-    fn log_patches(&mut self, record: &mut Builder) -> Result<Vec<(u64, Source)>> {
+    fn log_patches(&mut self, record: &mut Builder) -> Result<Vec<(u64, Write)>> {
         // The old bytes of spilled patches are spilled too.
         let spilled = |(_, piece): &(u64, &Piece)| matches!(piece.source, Source::Spilled(_));
         let len: u64 = self.pending.iter().filter(spilled).map(|(_, piece)| piece.source.len()).sum();
@@ -115,11 +127,13 @@ impl Writer {
                 self.volume.copy(Extent::new(start, new.len), old_at)?;
                 record.spilled(start, old_at, new);
                 old_at += new.len;
-                writes.push((start, Source::Spilled(new)));
+                writes.push((start, Write::Spilled(new)));
                 continue;
             }
-            let mut bytes = vec![0; (last_address + last.source.len() - start) as usize];
-            self.volume.read(start, &mut bytes)?;
+            let at = self.merged.len();
+            self.merged.resize(at + (last_address + last.source.len() - start) as usize, 0);
+            let bytes = &mut self.merged[at..];
+            self.volume.read(start, bytes)?;
             for &(address, piece) in group {
                 if let Source::Memory(new) = &piece.source {
                     let old = &mut bytes[(address - start) as usize..][..new.len()];
@@ -127,7 +141,7 @@ impl Writer {
                     old.copy_from_slice(new);
                 }
             }
-            writes.push((start, Source::Memory(bytes)));
+            writes.push((start, Write::Merged(at..self.merged.len())));
         }
         Ok(writes)
     }

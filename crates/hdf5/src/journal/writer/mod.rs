@@ -73,6 +73,8 @@ pub struct Writer {
     /// Fresh data that is not written yet, from `run_address` on.
     run: Vec<u8>,
     run_address: u64,
+    /// During a commit, its patches with the unchanged bytes between them.
+    merged: Vec<u8>,
 }
 
 impl Writer {
