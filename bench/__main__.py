@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from . import c, committing, copying, flushing, opening, reading, remote, stepping, versioning
+from .chart import draw
 from .frame import Cost, Failed, Row, Topic
 
 TOPICS: dict[str, Topic] = {"c": c, "copy": copying, "commit": committing, "flush": flushing, "opening": opening, "reading": reading, "remote": remote, "steps": stepping, "versions": versioning}
@@ -51,6 +52,7 @@ def main() -> None:
     parser = ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"{', '.join(TOPICS)} (default: all)")
     parser.add_argument("--json", action="store_true", help="print one JSON object a row, not a table")
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the main rows into this file too")
     parser.add_argument("--repeat", type=int, default=3, help="keep the fastest of this many runs")
     parser.add_argument("--scratch", type=Path, help="where the files go (default: the temporary folder)")
     for topic in TOPICS.values():
@@ -61,11 +63,15 @@ def main() -> None:
 
     if not arguments.json:
         print(COLUMNS.format(*HEADINGS).rstrip())
+    rows = []
     for name in arguments.topics or TOPICS:
         with tempfile.TemporaryDirectory(prefix="esker-bench-", dir=arguments.scratch) as scratch:
             for row in TOPICS[name].rows(arguments, Path(scratch)):
                 record = {"topic": name, **asdict(row), **ratios(row.esker, row.peer)}
                 print(json.dumps(record) if arguments.json else line(row), flush=True)
+                rows.append(row)
+    if arguments.chart:
+        arguments.chart.write_text(draw(rows))
 
 
 if __name__ == "__main__":

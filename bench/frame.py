@@ -39,6 +39,8 @@ class Row:
     esker: Cost
     peer: Cost | None = None
     note: str = ""
+    #: The row's label in the chart, if it belongs there.
+    headline: str = ""
 
 
 class Topic(Protocol):

@@ -16,7 +16,9 @@ def blocks(page, language):
 
 
 def pages_with(language):
-    return pytest.mark.parametrize("page", [it for it in PAGES if blocks(it, language)], ids=lambda it: it.name)
+    return pytest.mark.parametrize(
+        "page", [it for it in PAGES if blocks(it, language)], ids=lambda it: it.name
+    )
 
 
 @pytest.fixture
@@ -29,7 +31,9 @@ def folder(tmp_path):
 def test_python_examples(page, folder):
     """A page's blocks are one program. One marked `py` needs something that the reader has."""
     (folder / "example.py").write_text("\n".join(blocks(page, "python")))
-    done = run(sys.executable, "example.py", cwd=folder, env={**os.environ, "PYTHONPATH": str(ROOT / "python")})
+    done = run(
+        sys.executable, "example.py", cwd=folder, env={**os.environ, "PYTHONPATH": str(ROOT / "python")}
+    )
     assert b"Traceback" not in done.stderr
 
 
