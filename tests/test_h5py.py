@@ -207,6 +207,20 @@ def test_a_dataset_can_grow_in_a_file_of_4_byte_lengths(tmp_path):
         assert np.array_equal(f["x"][:60], VALUES)
 
 
+@pytest.mark.parametrize("maker", [h5py, esker])
+@pytest.mark.parametrize("data", [None, range(6)])
+def test_h5py_can_write_a_single_filtered_chunk_that_we_left_unwritten(tmp_path, maker, data):
+    with maker.File(tmp_path / "one.h5", "w") as f:
+        f.create_dataset("x", (6,), "i4", data, chunks=(6,), compression="gzip")
+    with esker.File(tmp_path / "one.h5", "r+") as f:
+        f["x"].resize((0,))
+    with h5py.File(tmp_path / "one.h5", "r+") as f:
+        f["x"].resize((5,))
+        f["x"][:] = 7
+    with h5py.File(tmp_path / "one.h5") as f:
+        assert list(f["x"]) == [7] * 5
+
+
 def test_one_element_follows_its_chunk_through_the_cache_and_through_edits(tmp_path):
     with esker.File(tmp_path / "points.h5", "w") as f:
         dataset, expected = (

@@ -114,6 +114,18 @@ def test_a_forked_child_reads_through_its_parents_handle(path):
         assert np.array_equal(array, VALUES)
 
 
+def test_a_forked_child_that_refreshes_leaves_its_parent_the_snapshot(path):
+    with esker.File(path, "r+") as writer:
+        writer.attrs["turn"] = 0
+        writer.flush()
+        with esker.File(path) as reader:
+            for turn in range(1, 8):
+                writer["group/array"][:] = turn
+                writer.flush()
+                assert in_child(lambda: reader.refresh() and reader["group/array"][0, 0]) == turn
+            assert np.array_equal(reader["group/array"], VALUES)
+
+
 def test_a_forked_child_neither_writes_nor_commits_for_its_parent(path):
     def meddle(f):
         with pytest.raises(OSError, match="forked"):

@@ -34,7 +34,9 @@ def create(rng, group, name):
         options["compression"] = rng.choice([None, "gzip", "lzf"])
     if dtype in ("<i4", ">f8") and rng.random() < 0.5:
         options["fillvalue"] = 7
-    data = values(rng, dtype, shape) if rng.random() < 0.6 else None
+    # Without chunks or a fill value, h5py leaves old bytes in what it does not write.
+    may_be_unwritten = "chunks" in options or "fillvalue" in options
+    data = None if may_be_unwritten and rng.random() < 0.4 else values(rng, dtype, shape)
     group.create_dataset(name, shape, dtype, data, **options)
 
 

@@ -213,7 +213,7 @@ class Dataset(HLObject):
         rows = chunk_rows * max(1, (64 << 20) * len(mask) // (self.nbytes * chunk_rows))
         found, done = np.empty(np.count_nonzero(mask), self.dtype if dtype is None else dtype), 0
         for start in range(0, len(mask), rows):
-            if count := np.count_nonzero(part := mask[start : start + rows]):
+            if count := int(np.count_nonzero(part := mask[start : start + rows])):
                 found[done : done + count] = self._read(slice(start, start + rows), dtype)[part]
                 done += count
         return found

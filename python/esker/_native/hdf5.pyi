@@ -132,7 +132,7 @@ def open_file(
     source: object,
     mode: str,
     origin: object,
-    access: tuple[str | None, bool, bool, int],
+    usage: tuple[str | None, bool, bool, int],
     creation: tuple[int, bool, bool, int],
     /,
 ) -> GroupHandle: ...

@@ -176,11 +176,8 @@ pub fn create(engine: &mut Engine, spec: &DatasetSpec, stored_type: &StoredType)
             let (shape, element_size, index) = (shape.clone(), datatype.size as u64, IndexKind::Implicit);
             let mut chunking =
                 Chunking { shape, element_size, raw_edges: false, wide_sizes: false, index, address: None };
-            chunking.index =
-                Grid { chunking: &chunking, space, chunk_len, filtered: false }.best_index(engine.sizes);
-            if let (IndexKind::Single(filtered), false) = (&mut chunking.index, filters.is_empty()) {
-                *filtered = Some((0, 0));
-            }
+            let grid = Grid { chunking: &chunking, space, chunk_len, filtered: !filters.is_empty() };
+            chunking.index = grid.best_index(engine.sizes);
             (Storage::Chunked(chunking), Allocation::Incremental)
         }
         Layout::Virtual(mappings) => {

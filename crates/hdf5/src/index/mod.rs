@@ -79,7 +79,8 @@ impl Grid<'_> {
     pub fn best_index(&self, sizes: crate::format::Sizes) -> IndexKind {
         let single = self.space.shape == self.chunking.shape && self.space.max_shape == self.chunking.shape;
         match self.max_chunks().filter(|&max| max == UNLIMITED).count() {
-            0 if single => IndexKind::Single(None),
+            // libhdf5 stores a filtered chunk's size in the layout message without making room for it.
+            0 if single => IndexKind::Single(self.filtered.then_some((0, 0))),
             0 if self.bounded_count() <= MOST_FIXED => IndexKind::FixedArray { page_bits: 10 },
             // In shorter lengths libhdf5 does not recognise "unlimited", and refuses an extensible array.
             1 if sizes.length == 8 && self.bounded_count() <= MOST_PER_STEP => {
@@ -261,7 +262,7 @@ pub fn update(
             let (chunk, record) = &changes[0];
             replaced.extend(Index::open(engine, grid, recent)?.get(chunk)?);
             kind = IndexKind::Single(
-                record.filter(|_| grid.filtered).map(|record| (record.size, record.skipped)),
+                grid.filtered.then(|| record.map_or((0, 0), |record| (record.size, record.skipped))),
             );
             record.map(|record| record.address)
         }

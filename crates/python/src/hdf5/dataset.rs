@@ -42,6 +42,9 @@ const SCALING: Raises = &[
 /// A chunk's first element, filter mask, place in the file and size.
 pub type Chunk = (Vec<u64>, u32, u64, u64);
 
+/// A filter's number, whether it is optional, its parameters and its name.
+type Filter = (u16, bool, Vec<u32>, Vec<u8>);
+
 /// Where the elements of a read or a write lie, if no index says so.
 #[derive(FromPyObject)]
 enum Scattered<'py> {
@@ -334,7 +337,7 @@ impl DatasetHandle {
         })
     }
 
-    fn filters(&self, py: Python<'_>) -> PyResult<Vec<(u16, bool, Vec<u32>, Vec<u8>)>> {
+    fn filters(&self, py: Python<'_>) -> PyResult<Vec<Filter>> {
         let filters = self.session.run(py, &[], || self.dataset.filters())?;
         Ok(filters
             .into_iter()
