@@ -140,10 +140,12 @@ impl Object {
 
     pub fn attributes(&self, order: Order) -> Result<Vec<Attribute>> {
         self.view(|engine, node| {
-            Self::entries(engine, node, order)?
-                .into_iter()
-                .map(|entry| Attribute::decode(engine, entry))
-                .collect()
+            let entries = Self::entries(engine, node, order)?;
+            let mut attributes = Vec::with_capacity(entries.len());
+            for entry in entries {
+                attributes.push(Attribute::decode(engine, entry)?);
+            }
+            Ok(attributes)
         })
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use esker_error::{Result, error};
 
+use crate::ahead::Ahead;
 use crate::cache::Cache;
 use crate::format::global_heap::Collection;
 use crate::format::mappings::Mappings;
@@ -28,6 +29,7 @@ pub struct Engine {
     pub superblock: Superblock,
     /// The table of shared messages' heaps.
     pub shared_table: Option<Extent>,
+    ahead: Ahead,
     pub blocks: Cache<[u8]>,
     pub collections: Cache<Collection>,
     /// Decoded mappings, by the address of their collection, with their index in it.
@@ -90,6 +92,7 @@ impl Engine {
             sizes: superblock.sizes,
             superblock,
             shared_table: None,
+            ahead: Ahead::default(),
             blocks: Cache::new(working_memory / 4),
             collections: Cache::new(working_memory / 4),
             mappings: Cache::new(working_memory / 4),
@@ -130,10 +133,12 @@ impl Engine {
     pub fn block(&self, what: Structure, address: u64, len: usize) -> Result<Arc<[u8]>> {
         let cached =
             self.blocks.get(address).filter(|block| block.len() == len && block.starts_with(what.signature));
-        cached.map_or_else(
-            || self.fetch(what, address, || self.journal.read_vec(Extent::new(address, len as u64))),
-            Ok,
-        )
+        cached.map_or_else(|| self.fetch(what, address, || self.read_exactly(address, len)), Ok)
+    }
+
+    fn read_exactly(&self, address: u64, len: usize) -> Result<Vec<u8>> {
+        let extent = Extent::new(address, len as u64);
+        self.ahead.get(&self.journal, extent).map_or_else(|| self.journal.read_vec(extent), Ok)
     }
 
     /// A verified structure whose first bytes tell its length.
@@ -157,17 +162,16 @@ impl Engine {
 
     /// The bytes of a structure whose first bytes tell its length.
     pub fn read_sized(&self, address: u64, len: impl Fn(&[u8]) -> Result<usize>) -> Result<Vec<u8>> {
-        let mut prefix = [0; GUESS];
-        let got = self.journal.read_up_to(address, &mut prefix)?;
-        if got == 0 {
+        let mut prefix = self.ahead.read_up_to(&self.journal, address, GUESS)?;
+        if prefix.is_empty() {
             self.journal.check(Extent::new(address, 1))?;
         }
-        let len = len(&prefix[..got]).map_err(|error| error.context(format_args!("at address {address}")))?;
-        if len <= got {
-            Ok(prefix[..len].to_vec())
-        } else {
-            self.journal.read_vec(Extent::new(address, len as u64))
+        let len = len(&prefix).map_err(|error| error.context(format_args!("at address {address}")))?;
+        if len > prefix.len() {
+            return self.read_exactly(address, len);
         }
+        prefix.truncate(len);
+        Ok(prefix)
     }
 
     pub fn allocate(&mut self, len: u64, placement: Placement) -> Result<u64> {
@@ -211,6 +215,7 @@ impl Engine {
     }
 
     pub fn forget_all(&mut self) {
+        self.ahead = Ahead::default();
         self.blocks.clear();
         self.collections.clear();
         self.mappings.clear();

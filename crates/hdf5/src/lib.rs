@@ -3,6 +3,7 @@
 //! From the bottom up: `format` turns bytes into structures; `journal` gives the file's bytes transactions;
 //! `engine`, `btree`, `heap`, `catalog` and `index` read and change structures through it; the handles are on top.
 
+mod ahead;
 mod attribute;
 mod btree;
 mod cache;

@@ -148,6 +148,7 @@ impl Engine {
                 Journal::Writer(writer) => writer.write(at, bytes, Stage::Data)?,
             }
         }
+        self.forget_all();
         // Like a stock writer, ours first puts the image's entries in their places.
         if matches!(self.journal, Journal::Writer(_)) {
             self.remove_message(address, kind::CACHE_IMAGE)?;

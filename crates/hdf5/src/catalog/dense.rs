@@ -10,7 +10,7 @@ use crate::engine::{Engine, Walk};
 use crate::format::header::{flag, kind};
 use crate::format::info::Dense;
 use crate::format::{get_uint, lookup3};
-use crate::heap::fractal::FractalHeap;
+use crate::heap::fractal::{FractalHeap, Visited};
 
 pub struct DenseCatalog {
     catalog: Catalog,
@@ -74,7 +74,7 @@ impl Catalog {
     pub(super) fn dense_entry(
         self,
         engine: &Engine,
-        heap: &FractalHeap,
+        (heap, visited): (&FractalHeap, &mut Visited),
         records: Records,
         record: &[u8],
     ) -> Result<Entry> {
@@ -83,7 +83,7 @@ impl Catalog {
             id.first_chunk().copied().filter(|_| self == Self::Attributes && record[8] & flag::SHARED != 0);
         let bytes = match shared {
             Some(_) => engine.shared_message(kind::ATTRIBUTE, &[&[3, 1], id].concat())?.0,
-            None => heap.object(engine, id)?,
+            None => heap.next_object(engine, id, visited)?,
         };
         let (name, order) = self.name_and_order(engine, &bytes)?;
         let order = if self == Self::Attributes { self.by_order().key(record) } else { order.unwrap_or(0) };
@@ -101,7 +101,9 @@ impl Catalog {
     ) -> Result<Ordering> {
         match u64::from(hash).cmp(&self.by_name().key(record)) {
             Ordering::Equal => {
-                Ok(name.cmp(&found.insert(self.dense_entry(engine, heap, self.by_name(), record)?).name))
+                let entry =
+                    self.dense_entry(engine, (heap, &mut Visited::default()), self.by_name(), record)?;
+                Ok(name.cmp(&found.insert(entry).name))
             }
             unequal => Ok(unequal),
         }
@@ -124,14 +126,18 @@ impl DenseCatalog {
     pub fn find_by_order(&self, engine: &Engine, order: u64) -> Result<Option<Option<Entry>>> {
         let (Some(tree), records) = (self.by_order, self.catalog.by_order()) else { return Ok(None) };
         let compare = |record: &[u8]| Ok(order.cmp(&records.key(record)));
-        let entry = |record: &[u8]| self.catalog.dense_entry(engine, &self.heap, records, record);
+        let entry = |record: &[u8]| {
+            self.catalog.dense_entry(engine, (&self.heap, &mut Visited::default()), records, record)
+        };
         Tree::open(engine, tree, records.len)?.find(engine, compare, entry)?.transpose().map(Some)
     }
 
     pub fn list(&self, engine: &Engine, walk: &mut Walk, tracked: bool) -> Result<Vec<Entry>> {
-        let mut entries = Vec::new();
+        let total = self.by_name.header.root.map_or(0, |root| root.total);
+        let mut entries = Vec::with_capacity(total.min(1024) as usize);
+        let (records, mut visited) = (self.catalog.by_name(), Visited::default());
         self.by_name.walk(engine, walk, &mut |record| {
-            entries.push(self.catalog.dense_entry(engine, &self.heap, self.catalog.by_name(), record)?);
+            entries.push(self.catalog.dense_entry(engine, (&self.heap, &mut visited), records, record)?);
             Ok(())
         })?;
         if !tracked {
