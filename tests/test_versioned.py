@@ -297,6 +297,19 @@ def test_a_dataset_cannot_take_the_layouts_own_names(history, name):
         modify_metadata(history, "versions/b", chunks=(2,))
 
 
+def test_any_name_survives_a_deletion(history):
+    names = ["50%b é/x y", b"caf\xe9/x"]
+    with history.stage_version("100% é", "") as group:
+        for name in names:
+            group.create_dataset(name, data=[1, 2], chunks=(1,))
+    with history.stage_version("c") as group:
+        for name in names:
+            group[name][0] = 9
+    del history["100% é"]
+    found = {name: dataset[:].tolist() for name, dataset in history["c"].datasets().items()}
+    assert found == {name: [9, 2] for name in names}
+
+
 def test_a_huge_sparse_dataset_costs_what_is_written(history, path):
     with history.stage_version("b") as group:
         group.create_dataset("y", (10**9, 10**9), "i1", chunks=(10, 10), fillvalue=3)[-1, 5] = 1

@@ -31,8 +31,6 @@ pub struct Draft {
     shape: Dims,
     base: Option<Base>,
     changed: bool,
-    /// Whether the values were given all at once. As in the stock library, chunks of the fill value then count too.
-    dense: bool,
     /// Whole chunks, which hold the fill value beyond the dataset's edge. Their slots point into `heap`.
     held: BTreeMap<Dims, Vec<u8>>,
     heap: Vec<u8>,
@@ -67,7 +65,6 @@ impl Draft {
             shape,
             base: None,
             changed: true,
-            dense: false,
             held,
             heap: Vec::new(),
             spilled,
@@ -235,7 +232,6 @@ impl Draft {
             return Ok(());
         }
         self.begin_change()?;
-        self.dense |= *selection == Selection::all(&self.shape);
         let has_slots = self.template.datatype.has_slots();
         let mut own = std::mem::take(&mut self.heap);
         let moved = has_slots.then(|| self.rebase(values.to_vec(), heap, &mut own)).transpose();
@@ -314,7 +310,6 @@ impl Draft {
         self.held.retain(|cell, _| inside(cell));
         self.spilled.retain(|cell, _| inside(cell));
         self.base.iter_mut().flat_map(|base| &mut base.map).for_each(|map| map.retain(inside));
-        self.dense &= *both == *shape;
         self.shape = Dims::from_slice(shape);
         Ok(())
     }
@@ -395,12 +390,14 @@ impl Draft {
         if let Some((stack, first)) = self.stack.as_ref().zip(first) {
             stack.resize(&self.template.stack_shape(first))?;
         }
-        let (template, heap, dense) = (&self.template, &self.heap, self.dense);
+        let (template, heap) = (&self.template, &self.heap);
         let threads = (jobs.len() * template.chunk_len()?) >> 18;
         parallel::for_each(jobs.iter_mut(), threads, |_: &mut (), (extent, chunk, hash)| {
             let trimmed = (*extent != template.chunk).then(|| template.trimmed(chunk, extent)).transpose()?;
             let values = trimmed.as_ref().unwrap_or(chunk);
-            *hash = (dense || !template.is_fill(values)).then(|| template.hash(values, heap, extent));
+            // As in the stock library, only a whole chunk of the fill value goes without a mapping.
+            *hash =
+                (trimmed.is_some() || !template.is_fill(values)).then(|| template.hash(values, heap, extent));
             Ok(())
         })?;
         for (cell, (extent, chunk, hash)) in cells.iter().zip(jobs) {

@@ -43,9 +43,9 @@ class InMemoryGroup(Member, Group):
         """The path from the version's group, unless `name` leads out of the version."""
         if not isinstance(name, str | bytes):
             raise TypeError(f"a name is str or bytes, not {type(name).__name__}")
-        path = name.encode() if isinstance(name, str) else name
+        path = _encoded(name)
         if path.startswith(b"/"):
-            root = self._version.absolute(b"").encode() + b"/"
+            root = _encoded(self._version.absolute(b"")) + b"/"
             if not (path + b"/").startswith(root):
                 return None
             path = path[len(root) :]
@@ -198,12 +198,18 @@ class InMemoryGroup(Member, Group):
             self.copy(source, dest)
             del self[source]
 
-    def _below(self) -> Iterator[str]:
-        pending = sorted(self, reverse=True)
+    def _below(self) -> Iterator[Any]:
+        """The paths from here, depth first. As in h5py, one that is not UTF-8 is bytes."""
+        pending = sorted(map(_encoded, self), reverse=True)
         while pending:
-            yield (path := pending.pop())
+            path = pending.pop()
+            try:
+                name: str | bytes = path.decode()
+            except UnicodeDecodeError:
+                name = path
+            yield name
             if isinstance(member := self.get(path), InMemoryGroup):
-                pending += (posixpath.join(path, name) for name in sorted(member, reverse=True))
+                pending += (path + b"/" + inner for inner in sorted(map(_encoded, member), reverse=True))
 
     def visit(self, func: Callable[[Any], Any]) -> Any:
         return next((result for result in map(func, self._below()) if result is not None), None)
@@ -226,6 +232,10 @@ class InMemoryGroup(Member, Group):
         if self._version.stage is None:
             return f'<{"Abandoned" if self._version.abandoned else "Committed"} InMemoryGroup "{self.name}">'
         return f'<InMemoryGroup "{self.name}" ({len(self)} members)>'
+
+
+def _encoded(name: str | bytes) -> bytes:
+    return name.encode(errors="surrogateescape") if isinstance(name, str) else name
 
 
 def _warn_of_ignored(keywords: dict[str, Any]) -> None:

@@ -225,13 +225,14 @@ class VersionedHDF5File:
         name = str(uuid.uuid4()) if version_name is None else version_name
         if name in self._staged:
             raise ValueError(f"There is already a version with the name {name}")
+        given = None if timestamp is None else _stamp(timestamp)
         parent = FIRST_VERSION if prev_version == "" else prev_version
         stage = self._history.stage(name, parent, self._budget, self._link_unchanged)
         version = Version(self.f, self._history, name, stage)
         self._staged[name] = _stamp(None)
         try:
             yield InMemoryGroup(version)
-            stored = version.end().finish(_stamp(timestamp), bool(make_current))
+            stored = version.end().finish(given or _stamp(None), bool(make_current))
         except BaseException:
             version.abandon()
             stage.abandon()

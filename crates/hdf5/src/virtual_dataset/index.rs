@@ -170,12 +170,13 @@ impl Index {
             } else {
                 boxes_only = false;
                 unlimited.extend(target.unlimited_axis().map(|_| number as u32));
-                let Some(around) = Footprint::new(&target, &endless)?.bounds() else {
+                let footprint = Footprint::new(&target, &endless)?;
+                let Some(around) = footprint.bounds() else {
                     bounds.resize(bounds.len() + rank, (0, 0));
                     continue;
                 };
                 bounds.extend(around);
-                strided.extend(Phases::strided(number, &target));
+                strided.extend(Phases::strided(number, &footprint));
             }
             order.push(number as u32);
             let open_axis = target.unlimited_axis();

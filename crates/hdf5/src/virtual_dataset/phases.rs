@@ -4,28 +4,35 @@
 
 use super::index::Bounds;
 use super::probe::Probe;
-use crate::format::selection::{Region, Span};
+use crate::footprint::{Footprint, Line};
 
 /// One axis of one mapping's target, where it skips indices.
 pub struct Strided {
     number: usize,
     axis: usize,
-    span: Span,
+    stride: u64,
+    /// Where its blocks start within a stride.
+    first: u64,
+    block: u64,
 }
 
 /// Each added axis: the real one, and the stride that most targets have along it.
 pub struct Phases(Vec<(usize, u64)>);
 
 impl Phases {
-    pub fn strided(number: usize, target: &Region) -> impl Iterator<Item = Strided> {
-        let spans = if let Region::Hyperslab(spans) = target { &spans[..] } else { &[] };
-        let skipping = spans.iter().enumerate().filter(|(_, span)| !span.is_dense());
-        skipping.map(move |(axis, &span)| Strided { number, axis, span })
+    pub fn strided(number: usize, target: &Footprint) -> impl Iterator<Item = Strided> {
+        let lines = if let Footprint::Product(lines) = target { &lines[..] } else { &[] };
+        lines.iter().enumerate().filter_map(move |(axis, line)| match *line {
+            Line::Even { start, stride, block, .. } if block < stride => {
+                Some(Strided { number, axis, stride, first: start % stride, block })
+            }
+            _ => None,
+        })
     }
 
     /// Chooses the axes, and adds them to each mapping's `rank` entries in `bounds`.
     pub fn new(strided: &[Strided], rank: usize, bounds: &mut Vec<Bounds>) -> Self {
-        let mut all: Vec<_> = strided.iter().map(|it| (it.axis, it.span.stride)).collect();
+        let mut all: Vec<_> = strided.iter().map(|it| (it.axis, it.stride)).collect();
         all.sort_unstable();
         let commonest = |along: &[(usize, u64)]| {
             along.chunk_by(PartialEq::eq).max_by_key(|same| same.len()).map(|same| same[0])
@@ -38,11 +45,10 @@ impl Phases {
                 .flat_map(|own| own.iter().copied().chain(anywhere.clone()))
                 .collect();
         }
-        for &Strided { number, axis, span } in strided {
-            let first = span.start % span.stride;
-            let place = axes.iter().position(|&added| added == (axis, span.stride));
-            if let Some(place) = place.filter(|_| span.block <= span.stride - first) {
-                bounds[number * (rank + axes.len()) + rank + place] = (first, first + span.block - 1);
+        for &Strided { number, axis, stride, first, block } in strided {
+            let place = axes.iter().position(|&added| added == (axis, stride));
+            if let Some(place) = place.filter(|_| block <= stride - first) {
+                bounds[number * (rank + axes.len()) + rank + place] = (first, first + block - 1);
             }
         }
         Self(axes)
