@@ -31,7 +31,11 @@ impl Sizes {
 pub fn get_uint(bytes: &[u8]) -> u64 {
     match bytes.first_chunk() {
         Some(word) => u64::from_le_bytes(*word),
-        None => bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
+        None => match *bytes {
+            [a, b] => u16::from_le_bytes([a, b]).into(),
+            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+            _ => bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
+        },
     }
 }
 
@@ -71,6 +75,7 @@ pub struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
+    #[inline]
     pub fn new(bytes: &'a [u8], sizes: Sizes, what: &'static str) -> Self {
         Self { bytes, position: 0, sizes, what }
     }
@@ -84,6 +89,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// What has not been read yet.
+    #[inline]
     pub fn rest(&self) -> &'a [u8] {
         &self.bytes[self.position..]
     }
@@ -100,6 +106,7 @@ impl<'a> Cursor<'a> {
         Ok(taken)
     }
 
+    #[inline]
     pub fn skip(&mut self, len: usize) -> Result<()> {
         self.take(len).map(drop)
     }
@@ -156,6 +163,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads a version byte, which must be in `known`.
+    #[inline]
     pub fn version(&mut self, known: std::ops::RangeInclusive<u8>) -> Result<u8> {
         let version = self.u8()?;
         if known.contains(&version) {

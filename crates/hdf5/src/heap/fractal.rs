@@ -27,6 +27,31 @@ struct Stored {
     len: u64,
 }
 
+/// The direct blocks that one listing has met, in order, each with its offset in the heap.
+#[derive(Default)]
+pub struct Visited(smallvec::SmallVec<[(Arc<[u8]>, u64); 1]>);
+
+impl Visited {
+    const MOST: usize = 64;
+
+    fn block_at(
+        &mut self,
+        offset: u64,
+        find: impl FnOnce() -> Result<(Arc<[u8]>, u64)>,
+    ) -> Result<&(Arc<[u8]>, u64)> {
+        let mut at =
+            self.0.partition_point(|(block, start)| start.saturating_add(block.len() as u64) <= offset);
+        if self.0.get(at).is_none_or(|&(_, start)| start > offset) {
+            if self.0.len() == Self::MOST {
+                at = at.min(Self::MOST - 1);
+                self.0.remove(at);
+            }
+            self.0.insert(at, find()?);
+        }
+        Ok(&self.0[at])
+    }
+}
+
 impl FractalHeap {
     pub fn open(engine: &Engine, address: u64) -> Result<Self> {
         let what = Structure::sealed("fractal heap", b"FRHP");
@@ -39,11 +64,16 @@ impl FractalHeap {
     }
 
     pub fn object(&self, engine: &Engine, id: &[u8]) -> Result<Vec<u8>> {
+        self.next_object(engine, id, &mut Visited::default())
+    }
+
+    /// One of many objects. Finding its block again would cost more than all the rest.
+    pub fn next_object(&self, engine: &Engine, id: &[u8], visited: &mut Visited) -> Result<Vec<u8>> {
         match self.header.decode_id(id)? {
             Id::Tiny(bytes) => Ok(bytes.to_vec()),
             Id::Huge(key) => self.decode(engine, self.huge(engine, key)?),
             Id::Managed { offset, len } => {
-                let (block, start) = self.direct_block_at(engine, offset)?;
+                let (block, start) = visited.block_at(offset, || self.direct_block_at(engine, offset))?;
                 let bytes = block.get((offset - start) as usize..).and_then(|rest| rest.get(..len));
                 bytes.map(<[u8]>::to_vec).ok_or_else(|| self.damaged("an object lies outside its block"))
             }
