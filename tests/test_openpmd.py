@@ -40,7 +40,9 @@ def test_a_series_reads_the_same_in_the_other_library(tmp_path, name, encoding, 
 @both_ways
 def test_either_library_appends_to_the_other(tmp_path, name, encoding, writer, reader, expected):
     write(writer, tmp_path / name, encoding, indices=INDICES[:2])
-    write(reader, tmp_path / name, encoding, "append_linear", INDICES[2:])
+    # ADIOS2 crashes on a variable that loses its statistics, whoever wrote it.
+    engine = {"engine": {"parameters": {"StatsLevel": "1"}}}
+    write(reader, tmp_path / name, encoding, "append_linear", INDICES[2:], adios2=engine)
     assert read(io, tmp_path / name) == read(io, tmp_path / name, "read_linear") == expected
     assert read(stock, tmp_path / name, "read_linear") == expected
 

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from series_cases import config, every_encoding, field, put, read, write
 
+from bench.server import Server
+
 
 @pytest.fixture(scope="module", params=["bp5", "h5"])
 def iteration(request, tmp_path_factory):
@@ -70,7 +72,7 @@ def test_a_closed_iteration_is_reopened_or_says_why_not(tmp_path, name, encoding
         first.close()
         assert first.closed and first.time == series.iterations[1].time == 2.5
         for change in [lambda: rho.store_chunk(field(9)), lambda: first.set_dt(1), lambda: first.meshes["B"]]:
-            with pytest.raises(io.ErrorWrongAPIUsage, match="/data/1.*closed"):
+            with pytest.raises(io.ErrorWrongAPIUsage, match=r"/data/1.*closed"):
                 change()
         for reopen in [first.open, lambda: series.snapshots()[1]]:
             if name.endswith("h5"):
@@ -97,6 +99,9 @@ def test_appending_an_iteration_again_replaces_it(tmp_path, name, encoding):
     for value in [1, 2]:
         with io.Series(tmp_path / name, io.Access.append, config(encoding)) as series:
             put(io, series.iterations[5].meshes["rho"], field(value))
+    with io.Series(tmp_path / name, io.Access.append) as series:
+        series.iterations[5].time = 1
+        del series.iterations[5]
     assert io.Series(tmp_path / name, io.Access.read_only).iterations[5].meshes["rho"][0, 0] == 2
 
 
@@ -146,7 +151,7 @@ def test_what_is_unsupported_fails_by_name(tmp_path, name, options, message):
 
 
 def test_an_unknown_option_gives_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="hdf5.dataset.chunk$"):
+    with pytest.warns(UserWarning, match=r"hdf5.dataset.chunk$"):
         io.Series(tmp_path / "a.h5", io.Access.create, {"hdf5": {"dataset": {"chunk": [2]}}})
     assert io.merge_json('{"a": 1, "b": {"c": 2}}', '{"a": null, "b": {"d": 3}}') == '{"b":{"c":2,"d":3}}'
 
@@ -176,3 +181,10 @@ def test_foreign_hdf5_is_read_as_far_as_it_is_openpmd(tmp_path):
     for name, cause in [("loop", "holds itself"), ("pairs", "no type for")]:
         with pytest.raises(io.Error, match=f"meshes/{name}.*{cause}"):
             meshes[name][:]
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("a.bp5", "variable_based"), ("a.h5", "group_based")])
+def test_a_series_is_read_from_a_url(tmp_path, name, encoding):
+    write(io, tmp_path / name, encoding)
+    with Server(tmp_path) as server:
+        assert read(io, f"{server.url}/{name}") == read(io, tmp_path / name)

@@ -6,10 +6,11 @@ import subprocess
 import sys
 
 import esker.openpmd as io
+import numpy as np
 import openpmd_api as stock
 import pytest
 from conftest import esker, run
-from series_cases import config, every_encoding, read, write
+from series_cases import config, every_encoding, put, read, write
 
 # It stores half of a step, waits for a line if it is asked to, and says when the step is closed.
 WRITER = """
@@ -83,8 +84,9 @@ def test_every_closed_step_survives_a_kill(tmp_path, name, encoding):
     esker("repair", tmp_path / name)
     esker("check", tmp_path / name)
     assert values(read(stock, tmp_path / name)) == found
-    write(io, tmp_path / name, encoding, "append_linear", [])
-    assert values(read(io, tmp_path / name)) == found
+    with io.Series(tmp_path / name, io.Access.append_linear) as series:
+        put(io, series.snapshots()[10**6].meshes["rho"], np.arange(4))
+    assert values(read(stock, tmp_path / name)) == {**found, 10**6: [0, 1, 2, 3]}
 
 
 @pytest.mark.parametrize("encoding", ["variable_based", "group_based"])
@@ -93,13 +95,13 @@ def test_a_truncated_index_keeps_the_steps_before_the_damage(tmp_path, encoding)
     whole, index = read(io, tmp_path / "a.bp5"), tmp_path / "a.bp5" / "md.idx"
     os.truncate(index, index.stat().st_size - 50)
     for access in [io.Access.read_only, io.Access.read_linear]:
-        with pytest.warns(RuntimeWarning, match="md.idx.*truncated"):
+        with pytest.warns(RuntimeWarning, match=r"md.idx.*truncated"):
             series = io.Series(tmp_path / "a.bp5", access)
         seen = []
-        with pytest.raises(io.Error, match="md.idx.*the 2 steps before that can be read"):
+        with pytest.raises(io.Error, match=r"md.idx.*the 2 steps before that can be read"):
             seen.extend(iteration.iteration_index for iteration in series.read_iterations())
         assert seen == [0, 10]
-        with pytest.raises(io.Error, match="no iteration 35.*truncated"):
+        with pytest.raises(io.Error, match=r"no iteration 35.*truncated"):
             series.iterations[35]
     esker("repair", tmp_path / "a.bp5")
     assert read(stock, tmp_path / "a.bp5") == {index: whole[index] for index in [0, 10]}

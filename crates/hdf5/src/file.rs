@@ -18,7 +18,7 @@ use crate::journal::{Advance, Journal};
 use crate::linked::Linked;
 use crate::node::Slot;
 use crate::opening::{GROUP_SPARE, Options, group_header};
-use crate::{Dataset, DatasetSpec, Group, Object, TypeSpec, dataset};
+use crate::{Dataset, DatasetSpec, Group, Object, TypeSpec};
 
 /// An open file. Clones share it, and it closes when the last of them and of its objects' handles goes.
 #[derive(Clone)]
@@ -190,8 +190,7 @@ impl File {
 
     /// Makes a dataset that has no name yet.
     pub fn create_dataset(&self, spec: &DatasetSpec) -> Result<Dataset> {
-        let stored_type = spec.datatype.stored_in(self)?;
-        self.edit(|engine| Ok(Dataset(self.handle(dataset::create(engine, spec, &stored_type)?))))
+        self.create_dataset_having(spec, Vec::new())
     }
 
     /// Makes a named datatype that has no name yet.

@@ -1,77 +1,86 @@
-//! Giving a new object all of its attributes at once.
+//! Making an object with its attributes already in its header, which is several times quicker than adding them.
 
 use esker_array::{Datatype, Elements};
-use esker_error::{Result, ensure};
+use esker_error::Result;
 
 use crate::attribute::check_name;
 use crate::catalog::Catalog;
+use crate::engine::Engine;
 use crate::format::attribute::AttributeMessage;
-use crate::format::header::{Message, kind};
+use crate::format::header::{Header, Message, kind};
 use crate::format::info::MAX_COMPACT;
 use crate::format::{Encoder, datatype};
-use crate::{Dataspace, Object};
+use crate::opening::{GROUP_SPARE, group_header};
+use crate::{Dataset, DatasetSpec, Dataspace, File, Group, Object, dataset};
 
-/// Past this many attributes, or bytes in one, a heap with an index is better than the header.
-const MOST_ATTRIBUTES: usize = 32;
+/// The most bytes of one attribute that suit a header.
 const MOST_BYTES: usize = 4096;
 
-impl Object {
-    /// Adds attributes with distinct names to an object that has none. They go in its header even where there are
-    /// more than the usual eight, which is several times quicker to write and to read.
-    pub fn set_first_attributes<'a>(
+/// An attribute that refers to nothing else in its file, so that any number of objects can be given it.
+#[derive(Clone)]
+pub struct FirstAttribute(Message);
+
+impl FirstAttribute {
+    /// Past this many, a heap with an index is better than the header.
+    pub const MOST: usize = 32;
+
+    pub(crate) fn put_all(attributes: Vec<Self>, engine: &Engine, header: &mut Header) {
+        if attributes.len() > MAX_COMPACT {
+            header.phase_change = Some([attributes.len().max(Self::MOST) as u16, 6]);
+        }
+        header.messages.extend(attributes.into_iter().map(|attribute| attribute.0));
+        Catalog::upgrade(engine, header);
+    }
+}
+
+impl File {
+    /// `None` if the attribute must be added with [`Object::set_attribute`].
+    pub fn first_attribute(
         &self,
-        attributes: impl Iterator<Item = (&'a [u8], (Datatype, Dataspace, Elements))>,
-    ) -> Result<()> {
-        let (attributes, sizes) = (Vec::from_iter(attributes), self.file.sizes());
-        let is_plain = |(name, (datatype, space, values)): &(&[u8], (Datatype, Dataspace, Elements))| {
-            name.len() + values.bytes.len() <= MOST_BYTES
-                && space.element_count().checked_mul(datatype.size as u64) == Some(values.bytes.len() as u64)
-                && datatype::for_file(datatype, sizes) == *datatype
-                && !datatype.has_slots()
+        name: &[u8],
+        datatype: &Datatype,
+        space: &Dataspace,
+        values: &Elements,
+    ) -> Result<Option<FirstAttribute>> {
+        let (sizes, len) = (self.sizes(), values.bytes.len());
+        check_name(name)?;
+        space.check(sizes)?;
+        let is_whole = space.element_count().checked_mul(datatype.size as u64) == Some(len as u64);
+        let is_plain = !datatype.has_slots() && datatype::for_file(datatype, sizes) == *datatype;
+        if !is_whole || !is_plain || name.len() + len > MOST_BYTES {
+            return Ok(None);
+        }
+        let mut stored_type = Encoder::new(sizes);
+        datatype::encode(datatype, &mut stored_type)?;
+        let message = AttributeMessage {
+            name,
+            datatype: &stored_type.finish(),
+            datatype_is_shared: false,
+            dataspace: &space.encode(sizes),
+            dataspace_is_shared: false,
+            data: &values.bytes,
         };
-        if attributes.len() > MOST_ATTRIBUTES || !attributes.iter().all(is_plain) {
-            return attributes.into_iter().try_for_each(|(name, (datatype, space, values))| {
-                self.set_attribute(name, &datatype.into(), &space, &values)
-            });
-        }
-        let mut messages = Vec::with_capacity(attributes.len());
-        for (name, (datatype, space, values)) in &attributes {
-            check_name(name)?;
-            space.check(sizes)?;
-            let mut stored_type = Encoder::new(sizes);
-            datatype::encode(datatype, &mut stored_type)?;
-            let message = AttributeMessage {
-                name,
-                datatype: &stored_type.finish(),
-                datatype_is_shared: false,
-                dataspace: &space.encode(sizes),
-                dataspace_is_shared: false,
-                data: &values.bytes,
-            };
-            messages.push(Message {
-                kind: kind::ATTRIBUTE,
-                flags: 0,
-                order: 0,
-                data: message.encode()?.into(),
-            });
-        }
-        if messages.is_empty() {
-            return Ok(());
-        }
+        Ok(Some(FirstAttribute(Message::new(kind::ATTRIBUTE, 0, &message.encode()?))))
+    }
+
+    /// As [`File::create_group`], with attributes whose names differ.
+    pub fn create_group_having(&self, attributes: Vec<FirstAttribute>) -> Result<Group> {
         self.edit(|engine| {
-            let mut node = engine.change(&self.slot)?;
-            let is_bare = !node.header.tracks_order
-                && node.changes[Catalog::Attributes as usize].is_none()
-                && Catalog::Attributes.total(engine, &node)? == 0;
-            ensure!(is_bare, Misuse, "the object has attributes already, or tracks their order");
-            if messages.len() > MAX_COMPACT {
-                node.header.phase_change = Some([MOST_ATTRIBUTES as u16, 6]);
-            }
-            engine.staging.items += messages.len();
-            node.header.messages.append(&mut messages);
-            Catalog::upgrade(engine, &mut node.header);
-            node.header_changed = true;
-            Ok(())
+            let mut header = group_header(engine.sizes, false, false);
+            FirstAttribute::put_all(attributes, engine, &mut header);
+            Ok(Group(Object { file: self.clone(), slot: engine.create_object(header, GROUP_SPARE)? }))
         })
+    }
+
+    /// As [`File::create_dataset`], with attributes whose names differ. Their order is not tracked.
+    pub fn create_dataset_having(
+        &self,
+        spec: &DatasetSpec,
+        attributes: Vec<FirstAttribute>,
+    ) -> Result<Dataset> {
+        assert!(attributes.is_empty() || !spec.track_order, "first attributes have no creation order");
+        let stored_type = spec.datatype.stored_in(self)?;
+        let slot = self.edit(|engine| dataset::create(engine, spec, &stored_type, attributes))?;
+        Ok(Dataset(Object { file: self.clone(), slot }))
     }
 }

@@ -40,6 +40,7 @@ pub use check::{Tally, check};
 pub use copy::{CopyOptions, repack};
 pub use dataset::{ChunkInfo, Dataset, DatasetSpec, ExternalFile, Fill, Layout};
 pub use file::File;
+pub use first_attributes::FirstAttribute;
 pub use follow::{Step, Touched};
 pub use format::dataspace::{Dataspace, UNLIMITED};
 pub use format::fill::FillTime;

@@ -60,6 +60,9 @@ pub trait Container: Send {
     /// Writes the rest of an iteration, and commits it.
     fn commit(&mut self, root: &Tree, tree: &mut Tree) -> Result<()>;
 
+    /// Forgets what was staged of an iteration that no file has yet.
+    fn discard(&mut self, _index: u64) {}
+
     /// Removes what the file has of an iteration.
     fn remove(&mut self, index: u64) -> Result<()>;
 

@@ -58,6 +58,8 @@ fn copy_structure(from: &Node, to: &Node, arrays: &mut Vec<(Node, Node)>) -> Res
         Ok((tree[from.id].role, tree[from.id].children.iter().map(named).collect::<Vec<_>>()))
     })?;
     let description = from.describe()?;
+    // A component that has no dataset would not be written.
+    let role = if role.is_component() && description.is_none() { Role::Other } else { role };
     to.edit(|tree| {
         let options = to.dataset_options(tree, None)?;
         let array = description.as_ref().map(|found| Array {

@@ -49,7 +49,7 @@ impl Draft {
     /// Puts the draft in place of whatever has its name.
     pub fn place(mut self, durable: bool) -> Result<()> {
         let mut place = || {
-            let (_lock, old) = (lock(&self.target)?, hidden(&self.target, ".old"));
+            let (held, old) = (lock(&self.target)?, hidden(&self.target, ".old"));
             // A rename replaces a file by a file, but nothing else.
             let moves_aside = self.target.exists() && (self.target.is_dir() || self.path.is_dir());
             if moves_aside {
@@ -60,7 +60,7 @@ impl Draft {
             if let Some(folder) = self.target.parent().filter(|_| durable) {
                 std::fs::File::open(folder)?.sync_all()?;
             }
-            drop(_lock);
+            drop(held);
             if moves_aside { remove(&old) } else { Ok(()) }
         };
         place().map_err(|error: Error| error.in_file(self.target.display()))

@@ -193,9 +193,14 @@ impl Container for Files {
         self.end(root, index)
     }
 
+    fn discard(&mut self, index: u64) {
+        self.writing.remove(&index);
+    }
+
     fn remove(&mut self, index: u64) -> Result<()> {
-        (self.reading, _) = (None, self.writing.remove(&index));
-        if self.indices.contains(index) {
+        self.reading = None;
+        let is_draft = self.writing.remove(&index).is_some_and(|writing| writing.draft.is_some());
+        if !is_draft {
             draft::remove(&self.path(index)).map_err(|error| error.in_file(self.path(index).display()))?;
             self.indices.remove(index);
         }

@@ -161,9 +161,15 @@ mod tests {
                 let (first, stride, count) = (base + random.u64(..=60), random.u64(1..=5), random.u64(1..=7));
                 let numbers = (0..count).map(|n| (first + n * stride, step + n));
                 match random.u8(..3) {
-                    0 => numbers.for_each(|(index, _)| (indices.remove(index), model.remove(&index)).0),
-                    1 => numbers.for_each(|(n, step)| (indices.insert_at(n, step), model.insert(n, step)).0),
-                    _ => (indices.insert_run(Run { first, stride, count, step }), model.extend(numbers)).0,
+                    0 => numbers.for_each(|(index, _)| {
+                        indices.remove(index);
+                        model.remove(&index);
+                    }),
+                    1 => model.extend(numbers.inspect(|&(index, step)| indices.insert_at(index, step))),
+                    _ => {
+                        indices.insert_run(Run { first, stride, count, step });
+                        model.extend(numbers);
+                    }
                 }
                 step += count;
                 assert!(indices.iter().eq(model.keys().copied()) && indices.len() == model.len() as u64);

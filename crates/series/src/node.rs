@@ -107,7 +107,9 @@ impl Node {
     pub fn attribute_names(&self) -> Result<Vec<BString>> {
         let names =
             |tree: &Tree| Ok(tree[self.id].attributes.iter().map(|one| BString::from(&*one.name)).collect());
-        self.view(names).map(|mut names: Vec<_>| (names.sort(), names).1)
+        let mut names: Vec<_> = self.view(names)?;
+        names.sort();
+        Ok(names)
     }
 
     pub fn attribute(&self, name: &[u8]) -> Result<Option<Value>> {

@@ -237,7 +237,10 @@ impl DatasetOptions {
                 None => part.skip(&key, &mut options.unused),
                 Some(format) => part.members()?.into_iter().try_for_each(|(key, part)| match &*key {
                     "dataset" => part.dataset(format, &mut options),
-                    _ => Ok(part.skip(&key, &mut options.unused)),
+                    _ => {
+                        part.skip(&key, &mut options.unused);
+                        Ok(())
+                    }
                 })?,
             }
         }

@@ -241,7 +241,11 @@ impl State {
     pub fn remove(&mut self, index: u64) -> Result<()> {
         self.check_writable()?;
         ensure!(self.known.contains(index), NotFound, "there is no iteration {index}");
-        self.container()?.remove(index)?;
+        // What an appender has only begun must not take an older iteration of that number with it.
+        match self.open.get(&index).is_some_and(|tree| !tree.lock()[TOP].is_written) {
+            true => self.container()?.discard(index),
+            false => self.container()?.remove(index)?,
+        }
         self.known.remove(index);
         self.unflushed.remove(&index);
         let kept = [self.open.remove(&index), self.closed.remove(&index).and_then(|tree| tree.upgrade())];

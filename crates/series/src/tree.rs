@@ -148,10 +148,12 @@ impl Entry {
     /// Sets an attribute, and says whether there was one of that name.
     pub fn set(&mut self, name: impl Into<Name>, value: Value) -> bool {
         let new = Attribute { name: name.into(), value: Ok(value), is_changed: true, is_loaded: false };
-        match self.attributes.iter_mut().find(|old| old.name == new.name) {
-            Some(old) => (*old = new, true).1,
-            None => (self.attributes.push(new), false).1,
+        let place = self.attributes.iter().position(|old| old.name == new.name);
+        match place {
+            Some(place) => self.attributes[place] = new,
+            None => self.attributes.push(new),
         }
+        place.is_some()
     }
 
     pub fn set_default(&mut self, name: &'static str, value: impl FnOnce() -> Value) {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -57,7 +56,7 @@ class Property(Generic[_Value]):
 
     def __get__(self, owner: Attributable, kind: type | None = None) -> _Value:
         if owner is None:
-            return self  # type: ignore[unreachable]
+            return self
         items = [self._convert(item) for item in owner._items(self._name)]
         if not self._is_list and len(items) != 1:
             raise ErrorWrongAPIUsage(f"the attribute {self._name} has {len(items)} items, not one")
@@ -83,16 +82,8 @@ def setter(name: str) -> Callable[[Any, Any], Any]:
     return set_property
 
 
-@functools.lru_cache(16)
-def _reader(path: str, version: object) -> SeriesHandle:
-    return SeriesHandle(path, Access.read_only.value, Options("{}"))
-
-
 def _unpickle(kind: type[_Member], path: str, index: int | None, route: list[tuple[str, str]]) -> _Member:
-    """Tasks that are sent to one worker share a reader, until the series changes."""
-    probes = [os.path.join(path, "md.idx"), path, os.path.dirname(path)]
-    found = next((os.stat(probe) for probe in probes if os.path.exists(probe)), None)
-    series = _reader(path, found and (found.st_ino, found.st_size, found.st_mtime_ns))
+    series = SeriesHandle(path, Access.read_only.value, Options("{}"))
     node = series.iterations() if index is None else series.iteration(index)
     for role, name in route:
         if role in ("Meshes", "Particles", "Patches"):

@@ -25,7 +25,7 @@ class Dataset:
     def __init__(self, dtype: Any = None, extent: Sequence[int] | None = None, options: Any = "{}") -> None:
         if extent is None:
             dtype, extent = None, dtype
-        self._code = CODES.get(dtype)
+        self._code: int | None = CODES.get(dtype)
         if self._code is None and dtype is not None and dtype is not Datatype.UNDEFINED:
             self._code = code_of(dtype)
         self._extent = tuple(extent)

@@ -62,7 +62,7 @@ def particles_to_daskdataframe(species: Any, attributes: Sequence[str] | None = 
     cuts = max((_cuts(component)[0] for _, component in _columns(species)), key=len)
     parts = list(itertools.starmap(slice, itertools.pairwise(cuts))) or [slice(0)]
     meta = species.to_df(slice(0), attributes=attributes)
-    return dd.from_map(lambda part: species.to_df(part, attributes=attributes), parts, meta=meta)  # type: ignore
+    return dd.from_map(lambda part: species.to_df(part, attributes=attributes), parts, meta=meta)
 
 
 class _Scaled:
@@ -86,4 +86,4 @@ def record_component_to_daskarray(component: Any, chunks: Any = None) -> Any:
     if chunks is None:
         chunks = tuple(tuple(np.diff(cuts).tolist()) or (0,) for cuts in _cuts(component))
     name = f"openpmd-{uuid.uuid4().hex}"
-    return da.from_array(_Scaled(component), chunks, name=name, fancy=False)  # type: ignore[no-untyped-call]
+    return da.from_array(_Scaled(component), chunks, name=name, fancy=False)

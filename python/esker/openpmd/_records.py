@@ -27,7 +27,7 @@ def _powers(given: _Powers, old: Sequence[float] = (0.0,) * 7) -> list[float]:
     return list(map(float, given))
 
 
-class _Record(Container[_Component]):
+class _Record(Container[_Component], Record_Component):
     """It has components by name, or is scalar: then it is its own component, named SCALAR."""
 
     __slots__ = ()
@@ -41,7 +41,7 @@ class _Record(Container[_Component]):
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, str):
-            return Record_Component.__getitem__(self, key)  # type: ignore[arg-type]
+            return Record_Component.__getitem__(self, key)
         if key != SCALAR:
             return wrap(self._member, self._node.member(key))
         if names := self._node.names():
@@ -50,7 +50,10 @@ class _Record(Container[_Component]):
         return wrap(self._member, self._node)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        (Container if isinstance(key, str) else Record_Component).__setitem__(self, key, value)  # type: ignore[arg-type]
+        if isinstance(key, str):
+            Container.__setitem__(self, key, value)
+        else:
+            Record_Component.__setitem__(self, key, value)
 
     @property
     def unit_dimension(self) -> list[float]:
@@ -63,7 +66,7 @@ class _Record(Container[_Component]):
     set_unit_dimension = setter("unit_dimension")
 
     def __repr__(self) -> str:
-        return f"<openPMD.{type(self).__name__} with {len(self)} component(s) and {len(self.attributes)} attribute(s)>"
+        return f"<openPMD.{type(self).__name__} with {len(self)} component(s)>"
 
 
 class Record_Component_Container(Container[Record_Component]):
@@ -81,7 +84,7 @@ class Patch_Record_Component_Container(Container[Patch_Record_Component]):
     _member = Patch_Record_Component
 
 
-class Record(_Record[Record_Component], Record_Component_Container, Record_Component):
+class Record(_Record[Record_Component], Record_Component_Container):
     """One property of the particles of a species."""
 
     __slots__ = ()

@@ -6,7 +6,7 @@ import os
 import warnings
 import weakref
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,7 +30,6 @@ from ._options import as_text, parse
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-_Container = TypeVar("_Container", bound=Iteration_Container)
 _WORKFLOWS: dict[Access, type[Snapshots]] = {
     Access.read_linear: LinearReads,
     Access.create_linear: LinearWrites,
@@ -142,14 +141,11 @@ class Series(Attributable):
         if self._access is Access.read_linear and self:
             self._series.await_root()
 
-    def _container(self, kind: type[_Container]) -> _Container:
-        container = _new(kind)
-        container._node, container._series = self._iterations, self._series
-        return container
-
     @property
     def iterations(self) -> Iteration_Container:
-        return self._container(Iteration_Container)
+        container = _new(Iteration_Container)
+        container._node, container._series = self._iterations, self._series
+        return container
 
     def snapshots(self) -> Snapshots:
         """The iterations: one after another in the linear access modes, and in any order in the others."""
@@ -158,8 +154,8 @@ class Series(Attributable):
             workflow = self._workflow = _WORKFLOWS.get(self._access, Snapshots)
             if workflow is LinearWrites:
                 self._series.make_linear()
-        snapshots = self._container(workflow)
-        snapshots._owner = self
+        snapshots = _new(workflow)
+        snapshots._node, snapshots._series, snapshots._owner = self._iterations, self._series, self
         return snapshots
 
     def write_iterations(self) -> Snapshots:

@@ -12,7 +12,9 @@ from ._enums import Datatype
 from ._errors import ErrorWrongAPIUsage
 
 STRING, CHAR, DOUBLE = map(TYPES.index, ("string", "char", "float64"))
-DTYPES = [np.dtype("int8" if code in (STRING, CHAR) else name) for code, name in enumerate(TYPES)]
+DTYPES: list[np.dtype[Any]] = [
+    np.dtype("int8" if code in (STRING, CHAR) else name) for code, name in enumerate(TYPES)
+]
 # Where two types have one dtype, the first stands for it.
 CODES = {dtype: code for code, dtype in reversed(list(enumerate(DTYPES)))}
 

@@ -178,7 +178,10 @@ impl Editor {
             Child::Loaded(root) if root.records.is_empty() => None,
             root => Some(store(engine, &self.header, root, self.header.depth)?),
         };
-        engine.store(&self.header.encode())
+        let header = self.header.encode();
+        engine
+            .store(&header)
+            .inspect(|&address| engine.blocks.insert(address, header[..].into(), header.len()))
     }
 }
 
@@ -200,10 +203,14 @@ fn store_node(
     children: &[Pointer],
 ) -> Result<Pointer> {
     let mut bytes = header.encode_node(depth, records, children);
+    // The next change is likely to pass through it.
+    let used = std::sync::Arc::<[u8]>::from(&bytes[..]);
     bytes.resize(header.node_size as usize, 0);
+    let (address, len) = (engine.store(&bytes)?, used.len());
+    engine.blocks.insert(address, used, len);
     let count = records.len() / header.record_len;
     let total = children.iter().fold(count as u64, |total, child| total.saturating_add(child.total));
-    Ok(Pointer { address: engine.store(&bytes)?, count, total })
+    Ok(Pointer { address, count, total })
 }
 
 /// Stores a new tree of sorted `records` with its nodes as full as they can be, and returns its address.

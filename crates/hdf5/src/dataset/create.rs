@@ -7,6 +7,7 @@ use esker_codec::Filter;
 use esker_error::{Result, ensure};
 
 use super::{ExternalFile, description};
+use crate::FirstAttribute;
 use crate::engine::Engine;
 use crate::format::dataspace::{Dataspace, UNLIMITED};
 use crate::format::external_files::ExternalFiles;
@@ -134,7 +135,12 @@ fn external_message(engine: &mut Engine, files: &[ExternalFile]) -> Result<Vec<u
     Ok(ExternalFiles { heap, files }.encode(engine.sizes))
 }
 
-pub fn create(engine: &mut Engine, spec: &DatasetSpec, stored_type: &StoredType) -> Result<Arc<Slot>> {
+pub fn create(
+    engine: &mut Engine,
+    spec: &DatasetSpec,
+    stored_type: &StoredType,
+    attributes: Vec<FirstAttribute>,
+) -> Result<Arc<Slot>> {
     let (datatype, space) = (&stored_type.datatype, &spec.space);
     space.check(engine.sizes)?;
     spec.check(datatype)?;
@@ -202,6 +208,7 @@ pub fn create(engine: &mut Engine, spec: &DatasetSpec, stored_type: &StoredType)
         header.set(kind::EXTERNAL_FILES, flag::CONSTANT, &external_message(engine, files)?);
     }
     header.set(kind::LAYOUT, 0, &layout);
+    FirstAttribute::put_all(attributes, engine, &mut header);
     let slot = engine.create_object(header, 0)?;
     stored_type.named.map_or(Ok(()), |address| engine.count_link(address, 1))?;
     Ok(slot)

@@ -225,7 +225,7 @@ impl Appender {
             None => tails.remove(&self.heap.address),
         };
         engine
-            .write(self.heap.address, &self.heap.header.encode(), Stage::IndexHeader)
+            .write_and_keep(self.heap.address, self.heap.header.encode().into(), Stage::IndexHeader)
             .map(|()| self.heap.address)
     }
 }

@@ -52,7 +52,10 @@ fn recorded_runs(reader: &Reader, steps: Range<u64>) -> Result<Vec<Run>> {
         end.checked_sub(1).map(|last| last - last % pace).filter(|&step| step > steps.start)
     {
         match recorded_run(reader, step)?.filter(|run| run.step >= steps.start) {
-            Some(run) => (end, pace) = (run.step, (runs.push(run), RUN_STEPS).1),
+            Some(run) => {
+                (end, pace) = (run.step, RUN_STEPS);
+                runs.push(run);
+            }
             None => (end, pace) = (step, pace.saturating_mul(2)),
         }
     }
@@ -102,11 +105,17 @@ impl Catalog {
         let steps = self.done..reader.step_count();
         let mut note = |name: &[u8], step: Option<u64>| {
             let Some((index, width)) = owner(name) else { return };
-            let new = || (self.indices.insert(index), (width, SmallVec::new())).1;
+            let new = || {
+                self.indices.insert(index);
+                (width, SmallVec::new())
+            };
             let steps = &mut self.groups.entry(index).or_insert_with(new).1;
             steps.extend(step.filter(|step| steps.last() < Some(step)));
         };
-        reader.changes(steps.clone(), |_, name, _| Ok(note(name, None)))?;
+        reader.changes(steps.clone(), |_, name, _| {
+            note(name, None);
+            Ok(())
+        })?;
         reader.for_each_step(steps.clone(), |step| {
             step.variables
                 .keys()

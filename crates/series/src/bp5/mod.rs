@@ -11,7 +11,7 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 use catalog::Catalog;
 use esker_bp5::{Reader, State, Step, Writer};
-use esker_error::{Error, Result, ensure, error, fail};
+use esker_error::{Error, Result, error, fail};
 use esker_store::Access;
 use parking_lot::RwLock;
 use store::Steps;
@@ -173,8 +173,7 @@ impl Container for Folder {
     }
 
     fn remove(&mut self, index: u64) -> Result<()> {
-        ensure!(!self.contains(index)?, Unsupported, "BP5 cannot remove an iteration that is committed");
-        Ok(())
+        fail!(Unsupported, "BP5 cannot remove iteration {index}, which is committed")
     }
 
     fn close(self: Box<Self>, root: &Tree) -> Result<()> {

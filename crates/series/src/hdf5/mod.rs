@@ -1,6 +1,7 @@
 //! A series in one HDF5 file. Iteration N is the group `/data/N`, and closing it is one commit.
 
 mod load;
+mod presets;
 mod store;
 mod types;
 
@@ -27,6 +28,7 @@ pub struct File {
     /// The revision of the root that was last written.
     written_root: Option<u64>,
     is_new: bool,
+    presets: presets::Presets,
 }
 
 #[derive(Default)]
@@ -43,7 +45,15 @@ impl File {
         let options = esker_hdf5::Options { durable: options.durable, ..Default::default() };
         let file = esker_hdf5::File::open_with(path, access, &options)?;
         let is_new = file.is_writable() && file.root().attribute_count()? + file.root().link_total()? == 0;
-        Ok(Self { file, data: None, listing: None, outline: None, written_root: None, is_new })
+        Ok(Self {
+            file,
+            data: None,
+            listing: None,
+            outline: None,
+            written_root: None,
+            is_new,
+            presets: Default::default(),
+        })
     }
 
     /// The group of the iterations, if there is one.
@@ -123,9 +133,9 @@ impl File {
             if self.data()?.is_none() {
                 self.file.root().insert(b"data", &*self.file.create_group(false)?)?;
             }
-            let write = if self.is_new { store::new_attributes } else { store::changed_attributes };
-            write(&self.file.root(), &root[TOP])?;
-            write(self.data()?.expect("it was just made"), &root[ITERATIONS])?;
+            let is_new = self.is_new;
+            store::attributes(&self.file.root(), &root[TOP], is_new)?;
+            store::attributes(self.data()?.expect("it was just made"), &root[ITERATIONS], is_new)?;
             (self.written_root, self.is_new, self.outline) = (Some(root.revision), false, None);
         }
         Ok(self.data.as_ref().expect("the root has been written"))
@@ -167,9 +177,8 @@ impl Container for File {
         tree.location = match self.is_variable_based()? {
             true => "/data".into(),
             false => {
-                let missing = || error!(NotFound, "there is no iteration {index}").in_file(self.file.name());
-                let missing = missing();
-                format!("/data/{}", self.name(index)?.ok_or(missing)?).into()
+                let missing = || error!(NotFound, "there is no iteration {index}");
+                format!("/data/{}", self.name(index)?.ok_or_else(missing)?).into()
             }
         };
         let group = self.file.root().get(&tree.location)?.into_group()?;
@@ -194,11 +203,11 @@ impl Container for File {
 
     fn stage(&mut self, root: &Tree, tree: &mut Tree, borrowed: Borrowed<'_>) -> Result<()> {
         self.listing = None;
-        let data = self.write_root(root)?;
+        let data = self.write_root(root)?.clone();
         if !tree[TOP].is_changed {
             return Ok(());
         }
-        store::entry(data, &tree.path(TOP)["/data/".len()..], tree, TOP, borrowed)
+        store::entry(&data, &tree.path(TOP)["/data/".len()..], tree, TOP, borrowed, &mut self.presets)
     }
 
     fn publish(&mut self, root: &Tree) -> Result<()> {

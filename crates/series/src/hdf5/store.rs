@@ -3,8 +3,9 @@
 use bstr::ByteSlice;
 use esker_array::{Dims, Selection, byte_len};
 use esker_error::{ErrorKind, Result, ensure};
-use esker_hdf5::{Dataset, DatasetSpec, Dataspace, Group, Layout, Object, UNLIMITED};
+use esker_hdf5::{Dataset, DatasetSpec, Dataspace, File, Group, Layout, Object, UNLIMITED};
 
+use super::presets::Presets;
 use super::types;
 use crate::container::Borrowed;
 use crate::options::Chunks;
@@ -14,17 +15,12 @@ use crate::tree::{Array, Chunk, Entry, Id, Storage, Tree};
 /// The size of a chunk that nobody chose.
 const CHUNK_BYTES: usize = 1 << 20;
 
-/// Writes the attributes of an object that was just made.
-pub fn new_attributes(object: &Object, entry: &Entry) -> Result<()> {
-    let values = entry.attributes.iter().filter_map(|one| Some((&*one.name, one.value.as_ref().ok()?)));
-    object.set_first_attributes(values.map(|(name, value)| (name, types::encode(value))))
-}
-
-pub fn changed_attributes(object: &Object, entry: &Entry) -> Result<()> {
+/// Writes what has changed, or to an object that is new, everything.
+pub fn attributes(object: &Object, entry: &Entry, is_new: bool) -> Result<()> {
     for name in entry.removed_attributes.iter().filter(|name| entry.attribute(name).is_none()) {
         object.delete_attribute(name)?;
     }
-    for attribute in entry.attributes.iter().filter(|attribute| attribute.is_changed) {
+    for attribute in entry.attributes.iter().filter(|attribute| is_new || attribute.is_changed) {
         let (datatype, space, values) = types::encode(attribute.value.as_ref().map_err(Clone::clone)?);
         object.modify_attribute(&attribute.name, &datatype.into(), &space, &values)?;
     }
@@ -77,13 +73,26 @@ fn specification(array: &Array, comes_whole: bool) -> Result<DatasetSpec> {
     Ok(spec)
 }
 
-fn create(parent: &Group, entry: &mut Entry, borrowed: Option<Chunk<'_>>) -> Result<Object> {
-    let Some(array) = entry.stored_array() else { return Ok((*parent.file().create_group(false)?).clone()) };
-    let first = array.pending.first().map(|pending| pending.chunk()).or(borrowed);
-    let spec = specification(array, first.is_some_and(|chunk| *chunk.count == *array.shape))?;
-    let dataset = parent.file().create_dataset(&spec)?;
-    array.storage = Storage::Hdf5 { is_resizable: array.is_resizable() };
-    Ok((*dataset).clone())
+fn create(
+    file: &File,
+    entry: &mut Entry,
+    borrowed: Option<Chunk<'_>>,
+    presets: &mut Presets,
+) -> Result<Object> {
+    let preset = presets.of(file, entry)?;
+    let (is_bare, first_attributes) = (preset.is_none(), preset.unwrap_or_default());
+    let object = if let Some(array) = entry.stored_array() {
+        let first = array.pending.first().map(|pending| pending.chunk()).or(borrowed);
+        let spec = specification(array, first.is_some_and(|chunk| *chunk.count == *array.shape))?;
+        array.storage = Storage::Hdf5 { is_resizable: array.is_resizable() };
+        Object::clone(&*file.create_dataset_having(&spec, first_attributes)?)
+    } else {
+        Object::clone(&*file.create_group_having(first_attributes)?)
+    };
+    if is_bare {
+        attributes(&object, entry, true)?;
+    }
+    Ok(object)
 }
 
 /// Links a new object in place of any that has its name.
@@ -123,16 +132,22 @@ fn elements(dataset: &Dataset, array: &mut Array, borrowed: Option<Chunk<'_>>, i
 }
 
 /// Writes the changes in and below one entry, which `parent` has or is to have as `name`.
-pub fn entry(parent: &Group, name: &[u8], tree: &mut Tree, id: Id, borrowed: Borrowed<'_>) -> Result<()> {
+pub fn entry(
+    parent: &Group,
+    name: &[u8],
+    tree: &mut Tree,
+    id: Id,
+    borrowed: Borrowed<'_>,
+    presets: &mut Presets,
+) -> Result<()> {
     let (own, is_new) = (borrowed.filter(|chunk| chunk.0 == id).map(|chunk| chunk.1), !tree[id].is_written);
     let this = &mut tree[id];
-    let object = if is_new { create(parent, this, own)? } else { parent.get(name)? };
+    let object = if is_new { create(parent.file(), this, own, presets)? } else { parent.get(name)? };
     if is_new {
-        new_attributes(&object, this)?;
         link(parent, name, &object)?;
         this.is_written = true;
     } else {
-        changed_attributes(&object, this)?;
+        attributes(&object, this, false)?;
     }
     this.removed_attributes.clear();
     if let Some(array) = this.stored_array() {
@@ -145,7 +160,8 @@ pub fn entry(parent: &Group, name: &[u8], tree: &mut Tree, id: Id, borrowed: Bor
         for child in this.children.clone() {
             if tree[child].is_changed && is_wanted(&tree[child]) {
                 let name = smallvec::SmallVec::<[u8; 32]>::from_slice(&tree[child].name);
-                entry(&group, &name, tree, child, borrowed).map_err(|error| tree.blame(child, error))?;
+                entry(&group, &name, tree, child, borrowed, presets)
+                    .map_err(|error| tree.blame(child, error))?;
             }
         }
     }
