@@ -23,7 +23,8 @@ def pages_with(language):
 
 @pytest.fixture
 def folder(tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    for name in ["examples", "tests/fixtures"]:
+        shutil.copytree(ROOT / name, tmp_path / name)
     return tmp_path
 
 
