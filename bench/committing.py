@@ -44,10 +44,12 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
         return f"{cost.seconds / base.seconds:.1f} times {name}"
 
     few, many = ours(1000), ours(10_000)
-    yield Row(job(1000), few, run(peer, 1000, 10, "swmr")[0], "peer: C, SWMR")
-    yield Row(job(10_000), many, run(peer, 10_000, 10, "swmr")[0], growth(many, few, "1,000"))
-    yield Row(job(10_000), many, run(peer, 10_000, 10)[0], "peer without SWMR, so without readers")
+    yield Row(job(1000), few, run(peer, 1000, 10, "swmr")[0], "peer in SWMR mode")
+    note = f"{growth(many, few, '1,000')}; peer without SWMR, so without readers"
+    yield Row(job(10_000), many, run(peer, 10_000, 10)[0], note)
     if arguments.long:
+        # The peer takes minutes over this.
+        yield Row(job(10_000), many, run(peer, 10_000, 10, "swmr")[0], "peer in SWMR mode")
         most = ours(100_000)
         yield Row(job(100_000), most, note=growth(most, many, "10,000"))
 
