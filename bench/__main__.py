@@ -11,7 +11,17 @@ from . import c, committing, copying, flushing, opening, reading, remote, steppi
 from .chart import draw
 from .frame import Cost, Failed, Row, Topic
 
-TOPICS: dict[str, Topic] = {"c": c, "copy": copying, "commit": committing, "flush": flushing, "opening": opening, "reading": reading, "remote": remote, "steps": stepping, "versions": versioning}
+TOPICS: dict[str, Topic] = {
+    "copy": copying.rows,
+    "flush": flushing.rows,
+    "commit": committing.rows,
+    "opening": opening.rows,
+    "reading": reading.rows,
+    "versions": versioning.rows,
+    "steps": stepping.rows,
+    "c": c.rows,
+    "remote": remote.rows,
+}
 
 COLUMNS = "{:<44}{:>10}{:>10}{:>8}{:>11}{:>8}{:>11}{:>11}  {}"
 HEADINGS = ("job", "Esker", "peer", "faster", "size", "/ peer", "memory", "peer's", "")
@@ -55,8 +65,9 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the main rows into this file too")
     parser.add_argument("--repeat", type=int, default=3, help="keep the fastest of this many runs")
     parser.add_argument("--scratch", type=Path, help="where the files go (default: the temporary folder)")
-    for topic in TOPICS.values():
-        topic.add_arguments(parser)
+    parser.add_argument("--long", action="store_true", help="larger jobs too, which need 8 GB of disk")
+    parser.add_argument("--records", type=int, default=6, help="records of 82 MB in the ocean file")
+    parser.add_argument("--real-files", type=Path, metavar="FOLDER", help="also copy the netCDF files here")
     arguments = parser.parse_args()
     if unknown := set(arguments.topics) - set(TOPICS):
         parser.error(f"there is no topic {', '.join(sorted(unknown))}")
@@ -66,7 +77,7 @@ def main() -> None:
     rows = []
     for name in arguments.topics or TOPICS:
         with tempfile.TemporaryDirectory(prefix="esker-bench-", dir=arguments.scratch) as scratch:
-            for row in TOPICS[name].rows(arguments, Path(scratch)):
+            for row in TOPICS[name](arguments, Path(scratch)):
                 record = {"topic": name, **asdict(row), **ratios(row.esker, row.peer)}
                 print(json.dumps(record) if arguments.json else line(row), flush=True)
                 rows.append(row)

@@ -2,15 +2,11 @@
 
 import os
 import subprocess
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
 from .frame import ROOT, STOCK, Cost, Failed, Row, fastest
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    """It has none of its own."""
 
 
 def run(*command: str | int | Path, preload: Path | None = None) -> str:
@@ -37,7 +33,10 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
         }
         for job, words in jobs.items():
             ours, theirs = (Cost(float(run(program, *words, preload=side))) for side in sides)
-            yield Row(f"{job}, {variables} variables", ours, theirs)
+            headline = (
+                "From C, open and read one value (netCDF-C)" if (words[0], variables) == ("value", 60) else ""
+            )
+            yield Row(f"{job}, {variables} variables", ours, theirs, headline=headline)
 
     def output(side: Path | None, *sizes: int) -> Cost:
         path.unlink()

@@ -27,7 +27,10 @@ def draw(rows: Iterable[Row]) -> str:
     ]
     for decade in range(decades + 1):
         x = LABELS + decade * DECADE
-        parts += [f'<path d="M{x} 34V{bottom}" stroke="{RULE}"/>', text(x, bottom + 18, f"{10**decade:,}", "middle")]
+        parts += [
+            f'<path d="M{x} 34V{bottom}" stroke="{RULE}"/>',
+            text(x, bottom + 18, f"{10**decade:,}", "middle"),
+        ]
     for number, (label, ratio) in enumerate(bars):
         y, length = 50 + PITCH * number, DECADE * math.log10(ratio)
         parts += [

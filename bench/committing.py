@@ -1,18 +1,14 @@
 """Appending to many datasets and committing, from Rust, beside the stock C API."""
 
 import statistics
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 from shutil import which
 
-from .frame import ROOT, STOCK, Cost, Row, measure
+from .frame import ROOT, STOCK, Cost, Row, growth, measure
 
 EXAMPLE = ROOT / "target" / "release" / "examples" / "flush"
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    """It has none of its own."""
 
 
 def build(peer: Path) -> None:
@@ -39,9 +35,6 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
 
     def job(datasets: int) -> str:
         return f"append and commit, Rust, {datasets:,} datasets"
-
-    def growth(cost: Cost, base: Cost, name: str) -> str:
-        return f"{cost.seconds / base.seconds:.1f} times {name}"
 
     few, many = ours(1000), ours(10_000)
     yield Row(job(1000), few, run(peer, 1000, 10, "swmr")[0], "peer in SWMR mode")

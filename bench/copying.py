@@ -1,24 +1,17 @@
 """`esker copy` beside nccopy."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from . import ocean
-from .frame import ESKER, STOCK, Cost, Failed, Row, fastest, measure, total
+from .frame import ESKER, STOCK, Cost, Failed, Row, fastest, growth, measure, total
 
 NCCOPY = [STOCK / "bin" / "nccopy"]
 COPY: list[str | Path] = [ESKER, "copy"]
 DEFLATE = ["-d", "5", "-s"]
 SERIES = [*DEFLATE, "-c", "time/4,k/47,j/10,i/10"]
 NETCDF_SUFFIXES = {".nc", ".nc3", ".nc4", ".cdf"}
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    group = parser.add_argument_group("copy")
-    group.add_argument("--records", type=int, default=6, help="records of 82 MB in the ocean file")
-    group.add_argument("--long", action="store_true", help="also copy ten times as many (8 GB of disk)")
-    group.add_argument("--real-files", type=Path, metavar="FOLDER", help="also copy the netCDF files here")
 
 
 def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
@@ -30,7 +23,12 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
     records = arguments.records
     ocean.write(source, records)
     short = cost(COPY, DEFLATE)
-    yield Row(f"copy -d 5 -s, ocean, {records} records", short, cost(NCCOPY, DEFLATE))
+    yield Row(
+        f"copy -d 5 -s, ocean, {records} records",
+        short,
+        cost(NCCOPY, DEFLATE),
+        headline="Compress an ocean model's file (nccopy)",
+    )
     yield Row("copy -d 5 -s -c ..., maps to time series", cost(COPY, SERIES), cost(NCCOPY, SERIES))
 
     if arguments.real_files:
@@ -51,5 +49,5 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
     if arguments.long:
         ocean.write(source, 10 * records)
         long = cost(COPY, DEFLATE)
-        note = f"{long.seconds / short.seconds:.1f} times the time of {records}"
+        note = growth(long, short, f"{records} records")
         yield Row(f"copy -d 5 -s, ocean, {10 * records} records", long, cost(NCCOPY, DEFLATE, 1), note)

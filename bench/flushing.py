@@ -2,18 +2,14 @@
 
 import json
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from .frame import Cost, Row, measure
+from .frame import Cost, Row, growth, measure
 
 JOB = Path(__file__).with_name("appending.py")
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    """It has none of its own."""
 
 
 def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
@@ -29,13 +25,16 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
         seconds, memory = run(module, count, touched or count, rounds)
         return Cost(median(seconds), memory)
 
-    def growth(cost: Cost, base: Cost, name: str) -> str:
-        return f"{cost.seconds / base.seconds:.1f} times {name}"
-
     small = typical("esker", 1000, 10)
     yield Row("a round of 1,000 datasets", small, typical("h5py", 1000, 10))
     large = typical("esker", 10_000, 10)
-    yield Row("a round of 10,000 datasets", large, typical("h5py", 10_000, 5), growth(large, small, "1,000"))
+    yield Row(
+        "a round of 10,000 datasets",
+        large,
+        typical("h5py", 10_000, 5),
+        growth(large, small, "1,000"),
+        "Append to 10,000 datasets and flush (h5py)",
+    )
     huge = typical("esker", 100_000, 10 if arguments.long else 3)
     yield Row("a round of 100,000 datasets", huge, note=growth(huge, large, "10,000"))
 

@@ -3,11 +3,10 @@
 import os
 import subprocess
 import sys
-from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable, Iterator, Sequence
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 ROOT = Path(__file__).resolve().parent.parent
 STOCK = ROOT / ".oracles" / "conda"
@@ -43,12 +42,8 @@ class Row:
     headline: str = ""
 
 
-class Topic(Protocol):
-    """A module of this package."""
-
-    def add_arguments(self, parser: ArgumentParser) -> None: ...
-
-    def rows(self, arguments: Namespace, scratch: Path) -> Iterator[Row]: ...
+#: Takes the command's arguments and an empty folder.
+Topic = Callable[[Namespace, Path], Iterator[Row]]
 
 
 class Failed(Exception):
@@ -70,6 +65,10 @@ def measure(command: Sequence[str | Path], output: Path | None = None) -> Cost:
 
 def fastest(costs: Iterable[Cost]) -> Cost:
     return min(costs, key=lambda cost: cost.seconds)
+
+
+def growth(cost: Cost, base: Cost, name: str) -> str:
+    return f"{cost.seconds / base.seconds:.2f} times {name}"
 
 
 def total(costs: Sequence[Cost]) -> Cost:

@@ -4,19 +4,16 @@ import importlib
 import shutil
 import statistics
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .frame import Cost, Failed, Row
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    """It has none of its own."""
+from .frame import Cost, Failed, Row, growth
 
 
 def write(library: Any, path: Path, variables: int) -> None:
@@ -95,14 +92,12 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
 
     def both(job: str, use: Callable[[Any], object], base: Cost | None = None) -> Row:
         cost = opening(ours, path, use)
-        return Row(job, cost, opening(peer, path, use), growth(cost, base) if base else "")
-
-    def growth(cost: Cost, base: Cost) -> str:
-        return f"{cost.seconds / base.seconds:.1f} times the time at 60"
+        return Row(job, cost, opening(peer, path, use), growth(cost, base, "60 variables") if base else "")
 
     write(peer, path, 60)
     yield both("open and close, 60 variables", nothing)
-    yield (few := both("open, one value, 60 variables", one_value))
+    few = both("open, one value, 60 variables", one_value)
+    yield replace(few, headline="Open a file and read one value (netCDF4-python)")
     yield both("open, whole header, 60 variables", whole_header)
     write(peer, path, 1000)
     yield both("open, one value, 1,000 variables", one_value, few.esker)
@@ -116,5 +111,5 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
     count = 500_000 if arguments.long else 50_000
     yield Row(f"create {count:,} variables", creating(ours, count))
     cost = opening(ours, path, one_value)
-    yield Row(f"open, one value, {count:,} variables", cost, note=growth(cost, few.esker))
+    yield Row(f"open, one value, {count:,} variables", cost, note=growth(cost, few.esker, "60 variables"))
     yield many_files(peer, scratch, 500)

@@ -1,8 +1,9 @@
 """Reading arrays from Python, beside h5py. The files are h5py's, and lie in the page cache."""
 
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,6 @@ from .frame import Cost, Failed, Row
 SHAPE = (48, 720, 720)
 TABLE = (200_000, 16)
 POINTS = 20_000
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    """It has none of its own."""
 
 
 def write(path: Path, times: int) -> None:
@@ -55,7 +52,8 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
             raise Failed(f"{job}: the values differ from h5py's")
         return Row(job, Cost(best["esker"] / calls), Cost(best["h5py"] / calls))
 
-    yield compare("a whole array, shuffled and deflated", "deflated field", lambda d: d[...])
+    whole = compare("a whole array, shuffled and deflated", "deflated field", lambda d: d[...])
+    yield replace(whole, headline="Read a deflated array (h5py)")
     yield compare("a whole array, contiguous", "field", lambda d: d[...])
     for name, layout in [
         ("field", "contiguous"),

@@ -2,7 +2,7 @@
 
 import os
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,10 +17,6 @@ from .server import Server
 
 DELAY = 0.02
 DEFLATE = {"zlib": True, "complevel": 5, "shuffle": True}
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    pass
 
 
 def timed(job: Callable[[], object], repeat: int, output: Path | None = None) -> Cost:
@@ -92,7 +88,10 @@ def writing(client: Any, repeat: int, source: Path, output: Path) -> Row:
 
     ours = timed(partial(write, "esker", esker.dask.to_netcdf), repeat, output)
     stock = partial(xarray.Dataset.to_netcdf, engine="netcdf4")
-    return Row("to_netcdf, deflated, 2 workers", ours, timed(partial(write, "netcdf4", stock), 1, output))
+    theirs = timed(partial(write, "netcdf4", stock), 1, output)
+    return Row(
+        "to_netcdf, deflated, 2 workers", ours, theirs, headline="Write deflated netCDF from Dask (xarray)"
+    )
 
 
 def copying(client: Any, repeat: int, source: Path, output: Path) -> Iterator[Row]:

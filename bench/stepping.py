@@ -8,7 +8,7 @@ import json
 import shutil
 import sys
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -18,10 +18,6 @@ from .frame import Cost, Failed, Row, measure
 
 ESKER, PEER = "esker.openpmd", "openpmd_api"
 BP5 = {"iteration_encoding": "variable_based", "adios2": {"engine": {"parameters": {"StatsLevel": "0"}}}}
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    """It has none of its own."""
 
 
 def write(io: Any, path: str, steps: int, values: int) -> list[float]:
@@ -75,7 +71,8 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
         theirs, _ = run("write", PEER, folder / f"theirs.{ending}", steps, values)
         content = "no values" if not values else "100 MB" if values > 128 else f"{values} values"
         note = f"last tenth / first: {last / first:.2f}" if steps > 10 else ""
-        yield Row(f"a step of {steps:,} in .{ending}, {content}", ours, theirs, note)
+        headline = "Write a step of a BP5 series (openPMD-api)" if (ending, values) == ("bp5", 128) else ""
+        yield Row(f"a step of {steps:,} in .{ending}, {content}", ours, theirs, note, headline)
         if not values:
             theirs, _ = run("find", PEER, folder / "theirs.bp5", steps)
             for name, whose in [("ours", "its own"), ("theirs", "the peer's")]:

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
@@ -11,14 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from .frame import Cost, Failed, Row
+from .frame import Cost, Failed, Row, growth
 
 Shape = tuple[int, ...]
 ONE_CHUNK = (19, 36, 26, 1)
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    """It has none of its own."""
 
 
 def median(job: Callable[[], object], count: int) -> Cost:
@@ -92,18 +88,16 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
         libraries = [("esker", "esker.versioned"), ("h5py", "versioned_hdf5")]
         return [Side.start(modules, scratch, shape, chunks) for modules in libraries]
 
-    def times(cost: Cost, base: Cost, name: str) -> str:
-        return f"{cost.seconds / base.seconds:.2f} times {name}"
-
     cases = [("1 chunk", ONE_CHUNK, ONE_CHUNK, 2000), ("4,096 chunks", (40,) * 4, (5,) * 4, 30)]
     if arguments.long:
         cases.append(("40,960 chunks", (400, 40, 40, 40), (5,) * 4, 5))
     for name, shape, chunks, count in cases:
         ours, peer = start(shape, chunks)
-        yield Row(f"commit one element, {name}", ours.commit(20), peer.commit(20))
+        headline = "Commit one element of 4,096 chunks (versioned-hdf5)" if name == "4,096 chunks" else ""
+        yield Row(f"commit one element, {name}", ours.commit(20), peer.commit(20), headline=headline)
         latest, plain = ours.read(count)
         yield Row(
-            f"read a version, {name}", latest, peer.read(count)[0], times(latest, plain, "our plain read")
+            f"read a version, {name}", latest, peer.read(count)[0], growth(latest, plain, "our plain read")
         )
         opens = max(5, count // 10)
         yield Row(f"open and read a version, {name}", ours.open_and_read(opens), peer.open_and_read(opens))
@@ -118,7 +112,7 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
         f"commit version {last:,}, 32 chunks",
         commit,
         peer.commit(20),
-        times(commit, first_commit, "version 10"),
+        growth(commit, first_commit, "version 10"),
     )
-    note = times(opening, first_open, "version 20")
+    note = growth(opening, first_open, "version 20")
     yield Row(f"open and read version {last:,}, 32 chunks", opening, peer.open_and_read(50), note)
