@@ -152,6 +152,8 @@ def varied():
         "summed": {"fletcher32": True},
         "holes": deflate | {"_FillValue": 1e20},
         "codes": {"zlib": True},
+        # netCDF-C trims default chunks to the records that it has seen, which depends on the order of writes.
+        "t": {"chunksizes": (8,)},
     }
 
 
@@ -164,7 +166,7 @@ def test_to_netcdf_writes_what_xarray_writes(client, tmp_path, options, monkeypa
     if options.pop("local", False):
         monkeypatch.setattr("esker.dask._writing.current_client", lambda given: None)
     if options:
-        # It has a second unlimited dimension.
+        # It has a second unlimited dimension, and default chunks along the first.
         data = data.drop_vars("nothing")
     if "format" in options:
         data, encoding = data.drop_vars("words"), {}
@@ -276,7 +278,7 @@ def test_ctrl_c_ends_a_copy_that_no_worker_takes(sources, tmp_path):
 
 
 @pytest.mark.parametrize("job", ["copy", "to_netcdf"])
-def test_a_worker_that_is_killed_changes_nothing(client, sources, tmp_path, job):
+def test_a_worker_that_is_killed_changes_nothing(sources, tmp_path, job):
     class Killer(distributed.WorkerPlugin):
         """The first worker to begin its third task dies, with whatever answers it holds."""
 
@@ -291,17 +293,18 @@ def test_a_worker_that_is_killed_changes_nothing(client, sources, tmp_path, job)
     def write(path):
         if job == "copy":
             return on_dask.copy(sources / "classic.nc", path, deflate=5, shuffle=True)
-        values = da.arange(60_000.0, chunks=1000)
+        values = da.arange(30_000.0, chunks=1000)
         on_dask.to_netcdf(xr.Dataset({"v": ("x", values)}), path, encoding={"v": encoding})
 
     encoding = {"zlib": True, "chunksizes": (500,)}
     if job == "copy":
         esker("copy", "-d5", "-s", sources / "classic.nc", tmp_path / "calm.nc")
-    else:
-        write(tmp_path / "calm.nc")
-    client.register_plugin(Killer())
-    write(tmp_path / "troubled.nc")
-    client.unregister_worker_plugin("killer")
-    assert (tmp_path / "killed").exists()
+    with on_loopback() as client:
+        if job == "to_netcdf":
+            write(tmp_path / "calm.nc")
+        # The dead worker is not replaced.
+        client.run(lambda dask_worker: dask_worker.close_gracefully(), nanny=True)
+        client.register_plugin(Killer())
+        write(tmp_path / "troubled.nc")
+        assert len(client.nthreads()) == 1
     assert contents(tmp_path / "troubled.nc") == contents(tmp_path / "calm.nc")
-    client.wait_for_workers(2)

@@ -66,11 +66,11 @@ impl Workers for DaskWorkers {
 
     fn run(&self, order: &[u8], values: &[u8]) -> Result<Collect<'_>> {
         let task = attach(|py| self.object.call_method1(py, "run", (order, values)))?;
-        Ok(Box::new(move || {
+        Ok(Box::new(move |receive| {
             attach(|py| {
                 let answer = self.object.bind(py).call_method1("collect", (task,))?.cast_into()?;
-                form::bytes(&answer).map(<[u8]>::to_vec)
-            })
+                form::bytes(&answer).map(|bytes| py.detach(|| receive(bytes)))
+            })?
         }))
     }
 

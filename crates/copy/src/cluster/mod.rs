@@ -16,13 +16,13 @@ use crate::define::path_from_root;
 use crate::join::Part;
 use crate::pair::Ends;
 use crate::plan::{Grid, Region};
-use crate::run::{Delegate, Encoding, Route};
+use crate::run::{Delegate, Encoding, Receive, Route};
 pub use order::work;
 use order::{Input, Order};
 pub use receiver::{Receiver, encode_block};
 
-/// Brings over an answer that a worker has ready.
-pub type Collect<'a> = Box<dyn FnOnce() -> Result<Vec<u8>> + 'a>;
+/// Brings over an answer that a worker has ready, and lends it to the argument.
+pub type Collect<'a> = Box<dyn FnOnce(Receive<'_>) -> Result<()> + 'a>;
 
 /// Processes that can call [`work`].
 pub trait Workers: Sync {
@@ -94,23 +94,18 @@ impl Dispatch<'_> {
         Ok(order)
     }
 
-    fn exchange(
-        &self,
-        order: &Order,
-        values: &[u8],
-        receive: impl FnOnce(&[u8]) -> Result<()>,
-    ) -> Result<()> {
+    fn exchange(&self, order: &Order, values: &[u8], receive: Receive<'_>) -> Result<()> {
         let Cluster { workers, doors, turn, .. } = self.cluster;
         let collect = workers.run(&order.encode(), values)?;
         let _door = doors[turn.fetch_add(1, Relaxed) % doors.len()].lock();
-        receive(&collect()?)
+        collect(receive)
     }
 }
 
 impl Delegate for Dispatch<'_> {
-    fn read(&self, region: &Region, receive: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    fn read(&self, region: &Region, receive: Receive<'_>) -> Result<()> {
         let len = byte_len(&region.count, self.ends.geometry.element_size as usize)?;
-        self.exchange(&self.reading(region, None)?, &[], |values| {
+        self.exchange(&self.reading(region, None)?, &[], &mut |values| {
             ensure!(values.len() == len, Io, "a worker sent {} bytes for a block of {len}", values.len());
             receive(values)
         })
@@ -126,6 +121,6 @@ impl Delegate for Dispatch<'_> {
         };
         order.chunks = chunks;
         let grid = Grid::new(&geometry.shape, &encoding.chunk);
-        self.exchange(&order, values.unwrap_or_default(), |answer| order::place(answer, &grid, writer))
+        self.exchange(&order, values.unwrap_or_default(), &mut |answer| order::place(answer, &grid, writer))
     }
 }

@@ -91,7 +91,7 @@ impl Geometry {
         let share = self.bytes(&self.shape) / (2 * budget.threads as u64);
         let spread = |pass: Pass, held_here: bool| {
             let mut block = pass.blocks.cell;
-            // A task costs milliseconds, and the writer holds each of four answers twice.
+            // A task costs milliseconds, and the writer holds four answers.
             self.grow(&mut block, LARGE_BLOCK.min(share).min(budget.bytes / 16));
             let block_bytes = if held_here { 2 * self.bytes(&block) } else { 0 };
             let lanes = (budget.bytes / block_bytes.max(1)).clamp(1, budget.threads as u64) as usize;

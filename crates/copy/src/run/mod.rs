@@ -41,10 +41,13 @@ pub trait Sink: Sync {
     fn write_chunk(&self, place: &[u64], stored: &[u8], skipped: u32) -> Result<()>;
 }
 
+/// Takes bytes that it may not keep.
+pub type Receive<'a> = &'a mut (dyn FnMut(&[u8]) -> Result<()> + Send);
+
 /// Has other processes do a job's decoding and encoding.
 pub trait Delegate: Sync {
     /// As [`Source::read`].
-    fn read(&self, region: &Region, receive: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
+    fn read(&self, region: &Region, receive: Receive<'_>) -> Result<()>;
 
     /// Writes the numbered `chunks` of `region`, or all, to the sink. Without `values`, they are the source's.
     fn encode(&self, region: &Region, chunks: Option<Vec<u64>>, values: Option<&[u8]>) -> Result<()>;
