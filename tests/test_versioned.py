@@ -264,6 +264,39 @@ def test_old_versions_can_be_edited_through_a_temporary_group(history):
     assert_array_equal(history["a"]["x"], 2 * CUBE)
 
 
+def test_a_handle_keeps_a_dataset_that_is_deleted_or_replaced(history):
+    with history.stage_version("b") as group:
+        old, attrs = group["x"], group["x"].attrs
+        old[0, 0, 0] = 5
+        del group["x"]
+        group.create_dataset("x", (8, 8, 9), CUBE.dtype)[:7] = old[:]
+        assert attrs["units"] == "m"
+        group["p"], group["q"] = [1, 2], [3, 4, 5]
+        group["p"], group["q"] = group["q"], group["p"]
+        inner = group.create_dataset("g/d", data=[6, 7])
+        del group["g"]
+        group["g/d"] = [0.5]
+        assert list(inner) == [6, 7]
+    assert_array_equal(history["b"]["x"][:7].ravel(), [5, *CUBE.ravel()[1:]])
+    assert [list(history["b"][name]) for name in ("p", "q", "g/d")] == [[3, 4, 5], [1, 2], [0.5]]
+    assert_array_equal(old[1:], CUBE[1:])
+
+
+def test_a_handle_follows_a_move(history):
+    with history.stage_version("b") as group:
+        inner = group.create_dataset("g/d", data=[6, 7])
+        group.move("g", "h")
+        inner[0] = 1
+    assert list(history["b"]["h/d"]) == list(inner) == [1, 7]
+
+
+def test_a_year_of_three_digits_comes_first(history):
+    with history.stage_version("early", timestamp=np.datetime64("0900-01-01")):
+        pass
+    assert history[np.datetime64("1000-01-01")].name.endswith("/early")
+    assert history[np.datetime64("9999-01-01")].name.endswith("/a")
+
+
 def test_groups_and_attributes_belong_to_their_version(history):
     with history.stage_version("b") as group:
         group.create_group("g/h").attrs["n"] = 1

@@ -63,6 +63,10 @@ fn normal(path: &[u8]) -> BString {
     bstr::join("/", path.split_str("/").filter(|name| !matches!(*name, b"" | b"."))).into()
 }
 
+fn memory_of(entries: &BTreeMap<BString, Entry>) -> usize {
+    entries.values().filter_map(|entry| entry.draft.as_ref()).map(Draft::memory).sum()
+}
+
 impl Stage {
     fn empty(history: &History, name: &[u8], parent: Option<BString>) -> Result<Self> {
         history.check_writable()?;
@@ -170,27 +174,42 @@ impl Stage {
 
     /// Makes a dataset that holds the fill value, in place of any at `path`. Where an earlier version had one there,
     /// `template` must agree with it, though it may leave out the filters.
-    pub fn create_dataset(&mut self, path: &[u8], mut template: Template, shape: &[u64]) -> Result<()> {
+    pub fn create_dataset(&mut self, path: &[u8], template: Template, shape: &[u64]) -> Result<()> {
+        self.replace_dataset(path, template, shape).map(drop)
+    }
+
+    /// As [`Stage::create_dataset`], and gives the dataset that was there as [`Stage::detach`] does.
+    pub fn replace_dataset(
+        &mut self,
+        path: &[u8],
+        mut template: Template,
+        shape: &[u64],
+    ) -> Result<Option<Self>> {
         if let Some(fixed) = self.history.template(&normal(path))? {
             fixed.admit(&template).map_err(|error| error.in_object(BStr::new(path)))?;
             template = fixed;
         }
         let draft = Some(Draft::new(&self.history, template, shape)?);
-        if self.member(path) == Some(Member::Dataset) {
-            self.remove(path)?;
-        }
-        self.add(path, Entry { draft, ..Entry::new(Member::Dataset, None) })
+        let old = (self.member(path) == Some(Member::Dataset)).then(|| self.detach(path)).transpose()?;
+        self.add(path, Entry { draft, ..Entry::new(Member::Dataset, None) }).map(|()| old)
     }
 
     pub fn remove(&mut self, path: &[u8]) -> Result<()> {
+        self.detach(path).map(drop)
+    }
+
+    /// Removes a member, and gives a stage that has only that, at the same path. It is not to be finished.
+    pub fn detach(&mut self, path: &[u8]) -> Result<Self> {
         self.entry(path)?;
         let path = normal(path);
         ensure!(!path.is_empty(), Misuse, "a version's own group cannot be removed");
-        for path in self.below(&path).cloned().chain([path.clone()]).collect::<Vec<_>>() {
-            self.memory -=
-                self.entries.remove(&path).and_then(|entry| entry.draft).map_or(0, |draft| draft.memory());
-        }
-        Ok(())
+        let paths: Vec<_> = self.below(&path).cloned().chain([path.clone()]).collect();
+        let entries: BTreeMap<_, _> =
+            paths.iter().filter_map(|path| self.entries.remove_entry(path)).collect();
+        let memory = memory_of(&entries);
+        self.memory -= memory;
+        let (history, name, parent) = (self.history.clone(), self.name.clone(), self.parent.clone());
+        Ok(Self { history, name, parent, entries, memory, ..*self })
     }
 
     /// An object whose attributes are those of the member at `path`. Changing them changes the member's.
@@ -230,8 +249,7 @@ impl Stage {
         if self.memory > self.budget {
             let mut drafts = self.entries.values_mut().filter_map(|entry| entry.draft.as_mut());
             let spilled = drafts.try_for_each(Draft::spill);
-            self.memory =
-                self.entries.values().filter_map(|entry| entry.draft.as_ref()).map(Draft::memory).sum();
+            self.memory = memory_of(&self.entries);
             spilled?;
         }
         result

@@ -103,14 +103,15 @@ def create(
     pattern = make_pattern(version.owner, dtype, chunk_shape(chunks, shape, dtype), fillvalue, **settings)
     if data is not None:
         data = np.asarray(data, dtype.base, order="C")
-    stage.create_dataset(path, pattern.id._handle, shape)
+    if (replaced := stage.replace_dataset(path, pattern.id._handle, shape)) is not None:
+        version.set_aside(path, replaced)
     version.patterns[path] = pattern if earlier is None else earlier
     dataset = DatasetWrapper(version, path)
     if data is not None:
         try:
             dataset._write_block([range(length) for length in shape], data)
         except BaseException:
-            stage.remove(path)
+            stage.detach(path).abandon()
             raise
     return dataset
 
@@ -123,9 +124,8 @@ def _refill(old: DatasetWrapper, data: Any) -> DatasetWrapper:
         settings = filter_settings(old)
         settings["chunks"] = old.chunks if array.ndim == old.ndim else None
         settings["fillvalue"] = old.fillvalue if dtype == old.dtype and not dtype.hasobject else None
-    holder = Group(version.identifier(path))
     new = create(version, path, None, dtype, array, **settings)
-    copy_attributes(holder, new, _LAYOUT_ATTRIBUTES)
+    copy_attributes(old, new, _LAYOUT_ATTRIBUTES)
     return new
 
 

@@ -78,7 +78,7 @@ class DatasetWrapper(Member):
 
     @property
     def attrs(self) -> Attributes:
-        return Attributes(self._version, self._path, is_dataset=True)
+        return Attributes(self, is_dataset=True)
 
     @property
     def shape(self) -> Shape:

@@ -37,7 +37,7 @@ class InMemoryGroup(Member, Group):
 
     @property
     def attrs(self) -> Attributes:
-        return Attributes(self._version, self._path, is_dataset=False)
+        return Attributes(self, is_dataset=False)
 
     def _locate(self, name: Any) -> bytes | None:
         """The path from the version's group, unless `name` leads out of the version."""
@@ -121,7 +121,8 @@ class InMemoryGroup(Member, Group):
                 copy[inner] = member
 
     def __delitem__(self, name: str | bytes) -> None:
-        self._version.staging().remove(self[name]._path)
+        stage, path = self._version.staging(), self[name]._path
+        self._version.set_aside(path, stage.detach(path))
 
     def create_group(
         self, name: str | bytes | None, track_order: bool | None = None, **kwds: Any
@@ -196,7 +197,8 @@ class InMemoryGroup(Member, Group):
             raise ValueError("a group cannot be moved into itself")
         if old != new:
             self.copy(source, dest)
-            del self[source]
+            self._version.staging().detach(old).abandon()
+            self._version.redirect(old, new)
 
     def _below(self) -> Iterator[Any]:
         """The paths from here, depth first. As in h5py, one that is not UTF-8 is bytes."""

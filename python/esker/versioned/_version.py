@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
@@ -27,6 +28,8 @@ class Version:
         self.abandoned = False
         #: An empty dataset for each one that is new, with its type, chunks, fill value and filters.
         self.patterns: dict[bytes, Dataset] = {}
+        #: The handles on what is staged, by `id`.
+        self.members: weakref.WeakValueDictionary[int, Member] = weakref.WeakValueDictionary()
         self._opened: dict[bytes, Any] = {}
         self._epoch = Version.epoch
 
@@ -49,6 +52,26 @@ class Version:
 
     def abandon(self) -> None:
         self.stage, self.patterns, self._opened, self.abandoned = None, {}, {}, True
+
+    def _held(self, path: bytes) -> list[Member]:
+        """The handles on `path` and on what is below it."""
+        return [it for it in self.members.values() if (it._path + b"/").startswith(path + b"/")]
+
+    def redirect(self, old: bytes, new: bytes) -> None:
+        """Makes the handles on a member that has moved follow it."""
+        for member in self._held(old):
+            member._path = new + member._path[len(old) :]
+
+    def set_aside(self, path: bytes, removed: Stage) -> None:
+        """Leaves the handles on a member that was removed with it, and not with the next of its name."""
+        if not (held := self._held(path)):
+            removed.abandon()
+            return
+        aside = Version(self.owner, self.history, self.name, removed)
+        aside.patterns = dict(self.patterns)
+        for member in held:
+            member._version = aside
+            aside.members[id(member)] = self.members.pop(id(member))
 
     def _remembered(self, key: bytes, find: Callable[[], Any]) -> Any:
         if self._epoch != Version.epoch:
@@ -86,6 +109,8 @@ class Member:
 
     def __init__(self, version: Version, path: bytes = b"") -> None:
         self._version, self._path = version, path
+        if version.stage is not None:
+            version.members[id(self)] = self
 
     @property
     def name(self) -> str:
@@ -122,18 +147,18 @@ def raw_data(history: History, path: str | bytes) -> Dataset | None:
 class Attributes(AttributeManager):
     """The attributes of a member, before its version is committed and after."""
 
-    def __init__(self, version: Version, path: bytes, is_dataset: bool) -> None:
-        self._version, self._path, self._is_dataset = version, path, is_dataset
+    def __init__(self, member: Member, is_dataset: bool) -> None:
+        self._member, self._is_dataset = member, is_dataset
 
     @property
     def _id(self) -> ObjectID:  # type: ignore[override]
-        found: ObjectID = self._version.identifier(self._path)
+        found: ObjectID = self._member._version.identifier(self._member._path)
         return found
 
     def _check_changeable(self) -> None:
         # A committed group can still be annotated, as in versioned-hdf5. A dataset may be shared.
         if self._is_dataset:
-            self._version.staging()
+            self._member._version.staging()
 
     def create(self, name: str | bytes, data: Any, shape: Any = None, dtype: Any = None) -> None:
         self._check_changeable()

@@ -40,7 +40,8 @@ def _stamp(time: Time | None) -> str:
         raise TypeError(f"a timestamp is a datetime.datetime or a numpy.datetime64, not {time!r}")
     elif time.utcoffset() != datetime.timedelta(0):
         raise ValueError("timestamp must be in UTC")
-    return time.strftime(TIMESTAMP_FMT)
+    # Stamps are compared as text, and strftime does not pad the year everywhere.
+    return time.strftime(TIMESTAMP_FMT.replace("%Y", f"{time.year:04}"))
 
 
 class Chunk(tuple[slice, ...]):

@@ -64,19 +64,22 @@ impl Stage {
         self.run(py, |stage| stage.create_group(path))
     }
 
-    /// Makes a dataset with the type, chunks, fill value and filters of `like`.
-    fn create_dataset(
+    /// Makes a dataset with the type, chunks, fill value and filters of `like`. Gives the one that was there, as
+    /// `detach` does.
+    fn replace_dataset(
         &self,
         py: Python<'_>,
         path: &[u8],
         like: &DatasetHandle,
         shape: Vec<u64>,
-    ) -> PyResult<()> {
-        self.run(py, |stage| stage.create_dataset(path, Template::of(&like.dataset)?, &shape))
+    ) -> PyResult<Option<Self>> {
+        let old = self.run(py, |stage| stage.replace_dataset(path, Template::of(&like.dataset)?, &shape))?;
+        Ok(old.map(|old| Self::new(old, &self.session)))
     }
 
-    fn remove(&self, py: Python<'_>, path: &[u8]) -> PyResult<()> {
-        self.run(py, |stage| stage.remove(path))
+    /// Removes a member, and gives a stage that has only that.
+    fn detach(&self, py: Python<'_>, path: &[u8]) -> PyResult<Self> {
+        Ok(Self::new(self.run(py, |stage| stage.detach(path))?, &self.session))
     }
 
     /// A group that stands in for the member, to hold its attributes.
