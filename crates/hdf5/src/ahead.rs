@@ -7,7 +7,7 @@ use crate::format::Extent;
 use crate::journal::Journal;
 
 /// An object's header, and the headers and first leaf of its dense attributes, fit in this.
-const LEN: usize = 2048;
+const LEN: usize = 4096;
 
 /// The bytes of the latest such read, and their address. They are valid for one commit of a reader.
 #[derive(Default)]
