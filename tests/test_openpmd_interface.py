@@ -124,6 +124,8 @@ def test_a_step_that_bp5_cannot_hold_can_be_put_right(tmp_path):
         last.set_attribute("n", 2.5)
         with pytest.raises(io.Error, match="/data/n has the type int64"):
             last.close()
+        with pytest.raises(io.Error, match="empty list"):
+            last.set_attribute("n", [])
         last.set_attribute("n", 3)
     assert [each[0]["n"] for each in read(io, tmp_path / "a.bp5", "read_linear").values()] == [1, 2, 3]
 

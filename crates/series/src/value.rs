@@ -188,6 +188,11 @@ impl Value {
 
     /// Checks that both formats can hold the value.
     pub(crate) fn check(&self) -> Result<()> {
+        ensure!(
+            self.count() > 0,
+            Unsupported,
+            "an attribute cannot be an empty list, which openPMD-api cannot read"
+        );
         let ends = || self.bytes().iter().filter(|&&byte| byte == 0).count();
         ensure!(self.element != Type::String || ends() == self.count(), Misuse, "a string cannot hold a NUL");
         Ok(())
