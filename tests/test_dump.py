@@ -299,7 +299,9 @@ def test_corpus(path):
     assert status in (0, 1)
     env = {**os.environ, "HDF5_PLUGIN_PATH": str(STOCK / "lib" / "hdf5" / "plugin")}
     # On a group that holds itself, ncdump recurses until memory runs out.
-    expected, readable, _ = start(STOCK / "bin" / "ncdump", flags, path, env=env, preexec_fn=memory_cap(2**30))
+    expected, readable, _ = start(
+        STOCK / "bin" / "ncdump", flags, path, env=env, preexec_fn=memory_cap(2**30)
+    )
     if not readable:
         pytest.skip("ncdump cannot read it")
     assert (status, text.split(b"\n")) == (0, expected.split(b"\n"))

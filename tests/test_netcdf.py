@@ -14,6 +14,8 @@ import pytest
 from conftest import STOCK, stock
 from netcdf_comparison import FORMATS, LIBRARIES, assert_same, facts, outcome, shown
 
+from bench.server import Server
+
 pytestmark = pytest.mark.filterwarnings("ignore:WARNING", "ignore:endian", "ignore::RuntimeWarning")
 
 
@@ -265,8 +267,8 @@ def test_opening_mistakes(tmp_path):
             esker.netcdf.Dataset(tmp_path / name, mode)
     with pytest.raises(FileNotFoundError):
         esker.netcdf.Dataset(tmp_path / "missing.nc")
-    with pytest.raises(OSError, match="OPeNDAP"):
-        esker.netcdf.Dataset("http://127.0.0.1:9/thredds/dodsC/ocean.nc")
+    with Server(tmp_path) as server, pytest.raises(OSError, match="OPeNDAP"):
+        esker.netcdf.Dataset(f"{server.url}/thredds/dodsC/ocean.nc")
     with pytest.raises(ValueError, match="MPI"):
         esker.netcdf.Dataset(tmp_path / "new.nc", "w", parallel=True)
 

@@ -25,7 +25,9 @@ fn mutate(rng: &mut Rng, bytes: &mut Vec<u8>) {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [name, rounds, files @ ..] = &arguments[..] else { return Err("usage: mutate TARGET ROUNDS FILE...".into()) };
+    let [name, rounds, files @ ..] = &arguments[..] else {
+        return Err("usage: mutate TARGET ROUNDS FILE...".into());
+    };
     let target = esker_fuzz::TARGETS.iter().find(|it| it.0 == name).ok_or("there is no such target")?.1;
     let (progress, watch) = mpsc::channel();
     std::thread::spawn(move || {

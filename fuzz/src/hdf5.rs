@@ -48,7 +48,9 @@ fn visit(store: &Arc<Memory>, access: Access, errors: &mut Errors) {
         errors.note(attributes(&object));
         if let Ok(group) = object.clone().into_group() {
             let links = errors.note(group.links(Order::Creation)).unwrap_or_default();
-            waiting.extend(links.iter().take(MOST_OBJECTS).filter_map(|link| errors.note(group.get(&link.name))));
+            waiting.extend(
+                links.iter().take(MOST_OBJECTS).filter_map(|link| errors.note(group.get(&link.name))),
+            );
             if let Some(link) = links.first().filter(|_| file.is_writable()) {
                 errors.note(edit_group(&group, &link.name));
             }
@@ -77,7 +79,10 @@ fn attributes(object: &Object) -> Result<()> {
 fn references(file: &File, datatype: &Datatype, values: &Elements) -> Result<()> {
     let Class::Reference(kind) = datatype.class else { return Ok(()) };
     values.bytes.chunks(datatype.size).take(4).try_for_each(|element| {
-        file.decode_reference(kind, element)?.map(|reference| file.dereference(&reference)).transpose().map(drop)
+        file.decode_reference(kind, element)?
+            .map(|reference| file.dereference(&reference))
+            .transpose()
+            .map(drop)
     })
 }
 

@@ -15,7 +15,8 @@ pub use netcdf::netcdf;
 pub type Target = fn(&[u8]) -> bool;
 
 /// The names are those of the folders of seeds.
-pub const TARGETS: &[(&str, Target)] = &[("bp5", bp5), ("filters", filters), ("hdf5", hdf5), ("log", log), ("netcdf", netcdf)];
+pub const TARGETS: &[(&str, Target)] =
+    &[("bp5", bp5), ("filters", filters), ("hdf5", hdf5), ("log", log), ("netcdf", netcdf)];
 
 /// A sound file may hold an array of any size, so only this many bytes of one are asked for.
 const MOST_BYTES: u64 = 1 << 16;

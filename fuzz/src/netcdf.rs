@@ -44,7 +44,10 @@ fn dump(file: &File) -> Result<()> {
 
 fn read(file: &File) -> Result<()> {
     file.root().variables()?.iter().take(40).try_for_each(|variable| {
-        corner(&variable.shape()?, variable.datatype()?.size()).map(|it| variable.read(&it)).transpose().map(drop)
+        corner(&variable.shape()?, variable.datatype()?.size())
+            .map(|it| variable.read(&it))
+            .transpose()
+            .map(drop)
     })
 }
 

@@ -10,8 +10,8 @@ use std::io::Write;
 
 pub use calendar::{Calendar, Moment};
 use esker_netcdf::Type;
-use units::{DEFAULT_ORIGIN, Unit};
 pub use units::read_origin;
+use units::{DEFAULT_ORIGIN, Unit};
 
 use crate::value::push_non_finite;
 

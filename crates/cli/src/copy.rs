@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 use bstr::{BString, ByteSlice};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, FromArgMatches};
-use esker_copy::{Kind, Options, Progress, Subset, Workers, copy_all, parse_kind, parse_size, removes_all_filters};
+use esker_copy::{
+    Kind, Options, Progress, Subset, Workers, copy_all, parse_kind, parse_size, removes_all_filters,
+};
 use esker_error::{Result, ensure, error};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -155,8 +157,10 @@ impl FromArgMatches for Args {
         let last = named.chain(implied.map(|(at, _)| (at, Kind::Netcdf4))).max_by_key(|(at, _)| *at);
         flags.kind = last.map(|(_, kind)| kind);
         let command = <Flags as clap::Args>::augment_args(clap::Command::new("copy"));
-        let is_given = |flag: &&Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
-        let given = command.get_arguments().filter(is_given).filter_map(|flag| flag.get_long().map(String::from));
+        let is_given =
+            |flag: &&Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
+        let given =
+            command.get_arguments().filter(is_given).filter_map(|flag| flag.get_long().map(String::from));
         Ok(Self { flags: Box::new(flags), given: given.collect() })
     }
 
@@ -207,7 +211,9 @@ pub fn parse_options(flags: impl IntoIterator<Item = OsString>) -> Result<Option
     let command = <Args as clap::Args>::augment_args(clap::Command::new("copy").no_binary_name(true));
     let matches = command.try_get_matches_from(flags.into_iter().chain(["IN".into(), "OUT".into()]));
     let parsed = matches.and_then(|matches| Args::from_arg_matches(&matches));
-    parsed.map(|args| args.flags.options()).map_err(|complaint| error!(Misuse, "{}", crate::cause_of(&complaint)))
+    parsed
+        .map(|args| args.flags.options())
+        .map_err(|complaint| error!(Misuse, "{}", crate::cause_of(&complaint)))
 }
 
 pub fn run(Args { flags, given }: Args, connect: Connect<'_>) -> Result<()> {

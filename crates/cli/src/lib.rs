@@ -128,7 +128,9 @@ fn cause_of(complaint: &clap::Error) -> String {
         .filter(|line| !line.is_empty())
         .collect();
     // It may quote an argument, and that may be a URL with a secret in it.
-    let shown = |text: &str| if esker_store::is_url(Path::new(text)) { esker_store::shown(Path::new(text)) } else { text.into() };
+    let shown = |text: &str| {
+        if esker_store::is_url(Path::new(text)) { esker_store::shown(Path::new(text)) } else { text.into() }
+    };
     cause.join(" ").split('\'').map(shown).collect::<Vec<String>>().join("'")
 }
 

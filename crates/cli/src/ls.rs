@@ -36,7 +36,8 @@ pub struct Args {
 }
 
 fn list_bp5(args: &Args) -> Result<()> {
-    let listing = bp5::Listing::new(esker_store::shown(&args.file), esker_bp5::Reader::open(&args.file)?, args.step)?;
+    let listing =
+        bp5::Listing::new(esker_store::shown(&args.file), esker_bp5::Reader::open(&args.file)?, args.step)?;
     let mut out = BufWriter::new(crate::standard_output()?);
     if args.json { listing.write_json(args.values, &mut out) } else { listing.write_text(&mut out) }?;
     out.flush()?;

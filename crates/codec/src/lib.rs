@@ -17,9 +17,9 @@ mod lzf;
 mod nbit;
 mod prepare;
 mod scale_offset;
+pub mod shuffle;
 mod szip;
 pub mod zfp;
-pub mod shuffle;
 
 pub use coder::Coder;
 pub use filter::{Filter, can_decode, can_encode};

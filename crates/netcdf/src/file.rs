@@ -133,7 +133,9 @@ impl File {
     ) -> Result<Self> {
         let creates = matches!(access, Access::Create | Access::CreateNew);
         require!(creates, Misuse, EINVAL, "a file that exists keeps its kind");
-        let store = esker_store::open(path.as_ref(), access, options.locking).map_err(|error| match error.kind() {
+        let store = esker_store::open(path.as_ref(), access, options.locking).map_err(|error| match error
+            .kind()
+        {
             esker_error::ErrorKind::Exists => error.with_code(crate::status::EEXIST),
             _ => error,
         })?;

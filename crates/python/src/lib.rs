@@ -21,7 +21,9 @@ use pyo3::prelude::*;
 /// `connect(address)` gives the workers of a Dask scheduler.
 #[pyfunction]
 fn run_program(py: Python<'_>, arguments: Vec<OsString>, connect: Py<PyAny>) -> u8 {
-    py.detach(|| esker_cli::run_with_dask(arguments, &|address| cluster::DaskWorkers::connect(&connect, address)))
+    py.detach(|| {
+        esker_cli::run_with_dask(arguments, &|address| cluster::DaskWorkers::connect(&connect, address))
+    })
 }
 
 /// Adds `esker._native.NAME`, which Python can then import.

@@ -66,7 +66,8 @@ impl Disk {
                     break (file, locked);
                 }
             };
-            let disk = Self { file, path: path.to_owned(), locked, writer: (locked && writing).then(process_id) };
+            let disk =
+                Self { file, path: path.to_owned(), locked, writer: (locked && writing).then(process_id) };
             // ext4 writes a file out at close if it was ever truncated to nothing, so leave an empty one alone.
             if access == Access::Create && disk.size()? > 0 {
                 disk.set_size(0)?;

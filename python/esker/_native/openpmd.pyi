@@ -7,6 +7,7 @@ TYPES: list[str]
 JOINED: int
 
 def merge_options(base: str, over: str) -> str: ...
+
 @final
 class Options:
     def __new__(cls, text: str) -> Options: ...

@@ -14,7 +14,10 @@ const MAX_ALIGNED: usize = 56;
 pub fn write(listing: &Listing, out: &mut impl Write) -> Result<()> {
     writeln!(out, "{}  {}, {}", printable(&listing.file), listing.format, bytes(listing.size))?;
     let entries = &listing.entries[1..];
-    write_table(entries.iter().zip(branches(entries)).map(|(entry, branch)| cells(entry, &branch)).collect(), out)
+    write_table(
+        entries.iter().zip(branches(entries)).map(|(entry, branch)| cells(entry, &branch)).collect(),
+        out,
+    )
 }
 
 /// Writes rows with their cells in columns.

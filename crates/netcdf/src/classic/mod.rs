@@ -87,7 +87,12 @@ impl Classic {
 
     fn check_writable(&self) -> Result<()> {
         require!(self.writable, ReadOnly, EPERM, "the file is open only for reading");
-        require!(self.is_writer(), ReadOnly, EPERM, "a forked process cannot write through its parent's handle");
+        require!(
+            self.is_writer(),
+            ReadOnly,
+            EPERM,
+            "a forked process cannot write through its parent's handle"
+        );
         let sound = !self.failed.load(Ordering::Relaxed);
         require!(sound, Io, EIO, "an earlier write failed, so nothing since the last commit is kept");
         Ok(())
