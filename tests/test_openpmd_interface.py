@@ -190,3 +190,12 @@ def test_a_series_is_read_from_a_url(tmp_path, name, encoding):
     write(io, tmp_path / name, encoding)
     with Server(tmp_path) as server:
         assert read(io, f"{server.url}/{name}") == read(io, tmp_path / name)
+
+
+def test_a_units_dimension_converts_between_its_forms():
+    unit, powers = io.Unit_Dimension, [0, 1, 0, 0, 0, 0, -2]
+    named = {unit.M: 1, unit.J: -2}
+    assert (unit.as_array(named), unit.as_arrays([named])) == (powers, [powers])
+    assert (unit.as_map(powers), unit.as_maps([powers])) == (named, [named])
+    assert list(unit.as_map(powers, skip_zeros=False).values()) == powers
+    assert (unit.T.as_index(), unit.from_index(2)) == (2, unit.T)

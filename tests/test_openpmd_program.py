@@ -29,6 +29,14 @@ def test_a_series_goes_through_every_encoding_unchanged(tmp_path):
     assert not [name for name in os.listdir(tmp_path) if name.startswith(".")]
 
 
+def test_a_copy_takes_a_bare_name_and_replaces_what_has_it(tmp_path):
+    write(io, tmp_path / "a.h5", "group_based")
+    for _ in range(2):
+        esker("copy", "a.h5", "b.bp5", cwd=tmp_path)
+    assert sorted(os.listdir(tmp_path)) == ["a.h5", "b.bp5"]
+    assert read(io, tmp_path / "b.bp5") == read(io, tmp_path / "a.h5")
+
+
 def test_a_copy_picks_its_encoding_and_compresses(tmp_path):
     write(io, tmp_path / "a_%T.h5", "file_based")
     with h5py.File(tmp_path / "a_10.h5", "r+") as file:

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use esker_error::{Error, Result, ensure};
 use esker_store::{Access, Disk, Locking};
 
+use crate::pattern::folder_of;
+
 /// Dropping it removes what was written.
 pub struct Draft {
     pub path: PathBuf,
@@ -57,8 +59,8 @@ impl Draft {
             }
             std::fs::rename(&self.path, &self.target)?;
             self.owner = None;
-            if let Some(folder) = self.target.parent().filter(|_| durable) {
-                std::fs::File::open(folder)?.sync_all()?;
+            if durable {
+                std::fs::File::open(folder_of(&self.target))?.sync_all()?;
             }
             drop(held);
             if moves_aside { remove(&old) } else { Ok(()) }

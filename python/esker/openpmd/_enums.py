@@ -1,5 +1,8 @@
 """openPMD-api's enumerations, with its numbers."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 
 
@@ -42,6 +45,42 @@ class Unit_Dimension(_Numbered):
     theta = 4
     N = 5
     J = 6
+
+    def as_index(self) -> int:
+        return int(self)
+
+    @classmethod
+    def from_index(cls, index: int) -> Unit_Dimension:
+        return cls(index)
+
+    @staticmethod
+    def as_array(powers: Powers) -> list[float]:
+        return seven_powers(powers)
+
+    @staticmethod
+    def as_arrays(many: Iterable[Powers]) -> list[list[float]]:
+        return list(map(seven_powers, many))
+
+    @classmethod
+    def as_map(cls, powers: Powers, skip_zeros: bool = True) -> dict[Unit_Dimension, float]:
+        pairs = zip(cls, seven_powers(powers), strict=True)
+        return {quantity: power for quantity, power in pairs if power or not skip_zeros}
+
+    @classmethod
+    def as_maps(cls, many: Iterable[Powers], skip_zeros: bool = True) -> list[dict[Unit_Dimension, float]]:
+        return [cls.as_map(powers, skip_zeros) for powers in many]
+
+
+Powers = Mapping[Unit_Dimension, float] | Sequence[float]
+
+
+def seven_powers(given: Powers, old: Sequence[float] = (0.0,) * 7) -> list[float]:
+    if isinstance(given, Mapping):
+        named = {Unit_Dimension(key).value: power for key, power in given.items()}
+        return [float(named.get(place, power)) for place, power in enumerate(old)]
+    if len(given) != 7:
+        raise TypeError("a unit's dimension is seven powers, or a dict of some by Unit_Dimension")
+    return list(map(float, given))
 
 
 class Datatype(_Numbered):

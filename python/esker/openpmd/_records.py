@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _frames
 from ._attributable import Container, Property, setter, wrap
 from ._component import SCALAR, Mesh_Record_Component, Patch_Record_Component, Record_Component
-from ._enums import Geometry, Unit_Dimension
+from ._enums import Geometry, Powers, Unit_Dimension, seven_powers
 from ._errors import ErrorIllegalInOpenPMDStandard, ErrorNotFound, ErrorWrongAPIUsage
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 _Component = TypeVar("_Component", bound=Record_Component)
-_Powers = Mapping[Unit_Dimension, float] | Sequence[float]
-
-
-def _powers(given: _Powers, old: Sequence[float] = (0.0,) * 7) -> list[float]:
-    if isinstance(given, Mapping):
-        named = {Unit_Dimension(key).value: power for key, power in given.items()}
-        return [float(named.get(place, power)) for place, power in enumerate(old)]
-    if len(given) != 7:
-        raise TypeError("a unit's dimension is seven powers, or a dict of some by Unit_Dimension")
-    return list(map(float, given))
 
 
 class _Record(Container[_Component], Record_Component):
@@ -60,8 +50,8 @@ class _Record(Container[_Component], Record_Component):
         return list(map(float, self._items("unitDimension")))
 
     @unit_dimension.setter
-    def unit_dimension(self, value: _Powers) -> None:
-        self.set_attribute("unitDimension", _powers(value, self.unit_dimension))
+    def unit_dimension(self, value: Powers) -> None:
+        self.set_attribute("unitDimension", seven_powers(value, self.unit_dimension))
 
     set_unit_dimension = setter("unit_dimension")
 
@@ -150,13 +140,13 @@ class Mesh(_Record[Mesh_Record_Component], Mesh_Record_Component_Container, Mesh
     def grid_unit_dimension(self) -> list[list[float]]:
         """For each axis. Unless the mesh says otherwise, it is a length."""
         if not self.contains_attribute("gridUnitDimension"):
-            return [_powers({Unit_Dimension.L: 1}) for _ in self.axis_labels]
+            return [seven_powers({Unit_Dimension.L: 1}) for _ in self.axis_labels]
         powers = self._items("gridUnitDimension")
         return [powers[start : start + 7] for start in range(0, len(powers), 7)]
 
     @grid_unit_dimension.setter
-    def grid_unit_dimension(self, value: Sequence[_Powers]) -> None:
-        self.set_attribute("gridUnitDimension", [power for axis in value for power in _powers(axis)])
+    def grid_unit_dimension(self, value: Sequence[Powers]) -> None:
+        self.set_attribute("gridUnitDimension", [power for axis in value for power in seven_powers(axis)])
 
 
 class Mesh_Container(Container[Mesh]):
