@@ -350,7 +350,7 @@ EXTERNL int nc_enddef(int ncid);
 EXTERNL int nc__enddef(int ncid, size_t header_free, size_t fixed_align, size_t fixed_free, size_t record_align);
 /* A writer commits. A reader moves to the latest commit. */
 EXTERNL int nc_sync(int ncid);
-/* Commits. The id is free afterwards, whatever the status. */
+/* Commits. The id is free afterwards, even if the commit fails. */
 EXTERNL int nc_close(int ncid);
 /* Removes a file that was being created, and drops what was defined since nc_redef. */
 EXTERNL int nc_abort(int ncid);
