@@ -479,3 +479,11 @@ def test_only_files_are_replaced(tmp_path):
     assert "is a directory" in refusal(OCEAN, tmp_path)
     assert "missing/out.nc: No such file" in refusal(OCEAN, tmp_path / "missing" / "out.nc")
     assert os.listdir(tmp_path) == ["pipe"] and (tmp_path / "pipe").is_fifo()
+
+
+def test_flags_may_come_between_the_files(tmp_path):
+    esker("copy", OCEAN, "-d", "1", tmp_path / "a.nc", "-s")
+    with netCDF4.Dataset(tmp_path / "a.nc") as file:
+        assert file["temp"].filters()["complevel"] == 1 and file["temp"].filters()["shuffle"]
+    alone = esker("copy", tmp_path / "a.nc", check=False)
+    assert alone.returncode == 2 and b"<OUTPUT>" in alone.stderr

@@ -175,6 +175,45 @@ def test_an_orderly_exit_commits(tmp_path, ending):
         assert f["d"][:].tolist() == [1, 2]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "atexit.register(lambda: f.create_dataset('d', data=[1, 2]))\nimport esker\nf = OPEN",
+        "import esker\nf = OPEN\nclass Log:\n def __del__(self): f['d'] = [0, 2]; f['d'][[0]] = 1\n"
+        "log = Log()",
+        "import esker\nf = OPEN; f['d'] = [1, 2]; ctypes.pythonapi.Py_IncRef(ctypes.py_object(f))",
+        "import esker\nf = esker.File(open(sys.argv[1], 'w+b', 0), 'w'); f['d'] = [1, 2]",
+    ],
+    ids=["handler", "destructor", "leaked", "file object"],
+)
+def test_a_file_is_closed_after_all_that_runs_at_the_exit(tmp_path, text):
+    text = "import atexit, ctypes, sys\n" + text.replace("OPEN", "esker.File(sys.argv[1], 'w')")
+    assert script(text, tmp_path / "left.h5").stderr == b""
+    assert b"ESKERLOG" not in (tmp_path / "left.h5").read_bytes()[-128:]
+    with h5py.File(tmp_path / "left.h5") as f:
+        assert f["d"][:].tolist() == [1, 2]
+
+
+def test_daemon_threads_that_are_still_reading_do_not_spoil_the_exit(path):
+    text = """
+import esker, sys, threading, time
+array, started = esker.File(sys.argv[1])["group/array"], threading.Barrier(4)
+def read():
+    started.wait()
+    while True:
+        array[0]
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.1)
+sys.modules["slow"] = Slow()
+for _ in range(3):
+    threading.Thread(target=read, daemon=True).start()
+started.wait()
+time.sleep(0.1)
+"""
+    assert script(text, path).stderr == b""
+
+
 def test_an_exit_inside_a_transaction_commits_none_of_it(tmp_path):
     text = "import esker, sys; f = esker.File(sys.argv[1], 'w'); f['a'] = 1\n"
     text += "t = f.transaction(); t.__enter__(); f['b'] = 2"

@@ -98,6 +98,8 @@ def test_a_reader_keeps_its_commit_until_it_refreshes(tmp_path, format):
         ("raise SystemExit(3)", [0, 1, 2, 3]),
         ("cycle = [file]; cycle.append(cycle); del file", [0, 1, 2, 3]),
         ("open = file.transaction(); open.__enter__(); file['v'][4] = 4", [0, 1, 2, 3]),
+        ("class Log:\n def __del__(self): file['v'][[4]] = 4\nlog = Log()", [0, 1, 2, 3, 4]),
+        ("import ctypes; ctypes.pythonapi.Py_IncRef(ctypes.py_object(file))", [0, 1, 2, 3]),
         ("os.kill(os.getpid(), 9)", [0, 1, 2]),
     ],
 )
@@ -120,6 +122,33 @@ def test_a_file_closes_when_its_last_handle_goes(tmp_path, format):
             assert file["v"][2, 0] == 2
     finally:
         gc.enable()
+
+
+@BOTH
+@pytest.mark.parametrize("mode", ["r", "a"])
+def test_names_outlive_their_file(tmp_path, format, mode):
+    with Dataset(make(tmp_path / "a.nc", format), mode) as file:
+        variables, dimensions = file.variables.keys(), file.dimensions.keys()
+    assert (list(variables), "x" in dimensions, len(dimensions)) == (["v"], True, 2)
+
+
+@pytest.mark.parametrize("copying", [False, True])
+def test_a_classic_file_that_was_moved_does_not_replace_its_successor(tmp_path, copying):
+    path = make(tmp_path / "a.nc", "NETCDF3_CLASSIC")
+    file = Dataset(path, "a")
+    for size in (9_000, 90_000):
+        file.history = "x" * size
+        file.sync()
+    file.history = "x" * 900_000
+    if copying:
+        file["v"][2] = 2
+    path.rename(tmp_path / "old.nc")
+    path.write_text("another file")
+    with pytest.raises(RuntimeError, match="moved or removed"):
+        file.close()
+    assert path.read_text() == "another file"
+    assert records(tmp_path / "old.nc") == [0, 1]
+    assert sorted(os.listdir(tmp_path)) == ["a.nc", "old.nc"]
 
 
 @BOTH

@@ -1,5 +1,6 @@
 """xarray's `engine="esker"` and `esker.xarray.to_netcdf`, beside the netcdf4 engine."""
 
+import contextlib
 import pickle
 
 import dask
@@ -130,6 +131,8 @@ def test_records_are_appended_in_the_encoding_of_the_file(tmp_path, format, chun
         (lambda data: data.assign_coords(time=data.time + np.timedelta64(1, "s")), "cannot express"),
         (lambda data: data.assign(heat=data.heat.isel(x=0, drop=True)), "its dimensions are"),
         (lambda data: data.assign(heat=data.heat * 1e6), "cannot express"),
+        (lambda data: data.assign(heat=data.heat.isel(time=0, drop=True)), "its dimensions are"),
+        (lambda data: data.assign_coords(site=("x", [b"b"] * 3)), "coordinate 'site' differs"),
         (lambda data: data.assign(heat=data.heat.assign_attrs(units="degC")), "its units is 'K'"),
     ],
 )
@@ -139,6 +142,52 @@ def test_records_that_do_not_fit_are_refused(tmp_path, change, cause):
     with pytest.raises(ValueError, match=cause):
         to_netcdf(change(sample(4)), tmp_path / "a.nc", append_dim="time")
     xarray.testing.assert_identical(load(tmp_path / "a.nc"), sample())
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize(
+    ("first", "encoding", "second", "fits"),
+    [
+        ("a", {}, "a longer one", True),
+        (1, {}, 2.0, True),
+        (1, {}, 2.5, False),
+        (1, {}, np.nan, False),
+        (True, {}, 5, False),
+        (1.0, {"dtype": "f4"}, np.inf, True),
+        (1.0, {"dtype": "f4"}, 1e300, False),
+        (
+            pd.Timestamp("2000"),
+            {"dtype": "i4", "units": "seconds since 2000-01-01"},
+            pd.Timestamp("2060"),
+            True,
+        ),
+        (
+            pd.Timestamp("2000"),
+            {"dtype": "i4", "units": "seconds since 2000-01-01"},
+            pd.Timestamp("2100"),
+            False,
+        ),
+        (
+            pd.Timestamp("2000"),
+            {"dtype": "i4", "_FillValue": -1, "units": "days since 2000-01-01"},
+            None,
+            True,
+        ),
+        (pd.Timedelta(1, "s"), {"dtype": "i2", "units": "seconds"}, pd.Timedelta(1, "D"), False),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:saving variable")
+def test_a_value_is_appended_whole_or_refused(tmp_path, first, encoding, second, fits, chunked):
+    def record(value):
+        values = np.array(["NaT"], "M8[ns]") if value is None else np.array(pd.Series([value]).tolist())
+        return xarray.Dataset({"v": ("t", values)}, {"lat": ("x", [0.1, 0.2])})
+
+    path, more = tmp_path / "a.nc", record(second)
+    to_netcdf(record(first), path, append_dim="t", encoding={"v": encoding, "lat": {"dtype": "f4"}})
+    with contextlib.nullcontext() if fits else pytest.raises(ValueError, match="cannot express"):
+        to_netcdf(more.chunk() if chunked else more, path, append_dim="t")
+    expected = [record(first).v.values, *([more.v.values] if fits else [])]
+    np.testing.assert_array_equal(load(path).v, np.concatenate(expected))
 
 
 def test_a_fixed_dimension_cannot_grow(tmp_path):

@@ -24,12 +24,14 @@ const FOR_NCCOPY: &str = "Accepted from nccopy, and not needed";
 const LEAST_MEMORY: u64 = 1_000_000;
 
 #[derive(clap::Args)]
-#[command(disable_help_flag = true)]
+#[command(disable_help_flag = true, override_usage = "esker copy [OPTIONS] <INPUT>... <OUTPUT>")]
 struct Flags {
-    /// A netCDF file of any kind or a BP5 dataset, or its URL
-    #[arg(required = true)]
+    /// The input: a netCDF file of any kind or a BP5 dataset, or its URL. Then the output: the file or s3:// object
+    /// to make or to replace, which may be the input
+    #[arg(required = true, value_name = "FILE")]
     input: Vec<PathBuf>,
-    /// The file or s3:// object to make or to replace, which may be the input
+    /// It is parsed as the last input, so that flags may come between the two.
+    #[arg(skip)]
     output: PathBuf,
     /// Take several inputs, and put their records end to end
     #[arg(long)]
@@ -138,6 +140,10 @@ pub struct Args {
 impl FromArgMatches for Args {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut flags = Flags::from_arg_matches(matches)?;
+        flags.output = flags.input.pop().filter(|_| !flags.input.is_empty()).ok_or_else(|| {
+            let message = "a copy takes an input and an output, and <OUTPUT> is missing";
+            clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, message)
+        })?;
         // Else `esker copy *.nc` would replace the last of them.
         if flags.input.len() > 1 && !flags.join {
             let message = "a copy takes one input and one output; give --join to join several inputs";

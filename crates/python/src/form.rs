@@ -12,6 +12,7 @@ use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMet
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyString};
 
 use crate::dtype::{self, Dtype};
@@ -382,7 +383,7 @@ impl Form {
                 }
                 Part::Sequence(form) => {
                     let list =
-                        py.import("numpy")?.call_method1("ascontiguousarray", (object(), &form.dtype))?;
+                        numpy_module(py)?.call_method1("ascontiguousarray", (object(), &form.dtype))?;
                     let list: Array<'_> = list.cast_into()?;
                     if list.ndim() != 1 + form.dtype.bind(py).ndim() {
                         return Err(PyTypeError::new_err("an element of variable length has one axis"));
@@ -450,4 +451,10 @@ fn string_bytes(object: &Bound<'_, PyAny>, utf8: bool) -> PyResult<Vec<u8>> {
         return Err(PyValueError::new_err("VLEN strings do not support embedded NULLs"));
     }
     Ok(bytes.to_vec())
+}
+
+/// It is kept, since nothing can be imported while the interpreter exits.
+pub fn numpy_module(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
+    static NUMPY: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    Ok(NUMPY.get_or_try_init(py, || py.import("numpy").map(Bound::unbind))?.bind(py))
 }

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use esker_array::parallel::with_interrupt;
@@ -17,7 +18,17 @@ thread_local! {
     static LAST_POLL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
+static POLLING: AtomicBool = AtomicBool::new(true);
+
+/// A daemon thread that asked for the GIL during the exit would stop for ever, with its file locked.
+pub fn stop_polling() {
+    POLLING.store(false, Ordering::Relaxed);
+}
+
 fn poll_signals() -> Result<()> {
+    if !POLLING.load(Ordering::Relaxed) {
+        return Ok(());
+    }
     let now = Instant::now();
     match LAST_POLL.get() {
         Some(last) if now - last < POLL_INTERVAL => Ok(()),
@@ -33,16 +44,31 @@ fn poll_signals() -> Result<()> {
     }
 }
 
+/// Before 3.14, Python ends a daemon thread that asks for the GIL during the exit by unwinding it, which PyO3 would
+/// catch, and so abort the process. This stops the thread instead, as later versions do.
+struct StopThread;
+
+impl Drop for StopThread {
+    fn drop(&mut self) {
+        while !std::thread::panicking() {
+            std::thread::park();
+        }
+    }
+}
+
 /// Runs `work` without the GIL. What a signal handler raises ends it with an error that [`errors::carried`] knows.
 pub fn detach<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    py.detach(|| {
+    let guard = StopThread;
+    let result = py.detach(|| {
         LAST_POLL.set(None);
         catch_unwind(AssertUnwindSafe(|| with_interrupt(Some(poll_signals), work))).unwrap_or_else(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str);
             let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
             Err(error!(Unsupported, "this is a bug in Esker: {text}"))
         })
-    })
+    });
+    std::mem::forget(guard);
+    result
 }
 
 /// [`detach`], with errors as h5py's exceptions.

@@ -6,6 +6,7 @@
 mod cluster;
 mod dtype;
 mod errors;
+mod exit;
 mod form;
 mod gil;
 mod hdf5;
@@ -44,6 +45,7 @@ fn submodule(
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_program, module)?)?;
+    exit::register(module)?;
     submodule(module, "cluster", cluster::register)?;
     submodule(module, "hdf5", hdf5::register)?;
     submodule(module, "netcdf", netcdf::register)?;

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import re
 import warnings
@@ -17,12 +16,10 @@ from esker._h5.creation import switch
 from esker._h5.group import Group
 from esker._h5.ids import FileID, ObjectID
 from esker._h5.origin import Origin
-from esker._native.hdf5 import FileHandle, close_writers, is_url, open_file
+from esker._native.hdf5 import FileHandle, is_url, open_file
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-atexit.register(close_writers)
 
 
 class File(Group):

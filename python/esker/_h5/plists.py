@@ -60,7 +60,9 @@ class PropDCID:
                 raise ValueError(
                     f"the fill value of a compound has a value for each field, not {self._fill!r}"
                 )
-            array = values.as_array(self._fill, dtype)
+            # HDF5 clips an integer that NumPy would refuse.
+            is_whole = isinstance(self._fill, int) and dtype.kind in "iu"
+            array = values.as_array(np.asarray(self._fill + 0) if is_whole else self._fill, dtype)
             fill = array, values.element_dtype(array, dtype)
         layout = self._layout == COMPACT, self._chunks, self._external, self._mappings
         pipeline = [

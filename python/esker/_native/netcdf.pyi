@@ -19,6 +19,7 @@ class _Settings(Protocol):
 
 @final
 class NcFile:
+    in_transaction: bool
     def __new__(
         cls, location: str, mode: str, format: int, image: bytes | None, durable: bool, confine: bool
     ) -> NcFile: ...

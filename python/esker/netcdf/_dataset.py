@@ -98,15 +98,19 @@ class Dataset(Attributed):
 
     @property
     def variables(self) -> Members[Variable]:
-        return Members(self._handle.variable, self._handle.variables, partial(Variable._of, self))
+        return Members(
+            self._session, self._handle.variable, self._handle.variables, partial(Variable._of, self)
+        )
 
     @property
     def dimensions(self) -> Members[Dimension]:
-        return Members(self._handle.dimension, self._handle.dimensions, partial(Dimension._of, self))
+        return Members(
+            self._session, self._handle.dimension, self._handle.dimensions, partial(Dimension._of, self)
+        )
 
     @property
     def groups(self) -> Members[Group]:
-        return Members(self._handle.group, self._handle.groups, partial(Group._of, self))
+        return Members(self._session, self._handle.group, self._handle.groups, partial(Group._of, self))
 
     def _types(self, kind: type[_Type], class_name: str) -> dict[str, _Type]:
         types = {}

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, ValuesView
-from typing import Any, TypeVar
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from ._session import Session
 
 T = TypeVar("T")
 
@@ -11,15 +15,16 @@ T = TypeVar("T")
 class Members(Mapping[str, T]):
     """A name is found through the file's index. Only iteration and `len` list the group."""
 
-    __slots__ = ("_find", "_list", "_wrap")
+    __slots__ = ("_find", "_list", "_session", "_wrap")
 
     def __init__(
         self,
+        session: Session,
         find: Callable[[str], Any],
         list_all: Callable[[], list[tuple[str, Any]]],
         wrap: Callable[[Any], T | None],
     ) -> None:
-        self._find, self._list, self._wrap = find, list_all, wrap
+        self._session, self._find, self._list, self._wrap = session, find, list_all, wrap
 
     def get(self, name: object, default: Any = None) -> Any:
         handle = self._find(name) if isinstance(name, str) else None
@@ -49,7 +54,9 @@ class Members(Mapping[str, T]):
         return len(self.copy())
 
     def keys(self) -> KeysView[str]:
-        return _Names(self)
+        names = Names(self)
+        self._session.keep(names)
+        return names
 
     def values(self) -> ValuesView[T]:
         return self.copy().values()
@@ -67,10 +74,16 @@ class Members(Mapping[str, T]):
         return repr(self.copy())
 
 
-class _Names(KeysView[str]):
-    """Keeps `name in variables.keys()` as lazy as `name in variables`."""
+class Names(KeysView[str]):
+    """Keeps `name in variables.keys()` as lazy as `name in variables`, and outlives the file."""
 
-    __slots__ = ()
+    __slots__ = ("__weakref__",)
+    _mapping: Mapping[str, Any]
+
+    def freeze(self) -> None:
+        # A damaged object is an error only for whoever reaches it.
+        with suppress(RuntimeError):
+            self._mapping = dict.fromkeys(self._mapping)
 
     def __reversed__(self) -> Iterator[str]:
         return reversed(list(self))

@@ -6,7 +6,6 @@ With no cycle, a file closes as soon as the last of them goes.
 
 from __future__ import annotations
 
-import atexit
 import os
 import re
 import weakref
@@ -18,6 +17,7 @@ from ._settings import get_alignment
 
 if TYPE_CHECKING:
     from ._entry import Entry
+    from ._members import Names
 
 # By netCDF-C's numbers.
 FORMATS = {
@@ -49,6 +49,7 @@ class Session:
         "folder",
         "image",
         "keepweakref",
+        "listings",
         "location",
         "model",
         "rules",
@@ -65,6 +66,7 @@ class Session:
         self.auto_complex = self.keepweakref = self.confine = self.closed = False
         self.entries: dict[int, Entry] = {}
         self.views: dict[tuple[type, int], weakref.ref[Any]] = {}
+        self.listings: weakref.WeakValueDictionary[int, Names] | None = None
         # The switches that were set for a whole group, oldest first, by the group's key and their names.
         self.rules: dict[tuple[int, str], bool] = {}
 
@@ -105,37 +107,44 @@ class Session:
     def sync(self) -> None:
         self.refresh()
 
+    def keep(self, names: Names) -> None:
+        """Has the names listed before the file closes, if they are still wanted then."""
+        if self.listings is None:
+            self.listings = weakref.WeakValueDictionary()
+        self.listings[id(names)] = names
+
     def close(self) -> memoryview | None:
         self.closed = True
-        self.file.close()
+        try:
+            for names in list(self.listings.values()) if self.listings else ():
+                names.freeze()
+        finally:
+            self.file.close()
         return None
 
 
 class WritingSession(Session):
-    __slots__ = ("in_transaction", "process", "returns_image")
+    __slots__ = ("returns_image",)
 
     def __init__(self, file: NcFile, location: str, model: str | None, returns_image: bool) -> None:
-        self.process = os.getpid()
-        self.in_transaction = False
         self.returns_image = returns_image
         super().__init__(file, location, None, model)
         threshold, interval = get_alignment()
         if interval > 1:
             file.set_alignment(threshold, interval)
-        _writers.add(self)
 
     def sync(self) -> None:
-        if not self.in_transaction:
+        if not self.file.in_transaction:
             self.file.commit()
 
     def begin(self) -> None:
-        if self.in_transaction:
+        if self.file.in_transaction:
             raise RuntimeError("cannot begin a transaction inside a transaction")
         self.file.commit()
-        self.in_transaction = True
+        self.file.in_transaction = True
 
     def end(self, commit: bool) -> None:
-        self.in_transaction = False
+        self.file.in_transaction = False
         if commit:
             self.file.commit()
         elif self.file.is_open():
@@ -145,38 +154,8 @@ class WritingSession(Session):
                 self.forget()
 
     def close(self) -> memoryview | None:
-        self.closed = True
-        self.finish()
+        super().close()
         return memoryview(self.file.image()) if self.returns_image else None
-
-    def finish(self) -> None:
-        """Commits and closes. A transaction that has not ended is rolled back."""
-        # After a fork the file is the parent's, and a thread that no longer exists may hold its lock.
-        if self.process == os.getpid():
-            try:
-                if self.in_transaction:
-                    self.end(commit=False)
-            finally:
-                self.file.close()
-
-    def __del__(self) -> None:
-        if self.file.is_open():
-            self.finish()
-
-
-_writers: weakref.WeakSet[WritingSession] = weakref.WeakSet()
-
-
-@atexit.register
-def _finish_writers() -> None:
-    failures = []
-    for session in list(_writers):
-        try:
-            session.finish()
-        except RuntimeError as failure:
-            failures.append(failure)
-    if failures:
-        raise failures[0]
 
 
 def _plain_url(url: str) -> str:

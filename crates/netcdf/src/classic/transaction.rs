@@ -3,10 +3,11 @@
 //! Committed values never move inside their file. When they must move, the transaction goes on in a copy, which
 //! the commit renames over the file.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use esker_error::Result;
+use esker_error::{Result, ensure};
 use esker_store::{Access, Disk, Memory, Store};
 use tempfile::TempPath;
 
@@ -41,7 +42,13 @@ pub struct State {
     /// From here on the store held nothing when the transaction began, nor has a move left anything there.
     clean: u64,
     path: Option<PathBuf>,
+    /// Of the file that is being written, which only its own copy may replace.
+    identity: Option<(u64, u64)>,
     options: Options,
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|found| (found.dev(), found.ino()))
 }
 
 impl State {
@@ -64,6 +71,7 @@ impl State {
             in_doubt: false,
             clean: store.size()?,
             path: store.path().map(std::path::absolute).transpose()?,
+            identity: None,
             options: options.clone(),
             body: Body::new(store, placement, Ranges::default()).buffered(options.buffered),
         })
@@ -79,7 +87,18 @@ impl State {
             store.sync()?;
             store.sync_name()?;
         }
-        Self::new(store, header, Placement::default(), 0, options)
+        Self::new(store, header, Placement::default(), 0, options).map(Self::identified)
+    }
+
+    fn identified(self) -> Self {
+        Self { identity: self.path.as_deref().and_then(identity), ..self }
+    }
+
+    fn check_not_moved(&self, path: &Path) -> Result<()> {
+        let cause =
+            "the file was moved or removed while it was open, and these definitions must rewrite it by name";
+        ensure!(identity(path) == self.identity, Io, "{cause}");
+        Ok(())
     }
 
     /// The file as `source` describes it, which is the store itself or its header alone. Also gives its proper size.
@@ -124,7 +143,7 @@ impl State {
                 state.body.store.set_size(end)?;
             }
         }
-        Ok(state)
+        Ok(if writable { state.identified() } else { state })
     }
 
     /// Where the last value's padding ends, given that the records end at `end`, and how long it is.
@@ -265,17 +284,14 @@ impl State {
             self.original = Some(Original { store, rename: None });
             return Ok(Arc::new(Memory::default()));
         };
+        self.check_not_moved(path)?;
         let target = path.canonicalize()?;
         let folder = target.parent().unwrap_or(Path::new("/"));
         let copy = tempfile::Builder::new().prefix(".esker-").tempfile_in(folder)?.into_temp_path();
         let disk = Disk::open(&copy, Access::Edit, self.options.locking)?.known_as(path);
         let metadata = target.metadata()?;
         // Only some users may give a file away, and the copy is as good without it.
-        let _ = std::os::unix::fs::fchown(
-            disk.file(),
-            Some(std::os::unix::fs::MetadataExt::uid(&metadata)),
-            Some(std::os::unix::fs::MetadataExt::gid(&metadata)),
-        );
+        let _ = std::os::unix::fs::fchown(disk.file(), Some(metadata.uid()), Some(metadata.gid()));
         disk.file().set_permissions(metadata.permissions())?;
         self.original = Some(Original { store, rename: Some((copy, target)) });
         Ok(Arc::new(disk))
@@ -290,6 +306,9 @@ impl State {
         let header = self.committed.as_ref().map(|_| self.header.encode(self.records));
         let rewrite = header.map(|header| Rewrite::prepare(&*store, &header, durable)).transpose()?;
         sync()?;
+        if let Some(Original { rename: Some((_, target)), .. }) = &self.original {
+            self.check_not_moved(target)?;
+        }
         self.in_doubt = true;
         if let Some(rewrite) = rewrite {
             rewrite.apply(&*store, durable)?;
@@ -311,7 +330,9 @@ impl State {
     fn replace_original(&mut self) -> Result<()> {
         let Some(original) = &mut self.original else { return Ok(()) };
         if let Some((copy, target)) = &mut original.rename {
+            let renamed = identity(copy);
             std::fs::rename(&copy, &target)?;
+            self.identity = renamed;
             copy.disable_cleanup(true);
             let folder = target.parent().filter(|_| self.options.durable).map(Path::to_owned);
             self.original = None;

@@ -279,11 +279,15 @@ impl DatasetHandle {
     }
 
     fn resize(&self, size: &Bound<'_, PyAny>) -> PyResult<()> {
-        let shape: Result<Dims, PyErr> = match size.cast::<PyTuple>() {
-            Ok(size) => size.iter_borrowed().map(|extent| extent.extract()).collect(),
-            Err(_) => size.try_iter()?.map(|extent| extent?.call_method0("__int__")?.extract()).collect(),
+        let length = |extent: Borrowed<'_, '_, PyAny>| -> PyResult<u64> {
+            extent.extract().or_else(|_| extent.call_method0("__int__")?.extract())
         };
-        let shape = shape?;
+        let shape: Dims = match size.cast::<PyTuple>() {
+            Ok(size) => size.iter_borrowed().map(length).collect::<PyResult<_>>()?,
+            Err(_) => {
+                size.try_iter()?.map(|extent| length(extent?.as_borrowed())).collect::<PyResult<_>>()?
+            }
+        };
         const RESIZING: Raises = &[
             (ErrorKind::Misuse, raise::<PyRuntimeError>),
             (ErrorKind::OutOfBounds, raise::<PyRuntimeError>),

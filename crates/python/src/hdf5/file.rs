@@ -16,6 +16,7 @@ use pyo3::types::{PyBytes, PyString};
 use super::file_object::FileObject;
 use super::object::{CLOSED, Handle};
 use super::session::{Session, raise};
+use crate::exit::Writer;
 use crate::{errors, gil};
 
 #[pyclass(frozen, module = "esker._native.hdf5")]
@@ -84,7 +85,8 @@ pub fn open_file(
         ErrorKind::Misuse => errors::exception(error),
         _ => errors::os_error(error),
     })?;
-    FileHandle(Session::new(file, origin, None)).root(py)
+    let is_file_object = !source.is_instance_of::<PyString>() && !source.is_instance_of::<PyBytes>();
+    FileHandle(Session::new(file, origin, None, is_file_object)).root(py)
 }
 
 #[pyfunction]

@@ -51,7 +51,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<dataset::DatasetHandle>()?;
     module.add_function(wrap_pyfunction!(file::open_file, module)?)?;
     module.add_function(wrap_pyfunction!(file::is_hdf5, module)?)?;
-    module.add_function(wrap_pyfunction!(session::close_writers, module)?)?;
     module.add_function(wrap_pyfunction!(index::resolve_index, module)?)?;
     module.add_function(wrap_pyfunction!(set_spellings, module)?)?;
     module.add_function(wrap_pyfunction!(index::selected_shape, module)?)?;

@@ -1,8 +1,8 @@
 //! An open file, shared by the handles on its objects.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use esker_error::{Error, ErrorKind, Result, ensure};
 use esker_hdf5::File;
@@ -10,6 +10,7 @@ use pyo3::PyTypeInfo;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
+use crate::exit::{self, Writer};
 use crate::{errors, gil};
 
 pub struct Session {
@@ -19,6 +20,7 @@ pub struct Session {
     /// The file whose external link led here. It closes this one.
     pub parent: Option<Arc<Session>>,
     process: u32,
+    is_file_object: bool,
     pub in_transaction: AtomicBool,
 }
 
@@ -29,23 +31,18 @@ pub fn raise<T: PyTypeInfo>(message: String) -> PyErr {
     PyErr::new::<T, _>(message)
 }
 
-static WRITERS: Mutex<Vec<Weak<Session>>> = Mutex::new(Vec::new());
-
 thread_local! {
     /// The session that this thread is in a call on.
     static ENTERED: Cell<usize> = const { Cell::new(0) };
 }
 
 impl Session {
-    pub fn new(file: File, origin: Py<PyAny>, parent: Option<Arc<Self>>) -> Arc<Self> {
+    pub fn new(file: File, origin: Py<PyAny>, parent: Option<Arc<Self>>, is_file_object: bool) -> Arc<Self> {
         let process = esker_store::process_id();
-        let session = Arc::new(Self { file, origin, parent, process, in_transaction: false.into() });
+        let session =
+            Arc::new(Self { file, origin, parent, process, is_file_object, in_transaction: false.into() });
         if session.file.is_writable() && session.parent.is_none() {
-            let mut writers = WRITERS.lock().unwrap_or_else(PoisonError::into_inner);
-            if writers.len() == writers.capacity() {
-                writers.retain(|writer| writer.strong_count() > 0);
-            }
-            writers.push(Arc::downgrade(&session));
+            exit::watch(&session);
         }
         session
     }
@@ -54,7 +51,7 @@ impl Session {
     pub fn reach(self: &Arc<Self>, py: Python<'_>, file: &File) -> Arc<Self> {
         let mut known = std::iter::successors(Some(self), |session| session.parent.as_ref());
         let known = known.find(|session| session.file == *file).cloned();
-        known.unwrap_or_else(|| Self::new(file.clone(), py.None(), Some(self.clone())))
+        known.unwrap_or_else(|| Self::new(file.clone(), py.None(), Some(self.clone()), false))
     }
 
     /// Calls the engine without the GIL.
@@ -87,9 +84,15 @@ impl Session {
         ensure!(!self.is_held(), Misuse, "cannot {action} inside a transaction");
         Ok(())
     }
+}
 
-    /// Commits and closes. A transaction that has not ended is rolled back.
-    pub fn close(&self) -> Result<()> {
+impl Writer for Session {
+    fn settle(&self) -> Result<()> {
+        let waits = self.file.is_open() && !self.is_held() && !self.is_file_object;
+        if waits { self.file.commit() } else { self.close() }
+    }
+
+    fn close(&self) -> Result<()> {
         if self.is_held() && self.file.is_open() && self.process == esker_store::process_id() {
             self.file.rollback()?;
         }
@@ -106,31 +109,8 @@ fn translate(error: Error, raises: Raises) -> PyErr {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        if self.parent.is_some() || !self.file.is_writable() || !self.file.is_open() {
-            return;
-        }
-        let closed = Python::try_attach(|py| {
-            if let Err(error) = gil::call(py, || self.close()) {
-                error.write_unraisable(py, None);
-            }
-        });
-        if closed.is_none() {
-            // The interpreter has gone, and nobody is left to tell.
-            let _ = self.close();
+        if self.parent.is_none() && self.file.is_writable() && self.file.is_open() {
+            exit::abandon(self);
         }
     }
-}
-
-/// Closes every file that is open for writing, and raises the first failure.
-#[pyfunction]
-pub fn close_writers(py: Python<'_>) -> PyResult<()> {
-    let writers = std::mem::take(&mut *WRITERS.lock().unwrap_or_else(PoisonError::into_inner));
-    let mut first = Ok(());
-    for session in writers.iter().filter_map(Weak::upgrade) {
-        // After a fork, a thread that no longer exists may hold the lock.
-        if session.process == esker_store::process_id() {
-            first = first.and(session.run(py, &[], || session.close()));
-        }
-    }
-    first
 }

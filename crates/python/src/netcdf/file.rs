@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use esker_error::{Error, ErrorKind};
+use esker_error::{Error, ErrorKind, Result};
 use esker_netcdf::{Access, File, Kind, Options, status};
 use esker_store::Memory;
 use pyo3::exceptions::{PyOSError, PyValueError};
@@ -13,12 +14,42 @@ use pyo3::types::PyBytes;
 
 use super::group::NcGroup;
 use super::{Handle, message};
+use crate::exit::{self, Writer};
 use crate::{errors, gil};
 
 #[pyclass(frozen, module = "esker._native.netcdf")]
 pub struct NcFile {
     file: File,
     memory: Option<Arc<Memory>>,
+    writing: Option<Arc<Writing>>,
+}
+
+struct Writing {
+    file: File,
+    process: u32,
+    in_transaction: AtomicBool,
+}
+
+impl Writer for Writing {
+    fn settle(&self) -> Result<()> {
+        let waits = self.file.is_open() && !self.in_transaction.load(Ordering::Acquire);
+        if waits { self.file.commit() } else { self.close() }
+    }
+
+    fn close(&self) -> Result<()> {
+        // After a fork the file is the parent's, and a thread that no longer exists may hold its lock.
+        if self.process != esker_store::process_id() || !self.file.is_open() {
+            return Ok(());
+        }
+        let undone = if self.in_transaction.load(Ordering::Acquire) { self.file.rollback() } else { Ok(()) };
+        undone.and(self.file.close())
+    }
+}
+
+impl Drop for Writing {
+    fn drop(&mut self) {
+        exit::abandon(self);
+    }
 }
 
 impl Handle for NcFile {
@@ -73,8 +104,13 @@ impl NcFile {
                 (None, false) => File::create_with(&location, kind, access, &options),
                 (Some(memory), true) => File::from_store(memory, access, &options),
                 (Some(memory), false) => File::create_in(memory, kind, &options),
-            };
-            Ok(Self { file: file?, memory })
+            }?;
+            let writing = (access != Access::Read).then(|| {
+                let process = esker_store::process_id();
+                Arc::new(Writing { file: file.clone(), process, in_transaction: false.into() })
+            });
+            writing.iter().for_each(exit::watch);
+            Ok(Self { file, memory, writing })
         };
         gil::detach(py, open).map_err(|error| open_error(error, &location))
     }
@@ -95,6 +131,18 @@ impl NcFile {
         self.call(py, || self.file.set_fill(fill))
     }
 
+    #[getter]
+    fn in_transaction(&self) -> bool {
+        self.writing.as_ref().is_some_and(|writing| writing.in_transaction.load(Ordering::Acquire))
+    }
+
+    #[setter]
+    fn set_in_transaction(&self, is_in: bool) {
+        if let Some(writing) = &self.writing {
+            writing.in_transaction.store(is_in, Ordering::Release);
+        }
+    }
+
     fn commit(&self, py: Python<'_>) -> PyResult<()> {
         self.call(py, || self.file.commit())
     }
@@ -113,7 +161,7 @@ impl NcFile {
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self.call(py, || self.file.close())
+        self.call(py, || self.writing.as_ref().map_or_else(|| self.file.close(), |writing| writing.close()))
     }
 
     /// A classic file has no such setting.

@@ -53,7 +53,7 @@ fn item(index: &Bound<'_, PyAny>) -> PyResult<Item> {
     if let Ok(one) = index.extract() {
         return Ok(Item::One(one));
     }
-    let array: Array<'_> = py.import("numpy")?.call_method1("asarray", (index,))?.cast_into()?;
+    let array: Array<'_> = crate::form::numpy_module(py)?.call_method1("asarray", (index,))?.cast_into()?;
     match (array.ndim(), array.dtype().kind()) {
         (0, _) => py
             .get_type::<PyInt>()

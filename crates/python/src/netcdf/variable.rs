@@ -195,7 +195,7 @@ impl NcVariable {
         if region.reversed.is_empty() {
             return Ok(array.into_any());
         }
-        py.import("numpy")?
+        crate::form::numpy_module(py)?
             .call_method1("flip", (array, PyTuple::new(py, region.reversed)?))?
             .call_method0("copy")
     }
