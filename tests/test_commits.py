@@ -1,12 +1,16 @@
 """Commits from Python: transactions, killed writers, full disks, and readers in other processes."""
 
 import errno
+import itertools
 import random
 import resource
 import signal
+import threading
 import time
+from contextlib import suppress
 
 import esker
+import esker.netcdf
 import h5py
 import numpy as np
 import pytest
@@ -283,3 +287,25 @@ def test_a_file_that_is_overwritten_for_ever_stops_growing(path):
             f.flush()
             sizes.append(path.stat().st_size)
     assert sizes[-1] <= sizes[40]
+
+
+@pytest.mark.parametrize("opener", [esker.File, esker.netcdf.Dataset])
+def test_a_close_from_another_thread_commits_no_half_of_a_transaction(tmp_path, opener):
+    def transact(file, started):
+        put = file.attrs.__setitem__ if opener is esker.File else file.setncattr
+        with suppress(ValueError, RuntimeError, AttributeError, KeyError):
+            for number in itertools.count():
+                with file.transaction():
+                    put("a", number)
+                    put("b", number)
+                started.set()
+
+    for _ in range(100):
+        file, started = opener(tmp_path / "a.h5", "w"), threading.Event()
+        thread = threading.Thread(target=transact, args=(file, started))
+        thread.start()
+        assert started.wait(60)
+        file.close()
+        thread.join()
+        with h5py.File(tmp_path / "a.h5") as found:
+            assert found.attrs["a"] == found.attrs["b"]

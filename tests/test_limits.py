@@ -95,3 +95,16 @@ def test_a_tiny_file_that_declares_a_huge_table(tmp_path, before):
     fields = [0, *before, tag, 2**31 - 1, 1]
     (tmp_path / "tiny.nc").write_bytes(b"CDF\x01" + struct.pack(f">{len(fields)}I", *fields) + b"x\0\0\0")
     assert_refused("dump", tmp_path / "tiny.nc", cause="truncated")
+
+
+@pytest.mark.parametrize("kind", ["attribute", "dataset", "null"])
+def test_a_copy_names_what_netcdf_cannot_describe_and_never_loses_it(tmp_path, kind):
+    path = tmp_path / "plain.h5"
+    with h5py.File(path, "w") as file:
+        file["x"] = [1, 2]
+        holder = file["x"].attrs if kind == "attribute" else file
+        holder["odd"] = h5py.Empty("i4") if kind == "null" else file["x"].ref
+    before, name = path.read_bytes(), "attribute odd of /x" if kind == "attribute" else "dataset odd"
+    assert name in esker("copy", path, tmp_path / "out.nc").stderr.decode()
+    assert_refused("copy", path, path, cause=name)
+    assert path.read_bytes() == before

@@ -223,3 +223,14 @@ def test_a_delayed_write(tmp_path):
     assert load(tmp_path / "a.nc", decode_times=False).heat.isnull().all()
     delayed.compute()
     xarray.testing.assert_identical(load(tmp_path / "a.nc"), sample())
+
+
+def test_a_dataset_is_not_written_over_the_file_that_it_has_yet_to_read(tmp_path):
+    path, data = tmp_path / "a.nc", xarray.Dataset({"v": ("x", [1, 2, 3])})
+    to_netcdf(data, path)
+    with xarray.open_dataset(path, engine="esker") as lazy:
+        pass
+    with pytest.raises(ValueError, match="load it first"):
+        to_netcdf(lazy, path)
+    to_netcdf(xarray.load_dataset(path, engine="esker"), path)
+    xarray.testing.assert_identical(xarray.load_dataset(path, engine="esker"), data)

@@ -97,13 +97,18 @@ impl Draft {
                 .or_else(|_| fchown(file, None, Some(former.gid())));
             file.set_permissions(former.permissions())?;
             // A copy onto itself is about to be the only copy.
-            let replaced = |found: Metadata| (found.dev(), found.ino()) == (former.dev(), former.ino());
-            if sources.iter().any(|source| fs::metadata(source).is_ok_and(replaced)) {
+            if is_among(former, sources) {
                 file.sync_all()?;
             }
         }
         self.path.persist(path).map_err(|refusal| Error::from(refusal.error))
     }
+}
+
+/// Whether the file with this metadata is at one of `paths`.
+pub fn is_among(file: &Metadata, paths: &[&Path]) -> bool {
+    let same = |found: Metadata| (found.dev(), found.ino()) == (file.dev(), file.ino());
+    paths.iter().any(|path| fs::metadata(path).is_ok_and(same))
 }
 
 fn folder_of(path: &Path) -> &Path {

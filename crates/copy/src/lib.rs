@@ -80,6 +80,12 @@ pub fn copy_all(
     let draft = Draft::beside(target)?;
     let report =
         copy_into(&request, cluster.as_ref(), draft.store(), draft.folder(), observer).map_err(named)?;
+    if let Some(names) = define::summary(&input.left_out()?)
+        && std::fs::metadata(target).is_ok_and(|former| draft::is_among(&former, sources))
+    {
+        let loss = error!(Unsupported, "a copy onto itself would lose what netCDF cannot describe: {names}");
+        return Err(named(loss));
+    }
     draft.publish(sources)?;
     Ok(report)
 }

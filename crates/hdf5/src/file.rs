@@ -286,10 +286,23 @@ impl File {
 
     /// Commits, removes the log, and ends every handle. The file is closed even if this fails.
     pub fn close(&self) -> Result<()> {
+        self.end(true)
+    }
+
+    /// Rolls back and closes, with no moment between in which another thread could write.
+    pub fn discard(&self) -> Result<()> {
+        self.end(false)
+    }
+
+    fn end(&self, keep: bool) -> Result<()> {
         let linked = std::mem::take(&mut *self.0.linked.lock());
-        let others =
-            linked.owned.iter().filter(|file| file.is_writable()).map(File::close).fold(Ok(()), Result::and);
-        self.as_one_step(|| self.0.close()).and(others)
+        let others = linked
+            .owned
+            .iter()
+            .filter(|file| file.is_writable())
+            .map(|file| file.end(keep))
+            .fold(Ok(()), Result::and);
+        self.as_one_step(|| self.0.close(keep)).and(others)
     }
 }
 
@@ -316,11 +329,14 @@ impl Shared {
         result
     }
 
-    fn close(&self) -> Result<()> {
+    fn close(&self, keep: bool) -> Result<()> {
         let Some(mut engine) = self.engine.write().take() else { return Ok(()) };
         self.open.store(false, Ordering::Release);
         if self.writer != Some(esker_store::process_id()) {
             return Ok(());
+        }
+        if !keep {
+            engine.rollback();
         }
         // An earlier failure was reported when it happened.
         let failed = matches!(&engine.journal, Journal::Writer(writer) if writer.has_failed());
@@ -343,6 +359,6 @@ impl Drop for Shared {
             engine.rollback();
         }
         // Only `close` can report a failure.
-        let _ = self.close();
+        let _ = self.close(true);
     }
 }

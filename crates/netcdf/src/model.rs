@@ -38,9 +38,13 @@ pub(crate) trait Model: Send + Sync {
     fn commit(&self) -> Result<()>;
     fn rollback(&self) -> Result<()>;
     fn refresh(&self) -> Result<bool>;
-    fn close(&self) -> Result<()>;
+    /// Commits first, or else rolls back.
+    fn close(&self, keep: bool) -> Result<()>;
     fn hdf5(&self) -> Option<&esker_hdf5::File> {
         None
+    }
+    fn left_out(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
     fn special_attribute(&self, _name: &[u8]) -> Result<Option<Attribute>> {
         Ok(None)

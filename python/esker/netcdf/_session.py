@@ -134,22 +134,18 @@ class WritingSession(Session):
             file.set_alignment(threshold, interval)
 
     def sync(self) -> None:
-        if not self.file.in_transaction:
-            self.file.commit()
+        self.file.commit()
 
     def begin(self) -> None:
-        if self.file.in_transaction:
+        if not self.file.begin():
             raise RuntimeError("cannot begin a transaction inside a transaction")
-        self.file.commit()
-        self.file.in_transaction = True
 
     def end(self, commit: bool) -> None:
-        self.file.in_transaction = False
         if commit:
-            self.file.commit()
+            self.file.end(True)
         elif self.file.is_open():
             try:
-                self.file.rollback()
+                self.file.end(False)
             finally:
                 self.forget()
 

@@ -87,6 +87,18 @@ def _parts(data: Any, group: str, encoding: Any, unlimited: Any, inherit: bool) 
     ]
 
 
+def _check_not_source(parts: list[_Part], path: str) -> None:
+    """Mode "w" empties the file before a value is read."""
+    for part in parts:
+        for name, variable in part.dataset.variables.items():
+            source = variable.encoding.get("source", "")
+            lazy = not variable._in_memory and os.path.exists(source) and os.path.exists(path)
+            if lazy and os.path.samefile(source, path):
+                raise ValueError(
+                    f"{name!r} is still to be read from {path}: load it first, or write another file"
+                )
+
+
 def _define(root: Store, parts: list[_Part], append_dim: str | None) -> ArrayWriter:
     """Writes everything but the values of dask arrays."""
     writer = ArrayWriter()
@@ -129,6 +141,8 @@ def to_netcdf(
     parts = _parts(data, group or "", encoding, unlimited_dims, write_inherited_coords)
     if append_dim is not None and not any(append_dim in part.dataset.dims for part in parts):
         raise ValueError(f"there is no dimension {append_dim!r} to append along")
+    if path is not None and mode == "w":
+        _check_not_source(parts, location(path))
     options: dict[str, Any] = {"auto_complex": bool(auto_complex), "durable": durable}
     options["format"] = (format or "NETCDF4").upper()
     chunked = any(

@@ -121,7 +121,7 @@ impl Classic {
 impl Drop for Classic {
     fn drop(&mut self) {
         // Nobody is left to hear of an error.
-        let _ = self.close();
+        let _ = self.close(true);
     }
 }
 
@@ -197,12 +197,15 @@ impl Model for Classic {
         Ok(changed)
     }
 
-    fn close(&self) -> Result<()> {
+    fn close(&self, keep: bool) -> Result<()> {
         let Some(mut state) = self.state.write().take().filter(|_| self.writable) else { return Ok(()) };
         if !self.is_writer() {
             // Dropping it would remove the parent's temporary copy.
             std::mem::forget(state);
             return Ok(());
+        }
+        if !keep {
+            return state.rollback();
         }
         // The commit's error is the one to report, whatever becomes of the tidying.
         self.check_writable().and_then(|()| state.commit()).inspect_err(|_| drop(state.rollback()))

@@ -82,7 +82,7 @@ impl Drop for Netcdf4 {
     fn drop(&mut self) {
         // A reader's datasets may outlive it. Nobody is left to hear of a writer's error.
         if self.file.is_writable() {
-            let _ = self.close();
+            let _ = self.close(true);
         }
     }
 }
@@ -144,8 +144,11 @@ impl Model for Netcdf4 {
         Ok(changed)
     }
 
-    fn close(&self) -> Result<()> {
+    fn close(&self, keep: bool) -> Result<()> {
         let Ok(mut tree) = self.tree() else { return Ok(()) };
+        if !keep {
+            return self.file.discard();
+        }
         let mut settled = Ok(());
         if self.file.is_writable() {
             // Half a definition must not be committed, and the first error is the one to report.
@@ -157,6 +160,10 @@ impl Model for Netcdf4 {
 
     fn hdf5(&self) -> Option<&esker_hdf5::File> {
         Some(&self.file)
+    }
+
+    fn left_out(&self) -> Result<Vec<String>> {
+        Ok(self.tree()?.found.left_out.iter().cloned().collect())
     }
 
     fn special_attribute(&self, name: &[u8]) -> Result<Option<Attribute>> {

@@ -156,11 +156,11 @@ impl FileHandle {
 
     /// Commits, unless a transaction will.
     fn flush(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.run(py, CLOSED, || if self.0.is_held() { Ok(()) } else { self.0.file.commit() })
+        self.0.run_as_one_step(py, CLOSED, || if self.0.is_held() { Ok(()) } else { self.0.file.commit() })
     }
 
     fn begin(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.run(py, &[], || {
+        self.0.run_as_one_step(py, &[], || {
             ensure!(
                 self.0.file.is_writable(),
                 ReadOnly,
@@ -168,17 +168,13 @@ impl FileHandle {
             );
             self.0.check_not_held("begin a transaction")?;
             self.0.file.commit()?;
-            ensure!(
-                !self.0.in_transaction.swap(true, Ordering::AcqRel),
-                Misuse,
-                "another thread began a transaction"
-            );
+            self.0.in_transaction.store(true, Ordering::Release);
             Ok(())
         })
     }
 
     fn end(&self, py: Python<'_>, commit: bool) -> PyResult<()> {
-        self.0.run(py, &[], || {
+        self.0.run_as_one_step(py, &[], || {
             let file = &self.0.file;
             let ended = if commit { file.commit() } else { Ok(()) };
             let undone = if (!commit || ended.is_err()) && file.is_open() { file.rollback() } else { Ok(()) };
@@ -188,7 +184,7 @@ impl FileHandle {
     }
 
     fn start_swmr(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.run(py, &[(ErrorKind::ReadOnly, raise::<PyRuntimeError>)], || {
+        self.0.run_as_one_step(py, &[(ErrorKind::ReadOnly, raise::<PyRuntimeError>)], || {
             self.0.check_not_held("start SWMR mode")?;
             self.0.file.set_swmr()
         })

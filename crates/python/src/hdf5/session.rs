@@ -19,8 +19,8 @@ pub struct Session {
     pub origin: Py<PyAny>,
     /// The file whose external link led here. It closes this one.
     pub parent: Option<Arc<Session>>,
-    process: u32,
     is_file_object: bool,
+    /// Changes, and is acted on, only inside [`File::as_one_step`].
     pub in_transaction: AtomicBool,
 }
 
@@ -38,9 +38,7 @@ thread_local! {
 
 impl Session {
     pub fn new(file: File, origin: Py<PyAny>, parent: Option<Arc<Self>>, is_file_object: bool) -> Arc<Self> {
-        let process = esker_store::process_id();
-        let session =
-            Arc::new(Self { file, origin, parent, process, is_file_object, in_transaction: false.into() });
+        let session = Arc::new(Self { file, origin, parent, is_file_object, in_transaction: false.into() });
         if session.file.is_writable() && session.parent.is_none() {
             exit::watch(&session);
         }
@@ -74,6 +72,16 @@ impl Session {
         result.map_err(|error| translate(error, raises))
     }
 
+    /// As [`Session::run`], while no other thread commits, or begins or ends a transaction.
+    pub fn run_as_one_step(
+        &self,
+        py: Python<'_>,
+        raises: Raises,
+        work: impl FnOnce() -> Result<()> + Send,
+    ) -> PyResult<()> {
+        self.run(py, raises, || self.file.as_one_step(work))
+    }
+
     /// Whether changes must wait for the end of a transaction, here or in a file that links here.
     pub fn is_held(&self) -> bool {
         self.in_transaction.load(Ordering::Acquire)
@@ -88,15 +96,14 @@ impl Session {
 
 impl Writer for Session {
     fn settle(&self) -> Result<()> {
-        let waits = self.file.is_open() && !self.is_held() && !self.is_file_object;
-        if waits { self.file.commit() } else { self.close() }
+        self.file.as_one_step(|| {
+            let waits = self.file.is_open() && !self.is_held() && !self.is_file_object;
+            if waits { self.file.commit() } else { self.close() }
+        })
     }
 
     fn close(&self) -> Result<()> {
-        if self.is_held() && self.file.is_open() && self.process == esker_store::process_id() {
-            self.file.rollback()?;
-        }
-        self.file.close()
+        self.file.as_one_step(|| if self.is_held() { self.file.discard() } else { self.file.close() })
     }
 }
 

@@ -1,8 +1,8 @@
 //! Opening, committing and closing.
 
+use std::mem::replace;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use esker_error::{Error, ErrorKind, Result};
@@ -27,13 +27,28 @@ pub struct NcFile {
 struct Writing {
     file: File,
     process: u32,
-    in_transaction: AtomicBool,
+    in_transaction: Mutex<bool>,
+}
+
+impl Writing {
+    /// Runs `step` while no other thread commits, or begins or ends a transaction.
+    fn step<T>(&self, step: impl FnOnce(&mut bool) -> T) -> T {
+        step(&mut self.in_transaction.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl NcFile {
+    fn step<T: Send>(&self, py: Python<'_>, step: impl FnOnce(&mut bool) -> Result<T> + Send) -> PyResult<T> {
+        self.call(py, || match &self.writing {
+            Some(writing) => writing.step(step),
+            None => step(&mut false),
+        })
+    }
 }
 
 impl Writer for Writing {
     fn settle(&self) -> Result<()> {
-        let waits = self.file.is_open() && !self.in_transaction.load(Ordering::Acquire);
-        if waits { self.file.commit() } else { self.close() }
+        self.step(|held| if *held || !self.file.is_open() { self.file.discard() } else { self.file.commit() })
     }
 
     fn close(&self) -> Result<()> {
@@ -41,8 +56,7 @@ impl Writer for Writing {
         if self.process != esker_store::process_id() || !self.file.is_open() {
             return Ok(());
         }
-        let undone = if self.in_transaction.load(Ordering::Acquire) { self.file.rollback() } else { Ok(()) };
-        undone.and(self.file.close())
+        self.step(|held| if *held { self.file.discard() } else { self.file.close() })
     }
 }
 
@@ -131,24 +145,24 @@ impl NcFile {
         self.call(py, || self.file.set_fill(fill))
     }
 
-    #[getter]
-    fn in_transaction(&self) -> bool {
-        self.writing.as_ref().is_some_and(|writing| writing.in_transaction.load(Ordering::Acquire))
-    }
-
-    #[setter]
-    fn set_in_transaction(&self, is_in: bool) {
-        if let Some(writing) = &self.writing {
-            writing.in_transaction.store(is_in, Ordering::Release);
-        }
-    }
-
+    /// Commits, unless a transaction will.
     fn commit(&self, py: Python<'_>) -> PyResult<()> {
-        self.call(py, || self.file.commit())
+        self.step(py, |held| if *held { Ok(()) } else { self.file.commit() })
     }
 
-    fn rollback(&self, py: Python<'_>) -> PyResult<()> {
-        self.call(py, || self.file.rollback())
+    /// Says whether a transaction began, which it does not inside another.
+    fn begin(&self, py: Python<'_>) -> PyResult<bool> {
+        self.step(
+            py,
+            |held| if *held { Ok(false) } else { self.file.commit().map(|()| !replace(held, true)) },
+        )
+    }
+
+    fn end(&self, py: Python<'_>, commit: bool) -> PyResult<()> {
+        self.step(py, |held| {
+            *held = false;
+            if commit { self.file.commit() } else { self.file.rollback() }
+        })
     }
 
     fn refresh(&self, py: Python<'_>) -> PyResult<bool> {
