@@ -1,5 +1,6 @@
 """Damaged files give an error or values, within 2 GB and ten seconds."""
 
+import os
 import random
 import sys
 
@@ -14,7 +15,9 @@ CAP = memory_cap(2 * 10**9)
 @pytest.fixture(scope="module")
 def seeds(tmp_path_factory):
     folder = tmp_path_factory.mktemp("seeds")
-    run(sys.executable, ROOT / "fuzz" / "seeds.py", folder)
+    # netCDF4 points this variable at plugins that h5py cannot use.
+    env = {name: value for name, value in os.environ.items() if name != "HDF5_PLUGIN_PATH"}
+    run(sys.executable, ROOT / "fuzz" / "seeds.py", folder, env=env)
     return folder
 
 

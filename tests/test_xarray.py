@@ -212,7 +212,7 @@ def test_a_write_that_fails_leaves_the_file_as_it_was(tmp_path):
 def test_a_file_is_not_replaced_by_what_is_still_to_be_read_from_it(tmp_path):
     to_netcdf(sample(), tmp_path / "a.nc")
     with xarray.open_dataset(tmp_path / "a.nc", engine="esker") as lazy:
-        with pytest.raises(BlockingIOError):
+        with pytest.raises(PermissionError):
             to_netcdf(lazy, tmp_path / "a.nc")
         to_netcdf(lazy.chunk().heat.rename("double") * 2, tmp_path / "a.nc", "a")
     np.testing.assert_array_equal(load(tmp_path / "a.nc").double, sample().heat * 2)
@@ -230,7 +230,7 @@ def test_a_dataset_is_not_written_over_the_file_that_it_has_yet_to_read(tmp_path
     to_netcdf(data, path)
     with xarray.open_dataset(path, engine="esker") as lazy:
         pass
-    with pytest.raises(ValueError, match="load it first"):
+    with pytest.raises(PermissionError, match="load it first"):
         to_netcdf(lazy, path)
     to_netcdf(xarray.load_dataset(path, engine="esker"), path)
     xarray.testing.assert_identical(xarray.load_dataset(path, engine="esker"), data)

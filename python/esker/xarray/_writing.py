@@ -94,7 +94,7 @@ def _check_not_source(parts: list[_Part], path: str) -> None:
             source = variable.encoding.get("source", "")
             lazy = not variable._in_memory and os.path.exists(source) and os.path.exists(path)
             if lazy and os.path.samefile(source, path):
-                raise ValueError(
+                raise PermissionError(
                     f"{name!r} is still to be read from {path}: load it first, or write another file"
                 )
 
