@@ -12,6 +12,9 @@ STOCK = ROOT / ".oracles" / "conda"
 CORPUS = ROOT.parent / "shared" / "corpus"
 ESKER = Path(os.environ.get("ESKER", ROOT / "target" / "debug" / "esker"))
 
+# For the Python programs that tests start.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT / "python")]))
+
 
 def run(*command, check=True, **options):
     done = subprocess.run([os.fspath(c) for c in command], capture_output=True, check=False, **options)
@@ -34,9 +37,9 @@ def old(tool, *arguments, **options):
     return run(ROOT / ".oracles" / "old" / "bin" / tool, *arguments, **options)
 
 
-def memory_cap(size):
-    """A `preexec_fn` that limits a program's address space."""
-    return lambda: resource.setrlimit(resource.RLIMIT_AS, (size, size))
+def memory_cap(size, kind=resource.RLIMIT_AS):
+    """A `preexec_fn` that limits a program's address space, or with `RLIMIT_DATA` the writable part of it."""
+    return lambda: resource.setrlimit(kind, (size, size))
 
 
 def corpus_files():

@@ -2,6 +2,7 @@
 
 import os
 import random
+import resource
 import shutil
 import subprocess
 import sys
@@ -198,6 +199,6 @@ def test_check_names_the_variable_whose_data_is_cut_off(tmp_path):
 
 
 def test_a_long_dataset_is_written_in_little_memory(tmp_path):
-    path, cap = tmp_path / "a.bp", memory_cap(16 << 20)
+    path, cap = tmp_path / "a.bp", memory_cap(8 << 20, resource.RLIMIT_DATA)
     run(STEPS, "create", path, "0", input=b"100000\n", preexec_fn=cap)
     assert our_step(path, 99_999, ()) == ({}, expected(99_999)[1])

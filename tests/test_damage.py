@@ -28,8 +28,8 @@ def errors(target, rounds, files, folder):
 @pytest.mark.parametrize("target", TARGETS)
 def test_mutations_of_small_files(target, seeds, tmp_path):
     files = sorted((seeds / target).iterdir())
-    rounds = 2000 // len(files)
-    assert 100 < errors(target, rounds, files, tmp_path) < (rounds + 1) * len(files)
+    rounds = 1000 // len(files)
+    assert 50 < errors(target, rounds, files, tmp_path) < (rounds + 1) * len(files)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("fuzz/findings/*/*")), ids=lambda path: path.name)

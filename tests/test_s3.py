@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from urllib.parse import parse_qs, urlsplit
 
 import boto3
@@ -27,10 +27,14 @@ KEY, SECRET = "tester", "SECRET/of+the/tester"
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        return [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
+    """They lie below the range that the kernel gives to connections, which could else take one first."""
+    ports = []
+    for port in range(20_000 + os.getpid() % 100 * 100, 32_000):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise AssertionError("too few ports are free")
 
 
 @pytest.fixture(scope="module")
