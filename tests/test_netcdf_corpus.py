@@ -4,6 +4,7 @@ import os
 import signal
 import traceback
 
+import netCDF4
 import pytest
 from conftest import corpus_files, corpus_id, memory_cap
 from netcdf_comparison import ENGINES, LIBRARIES, assert_same, facts, outcome, xarray_facts
@@ -26,6 +27,8 @@ def compare(path, report):
     with open("/proc/self/statm") as sizes:
         memory_cap(int(sizes.read().split()[0]) * os.sysconf("SC_PAGE_SIZE") + 2**29)()
     signal.alarm(120)
+    # The peer takes a file with a user block to be of the kind that its process created last.
+    netCDF4.Dataset("reset", "w", format="NETCDF4", memory=0).close()
     for show, (ours, theirs) in [(facts, LIBRARIES), (xarray_facts, ENGINES)]:
         report.put("the peer")
         expected = outcome(lambda show=show, theirs=theirs: show(theirs, path))
