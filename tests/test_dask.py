@@ -16,7 +16,7 @@ import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
-from conftest import ROOT, esker, run, stock
+from conftest import esker, run, stock
 from esker.dask._blocks import Blocks, aligned
 
 from bench import ocean
@@ -24,7 +24,6 @@ from bench.cluster import on_loopback
 from bench.server import Server
 
 COMMAND = [sys.executable, "-m", "esker", "copy"]
-ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
 
 
 @pytest.fixture(scope="module")
@@ -248,7 +247,7 @@ def test_many_files_open_on_the_workers_with_their_own_chunks(client, tmp_path):
 def test_the_command_takes_a_scheduler(client, sources, tmp_path):
     flags, before = ["-d1", "--join", sources / "classic.nc", sources / "maps.nc"], tasks_run(client)
     address = ["--scheduler", client.scheduler.address]
-    assert not run(*COMMAND, *address, *flags, tmp_path / "cluster.nc", env=ENVIRONMENT).stderr
+    assert not run(*COMMAND, *address, *flags, tmp_path / "cluster.nc").stderr
     esker("copy", *flags, tmp_path / "local.nc")
     assert contents(tmp_path / "cluster.nc") == contents(tmp_path / "local.nc")
     assert tasks_run(client) > before
@@ -259,7 +258,7 @@ def test_the_command_names_a_scheduler_that_does_not_answer(sources, tmp_path):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
-        environment = {**ENVIRONMENT, "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "0.2s"}
+        environment = {**os.environ, "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "0.2s"}
         done = run(
             *COMMAND, "--scheduler", address, sources / "maps.nc", "a.nc", env=environment, check=False
         )
@@ -269,7 +268,7 @@ def test_the_command_names_a_scheduler_that_does_not_answer(sources, tmp_path):
 def test_ctrl_c_ends_a_copy_that_no_worker_takes(sources, tmp_path):
     with on_loopback(0) as idle:
         command = [*COMMAND, "--scheduler", idle.scheduler.address, sources / "maps.nc", tmp_path / "a.nc"]
-        with subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.PIPE) as copy:
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as copy:
             while copy.poll() is None and not idle.run_on_scheduler(count_tasks):
                 time.sleep(0.05)
             copy.send_signal(signal.SIGINT)

@@ -32,9 +32,7 @@ def folder(tmp_path):
 def test_python_examples(page, folder):
     """A page's blocks are one program. One marked `py` needs something that the reader has."""
     (folder / "example.py").write_text("\n".join(blocks(page, "python")))
-    done = run(
-        sys.executable, "example.py", cwd=folder, env={**os.environ, "PYTHONPATH": str(ROOT / "python")}
-    )
+    done = run(sys.executable, "example.py", cwd=folder)
     assert b"Traceback" not in done.stderr
 
 

@@ -10,7 +10,7 @@ import h5py
 import hdf5plugin
 import numpy as np
 import pytest
-from conftest import ROOT, run
+from conftest import run
 
 VALUES = np.arange(6000, dtype="i4").reshape(60, 100)
 WRITTEN = [
@@ -68,8 +68,7 @@ import h5py, hdf5plugin
 with h5py.File(sys.argv[1], "w") as f:
     f.create_dataset("x", data=range(1000), **hdf5plugin.Zstd())
 """
-    environment = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
-    run(sys.executable, "-c", program, tmp_path / "a.h5", env=environment)
+    run(sys.executable, "-c", program, tmp_path / "a.h5")
     with h5py.File(tmp_path / "a.h5") as f:
         assert list(f["x"]) == list(range(1000)) and f["x"].filter_ids == (hdf5plugin.ZSTD_ID,)
 

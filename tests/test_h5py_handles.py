@@ -12,7 +12,7 @@ import esker
 import h5py
 import numpy as np
 import pytest
-from conftest import ROOT, run
+from conftest import run
 from processes import PATIENCE, child, in_child
 
 VALUES = np.arange(200_000, dtype="f4").reshape(400, 500)
@@ -27,8 +27,7 @@ def path(tmp_path):
 
 
 def script(text, *arguments, **options):
-    environment = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
-    return run(sys.executable, "-c", text, *arguments, env=environment, timeout=PATIENCE, **options)
+    return run(sys.executable, "-c", text, *arguments, timeout=PATIENCE, **options)
 
 
 def test_two_threads_read_while_a_third_appends(path):

@@ -14,7 +14,7 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
-from conftest import ROOT, run
+from conftest import run
 from esker.netcdf import Dataset
 from netcdf_comparison import FORMATS, LIBRARIES
 from processes import FORK
@@ -36,9 +36,8 @@ def records(path, library=netCDF4):
 
 
 def python(code, path, **options):
-    env = {**os.environ, "PYTHONPATH": str(ROOT / "python")}
     start = "import os, sys\nfrom esker.netcdf import Dataset\npath = sys.argv[1]\n"
-    return run(sys.executable, "-c", start + code, path, env=env, **options)
+    return run(sys.executable, "-c", start + code, path, **options)
 
 
 @BOTH

@@ -1,7 +1,6 @@
 """`esker.versioned` as a user meets it. test_versioned_model.py has it share files with versioned-hdf5."""
 
 import datetime
-import os
 import shutil
 import signal
 import sys
@@ -11,7 +10,7 @@ import h5py
 import numpy as np
 import pytest
 import versioned_hdf5
-from conftest import CORPUS, ROOT, old, run
+from conftest import CORPUS, old, run
 from conftest import esker as program
 from esker.versioned import VersionedHDF5File, delete_versions, modify_metadata
 from esker.versioned.replay import recreate_dataset, swap, tmp_group
@@ -149,7 +148,6 @@ def test_a_killed_writer_leaves_whole_versions_for_stock(path):
         "-c",
         script,
         path,
-        env={**os.environ, "PYTHONPATH": str(ROOT / "python")},
         check=False,
     )
     assert done.returncode == -signal.SIGKILL

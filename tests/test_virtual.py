@@ -1,6 +1,5 @@
 """Virtual datasets of h5py's making, over many files."""
 
-import os
 import resource
 import sys
 
@@ -8,7 +7,7 @@ import esker
 import h5py
 import numpy as np
 import pytest
-from conftest import ROOT, run
+from conftest import run
 from numpy.testing import assert_array_equal
 
 COUNT = 300
@@ -63,7 +62,6 @@ def test_more_sources_than_descriptors(folder):
         "-c",
         script,
         cwd=folder,
-        env={**os.environ, "PYTHONPATH": str(ROOT / "python")},
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128)),
     )
     assert list(map(int, done.stdout.split())) == [sum(range(8 * COUNT))] * 3
