@@ -71,7 +71,8 @@ impl Log {
         let (offset, len) = (room - 2 * field(0), field(0) as usize);
         let (mut logged, mut found) = (zeroed(2 * len + 8)?, zeroed(len)?);
         store.read_up_to(offset, &mut logged)?;
-        if xxh3_64(&logged) != field(1) {
+        // A fuzzer cannot guess a checksum.
+        if !cfg!(fuzzing) && xxh3_64(&logged) != field(1) {
             return Ok(None);
         }
         store.read_up_to(0, &mut found)?;
