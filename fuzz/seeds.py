@@ -15,6 +15,7 @@ import hdf5plugin
 import netCDF4
 import numpy as np
 import openpmd_api
+import versioned_hdf5
 
 FIXTURES = Path(__file__).resolve().parent.parent / "tests" / "fixtures"
 VALUES = np.arange(24, dtype="i4").reshape(4, 6)
@@ -59,6 +60,14 @@ def virtual(file: Any) -> None:
     file.create_dataset("outside", (2,), "i1", external=[("none.raw", 0, 2)])
 
 
+def versions(file: Any) -> None:
+    history = versioned_hdf5.VersionedHDF5File(file)
+    with history.stage_version("one") as group:
+        group.create_dataset("grid", data=VALUES, chunks=(2, 4))
+    with history.stage_version("two") as group:
+        group["grid"][0, 0] = 9
+
+
 def chunks(**options: Any) -> Callable[[Any], None]:
     def write(file: Any) -> None:
         file.create_dataset("plain", data=VALUES, **options)
@@ -68,7 +77,7 @@ def chunks(**options: Any) -> Callable[[Any], None]:
 
 
 HDF5 = {
-    **{write.__name__: write for write in [links, attributes, types, references, virtual]},
+    **{write.__name__: write for write in [links, attributes, types, references, virtual, versions]},
     "single": chunks(chunks=(4, 6)),
     "fixed": chunks(chunks=(3, 2), fillvalue=7),
     "extensible": chunks(chunks=(1, 1), maxshape=(None, 6)),
@@ -120,8 +129,24 @@ def filtered_chunks() -> Iterator[bytes]:
             yield head + dataset.id.read_direct_chunk((0, 0))[1]
 
 
+def write_series(path: Path, encoding: str) -> Path:
+    written = openpmd_api.Series(str(path), openpmd_api.Access.create, f'iteration_encoding = "{encoding}"')
+    for index in [0, 10]:
+        iteration = written.write_iterations()[index]
+        mesh, charge = iteration.meshes["E"]["x"], iteration.particles["e"]["charge"]
+        mesh.reset_dataset(openpmd_api.Dataset(VALUES.dtype, VALUES.shape))
+        mesh.store_chunk(VALUES)
+        charge.reset_dataset(openpmd_api.Dataset(np.dtype("f8"), [3]))
+        charge.make_constant(-1.0)
+        iteration.set_attribute("flag", True)
+        iteration.close()
+    written.close()
+    return path
+
+
 def bp5_datasets(folder: Path) -> Iterator[Path]:
-    yield FIXTURES / "ranks.bp"
+    yield from FIXTURES.glob("*.bp")
+    yield from (write_series(folder / f"{it}.bp5", it) for it in ["group_based", "variable_based"])
     for one_time in ["true", "false"]:
         adios = adios2.Adios()
         io = adios.declare_io("seed")
@@ -153,6 +178,7 @@ def write_seeds(root: Path) -> None:
         for version in ["earliest", "latest"]:
             with h5py.File(root / "hdf5" / f"{name}-{version}", "w", libver=version) as file:
                 write(file)
+    write_series(root / "hdf5" / "series.h5", "group_based")
     for kind in ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA", "NETCDF4"]:
         netcdf(root / "netcdf" / kind, kind)
     for name in ["types-earliest", "references-earliest"]:
@@ -165,7 +191,7 @@ def write_seeds(root: Path) -> None:
             joined = b"\nnext\n".join(file.read_bytes() for file in files if file.exists())
             (root / "bp5" / dataset.name).write_bytes(joined)
     for path in FIXTURES.glob("**/*unrecovered*"):
-        shutil.copy(path, root / "log")
+        shutil.copy(path, root / ("log" if path.suffix == ".h5" else "netcdf"))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ use esker_bp5::{Folder, Kind, Options, Reader, Type, Value, Variable, Writer};
 use esker_error::{Result, error};
 use esker_store::{Access, Memory, Store};
 
-use crate::{Errors, MOST_BYTES, corner};
+use crate::series::series;
+use crate::{Errors, corner, is_small};
 
 const FILES: [&str; 5] = ["md.idx", "md.0", "mmd.0", "data.0", "data.1"];
 const SEPARATOR: &str = "\nnext\n";
@@ -28,8 +29,10 @@ impl Folder for Files {
 }
 
 pub fn bp5(input: &[u8]) -> bool {
-    let contents = input.splitn_str(FILES.len(), SEPARATOR).chain(std::iter::repeat(&[][..]));
-    let files = FILES.into_iter().zip(contents.map(|bytes| Arc::new(Memory::new(bytes.to_vec()))));
+    let contents = || {
+        FILES.into_iter().zip(input.splitn_str(FILES.len(), SEPARATOR).chain(std::iter::repeat(&[][..])))
+    };
+    let files = contents().map(|(name, bytes)| (name, Arc::new(Memory::new(bytes.to_vec()))));
     let (folder, mut errors) = (Arc::new(Files(files.collect())), Errors::default());
     if let Some(reader) = errors.note(Reader::in_folder(folder.clone())) {
         let mut is_small = reader.step_count() <= 20;
@@ -43,6 +46,9 @@ pub fn bp5(input: &[u8]) -> bool {
             let checked = esker_bp5::check_in(folder.clone(), |_, error| Err(error.clone()));
             errors.note(checked);
         }
+        if input.contains_str("openPMD") {
+            series("s.bp5", contents().map(|(name, bytes)| (format!("s.bp5/{name}"), bytes)), &mut errors);
+        }
     }
     errors.note(esker_bp5::repair_in(folder.clone()));
     // A sound dataset of the other byte order refuses this.
@@ -53,8 +59,7 @@ pub fn bp5(input: &[u8]) -> bool {
 /// Reads the variable if its blocks are small, since a few sound bytes can decode to any size. Says whether it did.
 fn read(reader: &Reader, variable: &Variable) -> Result<bool> {
     let size = variable.element.size();
-    let is_small = |shape: &[u64]| byte_len(shape, size).is_ok_and(|len| len as u64 <= MOST_BYTES);
-    if !variable.blocks.iter().all(|block| is_small(&block.count)) {
+    if !variable.blocks.iter().all(|block| is_small(&block.count, size)) {
         return Ok(false);
     }
     if variable.element != Type::String {

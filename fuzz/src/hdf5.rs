@@ -3,11 +3,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use bstr::ByteSlice;
 use esker_array::{Class, Datatype, Elements};
 use esker_error::Result;
 use esker_hdf5::{Dataset, DatasetSpec, Dataspace, File, Group, Layout, Object, Options, Order};
 use esker_store::{Access, Memory, Store};
 
+use crate::series::series;
+use crate::versions::versions;
 use crate::{Errors, corner};
 
 /// Enough to reach every kind of structure.
@@ -17,6 +20,9 @@ pub fn hdf5(input: &[u8]) -> bool {
     let (store, mut errors) = (Arc::new(Memory::new(input.to_vec())), Errors::default());
     visit(&store, Access::Read, &mut errors);
     visit(&store, Access::Edit, &mut errors);
+    if input.contains_str("openPMD") {
+        series("s.h5", [("s.h5".into(), input)], &mut errors);
+    }
     errors.0
 }
 
@@ -40,6 +46,7 @@ fn visit(store: &Arc<Memory>, access: Access, errors: &mut Errors) {
     }
     let options = Options { confine: true, ..Options::default() };
     let Some(file) = errors.note(File::from_store(store, access, &options)) else { return };
+    errors.note(versions(&file));
     let (mut waiting, mut seen) = (vec![Object::clone(&file.root())], HashSet::new());
     while let Some(object) = waiting.pop().filter(|_| seen.len() < MOST_OBJECTS) {
         if !seen.insert(object.address()) {

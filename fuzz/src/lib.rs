@@ -6,6 +6,8 @@ mod bp5;
 mod filters;
 mod hdf5;
 mod netcdf;
+mod series;
+mod versions;
 
 pub use bp5::bp5;
 pub use filters::filters;
@@ -20,6 +22,10 @@ pub const TARGETS: &[(&str, Target)] =
 
 /// A sound file may hold an array of any size, so only this many bytes of one are asked for.
 const MOST_BYTES: u64 = 1 << 16;
+
+fn is_small(shape: &[u64], element_size: usize) -> bool {
+    esker_array::byte_len(shape, element_size).is_ok_and(|len| len as u64 <= MOST_BYTES)
+}
 
 /// The far corner of an array, with few enough bytes. There is none if one element has too many.
 fn corner(shape: &[u64], element_size: usize) -> Option<esker_array::Selection> {
