@@ -97,14 +97,25 @@ def test_a_tiny_file_that_declares_a_huge_table(tmp_path, before):
     assert_refused("dump", tmp_path / "tiny.nc", cause="truncated")
 
 
-@pytest.mark.parametrize("kind", ["attribute", "dataset", "null"])
-def test_a_copy_names_what_netcdf_cannot_describe_and_never_loses_it(tmp_path, kind):
+def test_a_copy_names_what_netcdf_cannot_describe_and_never_loses_it(tmp_path):
     path = tmp_path / "plain.h5"
-    with h5py.File(path, "w") as file:
-        file["x"] = [1, 2]
-        holder = file["x"].attrs if kind == "attribute" else file
-        holder["odd"] = h5py.Empty("i4") if kind == "null" else file["x"].ref
-    before, name = path.read_bytes(), "attribute odd of /x" if kind == "attribute" else "dataset odd"
-    assert name in esker("copy", path, tmp_path / "out.nc").stderr.decode()
-    assert_refused("copy", path, path, cause=name)
+    with h5py.File(path, "w", userblock_size=512) as file:
+        group = file.create_group("g")
+        x = group.create_dataset("x", data=[1, 2])
+        x.attrs.update({"odd": x.ref, "CLASS": np.bytes_("IMAGE"), "kept": 1})
+        group["null"], group["pointer"], group["up"], group["twin"] = h5py.Empty("i4"), x.ref, file["/"], x
+        group["soft"], group["outer"] = h5py.SoftLink("/none"), h5py.ExternalLink("none.h5", "/")
+        group["address"], group["pair"] = h5py.ref_dtype, np.dtype("i1,i1")
+        group["pair"].attrs["note"] = 1
+        group.id.set_comment(b".", b"words")
+    lines = esker("copy", path, tmp_path / "out.nc").stderr.decode().splitlines()
+    assert {line.removeprefix("esker: warning: ").split(" is left out")[0] for line in lines} == {
+        *(f"attribute {name} of /g/{owner}" for name in ["odd", "CLASS"] for owner in ["x", "twin"]),
+        *(f"link /g/{name}" for name in ["up", "soft", "outer"]),
+        *["dataset /g/null", "dataset /g/pointer", "type /g/address", "attribute note of /g/pair"],
+        *["the user block", "the comment on /g"],
+    }
+    assert "dataset" not in esker("copy", "-V", "x", path, tmp_path / "out.nc").stderr.decode()
+    before = path.read_bytes()
+    assert_refused("copy", path, path, cause="the user block and 12 more")
     assert path.read_bytes() == before

@@ -29,9 +29,8 @@ impl Folder for Files {
 }
 
 pub fn bp5(input: &[u8]) -> bool {
-    let contents = || {
-        FILES.into_iter().zip(input.splitn_str(FILES.len(), SEPARATOR).chain(std::iter::repeat(&[][..])))
-    };
+    let contents =
+        || FILES.into_iter().zip(input.splitn_str(FILES.len(), SEPARATOR).chain(std::iter::repeat(&[][..])));
     let files = contents().map(|(name, bytes)| (name, Arc::new(Memory::new(bytes.to_vec()))));
     let (folder, mut errors) = (Arc::new(Files(files.collect())), Errors::default());
     if let Some(reader) = errors.note(Reader::in_folder(folder.clone())) {

@@ -25,9 +25,11 @@ pub fn series<'a>(name: &str, files: impl IntoIterator<Item = (String, &'a [u8])
         errors.note(series.iteration(index).and_then(|it| iteration(&it)));
     }
     errors.note(series.close());
-    errors.note(open(Access::ReadLinear).and_then(|series| {
-        (0..4).try_for_each(|_| series.next(Some(std::time::Duration::ZERO)).map(drop))
-    }));
+    errors.note(
+        open(Access::ReadLinear).and_then(|series| {
+            (0..4).try_for_each(|_| series.next(Some(std::time::Duration::ZERO)).map(drop))
+        }),
+    );
     // A sound series may refuse this, as when it has the iteration already.
     let _ = open(Access::Append).and_then(|series| series.iteration(99)?.close().and(series.close()));
 }

@@ -18,6 +18,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use esker_error::{Result, ensure};
+use esker_netcdf::container::is_netcdf;
 use esker_store::shown;
 use object::Object;
 use walk::Report;
@@ -60,7 +61,7 @@ fn files(paths: [&Path; 2]) -> Result<[Object; 2]> {
     }
     let [a, b] = [esker_netcdf::File::open(paths[0])?, esker_netcdf::File::open(paths[1])?];
     if let Some((a, b)) = a.hdf5().zip(b.hdf5())
-        && !(crate::ls::is_netcdf(&a.root())? && crate::ls::is_netcdf(&b.root())?)
+        && !(is_netcdf(&a.root())? && is_netcdf(&b.root())?)
     {
         return Ok([hdf5::root(a)?, hdf5::root(b)?]);
     }

@@ -14,7 +14,6 @@ use std::path::PathBuf;
 use entry::{Detail, Listing};
 use esker_error::{Result, ensure};
 use esker_netcdf::File;
-pub use hdf5::{NON_COORDINATE, is_netcdf};
 pub use tree::{bytes, sides, write_table};
 
 #[derive(clap::Args)]

@@ -77,17 +77,26 @@ pub fn copy_all(
     let connect =
         |workers| Part::new(first, &input, 0..0).map(|part| Cluster::new(workers, part, options.memory));
     let cluster = workers.map(connect).transpose()?;
-    let draft = Draft::beside(target)?;
-    let report =
-        copy_into(&request, cluster.as_ref(), draft.store(), draft.folder(), observer).map_err(named)?;
-    if let Some(names) = define::summary(&input.left_out()?)
+    let omissions = request.omissions().map_err(named)?;
+    if let Some(names) = summary(&omissions)
         && std::fs::metadata(target).is_ok_and(|former| draft::is_among(&former, sources))
     {
         let loss = error!(Unsupported, "a copy onto itself would lose what netCDF cannot describe: {names}");
         return Err(named(loss));
     }
+    let draft = Draft::beside(target)?;
+    let mut report =
+        copy_into(&request, cluster.as_ref(), draft.store(), draft.folder(), observer).map_err(named)?;
     draft.publish(sources)?;
+    let warn = |name| format!("{name} is left out, as netCDF cannot describe it; `esker repack` keeps all");
+    report.warnings.extend(omissions.iter().map(warn));
     Ok(report)
+}
+
+/// The first of `names`, and how many follow.
+fn summary(names: &[String]) -> Option<String> {
+    let (first, others) = names.split_first()?;
+    Some(if others.is_empty() { first.clone() } else { format!("{first} and {} more", others.len()) })
 }
 
 /// Writes the whole copy into an empty `store`. An intermediate file, if one is needed, goes in `folder`.
@@ -128,5 +137,8 @@ fn copy_into(
         verify::verify(&definitions.pairs, &copy, budget, &tell(true))
             .map_err(|it| it.in_file(copy.name()))?;
     }
-    Ok(Report { warnings: definitions.warnings(), staged })
+    let overridden = summary(&definitions.passed_over).map(|names| {
+        format!("as in nccopy, -F has no effect on {names}: -d, `none` and deflate in the input override it")
+    });
+    Ok(Report { warnings: Vec::from_iter(overridden), staged })
 }

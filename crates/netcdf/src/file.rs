@@ -197,11 +197,6 @@ impl File {
         self.0.hdf5()
     }
 
-    /// The datasets and attributes met so far that netCDF cannot describe, and so does not list.
-    pub fn left_out(&self) -> Result<Vec<String>> {
-        self.named(self.0.left_out())
-    }
-
     /// `_NCProperties`, `_SuperblockVersion` or `_IsNetcdf4`, which no listing shows. Classic files have none.
     pub fn special_attribute(&self, name: impl AsRef<[u8]>) -> Result<Option<Attribute>> {
         self.named(self.0.special_attribute(name.as_ref()))

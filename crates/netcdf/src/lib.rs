@@ -6,6 +6,7 @@
 mod attribute;
 mod bounds;
 mod classic;
+pub mod container;
 mod file;
 mod group;
 mod model;

@@ -40,11 +40,12 @@ pub(crate) trait Model: Send + Sync {
     fn refresh(&self) -> Result<bool>;
     /// Commits first, or else rolls back.
     fn close(&self, keep: bool) -> Result<()>;
-    fn hdf5(&self) -> Option<&esker_hdf5::File> {
+    /// But for this, which says what a netCDF-4 file does.
+    fn classic(&self) -> Option<&crate::classic::Classic> {
         None
     }
-    fn left_out(&self) -> Result<Vec<String>> {
-        Ok(Vec::new())
+    fn hdf5(&self) -> Option<&esker_hdf5::File> {
+        None
     }
     fn special_attribute(&self, _name: &[u8]) -> Result<Option<Attribute>> {
         Ok(None)

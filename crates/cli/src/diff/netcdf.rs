@@ -5,23 +5,11 @@ use esker_array::datatype::Padding;
 use esker_array::{Datatype, Dims};
 use esker_error::Result;
 use esker_hdf5::Order;
+use esker_netcdf::container::{Shown, hidden_attributes, shown};
 use esker_netcdf::{Attributes, File, Group, Type, Variable};
 
 use super::hdf5::{Paths, Tree};
 use super::object::{Array, Attribute, Form, Object, Stored};
-use crate::ls::NON_COORDINATE;
-
-/// The attributes in which netCDF-4 keeps its own records.
-const BOOKKEEPING: [&str; 8] = [
-    "CLASS",
-    "DIMENSION_LIST",
-    "NAME",
-    "REFERENCE_LIST",
-    "_NCProperties",
-    "_Netcdf4Coordinates",
-    "_Netcdf4Dimid",
-    "_nc3_strict",
-];
 
 pub fn root(file: &File) -> Result<Object> {
     let tree = file.hdf5().map(|container| Tree { paths: Paths::new(container), is_version: false });
@@ -44,10 +32,8 @@ fn add_attributes(
         to.attributes.insert(attribute.name().into(), Attribute { form, values });
     }
     if let Some((tree, object)) = stored {
-        let unnamed =
-            |name: &_| !to.attributes.contains_key(name) && !BOOKKEEPING.iter().any(|own| name == own);
-        let mut rest = tree.attributes(object, unnamed)?;
-        to.attributes.append(&mut rest);
+        let hidden = hidden_attributes(Some(all), object)?;
+        to.attributes.append(&mut tree.attributes(object, |name| hidden.binary_search(name).is_ok())?);
     }
     Ok(())
 }
@@ -70,8 +56,7 @@ fn group(source: &Group, tree: Option<&Tree>) -> Result<Object> {
     let stored = tree.map(|tree| tree.paths.file.root().get(&source.path()?)?.into_group()).transpose()?;
     if let Some((tree, stored)) = tree.zip(stored.as_ref()) {
         for link in stored.links(Order::Name)? {
-            let name = link.name.strip_prefix(NON_COORDINATE).unwrap_or(&link.name).as_bstr();
-            if !object.members.contains_key(&(0, name.into())) && source.dimension(name)?.is_none() {
+            if matches!(shown(source, stored, &link)?, Shown::Type | Shown::Not) {
                 tree.add_link(&mut object, stored, link);
             }
         }

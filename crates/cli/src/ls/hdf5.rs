@@ -4,15 +4,13 @@
 
 use std::collections::HashMap;
 
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 use esker_error::{ErrorKind, Result, ensure};
-use esker_hdf5::{File, Group, Kind, Layout, Link, Object, Order, Target, UNLIMITED};
+use esker_hdf5::{File, Group, Kind, Layout, Link, Order, Target, UNLIMITED};
+use esker_netcdf::container::{Shown, is_netcdf, shown};
 
 use super::entry::{Dataset, Detail, Entry, Place, size_of_array};
 use super::netcdf;
-
-/// Comes before the name of a variable that is named like a dimension but is not its coordinate.
-pub const NON_COORDINATE: &[u8] = b"_nc4_non_coord_";
 
 /// Each line names all the groups above it, so a listing grows with the square of this.
 const MAX_DEPTH: usize = 1024;
@@ -54,23 +52,6 @@ pub fn list(file: &File, as_netcdf: &esker_netcdf::File) -> Result<(&'static str
     Ok((format, walk.entries))
 }
 
-/// netCDF-C has marked its files since version 4.4.1. Before that, only the dimensions tell.
-pub fn is_netcdf(root: &Group) -> Result<bool> {
-    if root.attribute(b"_NCProperties")?.is_some() || root.attribute(b"_nc3_strict")?.is_some() {
-        return Ok(true);
-    }
-    let is_dimension = |object: Object| -> Result<bool> {
-        let name = object.attribute(b"NAME")?;
-        Ok(object.attribute(b"_Netcdf4Dimid")?.is_some()
-            || name.is_some_and(|name| name.data.starts_with(b"This is a netCDF dimension")))
-    };
-    // An object that cannot be read is reported by the walk.
-    Ok(root.tracks_link_order()?
-        && (root.links(Order::Creation)?.iter())
-            .filter(|link| matches!(link.target, Target::Hard(_)))
-            .any(|link| root.follow(link).and_then(is_dimension).unwrap_or(false)))
-}
-
 impl Walk {
     fn enter(&mut self, entry: Entry, group: Group, view: Option<esker_netcdf::Group>) -> Result<Level> {
         let (links, place) = (group.links_to_follow(Order::Creation)?.into_iter(), entry.inside());
@@ -88,7 +69,7 @@ impl Walk {
         let detail = match &link.target {
             Target::Hard(address) => match self.listed.get(address) {
                 Some(&first) => Detail::HardLink(self.entries[first].path.clone()),
-                None => return self.object(level, link.name.clone(), level.group.follow(link)?),
+                None => return self.object(level, link),
             },
             Target::Soft(target) => {
                 let found = level.group.follow(link);
@@ -105,7 +86,8 @@ impl Walk {
         Ok(None)
     }
 
-    fn object(&mut self, level: &Level, mut name: BString, object: Object) -> Result<Option<Level>> {
+    fn object(&mut self, level: &Level, link: &Link) -> Result<Option<Level>> {
+        let (mut name, object) = (link.name.clone(), level.group.follow(link)?);
         let address = object.address();
         let detail = match object.kind()? {
             Kind::Group => {
@@ -117,13 +99,13 @@ impl Walk {
             Kind::Dataset => {
                 let mut dataset = describe(&object.into_dataset()?)?;
                 if let Some(view) = &level.view {
-                    match variable_at(view, &name, address)? {
-                        Some(variable) => {
+                    match shown(view, &level.group, link)? {
+                        Shown::Variable(variable) => {
                             netcdf::describe(&mut dataset, &variable)?;
                             name = variable.name()?;
                         }
-                        None if view.dimension(&name)?.is_some() => return Ok(None),
-                        None => {}
+                        Shown::Dimension => return Ok(None),
+                        _ => {}
                     }
                 }
                 Detail::Dataset(Box::new(dataset))
@@ -133,17 +115,6 @@ impl Walk {
         self.entries.push(level.place.entry(name.as_bstr(), detail));
         Ok(None)
     }
-}
-
-fn variable_at(
-    view: &esker_netcdf::Group,
-    link: &[u8],
-    address: u64,
-) -> Result<Option<esker_netcdf::Variable>> {
-    let Some(variable) = view.variable(link.strip_prefix(NON_COORDINATE).unwrap_or(link))? else {
-        return Ok(None);
-    };
-    Ok(variable.dataset()?.is_some_and(|dataset| dataset.address() == address).then_some(variable))
 }
 
 fn describe(dataset: &esker_hdf5::Dataset) -> Result<Dataset> {

@@ -3,6 +3,7 @@
 mod chunk_spec;
 mod filter_spec;
 mod names;
+mod omissions;
 mod storage;
 
 use esker_array::Class;
@@ -44,30 +45,6 @@ pub struct Definitions {
     pub pairs: Vec<Pair>,
     /// The variables that did not get a filter that `-F` named.
     pub passed_over: Vec<String>,
-    /// What the input has that netCDF cannot describe.
-    pub left_out: Vec<String>,
-}
-
-/// The first of `names`, and how many follow.
-pub fn summary(names: &[String]) -> Option<String> {
-    let (first, others) = names.split_first()?;
-    Some(if others.is_empty() { first.clone() } else { format!("{first} and {} more", others.len()) })
-}
-
-impl Definitions {
-    pub fn warnings(&self) -> Vec<String> {
-        let overridden = summary(&self.passed_over).map(|names| {
-            format!(
-                "as in nccopy, -F has no effect on {names}: -d, `none` and deflate in the input override it"
-            )
-        });
-        let left_out = summary(&self.left_out).map(|names| {
-            format!(
-                "as in nccopy, what netCDF cannot describe is left out: {names}; `esker repack` keeps all"
-            )
-        });
-        overridden.into_iter().chain(left_out).collect()
-    }
 }
 
 impl<'a> Request<'a> {
@@ -162,7 +139,6 @@ impl<'a> Request<'a> {
             twins.fill_group(group, &mut definitions)?;
         }
         output.end_definitions(None)?;
-        definitions.left_out = self.input.left_out()?;
         Ok(definitions)
     }
 

@@ -51,7 +51,7 @@ pub fn all_groups(root: &Group) -> Result<Vec<Group>> {
 /// A [`Subset`], resolved.
 pub struct Chosen<T> {
     members: Option<HashSet<T>>,
-    define_others: bool,
+    pub define_others: bool,
 }
 
 impl<T: Eq + std::hash::Hash> Chosen<T> {

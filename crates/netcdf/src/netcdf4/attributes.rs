@@ -105,11 +105,7 @@ impl Tree {
             }
             _ => atomic(&stored.datatype),
         };
-        let Some(datatype) = datatype else {
-            let owner = object.path().unwrap_or_default();
-            self.found.left_out.insert(format!("attribute {} of {}", stored.name, owner.as_bstr()));
-            return Ok(None);
-        };
+        let Some(datatype) = datatype else { return Ok(None) };
         let flat = rank <= 1 || datatype == Type::String;
         require!(
             flat,

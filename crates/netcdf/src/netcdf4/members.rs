@@ -86,7 +86,6 @@ impl Tree {
     fn read_dataset(&mut self, group: Key, link: &BString, dataset: Dataset) -> Result<Member> {
         let (space, stored) = (dataset.space()?, dataset.datatype()?);
         if space.null {
-            self.found.left_out.insert(format!("dataset {link}"));
             return Ok(Member::Skipped);
         }
         let mut dimension = None;
@@ -184,8 +183,7 @@ impl Tree {
     /// Drops the variables that have no type, and gives the others their ids.
     pub fn number_variables(&mut self, group: Key) {
         let contents = &mut self.groups[group].contents;
-        let untyped = contents.variables.keys.extract_if(.., |key| self.variables[*key].datatype.is_none());
-        self.found.left_out.extend(untyped.map(|key| format!("dataset {}", self.variables[key].name)));
+        contents.variables.keys.retain(|&key| self.variables[key].datatype.is_some());
         contents.variables.keys.iter().enumerate().for_each(|(id, &key)| self.variables[key].id = id);
         contents.numbered = true;
     }

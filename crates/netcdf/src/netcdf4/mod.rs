@@ -20,7 +20,8 @@ use esker_error::{ErrorKind, Result};
 use esker_store::{Access, Store};
 use parking_lot::{Mutex, MutexGuard};
 
-use attributes::{CLASSIC_MODEL, PROVENANCE};
+pub use attributes::{CLASSIC_MODEL, COORDINATES, DIMENSION_ID, PROVENANCE};
+pub use members::{BARE_SCALE, NON_COORDINATE};
 use tree::Tree;
 
 use crate::model::{Key, Model, Owner, ROOT};
@@ -160,10 +161,6 @@ impl Model for Netcdf4 {
 
     fn hdf5(&self) -> Option<&esker_hdf5::File> {
         Some(&self.file)
-    }
-
-    fn left_out(&self) -> Result<Vec<String>> {
-        Ok(self.tree()?.found.left_out.iter().cloned().collect())
     }
 
     fn special_attribute(&self, name: &[u8]) -> Result<Option<Attribute>> {

@@ -178,8 +178,6 @@ pub struct Findings {
     pub scanned: HashSet<(String, u64)>,
     pub repeated_links: usize,
     pub outlined: HashSet<(String, u64)>,
-    /// See [`crate::File::left_out`].
-    pub left_out: std::collections::BTreeSet<String>,
     pub edits: Edits,
     /// Some scale's `REFERENCE_LIST` is out of date.
     pub users_changed: bool,
