@@ -145,7 +145,8 @@ impl Group {
     }
 
     fn name_child(&self, child: &Slot, name: &[u8]) {
-        if let Some(path) = self.slot.path.get() {
+        // The paths in a deep chain of groups would add up to its square.
+        if let Some(path) = self.slot.path.get().filter(|path| path.len() <= 4096) {
             child.path.get_or_init(|| {
                 BString::from([path.strip_suffix(b"/").unwrap_or(path), b"/", name].concat())
             });

@@ -148,8 +148,7 @@ impl Copier {
         let key = key(original)?;
         self.copies.insert(key, Some(copy.address()));
         self.files.entry(key.0).or_insert_with(|| original.file().clone());
-        // Paths serve only messages here, and those of a deep chain of groups add up to its square.
-        let path = original.path().filter(|path| path.len() <= 4096).map(BString::from);
+        let path = original.path().map(BString::from);
         let pending = Pending { original: key, path, copy: copy.address() };
         if with_links && original.kind()? == Kind::Group {
             self.unlinked.push_back(pending.clone());
