@@ -19,12 +19,12 @@ def assert_refused(command, path, *arguments, cause):
     assert cause in done.stderr.decode() and path.name in done.stderr.decode()
 
 
-def nested_groups(file, depth):
+def nested_groups(file, depth, name="g"):
     group = file["/"]
     for _ in range(depth - 1):
         # A group without a name spares h5py a path that grows with the depth.
         inner = file.create_group(None)
-        group["g"], group = inner, inner
+        group[name], group = inner, inner
 
 
 def nested_types(file, depth):
@@ -66,11 +66,14 @@ def test_depth(tmp_path, fill, limit, command, cause):
     assert_refused(command, tmp_path / "past.h5", cause=cause)
 
 
-def test_check_and_repack_take_any_depth(tmp_path):
+def test_check_repack_and_diff_take_any_depth(tmp_path):
     with h5py.File(tmp_path / "deep.h5", "w", libver="latest") as file:
-        nested_groups(file, 20_000)
-    assert within_cap("repack", tmp_path / "deep.h5").returncode == 0
-    assert b"20000 objects" in within_cap("check", tmp_path / "deep.h5").stdout.replace(b",", b"")
+        nested_groups(file, 20_000, "a rather long name")
+        file.attrs["first"] = file["a rather long name"].ref
+    assert within_cap("repack", tmp_path / "deep.h5", tmp_path / "packed.h5").returncode == 0
+    assert within_cap("diff", tmp_path / "deep.h5", tmp_path / "packed.h5").returncode == 0
+    assert_refused("watch", tmp_path / "deep.h5", cause="nested more than 1024 deep")
+    assert b"20000 objects" in within_cap("check", tmp_path / "packed.h5").stdout.replace(b",", b"")
 
 
 def test_links_that_double_at_every_level(tmp_path):

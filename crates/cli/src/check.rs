@@ -11,7 +11,8 @@ use esker_netcdf::Variable;
 use esker_series::{Series, missing_attributes};
 use esker_store::{Access, Store};
 
-use crate::format::{self, Opened, counted};
+use crate::format::{self, Opened};
+use crate::text::{counted, printable};
 
 /// About the most bytes of a classic variable to hold at once.
 const WINDOW: u64 = 4 << 20;
@@ -39,7 +40,7 @@ impl Findings {
     }
 
     fn say(&self, text: &str) -> Result<()> {
-        match writeln!(std::io::stdout(), "{}", crate::printable(&format!("{}: {text}", self.file))) {
+        match writeln!(std::io::stdout(), "{}", printable(&format!("{}: {text}", self.file))) {
             // The exit status must still tell the truth, as in `esker check FILE | head -1`.
             Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
             written => Ok(written?),

@@ -8,6 +8,7 @@ mod element;
 mod hdf5;
 mod netcdf;
 mod object;
+mod paths;
 mod regions;
 mod values;
 mod walk;
@@ -23,7 +24,8 @@ use esker_store::shown;
 use object::Object;
 use walk::Report;
 
-use crate::format::{counted, is_bp5};
+use crate::format::is_bp5;
+use crate::text::counted;
 
 const DIFFERENT: u8 = 1;
 const TROUBLE: u8 = 2;

@@ -35,8 +35,3 @@ pub fn open(path: &Path, access: Access) -> Result<Opened> {
     store.read_up_to(0, &mut magic).map_err(|error| error.in_file(store.name()))?;
     Ok(if magic == *b"CDF" { Opened::Classic(store) } else { Opened::Hdf5(store) })
 }
-
-/// `count` with its noun, in the plural if need be.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}

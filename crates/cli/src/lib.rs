@@ -13,6 +13,7 @@ mod repack;
 mod repair;
 mod series;
 mod signals;
+mod text;
 mod watch;
 
 use std::ffi::OsString;
@@ -141,14 +142,5 @@ fn standard_output() -> Result<std::fs::File> {
 
 /// Writes one line to standard error, whatever the names in it hold.
 fn complain(message: &str) {
-    let _ = writeln!(std::io::stderr(), "esker: {}", printable(message));
-}
-
-/// Escapes control characters, which would break a line or drive the terminal.
-fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) }
-    }
-    shown
+    let _ = writeln!(std::io::stderr(), "esker: {}", text::printable(message));
 }

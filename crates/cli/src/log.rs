@@ -10,7 +10,7 @@ use esker_versions::{History, Version};
 use serde_json::json;
 
 use crate::format::{self, Opened};
-use crate::ls::{bytes, write_table};
+use crate::text::{bytes, write_table};
 
 #[derive(clap::Args)]
 pub struct Args {

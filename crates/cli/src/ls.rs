@@ -14,7 +14,6 @@ use std::path::PathBuf;
 use entry::{Detail, Listing};
 use esker_error::{Result, ensure};
 use esker_netcdf::File;
-pub use tree::{bytes, sides, write_table};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use esker_error::Result;
 use esker_store::{Access, Store};
 
-use crate::format::{self, Opened, counted};
+use crate::format::{self, Opened};
+use crate::text::{counted, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,7 +33,7 @@ fn repair(file: PathBuf) -> Result<()> {
 
 fn say(file: &Path, done: &[impl Borrow<str>]) -> Result<()> {
     let text = if done.is_empty() { "nothing to repair".into() } else { done.join("; ") };
-    Ok(writeln!(std::io::stdout(), "{}: {text}", crate::printable(&esker_store::shown(file)))?)
+    Ok(writeln!(std::io::stdout(), "{}: {text}", printable(&esker_store::shown(file)))?)
 }
 
 /// Opening a classic file to edit finishes a rewrite of its header, and takes that log off its end.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use esker_error::{Result, ensure};
 use esker_series::{Access, Description, Node, Options, Pattern, Role, Series};
 
-use crate::format::counted;
+use crate::text::{counted, sides};
 
 /// A file that has the very name is no pattern.
 pub fn is_pattern(path: &Path) -> bool {
@@ -61,7 +61,7 @@ pub fn component_lines(iteration: &Node) -> Result<Vec<String>> {
     let components = components(iteration)?;
     let width = components.iter().map(|(path, _)| path.chars().count()).max().unwrap_or(0);
     let line = |(path, found): &(String, Description)| {
-        let (element, shape) = (found.element.name(), crate::ls::sides(&found.shape));
+        let (element, shape) = (found.element.name(), sides(&found.shape));
         format!("  {path:width$}  {element} {shape}{}", if found.is_constant { ", constant" } else { "" })
     };
     Ok(components.iter().map(line).collect())

@@ -14,6 +14,7 @@ use esker_error::Result;
 use esker_store::Access;
 
 use crate::format::{self, Opened};
+use crate::text::printable;
 
 /// How often to look at a file whose writer keeps no log.
 const POLL: Duration = Duration::from_millis(50);
@@ -65,7 +66,7 @@ fn open(file: &Path, raw: bool) -> Result<Box<dyn Watcher>> {
 pub fn run(Args { count, raw, file }: Args) -> Result<()> {
     let mut watcher = open(&file, raw)?;
     let mut out = crate::standard_output()?;
-    let name = crate::printable(&esker_store::shown(&file));
+    let name = printable(&esker_store::shown(&file));
     out.write_all(format!("watching {name}: {}\n", watcher.contents()).as_bytes())?;
     let mut number = 0;
     while count.is_none_or(|count| number < count) {
@@ -78,7 +79,7 @@ pub fn run(Args { count, raw, file }: Args) -> Result<()> {
             Some(commits @ 2..) => format!("change {number} ({commits} commits)\n"),
             _ => format!("change {number}\n"),
         };
-        text.extend(lines.iter().map(|line| format!("  {}\n", crate::printable(line))));
+        text.extend(lines.iter().map(|line| format!("  {}\n", printable(line))));
         out.write_all(text.as_bytes())?;
     }
     Ok(())

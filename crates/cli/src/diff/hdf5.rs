@@ -1,8 +1,6 @@
 //! The objects of an HDF5 file, or of one version in it.
 
-use std::cell::OnceCell;
-use std::collections::hash_map::{Entry, HashMap};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use bstr::BString;
@@ -12,42 +10,7 @@ use esker_versions::History;
 
 use super::element::type_name;
 use super::object::{Array, Attribute, Form, Object, Stored};
-
-/// The path of each object in a file, by its address. They are found when a reference first needs one.
-pub struct Paths {
-    pub file: File,
-    known: OnceCell<Result<HashMap<u64, BString>>>,
-}
-
-impl Paths {
-    pub fn new(file: &File) -> Rc<Self> {
-        Rc::new(Self { file: file.clone(), known: OnceCell::new() })
-    }
-
-    /// Of several paths, the first among the shortest.
-    pub fn get(&self, address: u64) -> Result<Option<&BString>> {
-        Ok(self.known.get_or_init(|| self.find()).as_ref().map_err(Clone::clone)?.get(&address))
-    }
-
-    fn find(&self) -> Result<HashMap<u64, BString>> {
-        let root = self.file.root();
-        let mut paths = HashMap::from([(root.address(), BString::default())]);
-        let mut pending = VecDeque::from([root]);
-        while let Some(group) = pending.pop_front() {
-            let above = paths[&group.address()].clone();
-            for link in group.links(Order::Name)? {
-                let Target::Hard(address) = link.target else { continue };
-                let Entry::Vacant(entry) = paths.entry(address) else { continue };
-                entry.insert([&above, &b"/"[..], &link.name].concat().into());
-                let object = group.follow(&link)?;
-                if object.kind()? == Kind::Group {
-                    pending.push_back(object.into_group()?);
-                }
-            }
-        }
-        Ok(paths)
-    }
-}
+use super::paths::Paths;
 
 #[derive(Clone)]
 pub struct Tree {

@@ -8,8 +8,9 @@ use esker_hdf5::Order;
 use esker_netcdf::container::{Shown, hidden_attributes, shown};
 use esker_netcdf::{Attributes, File, Group, Type, Variable};
 
-use super::hdf5::{Paths, Tree};
+use super::hdf5::Tree;
 use super::object::{Array, Attribute, Form, Object, Stored};
+use super::paths::Paths;
 
 pub fn root(file: &File) -> Result<Object> {
     let tree = file.hdf5().map(|container| Tree { paths: Paths::new(container), is_version: false });

@@ -7,7 +7,7 @@ use bstr::BString;
 use esker_array::{Datatype, Dims, Elements, Selection};
 use esker_error::Result;
 
-use super::hdf5::Paths;
+use super::paths::Paths;
 
 /// A member's place among the others, which is 0 unless they are numbered, and its name.
 pub type Name = (u64, BString);

@@ -11,9 +11,7 @@ use esker_error::Result;
 use super::element::{Meanings, shown, type_name};
 use super::object::{Array, Attribute, Form, Object, Opener};
 use super::values;
-use crate::format::counted;
-use crate::ls::sides;
-use crate::printable;
+use crate::text::{counted, printable, sides};
 
 pub struct Report<'a, W> {
     /// `None` if only the verdict is wanted.
@@ -146,15 +144,16 @@ impl<'a, W: Write> Report<'a, W> {
     }
 }
 
-/// The name of a BP5 variable may start with a slash.
-fn below(path: &[u8], name: &[u8]) -> BString {
-    [path.trim_end_with(|c| c == '/'), b"/", name.trim_start_with(|c| c == '/')].concat().into()
-}
-
 pub fn compare([a, b]: [Object; 2], report: &mut Report<'_, impl Write>) -> Result<()> {
     let roots = Pair::<Opener>::Both(Box::new(|| Ok(a)), Box::new(|| Ok(b)));
-    let (mut pending, mut seen) = (vec![(BString::from("/"), roots)], HashSet::new());
-    while let Some((path, pair)) = pending.pop().filter(|_| report.out.is_some() || !report.differs) {
+    // Each waits with its name, and with how much of `path` is its group's.
+    let mut pending = vec![(0, BString::default(), roots)];
+    let (mut path, mut seen) = (BString::default(), HashSet::new());
+    while let Some((above, name, pair)) = pending.pop().filter(|_| report.out.is_some() || !report.differs) {
+        path.truncate(above);
+        path.push(b'/');
+        // The name of a BP5 variable may start with a slash.
+        path.extend(name.trim_start_with(|c| c == '/'));
         let mut lines = Vec::new();
         let compared = match pair {
             Pair::Only(side) => {
@@ -171,8 +170,8 @@ pub fn compare([a, b]: [Object; 2], report: &mut Report<'_, impl Write>) -> Resu
                     return Ok(());
                 }
                 let members = paired(std::mem::take(&mut a.members), std::mem::take(&mut b.members));
-                pending
-                    .extend(members.into_iter().rev().map(|((_, name), pair)| (below(&path, &name), pair)));
+                let above = path.trim_end_with(|c| c == '/').len();
+                pending.extend(members.into_iter().rev().map(|((_, name), pair)| (above, name, pair)));
                 report.objects(a, b, &mut lines)
             }),
         };

@@ -9,10 +9,8 @@ use esker_bp5::{Attributes, Block, Kind, Reader, State, Variable};
 use esker_error::{Error, Result};
 use serde_json::{Value as Json, json};
 
-use super::tree::{sides, write_table};
 use crate::bp5::{elements, shown, to_json};
-use crate::format::counted;
-use crate::printable;
+use crate::text::{counted, printable, sides, write_table};
 
 /// A variable as the last step that has it shows it.
 struct Seen {

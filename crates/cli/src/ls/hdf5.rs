@@ -5,15 +5,13 @@
 use std::collections::HashMap;
 
 use bstr::ByteSlice;
-use esker_error::{ErrorKind, Result, ensure};
+use esker_error::{ErrorKind, Result};
 use esker_hdf5::{File, Group, Kind, Layout, Link, Order, Target, UNLIMITED};
 use esker_netcdf::container::{Shown, is_netcdf, shown};
 
 use super::entry::{Dataset, Detail, Entry, Place, size_of_array};
 use super::netcdf;
-
-/// Each line names all the groups above it, so a listing grows with the square of this.
-const MAX_DEPTH: usize = 1024;
+use crate::text::check_depth;
 
 /// A group whose links are being listed.
 struct Level {
@@ -37,7 +35,7 @@ pub fn list(file: &File, as_netcdf: &esker_netcdf::File) -> Result<(&'static str
     let mut walk = Walk::default();
     let mut levels = vec![walk.enter(Entry::root(), file.root(), view)?];
     while let (depth, Some(level)) = (levels.len(), levels.last_mut()) {
-        ensure!(depth <= MAX_DEPTH, Limit, "groups are nested more than {MAX_DEPTH} deep");
+        check_depth(depth)?;
         let Some(link) = level.links.next() else {
             levels.pop();
             continue;

@@ -8,6 +8,7 @@ use esker_series::{Indices, Series};
 use serde_json::json;
 
 use crate::series::{component_lines, components, contents, recognise};
+use crate::text::printable;
 
 /// The most iteration numbers to show.
 const MOST_SHOWN: usize = 8;
@@ -28,7 +29,7 @@ fn text(series: &Series, index: Option<u64>) -> Result<String> {
         lines.push(format!("iteration {index}"));
         lines.extend(component_lines(&series.iteration(index)?)?);
     }
-    Ok(lines.iter().map(|line| crate::printable(line) + "\n").collect())
+    Ok(lines.iter().map(|line| printable(line) + "\n").collect())
 }
 
 fn json(series: &Series, index: Option<u64>) -> Result<String> {

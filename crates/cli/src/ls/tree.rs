@@ -6,10 +6,7 @@ use esker_codec::id;
 use esker_netcdf::Filter;
 
 use super::entry::{Dataset, Detail, Entry, Listing};
-use crate::printable;
-
-/// A longer cell overruns its column, so that one long name does not push every line apart.
-const MAX_ALIGNED: usize = 56;
+use crate::text::{bytes, printable, sides, write_table};
 
 pub fn write(listing: &Listing, out: &mut impl Write) -> Result<()> {
     writeln!(out, "{}  {}, {}", printable(&listing.file), listing.format, bytes(listing.size))?;
@@ -18,24 +15,6 @@ pub fn write(listing: &Listing, out: &mut impl Write) -> Result<()> {
         entries.iter().zip(branches(entries)).map(|(entry, branch)| cells(entry, &branch)).collect(),
         out,
     )
-}
-
-/// Writes rows with their cells in columns.
-pub fn write_table(mut rows: Vec<Vec<String>>, out: &mut impl Write) -> Result<()> {
-    rows.iter_mut().flatten().for_each(|cell| *cell = printable(cell));
-    let mut widths = Vec::new();
-    for row in &rows {
-        widths.resize(widths.len().max(row.len()), 0);
-        for (width, cell) in widths.iter_mut().zip(&row[..row.len() - 1]) {
-            *width = Some(cell.chars().count()).filter(|&len| len <= MAX_ALIGNED).unwrap_or(0).max(*width);
-        }
-    }
-    for row in rows {
-        let used = row.iter().zip(&widths).filter(|(cell, width)| **width > 0 || !cell.is_empty());
-        let line: String = used.map(|(cell, &width)| format!("{cell:width$}  ")).collect();
-        writeln!(out, "{}", line.trim_end())?;
-    }
-    Ok(())
 }
 
 /// The lines that lead to each entry. They depend on what follows it, so they are drawn from the end.
@@ -102,35 +81,9 @@ fn shape(dataset: &Dataset) -> String {
     }
 }
 
-pub fn sides(shape: &[u64]) -> String {
-    shape.iter().map(u64::to_string).collect::<Vec<_>>().join("×")
-}
-
 fn filter(filter: &Filter) -> String {
     match (filter.id, filter.parameters.first()) {
         (id::DEFLATE | id::ZSTD | id::BZIP2, Some(&level)) => format!("{} {}", filter.label(), level as i32),
         _ => filter.label(),
-    }
-}
-
-/// To three significant digits, in powers of 1000.
-pub fn bytes(count: u64) -> String {
-    if count < 1000 {
-        return format!("{count} B");
-    }
-    let (mut value, mut unit) = (count as f64 / 1000.0, 0);
-    while value >= 999.5 {
-        (value, unit) = (value / 1000.0, unit + 1);
-    }
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
-    format!("{value:.decimals$} {}B", ['k', 'M', 'G', 'T', 'P', 'E'][unit])
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn sizes_keep_three_digits_across_units() {
-        let sizes = [999, 1000, 9996, 99_960, 999_600, u64::MAX].map(super::bytes);
-        assert_eq!(sizes, ["999 B", "1.00 kB", "10.0 kB", "100 kB", "1.00 MB", "18.4 EB"]);
     }
 }

@@ -8,7 +8,7 @@ use esker_error::{ErrorKind, Result};
 
 use super::{Change, POLL, Watcher};
 use crate::bp5::shown;
-use crate::format::counted;
+use crate::text::{counted, sides};
 
 pub struct Steps {
     path: PathBuf,
@@ -32,7 +32,7 @@ impl Steps {
             let detail = match (variable.kind, variable.blocks.first().and_then(|block| block.value())) {
                 (Kind::GlobalValue, Some(value)) => format!("= {}", shown(value)),
                 (Kind::LocalArray, _) => counted(variable.blocks.len() as u64, "block"),
-                _ => crate::ls::sides(&variable.shape),
+                _ => sides(&variable.shape),
             };
             lines.push(format!("  {} {detail}", variable.name));
         }

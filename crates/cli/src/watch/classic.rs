@@ -9,6 +9,7 @@ use esker_netcdf::{Attributes, File};
 
 use super::summary::{Summary, digest};
 use super::{Change, POLL, Watcher};
+use crate::text::counted;
 
 /// By what the output calls them.
 type Objects = BTreeMap<String, Summary>;
@@ -60,7 +61,7 @@ impl Header {
 
 impl Watcher for Header {
     fn contents(&self) -> String {
-        crate::format::counted(self.objects.len() as u64, "object")
+        counted(self.objects.len() as u64, "object")
     }
 
     fn next(&mut self) -> Result<Change> {

@@ -10,6 +10,7 @@ use esker_store::{Access, Store};
 
 use super::summary::{Summary, digest};
 use super::{Change, POLL, Watcher};
+use crate::text::{check_depth, counted};
 
 #[derive(Default)]
 struct Seen {
@@ -41,8 +42,9 @@ impl Tree {
     }
 
     fn read(&self, address: u64, path: String) -> Result<Seen> {
+        check_depth(path.matches('/').count()).map_err(|error| error.in_file(self.file.name()))?;
         let mut seen = Seen { path, ..Seen::default() };
-        let mut read = || -> esker_error::Result<()> {
+        let mut read = || -> Result<()> {
             let object = self.file.object_at(address)?;
             for attribute in object.attributes(Order::Name)? {
                 let value = digest((attribute.datatype.to_string(), &attribute.space.shape, &attribute.data));
@@ -158,7 +160,7 @@ impl Tree {
 
 impl Watcher for Tree {
     fn contents(&self) -> String {
-        crate::format::counted(self.objects.len() as u64, "object")
+        counted(self.objects.len() as u64, "object")
     }
 
     fn next(&mut self) -> Result<Change> {
