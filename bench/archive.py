@@ -21,12 +21,12 @@ def many_variables(path: Path, count: int) -> str:
     return wanted
 
 
-def many_chunks(path: Path, side: int) -> None:
-    """The variable `t`: 1,000 compressed maps of `side` by `side`."""
+def many_chunks(path: Path, side: int, count: int = 1000) -> None:
+    """The variable `t`: compressed maps of `side` by `side`."""
     with netCDF4.Dataset(path, "w") as f:
         for name, size in {"time": None, "y": side, "x": side}.items():
             f.createDimension(name, size)
         t = f.createVariable(
             "t", "f4", ("time", "y", "x"), zlib=True, complevel=1, chunksizes=(1, side, side)
         )
-        t[:] = np.random.default_rng(0).normal(280, 5, (1000, side, side))
+        t[:] = np.random.default_rng(0).normal(280, 5, (count, side, side))

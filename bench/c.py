@@ -2,14 +2,14 @@
 
 import os
 import subprocess
-from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from .frame import ROOT, STOCK, Cost, Failed, Row, fastest
+from .frame import ROOT, Cost, Failed, Row, Run, compile_c, fastest
+from .opening import READS
 
 
-def run(*command: str | int | Path, preload: Path | None = None) -> str:
+def call(*command: str | int | Path, preload: Path | None = None) -> str:
     environment = {**os.environ, "LD_PRELOAD": str(preload or "")}
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment)
     if done.returncode:
@@ -17,33 +17,34 @@ def run(*command: str | int | Path, preload: Path | None = None) -> str:
     return done.stdout
 
 
-def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
-    program, path = scratch / "netcdf", scratch / "file.nc"
-    run(ROOT / "scripts" / "install-libnetcdf", scratch / "esker")
-    sides = [scratch / "esker" / "lib" / "libnetcdf.so.22", None]
-    stock = [f"-I{STOCK}/include", f"-L{STOCK}/lib", f"-Wl,-rpath,{STOCK}/lib", "-lnetcdf"]
-    run("cc", "-O2", Path(__file__).with_name("netcdf.c"), "-o", program, *stock, "-lm")
+def rows(run: Run) -> Iterator[Row]:
+    program, path, floor = run.scratch / "netcdf", run.scratch / "file.nc", run.machine.floor
+    call(ROOT / "scripts" / "install-libnetcdf", run.scratch / "esker")
+    esker = run.scratch / "esker" / "lib" / "libnetcdf.so.22"
+    compile_c("netcdf.c", program, "netcdf")
 
-    for variables in [60, 1000]:
-        run(program, "make", path, variables)
-        jobs: dict[str, list[str | Path]] = {
-            "nc_open, nc_close": ["open", path],
-            "with an id, attribute and value": ["value", path, f"v{variables // 2}"],
-            "with the whole header": ["header", path],
-        }
-        for job, words in jobs.items():
-            ours, theirs = (Cost(float(run(program, *words, preload=side))) for side in sides)
-            headline = (
-                "From C, open and read one value (netCDF-C)" if (words[0], variables) == ("value", 60) else ""
+    def both(job: str, *arguments: str | int, repeat: int = 1) -> tuple[Cost, Cost | None]:
+        def once(library: Path | None) -> Cost:
+            if job != "output":
+                return Cost(float(call(program, job, path, *arguments, preload=library)))
+            path.unlink()
+            return Cost(
+                float(call(program, job, path, *arguments, preload=library)), size=path.stat().st_size
             )
-            yield Row(f"{job}, {variables} variables", ours, theirs, headline=headline)
 
-    def output(side: Path | None, *sizes: int) -> Cost:
-        path.unlink()
-        return Cost(float(run(program, "output", path, *sizes, preload=side)), size=path.stat().st_size)
+        ours = fastest(once(esker) for _ in range(repeat))
+        return ours, run.peer(lambda: fastest(once(None) for _ in range(repeat)))
 
-    for height, width, steps in [(19, 36, 200), (180, 360, 10)]:
-        ours, theirs = (
-            fastest(output(side, height, width, steps) for _ in range(arguments.repeat)) for side in sides
-        )
-        yield Row(f"output, 50 variables of {height}x{width}, {steps} syncs", ours, theirs)
+    for count in [60 * run.scale, 1000 * run.scale]:
+        call(program, "make", path, count)
+        yield Row(f"nc_open, nc_close, {count:,} variables", *both("open"), floor(opens=1, reads=1))
+        headline = "From C, open and read one value (netCDF-C)" if count == 60 else ""
+        job, least = f"with an id, attribute and value, {count:,} variables", floor(opens=1, reads=READS)
+        yield Row(job, *both("value", f"v{count // 2}"), least, headline=headline)
+        least = floor(opens=1, read=path.stat().st_size)
+        yield Row(f"with the whole header, {count:,} variables", *both("header"), least)
+
+    for height, width, steps in [(19, 36, 200 * run.scale), (180, 360, 10 * run.scale)]:
+        ours, theirs = both("output", height, width, steps, repeat=run.repeat)
+        least = floor(writes=3 * steps, coded=50 * height * width * steps * 4, written=ours.size or 0)
+        yield Row(f"output, 50 variables of {height}x{width}, {steps} syncs", ours, theirs, least)

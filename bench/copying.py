@@ -1,11 +1,10 @@
 """`esker copy` beside nccopy."""
 
-from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from . import ocean
-from .frame import ESKER, STOCK, Cost, Failed, Row, fastest, growth, measure, total
+from .frame import ESKER, STOCK, Cost, Failed, Row, Run, fastest, measure, total
 
 NCCOPY = [STOCK / "bin" / "nccopy"]
 COPY: list[str | Path] = [ESKER, "copy"]
@@ -14,26 +13,27 @@ SERIES = [*DEFLATE, "-c", "time/4,k/47,j/10,i/10"]
 NETCDF_SUFFIXES = {".nc", ".nc3", ".nc4", ".cdf"}
 
 
-def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
-    source, output = scratch / "input.nc", scratch / "output.nc"
+def rows(run: Run) -> Iterator[Row]:
+    source, output = run.scratch / "input.nc", run.scratch / "output.nc"
 
-    def cost(program: Sequence[str | Path], flags: list[str], repeat: int = arguments.repeat) -> Cost:
-        return fastest(measure([*program, *flags, source, output], output) for _ in range(repeat))
+    def cost(program: Sequence[str | Path], flags: list[str]) -> Cost:
+        return fastest(measure([*program, *flags, source, output], output) for _ in range(run.repeat))
 
-    records = arguments.records
-    ocean.write(source, records)
-    short = cost(COPY, DEFLATE)
-    yield Row(
-        f"copy -d 5 -s, ocean, {records} records",
-        short,
-        cost(NCCOPY, DEFLATE),
-        headline="Compress an ocean model's file (nccopy)",
-    )
-    yield Row("copy -d 5 -s -c ..., maps to time series", cost(COPY, SERIES), cost(NCCOPY, SERIES))
+    def floor(ours: Cost) -> float:
+        size = source.stat().st_size
+        return run.machine.floor(opens=2, read=size, coded=size, written=ours.size or 0)
 
-    if arguments.real_files:
-        ours, theirs, refused = [], [], 0
-        for path in sorted(p for p in arguments.real_files.rglob("*") if p.suffix in NETCDF_SUFFIXES):
+    def row(job: str, flags: list[str], headline: str = "") -> Row:
+        ours = cost(COPY, flags)
+        return Row(job, ours, run.peer(lambda: cost(NCCOPY, flags)), floor(ours), headline=headline)
+
+    ocean.write(source, ocean.RECORDS * run.scale)
+    yield row("copy -d 5 -s, ocean", DEFLATE, "Compress an ocean model's file (nccopy)")
+    yield row("copy -d 5 -s -c ..., maps to time series", SERIES)
+
+    if run.real_files:
+        ours, theirs, least, refused = [], [], 0.0, 0
+        for path in sorted(p for p in run.real_files.rglob("*") if p.suffix in NETCDF_SUFFIXES):
             try:
                 measure([*NCCOPY, "-d", "0", path, source])
                 theirs.append(cost(NCCOPY, DEFLATE))
@@ -41,13 +41,8 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
                 refused += 1
             else:
                 ours.append(cost(COPY, DEFLATE))
+                least += floor(ours[-1])
         if not ours:
-            raise Failed(f"{arguments.real_files} has no netCDF file that nccopy copies")
+            raise Failed(f"{run.real_files} has no netCDF file that nccopy copies")
         note = f"nccopy fails on {refused} more" if refused else ""
-        yield Row(f"copy -d 5 -s, {len(ours)} real files, uncompressed", total(ours), total(theirs), note)
-
-    if arguments.long:
-        ocean.write(source, 10 * records)
-        long = cost(COPY, DEFLATE)
-        note = growth(long, short, f"{records} records")
-        yield Row(f"copy -d 5 -s, ocean, {10 * records} records", long, cost(NCCOPY, DEFLATE, 1), note)
+        yield Row(f"copy -d 5 -s, {len(ours)} real files", total(ours), total(theirs), least, note)

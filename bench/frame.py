@@ -1,12 +1,16 @@
-"""What the topics share: where the programs are, measuring a process, and the rows of the table."""
+"""What the topics share: where the programs are, how a job is timed, and the rows of the table."""
 
 import os
+import statistics
 import subprocess
 import sys
-from argparse import Namespace
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
+
+from .floor import Machine
 
 ROOT = Path(__file__).resolve().parent.parent
 STOCK = ROOT / ".oracles" / "conda"
@@ -22,6 +26,8 @@ print(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darw
 sys.exit(status != 0)
 """
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Cost:
@@ -36,14 +42,29 @@ class Cost:
 class Row:
     job: str
     esker: Cost
-    peer: Cost | None = None
+    peer: Cost | None
+    floor: float
     note: str = ""
     #: The row's label in the chart, if it belongs there.
     headline: str = ""
 
 
-#: Takes the command's arguments and an empty folder.
-Topic = Callable[[Namespace, Path], Iterator[Row]]
+@dataclass(frozen=True)
+class Run:
+    """What a topic is given. Its rows are the same at every scale, and with or without the peer."""
+
+    scratch: Path
+    machine: Machine
+    repeat: int
+    scale: int
+    alone: bool
+    real_files: Path | None
+
+    def peer(self, job: Callable[[], T]) -> T | None:
+        return None if self.alone else job()
+
+
+Topic = Callable[[Run], Iterator[Row]]
 
 
 class Failed(Exception):
@@ -61,6 +82,25 @@ def measure(command: Sequence[str | Path], output: Path | None = None) -> Cost:
         raise Failed(f"{' '.join(map(str, command))}: {done.stderr.strip()}")
     seconds, memory = done.stdout.split()
     return Cost(float(seconds), int(memory), output.stat().st_size if output else None)
+
+
+def timed(job: Callable[[], object], count: int, output: Path | None = None, seconds: float = 0) -> Cost:
+    """The median of at least `count` calls in this process, which take at least `seconds` in all."""
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while len(times) < count or time.perf_counter() < end:
+        if output:
+            output.unlink(missing_ok=True)
+        start = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - start)
+    return Cost(statistics.median(times), size=output.stat().st_size if output else None)
+
+
+def compile_c(source: str, program: Path, library: str) -> None:
+    """Links a program of this folder with a stock library."""
+    stock = [f"-I{STOCK}/include", f"-L{STOCK}/lib", f"-Wl,-rpath,{STOCK}/lib", f"-l{library}", "-lm"]
+    subprocess.run(["cc", "-O2", ROOT / "bench" / source, "-o", program, *stock], check=True)
 
 
 def fastest(costs: Iterable[Cost]) -> Cost:

@@ -11,6 +11,7 @@ import numpy as np
 
 FILL = np.float32(1e35)
 NOISE = 0.002
+RECORDS = 6
 
 # Name, whether it has depth, units, mean and amplitude.
 FIELDS = [

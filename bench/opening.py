@@ -2,18 +2,18 @@
 
 import importlib
 import shutil
-import statistics
-import time
-from argparse import Namespace
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .frame import Cost, Failed, Row, growth
+from .frame import Cost, Failed, Row, Run, growth, timed
+
+#: What leads to one value: the superblock, the root, its index and heap of links, the variable, its index and
+#: heap of attributes, its index of chunks, and the chunk.
+READS = 9
 
 
 def write(library: Any, path: Path, variables: int) -> None:
@@ -45,27 +45,16 @@ def whole_header(file: Any) -> object:
     return [(variable.shape, variable.dtype, variable.__dict__) for variable in file.variables.values()]
 
 
-def median(job: Callable[[], object], least: int = 3) -> Cost:
-    """Repeats the job for half a second."""
-    times: list[float] = []
-    total = 0.0
-    while len(times) < least or total < 0.5:
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-        total += times[-1]
-    return Cost(statistics.median(times))
-
-
 def opening(library: Any, path: Path, use: Callable[[Any], object]) -> Cost:
     def job() -> None:
         with library.Dataset(path) as file:
             use(file)
 
-    return median(job)
+    return timed(job, 3, seconds=0.5)
 
 
-def many_files(peer: Any, scratch: Path, count: int) -> Row:
+def many_files(peer: Any, run: Run) -> Row:
+    scratch, count = run.scratch, 500 * run.scale
     xarray = importlib.import_module("xarray")
     paths = [scratch / f"day{number:03}.nc" for number in range(count)]
     write(peer, scratch / "day.nc", 10)
@@ -79,37 +68,45 @@ def many_files(peer: Any, scratch: Path, count: int) -> Row:
             if dataset["v7"][:, 3, 4].values.sum() != 7 * len(paths):
                 raise Failed("v7 was misread")
 
-    costs = []
-    for engine in ("esker", "netcdf4"):
+    def cost(engine: str) -> Cost:
         job(engine, paths[:2])
-        costs.append(median(partial(job, engine, paths), least=1))
-    return Row(f"open_mfdataset and a series, {count} files", costs[0], costs[1], "10 variables each")
+        return timed(partial(job, engine, paths), 1)
+
+    floor = run.machine.floor(opens=count, read=count * paths[0].stat().st_size)
+    name = f"open_mfdataset and a series, {count} files"
+    return Row(name, cost("esker"), run.peer(lambda: cost("netcdf4")), floor, "10 variables each")
 
 
-def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
+def rows(run: Run) -> Iterator[Row]:
     ours, peer = map(importlib.import_module, ("esker.netcdf", "netCDF4"))
-    path = scratch / "product.nc"
+    path, floor = run.scratch / "product.nc", run.machine.floor
+    value = floor(opens=1, reads=READS)
 
-    def both(job: str, use: Callable[[Any], object], base: Cost | None = None) -> Row:
-        cost = opening(ours, path, use)
-        return Row(job, cost, opening(peer, path, use), growth(cost, base, "60 variables") if base else "")
+    def both(job: str, use: Callable[[Any], object], least: float, headline: str = "") -> Row:
+        cost, theirs = opening(ours, path, use), run.peer(lambda: opening(peer, path, use))
+        return Row(f"{job}, {count:,} variables", cost, theirs, least, headline=headline)
 
-    write(peer, path, 60)
-    yield both("open and close, 60 variables", nothing)
-    few = both("open, one value, 60 variables", one_value)
-    yield replace(few, headline="Open a file and read one value (netCDF4-python)")
-    yield both("open, whole header, 60 variables", whole_header)
-    write(peer, path, 1000)
-    yield both("open, one value, 1,000 variables", one_value, few.esker)
+    def creating(library: Any) -> Cost:
+        return timed(partial(write, library, path, count), 1, path)
 
-    def creating(library: Any, count: int) -> Cost:
-        return Cost(median(partial(write, library, path, count), least=1).seconds, size=path.stat().st_size)
+    count = 60 * run.scale
+    write(peer, path, count)
+    yield both("open and close", nothing, floor(opens=1, reads=1))
+    few = both("open, one value", one_value, value, "Open a file and read one value (netCDF4-python)")
+    yield few
+    yield both("open, whole header", whole_header, floor(opens=1, read=path.stat().st_size))
+    count = 1000 * run.scale
+    write(peer, path, count)
+    yield both("open, one value", one_value, value)
 
-    count = 20_000 if arguments.long else 5000
-    theirs = creating(peer, count)
-    yield Row(f"create {count:,} variables", creating(ours, count), theirs)
-    count = 500_000 if arguments.long else 50_000
-    yield Row(f"create {count:,} variables", creating(ours, count))
+    count = 5000 * run.scale
+    theirs, cost = run.peer(lambda: creating(peer)), creating(ours)
+    yield Row(f"create {count:,} variables", cost, theirs, floor(opens=1, written=cost.size or 0))
+    count = 50_000 * run.scale
+    cost = creating(ours)
+    yield Row(f"create {count:,} variables", cost, None, floor(opens=1, written=cost.size or 0))
     cost = opening(ours, path, one_value)
-    yield Row(f"open, one value, {count:,} variables", cost, note=growth(cost, few.esker, "60 variables"))
-    yield many_files(peer, scratch, 500)
+    yield Row(
+        f"open, one value, {count:,} variables", cost, None, value, growth(cost, few.esker, "the fewest")
+    )
+    yield many_files(peer, run)

@@ -1,7 +1,6 @@
 """Reading arrays from Python, beside h5py. The files are h5py's, and lie in the page cache."""
 
 import time
-from argparse import Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import import_module
@@ -10,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .frame import Cost, Failed, Row
+from .frame import Cost, Failed, Row, Run
 
 SHAPE = (48, 720, 720)
+CHUNK = (4, 180, 180)
 TABLE = (200_000, 16)
 POINTS = 20_000
 
@@ -27,30 +27,39 @@ def write(path: Path, times: int) -> None:
     packed = {"compression": "gzip", "shuffle": True}
     with import_module("h5py").File(path, "w") as f:
         f["field"] = field
-        f.create_dataset("chunked field", data=field, chunks=(4, 180, 180))
-        f.create_dataset("deflated field", data=field, chunks=(4, 180, 180), **packed)
+        f.create_dataset("chunked field", data=field, chunks=CHUNK)
+        f.create_dataset("deflated field", data=field, chunks=CHUNK, **packed)
         f["table"] = table
         f.create_dataset("deflated table", data=table, chunks=(1024, TABLE[1]), **packed)
 
 
-def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
-    path, times = scratch / "arrays.h5", 10 if arguments.long else 1
-    write(path, times)
+def rows(run: Run) -> Iterator[Row]:
+    path = run.scratch / "arrays.h5"
+    write(path, run.scale)
+
+    def floor(name: str) -> float:
+        """Each of these jobs touches every chunk, and nearly every page, of its dataset."""
+        with import_module("h5py").File(path) as f:
+            dataset = f[name]
+            coded = dataset.nbytes if dataset.compression else 0
+            return run.machine.floor(read=dataset.id.get_storage_size(), coded=coded)
 
     def compare(job: str, name: str, read: Callable[[Any], Any], calls: int = 1) -> Row:
         """Each run opens the file again, so that no cache of chunks outlives it."""
-        best = {"esker": float("inf"), "h5py": float("inf")}
+        best = dict.fromkeys(["esker"] if run.alone else ["esker", "h5py"], float("inf"))
         found: dict[str, Any] = {}
-        for module in list(best) * arguments.repeat:
+        for module in list(best) * max(run.repeat, 3):
             with import_module(module).File(path) as f:
                 dataset = f[name]
                 found.pop(module, None)
                 start = time.perf_counter()
                 found[module] = read(dataset)
                 best[module] = min(best[module], time.perf_counter() - start)
-        if not np.array_equal(found["esker"], found["h5py"]):
+        if not run.alone and not np.array_equal(found["esker"], found["h5py"]):
             raise Failed(f"{job}: the values differ from h5py's")
-        return Row(job, Cost(best["esker"] / calls), Cost(best["h5py"] / calls))
+        return Row(
+            job, Cost(best["esker"] / calls), run.peer(lambda: Cost(best["h5py"] / calls)), floor(name)
+        )
 
     whole = compare("a whole array, shuffled and deflated", "deflated field", lambda d: d[...])
     yield replace(whole, headline="Read a deflated array (h5py)")
@@ -62,12 +71,12 @@ def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
     ]:
         yield compare(f"[:, ::3, ::2], {layout}", name, lambda d: d[:, ::3, ::2])
 
-    rng = np.random.default_rng(2)
-    listed = np.sort(rng.choice(TABLE[0] * times, 20_000, replace=False)).tolist()
+    rng, length = np.random.default_rng(2), TABLE[0] * run.scale
+    listed = np.sort(rng.choice(length, length // 10, replace=False)).tolist()
     for name, layout in [("table", "contiguous"), ("deflated table", "deflated")]:
-        yield compare(f"a list of 20,000 rows, {layout}", name, lambda d: d[listed])
+        yield compare(f"a list of {len(listed):,} rows, {layout}", name, lambda d: d[listed])
 
-    points = [tuple(point) for point in rng.integers(0, (4, 180, 180), (POINTS, 3)).tolist()]
-    yield compare(
-        "one element, deflated, repeatedly", "deflated field", lambda d: [d[p] for p in points], POINTS
-    )
+    points = [tuple(point) for point in rng.integers(0, CHUNK, (POINTS, 3)).tolist()]
+    job = "one element, deflated, repeatedly"
+    row = compare(job, "deflated field", lambda d: [d[point] for point in points], POINTS)
+    yield replace(row, floor=run.machine.floor(reads=1, coded=4 * np.prod(CHUNK).item()) / POINTS)

@@ -2,7 +2,6 @@
 
 import os
 import time
-from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,22 +11,11 @@ from typing import Any
 import numpy as np
 
 from . import archive, ocean
-from .frame import Cost, Row, fastest
+from .frame import Cost, Row, Run, timed
 from .server import Server
 
 DELAY = 0.02
 DEFLATE = {"zlib": True, "complevel": 5, "shuffle": True}
-
-
-def timed(job: Callable[[], object], repeat: int, output: Path | None = None) -> Cost:
-    def once() -> Cost:
-        if output:
-            output.unlink(missing_ok=True)
-        start = time.perf_counter()
-        job()
-        return Cost(time.perf_counter() - start, size=output.stat().st_size if output else None)
-
-    return fastest(once() for _ in range(repeat))
 
 
 def readers() -> dict[str, Callable[[str], Any]]:
@@ -46,37 +34,43 @@ def readers() -> dict[str, Callable[[str], Any]]:
     return {"esker": esker.netcdf.Dataset, **peers}
 
 
-def reading(repeat: int, scratch: Path) -> Iterator[Row]:
-    jobs = [
-        (
-            f"one value, {count} variables",
-            f"{count}.nc",
-            archive.many_variables(scratch / f"{count}.nc", count),
-        )
-        for count in (60, 1000)
-    ]
-    archive.many_chunks(scratch / "chunks.nc", 100)
-    jobs.append(("1,000 chunks", "chunks.nc", "t"))
+def reading(run: Run) -> Iterator[Row]:
+    scratch, maps = run.scratch, 1000 * run.scale
+    jobs = []
+    for count in (60 * run.scale, 1000 * run.scale):
+        variable = archive.many_variables(scratch / f"{count}.nc", count)
+        jobs.append((f"one value, {count:,} variables", f"{count}.nc", variable, DELAY))
+    archive.many_chunks(scratch / "chunks.nc", 100, maps)
+    # The second request asks for the chunks that the first has shown.
+    least = 2 * DELAY + run.machine.floor(read=(scratch / "chunks.nc").stat().st_size, coded=maps * 40_000)
+    jobs.append((f"{maps:,} chunks", "chunks.nc", "t", least))
 
     def read(opener: Callable[[str], Any], name: str, variable: str) -> None:
         server.log.clear()
         with opener(f"{server.url}/{name}") as file:
             assert np.all(file[variable][:] > 0) if variable == "t" else file[variable][0, 3, 4] == 7
 
+    def fetch(side: str, name: str, variable: str) -> tuple[Cost, str]:
+        cost = timed(partial(read, readers()[side], name, variable), 3)
+        return cost, f"{len(server.log)} for {sum(request.sent for request in server.log) / 1e6:.2f} MB"
+
     os.environ["no_proxy"] = "127.0.0.1"
     with Server(scratch) as server:
         server.behaviour.delay = DELAY
-        for job, name, variable in jobs:
-            costs, traffic = {}, {}
-            for side, opener in readers().items():
-                costs[side] = timed(partial(read, opener, name, variable), repeat)
-                traffic[side] = f"{len(server.log)} for {sum(r.sent for r in server.log) / 1e6:.2f} MB"
+        for job, name, variable, least in jobs:
+            ours, traffic = fetch("esker", name, variable)
             for peer in ("h5py", "h5netcdf"):
-                note = f"requests: {traffic['esker']}, and the peer's {traffic[peer]}"
-                yield Row(f"HTTP, {job}; {peer}", costs["esker"], costs[peer], note)
+                theirs = run.peer(partial(fetch, peer, name, variable))
+                note = f"requests: {traffic}" + (f", and the peer's {theirs[1]}" if theirs else "")
+                yield Row(f"HTTP, {job}; {peer}", ours, theirs[0] if theirs else None, least, note)
 
 
-def writing(client: Any, repeat: int, source: Path, output: Path) -> Row:
+def floor(run: Run, source: Path, output: Cost) -> float:
+    size = source.stat().st_size
+    return run.machine.floor(read=size, coded=size, written=output.size or 0)
+
+
+def writing(run: Run, source: Path, output: Path) -> Row:
     import esker.dask
     import xarray
 
@@ -86,15 +80,14 @@ def writing(client: Any, repeat: int, source: Path, output: Path) -> Row:
             layout = {name: {"chunksizes": (1,) * (v.ndim - 2) + v.shape[-2:]} for name, v in data.items()}
             to_netcdf(data, output, encoding={name: DEFLATE | layout[name] for name in data})
 
-    ours = timed(partial(write, "esker", esker.dask.to_netcdf), repeat, output)
+    ours = timed(partial(write, "esker", esker.dask.to_netcdf), run.repeat, output)
     stock = partial(xarray.Dataset.to_netcdf, engine="netcdf4")
-    theirs = timed(partial(write, "netcdf4", stock), 1, output)
-    return Row(
-        "to_netcdf, deflated, 2 workers", ours, theirs, headline="Write deflated netCDF from Dask (xarray)"
-    )
+    theirs = run.peer(lambda: timed(partial(write, "netcdf4", stock), 1, output))
+    headline = "Write deflated netCDF from Dask (xarray)"
+    return Row("to_netcdf, deflated, 2 workers", ours, theirs, floor(run, source, ours), headline=headline)
 
 
-def copying(client: Any, repeat: int, source: Path, output: Path) -> Iterator[Row]:
+def copying(run: Run, client: Any, source: Path, output: Path) -> Iterator[Row]:
     """What each process spends tells how far a copy scales. Two chunk sizes give the cost of a chunk."""
     import esker.dask
     import h5py
@@ -111,22 +104,22 @@ def copying(client: Any, repeat: int, source: Path, output: Path) -> Iterator[Ro
     for chunks in ("time/1,k/1", "time/1,k/1,j/10,i/100"):
         copy = partial(esker.dask.copy, source, output, deflate=5, shuffle=True, chunks=chunks)
         before = totals()
-        cost = timed(copy, repeat, output)
-        writer, scheduler, workers, tasks = (totals() - before) / repeat
+        cost = timed(copy, run.repeat, output)
+        writer, scheduler, workers, tasks = (totals() - before) / run.repeat
         with h5py.File(output) as file:
             count = sum(dataset.id.get_num_chunks() for dataset in file.values() if dataset.chunks)
         note = f"CPU seconds for {source.stat().st_size / 1e6:.0f} MB in {tasks:.0f} tasks: "
         note += f"workers {workers:.3f}, writer {writer:.3f}, scheduler {scheduler:.3f}"
-        yield Row(f"copy -d 5 -s, 2 workers, {count:,} chunks", cost, note=note)
+        yield Row(f"copy -d 5 -s, 2 workers, {count:,} chunks", cost, None, floor(run, source, cost), note)
 
 
-def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
+def rows(run: Run) -> Iterator[Row]:
     from .cluster import on_loopback
 
-    yield from reading(arguments.repeat, scratch)
-    source, output = scratch / "ocean.nc", scratch / "output.nc"
-    ocean.write(source, arguments.records)
+    yield from reading(run)
+    source, output = run.scratch / "ocean.nc", run.scratch / "output.nc"
+    ocean.write(source, ocean.RECORDS * run.scale)
     with on_loopback(direct=True) as client:
         client.run(exec, "import esker.dask, esker.xarray, netCDF4", {})
-        yield writing(client, arguments.repeat, source, output)
-        yield from copying(client, arguments.repeat, source, output)
+        yield writing(run, source, output)
+        yield from copying(run, client, source, output)

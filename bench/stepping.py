@@ -8,13 +8,12 @@ import json
 import shutil
 import sys
 import time
-from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .frame import Cost, Failed, Row, measure
+from .frame import Cost, Failed, Row, Run, measure
 
 ESKER, PEER = "esker.openpmd", "openpmd_api"
 BP5 = {"iteration_encoding": "variable_based", "adios2": {"engine": {"parameters": {"StatsLevel": "0"}}}}
@@ -50,35 +49,42 @@ def find(io: Any, path: str, steps: int, values: int) -> list[float]:
     return [time.perf_counter() - start]
 
 
-def run(job: str, library: str, path: Path, steps: int, values: int = 0) -> tuple[Cost, list[float]]:
+def apart(job: str, library: str, path: Path, steps: int, values: int = 0) -> tuple[Cost, list[float]]:
     cost = measure([sys.executable, "-m", "bench.stepping", job, library, path, str(steps), str(values)])
     seconds, *rest = json.loads(path.with_suffix(".json").read_text())
     size = sum(file.stat().st_size for file in [path, *path.glob("*")] if file.is_file())
     return replace(cost, seconds=seconds, size=size if job == "write" else None), rest
 
 
-def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
-    many, some = (1_000_000, 100_000) if arguments.long else (100_000, 20_000)
+def series(run: Run, ending: str, steps: int, values: int) -> Iterator[Row]:
+    folder, floor = run.scratch / "steps", run.machine.floor
+    own, other = folder / f"ours.{ending}", folder / f"theirs.{ending}"
+    ours, (first, last) = apart("write", ESKER, own, steps, values)
+    theirs = run.peer(lambda: apart("write", PEER, other, steps, values)[0])
+    content = "no values" if not values else "100 MB" if values > 128 else f"{values} values"
+    note = f"last tenth / first: {last / first:.2f}" if values <= 128 else ""
+    headline = "Write a step of a BP5 series (openPMD-api)" if (ending, values) == ("bp5", 128) else ""
+    least = floor(writes=3 if values else 2, written=(ours.size or 0) / steps)
+    yield Row(f"a step of {steps:,} in .{ending}, {content}", ours, theirs, least, note, headline)
+    if not values:
+        theirs = run.peer(lambda: apart("find", PEER, other, steps)[0])
+        job = f"the last of {steps:,} steps"
+        yield Row(f"{job}, its own", apart("find", ESKER, own, steps)[0], theirs, floor(opens=3, reads=6))
+        if theirs:
+            least = floor(opens=3, read=(other / "md.0").stat().st_size)
+            yield Row(f"{job}, the peer's", apart("find", ESKER, other, steps)[0], theirs, least)
+    shutil.rmtree(folder)
+
+
+def rows(run: Run) -> Iterator[Row]:
     for ending, steps, values in [
-        ("bp5", many, 0),
-        ("bp5", some, 128),
-        ("h5", some, 128),
+        ("bp5", 20_000, 128),
+        ("h5", 20_000, 128),
         ("bp5", 10, 12_500_000),
         ("h5", 10, 12_500_000),
+        ("bp5", 1_000_000, 0),
     ]:
-        folder = scratch / "steps"
-        ours, (first, last) = run("write", ESKER, folder / f"ours.{ending}", steps, values)
-        theirs, _ = run("write", PEER, folder / f"theirs.{ending}", steps, values)
-        content = "no values" if not values else "100 MB" if values > 128 else f"{values} values"
-        note = f"last tenth / first: {last / first:.2f}" if steps > 10 else ""
-        headline = "Write a step of a BP5 series (openPMD-api)" if (ending, values) == ("bp5", 128) else ""
-        yield Row(f"a step of {steps:,} in .{ending}, {content}", ours, theirs, note, headline)
-        if not values:
-            theirs, _ = run("find", PEER, folder / "theirs.bp5", steps)
-            for name, whose in [("ours", "its own"), ("theirs", "the peer's")]:
-                ours, _ = run("find", ESKER, folder / f"{name}.bp5", steps)
-                yield Row(f"the last of {steps:,} steps, {whose}", ours, theirs)
-        shutil.rmtree(folder)
+        yield from series(run, ending, steps * run.scale, values)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,7 @@
 """Committing and reading versions, beside versioned-hdf5. Each side reads the file that it wrote."""
 
-import statistics
-import time
-from argparse import Namespace
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -11,19 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from .frame import Cost, Failed, Row, growth
+from .frame import Cost, Failed, Row, Run, growth, timed
 
 Shape = tuple[int, ...]
 ONE_CHUNK = (19, 36, 26, 1)
-
-
-def median(job: Callable[[], object], count: int) -> Cost:
-    seconds = []
-    for _ in range(count):
-        start = time.perf_counter()
-        job()
-        seconds.append(time.perf_counter() - start)
-    return Cost(statistics.median(seconds))
+#: The bytes of one chunk's mapping, which the layout has each version store again.
+MAPPING = 150
 
 
 @dataclass
@@ -63,7 +54,7 @@ class Side:
 
         with self.h5.File(self.path, "r+") as f:
             history = self.versioned(f)
-            cost = median(change, count)
+            cost = timed(change, count)
         return Cost(cost.seconds, size=self.path.stat().st_size)
 
     def read(self, count: int) -> tuple[Cost, Cost]:
@@ -72,7 +63,7 @@ class Side:
             latest, plain = self.versioned(f)[0]["x"], f["plain"]
             if not np.array_equal(latest[:], self.values):
                 raise Failed(f"{self.h5.__name__}: the last version has the wrong values")
-            return median(lambda: latest[:], count), median(lambda: plain[:], count)
+            return timed(lambda: latest[:], count), timed(lambda: plain[:], count)
 
     def open_and_read(self, count: int) -> Cost:
         def job() -> None:
@@ -80,39 +71,53 @@ class Side:
                 history = self.versioned(f)
                 history[history.current_version]["x"][:]
 
-        return median(job, count)
+        return timed(job, count)
 
 
-def rows(arguments: Namespace, scratch: Path) -> Iterator[Row]:
-    def start(shape: Shape, chunks: Shape) -> list[Side]:
-        libraries = [("esker", "esker.versioned"), ("h5py", "versioned_hdf5")]
-        return [Side.start(modules, scratch, shape, chunks) for modules in libraries]
+def rows(run: Run) -> Iterator[Row]:
+    def start(shape: Shape, chunks: Shape) -> tuple[Side, Side | None]:
+        ours = Side.start(("esker", "esker.versioned"), run.scratch, shape, chunks)
+        return ours, run.peer(lambda: Side.start(("h5py", "versioned_hdf5"), run.scratch, shape, chunks))
 
-    cases = [("1 chunk", ONE_CHUNK, ONE_CHUNK, 2000), ("4,096 chunks", (40,) * 4, (5,) * 4, 30)]
-    if arguments.long:
-        cases.append(("40,960 chunks", (400, 40, 40, 40), (5,) * 4, 5))
+    def floors(shape: Shape, chunks: Shape) -> tuple[float, float, float]:
+        """Of a commit, of a read, and of opening and reading."""
+        whole, chunk, floor = 8 * math.prod(shape), 8 * math.prod(chunks), run.machine.floor
+        mappings = MAPPING * math.prod(-(-length // side) for length, side in zip(shape, chunks, strict=True))
+        commit = floor(writes=3, hashed=chunk, written=chunk + mappings)
+        return commit, floor(copied=whole), floor(opens=1, reads=6, read=whole + mappings)
+
+    one = (ONE_CHUNK[0] * run.scale, *ONE_CHUNK[1:])
+    cases = [("1 chunk", one, one, 2000), ("4,096 chunks", (40 * run.scale, 40, 40, 40), (5,) * 4, 30)]
     for name, shape, chunks, count in cases:
         ours, peer = start(shape, chunks)
+        commit, read, opening = floors(shape, chunks)
         headline = "Commit one element of 4,096 chunks (versioned-hdf5)" if name == "4,096 chunks" else ""
-        yield Row(f"commit one element, {name}", ours.commit(20), peer.commit(20), headline=headline)
-        latest, plain = ours.read(count)
         yield Row(
-            f"read a version, {name}", latest, peer.read(count)[0], growth(latest, plain, "our plain read")
+            f"commit one element, {name}",
+            ours.commit(20),
+            peer.commit(20) if peer else None,
+            commit,
+            "",
+            headline,
         )
-        opens = max(5, count // 10)
-        yield Row(f"open and read a version, {name}", ours.open_and_read(opens), peer.open_and_read(opens))
+        latest, plain = ours.read(count)
+        note = growth(latest, plain, "our plain read")
+        yield Row(f"read a version, {name}", latest, peer.read(count)[0] if peer else None, read, note)
+        count = max(5, count // 10)
+        cost, theirs = ours.open_and_read(count), peer.open_and_read(count) if peer else None
+        yield Row(f"open and read a version, {name}", cost, theirs, opening)
 
-    ours, peer = start(ONE_CHUNK, (5, 9, 13, 1))
-    last = 10_000 if arguments.long else 1000
+    chunks, last = (5, 9, 13, 1), 1000 * run.scale
+    ours, peer = start(ONE_CHUNK, chunks)
+    commit, _, opening = floors(ONE_CHUNK, chunks)
     first_commit, first_open = ours.commit(20), ours.open_and_read(200)
-    for side in (ours, peer):
-        side.commit(last - 10 - side.count)
-    commit, opening = ours.commit(20), ours.open_and_read(200)
+    ours.commit(last - 10 - ours.count)
+    last_commit, last_open = ours.commit(20), ours.open_and_read(200)
+    if peer:
+        peer.commit(last - 10)
+    note = growth(last_commit, first_commit, "version 10")
     yield Row(
-        f"commit version {last:,}, 32 chunks",
-        commit,
-        peer.commit(20),
-        growth(commit, first_commit, "version 10"),
+        f"commit version {last:,}, 32 chunks", last_commit, peer.commit(20) if peer else None, commit, note
     )
-    note = growth(opening, first_open, "version 20")
-    yield Row(f"open and read version {last:,}, 32 chunks", opening, peer.open_and_read(50), note)
+    theirs, note = peer.open_and_read(50) if peer else None, growth(last_open, first_open, "version 20")
+    yield Row(f"open and read version {last:,}, 32 chunks", last_open, theirs, opening, note)
