@@ -14,7 +14,7 @@ use crate::template::{Hash, Template};
 /// A row of the hash table: a hash, then the chunk's first and last row of `raw_data`.
 const ROW: usize = 48;
 /// A commit encodes the table's last chunk again, so it is small.
-const TABLE_CHUNK: u64 = 256;
+const TABLE_CHUNK: u64 = 64;
 
 fn row_type() -> Datatype {
     let member = |name: &str, offset, count: usize, base: Datatype| {

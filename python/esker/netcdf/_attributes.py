@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -89,13 +89,17 @@ class Attributed:
     def _changed(self) -> None:
         """Called after each change of an attribute."""
 
-    def _put(self, name: str, value: Any, as_string: bool) -> None:
-        if type(value) is str and not as_string and value.isascii():
-            # Most attributes are plain text, which every format stores alike.
-            self._handle.set_attribute(name, CHAR, value.encode().rstrip(b"\0") or b"\0")
-        else:
-            self._handle.set_attribute(name, *encode(self._scope(), name, value, as_string))
-        self._changed()
+    def _put(self, attributes: Iterable[tuple[str, Any]], as_string: bool) -> None:
+        put = self._handle.set_attribute
+        try:
+            for name, value in attributes:
+                if type(value) is str and not as_string and value.isascii():
+                    # Most attributes are plain text, which every format stores alike.
+                    put(name, CHAR, value.encode().rstrip(b"\0") or b"\0")
+                else:
+                    put(name, *encode(self._scope(), name, value, as_string))
+        finally:
+            self._changed()
 
     def ncattrs(self) -> list[str]:
         """The attributes' names."""
@@ -107,18 +111,17 @@ class Attributed:
 
     def setncattr(self, name: str, value: Any) -> None:
         """Sets an attribute, whatever its name."""
-        self._put(name, value, self._ncstring_attrs__)
+        self._put([(name, value)], self._ncstring_attrs__)
 
     def setncattr_string(self, name: str, value: Any) -> None:
         """Sets an attribute, and stores text as netCDF-4's strings."""
         if self._scope()._session.data_model != "NETCDF4":
             raise OSError("file format does not support NC_STRING attributes")
-        self._put(name, value, True)
+        self._put([(name, value)], True)
 
     def setncatts(self, attdict: Mapping[str, Any]) -> None:
         """Sets several attributes."""
-        for name, value in attdict.items():
-            self._put(name, value, False)
+        self._put(attdict.items(), False)
 
     def delncattr(self, name: str) -> None:
         """Deletes an attribute, whatever its name."""

@@ -299,7 +299,7 @@ class Variable(Attributed):
                 "_FillValue attribute must be set when variable is created "
                 "(using fill_value keyword to createVariable)"
             )
-        self._put(name, value, self._entry.ncstring_attrs)
+        self._put([(name, value)], self._entry.ncstring_attrs)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _IN_OWN_TYPE and self._entry.user is None:

@@ -22,6 +22,8 @@ use crate::node::Slot;
 const BATCH: usize = 256 << 10;
 /// A part of a chunk that takes less time to copy than to hand to a thread.
 const THIN: usize = 32 << 10;
+/// A read of chunks that hold more than this is a sweep.
+const SWEEP: usize = 8 << 20;
 /// Ranges this near each other are read together.
 const GAP: u64 = 4096;
 /// The same for a contiguous array. Each read is two system calls, since it also looks for a newer commit.
@@ -165,6 +167,22 @@ pub fn read_rearranged(
     }
 }
 
+/// Whether a read of `count` chunks should keep those that it uses in part. One that sweeps more than the cache holds
+/// would only empty it. Filling fresh memory adds a third to a sweep, so a local dataset's first leaves only a mark.
+fn is_worth_keeping(engine: &Engine, description: &Description, count: u64) -> Result<bool> {
+    let total = (count as usize).saturating_mul(description.chunk_len);
+    let fits = total <= engine.chunks.budget();
+    if !fits || total <= SWEEP || description.filters.is_empty() || engine.journal.volume().store.is_remote()
+    {
+        return Ok(fits);
+    }
+    // The mark is an empty entry at the index's address, where no chunk can be.
+    let Some(index) = description.grid()?.chunking.address else { return Ok(true) };
+    let is_marked = engine.chunks.get(index).is_some();
+    engine.chunks.insert(index, Arc::default(), 0);
+    Ok(is_marked)
+}
+
 /// Fills each of about `count` sinks from the chunk that comes with it.
 pub fn read_tiles<'a>(
     engine: &Engine,
@@ -172,9 +190,7 @@ pub fn read_tiles<'a>(
     count: u64,
     tiles: impl Iterator<Item = (Dims, Sink<'a>)> + Send,
 ) -> Result<()> {
-    // A read that sweeps more than the cache holds would only empty it.
-    let caches =
-        count == 1 || (count as usize).saturating_mul(description.chunk_len) <= engine.chunks.budget();
+    let caches = count == 1 || is_worth_keeping(engine, description, count)?;
     let fill = |tiles: Vec<_>| fill_tiles(engine, description, tiles.len() as u64, caches, tiles.into_iter());
     if engine.journal.volume().store.is_remote() {
         return remote::in_windows(engine, description, count, tiles, fill);

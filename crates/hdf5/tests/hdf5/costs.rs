@@ -1,8 +1,9 @@
-//! What commits cost, in reads, writes and space.
+//! What commits and reads cost, in reads, writes and space.
 
 use std::sync::Arc;
 
 use esker_array::{Datatype, Elements, Selection};
+use esker_codec::Filter;
 use esker_hdf5::{Dataset, DatasetSpec, Dataspace, ExternalFile, File, Layout, Options, UNLIMITED};
 use esker_store::faults::{Counting, Counts};
 use esker_store::{Access, Memory, Store};
@@ -82,6 +83,33 @@ fn a_durable_commit_syncs_once() {
     assert!((0..20).all(|round| append(&store, &file, &datasets, round).syncs == 1));
     file.commit().unwrap();
     assert_eq!(store.take(), Counts::default(), "a commit of nothing touches nothing");
+}
+
+#[test]
+fn chunks_read_in_part_are_kept_at_once_or_from_the_second_sweep_on() {
+    for (chunks, passes) in [(4, 1), (10, 2)] {
+        let store = Counting::new(Arc::new(Memory::default()));
+        let file = File::from_store(store.clone(), Access::Create, &Options::default()).unwrap();
+        let shape = [4, chunks << 18];
+        let spec = DatasetSpec {
+            layout: Layout::Chunked([4, 1 << 18][..].into()),
+            filters: vec![Filter::new(esker_codec::id::FLETCHER32, Vec::new())],
+            ..DatasetSpec::new(Datatype::U8, Dataspace::fixed(&shape))
+        };
+        let dataset = file.create_dataset(&spec).unwrap();
+        let rows: Vec<Vec<u8>> = (1..=4).map(|row| vec![row; shape[1] as usize]).collect();
+        dataset.write_from(&Selection::all(&shape), &rows.concat()).unwrap();
+        file.root().insert(b"rows", &dataset).unwrap();
+        file.close().unwrap();
+
+        let file = File::from_store(store.clone(), Access::Read, &Options::default()).unwrap();
+        let dataset = || file.root().get(b"rows").unwrap().into_dataset().unwrap();
+        store.take();
+        for (row, values) in (0..).zip(&rows) {
+            assert!(dataset().read(&Selection::block(&[row, 0], &[1, shape[1]])).unwrap().bytes == *values);
+        }
+        assert_eq!(store.take().bytes_read >> 20, passes * chunks);
+    }
 }
 
 /// The largest size in each half of `rounds` commits, with the file closed after every `per_session` of them.
