@@ -8,7 +8,7 @@ import pytest
 from conftest import CORPUS, ESKER, ROOT, corpus_files, esker, memory_cap, run
 
 MUTATE = ESKER.parent / "examples" / "mutate"
-TARGETS = sorted(path.stem for path in (ROOT / "fuzz" / "targets").glob("*.rs"))
+TARGETS = sorted(path.stem for path in (ROOT / "fuzz" / ".libfuzzer").glob("*.rs"))
 CAP = memory_cap(2 * 10**9)
 
 
