@@ -148,7 +148,7 @@ def test_an_object_that_cannot_be_read_does_not_hide_the_others(files):
     damage("a", "x", (0,))
     first, second, last = diff("a", "b", status=2)
     assert first.startswith("/x: not compared: a: ")
-    assert (second, last) == ("/y: 1 of 1 value differs", "esker: 1 object could not be compared")
+    assert (second, last) == ("/y: 1 of 1 value differs", "esker: a and b: 1 object could not be compared")
 
 
 @pytest.mark.parametrize("flags", [["-5"], ["-d", "5", "-s"], ["-4", "-c", "time/3,j/5"]])

@@ -3,10 +3,8 @@
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use esker_array::Selection;
-use esker_array::parallel::poll;
 use esker_error::{Error, Result, error};
 use parking_lot::Mutex;
 
@@ -54,13 +52,6 @@ impl Reader {
     pub fn refresh(&mut self) -> Result<bool> {
         let before = self.steps.count();
         self.steps.refresh()?;
-        Ok(self.steps.count() > before)
-    }
-
-    /// Waits for new steps. It gives up when the time is over, or when none can come.
-    pub fn wait(&mut self, timeout: Option<Duration>) -> Result<bool> {
-        let before = self.steps.count();
-        poll(timeout, || Ok(self.refresh()? || self.state() != State::Writing || self.damage().is_some()))?;
         Ok(self.steps.count() > before)
     }
 

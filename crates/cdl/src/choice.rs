@@ -10,11 +10,11 @@ use crate::Options;
 pub fn check(root: &Group, options: &Options) -> Result<()> {
     for name in &options.variables {
         let found = anywhere(root, &|group| Ok(variable_named(group, name)?.is_some()))?;
-        ensure!(found, NotFound, "there is no variable {}", name.as_bstr());
+        ensure!(found, NotFound, "there is no variable {:?}", name.as_bstr());
     }
     for name in &options.groups {
         let found = anywhere(root, &|group| is_named(group, name))?;
-        ensure!(found, NotFound, "there is no group {}", name.as_bstr());
+        ensure!(found, NotFound, "there is no group {:?}", name.as_bstr());
     }
     Ok(())
 }

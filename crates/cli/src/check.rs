@@ -20,7 +20,7 @@ const WINDOW: u64 = 4 << 20;
 #[derive(clap::Args)]
 pub struct Args {
     /// HDF5 files, netCDF files of any kind, BP5 datasets, or a series' files as in data_%T.h5
-    #[arg(required = true)]
+    #[arg(required = true, value_parser = crate::path::parser())]
     files: Vec<PathBuf>,
 }
 

@@ -9,6 +9,7 @@ use esker_error::Result;
 #[derive(clap::Args)]
 pub struct Args {
     /// The shell that will read the script
+    #[arg(ignore_case = true)]
     shell: Shell,
 }
 

@@ -24,7 +24,7 @@ use esker_store::shown;
 use object::Object;
 use walk::Report;
 
-use crate::format::is_bp5;
+use crate::format::{is_bp5, open_netcdf};
 use crate::text::counted;
 
 const DIFFERENT: u8 = 1;
@@ -42,6 +42,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 10)]
     regions: usize,
     /// An HDF5 file, a netCDF file of any kind, or a BP5 dataset
+    #[arg(value_parser = crate::path::parser())]
     file: PathBuf,
     /// Another file, or two versions in the first
     #[arg(required = true, num_args = 1..=2, value_name = "OTHER")]
@@ -61,7 +62,7 @@ fn files(paths: [&Path; 2]) -> Result<[Object; 2]> {
         );
         return Ok([bp5::root(paths[0])?, bp5::root(paths[1])?]);
     }
-    let [a, b] = [esker_netcdf::File::open(paths[0])?, esker_netcdf::File::open(paths[1])?];
+    let [a, b] = [open_netcdf(paths[0])?, open_netcdf(paths[1])?];
     if let Some((a, b)) = a.hdf5().zip(b.hdf5())
         && !(is_netcdf(&a.root())? && is_netcdf(&b.root())?)
     {
@@ -83,6 +84,7 @@ fn compare(Args { quiet, regions, file, others }: Args) -> Result<u8> {
         }
     };
     let mut out = BufWriter::new(crate::standard_output()?);
+    let both = names.join(" and ");
     let mut report = Report::new((!quiet).then_some(&mut out), names, regions);
     let walked = walk::compare(roots, &mut report);
     let (differs, failures) = (report.differs, report.failures);
@@ -91,7 +93,7 @@ fn compare(Args { quiet, regions, file, others }: Args) -> Result<u8> {
         Err(error) if error.code() != Some(libc::EPIPE) => return Err(error),
         _ => {}
     }
-    ensure!(failures == 0, Damaged, "{} could not be compared", counted(failures, "object"));
+    ensure!(failures == 0, Damaged, "{both}: {} could not be compared", counted(failures, "object"));
     Ok(if differs { DIFFERENT } else { 0 })
 }
 

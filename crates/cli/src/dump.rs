@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use bstr::ByteSlice;
 use esker_cdl::{Indexing, MAX_DIGITS, Options};
 use esker_error::Result;
-use esker_netcdf::File;
 
 // `-h` is ncdump's, so help is only `--help`.
 #[derive(clap::Args)]
@@ -63,6 +62,7 @@ pub struct Args {
     #[arg(long, action = clap::ArgAction::Help)]
     help: Option<bool>,
     /// A netCDF file of any kind, or an HDF5 file
+    #[arg(value_parser = crate::path::parser())]
     file: PathBuf,
 }
 
@@ -94,7 +94,7 @@ fn indexing(text: &str) -> Result<Indexing, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let file = File::open(&args.file)?;
+    let file = crate::format::open_netcdf(&args.file)?;
     let mut out = crate::standard_output()?;
     if args.kind {
         return Ok(out.write_all(format!("{}\n", file.kind()?.name()).as_bytes())?);

@@ -1,9 +1,10 @@
 //! Which format a path holds, for the commands that work on every one.
 
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use esker_error::Result;
+use esker_error::{Result, ensure};
 use esker_store::{Access, Locking, Store};
 
 pub enum Opened {
@@ -26,10 +27,31 @@ pub fn is_bp5(path: &Path) -> bool {
     }
 }
 
+/// For a command that is about to open `path` as one file. The system's own errors would not say what is amiss.
+pub fn check_is_file(path: &Path) -> Result<()> {
+    let check = || -> Result<()> {
+        ensure!(!crate::series::is_pattern(path), Misuse, "this command takes one file, not a pattern");
+        let Ok(kind) = path.metadata().map(|found| found.file_type()) else { return Ok(()) };
+        ensure!(!kind.is_fifo(), Misuse, "it is a pipe, and these formats cannot be streamed");
+        if kind.is_dir() {
+            ensure!(!is_bp5(path), WrongFormat, "it is a BP5 dataset, which this command does not take");
+            let is_zarr = [".zgroup", ".zarray", "zarr.json"].iter().any(|name| path.join(name).exists());
+            ensure!(!is_zarr, Unsupported, "it is a Zarr store, which Esker does not read");
+        }
+        Ok(())
+    };
+    check().map_err(|error| error.in_file(path.display()))
+}
+
+pub fn open_netcdf(path: &Path) -> Result<esker_netcdf::File> {
+    check_is_file(path).and_then(|()| esker_netcdf::File::open(path))
+}
+
 pub fn open(path: &Path, access: Access) -> Result<Opened> {
     if is_bp5(path) {
         return Ok(Opened::Bp5);
     }
+    check_is_file(path)?;
     let store = esker_store::open(path, access, Locking::Default)?;
     let mut magic = [0; 3];
     store.read_up_to(0, &mut magic).map_err(|error| error.in_file(store.name()))?;

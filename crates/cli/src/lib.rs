@@ -9,6 +9,7 @@ mod dump;
 mod format;
 mod log;
 mod ls;
+mod path;
 mod repack;
 mod repair;
 mod series;
@@ -132,7 +133,7 @@ fn cause_of(complaint: &clap::Error) -> String {
     let shown = |text: &str| {
         if esker_store::is_url(Path::new(text)) { esker_store::shown(Path::new(text)) } else { text.into() }
     };
-    cause.join(" ").split('\'').map(shown).collect::<Vec<String>>().join("'")
+    cause.join(" ").replace(" tip: ", "; ").split('\'').map(shown).collect::<Vec<String>>().join("'")
 }
 
 /// Standard output without the line buffer, for commands that write in large blocks.

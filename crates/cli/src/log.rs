@@ -18,6 +18,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     /// An HDF5 file with versions in versioned-hdf5's layout
+    #[arg(value_parser = crate::path::parser())]
     file: PathBuf,
 }
 

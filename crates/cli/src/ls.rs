@@ -13,7 +13,6 @@ use std::path::PathBuf;
 
 use entry::{Detail, Listing};
 use esker_error::{Result, ensure};
-use esker_netcdf::File;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,6 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "N", conflicts_with_all = ["step", "values"])]
     iteration: Option<u64>,
     /// An HDF5 file, a netCDF file of any kind, a BP5 dataset, or a series' files as in data_%T.h5
+    #[arg(value_parser = crate::path::parser())]
     file: PathBuf,
 }
 
@@ -53,7 +53,7 @@ pub fn run(args: Args) -> Result<()> {
     if crate::format::is_bp5(&args.file) {
         return list_bp5(&args);
     }
-    let file = File::open(&args.file)?;
+    let file = crate::format::open_netcdf(&args.file)?;
     ensure!(args.step.is_none() && !args.values, Misuse, "--step and --values are only for BP5 datasets");
     let (format, entries) = match file.hdf5() {
         Some(container) => hdf5::list(container, &file),

@@ -10,8 +10,10 @@ use esker_store::Access;
 #[derive(clap::Args)]
 pub struct Args {
     /// An HDF5 or netCDF-4 file
+    #[arg(value_parser = crate::path::parser())]
     input: PathBuf,
     /// The file to make or to replace [default: the input]
+    #[arg(value_parser = crate::path::parser())]
     output: Option<PathBuf>,
 }
 
@@ -20,6 +22,7 @@ pub fn run(Args { input, output }: Args) -> Result<()> {
 }
 
 fn repack(input: &Path, output: &Path) -> Result<()> {
+    crate::format::check_is_file(input)?;
     // The draft keeps writers away from the file that it replaces, so it comes first: a commit made to the
     // input after it was opened would be lost.
     let draft = Draft::beside(output)?;

@@ -15,6 +15,7 @@ use crate::text::{counted, printable};
 #[derive(clap::Args)]
 pub struct Args {
     /// A file whose writer has died
+    #[arg(value_parser = crate::path::parser())]
     file: PathBuf,
 }
 

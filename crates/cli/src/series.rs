@@ -26,7 +26,7 @@ pub fn open(path: &Path) -> Result<Series> {
 
 /// The series in a local file, if it is one. If not, the command goes on to say what it is.
 pub fn recognise(path: &Path) -> Option<Series> {
-    let series = (!esker_store::is_url(path)).then(|| open(path).ok())??;
+    let series = (path.is_file() || path.is_dir()).then(|| open(path).ok())??;
     series.encoding().is_ok().then_some(series)
 }
 

@@ -28,6 +28,7 @@ pub struct Args {
     #[arg(long)]
     raw: bool,
     /// An HDF5 file, a netCDF file of any kind, a BP5 dataset, or a series' files as in data_%T.h5
+    #[arg(value_parser = crate::path::parser())]
     file: PathBuf,
 }
 

@@ -1,17 +1,19 @@
 //! Internal to Esker: the netCDF copy.
 //!
-//! `define` defines the output as nccopy would. [`plan`] cuts each variable into blocks and touches no
+//! `define` defines the output as nccopy would. `plan` cuts each variable into blocks and touches no
 //! file. `run` moves those blocks on this machine's threads, or has `cluster` send them to other processes.
 //! [`copy_all`] puts these together.
 
 mod cluster;
 mod define;
 mod draft;
+mod gaps;
 mod join;
 mod options;
 mod pair;
-pub mod plan;
+mod plan;
 mod run;
+mod variable;
 mod verify;
 
 use std::path::Path;
@@ -32,6 +34,7 @@ use join::{Join, Part};
 pub use options::{Options, Subset, parse_kind, parse_size};
 use pair::Pair;
 use plan::Budget;
+pub use plan::Region;
 use run::Delegate;
 
 /// How far a copy has come, in bytes of uncompressed values.

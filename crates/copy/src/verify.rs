@@ -11,9 +11,11 @@ use esker_error::{Result, ensure, error};
 use esker_netcdf::{File, Variable};
 
 use crate::define::{path_from_root, variable_at};
-use crate::pair::{Form, Pair, Reader, geometry, stored_regions};
+use crate::gaps::stored_regions;
+use crate::pair::{Pair, geometry};
 use crate::plan::{Budget, Geometry, Region};
 use crate::run::{Job, Progress, Route, Sink, Source, run};
+use crate::variable::{Form, Reader};
 
 /// Each step is a bijection, so two values that differ in one word never hash alike.
 fn mix(state: u64, word: u64) -> u64 {

@@ -31,11 +31,15 @@ pub(crate) fn find<T>(name: &[u8], look: impl Fn(&[u8]) -> Result<Option<T>>) ->
 /// Checks a new name, and normalises it.
 pub fn checked(name: &[u8]) -> Result<BString> {
     let starts = name.first().is_some_and(|&c| c.is_ascii_alphanumeric() || c == b'_' || !c.is_ascii());
-    let legal = starts
-        && name.is_utf8()
-        && !name.iter().any(|&c| c == b'/' || c.is_ascii_control())
-        && name.last() != Some(&b' ');
-    require!(legal, Misuse, EBADNAME, "{:?} is not a legal netCDF name", name.as_bstr());
+    let rules = [
+        (name.is_utf8(), "be UTF-8"),
+        (starts, "start with a letter, a digit or _"),
+        (!name.iter().any(|&c| c == b'/' || c.is_ascii_control()), "hold no slash or control character"),
+        (name.last() != Some(&b' '), "not end in a space"),
+    ];
+    for (kept, rule) in rules {
+        require!(kept, Misuse, EBADNAME, "{:?} is not a legal netCDF name: it must {rule}", name.as_bstr());
+    }
     let normal = normalized(name);
     let len = name.len().max(normal.len());
     require!(len <= MAX_NAME, Limit, EMAXNAME, "a name has {len} bytes, and the most is {MAX_NAME}");

@@ -14,10 +14,11 @@ fn a_reader_follows_a_writer_to_its_end() {
     let folder = tempfile::tempdir().unwrap();
     let mut writer = create(folder.path());
     let (mut reader, mut next) = (Reader::open(folder.path()).unwrap(), 0);
-    assert!(!reader.wait(Some(std::time::Duration::ZERO)).unwrap() && reader.state() == State::Writing);
+    assert!(!reader.refresh().unwrap() && reader.state() == State::Writing);
     std::thread::scope(|scope| {
         scope.spawn(move || (0..2000).for_each(|_| write_step(&mut writer).unwrap()));
-        while reader.wait(None).unwrap() {
+        while reader.refresh().unwrap() || reader.state() == State::Writing {
+            assert!(reader.damage().is_none());
             (std::mem::replace(&mut next, reader.step_count())..next)
                 .for_each(|step| assert_step(&reader, step));
         }

@@ -12,8 +12,10 @@ use crate::signals::until_signal;
 pub fn parse_operator(text: &str) -> Result<Operator> {
     let mut parts = text.split(',').map(str::trim);
     let name = parts.next().unwrap_or_default();
-    let parameters =
-        parts.map(|part| part.split_once('=').ok_or_else(|| error!(Misuse, "{part} is not KEY=VALUE")));
+    let parameters = parts.map(|part| match part.split_once('=') {
+        Some((key, value)) => Ok((key.trim(), value.trim())),
+        None => Err(error!(Misuse, "{part} is not KEY=VALUE")),
+    });
     Operator::new(name, parameters.collect::<Result<Vec<_>>>()?)
 }
 

@@ -1,11 +1,11 @@
 //! `esker copy` of an openPMD series to another format or encoding.
 
 use esker_codec::Filter;
-use esker_error::{Result, ensure, error};
+use esker_error::{ErrorKind, Result, ensure, error};
 use esker_series::{Encoding, Options};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::Flags;
+use super::flags::Flags;
 use crate::format::{is_bp5, is_named_bp5};
 use crate::series::is_pattern;
 use crate::signals::until_signal;
@@ -51,6 +51,9 @@ pub fn run(flags: &Flags, given: &[String]) -> Result<()> {
     until_signal(|| {
         let copied = esker_series::copy(&flags.input[0], &flags.output, options, &mut progress);
         bar.finish_and_clear();
-        copied
+        copied.map_err(|error| match error.kind() {
+            ErrorKind::WrongFormat => error.context("only an openPMD series can be converted"),
+            _ => error,
+        })
     })
 }

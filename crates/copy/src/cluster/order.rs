@@ -12,9 +12,9 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::join::{Joined, Part, Parts};
-use crate::pair::Form;
 use crate::plan::{Geometry, Grid, Region};
 use crate::run::{Encoding, Job, Route, Sink, Source, run_block};
+use crate::variable::Form;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

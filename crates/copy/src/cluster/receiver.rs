@@ -5,8 +5,9 @@ use esker_error::{Result, ensure};
 use esker_netcdf::Variable;
 
 use super::order::{self, Order};
-use crate::pair::{Writer, geometry};
+use crate::pair::geometry;
 use crate::plan::{Geometry, Grid, Region};
+use crate::variable::Writer;
 
 pub struct Receiver {
     grid: Grid,

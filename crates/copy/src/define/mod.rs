@@ -15,6 +15,7 @@ pub use filter_spec::removes_all_filters;
 pub(crate) use names::{all_groups, path_from_root, variable_at};
 
 use crate::Options;
+use crate::gaps::keep_gaps;
 use crate::join::Join;
 use crate::pair::{self, Pair};
 use chunk_spec::ChunkSpecs;
@@ -263,7 +264,7 @@ impl Twins<'_> {
             (storage, passed_over) = self.request.rules.storage(&input, &datatype, &axes)?;
             definitions.passed_over.extend(passed_over.then(|| name.to_owned()));
             if has_values && span.is_none() {
-                written = pair::keep_gaps(&input, &mut storage)?;
+                written = keep_gaps(&input, &mut storage)?;
             }
         }
         let output = group.add_variable_with(input.name()?, &datatype, &axes, storage)?;

@@ -3,7 +3,7 @@
 use esker_array::Dims;
 use esker_codec::{Filter, can_encode, id};
 use esker_error::{Result, ensure};
-use esker_netcdf::{Dimension, Layout, Storage, Type, Variable, default_chunks};
+use esker_netcdf::{Dimension, Endian, Layout, Storage, Type, Variable, default_chunks};
 
 use super::chunk_spec::{ChunkSpecs, check_length};
 use super::filter_spec::{FilterSpecs, Wish};
@@ -41,7 +41,9 @@ impl Rules<'_> {
             wish: self.filters.wish(id),
         };
         let atomic = !matches!(datatype, Type::String | Type::User(_));
-        let mut storage = Storage { endian: subject.stored.endian, no_fill: atomic, ..Storage::default() };
+        // A float that is too wide for netCDF is shown as a string, and fails when it is read.
+        let endian = if *datatype == Type::String { Endian::Native } else { subject.stored.endian };
+        let mut storage = Storage { endian, no_fill: atomic, ..Storage::default() };
         if axes.is_empty() {
             return Ok((storage, false));
         }

@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Options;
 use crate::define::variable_at;
-use crate::pair::{Form, Reader};
 use crate::plan::Region;
 use crate::run::Source;
+use crate::variable::{Form, Reader};
 
 const MOST_OPEN: usize = 8;
 

@@ -199,7 +199,7 @@ impl Copier {
                 }
             } else if let Some(pending) = self.unfilled.pop_front() {
                 let (original, copy) = self.reopen(pending)?;
-                self.fill(&original, &copy)?;
+                self.fill(&original, &copy).map_err(|error| original.blame(error))?;
             } else {
                 return Ok(());
             }

@@ -55,7 +55,13 @@ impl Volume {
         let attempt = || -> Result<(Self, Superblock, u64)> {
             let mut bytes = [0; MAX_LEN];
             let Some((base, len)) = search(&*store, &mut bytes)? else {
-                let why = if store.size()? == 0 { "it is empty" } else { "file signature not found" };
+                let len = store.read_up_to(0, &mut bytes)?;
+                let why = match bytes[..len] {
+                    [] => "it is empty",
+                    [0x0e, 0x03, 0x13, 0x01, ..] => "it is HDF4, which Esker does not read",
+                    [0x1f, 0x8b, ..] => "it is compressed by gzip, and must be unpacked first",
+                    _ => "file signature not found",
+                };
                 return Err(error!(WrongFormat, "not an HDF5 file: {why}"));
             };
             let volume = Self { store: store.clone(), base };

@@ -111,8 +111,9 @@ impl Tree {
             flat,
             Unsupported,
             EATTMETA,
-            "attribute {} has {rank} dimensions, and netCDF allows one",
-            stored.name
+            "attribute {} of {} has {rank} dimensions, and netCDF allows one",
+            stored.name,
+            object.path().unwrap_or_default()
         );
         let mut values = match (stored.space.null, stored.datatype.has_slots()) {
             (true, _) => Elements::default(),

@@ -43,7 +43,9 @@ impl Netcdf4 {
         }
         let file =
             esker_hdf5::File::from_store(store, access, &options).map_err(|error| match error.kind() {
-                ErrorKind::WrongFormat => refusal!(WrongFormat, ENOTNC, "not a netCDF or HDF5 file"),
+                ErrorKind::WrongFormat => {
+                    refusal!(WrongFormat, ENOTNC, "not a netCDF file, and {}", error.cause())
+                }
                 _ => error,
             })?;
         Ok(Self { tree: Mutex::new(Tree::new(file.clone())), file })
@@ -83,7 +85,7 @@ impl Drop for Netcdf4 {
     fn drop(&mut self) {
         // A reader's datasets may outlive it. Nobody is left to hear of a writer's error.
         if self.file.is_writable() {
-            let _ = self.close(true);
+            let _ = self.close(!std::thread::panicking());
         }
     }
 }
