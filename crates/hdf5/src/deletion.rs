@@ -38,7 +38,8 @@ impl Engine {
             Catalog::Links.free(self, &node.header)?;
             Catalog::Attributes.free(self, &node.header)?;
             node.header.continuations.iter().try_for_each(|&extent| self.free(extent))?;
-            self.free(Extent::new(address, node.header.first_len as u64))?;
+            // References hold the address, and a header that outlived its object would lead them to reused space.
+            self.journal.writer()?.erase(Extent::new(address, node.header.first_len as u64))?;
         }
         Ok(())
     }

@@ -170,7 +170,14 @@ impl File {
     pub fn object_at(&self, address: u64) -> Result<Object> {
         self.view(|engine| {
             let slot = engine.slots.get(address);
-            slot.read(engine)?.kind()?;
+            slot.read(engine).and_then(|node| node.kind()).map_err(|error| match error.kind() {
+                ErrorKind::Damaged => error!(
+                    NotFound,
+                    "there is no object at address {address}: it was deleted, or the file is damaged ({})",
+                    error.cause()
+                ),
+                _ => error,
+            })?;
             Ok(self.handle(slot))
         })
     }

@@ -51,6 +51,31 @@ impl Engine {
             .transpose()
     }
 
+    /// Whether `group` is the object at `top` or lies below it, and is not known to have a path that avoids it.
+    fn depends_on(&self, group: &Slot, top: u64) -> Result<bool> {
+        let step = |at: u64, name: &[u8]| match self.link(&self.slots.get(at), name).ok()??.target {
+            Target::Hard(next) if next != top => Some(next),
+            _ => None,
+        };
+        let around = group.path.get().and_then(|path| components(path).try_fold(self.superblock.root, step));
+        if around == Some(group.address) {
+            return Ok(false);
+        }
+        // Its path is where it was first opened, and may have changed since.
+        let (mut waiting, mut seen) = (vec![top], foldhash::HashSet::default());
+        while let Some(address) = waiting.pop() {
+            if address == group.address {
+                return Ok(true);
+            }
+            for entry in Catalog::Links.list(self, &*self.slots.get(address).read(self)?)? {
+                if let Target::Hard(child) = Link::decode(&entry.bytes, self.sizes)?.target {
+                    waiting.extend(seen.insert(child).then_some(child));
+                }
+            }
+        }
+        Ok(false)
+    }
+
     /// The address that hard links lead to along `path`, if they do.
     pub(crate) fn address_of(&self, path: &[u8]) -> Option<u64> {
         components(path).try_fold(self.superblock.root, |group, name| {
@@ -256,7 +281,11 @@ impl Group {
             if self.0 == to.0 && name == new_name {
                 return Ok(());
             }
-            ensure!(link.target != Target::Hard(to.address()), Misuse, "a group cannot be moved into itself");
+            if let Target::Hard(moved) = link.target {
+                // It would be lost, with all that it holds.
+                let inside = self.0 != to.0 && engine.depends_on(&to.slot, moved)?;
+                ensure!(!inside, Misuse, "a group cannot be moved into itself");
+            }
             self.begin_changes(engine)?;
             to.add(engine, new_name, link.target)?;
             self.take(engine, name)

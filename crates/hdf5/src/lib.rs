@@ -29,6 +29,7 @@ mod node;
 mod object;
 mod opening;
 mod reference;
+mod region;
 mod repair;
 pub mod scales;
 mod transaction;

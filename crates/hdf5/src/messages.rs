@@ -9,7 +9,7 @@ use esker_error::{Result, error, fail};
 use crate::engine::{Engine, Structure, Walk};
 use crate::format::header::{Header, Message, flag, kind};
 use crate::format::shared::{self, Shared};
-use crate::format::{Cursor, datatype};
+use crate::format::{Cursor, Extent, datatype};
 use crate::heap::fractal::FractalHeap;
 
 pub const CONTINUATION: Structure = Structure::sealed("object header", b"OCHK");
@@ -33,7 +33,7 @@ impl Engine {
                 if next > 4 {
                     walk.enter(extent.address, extent.len)?;
                     // Blocks that do not overlap are no longer than the file.
-                    self.journal.check(crate::format::Extent::new(0, total))?;
+                    self.journal.check(Extent::new(0, total))?;
                 }
                 let block = self.journal.read_vec(extent)?;
                 if header.old_version {

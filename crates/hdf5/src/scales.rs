@@ -3,12 +3,13 @@
 //! A dataset lists the scales of each axis in `DIMENSION_LIST`, and a scale lists its users in `REFERENCE_LIST`.
 //! [`attach`] and [`detach`] keep the two in step. A writer that attaches many datasets at once sets each side whole.
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use esker_array::convert::Converter;
 use esker_array::datatype::{Member, Padding};
 use esker_array::{Class, Datatype, Elements};
 use esker_error::{Result, ensure, error, fail};
 
+use crate::format::until_nul;
 use crate::{Dataset, Dataspace, Object};
 
 pub const CLASS: &[u8] = b"CLASS";
@@ -23,10 +24,6 @@ const SCALE_CLASS: &[u8] = b"DIMENSION_SCALE\0";
 pub struct User {
     pub address: u64,
     pub axis: u32,
-}
-
-fn until_nul(text: &[u8]) -> &[u8] {
-    &text[..text.find_byte(0).unwrap_or(text.len())]
 }
 
 /// The strings in an attribute, of fixed or variable length. An attribute of another type has none.
@@ -160,7 +157,7 @@ pub fn set_users(scale: &Object, users: &[User]) -> Result<()> {
 /// Attaches `scale` to an axis, making it a scale if it is not one yet. Attaching it again changes nothing.
 pub fn attach(dataset: &Dataset, axis: usize, scale: &Dataset) -> Result<()> {
     let rank = check_axis(dataset, axis)?;
-    ensure!(dataset.file().name() == scale.file().name(), Misuse, "a scale must be in its dataset's file");
+    ensure!(dataset.file() == scale.file(), Misuse, "a scale must be in its dataset's file");
     ensure!(dataset.address() != scale.address(), Misuse, "a dataset cannot be its own scale");
     ensure!(!is_scale(dataset)?, Misuse, "a scale cannot have scales");
     let (mut lists, mut users) = (attached(dataset)?, users(scale)?);

@@ -7,12 +7,14 @@ use crate::btree::{self, Editor};
 use crate::engine::{Engine, Walk};
 use crate::format::header::{Header, MAX_MESSAGE, Message, flag, kind};
 use crate::format::info::{DEFAULT_GROUP_INFO, Dense, Info, MAX_COMPACT, max_compact_links};
-use crate::format::{btree2, lookup3};
+use crate::format::{Extent, btree2, lookup3};
 use crate::heap::append::Appender;
 use crate::node::Node;
 
 /// Small nodes keep small the path that each commit copies.
 const NODE_SIZE: u32 = 512;
+/// Up to this many entries, changing dense storage can take as much space again as building it did.
+const FEW: u64 = 128;
 
 impl Catalog {
     pub fn settle(self, engine: &mut Engine, node: &mut Node) -> Result<()> {
@@ -49,6 +51,10 @@ impl Catalog {
         else {
             return Ok(None);
         };
+        // What this transaction stored is free again at once, so storing a few entries anew wastes no space.
+        if changes.total <= FEW && engine.journal.writer()?.is_fresh(Extent::new(dense.heap, 1)) {
+            return Ok(None);
+        }
         let Place::Dense(stored) = self.place(engine, header)? else { return Ok(None) };
         let mut replaced = Vec::new();
         for name in changes.entries.keys() {

@@ -75,8 +75,7 @@ impl Dataset {
     pub(super) fn indexed_size(&self) -> Result<u64> {
         self.with_stored(None, |engine, description| {
             let records = description.records(engine, &mut Walk::default())?.into_iter();
-            Ok(records
-                .fold(0, |sum: u64, (chunk, record)| sum.saturating_add(info(engine, chunk, record).size)))
+            Ok(records.fold(0, |sum: u64, (_, record)| sum.saturating_add(record.size)))
         })
     }
 

@@ -22,6 +22,8 @@ pub enum Stage {
     Root,
     IndexHeader,
     ObjectHeader,
+    /// The signature of a deleted object's header, once no link leads there.
+    Erasure,
 }
 
 pub enum Source {

@@ -211,3 +211,23 @@ fn a_full_disk_leaves_the_last_commit() {
         fail(seed, false, &commits, Failure::Beyond(last + (40 << 10))).unwrap();
     }
 }
+
+#[test]
+fn a_log_of_a_later_version_is_refused_and_kept() {
+    let store = Arc::new(Memory::default());
+    let file = File::from_store(store.clone(), Access::Create, &Options::default()).unwrap();
+    edit(&mut Rng::with_seed(0), &file).and_then(|()| file.commit()).unwrap();
+    let mut image = store.to_vec();
+    let trailer = image.last_chunk_mut::<128>().unwrap();
+    trailer[8] = 2;
+    trailer[24..120].fill(0xff);
+    let checksum = xxhash_rust::xxh3::xxh3_64(&trailer[..120]);
+    trailer[120..].copy_from_slice(&checksum.to_le_bytes());
+
+    let later = Arc::new(Memory::new(image.clone()));
+    let open = |access| File::from_store(later.clone(), access, &Options::default()).err();
+    for refusal in [open(Access::Read), open(Access::Edit), esker_hdf5::repair(later.clone()).err()] {
+        assert_eq!(refusal.map(|error| error.kind()), Some(ErrorKind::Unsupported));
+    }
+    assert!(later.to_vec() == image);
+}

@@ -2,6 +2,7 @@
 
 mod costs;
 mod crashes;
+mod links;
 mod model;
 mod readers;
 mod scale;

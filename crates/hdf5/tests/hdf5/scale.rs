@@ -115,3 +115,29 @@ fn an_overwrite_larger_than_memory_allows_commits_and_rolls_back() {
     file.close().unwrap();
     assert!(read_all(&store) == [&[0][..], &vec![2; LEN]].concat());
 }
+
+#[test]
+fn a_transaction_that_settles_early_takes_no_more_space() {
+    let size = |working_memory| {
+        let store = Arc::new(Memory::default());
+        let options = Options { working_memory, ..Options::default() };
+        let file = File::from_store(store.clone(), Access::Create, &options).unwrap();
+        let groups: Vec<_> = (0..200).map(|_| file.create_group(true).unwrap()).collect();
+        for names in [0..12, 12..14] {
+            for (group, name) in groups.iter().flat_map(|group| names.clone().map(move |name| (group, name)))
+            {
+                let (name, value) = (format!("attribute {name}"), vec![1].into());
+                group
+                    .set_attribute(name.as_bytes(), &Datatype::U8.into(), &Dataspace::scalar(), &value)
+                    .unwrap();
+            }
+        }
+        for (number, group) in groups.iter().enumerate() {
+            file.root().insert(number.to_string().as_bytes(), group).unwrap();
+        }
+        file.close().unwrap();
+        store.size().unwrap()
+    };
+    let (early, late) = (size(1 << 20), size(128 << 20));
+    assert!(early < late + late / 25, "{early} bytes, not {late}");
+}

@@ -57,12 +57,15 @@ pub struct Writer {
     retired_len: u64,
     /// What `swmr` keeps from reuse.
     parked: Vec<Extent>,
-    /// The space of the last record, which is retired with the next commit.
+    /// The last record, and the freed space that it patches. The next commit retires them, since recovery may replay
+    /// the record until then.
     last_record: Vec<Extent>,
 
     /// Allocated by this transaction, so written directly.
     fresh: Extents,
     freed: Vec<Extent>,
+    /// Freed, but patched too.
+    erased: Vec<Extent>,
     /// Holds spilled patches.
     scratch: Vec<Extent>,
     pending: Overlay,
@@ -199,9 +202,13 @@ impl Writer {
         Ok(())
     }
 
+    fn holds(&self, extent: Extent) -> bool {
+        extent.len > 0 && extent.address >= self.superblock.len() && extent.end() <= self.allocator.end()
+    }
+
     /// Gives up space: at once if it is fresh, else when no reader needs it.
     pub fn free(&mut self, extent: Extent) {
-        if extent.len == 0 || extent.address < self.superblock.len() || extent.end() > self.allocator.end() {
+        if !self.holds(extent) {
             return;
         }
         self.pending.remove(extent);
@@ -210,6 +217,21 @@ impl Writer {
         } else {
             self.freed.push(extent);
         }
+    }
+
+    /// Gives up a structure's space and zeroes its signature, so that whatever still has its address finds nothing.
+    pub fn erase(&mut self, extent: Extent) -> Result<()> {
+        const BLANK: [u8; 4] = [0; 4];
+        if !self.holds(extent) || extent.len < BLANK.len() as u64 {
+            return Ok(());
+        }
+        if self.is_fresh(extent) {
+            self.free(extent);
+            return self.volume.write(extent.address, &BLANK);
+        }
+        self.pending.remove(extent);
+        self.erased.push(extent);
+        self.write(extent.address, &BLANK, Stage::Erasure)
     }
 
     pub fn read_up_to(&self, address: u64, buffer: &mut [u8]) -> Result<usize> {
@@ -247,6 +269,7 @@ impl Writer {
         self.pending = Overlay::default();
         self.spill_at = self.most_pending;
         self.freed.clear();
+        self.erased.clear();
         self.scratch.clear();
         self.run.clear();
     }

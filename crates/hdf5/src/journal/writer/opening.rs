@@ -57,6 +57,7 @@ impl Writer {
             last_record: Vec::new(),
             fresh: Extents::default(),
             freed: Vec::new(),
+            erased: Vec::new(),
             scratch: Vec::new(),
             pending: Overlay::default(),
             spill_at: PENDING,
