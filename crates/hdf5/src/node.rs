@@ -72,6 +72,8 @@ pub struct Slot {
     pub prefix: Mutex<Option<Arc<Path>>>,
     node: RwLock<Option<Node>>,
     gone: AtomicBool,
+    /// See [`crate::Object::revoke`].
+    pub revoked: AtomicBool,
 }
 
 impl Slot {
@@ -114,6 +116,12 @@ impl Slot {
         self.node.read().as_ref().is_some_and(|node| node.header.link_count == 0)
     }
 
+    pub fn check_not_revoked(&self) -> Result<()> {
+        let stale = self.revoked.load(Ordering::Acquire) && self.is_unlinked();
+        ensure!(!stale, Misuse, "it was deleted or replaced, and its sources have changed: open it again");
+        Ok(())
+    }
+
     pub fn blame(&self, error: esker_error::Error) -> esker_error::Error {
         match self.path.get() {
             Some(path) => error.in_object(path),
@@ -147,6 +155,7 @@ impl Slots {
             prefix: Mutex::default(),
             node: RwLock::new(None),
             gone: false.into(),
+            revoked: false.into(),
         });
         slots.insert(address, Arc::downgrade(&slot));
         slot

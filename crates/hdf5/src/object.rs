@@ -47,6 +47,12 @@ impl Object {
         self.file.is_open() && !self.slot.is_gone()
     }
 
+    /// For a virtual dataset that is about to lose its last name, and whose sources will then hold other values.
+    /// Its handles refuse to transfer elements, unless a rollback gives it a name again.
+    pub fn revoke(&self) {
+        self.slot.revoked.store(true, std::sync::atomic::Ordering::Release);
+    }
+
     pub(crate) fn blame(&self, error: Error) -> Error {
         self.slot.blame(error).in_file(self.file.name())
     }

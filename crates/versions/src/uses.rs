@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bstr::BString;
 use esker_array::parallel;
 use esker_error::{Result, ensure};
-use esker_hdf5::{Dataset, Object};
+use esker_hdf5::{Dataset, Group, Object};
 use foldhash::HashMap;
 
 use crate::attributes;
@@ -15,6 +15,12 @@ use crate::history::{History, require_group, split};
 pub struct Use {
     address: u64,
     pub versions: Vec<BString>,
+}
+
+/// The chunks that the dataset maps may now move or go, so whoever holds it must not read through it.
+fn remove(group: &Group, name: &[u8]) -> Result<()> {
+    group.get(name)?.revoke();
+    group.remove(name)
 }
 
 impl History {
@@ -51,7 +57,7 @@ impl History {
     pub(crate) fn unlink(&self, versions: &[BString], path: &[u8]) -> Result<()> {
         let (above, name) = split(path);
         versions.iter().try_for_each(|version| {
-            self.versions.get(version)?.into_group()?.get(above)?.into_group()?.remove(name)
+            remove(&self.versions.get(version)?.into_group()?.get(above)?.into_group()?, name)
         })
     }
 
@@ -61,7 +67,7 @@ impl History {
         versions.iter().try_for_each(|version| {
             let group = require_group(&self.versions.get(version)?.into_group()?, above)?;
             if group.link(name)?.is_some() {
-                group.remove(name)?;
+                remove(&group, name)?;
             }
             group.insert(name, dataset)
         })

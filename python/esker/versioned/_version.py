@@ -25,13 +25,17 @@ class Version:
 
     def __init__(self, owner: Group, history: History, name: str, stage: Stage | None = None) -> None:
         self.owner, self.history, self.name, self.stage = owner, history, name, stage
-        self.abandoned = False
         #: An empty dataset for each one that is new, with its type, chunks, fill value and filters.
         self.patterns: dict[bytes, Dataset] = {}
         #: The handles on what is staged, by `id`.
         self.members: weakref.WeakValueDictionary[int, Member] = weakref.WeakValueDictionary()
         self._opened: dict[bytes, Any] = {}
         self._epoch = Version.epoch
+        self._group = self._find_group() if stage is None else None
+
+    def _find_group(self) -> Group:
+        """It is held, since a later version may take the name of one that is deleted."""
+        return Group(GroupID(self.history.group(self.name)))
 
     def absolute(self, path: bytes) -> str:
         inside = path.decode(errors="surrogateescape")
@@ -45,13 +49,20 @@ class Version:
             raise ValueError(f"version {self.name!r} {fate}")
         return self.stage
 
-    def end(self) -> Stage:
-        stage = self.staging()
-        self.stage, self.patterns, self._opened = None, {}, {}
-        return stage
+    def commit(self, timestamp: str, make_current: bool) -> list[tuple[str, int, int]]:
+        """Gives each dataset that has changed, with its counts of new and of reused chunks."""
+        counts = self.staging().finish(timestamp, make_current)
+        self.stage, self.patterns, self._opened, self._group = None, {}, {}, self._find_group()
+        return counts
 
     def abandon(self) -> None:
-        self.stage, self.patterns, self._opened, self.abandoned = None, {}, {}, True
+        stage, self.stage, self.patterns, self._opened = self.stage, None, {}, {}
+        if stage is not None:
+            stage.abandon()
+
+    @property
+    def abandoned(self) -> bool:
+        return self.stage is None and self._group is None
 
     def _held(self, path: bytes) -> list[Member]:
         """The handles on `path` and on what is below it."""
@@ -75,7 +86,10 @@ class Version:
 
     def _remembered(self, key: bytes, find: Callable[[], Any]) -> Any:
         if self._epoch != Version.epoch:
-            self._opened, self._epoch = {}, Version.epoch
+            self._opened = {}
+            if self._group is not None and not self._group.id._handle.link_count():
+                raise ValueError(f"version {self.name!r} was deleted")
+            self._epoch = Version.epoch
         if (found := self._opened.get(key)) is None:
             found = self._opened[key] = find()
         return found
@@ -86,7 +100,7 @@ class Version:
             self.staging()
         if path:
             return self._remembered(path, lambda: self.stored(b"")[path])
-        return self._remembered(path, lambda: Group(GroupID(self.history.group(self.name))))
+        return self._remembered(path, lambda: self._group)
 
     def pattern(self, path: bytes) -> Dataset:
         """A chunked dataset with the type, chunks, fill value and filters of the one at `path`."""

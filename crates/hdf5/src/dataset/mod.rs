@@ -160,6 +160,7 @@ impl Dataset {
                 WrongType,
                 "the elements have parts of variable length"
             );
+            self.slot.check_not_revoked()?;
             if virtual_dataset::read_kept(engine, description, selection, out)? {
                 return Ok(None);
             }
@@ -190,6 +191,8 @@ impl Dataset {
         let checked = selection.check_with_buffer(&self.shape()?, self.datatype()?.size, len);
         checked
             .and_then(|()| if len == 0 { Ok(()) } else { transfer(&mappings) })
+            // Another thread may have revoked it meanwhile.
+            .and_then(|()| self.slot.check_not_revoked())
             .map_err(|error| self.blame(error))
     }
 
@@ -205,6 +208,7 @@ impl Dataset {
     fn write_with_heap(&self, selection: &Selection, values: &[u8], heap: &[u8]) -> Result<()> {
         let mappings = self.edit(|engine| {
             let mappings = self.slot.write(engine)?.description(engine)?.mappings(engine)?;
+            self.slot.check_not_revoked()?;
             if mappings.is_none() {
                 write::write(engine, &self.slot, selection, values, heap)?;
             }
