@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 STOCK = ROOT / ".oracles" / "conda"
+STOCK_PLUGINS = {"HDF5_PLUGIN_PATH": str(STOCK / "lib" / "hdf5" / "plugin")}
 CORPUS = ROOT.parent / "shared" / "corpus"
 ESKER = Path(os.environ.get("ESKER", ROOT / "target" / "debug" / "esker"))
 
@@ -28,8 +29,7 @@ def esker(*arguments, **options):
 
 def stock(tool, *arguments, **options):
     """Runs one of netCDF-C's or HDF5's own programs."""
-    env = {**os.environ, "HDF5_PLUGIN_PATH": str(STOCK / "lib" / "hdf5" / "plugin")}
-    return run(STOCK / "bin" / tool, *arguments, env=env, **options)
+    return run(STOCK / "bin" / tool, *arguments, env=os.environ | STOCK_PLUGINS, **options)
 
 
 def old(tool, *arguments, **options):

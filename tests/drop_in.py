@@ -2,7 +2,7 @@
 
 import os
 
-from conftest import ROOT, STOCK, memory_cap, run
+from conftest import ROOT, STOCK, STOCK_PLUGINS, memory_cap, run
 
 CLIENTS = ROOT / ".oracles" / "clients"
 SOURCES = ROOT / "tests" / "libnetcdf"
@@ -12,7 +12,7 @@ def environment(prefix=None):
     """Preloads Esker's library, or without a prefix leaves programs to netCDF-C."""
     if prefix:
         return {**os.environ, "LD_PRELOAD": str(prefix / "lib" / "libnetcdf.so.22")}
-    return {**os.environ, "HDF5_PLUGIN_PATH": str(STOCK / "lib" / "hdf5" / "plugin")}
+    return os.environ | STOCK_PLUGINS
 
 
 def tool(prefix, name, *arguments, **options):

@@ -8,7 +8,7 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
-from conftest import ESKER, STOCK, corpus_files, corpus_id, esker, memory_cap, stock
+from conftest import ESKER, STOCK, STOCK_PLUGINS, corpus_files, corpus_id, esker, memory_cap, stock
 
 CLASSIC = r"""netcdf classic {
 dimensions:
@@ -297,7 +297,7 @@ def test_corpus(path):
     flags = "-s" if b'// ""' in esker("dump", "-ht", path, check=False).stdout else "-st"
     text, _, status = start(ESKER, "dump", flags, path)
     assert status in (0, 1)
-    env = {**os.environ, "HDF5_PLUGIN_PATH": str(STOCK / "lib" / "hdf5" / "plugin")}
+    env = os.environ | STOCK_PLUGINS
     # On a group that holds itself, ncdump recurses until memory runs out.
     expected, readable, _ = start(
         STOCK / "bin" / "ncdump", flags, path, env=env, preexec_fn=memory_cap(2**30)

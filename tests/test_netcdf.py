@@ -305,7 +305,8 @@ def test_many_files_as_one(tmp_path):
             variable, times = file["v"], library.MFTime(file["t"])
             yield file.title, list(file.variables), len(file.dimensions["t"]), variable.shape, file["x"][:]
             for key in [..., 3, (-1, 1), slice(1, 8, 3), ([8, 0, 3], slice(1, None)), (slice(2), [0, 2])]:
-                yield variable[key].tolist()
+                yield variable[key]
+            yield variable[:0], variable[:, :0], variable[np.zeros(9, bool)], file["t"][3:1]
             yield times[:].tolist(), library.num2date(times[:], times.units).tolist()
             yield library.date2index(datetime.datetime(2000, 2, 2), times)
 

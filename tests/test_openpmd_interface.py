@@ -167,6 +167,24 @@ def test_file_names_keep_their_padding_and_their_ending(tmp_path):
         io.Series(tmp_path / "run_%02T.h5", io.Access.read_only)
 
 
+@pytest.mark.parametrize(
+    ("name", "backend", "made"),
+    [
+        ("q", "hdf5", "q.h5"),
+        ("q.dat", "hdf5", "q.dat.h5"),
+        ("q.bp", "hdf5", "q.h5"),
+        ("q.%E", "hdf5", "q.h5"),
+        ("q_%T", "hdf5", "q_1.h5"),
+        ("q", "adios2", "q"),
+    ],
+)
+def test_the_backend_gives_the_ending_that_it_does_in_openpmd_api(tmp_path, name, backend, made):
+    with io.Series(tmp_path / name, io.Access.create, {"backend": backend}) as series:
+        series.iterations[1].time = 2.0
+    assert os.listdir(tmp_path) == [made]
+    assert io.Series(tmp_path / name, io.Access.read_only, {"backend": backend}).iterations[1].time == 2
+
+
 def test_foreign_hdf5_is_read_as_far_as_it_is_openpmd(tmp_path):
     write(io, tmp_path / "a.h5", "group_based", indices=[10])
     with h5py.File(tmp_path / "a.h5", "r+") as file:

@@ -180,10 +180,58 @@ def test_a_reader_keeps_its_versions_while_the_writer_deletes_them(history, path
             with history.stage_version(str(number)) as group:
                 group["x"][...] = CUBE + 1000 * number
             delete_versions(history, before)
-        assert_array_equal(seen[0]["x"], CUBE)
+        held = seen[0]["x"]
+        assert_array_equal(held, CUBE)
         f.refresh()
+        with pytest.raises(RuntimeError, match="deleted"):
+            held[...]
         assert seen.versions == ["3"]
         assert_array_equal(seen[0]["x"], CUBE + 3000)
+
+
+@pytest.mark.parametrize("successor", ["b", "c"])
+def test_the_handles_on_a_deleted_version_never_show_another(history, successor):
+    with history.stage_version("b") as staged:
+        staged["x"][...] = CUBE + 1000
+    group, raw = history["b"], history.f["_version_data/versions/b/x"]
+    datasets = [staged["x"], group["x"], raw, esker.Dataset(group["x"].id)]
+    for dataset in datasets:
+        assert_array_equal(dataset, CUBE + 1000)
+    with pytest.raises(ZeroDivisionError), history.f.transaction():
+        del history["b"]
+        raise ZeroDivisionError
+    assert_array_equal(raw, CUBE + 1000)
+
+    del history["b"]
+    with history.stage_version(successor) as new:
+        new["x"][...] = CUBE + 2000
+    uses = [dataset.__array__ for dataset in datasets]
+    for use in [*uses, lambda: raw.__setitem__(0, 1), lambda: group["x"], lambda: dict(staged.attrs)]:
+        with pytest.raises(ValueError, match="deleted"):
+            use()
+    assert_array_equal(history[successor]["x"], CUBE + 2000)
+
+
+@pytest.mark.parametrize(
+    "change", [lambda it: it.__delitem__("a"), lambda it: modify_metadata(it, "x", chunks=(2, 2, 2))]
+)
+def test_a_dataset_opened_by_its_path_ends_when_its_chunks_move(history, change):
+    with history.stage_version("b") as group:
+        group["x"][:3] = 7
+    raw, expected = history.f["_version_data/versions/b/x"], group["x"][...]
+    assert_array_equal(raw, expected)
+    change(history)
+    with pytest.raises(ValueError, match="open it again"):
+        raw[...]
+    assert_array_equal(group["x"], expected)
+
+
+def test_a_dataset_is_virtual_once_it_is_committed(history):
+    with history.stage_version("b") as group:
+        new = group.create_dataset("y", data=[1, 2, 3], chunks=(2,))
+        assert not new.is_virtual and not hasattr(new, "id")
+    assert new.is_virtual and len(new.virtual_sources()) == 2
+    assert new.id == history.f["_version_data/versions/b/y"].id
 
 
 def test_a_committed_version_cannot_be_changed(history):

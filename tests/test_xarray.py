@@ -190,6 +190,14 @@ def test_a_value_is_appended_whole_or_refused(tmp_path, first, encoding, second,
     np.testing.assert_array_equal(load(path).v, np.concatenate(expected))
 
 
+def test_an_appended_fill_value_is_missing_as_one_that_xarray_writes_is(tmp_path):
+    data, encoding = xarray.Dataset({"v": ("t", [1.0, -9.0])}), {"v": {"dtype": "i2", "_FillValue": -9}}
+    data.to_netcdf(tmp_path / "whole.nc", engine="netcdf4", encoding=encoding)
+    for record in range(2):
+        to_netcdf(data.isel(t=[record]), tmp_path / "a.nc", append_dim="t", encoding=encoding)
+    xarray.testing.assert_identical(load(tmp_path / "a.nc"), load(tmp_path / "whole.nc"))
+
+
 def test_a_fixed_dimension_cannot_grow(tmp_path):
     to_netcdf(sample(), tmp_path / "a.nc")
     for name, cause in {"time": "not an unlimited dimension", "nope": "no dimension 'nope'"}.items():
@@ -215,6 +223,9 @@ def test_a_file_is_not_replaced_by_what_is_still_to_be_read_from_it(tmp_path):
         with pytest.raises(PermissionError):
             to_netcdf(lazy, tmp_path / "a.nc")
         to_netcdf(lazy.chunk().heat.rename("double") * 2, tmp_path / "a.nc", "a")
+    with pytest.raises(PermissionError, match="load it first"):
+        to_netcdf(lazy, tmp_path / "a.nc")
+    to_netcdf(xarray.load_dataset(tmp_path / "a.nc", engine="esker"), tmp_path / "a.nc")
     np.testing.assert_array_equal(load(tmp_path / "a.nc").double, sample().heat * 2)
 
 
@@ -223,14 +234,3 @@ def test_a_delayed_write(tmp_path):
     assert load(tmp_path / "a.nc", decode_times=False).heat.isnull().all()
     delayed.compute()
     xarray.testing.assert_identical(load(tmp_path / "a.nc"), sample())
-
-
-def test_a_dataset_is_not_written_over_the_file_that_it_has_yet_to_read(tmp_path):
-    path, data = tmp_path / "a.nc", xarray.Dataset({"v": ("x", [1, 2, 3])})
-    to_netcdf(data, path)
-    with xarray.open_dataset(path, engine="esker") as lazy:
-        pass
-    with pytest.raises(PermissionError, match="load it first"):
-        to_netcdf(lazy, path)
-    to_netcdf(xarray.load_dataset(path, engine="esker"), path)
-    xarray.testing.assert_identical(xarray.load_dataset(path, engine="esker"), data)

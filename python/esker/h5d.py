@@ -1,7 +1,14 @@
 """Part of h5py's `h5d`: what `Dataset.id` is, and making one from a type and a dataspace."""
 
-from esker._h5.dataset_id import DatasetID, StoreInfo
-from esker._h5.ids import GroupID
+from esker._h5.dataset_id import (
+    SPACE_STATUS_ALLOCATED,
+    SPACE_STATUS_NOT_ALLOCATED,
+    SPACE_STATUS_PART_ALLOCATED,
+    DatasetID,
+    StoreInfo,
+)
+from esker._h5.lowlevel import h5d_create as create
+from esker._h5.lowlevel import h5d_open as open
 from esker._h5.plists import (
     CHUNKED,
     COMPACT,
@@ -10,10 +17,7 @@ from esker._h5.plists import (
     FILL_TIME_IFSET,
     FILL_TIME_NEVER,
     VIRTUAL,
-    PropDCID,
 )
-from esker._h5.selections import SpaceID
-from esker._h5.types import TypeID, resolve
 
 __all__ = [
     "CHUNKED",
@@ -22,15 +26,12 @@ __all__ = [
     "FILL_TIME_ALLOC",
     "FILL_TIME_IFSET",
     "FILL_TIME_NEVER",
+    "SPACE_STATUS_ALLOCATED",
+    "SPACE_STATUS_NOT_ALLOCATED",
+    "SPACE_STATUS_PART_ALLOCATED",
     "VIRTUAL",
     "DatasetID",
     "StoreInfo",
     "create",
+    "open",
 ]
-
-
-def create(
-    loc: GroupID, name: bytes | None, tid: TypeID, space: SpaceID, dcpl: PropDCID | None = None
-) -> DatasetID:
-    extent = None if space.shape is None else (space.shape, space.get_simple_extent_dims(True) or ())
-    return DatasetID((dcpl or PropDCID())._create(loc._handle, name, *resolve(tid), extent))

@@ -22,27 +22,27 @@ __all__ = [
 
 
 def _scales(dset: DatasetID, dim: int) -> list[DatasetID]:
-    return [DatasetID(scale) for scale in dset._handle.scales(dim)]
+    return [DatasetID(scale) for scale in dset._handle.scales.attached(dim)]
 
 
 def set_scale(dset: DatasetID, dimname: bytes = b"") -> None:
-    dset._handle.make_scale(dimname)
+    dset._handle.scales.make_scale(dimname)
 
 
 def is_scale(dset: DatasetID) -> bool:
-    return dset._handle.is_scale()
+    return dset._handle.scales.is_scale()
 
 
 def get_scale_name(dscale: DatasetID) -> bytes:
-    return dscale._handle.scale_name()
+    return dscale._handle.scales.name()
 
 
 def attach_scale(dset: DatasetID, dscale: DatasetID, idx: int) -> None:
-    dset._handle.attach(idx, dscale._handle, True)
+    dset._handle.scales.attach(idx, dscale._handle, True)
 
 
 def detach_scale(dset: DatasetID, dscale: DatasetID, idx: int) -> None:
-    dset._handle.attach(idx, dscale._handle, False)
+    dset._handle.scales.attach(idx, dscale._handle, False)
 
 
 def is_attached(dset: DatasetID, dscale: DatasetID, idx: int) -> bool:
@@ -59,8 +59,8 @@ def iterate(dset: DatasetID, dim: int, func: Callable[[DatasetID], Any], startid
 
 
 def get_label(dset: DatasetID, idx: int) -> bytes:
-    return dset._handle.label(idx)
+    return dset._handle.scales.label(idx)
 
 
 def set_label(dset: DatasetID, idx: int, label: bytes) -> None:
-    dset._handle.set_label(idx, label)
+    dset._handle.scales.set_label(idx, label)

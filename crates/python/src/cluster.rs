@@ -4,14 +4,13 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use esker_copy::plan::Region;
-use esker_copy::{Collect, Workers};
+use esker_copy::{Collect, Region, Workers};
 use esker_error::{Error, ErrorKind, Result, error};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::form::{self, Array};
+use crate::ndarray::{self, Array};
 use crate::netcdf::NcVariable;
 use crate::{errors, gil};
 
@@ -69,7 +68,7 @@ impl Workers for DaskWorkers {
         Ok(Box::new(move |receive| {
             attach(|py| {
                 let answer = self.object.bind(py).call_method1("collect", (task,))?.cast_into()?;
-                form::bytes(&answer).map(|bytes| py.detach(|| receive(bytes)))
+                ndarray::bytes(&answer).map(|bytes| py.detach(|| receive(bytes)))
             })?
         }))
     }
@@ -107,7 +106,7 @@ fn work<'py>(py: Python<'py>, order: &[u8], values: &[u8]) -> PyResult<Answer<'p
 #[pyfunction]
 fn encode_block<'py>(recipe: &[u8], start: Vec<u64>, values: &Array<'py>) -> PyResult<Answer<'py>> {
     let count = numpy::PyUntypedArrayMethods::shape(values).iter().map(|&len| len as u64).collect();
-    let (py, block, bytes) = (values.py(), Region { start: start.into(), count }, form::bytes(values)?);
+    let (py, block, bytes) = (values.py(), Region { start: start.into(), count }, ndarray::bytes(values)?);
     Ok(call(py, || esker_copy::encode_block(recipe, &block, bytes))?.into_pyarray(py))
 }
 
@@ -132,7 +131,7 @@ impl Receiver {
     }
 
     fn place(&self, answer: &Array<'_>) -> PyResult<()> {
-        let bytes = form::bytes(answer)?;
+        let bytes = ndarray::bytes(answer)?;
         call(answer.py(), || self.0.place(bytes))
     }
 }

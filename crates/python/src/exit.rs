@@ -9,7 +9,7 @@ use esker_error::Result;
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 
-use crate::{form, gil};
+use crate::{gil, ndarray};
 
 pub trait Writer: Send + Sync {
     /// Commits, or closes a file that cannot wait.
@@ -59,7 +59,7 @@ fn settle_writers(py: Python<'_>) -> PyResult<()> {
         first = first.and(gil::call(py, || writer.settle()));
     }
     // Imports fail from now on, and these two make them on first use.
-    form::numpy_module(py)?;
+    ndarray::numpy_module(py)?;
     PyArray1::<u8>::zeros(py, 0, false).try_readonly()?;
     first
 }

@@ -10,9 +10,11 @@ mod exit;
 mod form;
 mod gil;
 mod hdf5;
+mod ndarray;
 mod netcdf;
 mod openpmd;
 mod reference;
+mod transaction;
 mod versioned;
 
 use std::ffi::OsString;

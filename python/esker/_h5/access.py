@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-if TYPE_CHECKING:
-    from esker._native.hdf5 import DatasetHandle
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 _LOCKINGS = {"false": (0, 0), "true": (1, 0), "best-effort": (1, 1)}
 
@@ -60,34 +58,54 @@ class PropFAID(NamedTuple):
         return self.meta_block_size
 
 
-class PropDAID(NamedTuple):
-    """What `dataset.id.get_access_plist()` gives."""
+@dataclass
+class PropDAID:
+    """What `dataset.id.get_access_plist()` gives, and `create_dataset(dapl=...)` takes."""
 
-    cache: ChunkCache
-    efile_prefix: bytes = b""
-    virtual_prefix: bytes = b""
+    _cache: ChunkCache = field(default_factory=ChunkCache)
+    _efile_prefix: bytes = b""
+    _virtual_prefix: bytes = b""
+
+    def copy(self) -> PropDAID:
+        return replace(self)
 
     def get_chunk_cache(self) -> ChunkCache:
-        return self.cache
+        return self._cache
+
+    def set_chunk_cache(self, rdcc_nslots: int, rdcc_nbytes: int, rdcc_w0: float) -> None:
+        self._cache = self._cache.updated(rdcc_nslots, rdcc_nbytes, rdcc_w0)
 
     def get_efile_prefix(self) -> bytes:
-        return self.efile_prefix
+        return self._efile_prefix
+
+    def set_efile_prefix(self, prefix: bytes) -> None:
+        self._efile_prefix = os.fsencode(prefix)
 
     def get_virtual_prefix(self) -> bytes:
-        return self.virtual_prefix
+        return self._virtual_prefix
 
-    def apply(self, dataset: DatasetHandle) -> None:
-        if prefix := self.efile_prefix if dataset.external() else self.virtual_prefix:
-            dataset.set_prefix(os.fsdecode(prefix))
+    def set_virtual_prefix(self, prefix: bytes) -> None:
+        self._virtual_prefix = os.fsencode(prefix)
+
+    def _beside(self, location: str | None) -> PropDAID:
+        """A copy in whose prefixes `${ORIGIN}` is the folder of `location`."""
+        folder = os.fsencode(os.path.dirname(location or ""))
+        prefixes = self._efile_prefix, self._virtual_prefix
+        return PropDAID(self._cache, *(prefix.replace(b"${ORIGIN}", folder, 1) for prefix in prefixes))
 
 
 #: The keywords of `create_dataset` and `require_dataset` that are not about what the file stores.
-DATASET_KEYWORDS = ("rdcc_nslots", "rdcc_nbytes", "rdcc_w0", "efile_prefix", "virtual_prefix")
+DATASET_KEYWORDS = ("dapl", "rdcc_nslots", "rdcc_nbytes", "rdcc_w0", "efile_prefix", "virtual_prefix")
 
 
-def take_dataset_access(keywords: dict[str, Any], file: PropFAID, location: str | None) -> PropDAID:
-    """Removes `DATASET_KEYWORDS` from `keywords`. In a prefix, `${ORIGIN}` is the folder of `location`."""
-    nslots, nbytes, w0, *prefixes = (keywords.pop(key, None) for key in DATASET_KEYWORDS)
-    folder = os.fsencode(os.path.dirname(location or ""))
-    expanded = (os.fsencode(prefix or "").replace(b"${ORIGIN}", folder, 1) for prefix in prefixes)
-    return PropDAID(file.cache.updated(nslots, nbytes, w0), *expanded)
+def take_dataset_access(keywords: dict[str, Any], file: PropFAID) -> PropDAID:
+    """Removes `DATASET_KEYWORDS` from `keywords`."""
+    dapl, nslots, nbytes, w0, efile, virtual = (keywords.pop(key, None) for key in DATASET_KEYWORDS)
+    given = PropDAID(file.cache) if dapl is None else dapl
+    if not isinstance(given, PropDAID):
+        raise TypeError(f"dapl comes from h5p.create(h5p.DATASET_ACCESS), and {dapl!r} does not")
+    return PropDAID(
+        given._cache.updated(nslots, nbytes, w0),
+        os.fsencode(efile or given._efile_prefix),
+        os.fsencode(virtual or given._virtual_prefix),
+    )

@@ -146,10 +146,10 @@ class Dataset(HLObject):
 
     @property
     def is_scale(self) -> bool:
-        return self._id._handle.is_scale()
+        return self._id._handle.scales.is_scale()
 
     def make_scale(self, name: str | bytes = "") -> None:
-        self._id._handle.make_scale(name)
+        self._id._handle.scales.make_scale(name)
 
     def astype(self, dtype: DTypeLike) -> Dataset | View:
         """Reads as another type."""

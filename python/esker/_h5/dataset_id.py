@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
+import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from esker._h5.access import PropDAID
 from esker._h5.ids import ObjectID
 from esker._h5.origin import Origin
-from esker._h5.plists import PropDCID
+from esker._h5.plists import CONTIGUOUS, PropDCID
 from esker._h5.selections import SpaceID
 from esker._h5.types import TypeID, type_id
 from esker._native.hdf5 import DatasetHandle
@@ -16,6 +18,8 @@ from esker._native.hdf5 import DatasetHandle
 if TYPE_CHECKING:
     from esker._h5.dtypes import Dtype
     from esker._h5.selections import Shape
+
+SPACE_STATUS_NOT_ALLOCATED, SPACE_STATUS_PART_ALLOCATED, SPACE_STATUS_ALLOCATED = range(3)
 
 
 class StoreInfo(NamedTuple):
@@ -58,12 +62,15 @@ class DatasetID(ObjectID):
         return PropDCID._of(self._handle)
 
     def get_access_plist(self) -> PropDAID:
-        return getattr(self, "_access", None) or PropDAID(Origin.of(self._handle.file).access.cache)
+        own: PropDAID | None = getattr(self, "_access", None)
+        return PropDAID(Origin.of(self._handle.file).access.cache) if own is None else own.copy()
 
     def _set_access(self, access: PropDAID | None) -> DatasetID:
         if access is not None:
-            access.apply(self._handle)
-            self._access = access
+            handle = self._handle
+            self._access = access = access._beside(Origin.of(handle.file).location)
+            if prefix := access.get_efile_prefix() if handle.external() else access.get_virtual_prefix():
+                handle.set_prefix(os.fsdecode(prefix))
         return self
 
     def set_extent(self, shape: Sequence[int]) -> None:
@@ -72,29 +79,40 @@ class DatasetID(ObjectID):
     def get_storage_size(self) -> int:
         return self._handle.stored_size()
 
+    def get_space_status(self) -> int:
+        """Whether the file has room for none, some or all of the elements."""
+        handle = self._handle
+        if (chunks := handle.chunks()) is None:
+            is_placed = handle.layout() != CONTIGUOUS or handle.external() or handle.stored_size()
+            return SPACE_STATUS_ALLOCATED if is_placed else SPACE_STATUS_NOT_ALLOCATED
+        if not (stored := handle.stored_chunks.count()):
+            return SPACE_STATUS_NOT_ALLOCATED
+        cells = (-(-length // chunk) for length, chunk in zip(handle.shape or (), chunks, strict=True))
+        return SPACE_STATUS_PART_ALLOCATED if stored < math.prod(cells) else SPACE_STATUS_ALLOCATED
+
     def get_offset(self) -> int | None:
         """Where a contiguous dataset begins in the file, once it has been written."""
         return self._handle.offset()
 
     def get_num_chunks(self) -> int:
-        return self._handle.chunk_count()
+        return self._handle.stored_chunks.count()
 
     def get_chunk_info(self, index: int) -> StoreInfo:
-        return _info(self._handle.nth_chunk(index))
+        return _info(self._handle.stored_chunks.nth(index))
 
     def get_chunk_info_by_coord(self, chunk_offset: Sequence[int]) -> StoreInfo:
-        return _info(self._handle.stored_chunk(chunk_offset))
+        return _info(self._handle.stored_chunks.holding(chunk_offset))
 
     def chunk_iter(self, func: Callable[[StoreInfo], Any]) -> Any:
         """Calls `func` for each chunk that has been written, until it returns something."""
-        for chunk in self._handle.stored_chunks():
+        for chunk in self._handle.stored_chunks.all():
             if (result := func(_info(chunk))) is not None:
                 return result
         return None
 
     def read_direct_chunk(self, offsets: Sequence[int], *, out: Any = None) -> tuple[int, Any]:
         """The mask of the filters that were skipped, and the stored bytes, in `out` if it is given."""
-        mask, stored = self._handle.read_chunk(offsets)
+        mask, stored = self._handle.stored_chunks.read(offsets)
         if out is None:
             return mask, stored
         room = memoryview(out)
@@ -109,7 +127,7 @@ class DatasetID(ObjectID):
     def write_direct_chunk(self, offsets: Sequence[int], data: Any, filter_mask: int = 0) -> None:
         """Stores a chunk that is encoded already."""
         stored = data if isinstance(data, bytes) else memoryview(data).tobytes("A")
-        self._handle.write_chunk(offsets, stored, filter_mask)
+        self._handle.stored_chunks.write(offsets, stored, filter_mask)
 
     def flush(self) -> None:
         self._handle.file.flush()

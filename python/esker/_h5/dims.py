@@ -22,25 +22,25 @@ class DimensionProxy:
 
     @property
     def label(self) -> Any:
-        return decoded(self._id._handle.label(self._axis))
+        return decoded(self._id._handle.scales.label(self._axis))
 
     @label.setter
     def label(self, label: str | bytes) -> None:
-        self._id._handle.set_label(self._axis, label)
+        self._id._handle.scales.set_label(self._axis, label)
 
     def attach_scale(self, dset: Dataset) -> None:
-        self._id._handle.attach(self._axis, dset.id._handle, True)
+        self._id._handle.scales.attach(self._axis, dset.id._handle, True)
 
     def detach_scale(self, dset: Dataset) -> None:
-        self._id._handle.attach(self._axis, dset.id._handle, False)
+        self._id._handle.scales.attach(self._axis, dset.id._handle, False)
 
     def values(self) -> list[Dataset]:
         from esker._h5.dataset import Dataset
 
-        return [Dataset(DatasetID(scale)) for scale in self._id._handle.scales(self._axis)]
+        return [Dataset(DatasetID(scale)) for scale in self._id._handle.scales.attached(self._axis)]
 
     def items(self) -> list[tuple[Any, Dataset]]:
-        return [(decoded(scale.id._handle.scale_name()), scale) for scale in self.values()]
+        return [(decoded(scale.id._handle.scales.name()), scale) for scale in self.values()]
 
     def keys(self) -> list[Any]:
         return [name for name, _ in self.items()]
@@ -59,7 +59,7 @@ class DimensionProxy:
         return iter(self.keys())
 
     def __len__(self) -> int:
-        return len(self._id._handle.scales(self._axis))
+        return len(self._id._handle.scales.attached(self._axis))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, DimensionProxy) and (self._id, self._axis) == (other._id, other._axis)

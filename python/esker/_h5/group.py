@@ -39,7 +39,7 @@ _SETTINGS = (
 )
 
 
-def _wrap(handle: Handle) -> Any:
+def wrap(handle: Handle) -> Any:
     if isinstance(handle, DatasetHandle):
         return Dataset(DatasetID(handle))
     if isinstance(handle, GroupHandle):
@@ -67,7 +67,7 @@ class Group(HLObject, Members):
 
     def __getitem__(self, name: str | bytes | Reference) -> Any:
         handle = self._id._handle
-        return _wrap(handle.dereference(name) if isinstance(name, Reference) else handle.open(name))
+        return wrap(handle.dereference(name) if isinstance(name, Reference) else handle.open(name))
 
     def get(
         self,
@@ -154,7 +154,7 @@ class Group(HLObject, Members):
 
         The keywords are `chunks`, `maxshape`, `compression`, `compression_opts`, `shuffle`, `fletcher32`,
         `scaleoffset`, `allow_unknown_filter`, `fillvalue`, `fill_time`, `external`, `track_times`,
-        `track_order`, `dcpl`, `efile_prefix`, `virtual_prefix` and `rdcc_*`.
+        `track_order`, `dcpl`, `dapl`, `efile_prefix`, `virtual_prefix` and `rdcc_*`.
         """
         if CONFIG.track_order:
             kwds.setdefault("track_order", True)
@@ -166,8 +166,7 @@ class Group(HLObject, Members):
     def _take_access(self, keywords: dict[str, Any]) -> PropDAID | None:
         if keywords.keys().isdisjoint(DATASET_KEYWORDS):
             return None
-        origin = Origin.of(self._id._handle.file)
-        return take_dataset_access(keywords, origin.access, origin.location)
+        return take_dataset_access(keywords, Origin.of(self._id._handle.file).access)
 
     def require_dataset(
         self, name: str | bytes, shape: Any, dtype: Any, exact: bool = False, **kwds: Any

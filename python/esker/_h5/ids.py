@@ -59,6 +59,10 @@ class ObjectID:
     def valid(self) -> bool:
         return self._handle.valid
 
+    @property
+    def id(self) -> NoReturn:
+        raise AttributeError("id.id is a number in the HDF5 library, which Esker does not use")
+
     def close(self) -> None:
         """Ends this identifier. Others on the same object go on."""
         self._handle = cast(Handle, _Released())

@@ -134,9 +134,7 @@ class JoinedVariable:
         values = np.ma.concatenate(pieces)  # type: ignore[no-untyped-call]
         if (np.diff(owners) < 0).any():
             values = values[np.argsort(order)]
-        if masked := [piece for piece in pieces if np.ma.is_masked(piece)]:
-            values.fill_value = masked[0].fill_value
-        else:
+        if not np.ma.is_masked(values):
             values = values.data
         return values if records.ndim else values[0]
 

@@ -141,12 +141,12 @@ class WritingSession(Session):
             raise RuntimeError("cannot begin a transaction inside a transaction")
 
     def end(self, commit: bool) -> None:
-        if commit:
-            self.file.end(True)
-        elif self.file.is_open():
-            try:
-                self.file.end(False)
-            finally:
+        kept = False
+        try:
+            self.file.end(commit)
+            kept = commit
+        finally:
+            if not kept:
                 self.forget()
 
     def close(self) -> memoryview | None:

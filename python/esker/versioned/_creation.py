@@ -40,7 +40,7 @@ def chunk_shape(chunks: Any, shape: Shape, dtype: Dtype) -> Shape:
     if chunks is None or chunks is True:
         return (DEFAULT_CHUNK_SIZE,) if len(shape) == 1 else guess_chunk(shape, None, dtype.itemsize)
     if len(found := as_shape(chunks)) != len(shape):
-        raise ValueError(f"chunks of {found} do not have the dimensions of the shape {shape}")
+        raise ValueError(f"shape and chunk_size must have the same dimensionality: {shape}, {found}")
     return found
 
 

@@ -20,8 +20,10 @@ from esker.versioned._version import Attributes, Member
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
+    from esker._h5.dataset_id import DatasetID
     from esker._h5.dtypes import Array, Dtype
     from esker._h5.selections import Shape
+    from esker._h5.vds import VDSmap
     from esker.versioned._group import InMemoryGroup
 
 try:
@@ -75,6 +77,23 @@ class DatasetWrapper(Member):
         from esker.versioned._group import InMemoryGroup
 
         return InMemoryGroup(self._version, posixpath.dirname(self._path))
+
+    @property
+    def id(self) -> DatasetID:
+        """That of the virtual dataset in the file, which is made at the commit."""
+        if self._version.stage is not None:
+            raise AttributeError(f"{self.name} has no id until its version is committed")
+        found: DatasetID = self._version.stored(self._path).id
+        return found
+
+    @property
+    def is_virtual(self) -> bool:
+        return self._version.stage is None and Dataset(self.id).is_virtual
+
+    def virtual_sources(self) -> list[VDSmap]:
+        if not self.is_virtual:
+            raise RuntimeError("the dataset is not virtual")
+        return Dataset(self.id).virtual_sources()
 
     @property
     def attrs(self) -> Attributes:
@@ -182,9 +201,7 @@ class DatasetWrapper(Member):
     def _occupied(self) -> Iterator[tuple[slice, ...]]:
         """Chunks outside of which there is only the fill value."""
         if (stage := self._version.stage) is None:
-            chunks = [
-                new for _, new in changed_chunks(None, self._version.stored(self._path).id._handle) if new
-            ]
+            chunks = [new for _, new in changed_chunks(None, self.id._handle) if new]
         else:
             chunks = stage.occupied(self._path)
         return (tuple(slice(*ends) for ends in corners) for corners in chunks)

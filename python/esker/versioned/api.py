@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from esker._h5.dataset import Dataset
 from esker._h5.group import Group
 from esker._h5.ids import GroupID
 from esker._native.versioned import BUDGET, DATA_VERSION, FIRST_VERSION, changed_chunks
 from esker.versioned._group import InMemoryGroup
 from esker.versioned._version import Version, changing_versions, open_history
-from esker.versioned.versions import TIMESTAMP_FMT, all_versions
+from esker.versioned.versions import all_versions
 
 if TYPE_CHECKING:
     from esker._h5.dtypes import Array
@@ -26,10 +27,10 @@ __all__ = ["VersionedHDF5File"]
 _log = logging.getLogger(__name__)
 _UTC = datetime.timezone.utc
 
-Time = datetime.datetime | np.datetime64
+_Time = datetime.datetime | np.datetime64
 
 
-def _stamp(time: Time | None) -> str:
+def _stamp(time: _Time | None) -> str:
     if time is None:
         time = datetime.datetime.now(_UTC)
     elif isinstance(time, np.datetime64):
@@ -40,11 +41,11 @@ def _stamp(time: Time | None) -> str:
         raise TypeError(f"a timestamp is a datetime.datetime or a numpy.datetime64, not {time!r}")
     elif time.utcoffset() != datetime.timedelta(0):
         raise ValueError("timestamp must be in UTC")
-    # Stamps are compared as text, and strftime does not pad the year everywhere.
-    return time.strftime(TIMESTAMP_FMT.replace("%Y", f"{time.year:04}"))
+    # Stamps are compared as text, so the year is padded. pandas's times would add their nanoseconds.
+    return datetime.datetime.isoformat(time, " ", "microseconds").replace("+00:00", "+0000")
 
 
-class Chunk(tuple[slice, ...]):
+class _Chunk(tuple[slice, ...]):
     """The slices that one chunk covers. Unlike slices before Python 3.12, it can be a key."""
 
     @property
@@ -170,12 +171,14 @@ class VersionedHDF5File:
         name, _, inside = (version or FIRST_VERSION).partition("/")
         if name in self._staged:
             raise ValueError(f"version {name!r} cannot be looked up before it is committed")
-        group = Group(GroupID(self._history.group(name)))
+        group: Group
         if self._writable:
             group = InMemoryGroup(Version(self.f, self._history, name))
+        else:
+            group = Group(GroupID(self._history.group(name)))
         return group[inside] if inside else group
 
-    def get_version_by_timestamp(self, timestamp: Time, exact: bool = False) -> Group:
+    def get_version_by_timestamp(self, timestamp: _Time, exact: bool = False) -> Group:
         """The last version that is not later than `timestamp`, or with `exact` the one made just then."""
         self._check_open()
         if timestamp is None:
@@ -187,7 +190,7 @@ class VersionedHDF5File:
             raise KeyError(f"no version has a timestamp {'of' if exact else 'up to'} {timestamp}")
         return self.get_version_by_name(name)
 
-    def __getitem__(self, item: str | int | np.integer[Any] | Time | None) -> Group:
+    def __getitem__(self, item: str | int | np.integer[Any] | _Time | None) -> Group:
         """A version by name, by time, or by how far it lies before the current one (0, -1, -2 ...)."""
         self._check_open()
         if isinstance(item, str):
@@ -215,7 +218,7 @@ class VersionedHDF5File:
         version_name: str | None,
         prev_version: str | None = None,
         make_current: bool = True,
-        timestamp: Time | None = None,
+        timestamp: _Time | None = None,
     ) -> Iterator[InMemoryGroup]:
         """Gives a copy of `prev_version` to change, and commits it as a new version at the end of the block.
 
@@ -233,10 +236,9 @@ class VersionedHDF5File:
         self._staged[name] = _stamp(None)
         try:
             yield InMemoryGroup(version)
-            stored = version.end().finish(given or _stamp(None), bool(make_current))
+            stored = version.commit(given or _stamp(None), bool(make_current))
         except BaseException:
             version.abandon()
-            stage.abandon()
             raise
         finally:
             del self._staged[name]
@@ -245,15 +247,15 @@ class VersionedHDF5File:
 
     def get_diff(
         self, name: str, version1: str, version2: str
-    ) -> dict[Chunk, tuple[Array | None, Array | None]]:
+    ) -> dict[_Chunk, tuple[Array | None, Array | None]]:
         """The chunks of a dataset that differ between two versions, each with its values in both.
 
         Where a version does not store the chunk, it has `None`. No other chunk is read.
         """
         old, new = (self._stored(version, name) for version in (version1, version2))
-        diff: dict[Chunk, tuple[Array | None, Array | None]] = {}
+        diff: dict[_Chunk, tuple[Array | None, Array | None]] = {}
         for corners in changed_chunks(old.id._handle, new.id._handle):
-            before, after = (Chunk(slice(*ends, 1) for ends in it) if it else None for it in corners)
+            before, after = (_Chunk(slice(*ends, 1) for ends in it) if it else None for it in corners)
             for chunk in filter(None, [after] if before == after else [after, before]):
                 diff[chunk] = (
                     old[chunk.raw] if chunk == before else None,
@@ -261,11 +263,11 @@ class VersionedHDF5File:
                 )
         return diff
 
-    def _stored(self, version: str, path: str) -> Any:
+    def _stored(self, version: str, path: str) -> Dataset:
         found: Any = self[version][path]
         if isinstance(found, Group):
             raise TypeError(f"{path!r} is a group, not a dataset")
-        return found._version.stored(found._path) if self._writable else found
+        return Dataset(found.id)
 
     def rebuild_hashtables(self) -> None:
         """Hashes every stored chunk again, which brings a file of any earlier layout up to date."""

@@ -54,6 +54,8 @@ def modify_metadata(
     """
     if unknown := filters.keys() - _creation.FILTER_SETTINGS:
         raise TypeError(f"modify_metadata() got an unexpected keyword argument {min(unknown)!r}")
+    if not (chunks is None or chunks is True or isinstance(chunks, tuple)):
+        raise ValueError(f"chunks must be a tuple, True or None, not {chunks!r}")
     owner, path = _owner(f), dataset_name.strip("/")
     history = open_history(owner)
     if (old := raw_data(history, path)) is None:
@@ -111,7 +113,7 @@ def recreate_dataset(
             copy = group.create_dataset_like(name, original, shape=None, dtype=given.dtype, data=given)
             _creation.copy_attributes(original, copy)
         with changing_versions():
-            version.end().finish("", False)
+            version.commit("", False)
 
 
 def swap(old: VersionedHDF5File | Group, new: Group) -> None:

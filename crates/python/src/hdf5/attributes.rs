@@ -11,7 +11,8 @@ use super::object::{Handle, Name, type_spec};
 use super::session::raise;
 use crate::dtype::Dtype;
 use crate::errors::exception;
-use crate::form::{self, Array, Context, Form, Reading};
+use crate::form::{self, Context, Form, Reading};
+use crate::ndarray::{self, Array};
 
 pub fn missing(name: Name<'_>) -> Error {
     error!(NotFound, "there is no attribute {:?}", BStr::new(name.0))
@@ -31,7 +32,7 @@ pub fn read<'py>(handle: &Handle, py: Python<'py>, name: Name<'_>) -> PyResult<B
         return Ok(py.NotImplemented().into_bound(py));
     }
     let context = Context { file: Some(object.file()), text: true };
-    form::unwrap_scalar(Reading::of(py, &attribute.datatype)?.array(
+    ndarray::unwrap_scalar(Reading::of(py, &attribute.datatype)?.array(
         py,
         &attribute.space.shape,
         &values,

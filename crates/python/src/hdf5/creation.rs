@@ -14,8 +14,9 @@ use pyo3::prelude::*;
 use super::object::type_spec;
 use crate::dtype::Dtype;
 use crate::errors::exception;
-use crate::form::{self, Array, Context, Form};
+use crate::form::{self, Context, Form};
 use crate::gil;
+use crate::ndarray::Array;
 
 /// The start, stride, count and block along each axis. `None` is everything.
 pub type Spans = Option<Vec<(u64, u64, u64, u64)>>;

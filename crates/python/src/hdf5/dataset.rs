@@ -3,44 +3,38 @@
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use esker_array::{Datatype, Dims, Elements};
-use esker_error::{ErrorKind, Result, ensure, fail};
-use esker_hdf5::{ChunkInfo, Dataset, Dataspace, FillTime, Layout, Referent, Region, scales};
+use esker_error::{ErrorKind, ensure};
+use esker_hdf5::{Dataset, Dataspace, FillTime, Layout, Referent, Region};
 use numpy::{PyArrayDescrMethods, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyTuple};
+use pyo3::types::PyTuple;
 
+use super::chunks::{Chunk, StoredChunks};
 use super::creation::Spans;
 use super::element_type::ElementType;
 use super::index::Index;
-use super::object::{CLOSED, Handle, Name, Opened};
+use super::object::{CLOSED, Handle};
+use super::scales::Scales;
 use super::session::{Raises, Session, raise};
 use super::transfer::{TRANSFER, WRITING, to_stored};
 use crate::dtype::Dtype;
 use crate::errors::exception;
-use crate::form::{self, Array, Form, Reading};
+use crate::form::{Form, Reading};
+use crate::ndarray::{self, Array};
 use crate::reference::Reference;
 
 #[pyclass(frozen, extends = Handle, module = "esker._native.hdf5")]
 pub struct DatasetHandle {
     pub dataset: Dataset,
-    pub typing: OnceLock<(Arc<Datatype>, Arc<Reading>)>,
-    pub is_chunked: OnceLock<()>,
+    typing: OnceLock<(Arc<Datatype>, Arc<Reading>)>,
+    is_chunked: OnceLock<()>,
     /// A reader's dataspace, and the generation that it belongs to.
-    pub space: Mutex<Option<(u64, Dataspace)>>,
+    space: Mutex<Option<(u64, Dataspace)>>,
     /// A reader's list of chunks, likewise.
     pub listed: Mutex<Option<(u64, Arc<[Chunk]>)>>,
     pub session: Arc<Session>,
 }
-
-const SCALING: Raises = &[
-    (ErrorKind::Misuse, raise::<PyRuntimeError>),
-    (ErrorKind::NotFound, raise::<PyRuntimeError>),
-    (ErrorKind::Closed, raise::<PyRuntimeError>),
-];
-
-/// A chunk's first element, filter mask, place in the file and size.
-pub type Chunk = (Vec<u64>, u32, u64, u64);
 
 /// A filter's number, whether it is optional, its parameters and its name.
 type Filter = (u16, bool, Vec<u32>, Vec<u8>);
@@ -71,6 +65,11 @@ fn spans(region: Region) -> Vec<Spans> {
 }
 
 impl DatasetHandle {
+    pub fn new(dataset: Dataset, session: Arc<Session>) -> Self {
+        let (typing, is_chunked) = Default::default();
+        Self { dataset, typing, is_chunked, space: None.into(), listed: None.into(), session }
+    }
+
     pub fn typing(&self, py: Python<'_>) -> PyResult<&(Arc<Datatype>, Arc<Reading>)> {
         if let Some(typing) = self.typing.get() {
             return Ok(typing);
@@ -81,7 +80,7 @@ impl DatasetHandle {
     }
 
     /// What `find` gives, which for a reader holds until the next refresh.
-    fn remembered<T: Clone>(
+    pub fn remembered<T: Clone>(
         &self,
         memory: &Mutex<Option<(u64, T)>>,
         find: impl FnOnce() -> PyResult<T>,
@@ -102,34 +101,6 @@ impl DatasetHandle {
         self.remembered(&self.space, || self.session.run(py, CLOSED, || self.dataset.space()))
     }
 
-    fn chunk_shape(&self) -> Result<Dims> {
-        match self.dataset.layout()? {
-            Layout::Chunked(shape) => Ok(shape),
-            _ => fail!(WrongType, "the dataset is not chunked"),
-        }
-    }
-
-    fn list_chunks(&self, py: Python<'_>) -> PyResult<Arc<[Chunk]>> {
-        self.remembered(&self.listed, || {
-            self.session.run(py, &[(ErrorKind::WrongType, raise::<PyRuntimeError>)], || {
-                let shape = self.chunk_shape()?;
-                Ok(self.dataset.chunks()?.into_iter().map(|info| located(info, &shape)).collect())
-            })
-        })
-    }
-
-    /// The chunk that begins at `offset`.
-    fn chunk_at(&self, offset: &[u64]) -> Result<Dims> {
-        let shape = self.chunk_shape()?;
-        ensure!(offset.len() == shape.len(), WrongType, "the offset must have {} coordinates", shape.len());
-        ensure!(
-            offset.iter().zip(&shape).all(|(at, len)| at % len == 0),
-            Misuse,
-            "no chunk begins at {offset:?}"
-        );
-        Ok(offset.iter().zip(&shape).map(|(at, len)| at / len).collect())
-    }
-
     fn region(&self, place: &Scattered<'_>, py: Python<'_>) -> PyResult<Region> {
         match place {
             Scattered::Points(points) => {
@@ -140,10 +111,6 @@ impl DatasetHandle {
                 .ok_or_else(|| PyValueError::new_err("Region reference must point to this dataset")),
         }
     }
-}
-
-fn located(info: ChunkInfo, shape: &[u64]) -> Chunk {
-    (info.chunk.iter().zip(shape).map(|(at, len)| at * len).collect(), info.skipped, info.offset, info.size)
 }
 
 #[pymethods]
@@ -188,11 +155,11 @@ impl DatasetHandle {
         if reading.form.is_number() && !space.shape.is_empty() && !target.kept.contains(&true) {
             let element = &mut [0; 16][..reading.form.datatype.size];
             self.fill(py, &target.selection, &reading, element)?;
-            return form::scalar(&reading.form.dtype(py)?, element);
+            return ndarray::scalar(&reading.form.dtype(py)?, element);
         }
         let array = if reading.form.is_plain() {
-            let mut array = form::new_array(reading.form.dtype(py)?, &target.shape(), false)?;
-            self.fill(py, &target.selection, &reading, form::bytes_mut(&mut array)?)?;
+            let mut array = ndarray::new_array(reading.form.dtype(py)?, &target.shape(), false)?;
+            self.fill(py, &target.selection, &reading, ndarray::bytes_mut(&mut array)?)?;
             array
         } else {
             let stored = self.session.run(py, TRANSFER, || self.dataset.read(&target.selection))?;
@@ -201,7 +168,7 @@ impl DatasetHandle {
         if space.shape.is_empty() && !index.is_empty() {
             Ok(array.into_any())
         } else {
-            form::unwrap_scalar(array)
+            ndarray::unwrap_scalar(array)
         }
     }
 
@@ -213,7 +180,7 @@ impl DatasetHandle {
         if !reading.form.is_plain() {
             return Err(PyTypeError::new_err("objects cannot be read in place"));
         }
-        self.fill(py, &target.selection, &reading, form::bytes_mut(&mut out)?)
+        self.fill(py, &target.selection, &reading, ndarray::bytes_mut(&mut out)?)
     }
 
     /// Writes `value` if it is an array that needs no preparing, and says whether it was.
@@ -371,79 +338,13 @@ impl DatasetHandle {
         self.session.run(py, &[], || self.dataset.offset())
     }
 
-    fn stored_chunks(&self, py: Python<'_>) -> PyResult<Vec<Chunk>> {
-        Ok(self.list_chunks(py)?.to_vec())
+    #[getter]
+    fn stored_chunks(this: Py<Self>) -> StoredChunks {
+        StoredChunks(this)
     }
 
-    fn chunk_count(&self, py: Python<'_>) -> PyResult<usize> {
-        Ok(self.list_chunks(py)?.len())
-    }
-
-    fn nth_chunk(&self, py: Python<'_>, n: usize) -> PyResult<Chunk> {
-        self.list_chunks(py)?
-            .get(n)
-            .cloned()
-            .ok_or_else(|| PyValueError::new_err("the chunk's number is out of range"))
-    }
-
-    /// The chunk that holds the element at `point`.
-    fn stored_chunk(&self, py: Python<'_>, point: Vec<u64>) -> PyResult<Option<Chunk>> {
-        self.session.run(py, &[], || {
-            let shape = self.chunk_shape()?;
-            ensure!(point.len() == shape.len(), Misuse, "the offset must have {} coordinates", shape.len());
-            let chunk: Dims = point.iter().zip(&shape).map(|(at, len)| at / len).collect();
-            Ok(self.dataset.chunk_info(&chunk)?.map(|info| located(info, &shape)))
-        })
-    }
-
-    fn read_chunk<'py>(&self, py: Python<'py>, offset: Vec<u64>) -> PyResult<(u32, Bound<'py, PyBytes>)> {
-        let stored = self.session.run(py, &[(ErrorKind::OutOfBounds, raise::<PyRuntimeError>)], || {
-            self.dataset.read_chunk(&self.chunk_at(&offset)?)
-        })?;
-        let (bytes, mask) =
-            stored.ok_or_else(|| PyRuntimeError::new_err("the chunk's storage is not allocated"))?;
-        Ok((mask, PyBytes::new(py, &bytes)))
-    }
-
-    fn write_chunk(&self, py: Python<'_>, offset: Vec<u64>, stored: &[u8], mask: u32) -> PyResult<()> {
-        self.session.run(py, &[], || self.dataset.write_chunk(&self.chunk_at(&offset)?, stored, mask))
-    }
-
-    fn is_scale(&self, py: Python<'_>) -> PyResult<bool> {
-        self.session.run(py, SCALING, || scales::is_scale(&self.dataset))
-    }
-
-    fn make_scale(&self, name: &Bound<'_, PyAny>) -> PyResult<()> {
-        let (py, name) = (name.py(), Name::of(name)?);
-        self.session.run(py, SCALING, || scales::make_scale(&self.dataset, Some(name.0)))
-    }
-
-    fn scale_name(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
-        Ok(self.session.run(py, SCALING, || scales::name(&self.dataset))?.unwrap_or_default().into())
-    }
-
-    fn scales(&self, py: Python<'_>, axis: usize) -> PyResult<Vec<Py<PyAny>>> {
-        let found: Vec<Opened> = self.session.run(py, SCALING, || {
-            let addresses = scales::attached(&self.dataset)?.into_iter().nth(axis).unwrap_or_default();
-            addresses
-                .into_iter()
-                .map(|at| Ok(Opened::Dataset(self.dataset.file().object_at(at)?.into_dataset()?)))
-                .collect()
-        })?;
-        found.into_iter().map(|scale| Handle::wrap(py, &self.session, scale, None)).collect()
-    }
-
-    fn attach(&self, py: Python<'_>, axis: usize, scale: &Self, attached: bool) -> PyResult<()> {
-        let change = if attached { scales::attach } else { scales::detach };
-        self.session.run(py, SCALING, || change(&self.dataset, axis, &scale.dataset))
-    }
-
-    fn label(&self, py: Python<'_>, axis: usize) -> PyResult<Vec<u8>> {
-        Ok(self.session.run(py, SCALING, || scales::label(&self.dataset, axis))?.into())
-    }
-
-    fn set_label(&self, axis: usize, label: &Bound<'_, PyAny>) -> PyResult<()> {
-        let (py, label) = (label.py(), Name::of(label)?);
-        self.session.run(py, SCALING, || scales::set_label(&self.dataset, axis, label.0))
+    #[getter]
+    fn scales(&self) -> Scales {
+        Scales { dataset: self.dataset.clone(), session: self.session.clone() }
     }
 }

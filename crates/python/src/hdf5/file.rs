@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use esker_error::{ErrorKind, ensure};
@@ -17,6 +16,7 @@ use super::file_object::FileObject;
 use super::object::{CLOSED, Handle};
 use super::session::{Session, raise};
 use crate::exit::Writer;
+use crate::transaction::Transactional;
 use crate::{errors, gil};
 
 #[pyclass(frozen, module = "esker._native.hdf5")]
@@ -156,38 +156,31 @@ impl FileHandle {
 
     /// Commits, unless a transaction will.
     fn flush(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.run_as_one_step(py, CLOSED, || if self.0.is_held() { Ok(()) } else { self.0.file.commit() })
+        self.0.run(py, CLOSED, || self.0.flush())
     }
 
     fn begin(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.run_as_one_step(py, &[], || {
+        self.0.run(py, &[], || {
             ensure!(
                 self.0.file.is_writable(),
                 ReadOnly,
                 "a transaction needs a file that is open for writing"
             );
-            self.0.check_not_held("begin a transaction")?;
-            self.0.file.commit()?;
-            self.0.in_transaction.store(true, Ordering::Release);
+            ensure!(self.0.begin()?, Misuse, "cannot begin a transaction inside a transaction");
             Ok(())
         })
     }
 
     fn end(&self, py: Python<'_>, commit: bool) -> PyResult<()> {
-        self.0.run_as_one_step(py, &[], || {
-            let file = &self.0.file;
-            let ended = if commit { file.commit() } else { Ok(()) };
-            let undone = if (!commit || ended.is_err()) && file.is_open() { file.rollback() } else { Ok(()) };
-            self.0.in_transaction.store(false, Ordering::Release);
-            ended.and(undone)
-        })
+        self.0.run(py, &[], || self.0.end(commit))
     }
 
     fn start_swmr(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.run_as_one_step(py, &[(ErrorKind::ReadOnly, raise::<PyRuntimeError>)], || {
-            self.0.check_not_held("start SWMR mode")?;
+        let start = || {
+            ensure!(!self.0.is_held(), Misuse, "cannot start SWMR mode inside a transaction");
             self.0.file.set_swmr()
-        })
+        };
+        self.0.run(py, &[(ErrorKind::ReadOnly, raise::<PyRuntimeError>)], || self.0.as_one_step(start))
     }
 
     fn refresh(&self, py: Python<'_>) -> PyResult<bool> {

@@ -10,7 +10,7 @@ use pyo3::{IntoPyObjectExt, ffi};
 use smallvec::SmallVec;
 
 use crate::errors::exception;
-use crate::form::Array;
+use crate::ndarray::Array;
 use crate::reference::Reference;
 
 enum Term {
@@ -55,7 +55,7 @@ impl Resolved {
 }
 
 fn integers(array: &Bound<'_, PyAny>) -> PyResult<Vec<i64>> {
-    let array = crate::form::numpy_module(array.py())?.call_method1("require", (array, "i8", "CA"))?;
+    let array = crate::ndarray::numpy_module(array.py())?.call_method1("require", (array, "i8", "CA"))?;
     Ok(array.cast::<PyArray1<i64>>()?.to_vec()?)
 }
 
@@ -109,7 +109,7 @@ fn term(item: &Bound<'_, PyAny>) -> PyResult<Option<Term>> {
             block: part("block")?,
         }));
     }
-    let array: Array<'_> = crate::form::numpy_module(py)?.call_method1("asarray", (item,))?.cast_into()?;
+    let array: Array<'_> = crate::ndarray::numpy_module(py)?.call_method1("asarray", (item,))?.cast_into()?;
     match (array.dtype().kind(), array.ndim()) {
         (_, 0) => Err(PyTypeError::new_err(format!("Selection can't process {item:?}"))),
         (b'b', 1) => {

@@ -2,6 +2,7 @@
 
 mod attributes;
 pub mod broadcast;
+mod chunks;
 mod creation;
 pub mod dataset;
 mod element_type;
@@ -10,6 +11,7 @@ mod file_object;
 pub mod group;
 pub mod index;
 pub mod object;
+mod scales;
 pub mod session;
 mod transfer;
 
@@ -49,6 +51,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<object::Handle>()?;
     module.add_class::<group::GroupHandle>()?;
     module.add_class::<dataset::DatasetHandle>()?;
+    module.add_class::<chunks::StoredChunks>()?;
+    module.add_class::<scales::Scales>()?;
     module.add_function(wrap_pyfunction!(file::open_file, module)?)?;
     module.add_function(wrap_pyfunction!(file::is_hdf5, module)?)?;
     module.add_function(wrap_pyfunction!(index::resolve_index, module)?)?;

@@ -1,6 +1,6 @@
 //! The handle on any object.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bstr::BString;
 use esker_error::{ErrorKind, Result, ensure};
@@ -16,7 +16,8 @@ use super::file::FileHandle;
 use super::group::GroupHandle;
 use super::session::{Raises, Session, raise};
 use crate::dtype::{self, Dtype};
-use crate::form::{Array, Form};
+use crate::form::Form;
+use crate::ndarray::Array;
 use crate::reference::Reference;
 
 /// On its own, the handle on a named datatype.
@@ -106,17 +107,7 @@ impl Handle {
             Opened::Group(group) => {
                 Py::new(py, (GroupHandle { group, path: base.path.clone(), session }, base))?.into_any()
             }
-            Opened::Dataset(dataset) => {
-                let handle = DatasetHandle {
-                    dataset,
-                    typing: OnceLock::new(),
-                    is_chunked: OnceLock::new(),
-                    space: None.into(),
-                    listed: None.into(),
-                    session,
-                };
-                Py::new(py, (handle, base))?.into_any()
-            }
+            Opened::Dataset(dataset) => Py::new(py, (DatasetHandle::new(dataset, session), base))?.into_any(),
             Opened::Datatype(_) => Py::new(py, base)?.into_any(),
         })
     }

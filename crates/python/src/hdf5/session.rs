@@ -4,14 +4,14 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use esker_error::{Error, ErrorKind, Result, ensure};
+use esker_error::{Error, ErrorKind, Result};
 use esker_hdf5::File;
 use pyo3::PyTypeInfo;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
-use crate::exit::{self, Writer};
-use crate::{errors, gil};
+use crate::transaction::{Ending, Transactional};
+use crate::{errors, exit, gil};
 
 pub struct Session {
     pub file: File,
@@ -20,8 +20,7 @@ pub struct Session {
     /// The file whose external link led here. It closes this one.
     pub parent: Option<Arc<Session>>,
     is_file_object: bool,
-    /// Changes, and is acted on, only inside [`File::as_one_step`].
-    pub in_transaction: AtomicBool,
+    in_transaction: AtomicBool,
 }
 
 /// The exceptions by which one call of h5py's differs from the usual ones.
@@ -71,39 +70,38 @@ impl Session {
         ENTERED.set(outer);
         result.map_err(|error| translate(error, raises))
     }
+}
 
-    /// As [`Session::run`], while no other thread commits, or begins or ends a transaction.
-    pub fn run_as_one_step(
-        &self,
-        py: Python<'_>,
-        raises: Raises,
-        work: impl FnOnce() -> Result<()> + Send,
-    ) -> PyResult<()> {
-        self.run(py, raises, || self.file.as_one_step(work))
+impl Transactional for Session {
+    fn is_open(&self) -> bool {
+        self.file.is_open()
     }
 
-    /// Whether changes must wait for the end of a transaction, here or in a file that links here.
-    pub fn is_held(&self) -> bool {
+    fn apply(&self, ending: Ending) -> Result<()> {
+        match ending {
+            Ending::Commit => self.file.commit(),
+            Ending::Rollback => self.file.rollback(),
+            Ending::Close => self.file.close(),
+            Ending::Discard => self.file.discard(),
+        }
+    }
+
+    fn as_one_step<T>(&self, step: impl FnOnce() -> T) -> T {
+        self.file.as_one_step(step)
+    }
+
+    fn in_transaction(&self) -> &AtomicBool {
+        &self.in_transaction
+    }
+
+    /// The transaction may be that of a file which links here.
+    fn is_held(&self) -> bool {
         self.in_transaction.load(Ordering::Acquire)
             || self.parent.as_ref().is_some_and(|parent| parent.is_held())
     }
 
-    pub fn check_not_held(&self, action: &str) -> Result<()> {
-        ensure!(!self.is_held(), Misuse, "cannot {action} inside a transaction");
-        Ok(())
-    }
-}
-
-impl Writer for Session {
-    fn settle(&self) -> Result<()> {
-        self.file.as_one_step(|| {
-            let waits = self.file.is_open() && !self.is_held() && !self.is_file_object;
-            if waits { self.file.commit() } else { self.close() }
-        })
-    }
-
-    fn close(&self) -> Result<()> {
-        self.file.as_one_step(|| if self.is_held() { self.file.discard() } else { self.file.close() })
+    fn needs_python(&self) -> bool {
+        self.is_file_object
     }
 }
 

@@ -15,7 +15,8 @@ use super::dataset::DatasetHandle;
 use super::index::Index;
 use super::session::{Raises, raise};
 use crate::dtype::Dtype;
-use crate::form::{self, Array, Context, Form, Reading};
+use crate::form::{self, Context, Form, Reading};
+use crate::ndarray::{self, Array};
 
 pub const TRANSFER: Raises =
     &[(ErrorKind::Closed, raise::<PyRuntimeError>), (ErrorKind::NotFound, raise::<PyOSError>)];
@@ -143,7 +144,7 @@ impl DatasetHandle {
         let packed = (!form.is_plain()).then(|| form.elements(array, self.context())).transpose()?;
         let values = match &packed {
             Some(packed) => (&packed.bytes[..], &packed.heap[..]),
-            None => (form::bytes(array)?, &[][..]),
+            None => (ndarray::bytes(array)?, &[][..]),
         };
         self.session
             .run(py, WRITING, || write(&self.dataset, index, types, converter.as_ref(), &shape, values))

@@ -6,10 +6,11 @@ use pyo3::exceptions::PyAttributeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList, PyString};
 
+use super::member::{Member, NcMember};
 use super::{Handle, message, types};
 use crate::dtype::{decode, encode};
 use crate::errors;
-use crate::form::{bytes_mut, new_array, unwrap_scalar};
+use crate::ndarray::{bytes_mut, new_array, unwrap_scalar};
 
 /// The attributes that change how values are read or written.
 const CONVENTIONS: [&str; 10] = [
@@ -25,10 +26,18 @@ const CONVENTIONS: [&str; 10] = [
     "least_significant_digit",
 ];
 
-#[pyclass(frozen, subclass, module = "esker._native.netcdf")]
+#[pyclass(frozen, subclass, extends = NcMember, module = "esker._native.netcdf")]
 pub struct NcOwner {
-    pub file: File,
-    pub attributes: Attributes,
+    file: File,
+    attributes: Attributes,
+}
+
+impl NcOwner {
+    pub fn over(member: Member, attributes: Attributes) -> PyClassInitializer<Self> {
+        let member = NcMember(member);
+        let owner = Self { file: member.file().clone(), attributes };
+        PyClassInitializer::from(member).add_subclass(owner)
+    }
 }
 
 impl Handle for NcOwner {

@@ -1,11 +1,11 @@
 //! Opening, committing and closing.
 
-use std::mem::replace;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use esker_error::{Error, ErrorKind, Result};
+use esker_error::{Error, ErrorKind, Result, error};
 use esker_netcdf::{Access, File, Kind, Options, status};
 use esker_store::Memory;
 use pyo3::exceptions::{PyOSError, PyValueError};
@@ -15,6 +15,7 @@ use pyo3::types::PyBytes;
 use super::group::NcGroup;
 use super::{Handle, message};
 use crate::exit::{self, Writer};
+use crate::transaction::{Ending, Transactional};
 use crate::{errors, gil};
 
 #[pyclass(frozen, module = "esker._native.netcdf")]
@@ -27,36 +28,38 @@ pub struct NcFile {
 struct Writing {
     file: File,
     process: u32,
-    in_transaction: Mutex<bool>,
+    steps: Mutex<()>,
+    in_transaction: AtomicBool,
 }
 
-impl Writing {
-    /// Runs `step` while no other thread commits, or begins or ends a transaction.
-    fn step<T>(&self, step: impl FnOnce(&mut bool) -> T) -> T {
-        step(&mut self.in_transaction.lock().unwrap_or_else(PoisonError::into_inner))
+impl Transactional for Writing {
+    /// After a fork the file is the parent's, and a thread that no longer exists may hold its lock.
+    fn is_open(&self) -> bool {
+        self.process == esker_store::process_id() && self.file.is_open()
+    }
+
+    fn apply(&self, ending: Ending) -> Result<()> {
+        match ending {
+            Ending::Commit => self.file.commit(),
+            Ending::Rollback => self.file.rollback(),
+            Ending::Close => self.file.close(),
+            Ending::Discard => self.file.discard(),
+        }
+    }
+
+    fn as_one_step<T>(&self, step: impl FnOnce() -> T) -> T {
+        let _step = self.steps.lock().unwrap_or_else(PoisonError::into_inner);
+        step()
+    }
+
+    fn in_transaction(&self) -> &AtomicBool {
+        &self.in_transaction
     }
 }
 
 impl NcFile {
-    fn step<T: Send>(&self, py: Python<'_>, step: impl FnOnce(&mut bool) -> Result<T> + Send) -> PyResult<T> {
-        self.call(py, || match &self.writing {
-            Some(writing) => writing.step(step),
-            None => step(&mut false),
-        })
-    }
-}
-
-impl Writer for Writing {
-    fn settle(&self) -> Result<()> {
-        self.step(|held| if *held || !self.file.is_open() { self.file.discard() } else { self.file.commit() })
-    }
-
-    fn close(&self) -> Result<()> {
-        // After a fork the file is the parent's, and a thread that no longer exists may hold its lock.
-        if self.process != esker_store::process_id() || !self.file.is_open() {
-            return Ok(());
-        }
-        self.step(|held| if *held { self.file.discard() } else { self.file.close() })
+    fn writing(&self) -> Result<&Writing> {
+        self.writing.as_deref().ok_or_else(|| error!(ReadOnly, "the file is open for reading only"))
     }
 }
 
@@ -121,7 +124,12 @@ impl NcFile {
             }?;
             let writing = (access != Access::Read).then(|| {
                 let process = esker_store::process_id();
-                Arc::new(Writing { file: file.clone(), process, in_transaction: false.into() })
+                Arc::new(Writing {
+                    file: file.clone(),
+                    process,
+                    steps: Mutex::default(),
+                    in_transaction: false.into(),
+                })
             });
             writing.iter().for_each(exit::watch);
             Ok(Self { file, memory, writing })
@@ -147,22 +155,16 @@ impl NcFile {
 
     /// Commits, unless a transaction will.
     fn commit(&self, py: Python<'_>) -> PyResult<()> {
-        self.step(py, |held| if *held { Ok(()) } else { self.file.commit() })
+        self.call(py, || self.writing()?.flush())
     }
 
     /// Says whether a transaction began, which it does not inside another.
     fn begin(&self, py: Python<'_>) -> PyResult<bool> {
-        self.step(
-            py,
-            |held| if *held { Ok(false) } else { self.file.commit().map(|()| !replace(held, true)) },
-        )
+        self.call(py, || self.writing()?.begin())
     }
 
     fn end(&self, py: Python<'_>, commit: bool) -> PyResult<()> {
-        self.step(py, |held| {
-            *held = false;
-            if commit { self.file.commit() } else { self.file.rollback() }
-        })
+        self.call(py, || self.writing()?.end(commit))
     }
 
     fn refresh(&self, py: Python<'_>) -> PyResult<bool> {

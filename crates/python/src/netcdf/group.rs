@@ -1,4 +1,4 @@
-//! Groups and dimensions.
+//! Groups.
 
 use bstr::BString;
 use esker_error::Result;
@@ -6,6 +6,8 @@ use esker_netcdf::{Dimension, Endian, Field, File, Group, Layout, Quantize, Stor
 use pyo3::prelude::*;
 
 use super::attributes::NcOwner;
+use super::dimension::NcDimension;
+use super::member::Member;
 use super::variable::{Found, NcVariable};
 use super::{Handle, types};
 use crate::dtype::{decode, encode};
@@ -15,16 +17,7 @@ type Object<'py> = Bound<'py, PyAny>;
 #[pyclass(frozen, extends = NcOwner, module = "esker._native.netcdf")]
 pub struct NcGroup(Group);
 
-#[pyclass(frozen, module = "esker._native.netcdf")]
-pub struct NcDimension(pub Dimension);
-
 impl Handle for NcGroup {
-    fn file(&self) -> &File {
-        self.0.file()
-    }
-}
-
-impl Handle for NcDimension {
     fn file(&self) -> &File {
         self.0.file()
     }
@@ -75,8 +68,8 @@ fn named<T>(members: Vec<T>, name: fn(&T) -> Result<BString>) -> Result<Vec<(BSt
 
 impl NcGroup {
     pub fn wrap(py: Python<'_>, group: Group) -> PyResult<Bound<'_, Self>> {
-        let owner = NcOwner { file: group.file().clone(), attributes: group.attributes() };
-        Bound::new(py, (Self(group), owner))
+        let owner = NcOwner::over(Member::Group(group.clone()), group.attributes());
+        Bound::new(py, owner.add_subclass(Self(group)))
     }
 
     fn add_type(&self, name: &Object<'_>, class: impl FnOnce() -> Result<TypeClass> + Send) -> PyResult<i32> {
@@ -87,24 +80,6 @@ impl NcGroup {
 
 #[pymethods]
 impl NcGroup {
-    #[getter]
-    fn key(&self) -> usize {
-        self.0.key()
-    }
-
-    fn id(&self, py: Python<'_>) -> PyResult<i32> {
-        self.call(py, || self.0.id())
-    }
-
-    fn name<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        decode(py, &self.call(py, || self.0.name())?)
-    }
-
-    fn rename(&self, name: &Object<'_>) -> PyResult<()> {
-        let (py, name) = (name.py(), encode(name)?);
-        self.call(py, || self.0.rename(name))
-    }
-
     fn groups<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Object<'py>, Bound<'py, Self>)>> {
         let groups = self.call(py, || named(self.0.groups()?, Group::name))?;
         groups.into_iter().map(|(name, group)| Ok((decode(py, &name)?, Self::wrap(py, group)?))).collect()
@@ -120,19 +95,22 @@ impl NcGroup {
         Self::wrap(py, self.call(py, || self.0.add_group(name))?)
     }
 
-    fn dimensions<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Object<'py>, NcDimension)>> {
+    fn dimensions<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Object<'py>, Bound<'py, NcDimension>)>> {
         let dimensions = self.call(py, || named(self.0.dimensions()?, Dimension::name))?;
-        dimensions.into_iter().map(|(name, found)| Ok((decode(py, &name)?, NcDimension(found)))).collect()
+        dimensions
+            .into_iter()
+            .map(|(name, found)| Ok((decode(py, &name)?, NcDimension::wrap(py, found)?)))
+            .collect()
     }
 
-    fn dimension(&self, name: &Object<'_>) -> PyResult<Option<NcDimension>> {
+    fn dimension<'py>(&self, name: &Object<'py>) -> PyResult<Option<Bound<'py, NcDimension>>> {
         let (py, name) = (name.py(), encode(name)?);
-        Ok(self.call(py, || self.0.dimension(name))?.map(NcDimension))
+        self.call(py, || self.0.dimension(name))?.map(|found| NcDimension::wrap(py, found)).transpose()
     }
 
-    fn add_dimension(&self, name: &Object<'_>, len: Option<u64>) -> PyResult<NcDimension> {
+    fn add_dimension<'py>(&self, name: &Object<'py>, len: Option<u64>) -> PyResult<Bound<'py, NcDimension>> {
         let (py, name) = (name.py(), encode(name)?);
-        self.call(py, || self.0.add_dimension(name, len)).map(NcDimension)
+        NcDimension::wrap(py, self.call(py, || self.0.add_dimension(name, len))?)
     }
 
     fn variables<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Object<'py>, Bound<'py, NcVariable>)>> {
@@ -197,39 +175,5 @@ impl NcGroup {
 
     fn add_vlen(&self, name: &Object<'_>, base: i32) -> PyResult<i32> {
         self.add_type(name, || Ok(TypeClass::Vlen { base: types::by_id(self.0.file(), base)? }))
-    }
-}
-
-#[pymethods]
-impl NcDimension {
-    #[getter]
-    fn key(&self) -> usize {
-        self.0.key()
-    }
-
-    fn id(&self, py: Python<'_>) -> PyResult<i32> {
-        self.call(py, || self.0.id())
-    }
-
-    fn name<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        decode(py, &self.call(py, || self.0.name())?)
-    }
-
-    fn rename(&self, name: &Object<'_>) -> PyResult<()> {
-        let (py, name) = (name.py(), encode(name)?);
-        self.call(py, || self.0.rename(name))
-    }
-
-    /// The key of the group that defines it.
-    fn group_key(&self, py: Python<'_>) -> PyResult<usize> {
-        self.call(py, || Ok(self.0.group().key()))
-    }
-
-    fn size(&self, py: Python<'_>) -> PyResult<u64> {
-        self.call(py, || self.0.len())
-    }
-
-    fn is_unlimited(&self, py: Python<'_>) -> PyResult<bool> {
-        self.call(py, || self.0.is_unlimited())
     }
 }

@@ -9,7 +9,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyEllipsis, PyInt, PyList, PySequence, PySlice, PyString, PyTuple};
 
-use crate::form::Array;
+use crate::ndarray::Array;
 
 /// The index for one axis.
 #[derive(Clone)]
@@ -53,7 +53,8 @@ fn item(index: &Bound<'_, PyAny>) -> PyResult<Item> {
     if let Ok(one) = index.extract() {
         return Ok(Item::One(one));
     }
-    let array: Array<'_> = crate::form::numpy_module(py)?.call_method1("asarray", (index,))?.cast_into()?;
+    let array: Array<'_> =
+        crate::ndarray::numpy_module(py)?.call_method1("asarray", (index,))?.cast_into()?;
     match (array.ndim(), array.dtype().kind()) {
         (0, _) => py
             .get_type::<PyInt>()

@@ -1,9 +1,11 @@
 //! The handles under `esker.netcdf`.
 
 mod attributes;
+mod dimension;
 mod file;
 mod group;
 mod index;
+mod member;
 mod types;
 mod variable;
 
@@ -20,7 +22,8 @@ pub use variable::NcVariable;
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<attributes::NcOwner>()?;
     module.add_class::<file::NcFile>()?;
-    module.add_class::<group::NcDimension>()?;
+    module.add_class::<dimension::NcDimension>()?;
+    module.add_class::<member::NcMember>()?;
     module.add_class::<group::NcGroup>()?;
     module.add_class::<variable::NcRegion>()?;
     module.add_class::<variable::NcVariable>()

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyTuple};
 
 use crate::dtype::{Dtype, decode};
-use crate::form::{self, Array};
+use crate::ndarray::{self, Array};
 
 pub fn by_id(file: &File, id: i32) -> Result<Type> {
     file.type_by_id(id)?.ok_or_else(|| error!(WrongType, "the type is not one of this file's"))
@@ -69,7 +69,7 @@ pub fn elements(values: &Bound<'_, PyAny>, item_size: usize) -> PyResult<Element
     }
     let Ok(list) = values.cast::<PyList>() else {
         let array: &Array<'_> = values.cast()?;
-        return Ok(form::bytes(array)?.to_vec().into());
+        return Ok(ndarray::bytes(array)?.to_vec().into());
     };
     let mut elements = Elements::default();
     for items in list {

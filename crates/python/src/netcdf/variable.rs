@@ -10,11 +10,12 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList, PyTuple};
 
 use super::attributes::NcOwner;
-use super::group::NcDimension;
+use super::dimension::NcDimension;
 use super::index::{self, Region};
+use super::member::Member;
 use super::{Handle, exception, types};
-use crate::dtype::{Dtype, decode, encode};
-use crate::form::{self, Array};
+use crate::dtype::{Dtype, decode};
+use crate::ndarray::{self, Array};
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -33,8 +34,8 @@ impl Found {
     }
 
     pub fn wrap(self, py: Python<'_>) -> PyResult<Bound<'_, NcVariable>> {
-        let owner = NcOwner { file: self.variable.file().clone(), attributes: self.variable.attributes() };
-        Bound::new(py, (NcVariable(self), owner))
+        let owner = NcOwner::over(Member::Variable(self.variable.clone()), self.variable.attributes());
+        Bound::new(py, owner.add_subclass(NcVariable(self)))
     }
 }
 
@@ -120,24 +121,6 @@ impl NcVariable {
         Ok((types::describe(py, &self.0.datatype)?, self.0.rank, endian))
     }
 
-    #[getter]
-    fn key(&self) -> usize {
-        self.0.variable.key()
-    }
-
-    fn id(&self, py: Python<'_>) -> PyResult<i32> {
-        self.call(py, || self.0.variable.id())
-    }
-
-    fn name<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        decode(py, &self.call(py, || self.0.variable.name())?)
-    }
-
-    fn rename(&self, name: &Object<'_>) -> PyResult<()> {
-        let (py, name) = (name.py(), encode(name)?);
-        self.call(py, || self.0.variable.rename(name))
-    }
-
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, self.call(py, || self.0.variable.shape())?)
     }
@@ -148,8 +131,9 @@ impl NcVariable {
         PyTuple::new(py, names.iter().map(|name| decode(py, name)).collect::<PyResult<Vec<_>>>()?)
     }
 
-    fn axes(&self, py: Python<'_>) -> PyResult<Vec<NcDimension>> {
-        Ok(self.call(py, || self.0.variable.dimensions())?.into_iter().map(NcDimension).collect())
+    fn axes<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, NcDimension>>> {
+        let axes = self.call(py, || self.0.variable.dimensions())?;
+        axes.into_iter().map(|axis| NcDimension::wrap(py, axis)).collect()
     }
 
     /// The parameters of each filter, and the chunks.
@@ -187,15 +171,15 @@ impl NcVariable {
             return Err(PyTypeError::new_err("objects cannot be read as bytes"));
         }
         let (py, region) = (key.py(), self.region(key, rank, None)?);
-        let mut array = form::new_array(dtype, &region.shape, false)?;
-        let out = form::bytes_mut(&mut array)?;
+        let mut array = ndarray::new_array(dtype, &region.shape, false)?;
+        let out = ndarray::bytes_mut(&mut array)?;
         if !out.is_empty() {
             self.call(py, || self.0.variable.read_into(&region.selection, out))?;
         }
         if region.reversed.is_empty() {
             return Ok(array.into_any());
         }
-        crate::form::numpy_module(py)?
+        crate::ndarray::numpy_module(py)?
             .call_method1("flip", (array, PyTuple::new(py, region.reversed)?))?
             .call_method0("copy")
     }
@@ -221,7 +205,7 @@ impl NcVariable {
             true => values.clone(),
             false => arrange.call1((values, NcRegion(region.clone())))?.cast_into()?,
         };
-        let bytes = form::bytes(&values)?;
+        let bytes = ndarray::bytes(&values)?;
         if bytes.is_empty() {
             return Ok(());
         }

@@ -11,7 +11,7 @@ use pyo3::types::{PyBytes, PyList};
 use super::series::SeriesHandle;
 use super::{DatasetOptions, call, element};
 use crate::dtype::{decode, encode};
-use crate::form;
+use crate::ndarray;
 
 /// The memory of an array, which is kept alive until its chunk is written.
 struct Held {
@@ -177,12 +177,12 @@ impl NodeHandle {
     fn store(&self, code: usize, array: Bound<'_, PyUntypedArray>, start: Option<Vec<u64>>) -> PyResult<()> {
         let (py, element) = (array.py(), element(code)?);
         let count: Dims = array.shape().iter().map(|&length| length as u64).collect();
-        let held = Box::new(Held { bytes: form::bytes(&array)?, _array: array.unbind() });
+        let held = Box::new(Held { bytes: ndarray::bytes(&array)?, _array: array.unbind() });
         call(py, || self.0.store(element, start.as_deref(), &count, held))
     }
 
     fn read(&self, start: Vec<u64>, count: Vec<u64>, mut out: Bound<'_, PyUntypedArray>) -> PyResult<()> {
-        let (py, out) = (out.py(), form::bytes_mut(&mut out)?);
+        let (py, out) = (out.py(), ndarray::bytes_mut(&mut out)?);
         call(py, || self.0.read(&Selection::block(&start, &count), out))
     }
 

@@ -24,6 +24,23 @@ fn pick<T: Copy>(choices: &[T], number: usize) -> PyResult<T> {
     choices.get(number).copied().ok_or_else(|| PyValueError::new_err("no choice has that number"))
 }
 
+/// As in openPMD-api, the backend `hdf5` ends a file's name in `.h5`, in place of another format's ending.
+fn with_ending(path: PathBuf, backend: Option<Format>) -> PathBuf {
+    let is_open = path.extension().is_some_and(|ending| ending == "%E");
+    if backend != Some(Format::Hdf5) || is_open || esker_store::is_url(&path) {
+        return path;
+    }
+    match Format::of(&path) {
+        Ok(Some(Format::Hdf5)) => path,
+        Ok(None) => {
+            let mut name = path.into_os_string();
+            name.push(".h5");
+            name.into()
+        }
+        _ => path.with_extension("h5"),
+    }
+}
+
 #[pyclass(frozen, module = "esker._native.openpmd")]
 pub struct SeriesHandle(pub(super) Series);
 
@@ -32,7 +49,7 @@ impl SeriesHandle {
     #[new]
     fn new(py: Python<'_>, path: PathBuf, access: usize, options: &Options) -> PyResult<Self> {
         let access = pick(&ACCESSES, access)?;
-        call(py, || Series::open(path, access, options.0.clone())).map(Self)
+        call(py, || Series::open(with_ending(path, options.0.format), access, options.0.clone())).map(Self)
     }
 
     fn path(&self) -> &std::ffi::OsStr {

@@ -15,6 +15,7 @@ use crate::hdf5::dataset::DatasetHandle;
 use crate::hdf5::group::GroupHandle;
 use crate::hdf5::object::{Handle, Name, Opened};
 use crate::hdf5::session::{Raises, Session, raise};
+use crate::transaction::Transactional;
 
 /// versioned-hdf5 raises `ValueError` for whatever it refuses.
 pub const REFUSED: Raises = &[
@@ -37,10 +38,7 @@ pub fn commit_after<T: Send>(
 ) -> PyResult<T> {
     session.run(py, REFUSED, || {
         let result = change()?;
-        if !session.is_held() {
-            session.file.commit()?;
-        }
-        Ok(result)
+        session.flush().map(|()| result)
     })
 }
 

@@ -11,10 +11,10 @@ use pyo3::types::PyTuple;
 use super::history::{Corners, REFUSED, commit_after, corners};
 use super::transfer::{self, Block};
 use crate::dtype;
-use crate::form::Array;
 use crate::hdf5::dataset::DatasetHandle;
 use crate::hdf5::object::{Handle, Opened};
 use crate::hdf5::session::Session;
+use crate::ndarray::Array;
 
 #[pyclass(frozen, module = "esker._native.versioned")]
 pub struct Stage {

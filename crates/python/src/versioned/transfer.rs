@@ -8,10 +8,11 @@ use pyo3::types::{PyRange, PyRangeMethods};
 
 use super::history::REFUSED;
 use crate::errors::exception;
-use crate::form::{self, Array};
+use crate::form;
 use crate::hdf5::broadcast;
 use crate::hdf5::dataset::DatasetHandle;
 use crate::hdf5::index::Resolved;
+use crate::ndarray::{self, Array};
 
 /// For each axis, an integer, a rising range, or an array of indices.
 pub struct Block(Resolved);
@@ -57,8 +58,8 @@ pub fn read<'py>(
         let stored = like.session.run(py, &[], || read(&block.selection))?;
         return reading.array(py, &block.shape(), &stored, like.context());
     }
-    let mut array = form::new_array(reading.form.dtype(py)?, &block.shape(), false)?;
-    let out = form::bytes_mut(&mut array)?;
+    let mut array = ndarray::new_array(reading.form.dtype(py)?, &block.shape(), false)?;
+    let out = ndarray::bytes_mut(&mut array)?;
     like.session.run(py, &[], || read_into(&block.selection, out))?;
     Ok(array)
 }
@@ -95,7 +96,7 @@ pub fn write(
     }
     let (bytes, heap) = match &packed {
         Some(packed) => (&packed.bytes[..], &packed.heap[..]),
-        None => (form::bytes(values)?, &[][..]),
+        None => (ndarray::bytes(values)?, &[][..]),
     };
     like.session.run(py, REFUSED, || {
         let lengths = broadcast::align(&shape, block)?;
