@@ -6,7 +6,7 @@ use esker_array::{Datatype, Elements};
 use esker_error::{Result, ensure};
 use esker_hdf5::{Dataspace, Object, Order};
 
-use crate::element::{self, Element, Type};
+use crate::{Element, Type, element};
 
 /// The attributes of a group, a dataset, a variable, or a part of an openPMD series.
 #[derive(Clone)]

@@ -14,6 +14,8 @@ macro_rules! commit_methods {
         }
 
         /// Commits, runs `change`, and commits again. If `change` fails or panics, all that it did is rolled back.
+        ///
+        /// The file has one transaction, so what other threads change or commit meanwhile is part of it.
         pub fn transaction<T, E: From<crate::Error>>(
             &self,
             change: impl FnOnce() -> Result<T, E>,

@@ -1,24 +1,31 @@
 //! The Rust types that elements are read and written as.
 
 use std::borrow::Cow;
-use std::fmt;
 
 use bstr::BString;
 use esker_array::convert::Converter;
 use esker_array::{Class, Datatype, Elements};
 use esker_error::{Result, ensure, error};
 
+use crate::Type;
+
 /// A Rust type that elements are read or written as: an integer, a float, [`String`] or [`BString`].
 ///
 /// A number converts only to a type that holds every value of its own, as [`From`] does: `i16` reads as `f32`, but
 /// `f64` does not. An enum reads as its integers, and netCDF's `char` as `u8`. Strings of fixed and variable length
 /// read as `String` if they are UTF-8, and always as `BString`.
+///
+/// Only Esker implements it.
+#[expect(private_bounds, reason = "it is sealed, and its methods stay out of users' reach")]
 pub trait Element: Sealed {}
 
 /// An [`Element`] of fixed size, which is read straight into a slice.
-pub trait Number: Element + bytemuck::Pod {}
+#[expect(private_bounds, reason = "it is sealed")]
+pub trait Number: Element + Copy + Plain {}
 
-pub trait Sealed: Sized {
+pub(crate) trait Plain: bytemuck::Pod {}
+
+pub(crate) trait Sealed: Sized {
     const DATATYPE: Datatype;
 
     /// The bytes and the heap of `values`.
@@ -26,15 +33,14 @@ pub trait Sealed: Sized {
 
     fn decode(elements: &Elements) -> Result<Vec<Self>>;
 
-    /// Reads `count` elements from `source`.
-    fn read(source: &impl Source, count: usize) -> Result<Vec<Self>> {
-        let _ = count;
+    /// Reads the elements of `source`, which has so many.
+    fn read(source: &impl Source, _count: usize) -> Result<Vec<Self>> {
         Self::decode(&convert(source.elements()?, source.datatype(), &Self::DATATYPE)?)
     }
 }
 
 /// Selected elements in a file.
-pub trait Source {
+pub(crate) trait Source {
     fn datatype(&self) -> &Datatype;
     fn elements(&self) -> Result<Elements>;
     fn fill(&self, out: &mut [u8]) -> Result<()>;
@@ -53,6 +59,7 @@ macro_rules! numbers {
     ($($rust:ty => $name:ident),*) => {$(
         impl Element for $rust {}
         impl Number for $rust {}
+        impl Plain for $rust {}
         impl Sealed for $rust {
             const DATATYPE: Datatype = Datatype::$name;
 
@@ -173,54 +180,5 @@ fn holds(to: &Datatype, from: &Datatype) -> bool {
         }
         (Class::Text(_) | Class::String(_), Class::Text(_) | Class::String(_)) => true,
         _ => false,
-    }
-}
-
-/// The type of the elements in a file, in either byte order.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "the numbers are named as in Rust")]
-pub enum Type {
-    I8,
-    I16,
-    I32,
-    I64,
-    U8,
-    U16,
-    U32,
-    U64,
-    F32,
-    F64,
-    /// Strings, of fixed or variable length.
-    String,
-    /// Any other type, with a description that is meant for people.
-    Other(String),
-}
-
-impl Type {
-    pub(crate) fn of(datatype: &Datatype) -> Self {
-        match (&datatype.class, datatype.size) {
-            (Class::Integer { signed: true, .. }, 1) => Self::I8,
-            (Class::Integer { signed: true, .. }, 2) => Self::I16,
-            (Class::Integer { signed: true, .. }, 4) => Self::I32,
-            (Class::Integer { signed: true, .. }, 8) => Self::I64,
-            (Class::Integer { .. }, 1) => Self::U8,
-            (Class::Integer { .. }, 2) => Self::U16,
-            (Class::Integer { .. }, 4) => Self::U32,
-            (Class::Integer { .. }, 8) => Self::U64,
-            (Class::Float(_), 4) => Self::F32,
-            (Class::Float(_), 8) => Self::F64,
-            (Class::Text(_) | Class::String(_), _) => Self::String,
-            _ => Self::Other(datatype.to_string()),
-        }
-    }
-}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Other(description) => f.pad(description),
-            known => f.pad(&format!("{known:?}").to_lowercase()),
-        }
     }
 }

@@ -67,7 +67,7 @@ impl File {
 }
 
 /// What a name in a group leads to.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Object {
     /// A group.
@@ -168,7 +168,7 @@ impl Group {
         self.0.remove(name.as_ref())
     }
 
-    /// Moves a name from this group to `to`, which may be the same.
+    /// Moves a name from this group to `to`, which may be the same. A group cannot be moved below itself.
     pub fn rename(&self, name: impl AsRef<[u8]>, to: &Self, new_name: impl AsRef<[u8]>) -> Result<()> {
         self.0.move_link(name.as_ref(), &to.0, new_name.as_ref())
     }

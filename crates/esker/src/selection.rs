@@ -1,6 +1,6 @@
 //! Which elements a read or a write touches.
 
-use std::ops::{Range, RangeFrom, RangeFull};
+use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
 use esker_array::Dims;
 use esker_error::{Result, ensure};
@@ -34,17 +34,35 @@ impl Axis {
 
 impl From<u64> for Axis {
     fn from(index: u64) -> Self {
-        Self(if index == u64::MAX {
-            Indices::List(vec![index])
-        } else {
-            Self::slice(index, Some(index + 1)).0
-        })
+        (index..=index).into()
     }
 }
 
 impl From<Range<u64>> for Axis {
     fn from(range: Range<u64>) -> Self {
         Self::slice(range.start, Some(range.end))
+    }
+}
+
+impl From<RangeInclusive<u64>> for Axis {
+    fn from(range: RangeInclusive<u64>) -> Self {
+        match range.end().checked_add(1) {
+            Some(end) => Self::slice(*range.start(), Some(end)),
+            // No array has that index, and the error names it.
+            None => Self(Indices::List(vec![u64::MAX])),
+        }
+    }
+}
+
+impl From<RangeTo<u64>> for Axis {
+    fn from(range: RangeTo<u64>) -> Self {
+        (0..range.end).into()
+    }
+}
+
+impl From<RangeToInclusive<u64>> for Axis {
+    fn from(range: RangeToInclusive<u64>) -> Self {
+        (0..=range.end).into()
     }
 }
 

@@ -25,6 +25,8 @@ fn selections_pick_in_row_major_order() {
     assert_eq!(read((0, Axis::every(2, vec![3, 2, 1])).into()), [3, 1]);
     assert_eq!(read([2, 3].into_iter().collect()), [11]);
     assert_eq!(read((3..).into()), [0; 0]);
+    assert_eq!(read((..1, 1..=2).into()), [1, 2]);
+    assert_eq!(read((..=1, 3).into()), [3, 7]);
 }
 
 #[test]
@@ -107,4 +109,39 @@ fn every_kind_of_netcdf_file_takes_records_that_a_reader_follows() {
         assert_eq!(seen.attributes().get("units").unwrap().unwrap().value::<String>().unwrap(), "m");
         assert_eq!(kind_of(reader.root().variable("none")), Some(ErrorKind::NotFound));
     }
+}
+
+#[test]
+fn a_panic_commits_nothing_in_any_kind_of_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a");
+    for kind in [None, Some(Kind::Classic), Some(Kind::Netcdf4)] {
+        let half_done = || -> esker::Result<()> {
+            let attributes = match kind {
+                Some(kind) => netcdf::File::create(&path, kind)?.root().attributes(),
+                None => hdf5::File::create(&path)?.root().attributes(),
+            };
+            attributes.set("half", 1)?;
+            panic!("stop")
+        };
+        assert!(std::panic::catch_unwind(half_done).is_err());
+        let names = netcdf::File::open(&path).unwrap().root().attributes().names().unwrap();
+        assert_eq!(names, [""; 0], "{kind:?}");
+    }
+}
+
+#[test]
+fn a_dataset_that_cannot_be_made_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = grid(&folder).0.root();
+    let (plain, packed) = (Storage::default(), Storage::default().deflate(1));
+    let refusals = [
+        root.create_growing_dataset::<u8>("a", &[1, 1], &[None], &plain),
+        root.create_growing_dataset::<u8>("a", &[1], &[None, None], &plain),
+        root.create_growing_dataset::<u8>("a", &[2], &[Some(1)], &plain),
+        root.create_dataset::<u8>("a", &[], &packed),
+        root.create_dataset::<u8>("a", &[1], &plain.chunks(&[0])),
+    ];
+    assert_eq!(refusals.each_ref().map(|result| result.is_err()), [true; 5], "{refusals:?}");
+    assert_eq!(root.names().unwrap(), ["grid"]);
 }

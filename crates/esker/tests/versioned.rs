@@ -81,3 +81,20 @@ fn deleting_and_rewriting_reach_every_version() -> Result<()> {
     assert_eq!((history.current()?, history.versions()?), (None, Vec::new()));
     Ok(())
 }
+
+#[test]
+fn strings_take_no_fill_value() {
+    let folder = tempfile::tempdir().unwrap();
+    let history = History::open(&File::create(folder.path().join("a.h5")).unwrap()).unwrap();
+    let stage = history.stage("first").unwrap();
+    let names = stage.root().create_dataset::<String>("names", &[2], &Storage::default()).unwrap();
+    names.write(0, &["a".to_owned()]).unwrap();
+    stage.commit().unwrap();
+    let refused = history.rewrite("names", &Storage::default(), Some("none".to_owned()));
+    assert_eq!(refused.unwrap_err().kind(), ErrorKind::Misuse);
+    history.rewrite::<String>("names", &Storage::default().chunks(&[1]), None).unwrap();
+    assert_eq!(
+        history.get("first").unwrap().dataset("names").unwrap().read::<String>(..).unwrap(),
+        ["a", ""]
+    );
+}

@@ -7,7 +7,7 @@ use esker_error::{Result, ensure, error};
 
 use crate::container::Source;
 use crate::standard::set_component_defaults;
-use crate::tree::{Array, Buffer, Chunk, Entry, Id, Pending, Storage, Tree};
+use crate::tree::{Array, Buffer, Chunk, Entry, Id, Pending, Storage, TOP, Tree};
 use crate::{Access, DatasetOptions, Format, Node, Type, Value, bp5};
 
 /// As a length: the axis begins empty, and each chunk that is stored goes at its end.
@@ -94,7 +94,7 @@ impl Node {
         own: Option<&DatasetOptions>,
     ) -> Result<Option<Arc<DatasetOptions>>> {
         let paths = || {
-            let (full, top) = (tree.numbered_path(self.id), tree.numbered_path(0).len() + 1);
+            let (full, top) = (tree.numbered_path(self.id), tree.numbered_path(TOP).len() + 1);
             [&full[..], &full[top..]].map(|path| String::from_utf8_lossy(path).into_owned())
         };
         self.series.0.options.for_dataset(self.series.format(), own, paths)
@@ -254,7 +254,7 @@ impl Node {
                 repeat_into(out, entry.value("value").map_or(&[], Value::bytes));
                 return Ok(None);
             }
-            if tree[0].is_changed && !tree.is_closed && !state.access.is_reading() {
+            if tree[TOP].is_changed && !tree.is_closed && !state.access.is_reading() {
                 state.stage(tree, None)?;
             }
             Ok(Some((state.container()?.source(tree, self.id)?, element)))

@@ -307,6 +307,7 @@ impl Tree {
             let (parent, name) = (self[id].parent, self[id].name.clone());
             self[parent].removed_children.push(name);
             self[id].removed_attributes.clear();
+            self[id].removed_children.clear();
         }
     }
 

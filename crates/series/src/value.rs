@@ -5,48 +5,32 @@ use esker_array::{Class, Datatype, Elements};
 use esker_bp5::{Type as Stored, Value as StoredValue};
 use esker_error::{Result, ensure};
 
-/// openPMD's element types.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Type {
-    I8,
-    I16,
-    I32,
-    I64,
-    U8,
-    U16,
-    U32,
-    U64,
-    F32,
-    F64,
-    LongDouble,
-    ComplexF32,
-    ComplexF64,
-    String,
-    Char,
-    Bool,
-    ComplexLongDouble,
+/// Defines [`Type`] as BP5's types and some more. It stays apart from BP5's own, so that a type which BP5 cannot store
+/// cannot reach its writer.
+macro_rules! types {
+    ($($same:ident $name:literal),*; $($own:ident $own_name:literal as $stored:ident),*) => {
+        /// openPMD's element types.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Type { $($same,)* $($own,)* }
+
+        /// Each type with BP5's for the same bytes, and its name.
+        const TYPES: &[(Type, Stored, &str)] =
+            &[$((Type::$same, Stored::$same, $name),)* $((Type::$own, Stored::$stored, $own_name),)*];
+
+        impl From<Stored> for Type {
+            fn from(stored: Stored) -> Self {
+                match stored { $(Stored::$same => Self::$same,)* }
+            }
+        }
+    };
 }
 
-/// Each type with BP5's for the same bytes, and its name. Those that BP5 has come first, in its order.
-const TYPES: [(Type, Stored, &str); 17] = [
-    (Type::I8, Stored::I8, "int8"),
-    (Type::I16, Stored::I16, "int16"),
-    (Type::I32, Stored::I32, "int32"),
-    (Type::I64, Stored::I64, "int64"),
-    (Type::U8, Stored::U8, "uint8"),
-    (Type::U16, Stored::U16, "uint16"),
-    (Type::U32, Stored::U32, "uint32"),
-    (Type::U64, Stored::U64, "uint64"),
-    (Type::F32, Stored::F32, "float32"),
-    (Type::F64, Stored::F64, "float64"),
-    (Type::LongDouble, Stored::LongDouble, "longdouble"),
-    (Type::ComplexF32, Stored::ComplexF32, "complex64"),
-    (Type::ComplexF64, Stored::ComplexF64, "complex128"),
-    (Type::String, Stored::String, "string"),
-    (Type::Char, Stored::Char, "char"),
-    (Type::Bool, Stored::U8, "bool"),
-    (Type::ComplexLongDouble, Stored::LongDouble, "clongdouble"),
-];
+types! {
+    I8 "int8", I16 "int16", I32 "int32", I64 "int64", U8 "uint8", U16 "uint16", U32 "uint32", U64 "uint64",
+    F32 "float32", F64 "float64", LongDouble "longdouble", ComplexF32 "complex64", ComplexF64 "complex128",
+    String "string", Char "char";
+    Bool "bool" as U8, ComplexLongDouble "clongdouble" as LongDouble
+}
 
 impl Type {
     pub fn all() -> impl Iterator<Item = Self> {
@@ -74,12 +58,6 @@ impl Type {
             }
             _ => self.stored().datatype(),
         }
-    }
-}
-
-impl From<Stored> for Type {
-    fn from(stored: Stored) -> Self {
-        TYPES[stored as usize - 1].0
     }
 }
 
