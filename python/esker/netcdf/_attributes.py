@@ -139,6 +139,9 @@ class Attributed:
     __dict__ = property(_attributes)
 
     def __getattr__(self, name: str) -> Any:
+        if name == "__dict__":
+            # Python comes here when the property raises AttributeError, and would hide its cause.
+            return self._attributes()
         if name[:1] == "_" and (name in _FIELDS or name[:2] == "__" == name[-2:]):
             raise AttributeError(name)
         return self._handle.attribute(name, None, user_value)
