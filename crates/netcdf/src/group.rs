@@ -1,23 +1,16 @@
-//! Groups and dimensions.
+//! Groups.
 
 use bstr::{BString, ByteVec};
 use esker_error::Result;
 
+use crate::handle::handle;
 use crate::model::{Key, Owner};
 use crate::status::require;
-use crate::{Attributes, File, Storage, Type, TypeClass, UserType, Variable, name};
+use crate::{Attributes, Dimension, Storage, Type, TypeClass, UserType, Variable, name};
 
-/// A group. A classic file has only the root. Listings are in netCDF-C's order.
-#[derive(Clone)]
-pub struct Group {
-    pub(crate) file: File,
-    pub(crate) key: Key,
-}
-
-impl PartialEq for Group {
-    fn eq(&self, other: &Self) -> bool {
-        self.key == other.key && self.file.is(&other.file)
-    }
+handle! {
+    /// A group. A classic file has only the root. Listings are in netCDF-C's order.
+    Group
 }
 
 impl Group {
@@ -31,15 +24,6 @@ impl Group {
 
     fn variable_at(&self, key: Key) -> Variable {
         Variable { file: self.file.clone(), key }
-    }
-
-    pub fn file(&self) -> &File {
-        &self.file
-    }
-
-    /// Tells it from the file's other groups, across renames, rollbacks and refreshes, and costs no read.
-    pub fn key(&self) -> usize {
-        self.key
     }
 
     /// The root's name is `/`.
@@ -182,68 +166,5 @@ impl Group {
             added.map_err(|error| error.in_object(name))
         };
         Ok(self.variable_at(self.file.named(add())?))
-    }
-}
-
-/// A named axis that variables share.
-#[derive(Clone)]
-pub struct Dimension {
-    pub(crate) file: File,
-    pub(crate) key: Key,
-}
-
-impl PartialEq for Dimension {
-    fn eq(&self, other: &Self) -> bool {
-        self.key == other.key && self.file.is(&other.file)
-    }
-}
-
-impl Eq for Dimension {}
-
-impl std::hash::Hash for Dimension {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.key.hash(state);
-    }
-}
-
-#[expect(clippy::len_without_is_empty, reason = "a dimension has a length, but holds nothing")]
-impl Dimension {
-    pub fn file(&self) -> &File {
-        &self.file
-    }
-
-    /// Tells it from the file's other dimensions, across renames, rollbacks and refreshes, and costs no read.
-    pub fn key(&self) -> usize {
-        self.key
-    }
-
-    /// netCDF-C's id, which is unique in the file.
-    pub fn id(&self) -> Result<i32> {
-        self.file.named(self.file.0.dimension_id(self.key))
-    }
-
-    pub fn name(&self) -> Result<BString> {
-        self.file.named(self.file.0.dimension_name(self.key))
-    }
-
-    /// The group that defines it.
-    pub fn group(&self) -> Group {
-        Group { file: self.file.clone(), key: self.file.0.dimension_group(self.key) }
-    }
-
-    /// In a netCDF-4 file, an unlimited dimension is as long as its longest variable, so the first call visits
-    /// them all.
-    pub fn len(&self) -> Result<u64> {
-        self.file.named(self.file.0.dimension_len(self.key))
-    }
-
-    pub fn is_unlimited(&self) -> Result<bool> {
-        self.file.named(self.file.0.is_unlimited(self.key))
-    }
-
-    pub fn rename(&self, name: impl AsRef<[u8]>) -> Result<()> {
-        let renamed =
-            name::checked(name.as_ref()).and_then(|name| self.file.0.rename_dimension(self.key, name));
-        self.file.named(renamed)
     }
 }

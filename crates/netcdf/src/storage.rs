@@ -2,15 +2,11 @@
 
 use esker_array::Dims;
 use esker_codec::Filter;
+use esker_codec::id::{DEFLATE, FLETCHER32, SHUFFLE, SZIP};
 use esker_error::Result;
 
 use crate::Type;
 use crate::status::require;
-
-pub(crate) const DEFLATE: u16 = 1;
-pub(crate) const SHUFFLE: u16 = 2;
-pub(crate) const FLETCHER32: u16 = 3;
-pub(crate) const SZIP: u16 = 4;
 
 /// A variable's storage settings. A classic file takes only the default, with or without `no_fill`.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -4,20 +4,13 @@ use bstr::BString;
 use esker_array::{Dims, Elements, Selection};
 use esker_error::Result;
 
-use crate::model::{Key, Owner};
-use crate::{Attributes, Dimension, Endian, File, Group, Storage, Type, name};
+use crate::handle::handle;
+use crate::model::Owner;
+use crate::{Attributes, Dimension, Endian, Group, Storage, Type, name};
 
-/// A variable. Values are in native byte order, laid out as [`Type::datatype`] says.
-#[derive(Clone)]
-pub struct Variable {
-    pub(crate) file: File,
-    pub(crate) key: Key,
-}
-
-impl PartialEq for Variable {
-    fn eq(&self, other: &Self) -> bool {
-        self.key == other.key && self.file.is(&other.file)
-    }
+handle! {
+    /// A variable. Values are in native byte order, laid out as [`Type::datatype`] says.
+    Variable
 }
 
 impl Variable {
@@ -27,15 +20,6 @@ impl Variable {
             Ok(name) => error.in_object(name),
             Err(_) => error,
         }))
-    }
-
-    pub fn file(&self) -> &File {
-        &self.file
-    }
-
-    /// Tells it from the file's other variables, across renames, rollbacks and refreshes, and costs no read.
-    pub fn key(&self) -> usize {
-        self.key
     }
 
     pub fn group(&self) -> Group {

@@ -10,7 +10,7 @@ use esker_array::{Class, Datatype};
 pub use decode::decode;
 pub use encode::encode;
 
-use super::Sizes;
+use super::{Sizes, bytes_for};
 
 /// How deep types may lie inside one another.
 const MAX_DEPTH: usize = 64;
@@ -33,7 +33,7 @@ mod class {
 
 /// The bytes of a member's offset in a compound of `size` bytes, from version 3 on.
 fn offset_width(size: usize) -> usize {
-    size.max(1).ilog2() as usize / 8 + 1
+    bytes_for(size as u64)
 }
 
 /// The type as a file with addresses of these sizes stores it. Slots and references hold addresses, so they

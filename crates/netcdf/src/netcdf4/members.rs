@@ -72,6 +72,8 @@ impl Tree {
         let shallow = self.lineage(parent).count() < MAX_DEPTH;
         require!(shallow, Limit, EHDFERR, "groups are nested more than {MAX_DEPTH} deep");
         let former = self.former(parent, Identity::Group(object.address()));
+        let former =
+            former.filter(|&key| self.groups[key].name == *name || self.groups[key].object.is_valid());
         let (life, contents) = Default::default();
         let node = GroupNode {
             life,
@@ -109,7 +111,10 @@ impl Tree {
                 return Ok(Member::Dataset { dimension, variable: None });
             }
         }
-        let former = self.former(group, Identity::Variable(dataset.address()));
+        let former = self.former(group, Identity::Variable(dataset.address())).filter(|&key| {
+            let old = &self.variables[key];
+            old.link.as_ref() == Some(link) || old.former_dataset.as_ref().is_some_and(|old| old.is_valid())
+        });
         let node = VariableNode {
             group,
             name: link.strip_prefix(NON_COORDINATE).filter(|rest| !rest.is_empty()).unwrap_or(link).into(),

@@ -83,7 +83,8 @@ impl Netcdf4 {
 
 impl Drop for Netcdf4 {
     fn drop(&mut self) {
-        // A reader's datasets may outlive it. Nobody is left to hear of a writer's error.
+        // A reader's datasets may outlive it. Code that a panic cut short has made half of its changes.
+        // Nobody is left to hear of a writer's error.
         if self.file.is_writable() {
             let _ = self.close(!std::thread::panicking());
         }

@@ -125,6 +125,8 @@ pub struct VariableNode {
     pub link: Option<BString>,
     /// A new variable's dataset is made when it is first needed.
     pub dataset: Option<Dataset>,
+    /// The dataset of a stale node. It stays valid unless its address may have become another object's.
+    pub former_dataset: Option<Dataset>,
     /// The settings of a variable that was defined through this handle and never written.
     pub draft: Option<Storage>,
     /// Only the survey knows a user-defined type.
@@ -140,7 +142,8 @@ pub struct VariableNode {
     pub attached: bool,
 }
 
-/// How an object is recognised after a rollback or a refresh, so that its handles go on working.
+/// How an object is recognised after a rollback or a refresh, so that its handles go on working. After a deletion an
+/// address counts only along with the name.
 #[derive(PartialEq, Eq, Hash)]
 pub enum Identity {
     Group(u64),
@@ -259,6 +262,7 @@ impl Tree {
             let dataset = node.dataset.take();
             if let (true, Some(dataset)) = (outlives(&mut node.life), dataset) {
                 self.former.insert((node.group, Identity::Variable(dataset.address())), key);
+                node.former_dataset = Some(dataset);
             }
         }
         self.found = Findings::default();

@@ -116,3 +116,39 @@ fn plain_hdf5_gets_phony_dimensions_that_an_edit_keeps() {
     assert_eq!(outline(&inner), ["c(s,phony_dim_1)", "s(s)"]);
     assert!(inner.groups().unwrap().is_empty());
 }
+
+#[test]
+fn a_readers_handles_never_pass_to_what_takes_a_deleted_objects_place() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.h5");
+    let writer = esker_hdf5::File::open_with(&path, Access::Create, &Default::default()).unwrap();
+    let add = |[variable, group]: [&str; 2]| {
+        let dataset = writer.create_dataset(&DatasetSpec::new(Datatype::I32, Dataspace::scalar())).unwrap();
+        let child = writer.create_group(false).unwrap();
+        writer.root().insert(variable.as_bytes(), &dataset).unwrap();
+        writer.root().insert(group.as_bytes(), &child).unwrap();
+        writer.commit().unwrap();
+        [dataset.address(), child.address()]
+    };
+    let addresses = add(["old", "old group"]);
+    add(["kept", "kept group"]);
+    let reader = File::open(&path).unwrap();
+    let (old, old_group) = (variable(&reader.root(), "old"), reader.root().group("old group").unwrap());
+    let kept = variable(&reader.root(), "kept");
+
+    writer.root().move_link(b"kept", &writer.root(), b"renamed").unwrap();
+    writer.commit().and_then(|()| reader.refresh()).unwrap();
+    assert_eq!(kept.name().unwrap(), "renamed");
+    ["old", "old group"].iter().for_each(|name| writer.root().remove(name.as_bytes()).unwrap());
+    let (mut reused, mut round) = ([false; 2], 0);
+    while reused != [true; 2] {
+        round += 1;
+        assert!(round < 50, "the addresses were never reused");
+        let new = add([&format!("new {round}"), &format!("new group {round}")]);
+        reused = [0, 1].map(|at| reused[at] || new[at] == addresses[at]);
+        reader.refresh().unwrap();
+    }
+    assert_eq!(status_of(old.name()), status::ENOTVAR);
+    assert_eq!(status_of(old_group.unwrap().name()), status::EBADGRPID);
+    assert_eq!(kept.name().unwrap(), "renamed");
+}

@@ -5,7 +5,7 @@ use esker_array::datatype::{Bits, Encoding, Float, Member, Normalization, Paddin
 use esker_array::{ByteOrder, Class, Datatype};
 use esker_error::{Result, ensure, fail};
 
-use super::super::Cursor;
+use super::super::{Cursor, until_nul};
 use super::{MAX_DEPTH, check, class, fit, offset_width};
 
 /// Reads one type. Its sizes are nonzero, and every part of it lies inside the part that holds it.
@@ -43,10 +43,7 @@ fn nested(cursor: &mut Cursor<'_>, depth: usize) -> Result<Datatype> {
         class::TIME => Class::Time(Bits { order, offset: 0, precision: cursor.uint(2)? as u16 }),
         class::TEXT => Class::Text(encoding(cursor, flags)?),
         class::BITFIELD => Class::Bitfield(bits(cursor, order)?),
-        class::OPAQUE => {
-            let padded = cursor.take(flags as usize & 0xff)?;
-            Class::Opaque { tag: padded.split(|&byte| byte == 0).next().unwrap_or_default().into() }
-        }
+        class::OPAQUE => Class::Opaque { tag: until_nul(cursor.take(flags as usize & 0xff)?).into() },
         class::COMPOUND => {
             let members = (0..flags & 0xffff).map(|_| member(cursor, version, size, depth));
             Class::Compound(members.collect::<Result<_>>()?)
