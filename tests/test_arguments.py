@@ -59,4 +59,5 @@ def test_a_command_says_what_it_does_not_take(tmp_path):
     assert "only an openPMD series" in refusal("copy", OCEAN, "out.bp", cwd=tmp_path)
     with h5py.File(tmp_path / "latin.h5", "w") as file:
         file[b"temp\xe9"] = 1
-    assert "it must be UTF-8" in refusal("copy", "latin.h5", "out.nc", cwd=tmp_path)
+    message = refusal("copy", "latin.h5", "out.nc", cwd=tmp_path)
+    assert message.startswith("esker: latin.h5: cannot be copied to out.nc: ") and "must be UTF-8" in message

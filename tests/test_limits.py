@@ -108,7 +108,7 @@ def test_a_copy_names_what_netcdf_cannot_describe_and_never_loses_it(tmp_path):
         x.attrs.update({"odd": x.ref, "CLASS": np.bytes_("IMAGE"), "kept": 1})
         group["null"], group["pointer"], group["up"], group["twin"] = h5py.Empty("i4"), x.ref, file["/"], x
         group["soft"], group["outer"] = h5py.SoftLink("/none"), h5py.ExternalLink("none.h5", "/")
-        group["address"], group["pair"] = np.dtype([("to", h5py.ref_dtype)]), np.dtype("i1,i1")
+        group["address"], group["pair"] = np.dtype(("i1", 2)), np.dtype("i1,i1")
         group["pair"].attrs["note"] = 1
         group.id.set_comment(b".", b"words")
     lines = esker("copy", path, tmp_path / "out.nc").stderr.decode().splitlines()

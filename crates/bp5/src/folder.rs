@@ -24,12 +24,17 @@ pub trait Folder: Send + Sync {
 }
 
 /// A folder on disk, or behind a URL.
-pub struct Location(PathBuf);
+pub struct Location {
+    path: PathBuf,
+    /// As the caller gave it.
+    name: String,
+}
 
 impl Location {
     pub fn new(path: &Path) -> Result<Self> {
         // Subfiles are opened late, and the working directory may change before then.
-        Ok(Self(if esker_store::is_url(path) { path.to_owned() } else { std::path::absolute(path)? }))
+        let fixed = if esker_store::is_url(path) { path.to_owned() } else { std::path::absolute(path)? };
+        Ok(Self { path: fixed, name: esker_store::shown(path) })
     }
 
     /// Makes the folder, and those above it.
@@ -47,19 +52,24 @@ impl Location {
     pub fn replace(path: &Path, write: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         let (existed, names) = (path.exists(), [&subfile(0), FORMATS, METADATA, INDEX]);
         let target = Self::make(path)?;
-        let draft = Self::make(&target.0.join(format!(".esker-{}.tmp", std::process::id())))?;
+        let draft = Self::make(&target.path.join(format!(".esker-{}.tmp", std::process::id())))?;
+        let draft = Self { name: target.name(), ..draft };
         // What is replaced may be the only other copy.
         let sync = |name: &&str| if existed { draft.open(name, Access::Read)?.sync() } else { Ok(()) };
         let lock = write(&draft).and_then(|()| names.iter().try_for_each(sync)).and_then(|()| target.lock());
-        let lock =
-            lock.inspect_err(|_| _ = std::fs::remove_dir_all(if existed { &draft.0 } else { &target.0 }))?;
+        let lock = lock
+            .inspect_err(|_| _ = std::fs::remove_dir_all(if existed { &draft.path } else { &target.path }))?;
         let swap = || -> Result<()> {
             target.remove_files(lock)?;
-            names.iter().try_for_each(|name| std::fs::rename(draft.0.join(name), target.0.join(name)))?;
-            Ok(std::fs::remove_dir(&draft.0)?)
+            names
+                .iter()
+                .try_for_each(|name| std::fs::rename(draft.path.join(name), target.path.join(name)))?;
+            Ok(std::fs::remove_dir(&draft.path)?)
         };
         swap().map_err(|error| {
-            error.context(format_args!("moving the copy in from {}", draft.name())).in_file(target.name())
+            error
+                .context(format_args!("moving the copy in from {}", draft.path.display()))
+                .in_file(target.name())
         })
     }
 
@@ -70,7 +80,7 @@ impl Location {
 
     /// Keeps other writers out for as long as the index is there.
     fn lock(&self) -> Result<Disk> {
-        let index = Disk::open(self.0.join(INDEX), Access::EditOrCreate, Locking::BestEffort)?;
+        let index = Disk::open(self.path.join(INDEX), Access::EditOrCreate, Locking::BestEffort)?;
         ensure!(index.file().metadata()?.nlink() > 0, Locked, "another writer has {} open", self.name());
         Ok(index)
     }
@@ -79,32 +89,34 @@ impl Location {
         let numbered = |(stem, number): (&str, &str)| {
             ["data", "md", "mmd"].contains(&stem) && number.parse::<u64>().is_ok()
         };
-        for entry in std::fs::read_dir(&self.0)? {
+        for entry in std::fs::read_dir(&self.path)? {
             let name = entry?.file_name();
             if name == "profiling.json"
                 || name.to_str().and_then(|name| name.split_once('.')).is_some_and(numbered)
             {
-                std::fs::remove_file(self.0.join(name))?;
+                std::fs::remove_file(self.path.join(name))?;
             }
         }
-        Ok(std::fs::remove_file(self.0.join(INDEX))?)
+        Ok(std::fs::remove_file(self.path.join(INDEX))?)
     }
 }
 
 impl Folder for Location {
     fn name(&self) -> String {
-        esker_store::shown(&self.0)
+        self.name.clone()
     }
 
     fn open(&self, name: &str, access: Access) -> Result<Arc<dyn Store>> {
         // Stock takes no locks, so BP5 is at home on file systems that have none.
         let locking = if name == INDEX { Locking::BestEffort } else { Locking::Off };
-        esker_store::open(&esker_store::child(&self.0, name), access, locking).map_err(|error| {
-            match error.kind() == ErrorKind::Io && self.0.is_file() {
-                true => esker_error::error!(WrongFormat, "this is a file, and a BP5 dataset is a folder")
-                    .in_file(self.name()),
-                false => error,
-            }
+        esker_store::open(&esker_store::child(&self.path, name), access, locking).map_err(|error| match error
+            .kind()
+            == ErrorKind::Io
+            && self.path.is_file()
+        {
+            true => esker_error::error!(WrongFormat, "this is a file, and a BP5 dataset is a folder")
+                .in_file(self.name()),
+            false => error,
         })
     }
 }

@@ -7,7 +7,8 @@ mod series;
 use std::path::{Path, PathBuf};
 
 use esker_copy::{Progress, Workers, copy_all};
-use esker_error::{Result, ensure};
+use esker_error::{Error, ErrorKind, Result, ensure};
+use flags::Flags;
 pub use flags::{Args, parse_options};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -17,11 +18,25 @@ use crate::signals::{check_signal, until_signal};
 pub type Connect<'a> = &'a dyn Fn(&str) -> Result<Box<dyn Workers>>;
 
 pub fn run(Args { flags, given }: Args, connect: Connect<'_>) -> Result<()> {
-    if series::is_asked_for(&flags) {
-        return series::run(&flags, &given);
+    copy(&flags, &given, connect).map_err(|error| name_input(error, &flags.input[0], &flags.output))
+}
+
+/// Where the output refuses something, it is the input that holds it.
+pub fn name_input(error: Error, input: &Path, output: &Path) -> Error {
+    let [input, output] = [input, output].map(esker_store::shown);
+    let is_refusal = matches!(error.kind(), ErrorKind::Misuse | ErrorKind::OutOfBounds | ErrorKind::Limit);
+    match is_refusal && input != output && error.to_string().starts_with(&format!("{output}: ")) {
+        true => Error::new(error.kind(), format!("cannot be copied to {error}")).in_file(input),
+        false => error,
+    }
+}
+
+fn copy(flags: &Flags, given: &[String], connect: Connect<'_>) -> Result<()> {
+    if series::is_asked_for(flags) {
+        return series::run(flags, given);
     }
     if crate::format::is_bp5(&flags.input[0]) {
-        return bp5::run(&flags.input[0], &flags.output, flags.operator.as_ref(), &given);
+        return bp5::run(&flags.input[0], &flags.output, flags.operator.as_ref(), given);
     }
     ensure!(flags.operator.is_none(), Misuse, "--operator is only for BP5 datasets");
     flags.input.iter().try_for_each(|input| crate::format::check_is_file(input))?;

@@ -7,6 +7,9 @@ use esker_error::Result;
 use esker_hdf5::{File, Options};
 use esker_store::Access;
 
+use crate::copy::name_input;
+use crate::signals::until_signal;
+
 #[derive(clap::Args)]
 pub struct Args {
     /// An HDF5 or netCDF-4 file
@@ -18,7 +21,8 @@ pub struct Args {
 }
 
 pub fn run(Args { input, output }: Args) -> Result<()> {
-    crate::signals::until_signal(|| repack(&input, output.as_ref().unwrap_or(&input)))
+    let output = output.as_ref().unwrap_or(&input);
+    until_signal(|| repack(&input, output)).map_err(|error| name_input(error, &input, output))
 }
 
 fn repack(input: &Path, output: &Path) -> Result<()> {
