@@ -315,6 +315,28 @@ def test_many_files_as_one(tmp_path):
     assert_same(pickle.loads(pickle.dumps(joined))["v"][::-1], joined["v"][:][::-1])
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_an_empty_part_of_joined_files_has_the_dtype_that_it_has_in_netcdf4(tmp_path):
+    paths = [str(tmp_path / f"{number}.nc") for number in range(2)]
+    for path, scale, step in zip(paths, [np.float32(0.5), 0.25], ["days", "hours"], strict=True):
+        with netCDF4.Dataset(path, "w", format="NETCDF3_CLASSIC") as file:
+            file.createDimension("t"), file.createDimension("x", 2)
+            file.createVariable("t", "i4", "t")[:] = [0, 1]
+            file["t"].setncatts({"units": f"{step} since 2000-01-01", "calendar": "standard"})
+            file.createVariable("v", "i2", ("t", "x")).scale_factor = scale
+            file["v"][:] = [[1, 2], [3, 4]]
+            file.createVariable("s", "S1", ("t", "x"))._Encoding = "ascii"
+            file["s"][:] = np.array(["ab", "c"], "S2")
+
+    def seen(library):
+        with library.MFDataset(paths, master_file=paths[1]) as file:
+            keys = [np.s_[:0], np.s_[3:1], np.s_[0, :0], np.s_[3, :0], np.s_[:, :0]]
+            yield {f"{name} {key}": file[name][key] for name in "vs" for key in keys}
+            yield library.MFTime(file["t"])[:0]
+
+    assert_same(*(list(seen(library)) for library in LIBRARIES))
+
+
 def test_strings_as_characters():
     for texts in (np.array(["ab", "c"], "S4"), np.array(["é", "xyz"])):
         encoding = "ascii" if texts.dtype.kind == "S" else "utf-8"

@@ -7,7 +7,8 @@ from ._characters import chartostring, stringtoarr, stringtochar
 from ._dataset import Dataset, Group
 from ._dates import date2index, date2num, num2date
 from ._dimension import Dimension
-from ._multifile import MFDataset, MFTime
+from ._joined import MFTime
+from ._multifile import MFDataset
 from ._settings import (
     NetCDF4MissingFeatureException,
     get_alignment,

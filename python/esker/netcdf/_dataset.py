@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from numpy.typing import DTypeLike
 
-from . import _cdl
-from ._attributes import Attributed
+from . import _cdl, _pickling
 from ._dimension import Dimension
 from ._members import Members
 from ._session import Session, WritingSession, open_session
+from ._switches import Switches
 from ._types import CompoundType, EnumType, UserType, VLType, user_type
 from ._variable import Variable
 
@@ -30,7 +30,7 @@ _Type = TypeVar("_Type", bound=UserType)
 _Path = str | os.PathLike[str]
 
 
-class Dataset(Attributed):
+class Dataset(Switches):
     """A netCDF file, and its root group. Each part is read when it is first asked for.
 
     `mode` is `r`, `w`, `x`, or `a` (also spelt `r+`). `memory` is the file's bytes to read, or any number to
@@ -171,17 +171,6 @@ class Dataset(Attributed):
     def _grpid(self) -> int:
         return self._handle.id()
 
-    @property
-    def _ncstring_attrs__(self) -> bool:
-        rules = self._session.rules
-        if not rules:
-            return False
-        keys = self._keys()
-        return next(
-            (on for (key, name), on in reversed(rules.items()) if name == "ncstring_attrs" and key in keys),
-            False,
-        )
-
     def filepath(self, encoding: str | None = None) -> str:
         """The path or URL, as it was given."""
         location = self._session.location
@@ -316,33 +305,6 @@ class Dataset(Attributed):
     def renameVariable(self, oldname: str, newname: str) -> None:
         _rename(self._handle.variable(oldname), "variable", oldname, newname)
 
-    def _switch(self, value: bool, *switches: str) -> None:
-        for switch in switches:
-            self._session.set_switch(self._handle.key, switch, bool(value))
-
-    def set_auto_mask(self, value: bool) -> None:
-        """`Variable.set_auto_mask` for the variables that are now in and below this group."""
-        self._switch(value, "mask")
-
-    def set_auto_scale(self, value: bool) -> None:
-        """`Variable.set_auto_scale` for the variables that are now in and below this group."""
-        self._switch(value, "scale")
-
-    def set_auto_maskandscale(self, value: bool) -> None:
-        self._switch(value, "mask", "scale")
-
-    def set_always_mask(self, value: bool) -> None:
-        """`Variable.set_always_mask` for the variables that are now in and below this group."""
-        self._switch(value, "always_mask")
-
-    def set_auto_chartostring(self, value: bool) -> None:
-        """`Variable.set_auto_chartostring` for the variables that are now in and below this group."""
-        self._switch(value, "chartostring")
-
-    def set_ncstring_attrs(self, value: bool) -> None:
-        """Whether text attributes in and below this group are always stored as netCDF-4's strings."""
-        self._switch(value, "ncstring_attrs")
-
     def get_variables_by_attributes(self, **wanted: Any) -> list[Variable]:
         """The variables whose attributes have these values. A function is given the value, or `None`."""
 
@@ -406,23 +368,7 @@ class Dataset(Attributed):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        session = self._session
-        if isinstance(session, WritingSession) or session.closed:
-            raise NotImplementedError("only a Dataset that is open for reading is picklable")
-        if self._parent is not None:
-            return _child, (self._parent, self.name)
-        paths = {key for key, _ in session.rules} - {self._handle.key}
-        groups = {group._handle.key: group.path for group in (self._descendants() if paths else [self])}
-        rules = [
-            (groups[key], switch, value) for (key, switch), value in session.rules.items() if key in groups
-        ]
-        return _reopened, (
-            session.absolute_location,
-            session.image,
-            session.auto_complex,
-            session.confine,
-            rules,
-        )
+        return _pickling.reduce(self)
 
 
 class Group(Dataset):
@@ -456,16 +402,3 @@ def _rename(handle: Any, kind: str, old: str, new: str) -> None:
     if handle is None:
         raise KeyError(f"{old} not a valid {kind} name")
     handle.rename(new)
-
-
-def _child(parent: Dataset, name: str) -> Group:
-    return parent.groups[name]
-
-
-def _reopened(
-    location: str, image: bytes | None, auto_complex: bool, confine: bool, rules: list[tuple[str, str, bool]]
-) -> Dataset:
-    dataset = Dataset(location, memory=image, auto_complex=auto_complex, confine=confine)
-    for path, switch, value in rules:
-        (dataset if path == "/" else dataset[path])._switch(value, switch)
-    return dataset

@@ -39,10 +39,6 @@ class Iteration(Attributable):
     def particles(self) -> Particle_Container:
         return wrap(Particle_Container, self._node.particles())
 
-    @property
-    def closed(self) -> bool:
-        return self._node.is_closed()
-
     def open(self) -> Self:
         self._node.open()
         return self

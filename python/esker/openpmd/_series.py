@@ -82,7 +82,6 @@ class Series(Attributable):
     machine = Property[str]("machine", str)
     software = Property[str]("software", str)
     software_version = Property[str]("softwareVersion", str)
-    software_dependencies = Property[str]("softwareDependencies", str)
     set_openPMD = setter("openPMD")
     set_openPMD_extension = setter("openPMD_extension")
     set_base_path = setter("base_path")
