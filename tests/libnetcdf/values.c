@@ -106,6 +106,24 @@ static void slabs(void) {
     show_cube("empty", nc_get_varm_double(ncid, cube, start, SIZES(2, 0, 2), NULL, STEPS(1, 1, 1), out), out);
 }
 
+/* A few neighbours at a time, up to each edge and past it, in records that exist and that do not. */
+static void rows(void) {
+    int cube;
+    double out[60] = {0};
+    OK(nc_inq_varid(ncid, "cube", &cube));
+    for (size_t at = 0; at < 24; at++) {
+        size_t *start = SIZES(at / 3, at % 5, at % 7), *count = SIZES(1, 1, 1 + at % 4);
+        ptrdiff_t *steps = STEPS(1, 1, 1 + (at % 6 == 0));
+        if (start[1] == 4 || start[2] == 5)
+            continue; /* netCDF-C's two formats disagree on a start just past the end. */
+        show_cube("row", nc_get_vara_double(ncid, cube, start, count, out), out);
+        SHOW(nc_put_vars_int(ncid, cube, start, count, steps, INTS(at, 1, -2, 3)));
+        show_cube("row", nc_get_vars_double(ncid, cube, start, count, steps, out), out);
+    }
+    for (size_t record = 0; !nc_get_vara_double(ncid, cube, SIZES(record, 0, 0), SIZES(1, 4, 5), out); record++)
+        show_cube("record", 0, out);
+}
+
 int main(int argc, char **argv) {
     int axis;
     kind = atoi(argv[1]);
@@ -117,6 +135,7 @@ int main(int argc, char **argv) {
         if (xtype != NC_CHAR)
             conversions(xtype, axis);
     slabs();
+    rows();
     OK(nc_close(ncid));
     return 0;
 }

@@ -82,9 +82,7 @@ pub fn create(text: Text, flags: c_int, ncid: Out<c_int>) -> Result {
         let path = locate(text)?.path;
         (create_on_disk(path, kind, flags)?, Writer::new(path))
     };
-    let mut session = Session::new(file, text, flags | kind_flags(kind), Mode::Creating, None);
-    session.writer = writer;
-    table::add(session).map(|id| ncid.set(id))
+    Session::begin(file, text, flags | kind_flags(kind), Mode::Creating, None, writer).map(|id| ncid.set(id))
 }
 
 fn is_hdf4(path: &Path) -> bool {
@@ -106,6 +104,8 @@ fn refusal(error: Error, location: &Location) -> Status {
 }
 
 fn open_path(path: &Path, flags: c_int) -> esker_error::Result<(File, Option<Arc<Writer>>)> {
+    // netCDF-C maps the file itself, so changes reach it even without `NC_PERSIST`.
+    let flags = flags & !NC_MMAP;
     let options = options(flags);
     if flags & NC_WRITE == 0 {
         return Ok((File::open_with(path, Access::Read, &options)?, None));
@@ -132,9 +132,7 @@ fn open(text: Text, flags: c_int, ncid: Out<c_int>) -> Result {
     require(flags & USER_FORMATS == 0, ENOTBUILT)?;
     let location = locate(text)?;
     let (file, writer) = open_path(location.path, flags).map_err(|error| refusal(error, &location))?;
-    let mut session = Session::new(file, text, flags, Mode::Data, None);
-    session.writer = writer;
-    table::add(session).map(|id| ncid.set(id))
+    Session::begin(file, text, flags, Mode::Data, None, writer).map(|id| ncid.set(id))
 }
 
 /// Takes a file from the table, in order to close it. One with an unfinished type stays, so that it can be finished.
@@ -245,10 +243,7 @@ calls! {
             session.file.rollback()?;
         }
         image::close(&session, false)?;
-        if mode == Mode::Creating && !is_transient(session.flags) {
-            std::fs::remove_file(locate(&session.path)?.path).map_err(|_| ECANTREMOVE)?;
-        }
-        Ok(())
+        session.writer.as_ref().filter(|_| mode == Mode::Creating).map_or(Ok(()), |writer| writer.remove_file())
     }
 
     fn nc_delete(path: Text) {

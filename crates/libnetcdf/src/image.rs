@@ -14,7 +14,6 @@ use crate::constants::{NC_DISKLESS, NC_INMEMORY, NC_MMAP, NC_WRITE};
 use crate::files::{check_place, create, take_root};
 use crate::pointers::{Out, Text, allocate};
 use crate::session::{Mode, Session};
-use crate::table;
 
 /// The caller keeps the memory: it is neither moved nor freed.
 pub const NC_MEMIO_LOCKED: c_int = 1;
@@ -79,8 +78,7 @@ fn open(path: Text, flags: c_int, lent: Lent, ncid: Out<c_int>) -> Result {
         _ => (Arc::new(Memory::new(lent.bytes().to_vec())), Access::Edit),
     };
     let file = File::from_store(store, access, &Options::default())?;
-    ncid.set(table::add(Session::new(file, path, flags | NC_INMEMORY, Mode::Data, Some(lent)))?);
-    Ok(())
+    Session::begin(file, path, flags | NC_INMEMORY, Mode::Data, Some(lent), None).map(|id| ncid.set(id))
 }
 
 /// Closes a file in memory, and gives its bytes if they are `wanted` or have a locked place to return to.

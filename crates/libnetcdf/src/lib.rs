@@ -23,6 +23,7 @@ mod location;
 mod messages;
 mod plugin_path;
 mod pointers;
+mod rows;
 mod session;
 mod settings;
 mod storage;

@@ -14,7 +14,7 @@ use crate::boundary::{Result, require};
 use crate::constants::{NC_GLOBAL, NC_SHARE};
 use crate::drafts::Drafts;
 use crate::image::Lent;
-use crate::settings::ChunkCache;
+use crate::settings::{self, ChunkCache};
 use crate::table;
 use crate::writers::Writer;
 
@@ -45,6 +45,8 @@ pub struct State {
     /// For each group, the ids of the netCDF-4 variables that no `nc_enddef` has seen.
     pub unended: HashMap<c_int, std::ops::Range<c_int>>,
     pub caches: HashMap<VariableId, ChunkCache>,
+    /// How long each name that was shortened in data mode may grow again there.
+    rooms: HashMap<Vec<u8>, usize>,
 }
 
 pub struct Session {
@@ -61,9 +63,18 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(file: File, path: &[u8], flags: c_int, mode: Mode, lent: Option<Lent>) -> Self {
+    /// Gives a file the process's settings and a seat in the table, and returns its `ncid`.
+    pub fn begin(
+        file: File,
+        path: &[u8],
+        flags: c_int,
+        mode: Mode,
+        lent: Option<Lent>,
+        writer: Option<Arc<Writer>>,
+    ) -> Result<c_int> {
+        settings::align(&file)?;
         let state = Mutex::new(State { mode, ..State::default() });
-        Self { file, path: path.into(), flags, cache: ChunkCache::current(), lent, writer: None, state }
+        table::add(Self { file, path: path.into(), flags, cache: ChunkCache::current(), lent, writer, state })
     }
 
     /// Never held while values move.
@@ -132,7 +143,16 @@ impl Session {
 
     /// For a rename, which the classic model allows in data mode only if the header does not grow.
     pub fn require_room(&self, old: &[u8], new: &[u8]) -> Result {
-        require(new.len() <= old.len() || self.is_defining() || !self.is_strict()?, ENOTINDEFINE)
+        let mut state = self.state();
+        if state.mode != Mode::Data || !self.is_strict()? {
+            return Ok(());
+        }
+        let room = state.rooms.get(old).copied().unwrap_or(old.len());
+        require(new.len() <= room, ENOTINDEFINE)?;
+        if self.is_classic() {
+            state.rooms.insert(new.to_vec(), room);
+        }
+        Ok(())
     }
 
     /// Follows a change that may have been made in data mode.

@@ -1,11 +1,11 @@
-//! Settings for the whole process. Only the default format has an effect: the others tune HDF5, and are kept so
-//! that a program reads back what it set.
+//! Settings for the whole process. Only the default format and the alignment have an effect: the others tune
+//! HDF5, and are kept so that a program reads back what it set.
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_int};
 
-use esker_netcdf::Kind;
 use esker_netcdf::status::EINVAL;
+use esker_netcdf::{File, Kind};
 use parking_lot::RwLock;
 
 use crate::boundary::{Result, calls, require};
@@ -39,6 +39,17 @@ static SETTINGS: RwLock<Settings> = RwLock::new(Settings {
 
 pub fn default_kind() -> Kind {
     SETTINGS.read().kind
+}
+
+/// Gives a file that was just created or opened the alignment of `nc_set_alignment`.
+pub fn align(file: &File) -> Result {
+    let (threshold, interval) = SETTINGS.read().alignment;
+    match file.hdf5() {
+        Some(hdf5) if interval > 1 && file.is_writable() => {
+            Ok(hdf5.set_alignment(threshold as u64, interval as u64)?)
+        }
+        _ => Ok(()),
+    }
 }
 
 impl ChunkCache {
@@ -149,7 +160,9 @@ calls! {
         ChunkCache::of(ncid, varid).map(|cache| cache.give_ints(MEGABYTE, megabytes, slots, percent))
     }
 
+    /// For the netCDF-4 files that are created or opened afterwards.
     fn nc_set_alignment(threshold: c_int, alignment: c_int) {
+        require(threshold >= 0 && alignment >= 0, EINVAL)?;
         SETTINGS.write().alignment = (threshold, alignment);
         Ok(())
     }

@@ -34,6 +34,11 @@ pub fn get(ncid: c_int) -> Result<Arc<Session>> {
     Ok(seat(ncid)?.read().clone().ok_or(EBADID)?)
 }
 
+/// Cheaper than [`get`], for a short call. Closing the file waits for it.
+pub fn borrow<T>(ncid: c_int, call: impl FnOnce(&Session) -> T) -> Option<T> {
+    seat(ncid).ok()?.read().as_deref().map(call)
+}
+
 pub fn sessions() -> impl Iterator<Item = Arc<Session>> {
     SEATS[..=HIGHEST.load(Ordering::Relaxed)].iter().filter_map(|seat| seat.read().clone())
 }

@@ -1,4 +1,4 @@
-//! Moving a variable's values: the one path behind every `get` and `put`.
+//! Moving a variable's values: the path behind every `get` and `put` that [`rows`] declines.
 
 use std::ffi::{c_int, c_void};
 
@@ -10,7 +10,7 @@ use esker_netcdf::{Storage, Type, Variable};
 use crate::boundary::{Result, Status, require};
 use crate::pointers::{In, Out};
 use crate::session::Place;
-use crate::{convert, elements};
+use crate::{convert, elements, rows};
 
 /// Which values a call means, and where they lie in memory.
 #[derive(Clone, Copy)]
@@ -108,7 +108,11 @@ impl Transfer {
         let starts: Dims = self.selection.0.iter().map(|axis| axis.index(0)).collect();
         let block = Selection::block(&starts, &self.selection.shape());
         let plain = matches!(slab, Slab::One(_) | Slab::Block(..));
-        let would_append = || self.place.file.is_writable() && self.variable.check(&block, true).is_ok();
+        let first: Dims = self.selection.shape().iter().map(|&count| count.min(1)).collect();
+        let would_append = || {
+            self.place.file.is_writable()
+                && self.variable.check(&Selection::block(&starts, &first), true).is_ok()
+        };
         Err(Status(match status {
             EEDGE if check(&block).is_ok() => EINVALCOORDS,
             EINVALCOORDS if plain && starts[0] <= u32::MAX.into() && would_append() => EEDGE,
@@ -200,6 +204,9 @@ impl Transfer {
 
 /// Gives values as `memory`, or in their own type.
 pub fn get(ncid: c_int, varid: c_int, slab: Slab, memory: Option<Type>, out: Out<c_void>) -> Result {
+    if let Some(done) = rows::get(ncid, varid, slab, memory.as_ref(), out) {
+        return done;
+    }
     let transfer = Transfer::new(ncid, varid, slab, memory, false)?;
     let Some(map) = &transfer.map else { return transfer.read(out) };
     let size = transfer.in_memory().c_size();
@@ -216,6 +223,9 @@ pub fn get(ncid: c_int, varid: c_int, slab: Slab, memory: Option<Type>, out: Out
 
 /// Takes values of type `memory`, or of the variable's own.
 pub fn put(ncid: c_int, varid: c_int, slab: Slab, memory: Option<Type>, values: In<c_void>) -> Result {
+    if let Some(done) = rows::put(ncid, varid, slab, memory.as_ref(), values) {
+        return done;
+    }
     let transfer = Transfer::new(ncid, varid, slab, memory, true)?;
     let Some(map) = &transfer.map else { return transfer.write(values) };
     let size = transfer.in_memory().c_size();

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use esker_netcdf::status::ECANTREMOVE;
 use esker_netcdf::{Access, File, Locking};
 use esker_store::Disk;
 
+use crate::boundary::{Result, require};
 use crate::table;
 
 /// A file has one writer. A program that opens it to write again, as one that forgot to close it does, gets another
@@ -39,6 +41,14 @@ impl Writer {
             writer.ids.fetch_update(Ordering::AcqRel, Ordering::Acquire, add).ok()?;
             Some((session.file.clone(), writer))
         })
+    }
+
+    /// Whatever the working folder is now, it removes no other file than this one.
+    pub fn remove_file(&self) -> Result {
+        require(
+            inode(&self.path) == Some(self.inode) && std::fs::remove_file(&self.path).is_ok(),
+            ECANTREMOVE,
+        )
     }
 
     /// Takes an id away, and says whether it was the last.

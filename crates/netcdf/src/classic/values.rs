@@ -9,13 +9,24 @@ use parking_lot::{RwLock, RwLockWriteGuard};
 use super::body::PIECE;
 use super::header::Variable;
 use super::pages::SMALL;
+use super::state::State;
 use super::swap;
-use super::transaction::State;
 use crate::status::require;
+use crate::{Kind, bounds};
 
 impl State {
     pub fn shape(&self, variable: &Variable) -> Dims {
         variable.shape.iter().map(|&len| if len == 0 { self.records } else { len }).collect()
+    }
+
+    /// The most records that the format can count.
+    pub fn most_records(&self) -> u64 {
+        if self.header.kind == Kind::Data64 { bounds::LONGEST } else { u64::from(u32::MAX) - 1 }
+    }
+
+    /// The variable's shape with that many.
+    pub fn limits(&self, variable: &Variable) -> Dims {
+        variable.shape.iter().map(|&len| if len == 0 { self.most_records() } else { len }).collect()
     }
 
     fn strides(&self, variable: &Variable) -> Dims {
@@ -50,23 +61,19 @@ impl State {
             && matches!(selection.0.last(), Some(Axis::Slice { step: 1, count: 8.., .. }))
     }
 
-    /// Where a selection lies if it is a short run along the last axis, which needs no plan.
-    fn short_run(&self, variable: &Variable, selection: &Selection, len: usize) -> Option<u64> {
-        let (mut offset, mut stride) = (variable.begin, variable.datatype.size() as u64);
-        for (number, (axis, &extent)) in selection.0.iter().zip(&variable.shape).enumerate().rev() {
-            let &Axis::Slice { start, step, count } = axis else { return None };
-            let last = number + 1 == selection.0.len();
-            (count == 1 || (last && step == 1 && extent > 0)).then_some(())?;
-            offset += start * if extent == 0 { self.body.placement.record_size } else { stride };
-            stride *= extent;
-        }
-        (len <= SMALL).then_some(offset)
+    /// Where a selection lies if it is a short row, which needs no plan.
+    fn short_row(&self, variable: &Variable, selection: &Selection, len: usize) -> Option<u64> {
+        let range = |axis: usize| match selection.0[axis] {
+            Axis::Slice { start, step, count } if step == 1 || count == 1 => Some((start, count)),
+            _ => None,
+        };
+        self.row(variable, range).filter(|_| len <= SMALL).map(|row| row.offset)
     }
 
     /// The variable is placed, and the selection is checked and not empty.
     pub fn read(&self, variable: &Variable, selection: &Selection, out: &mut [u8]) -> Result<()> {
         let size = variable.datatype.size();
-        if let Some(offset) = self.short_run(variable, selection, out.len()) {
+        if let Some(offset) = self.short_row(variable, selection, out.len()) {
             return self.body.read(offset, out).map(|()| swap(out, size));
         }
         let (store, slabs) = (&*self.body.store, Slabs::new(selection, &self.strides(variable), size));
@@ -101,7 +108,7 @@ impl State {
             swap(&mut swapped, size);
             (&swapped[..], 1)
         };
-        if let Some(offset) = self.short_run(variable, selection, values.len()) {
+        if let Some(offset) = self.short_row(variable, selection, values.len()) {
             let _shared = gaps.read();
             return self.body.write(offset, values);
         }
