@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 
 import h5py
 import netCDF4
@@ -35,7 +36,7 @@ def prototypes(folder):
     return {name for name, _ in found}
 
 
-def test_nothing_that_clients_use_is_missing(prefix):
+def test_nothing_that_clients_use_is_missing_and_nothing_foreign_is_exported(prefix):
     ours = symbols(prefix / "lib" / "libnetcdf.so", "--defined-only")
     theirs = symbols(STOCK / "lib" / "libnetcdf.so", "--defined-only")
     clients = [STOCK / "bin" / name for name in ["ncdump", "nccopy", "ncgen", "ncgen3"]]
@@ -44,6 +45,7 @@ def test_nothing_that_clients_use_is_missing(prefix):
     wanted = prototypes(STOCK).union(*(symbols(client, "--undefined-only") for client in clients)) & theirs
     assert len(wanted) > 350 and wanted - ours == set()
     assert prototypes(prefix) - ours == set()
+    assert ours - theirs - prototypes(prefix) == set()
     dynamic = run("readelf", "-d", prefix / "lib" / "libnetcdf.so").stdout.decode()
     assert "soname: [libnetcdf.so.22]" in dynamic and "hdf5" not in dynamic
 
@@ -143,6 +145,18 @@ def test_promises(prefix, program, tmp_path, promise):
     program(prefix, "promises", promise, cwd=tmp_path, valgrind=True)
     for _ in range(5 if promise == "threads" else 0):  # Under valgrind, threads take turns.
         program(prefix, "promises", promise, cwd=tmp_path)
+
+
+def test_alignment_holds_in_a_new_file_and_a_reopened_one(prefix, program, tmp_path):
+    program(prefix, "promises", "alignment", cwd=tmp_path)
+    with h5py.File(tmp_path / "aligned.nc") as file:
+        assert [file[name].id.get_chunk_info(0).byte_offset % 1000 for name in "abcd"] == [0] * 4
+
+
+def test_version_2_names_a_url_without_its_secrets(prefix):
+    script = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).ncopen(b'http://me:SECRET@127.0.0.1/a#mode=zarr', 0)"
+    done = run(sys.executable, "-c", script, prefix / "lib" / "libnetcdf.so", check=False)
+    assert b'filename "http://127.0.0.1/a"' in done.stderr
 
 
 @pytest.mark.parametrize("seed", range(6))

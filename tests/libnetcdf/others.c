@@ -85,6 +85,31 @@ static void diskless(int mode) {
     }
 }
 
+/* Unlike a diskless file, a mapped one keeps its changes without NC_PERSIST. */
+static void mapped(void) {
+    int ncid;
+    OK(nc_create("mapped.nc", NC_CLOBBER, &ncid));
+    fill(ncid);
+    OK(nc_close(ncid));
+    OK(nc_open("mapped.nc", NC_WRITE | NC_MMAP, &ncid));
+    grow(ncid);
+    OK(nc_close(ncid));
+}
+
+/* In data mode, a name that was shortened can grow back, and no further. */
+static void renaming(void) {
+    int ncid;
+    OK(nc_create("renaming.nc", NC_CLOBBER, &ncid));
+    OK(nc_def_dim(ncid, "dim", 1, NULL));
+    OK(nc_def_var(ncid, "var", NC_INT, 0, NULL, NULL));
+    OK(nc_put_att_text(ncid, 0, "att", 1, "x"));
+    OK(nc_enddef(ncid));
+    OK(nc_rename_dim(ncid, 0, "d") || nc_rename_var(ncid, 0, "v") || nc_rename_att(ncid, 0, "att", "a"));
+    SHOW(nc_rename_dim(ncid, 0, "dims"));
+    OK(nc_rename_dim(ncid, 0, "DIM") || nc_rename_var(ncid, 0, "VAR") || nc_rename_att(ncid, 0, "a", "ATT"));
+    OK(nc_close(ncid));
+}
+
 #define LONGS(...) ((long[]){__VA_ARGS__})
 
 static void version2(void) {
@@ -154,6 +179,8 @@ int main(void) {
         in_memory(MODES[kind]);
         diskless(MODES[kind]);
     }
+    mapped();
+    renaming();
     version2();
     auxiliary();
     return 0;

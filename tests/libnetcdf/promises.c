@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -165,6 +166,32 @@ static void refusals(void) {
     check_file("refusals.nc", 1);
 }
 
+/* nc_abort removes the file that was being created, and not one that has its name in a later working folder. */
+static void aborting(void) {
+    int ncid;
+    OK(nc_create("aborted.nc", mode, &ncid));
+    mkdir("other", 0777);
+    OK(chdir("other"));
+    OK(nc_close(create("aborted.nc", mode)));
+    OK(nc_abort(ncid));
+    check_file("aborted.nc", 0);
+    OK(chdir(".."));
+    IS(access("aborted.nc", F_OK), -1);
+}
+
+/* The test looks at where the chunks lie. */
+static void aligning(void) {
+    IS(nc_set_alignment(0, -1), NC_EINVAL);
+    OK(nc_set_alignment(100, 1000));
+    int ncid = create("aligned.nc", mode);
+    put(ncid, 0, 0), put(ncid, 1, 0);
+    OK(nc_close(ncid));
+    OK(nc_open("aligned.nc", NC_WRITE, &ncid));
+    put(ncid, 2, 0), put(ncid, 3, 0);
+    OK(nc_close(ncid));
+    check_file("aligned.nc", 1);
+}
+
 int main(int argc, char **argv) {
     IS(argc, 2);
     for (mode = 0; mode <= NC_NETCDF4; mode += NC_NETCDF4)
@@ -172,7 +199,9 @@ int main(int argc, char **argv) {
             threads();
         else if (!strcmp(argv[1], "commits"))
             commits();
+        else if (!strcmp(argv[1], "alignment"))
+            aligning();
         else
-            refusals(), forgetting();
+            refusals(), forgetting(), aborting();
     return 0;
 }

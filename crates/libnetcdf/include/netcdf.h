@@ -497,6 +497,7 @@ EXTERNL int nc_get_var_chunk_cache(int ncid, int varid, size_t *size, size_t *sl
 /* A negative number asks for the default. */
 EXTERNL int nc_set_var_chunk_cache_ints(int ncid, int varid, int megabytes, int slots, int percent);
 EXTERNL int nc_get_var_chunk_cache_ints(int ncid, int varid, int *megabytes, int *slots, int *percent);
+/* For the netCDF-4 files that are created or opened afterwards. */
 EXTERNL int nc_set_alignment(int threshold, int alignment);
 EXTERNL int nc_get_alignment(int *threshold, int *alignment);
 EXTERNL int nc_set_meta_block_size(size_t size);

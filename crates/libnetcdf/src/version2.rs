@@ -2,11 +2,12 @@
 
 #![allow(non_upper_case_globals, reason = "the names are netCDF-C's")]
 
-use std::ffi::{c_int, c_long, c_void};
+use std::ffi::{OsStr, c_int, c_long, c_void};
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use bstr::{BString, ByteSlice};
 use esker_netcdf::Type;
 use esker_netcdf::status::EDIMSIZE;
 
@@ -67,11 +68,14 @@ fn call(
     if status == 0 {
         return value;
     }
-    let message = BString::from(match subject.into() {
+    let message = match subject.into() {
         Subject::Ncid(ncid) => format!("ncid {ncid}"),
-        Subject::Path(path) => format!("filename \"{}\"", path.bytes().unwrap_or_default().as_bstr()),
-    });
-    advise(routine.as_bytes(), status, &message);
+        Subject::Path(path) => {
+            let path = Path::new(OsStr::from_bytes(path.bytes().unwrap_or_default()));
+            format!("filename \"{}\"", esker_store::shown(path))
+        }
+    };
+    advise(routine.as_bytes(), status, message.as_bytes());
     -1
 }
 
