@@ -15,7 +15,7 @@ import xarray as xr
 from conftest import ROOT, esker, run, stock
 
 from bench import archive
-from bench.server import Server
+from bench.server import Handler, Server
 
 
 @pytest.fixture
@@ -136,6 +136,35 @@ def test_lasting_faults_are_named_without_secrets(server, values, fault, error, 
         caught.value
     )
     assert requests in (None, len(server.log))
+
+
+class Coding(Handler):
+    """Puts the query in `Content-Encoding`."""
+
+    def answer(self, status, headers, body=b""):
+        super().answer(status, {**headers, "Content-Encoding": self.path.partition("?")[2]}, body)
+
+
+def test_a_compressed_answer_is_not_taken_for_the_files_bytes(server, values, tmp_path):
+    with Server(tmp_path, Coding) as coding:
+        with pytest.raises(OSError, match="sends it compressed"):
+            read(f"{coding.url}/a.h5?GZip")
+        assert [r.headers["Accept-Encoding"] for r in coding.log] == ["identity"]
+        np.testing.assert_array_equal(read(f"{coding.url}/a.h5?aws-chunked"), values)
+
+
+class Stingy(Handler):
+    """Sends the first 1,000 bytes of any range, and says so."""
+
+    def do_GET(self):
+        first = int(self.headers["Range"].removeprefix("bytes=").partition("-")[0])
+        self.headers.replace_header("Range", f"bytes={first}-{first + 999}")
+        super().do_GET()
+
+
+def test_part_of_a_range_is_not_taken_for_the_whole(server, values, tmp_path):
+    with Server(tmp_path, Stingy) as stingy, pytest.raises(OSError, match="another range"):
+        read(f"{stingy.url}/a.h5")
 
 
 def test_no_front_end_shows_a_secret(server, values, tmp_path):

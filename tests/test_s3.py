@@ -201,12 +201,31 @@ def test_a_failed_upload_is_abandoned_and_a_troubled_one_goes_on(stand_in, tmp_p
     make(tmp_path / "a.nc", 10)
     stand_in.behaviour.fault = lambda request: 403 if part_of(request) == "2" else None
     assert b"403" in esker("copy", tmp_path / "a.nc", "s3://b/a.nc", check=False).stderr
-    assert [r.method for r in stand_in.log if r.method != "PUT"] == ["POST", "DELETE"]
+    assert [r.method for r in stand_in.log if r.method != "PUT"] == ["POST", "DELETE"] * 2
 
     stand_in.log.clear()
-    stand_in.behaviour.fault = lambda request: {0: 503, 2: "drop", 3: 503}.get(request.number)
+    stand_in.behaviour.fault = lambda request: {2: 503, 4: "drop", 5: 503}.get(request.number)
     esker("copy", tmp_path / "a.nc", "s3://b/a.nc")
-    assert [r.method for r in stand_in.log] == ["POST"] * 2 + ["PUT"] * 4 + ["POST"]
+    assert [r.method for r in stand_in.log[2:]] == ["POST"] * 2 + ["PUT"] * 4 + ["POST"]
+
+
+def test_a_target_that_cannot_be_written_is_refused_before_the_copy(stand_in, tmp_path):
+    make(tmp_path / "a.nc", 3)
+    with Server(tmp_path) as source:
+        stand_in.behaviour.fault = lambda request: 403
+        assert b"403" in esker("copy", f"{source.url}/a.nc", "s3://b/a.nc", check=False).stderr
+        assert sum(r.sent for r in source.log) < 1_000_000
+
+    stand_in.behaviour.fault = lambda request: 403 if request.method == "DELETE" else None
+    esker("copy", tmp_path / "a.nc", "s3://b/a.nc")
+
+
+def test_a_redirected_upload_is_not_taken_for_done(stand_in, tmp_path):
+    make(tmp_path / "a.nc", 1)
+    (tmp_path / "login").write_text("Who are you?")
+    stand_in.behaviour.extra_headers = {"Location": "/login"}
+    stand_in.behaviour.fault = lambda request: 303 if request.method == "PUT" else None
+    assert b"redirected" in esker("copy", tmp_path / "a.nc", "s3://b/a.nc", check=False).stderr
 
 
 def test_an_upload_takes_bounded_memory(stand_in, tmp_path, monkeypatch):

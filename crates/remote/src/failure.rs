@@ -25,6 +25,8 @@ pub enum Failure {
     /// The object has no bytes, so no range lies in it.
     Empty,
     IgnoresRanges,
+    Compressed,
+    Redirected,
     Changed,
     WrongBytes,
     ShortBody,
@@ -92,6 +94,10 @@ impl fmt::Display for Failure {
             Self::IgnoresRanges => {
                 f.write_str("the server ignores range requests, so the file must be downloaded first")
             }
+            Self::Compressed => f.write_str(
+                "the server sends it compressed (Content-Encoding), so the file must be downloaded first",
+            ),
+            Self::Redirected => f.write_str("the server redirected the upload, and so did not take it"),
             Self::Changed => {
                 f.write_str("the object was replaced or changed after it was opened; open it again")
             }

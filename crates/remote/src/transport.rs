@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use esker_error::{Result, error};
-use http::header::{CONTENT_LENGTH, CONTENT_RANGE, RANGE};
-use http::{HeaderMap, StatusCode};
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, RANGE};
+use http::{HeaderMap, Method, StatusCode};
 use object_store::client::{HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService};
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 
@@ -47,6 +47,24 @@ fn word(text: &str) -> Option<String> {
     plain.then(|| text.to_owned())
 }
 
+/// How long the body of a successful answer to a request for the bytes from `first` to `last` must be.
+fn promised_len(response: &reqwest::Response, (first, last): (u64, u64)) -> Result<u64, Failure> {
+    if response.status() != StatusCode::PARTIAL_CONTENT {
+        let empty = first == 0 && response.content_length() == Some(0);
+        return Err(if empty { Failure::Empty } else { Failure::IgnoresRanges });
+    }
+    // Objects also carry words here that change no byte, such as `aws-chunked` and `utf-8`.
+    let codings =
+        text(response.headers(), CONTENT_ENCODING.as_str()).unwrap_or_default().to_ascii_lowercase();
+    if codings.split(',').any(|it| ["gzip", "x-gzip", "deflate", "br", "zstd"].contains(&it.trim())) {
+        return Err(Failure::Compressed);
+    }
+    let sent = text(response.headers(), CONTENT_RANGE.as_str()).unwrap_or_default();
+    let size = sent.split_once('/').and_then(|(_, size)| size.trim().parse::<u64>().ok());
+    let last = size.map_or(last, |size| last.min(size.saturating_sub(1)));
+    if bounds(sent) == Some((first, last)) { Ok(last - first + 1) } else { Err(Failure::WrongBytes) }
+}
+
 impl Transport {
     pub fn from_environment() -> Result<Self> {
         let text = std::env::var_os("ESKER_TIMEOUT").filter(|text| !text.is_empty()).unwrap_or("30".into());
@@ -78,34 +96,34 @@ impl Transport {
         Failure::Status { status: response.status(), code, region }
     }
 
-    async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, Failure> {
+    async fn send(&self, request: HttpRequest) -> Result<reqwest::Response, Failure> {
         let (head, body) = request.into_parts();
-        let asked = text(&head.headers, RANGE.as_str()).and_then(bounds);
-        let session = Session::current().map_err(|error| Failure::Lasting(error.to_string()))?;
+        let client = &Session::current().map_err(|error| Failure::Lasting(error.to_string()))?.client;
         // Nothing tells how far an upload has come, so it gets as long again for each megabyte.
         let timeout = self.timeout * (1 + (body.content_length() >> 20) as u32);
-        let request = session.client.request(head.method, head.uri.to_string()).headers(head.headers);
-        let sent = tokio::time::timeout(timeout, request.body(reqwest::Body::wrap(body)).send());
-        let mut response = sent.await.map_err(|_| Failure::Silent(timeout))??;
+        let request = client.request(head.method, head.uri.to_string()).headers(head.headers);
+        let request = request.header(ACCEPT_ENCODING, "identity").body(reqwest::Body::wrap(body)).build()?;
+        let writes_to = (request.method() != Method::GET).then(|| request.url().clone());
+        let sent = tokio::time::timeout(timeout, client.execute(request));
+        let response = sent.await.map_err(|_| Failure::Silent(timeout))??;
+        // A redirect turns a write into a read, as of a login page, whose success would pass for the write's.
+        if writes_to.is_some_and(|url| url != *response.url()) {
+            Err(Failure::Redirected)
+        } else {
+            Ok(response)
+        }
+    }
+
+    async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, Failure> {
+        let asked = text(request.headers(), RANGE.as_str()).and_then(bounds);
+        let mut response = self.send(request).await?;
         let status = response.status();
         let len = match (status, asked) {
             (StatusCode::PRECONDITION_FAILED, Some(_)) => return Err(Failure::Changed),
             (StatusCode::RANGE_NOT_SATISFIABLE, Some((0, _))) => return Err(Failure::Empty),
             (StatusCode::RANGE_NOT_SATISFIABLE, Some(_)) => return Err(Failure::Changed),
             _ if !status.is_success() => return Err(self.refusal(response).await),
-            (_, None) => None,
-            (_, Some((0, _)))
-                if status != StatusCode::PARTIAL_CONTENT && response.content_length() == Some(0) =>
-            {
-                return Err(Failure::Empty);
-            }
-            (StatusCode::PARTIAL_CONTENT, Some((first, last))) => {
-                let sent = text(response.headers(), CONTENT_RANGE.as_str()).and_then(bounds);
-                let sent =
-                    sent.filter(|sent| sent.0 == first && sent.1 <= last).ok_or(Failure::WrongBytes)?;
-                Some(sent.1 - first + 1)
-            }
-            _ => return Err(Failure::IgnoresRanges),
+            _ => asked.map(|asked| promised_len(&response, asked)).transpose()?,
         };
         let body = self.body(&mut response, len.unwrap_or(MOST_PROSE)).await?;
         let got = body.len() as u64;

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use esker_error::{Result, ensure};
 use futures_util::StreamExt;
@@ -16,6 +17,8 @@ use crate::session::wait;
 const LEAST_PART: u64 = 8 << 20;
 /// S3's limit.
 const MOST_PARTS: u64 = 10_000;
+/// How long abandoning an upload may take.
+const FAREWELL: Duration = Duration::from_secs(5);
 
 /// Where an object is to go.
 pub struct Target(Place);
@@ -26,12 +29,24 @@ fn part(file: &File, offset: u64, len: u64) -> Result<PutPayload> {
     Ok(bytes.into())
 }
 
+/// An upload's parts would be stored, and charged for, though no listing shows them. A key that may write need not
+/// be one that may do this, so a failure is none of the caller's.
+fn abandon(mut upload: Box<dyn MultipartUpload>) {
+    // The user may have pressed Ctrl-C already, so only time ends the wait.
+    let _ = wait(async { tokio::time::timeout(FAREWELL, upload.abort()).await }, &|| Ok(()));
+}
+
 impl Target {
-    /// Checks the URL and the settings. It makes no request.
-    pub fn new(url: &str) -> Result<Self> {
-        let place = Place::of(url)?;
-        ensure!(place.bucket.is_some(), Unsupported, "of URLs, only s3:// can be written");
-        Ok(Self(place))
+    /// Checks that the object may be written, by beginning an upload and abandoning it. That changes no object.
+    pub fn new(url: &str, interrupt: Interrupt<'_>) -> Result<Self> {
+        let mut target = Self(Place::of(url)?);
+        ensure!(target.0.bucket.is_some(), Unsupported, "of URLs, only s3:// can be written");
+        abandon(target.begin(interrupt)?);
+        Ok(target)
+    }
+
+    fn begin(&mut self, interrupt: Interrupt<'_>) -> Result<Box<dyn MultipartUpload>> {
+        self.0.first(|place: Place| async move { place.client.put_multipart(&place.key).await }, interrupt)
     }
 
     /// Sends `file` in parts, as many at a time as fit in `memory` bytes, but at least one.
@@ -42,12 +57,8 @@ impl Target {
             let put = |place: Place| async move { place.client.put(&place.key, whole.clone()).await };
             return self.0.first(put, interrupt).map(drop);
         }
-        let begin = |place: Place| async move { place.client.put_multipart(&place.key).await };
-        let mut upload = self.0.first(begin, interrupt)?;
-        self.send(&mut *upload, file, size, memory, interrupt).inspect_err(|_| {
-            // The parts would be stored, and charged for, though no listing shows them.
-            let _ = wait(upload.abort(), &|| Ok(()));
-        })
+        let mut upload = self.begin(interrupt)?;
+        self.send(&mut *upload, file, size, memory, interrupt).inspect_err(|_| abandon(upload))
     }
 
     fn send(

@@ -31,7 +31,7 @@ mod calls {
 
     /// Checks that `url` can be written, before any work is spent on what goes there.
     pub fn upload_to(url: &Path) -> Result<Upload> {
-        let target = Target::new(text(url)?)?;
+        let target = Target::new(text(url)?, &check_interrupt)?;
         Ok(Box::new(|file| target.upload(file, crate::WINDOW, &check_interrupt)))
     }
 }
