@@ -8,9 +8,10 @@ use std::sync::Arc;
 use bstr::BString;
 use esker_error::{Error, ErrorKind, Result};
 
+use crate::blocks::check_place;
 use crate::folder::{Folder, INDEX, Location, METADATA, subfile};
 use crate::steps::{State, Steps};
-use crate::{Block, Reader, Step, Variable};
+use crate::{Block, Kind, Reader, Step, Variable};
 
 /// A check stops looking at steps once this many were damaged.
 const MOST_DAMAGED: usize = 100;
@@ -91,6 +92,10 @@ impl Checker<'_> {
     fn block(&self, variable: &Variable, block: &Block) -> Result<()> {
         let subfiles = &self.reader.subfiles;
         let Some(place) = block.place() else { return Ok(()) };
+        // No read could reach such a block, and so its values would be missing without an error.
+        if variable.kind == Kind::GlobalArray && !block.count.contains(&0) {
+            check_place(Some(&variable.shape), &block.start, &block.count)?;
+        }
         let checked = match place.has_operator {
             true => subfiles.whole_block(variable.element, block).map(drop),
             false => subfiles.check_place(place),

@@ -53,7 +53,10 @@ impl<'a> Packed<'a> {
         ensure!([BLOSC, BZIP2, ZFP, NULL].contains(&id), Unsupported, "operator number {id} is unknown");
         ensure!(version == VERSION, Unsupported, "version {version} of its operator is not supported");
         if id == ZFP {
-            return Ok(Self { order, element, form: Form::Zfp(zfp::Stream::new(input, element, len)?) });
+            // ZFP takes an axis of length 0 for no axis, and the others could then be of any length.
+            let form =
+                if len == 0 { Form::Plain(&[]) } else { Form::Zfp(zfp::Stream::new(input, element, len)?) };
+            return Ok(Self { order, element, form });
         }
         let stated = input.word()?;
         ensure!(stated == len as u64, Damaged, "it holds {stated} bytes, but its shape takes {len}");

@@ -105,6 +105,29 @@ fn a_block_that_claims_a_terabyte_is_refused_before_memory_is_asked_for() {
 }
 
 #[test]
+fn a_block_outside_its_array_is_a_fault() {
+    let tape = Tape::default();
+    let mut writer = tape.writer();
+    let block = Put { shape: Some(&[999]), start: &[777], ..whole(&[2]) };
+    writer.put("x", &block, &numbers(0..2)).and_then(|()| writer.close()).unwrap();
+    let shift = |bytes: &mut Vec<u8>| {
+        let start = bytes.as_chunks_mut().0.iter_mut().find(|word| **word == 777u64.to_ne_bytes());
+        *start.unwrap() = 998u64.to_ne_bytes();
+    };
+    let found = faults(&changed(&tape.files(), "md.0", shift));
+    assert_eq!(found, ["step 0: a block of [2] at [998] lies outside the shape [999]"]);
+}
+
+#[test]
+fn an_empty_zfp_block_with_vast_axes_decodes_to_nothing() {
+    let mut stored = vec![7, 1, 0, 0];
+    [5, 1 << 40, 1 << 40, 2, 2, 0u64].iter().for_each(|word| stored.extend(word.to_le_bytes()));
+    stored.extend([0; 8]);
+    let packed = crate::operator::Packed::new(&stored, esker_array::ByteOrder::Little, Type::F64, 0);
+    packed.unwrap().decode(&mut []).unwrap();
+}
+
+#[test]
 fn no_changed_byte_makes_a_check_or_a_repair_panic() {
     let (files, mut found) = (written(2).files(), 0);
     for (name, bytes) in &files {
