@@ -13,6 +13,7 @@ pub enum Shown {
     Variable(Variable),
     /// One that is no variable.
     Dimension,
+    /// A named type, which [`Group::types`] has if netCDF can describe it.
     Type,
     Not,
 }
@@ -44,7 +45,7 @@ pub fn shown(view: &Group, stored: &esker_hdf5::Group, link: &Link) -> Result<Sh
         other => other?,
     };
     if object.kind()? == esker_hdf5::Kind::Datatype {
-        return Ok(if view.user_type(&link.name)?.is_some() { Shown::Type } else { Shown::Not });
+        return Ok(Shown::Type);
     }
     if let Some(variable) = view.variable(link.name.strip_prefix(NON_COORDINATE).unwrap_or(&link.name))?
         && variable.dataset()?.is_some_and(|dataset| dataset.address() == object.address())

@@ -1,23 +1,13 @@
 //! What an HDF5 input has that netCDF cannot describe, and so what a copy lacks.
 
 use esker_error::Result;
-use esker_hdf5::{Link, Object, Order, Target};
+use esker_hdf5::{Object, Order, Target};
 use esker_netcdf::container::{Shown, hidden_attributes, shown};
 use esker_netcdf::{Attributes, Group};
+use foldhash::HashSet;
 
 use super::Request;
 use super::names::id_of;
-
-fn sort_of(stored: &esker_hdf5::Group, link: &Link) -> Result<&'static str> {
-    Ok(match link.target {
-        Target::Hard(_) => match stored.follow(link)?.kind()? {
-            esker_hdf5::Kind::Dataset => "dataset",
-            esker_hdf5::Kind::Datatype => "type",
-            esker_hdf5::Kind::Group => "link",
-        },
-        _ => "link",
-    })
-}
 
 fn notes_on(path: &str, view: Option<&Attributes>, stored: &Object) -> Result<Vec<String>> {
     let attributes =
@@ -37,6 +27,7 @@ impl Request<'_> {
     fn add_omissions(&self, view: &Group, stored: &esker_hdf5::Group, found: &mut Vec<String>) -> Result<()> {
         let above = view.path()?.to_string();
         found.extend(notes_on(&above, Some(&view.attributes()), stored)?);
+        let types: HashSet<_> = view.types()?.iter().map(|user| user.name().to_owned()).collect();
         for link in stored.links(Order::Name)? {
             let path = format!("{}/{}", above.trim_end_matches('/'), link.name);
             match shown(view, stored, &link)? {
@@ -46,11 +37,15 @@ impl Request<'_> {
                 Shown::Variable(variable) if self.chosen_variables.is_defined(&id_of(&variable)?) => {
                     found.extend(notes_on(&path, Some(&variable.attributes()), &stored.follow(&link)?)?);
                 }
+                Shown::Type if !types.contains(&link.name) => found.push(format!("type {path}")),
                 Shown::Dimension | Shown::Type => {
                     found.extend(notes_on(&path, None, &stored.follow(&link)?)?)
                 }
                 Shown::Not if self.chosen_variables.define_others => {
-                    found.push(format!("{} {path}", sort_of(stored, &link)?));
+                    // The only groups that are not shown are those above.
+                    let is_dataset = matches!(link.target, Target::Hard(_))
+                        && stored.follow(&link)?.kind()? == esker_hdf5::Kind::Dataset;
+                    found.push(format!("{} {path}", if is_dataset { "dataset" } else { "link" }));
                 }
                 _ => {}
             }
