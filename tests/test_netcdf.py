@@ -330,7 +330,7 @@ def test_an_empty_part_of_joined_files_has_the_dtype_that_it_has_in_netcdf4(tmp_
 
     def seen(library):
         with library.MFDataset(paths, master_file=paths[1]) as file:
-            keys = [np.s_[:0], np.s_[3:1], np.s_[0, :0], np.s_[3, :0], np.s_[:, :0]]
+            keys = [np.s_[:0], np.s_[3:1], np.s_[0, :0], np.s_[3, :0], np.s_[:, :0], np.s_[[3, 0], :0]]
             yield {f"{name} {key}": file[name][key] for name in "vs" for key in keys}
             yield library.MFTime(file["t"])[:0]
 

@@ -39,6 +39,11 @@ def _split_key(key: Any, rank: int) -> tuple[Any, tuple[Any, ...]]:
     return (key[1], key[2:]) if len(key) > rank else (slice(None), key)
 
 
+def _is_slice(records: NDArray[Any]) -> bool:
+    steps = np.diff(records)
+    return bool(steps[0] > 0 and (steps == steps[0]).all())
+
+
 class JoinedVariable:
     """One variable of every file, end to end."""
 
@@ -125,6 +130,10 @@ class JoinedVariable:
             self._adjusted(part, self._parts[part][(places[chosen], *rest)])
             for part, chosen in zip(parts, np.split(order, firsts[1:]), strict=False)
         ] or [self._adjusted(0, self._parts[0][(slice(0, 0), *rest)])]
+        if len(pieces) > 1 and not pieces[0].size and not _is_slice(records):
+            # netCDF4-python reads such a list record by record, and takes the dtype of the last.
+            last = pieces[np.searchsorted(parts, owners[-1])]
+            return np.empty((len(records), *last.shape[1:]), last.dtype)
         values = np.ma.concatenate(pieces)  # type: ignore[no-untyped-call]
         if (np.diff(owners) < 0).any():
             values = values[np.argsort(order)]
