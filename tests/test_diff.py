@@ -231,7 +231,7 @@ def test_versions_are_compared_without_reading_the_chunks_they_share(history):
         "/x: attribute units: only in edited",
         "/x: 4 of 600 values differ at [12, 18:22]",
     ]
-    assert diff(history, "first", "branch é") == ["/x: shape: 20×30 -> 25×30", "/y: only in branch é"]  # noqa: RUF001
+    assert diff(history, "first", "branch é") == ["/x: shape: 20×30 -> 25×30", "/y: only in branch é"]
     assert diff(history, "first", "first", status=0) == []
 
 
