@@ -309,3 +309,29 @@ def test_a_close_from_another_thread_commits_no_half_of_a_transaction(tmp_path, 
         thread.join()
         with h5py.File(tmp_path / "a.h5") as found:
             assert found.attrs["a"] == found.attrs["b"]
+
+
+def test_a_reference_to_a_deleted_object_is_an_error_in_both_libraries(tmp_path):
+    path = tmp_path / "a.h5"
+    with esker.File(path, "w") as f:
+        f["gone"], f["kept"] = [1, 2], [3]
+        f.attrs["reference"] = f["gone"].ref
+        f.flush()
+        del f["gone"]
+    for library in esker, h5py:
+        with library.File(path) as f, pytest.raises(KeyError):
+            f[f.attrs["reference"]]
+
+
+def test_stock_detaches_a_scale_that_still_lists_a_deleted_dataset(tmp_path):
+    path = tmp_path / "a.h5"
+    with esker.File(path, "w") as f:
+        f["scale"] = f["gone"] = [1, 2]
+        f["kept"] = [3, 4]
+        for name in "gone", "kept":
+            f[name].dims[0].attach_scale(f["scale"])
+        f.flush()
+        del f["gone"]
+    with h5py.File(path, "a") as f:
+        f["kept"].dims[0].detach_scale(f["scale"])
+        assert len(f["kept"].dims[0]) == 0

@@ -10,13 +10,15 @@ use crate::engine::Engine;
 use crate::format::Extent;
 use crate::format::link::{Link, Target};
 use crate::node::{Kind, Node, Slot};
+use crate::scales::DIMENSION_LIST;
 use crate::transaction::unless_damaged;
 
 impl Engine {
     /// Frees an object's space, and drops the links that it holds.
     fn destroy(&mut self, address: u64, mut node: Node) -> Result<()> {
-        let mut targets = Vec::new();
+        let (mut targets, mut has_scales) = (Vec::new(), false);
         for entry in Catalog::Attributes.list(self, &node)? {
+            has_scales |= entry.name == DIMENSION_LIST;
             targets.extend(Attribute::decode(self, entry)?.release(self)?);
         }
         if node.kind()? == Kind::Group {
@@ -39,7 +41,9 @@ impl Engine {
             Catalog::Attributes.free(self, &node.header)?;
             node.header.continuations.iter().try_for_each(|&extent| self.free(extent))?;
             // References hold the address, and a header that outlived its object would lead them to reused space.
-            self.journal.writer()?.erase(Extent::new(address, node.header.first_len as u64))?;
+            // But scales still list their users, and the stock library must open each to detach any other.
+            let header = Extent::new(address, node.header.first_len as u64);
+            if has_scales { self.free(header)? } else { self.journal.writer()?.erase(header)? }
         }
         Ok(())
     }
