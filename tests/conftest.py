@@ -42,6 +42,14 @@ def memory_cap(size, kind=resource.RLIMIT_AS):
     return lambda: resource.setrlimit(kind, (size, size))
 
 
+def outcome(call):
+    """What a call gives, or the class of what it raises."""
+    try:
+        return call()
+    except Exception as error:
+        return type(error)
+
+
 def corpus_files():
     """The public HDF5 and netCDF files beside the checkout, if they are there."""
     files = sorted(p for p in CORPUS.rglob("*") if p.is_file())

@@ -1,6 +1,7 @@
 """What h5py's interface shows of a file, as plain values that can be compared between libraries."""
 
 import numpy as np
+from conftest import outcome
 
 #: More elements than this are sampled.
 MOST_ELEMENTS = 200_000
@@ -21,14 +22,6 @@ def plain_dtype(dtype):
             (name, plain_dtype(dtype[name]), dtype.fields[name][1]) for name in dtype.names
         ], dtype.itemsize
     return dtype.str, {key: plain_dtype(value) for key, value in (dtype.metadata or {}).items()}
-
-
-def outcome(call):
-    """What a call gives, or the class of what it raises."""
-    try:
-        return call()
-    except Exception as error:
-        return type(error)
 
 
 def plain(value, file, name_of=lambda member: member.name):

@@ -7,6 +7,7 @@ import esker.netcdf
 import netCDF4
 import numpy as np
 import xarray
+from conftest import outcome
 
 FORMATS = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA", "NETCDF4_CLASSIC", "NETCDF4"]
 LIBRARIES = [esker.netcdf, netCDF4]
@@ -39,14 +40,6 @@ def assert_same(ours, theirs, where=""):
             )
     else:
         assert ours is theirs or ours == theirs, f"{where}: {ours!r} is not {theirs!r}"
-
-
-def outcome(action):
-    """The result, or the exception's class."""
-    try:
-        return action()
-    except Exception as error:
-        return type(error)
 
 
 def shown(thing):

@@ -241,10 +241,10 @@ def test_ls_as_text():
         "ranks.bp/  BP5, 3 steps",
         "variables",
         "  each    2       int64_t  3 steps  2 blocks",
-        "  grid    3×40    int16_t  3 steps  2 blocks",  # noqa: RUF001
-        "  joined  3×2     float    3 steps  2 blocks",  # noqa: RUF001
+        "  grid    3×40    int16_t  3 steps  2 blocks",
+        "  joined  3×2     float    3 steps  2 blocks",
         "  local   local   float    3 steps  2 blocks",
-        "  packed  3×40    int16_t  3 steps  2 blocks",  # noqa: RUF001
+        "  packed  3×40    int16_t  3 steps  2 blocks",
         "  time    scalar  double   3 steps  = 1.0",
         "attributes",
         '  rank 0  string  = "of 2"',

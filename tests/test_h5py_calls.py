@@ -8,7 +8,8 @@ import esker
 import h5py
 import numpy as np
 import pytest
-from h5py_comparison import facts, outcome, plain, plain_dtype
+from conftest import outcome
+from h5py_comparison import facts, plain, plain_dtype
 
 LINES = Path(__file__).with_name("h5py_calls.txt").read_text().splitlines()
 

@@ -8,9 +8,9 @@ import h5py
 import hdf5plugin  # noqa: F401
 import numpy as np
 import pytest
-from conftest import CORPUS, corpus_files, corpus_id
+from conftest import CORPUS, corpus_files, corpus_id, outcome
 from conftest import esker as program
-from h5py_comparison import facts, outcome
+from h5py_comparison import facts
 from processes import in_child
 
 FILES = [path for path in corpus_files() if h5py.is_hdf5(path)]

@@ -8,7 +8,7 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
-from conftest import ROOT, STOCK, corpus_files, corpus_id, run
+from conftest import ROOT, STOCK, STOCK_PLUGINS, corpus_files, corpus_id, run
 from drop_in import CLIENTS, SOURCES, dump
 
 HEADERS = ["netcdf.h", "netcdf_aux.h", "netcdf_filter.h", "netcdf_mem.h", "netcdf_meta.h"]
@@ -111,10 +111,7 @@ def program(prefix, tmp_path_factory):
                 "-lm",
                 "-pthread",
             )
-        env = {
-            "LD_LIBRARY_PATH": str(side / "lib"),
-            "HDF5_PLUGIN_PATH": str(STOCK / "lib" / "hdf5" / "plugin"),
-        }
+        env = {"LD_LIBRARY_PATH": str(side / "lib"), **STOCK_PLUGINS}
         command = [*(VALGRIND if valgrind else []), folder / name, *arguments]
         return run(*command, env={**os.environ, **env}, **options)
 
@@ -154,7 +151,9 @@ def test_alignment_holds_in_a_new_file_and_a_reopened_one(prefix, program, tmp_p
 
 
 def test_version_2_names_a_url_without_its_secrets(prefix):
-    script = "import ctypes, sys; ctypes.CDLL(sys.argv[1]).ncopen(b'http://me:SECRET@127.0.0.1/a#mode=zarr', 0)"
+    script = (
+        "import ctypes, sys; ctypes.CDLL(sys.argv[1]).ncopen(b'http://me:SECRET@127.0.0.1/a#mode=zarr', 0)"
+    )
     done = run(sys.executable, "-c", script, prefix / "lib" / "libnetcdf.so", check=False)
     assert b'filename "http://127.0.0.1/a"' in done.stderr
 

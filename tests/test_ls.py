@@ -1,7 +1,5 @@
 """`esker ls` against what h5py and netCDF4 report."""
 
-# ruff: noqa: RUF001  (the tree is drawn with multiplication signs)
-
 import json
 
 import h5py

@@ -11,8 +11,8 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
-from conftest import STOCK, stock
-from netcdf_comparison import FORMATS, LIBRARIES, assert_same, facts, outcome, shown
+from conftest import STOCK, outcome, stock
+from netcdf_comparison import FORMATS, LIBRARIES, assert_same, facts, shown
 
 from bench.server import Server
 

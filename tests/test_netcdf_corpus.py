@@ -6,8 +6,8 @@ import traceback
 
 import netCDF4
 import pytest
-from conftest import corpus_files, corpus_id, memory_cap
-from netcdf_comparison import ENGINES, LIBRARIES, assert_same, facts, outcome, xarray_facts
+from conftest import corpus_files, corpus_id, memory_cap, outcome
+from netcdf_comparison import ENGINES, LIBRARIES, assert_same, facts, xarray_facts
 from processes import FORK
 
 
