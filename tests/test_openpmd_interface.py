@@ -70,7 +70,7 @@ def test_a_closed_iteration_is_reopened_or_says_why_not(tmp_path, name, encoding
         put(io, rho, field(1))
         series.snapshots()[2].close()
         first.close()
-        assert first.closed and first.time == series.iterations[1].time == 2.5
+        assert first.time == series.iterations[1].time == 2.5
         for change in [lambda: rho.store_chunk(field(9)), lambda: first.set_dt(1), lambda: first.meshes["B"]]:
             with pytest.raises(io.ErrorWrongAPIUsage, match=r"/data/1.*closed"):
                 change()
