@@ -109,7 +109,7 @@ def test_workers_read_urls_and_notice_a_replaced_source(client, sources, tmp_pat
         server.behaviour.fault = lambda request: os.utime(tmp_path / "a.nc", (1e9, 1e9 + request.number))
         with pytest.raises(OSError, match=r"a\.nc.*changed") as caught:
             on_dask.copy(f"{server.url}/a.nc?sig=SECRET", tmp_path / "c.nc")
-    assert "SECRET" not in str(caught.value)
+    assert "SECRET" not in str(caught.value) + str(client.get_worker_logs())
     assert sorted(os.listdir(tmp_path)) == ["a.nc", "b.nc"]
 
 

@@ -18,6 +18,7 @@ use crate::transfer::Slab;
 const LONGEST: usize = 256;
 
 /// The first index and the count of a slab that is one row.
+#[inline(always)]
 fn span<'a>(slab: Slab, rank: usize) -> Option<(&'a [usize], usize)> {
     let (start, counts) = match slab {
         Slab::One(start) => return Some((start.optional(rank)?, 1)),
@@ -39,6 +40,7 @@ fn in_memory<'a>(stored: &'a Type, memory: Option<&'a Type>) -> Option<&'a Type>
     (is_number(stored) && is_number(memory) && *memory != Type::UByte).then_some(memory)
 }
 
+#[inline(always)]
 fn with_classic(ncid: c_int, call: impl FnOnce(&Session) -> Option<Result>) -> Option<Result> {
     table::borrow(ncid, |session| {
         (ncid & 0xffff == 0 && session.is_classic() && !session.is_defining()).then(|| call(session))?

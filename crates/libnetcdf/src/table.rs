@@ -35,6 +35,7 @@ pub fn get(ncid: c_int) -> Result<Arc<Session>> {
 }
 
 /// Cheaper than [`get`], for a short call. Closing the file waits for it.
+#[inline(always)]
 pub fn borrow<T>(ncid: c_int, call: impl FnOnce(&Session) -> T) -> Option<T> {
     seat(ncid).ok()?.read().as_deref().map(call)
 }

@@ -52,6 +52,7 @@ pub struct Pages {
 
 impl Pages {
     /// The page that begins at `start`. It is loaded at its second use, so that scattered accesses stay small.
+    #[inline]
     pub fn get(
         &mut self,
         start: u64,

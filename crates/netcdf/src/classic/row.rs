@@ -20,7 +20,7 @@ pub struct Row {
 
 impl State {
     /// The row that has `range`'s start and count on each axis, if that is one, and inside the fixed dimensions.
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, variable: &Variable, range: impl Fn(usize) -> Option<(u64, u64)>) -> Option<Row> {
         let mut row = Row { offset: variable.begin, len: variable.datatype.size(), record: None };
         let (shape, mut stride) = (&variable.shape[..], row.len as u64);
@@ -58,7 +58,7 @@ pub struct Rows<'a> {
 impl File {
     /// The variable with this id, if the file is classic and all its variables have their places. A writer gets it
     /// only if no other thread is using the file.
-    #[inline]
+    #[inline(always)]
     pub fn rows(&self, id: usize, writing: bool) -> Option<Rows<'_>> {
         let file = self.0.classic()?;
         let lock = match writing {
@@ -97,7 +97,7 @@ impl Rows<'_> {
     }
 
     /// The `count` values from `start` on along the last axis, if the variable has them or a writer can add them.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, start: &[usize], count: usize) -> Option<Row> {
         (start.len() == self.rank() && (count == 1 || !start.is_empty())).then_some(())?;
         let records = match &self.lock {
