@@ -296,3 +296,23 @@ def test_an_image_goes_to_h5py_and_back():
         image = f.id.get_file_image()
     with esker.File.in_memory(image) as f:
         assert (f["x"][0] == -1).all() and np.array_equal(f["x"][1:], VALUES[1:])
+
+
+@pytest.mark.parametrize("deleted", ["other", "x"])
+def test_expanding_references_passes_over_what_was_deleted(tmp_path, deleted):
+    path = tmp_path / "file.h5"
+    with h5py.File(path, "w") as file:
+        file.create_dataset("x", data=[1, 2]).make_scale()
+        for name in ["other", "data"]:
+            file.create_dataset(name, data=[3, 4]).dims[0].attach_scale(file["x"])
+        file["last"] = [5]
+    with esker.File(path, "r+") as file:
+        del file[deleted]
+    with esker.File(path) as file, esker.File(tmp_path / "copy.h5", "w") as copy:
+        file.copy("data", copy, expand_refs=True)
+    with h5py.File(tmp_path / "copy.h5", "r+") as copy:
+        assert list(copy["data"]) == [3, 4] and len(copy) == (1 if deleted == "x" else 2)
+        if deleted == "other":
+            scale = copy["data"].dims[0][0]
+            copy["data"].dims[0].detach_scale(scale)
+            assert list(scale) == [1, 2] and "REFERENCE_LIST" not in scale.attrs

@@ -205,7 +205,11 @@ def test_the_handles_on_a_deleted_version_never_show_another(history, successor)
     del history["b"]
     with history.stage_version(successor) as new:
         new["x"][...] = CUBE + 2000
+    assert "deleted" in repr(datasets[1])
     uses = [dataset.__array__ for dataset in datasets]
+    uses.append(lambda: history.f.copy(raw, "copy"))
+    with pytest.raises(OSError, match="deleted"):
+        history.f["link"] = raw
     for use in [*uses, lambda: raw.__setitem__(0, 1), lambda: group["x"], lambda: dict(staged.attrs)]:
         with pytest.raises(ValueError, match="deleted"):
             use()
@@ -326,6 +330,17 @@ def test_a_handle_keeps_a_dataset_that_is_deleted_or_replaced(history):
     assert_array_equal(history["b"]["x"][:7].ravel(), [5, *CUBE.ravel()[1:]])
     assert [list(history["b"][name]) for name in ("p", "q", "g/d")] == [[3, 4, 5], [1, 2], [0.5]]
     assert_array_equal(old[1:], CUBE[1:])
+
+
+def test_a_handle_outlives_a_deletion_that_is_rolled_back(history):
+    with history.stage_version("b") as group:
+        group["x"][...] = CUBE + 1000
+    dataset = history["b"]["x"]
+    with pytest.raises(ZeroDivisionError), history.f.transaction():
+        del history["a"]
+        assert_array_equal(dataset, CUBE + 1000)
+        raise ZeroDivisionError
+    assert_array_equal(dataset, CUBE + 1000)
 
 
 def test_a_handle_follows_a_move(history):

@@ -235,6 +235,7 @@ impl Group {
     pub fn insert(&self, name: &[u8], object: &Object) -> Result<()> {
         self.edit(|engine| {
             ensure!(object.file == self.file, Misuse, "a hard link cannot lead to another file");
+            object.slot.check_not_revoked().map_err(|error| object.slot.blame(error))?;
             drop(engine.change(&object.slot)?);
             self.add(engine, name, Target::Hard(object.address()))?;
             self.name_child(&object.slot, name);

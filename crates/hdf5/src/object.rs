@@ -48,7 +48,7 @@ impl Object {
     }
 
     /// For a virtual dataset that is about to lose its last name, and whose sources will then hold other values.
-    /// Its handles refuse to transfer elements, unless a rollback gives it a name again.
+    /// Its handles refuse to transfer elements, and to be linked or copied, unless a rollback gives it a name again.
     pub fn revoke(&self) {
         self.slot.revoked.store(true, std::sync::atomic::Ordering::Release);
     }

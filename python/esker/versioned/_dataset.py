@@ -234,6 +234,8 @@ class DatasetWrapper(Member):
     def __repr__(self) -> str:
         if not self._version.owner:
             return "<Closed DatasetWrapper>"
-        return (
-            f'<DatasetWrapper "{posixpath.basename(self.name)}": shape {self.shape}, type "{self.dtype.str}">'
-        )
+        name = posixpath.basename(self.name)
+        try:
+            return f'<DatasetWrapper "{name}": shape {self.shape}, type "{self.dtype.str}">'
+        except ValueError as cause:
+            return f'<DatasetWrapper "{name}": {cause}>'

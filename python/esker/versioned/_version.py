@@ -90,7 +90,8 @@ class Version:
             if self._group is not None and not self._group.id._handle.link_count():
                 raise ValueError(f"version {self.name!r} was deleted")
             self._epoch = Version.epoch
-        if (found := self._opened.get(key)) is None:
+        # A rollback ends the objects that its transaction made.
+        if not (found := self._opened.get(key)):
             found = self._opened[key] = find()
         return found
 

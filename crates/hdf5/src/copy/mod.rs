@@ -15,6 +15,7 @@ use esker_array::{Datatype, parallel};
 use esker_error::{ErrorKind, Result, ensure};
 use foldhash::{HashMap, HashSet};
 
+use crate::scales::{self, REFERENCE_LIST, User};
 use crate::{Dataset, DatasetSpec, File, Group, Kind, Link, Object, Order, Target, TypeSpec};
 
 /// What [`Object::copy_to`] takes along, beside all that hard links reach.
@@ -26,8 +27,8 @@ pub struct CopyOptions {
     pub expand_soft: bool,
     /// Copy what external links point to, where that exists.
     pub expand_external: bool,
-    /// Copy what references point to. Otherwise a reference that leaves its file is null, unless its object is
-    /// copied anyway.
+    /// Copy what references point to, where that exists. Otherwise a reference that leaves its file is null,
+    /// unless its object is copied anyway.
     pub expand_references: bool,
     pub without_attributes: bool,
 }
@@ -61,6 +62,8 @@ struct Copier {
     /// Originals and their copies: the groups that lack links, and all that lack attributes and values.
     unlinked: VecDeque<Pending>,
     unfilled: VecDeque<Pending>,
+    /// Scales and their copies, whose lists of users wait until it is known which of those are copied.
+    unlisted: Vec<Pending>,
     /// Copies that were made for a reference's sake, and those that some link names.
     referred: Vec<Object>,
     linked: HashSet<u64>,
@@ -110,6 +113,7 @@ impl Copier {
             files: HashMap::default(),
             unlinked: VecDeque::new(),
             unfilled: VecDeque::new(),
+            unlisted: Vec::new(),
             referred: Vec::new(),
             linked: HashSet::default(),
             depth: 0,
@@ -122,6 +126,7 @@ impl Copier {
         if let Some(Some(address)) = self.copies.get(&key) {
             return self.target.object_at(*address);
         }
+        original.slot.check_not_revoked().map_err(|error| original.blame(error))?;
         // Only fill values that refer to other datasets lead back here.
         let circular = self.copies.insert(key, None).is_some() || self.depth == 64;
         ensure!(!circular, Unsupported, "fill values refer to each other's datasets in a circle");
@@ -198,8 +203,11 @@ impl Copier {
                     self.copy_link(&original, &link, &copy).map_err(|error| error.in_object(&link.name))?;
                 }
             } else if let Some(pending) = self.unfilled.pop_front() {
+                let (original, copy) = self.reopen(pending.clone())?;
+                self.fill(&original, &copy, pending).map_err(|error| original.blame(error))?;
+            } else if let Some(pending) = self.unlisted.pop() {
                 let (original, copy) = self.reopen(pending)?;
-                self.fill(&original, &copy).map_err(|error| original.blame(error))?;
+                self.list_users(&original, &copy).map_err(|error| original.blame(error))?;
             } else {
                 return Ok(());
             }
@@ -228,13 +236,27 @@ impl Copier {
         copy.insert(&link.name, &child)
     }
 
-    fn fill(&mut self, original: &Object, copy: &Object) -> Result<()> {
+    /// A scale's list is no reason to copy a user: it still names those that were deleted, whose space is free.
+    fn list_users(&self, original: &Object, copy: &Object) -> Result<()> {
+        let home = file_key(original.file())?;
+        let copied = |user: User| Some(User { address: (*self.copies.get(&(home, user.address))?)?, ..user });
+        scales::set_users(copy, &scales::users(original)?.into_iter().filter_map(copied).collect::<Vec<_>>())
+    }
+
+    fn fill(&mut self, original: &Object, copy: &Object, pending: Pending) -> Result<()> {
         let file = original.file();
         if let Some(comment) = original.comment()? {
             copy.set_comment(&comment)?;
         }
         if !self.options.without_attributes {
             for attribute in original.attributes(Order::Creation)? {
+                if self.options.expand_references
+                    && attribute.name == REFERENCE_LIST
+                    && scales::is_scale(original)?
+                {
+                    self.unlisted.push(pending.clone());
+                    continue;
+                }
                 let values =
                     self.translate(file, &attribute.datatype, original.attribute_values(&attribute)?)?;
                 let datatype = self.type_spec(file, &attribute.datatype, attribute.named_type)?;

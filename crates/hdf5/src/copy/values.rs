@@ -3,7 +3,7 @@
 use esker_array::convert::Converter;
 use esker_array::datatype::ReferenceKind;
 use esker_array::{Axis, Class, Datatype, Dims, Elements, Selection, Slot, parallel};
-use esker_error::Result;
+use esker_error::{ErrorKind, Result};
 
 use super::{Copier, file_key};
 use crate::format::datatype::for_file;
@@ -110,7 +110,10 @@ impl Copier {
         let address = match self.copies.get(&(home, reference.address)) {
             Some(&Some(address)) => address,
             _ if self.options.expand_references => {
-                let copy = self.copy_of(&file.dereference(&reference)?, true)?;
+                let copy = match file.dereference(&reference) {
+                    Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+                    original => self.copy_of(&original?, true)?,
+                };
                 self.referred.push(copy.clone());
                 copy.address()
             }
