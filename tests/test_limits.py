@@ -122,3 +122,22 @@ def test_a_copy_names_what_netcdf_cannot_describe_and_never_loses_it(tmp_path):
     before = path.read_bytes()
     assert_refused("copy", path, path, cause="the user block and 12 more")
     assert path.read_bytes() == before
+
+
+def test_a_copy_onto_itself_keeps_scales_and_sources(tmp_path):
+    path = tmp_path / "plain.h5"
+    with h5py.File(path, "w") as file:
+        data = file.create_dataset("data", data=[1, 2])
+        for name, title in [("x", "distance"), ("y", "")]:
+            file.create_dataset(name, data=[3, 4]).make_scale(title)
+            data.dims[0].attach_scale(file[name])
+        layout = h5py.VirtualLayout((2,), "i8")
+        layout[:] = h5py.VirtualSource("absent.h5", "data", (2,))
+        file.create_virtual_dataset("view", layout)
+        file.create_dataset("outside", data=[5, 6], external=tmp_path / "raw")
+    lines = esker("copy", path, tmp_path / "out.nc").stderr.decode().splitlines()
+    assert {line.removeprefix("esker: warning: ").split(" is left out")[0] for line in lines} == {
+        *["the scale's name of /x", "a further scale on an axis of /data"],
+        *["the mapping to the sources of /view", "the tie to the external files of /outside"],
+    }
+    assert_refused("copy", path, path, cause="and 3 more")
