@@ -201,6 +201,28 @@ def test_repair_takes_the_log_and_the_padding_off_a_dead_writers_file(tmp_path):
         assert list(f) == ["kept"]
 
 
+def test_stock_netcdf_changes_a_dimension_after_a_repair(tmp_path):
+    path, packed = tmp_path / "file.nc", tmp_path / "packed.nc"
+    die(
+        path,
+        """import esker.netcdf
+f = esker.netcdf.Dataset(path, "w")
+f.createDimension("x", 2)
+f.createVariable("a", "i4", ("x",))[:] = [1, 2]
+f.sync()""",
+    )
+    program("repack", path, packed)
+    for file in [path, packed]:
+        assert b"`esker repair`" in program("check", file).stdout
+        assert b"listed the variables" in program("repair", file).stdout
+        assert b"repair" not in program("check", file.name, cwd=tmp_path).stdout
+        with netCDF4.Dataset(file, "a") as f:
+            f.renameDimension("x", "y")
+            f.createVariable("y", "f4", ("y",))[:] = [0.5, 1.5]
+        with netCDF4.Dataset(file) as f:
+            assert (f["a"].dimensions, list(f["a"][:])) == (("y",), [1, 2])
+
+
 @pytest.mark.parametrize("library", [esker, h5py])
 def test_repair_leaves_a_live_writer_alone(tmp_path, library):
     path = tmp_path / "file.h5"

@@ -65,7 +65,7 @@ pub fn run(Args { files }: Args) -> Result<()> {
 fn check(path: &Path) -> Result<()> {
     let mut findings = Findings { file: esker_store::shown(path), ..Findings::default() };
     let mut read = match format::open(path, Access::Read)? {
-        Opened::Hdf5(store) => hdf5(store, &mut findings)?,
+        Opened::Hdf5(store) => hdf5(store, path, &mut findings)?,
         Opened::Bp5 => bp5(path, &mut findings)?,
         Opened::Classic(store) => classic(store, &mut findings)?,
     };
@@ -85,10 +85,13 @@ fn check(path: &Path) -> Result<()> {
     }
 }
 
-fn hdf5(store: Arc<dyn Store>, findings: &mut Findings) -> Result<String> {
+fn hdf5(store: Arc<dyn Store>, path: &Path, findings: &mut Findings) -> Result<String> {
     let tally = esker_hdf5::check(store, &mut |object, error| findings.add(object, error))?;
     if tally.has_log {
         findings.say("it has a commit log, which the next writer to close it or `esker repair` removes")?;
+    } else if crate::repair::has_unlisted_users(path) {
+        findings
+            .say("its netCDF writer died, and stock netCDF cannot change a dimension until `esker repair`")?;
     }
     Ok(format!("{} and {}", counted(tally.objects, "object"), counted(tally.chunks, "chunk")))
 }

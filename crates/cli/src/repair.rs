@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use esker_error::Result;
+use esker_netcdf::container;
 use esker_store::{Access, Store};
 
 use crate::format::{self, Opened};
@@ -25,7 +26,7 @@ pub fn run(Args { file }: Args) -> Result<()> {
 
 fn repair(file: PathBuf) -> Result<()> {
     let done = match format::open(&file, Access::Edit)? {
-        Opened::Hdf5(store) => hdf5(esker_hdf5::repair(store)?),
+        Opened::Hdf5(store) => hdf5(store, &file)?,
         Opened::Classic(store) => classic(store)?,
         Opened::Bp5 => return say(&file, &bp5(esker_bp5::repair(&file)?)),
     };
@@ -48,15 +49,26 @@ fn classic(store: Arc<dyn Store>) -> Result<Vec<&'static str>> {
     })
 }
 
-fn hdf5(repair: esker_hdf5::Repair) -> Vec<&'static str> {
+/// Damage to the root is for `esker check` to name.
+pub fn has_unlisted_users(path: &Path) -> bool {
+    esker_hdf5::File::open(path).and_then(|file| container::has_unlisted_users(&file.root())).unwrap_or(false)
+}
+
+fn hdf5(store: Arc<dyn Store>, path: &Path) -> Result<Vec<&'static str>> {
+    let repair = esker_hdf5::repair(store)?;
+    let unlisted = has_unlisted_users(path);
+    if unlisted {
+        esker_netcdf::File::open_with(path, Access::Edit, &Default::default())?.close()?;
+    }
     let steps = [
         (repair.cleared_flags, "cleared the status flags of another library's writer"),
         (repair.moved_end, "moved the recorded end to the end of the file"),
         (repair.replayed, "finished the last commit"),
         (repair.removed_log, "removed the commit log"),
         (repair.kept_log, "kept the commit log, which a reader needs"),
+        (unlisted, "listed the variables of each dimension"),
     ];
-    steps.into_iter().filter_map(|(done, text)| done.then_some(text)).collect()
+    Ok(steps.into_iter().filter_map(|(done, text)| done.then_some(text)).collect())
 }
 
 fn bp5(repair: esker_bp5::Repair) -> Vec<String> {

@@ -35,6 +35,11 @@ pub fn is_netcdf(root: &esker_hdf5::Group) -> Result<bool> {
             .any(|link| root.follow(link).and_then(is_dimension).unwrap_or(false)))
 }
 
+/// Whether a netCDF writer has yet to close the file, and so to write each dimension scale's list of users.
+pub fn has_unlisted_users(root: &esker_hdf5::Group) -> Result<bool> {
+    Ok(root.attribute(scales::REFERENCE_LIST)?.is_some())
+}
+
 /// `link` is in `stored`, which `view` shows.
 pub fn shown(view: &Group, stored: &esker_hdf5::Group, link: &Link) -> Result<Shown> {
     if let Some(group) = view.group(&link.name)? {
