@@ -220,10 +220,12 @@ def test_a_target_that_cannot_be_written_is_refused_before_the_copy(stand_in, tm
     esker("copy", tmp_path / "a.nc", "s3://b/a.nc")
 
 
-def test_a_redirected_upload_is_not_taken_for_done(stand_in, tmp_path):
+@pytest.mark.parametrize("page", ["login", "b/a.nc"])
+def test_a_redirected_upload_is_not_taken_for_done(stand_in, tmp_path, page):
     make(tmp_path / "a.nc", 1)
-    (tmp_path / "login").write_text("Who are you?")
-    stand_in.behaviour.extra_headers = {"Location": "/login"}
+    (tmp_path / "b").mkdir()
+    (tmp_path / page).write_text("Who are you?")
+    stand_in.behaviour.extra_headers = {"Location": f"/{page}"}
     stand_in.behaviour.fault = lambda request: 303 if request.method == "PUT" else None
     assert b"redirected" in esker("copy", tmp_path / "a.nc", "s3://b/a.nc", check=False).stderr
 

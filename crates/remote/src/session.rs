@@ -8,6 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use esker_error::{Result, error};
+use reqwest::redirect::Policy;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -20,7 +21,9 @@ const PATIENCE: Duration = Duration::from_millis(100);
 pub struct Session {
     process: u32,
     runtime: Runtime,
-    pub client: reqwest::Client,
+    pub reader: reqwest::Client,
+    /// It follows no redirect. One can turn a write into a read, whose success would pass for the write's.
+    pub writer: reqwest::Client,
 }
 
 fn tls() -> Result<rustls::ClientConfig> {
@@ -41,16 +44,21 @@ impl Session {
     fn new() -> Result<Self> {
         // A thread that looked a host up must be gone before the process forks.
         let runtime = Builder::new_current_thread().enable_all().thread_keep_alive(Duration::ZERO).build()?;
-        let client = reqwest::Client::builder()
-            .tls_backend_preconfigured(tls()?)
-            .user_agent(concat!("esker/", env!("CARGO_PKG_VERSION")))
-            // It would give a signed query to whichever host a redirect names.
-            .referer(false)
-            // Servers close idle connections, and nothing here is awake to notice.
-            .pool_idle_timeout(Duration::from_secs(15))
-            .build()
-            .map_err(|cause| error!(Io, "cannot make an HTTP client: {cause}"))?;
-        Ok(Self { process: std::process::id(), runtime, client })
+        let tls = tls()?;
+        let client = |redirects| {
+            reqwest::Client::builder()
+                .tls_backend_preconfigured(tls.clone())
+                .user_agent(concat!("esker/", env!("CARGO_PKG_VERSION")))
+                .redirect(redirects)
+                // It would give a signed query to whichever host a redirect names.
+                .referer(false)
+                // Servers close idle connections, and nothing here is awake to notice.
+                .pool_idle_timeout(Duration::from_secs(15))
+                .build()
+                .map_err(|cause| error!(Io, "cannot make an HTTP client: {cause}"))
+        };
+        let (reader, writer) = (client(Policy::default())?, client(Policy::none())?);
+        Ok(Self { process: std::process::id(), runtime, reader, writer })
     }
 
     pub fn current() -> Result<&'static Self> {

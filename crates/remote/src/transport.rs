@@ -15,6 +15,8 @@ use crate::session::Session;
 pub const ATTEMPTS: usize = 6;
 /// The most to take of an answer that is not a range of the object.
 const MOST_PROSE: u64 = 1 << 20;
+/// Where S3 says that a bucket is.
+const REGION: &str = "x-amz-bucket-region";
 
 pub fn retries() -> RetryConfig {
     let backoff = BackoffConfig {
@@ -92,22 +94,22 @@ impl Transport {
         let body = self.body(&mut response, MOST_PROSE).await.unwrap_or_default();
         let body = String::from_utf8_lossy(&body);
         let code = body.split_once("<Code>").and_then(|(_, rest)| word(rest.split_once("</Code>")?.0));
-        let region = text(response.headers(), "x-amz-bucket-region").and_then(word);
+        let region = text(response.headers(), REGION).and_then(word);
         Failure::Status { status: response.status(), code, region }
     }
 
     async fn send(&self, request: HttpRequest) -> Result<reqwest::Response, Failure> {
         let (head, body) = request.into_parts();
-        let client = &Session::current().map_err(|error| Failure::Lasting(error.to_string()))?.client;
+        let session = Session::current().map_err(|error| Failure::Lasting(error.to_string()))?;
+        let reads = head.method == Method::GET;
+        let client = if reads { &session.reader } else { &session.writer };
         // Nothing tells how far an upload has come, so it gets as long again for each megabyte.
         let timeout = self.timeout * (1 + (body.content_length() >> 20) as u32);
         let request = client.request(head.method, head.uri.to_string()).headers(head.headers);
         let request = request.header(ACCEPT_ENCODING, "identity").body(reqwest::Body::wrap(body)).build()?;
-        let writes_to = (request.method() != Method::GET).then(|| request.url().clone());
         let sent = tokio::time::timeout(timeout, client.execute(request));
         let response = sent.await.map_err(|_| Failure::Silent(timeout))??;
-        // A redirect turns a write into a read, as of a login page, whose success would pass for the write's.
-        if writes_to.is_some_and(|url| url != *response.url()) {
+        if !reads && response.status().is_redirection() && !response.headers().contains_key(REGION) {
             Err(Failure::Redirected)
         } else {
             Ok(response)
