@@ -107,6 +107,8 @@ static void renaming(void) {
     OK(nc_rename_dim(ncid, 0, "d") || nc_rename_var(ncid, 0, "v") || nc_rename_att(ncid, 0, "att", "a"));
     SHOW(nc_rename_dim(ncid, 0, "dims"));
     OK(nc_rename_dim(ncid, 0, "DIM") || nc_rename_var(ncid, 0, "VAR") || nc_rename_att(ncid, 0, "a", "ATT"));
+    OK(nc_redef(ncid) || nc_put_att_text(ncid, 0, "n", 1, "x") || nc_enddef(ncid) || nc_rename_dim(ncid, 0, "n"));
+    SHOW(nc_rename_att(ncid, 0, "n", "nnn"));
     OK(nc_close(ncid));
 }
 

@@ -9,7 +9,7 @@ use esker_netcdf::{Attribute, Attributes, FILL_VALUE, Kind, Type, checked_name};
 use crate::boundary::{Result, calls, require};
 use crate::constants::{NC_DOUBLE, NC_GLOBAL, NC_MAX_NAME};
 use crate::pointers::{In, Out, Strings, Text, TextOut, nc_type};
-use crate::session::Place;
+use crate::session::{Namespace, Place};
 use crate::{convert, elements};
 
 pub fn find(place: &Place, varid: c_int, name: Text) -> Result<Attribute> {
@@ -146,7 +146,7 @@ calls! {
             (place.attributes(varid)?, name.required()?, checked_name(new_name.required()?)?);
         let (found, taken) = (attributes.get(old)?, attributes.get(&new)?.is_some());
         require(!taken || (found.is_none() && place.is_classic()), ENAMEINUSE)?;
-        place.require_room(found.ok_or(ENOTATT)?.name(), &new)?;
+        place.require_room(Namespace::AttributesOf(varid), found.ok_or(ENOTATT)?.name(), &new)?;
         attributes.rename(old, new)?;
         place.changed()
     }

@@ -8,7 +8,7 @@ use esker_netcdf::{Dimension, Group};
 use crate::boundary::{Result, calls, require};
 use crate::groups::{lineage, qualified};
 use crate::pointers::{Out, Text, TextOut, set_list};
-use crate::session::Place;
+use crate::session::{Namespace, Place};
 
 pub fn dimension(place: &Place, dimid: c_int) -> Result<Dimension> {
     Ok(place.file.dimension_by_id(dimid)?.ok_or(EBADDIM)?)
@@ -54,7 +54,7 @@ calls! {
         let name = place.new_name(name.required()?)?;
         if place.is_classic() {
             require(place.group.dimension(&name)?.is_none(), ENAMEINUSE)?;
-            place.require_room(&dimension(&place, dimid)?.name()?, &name)?;
+            place.require_room(Namespace::Dimensions, &dimension(&place, dimid)?.name()?, &name)?;
         }
         dimension(&place, dimid)?.rename(name)?;
         place.changed()

@@ -46,7 +46,14 @@ pub struct State {
     pub unended: HashMap<c_int, std::ops::Range<c_int>>,
     pub caches: HashMap<VariableId, ChunkCache>,
     /// How long each name that was shortened in data mode may grow again there.
-    rooms: HashMap<Vec<u8>, usize>,
+    rooms: HashMap<(Namespace, Vec<u8>), usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Namespace {
+    Dimensions,
+    Variables,
+    AttributesOf(c_int),
 }
 
 pub struct Session {
@@ -142,15 +149,15 @@ impl Session {
     }
 
     /// For a rename, which the classic model allows in data mode only if the header does not grow.
-    pub fn require_room(&self, old: &[u8], new: &[u8]) -> Result {
+    pub fn require_room(&self, among: Namespace, old: &[u8], new: &[u8]) -> Result {
         let mut state = self.state();
         if state.mode != Mode::Data || !self.is_strict()? {
             return Ok(());
         }
-        let room = state.rooms.get(old).copied().unwrap_or(old.len());
+        let room = state.rooms.get(&(among, old.to_vec())).copied().unwrap_or(old.len());
         require(new.len() <= room, ENOTINDEFINE)?;
         if self.is_classic() {
-            state.rooms.insert(new.to_vec(), room);
+            state.rooms.insert((among, new.to_vec()), room);
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use crate::boundary::{Result, calls, require, result_of};
 use crate::constants::{NC_DOUBLE, NC_GLOBAL, NC_MAX_VAR_DIMS, NC_NAT};
 use crate::dimensions::{dimension, ids};
 use crate::pointers::{In, Out, Text, TextOut, nc_type};
-use crate::session::Place;
+use crate::session::{Namespace, Place};
 
 fn count_attributes(place: &Place, varid: c_int) -> Result<c_int> {
     Ok(place.attributes(varid)?.list()?.len() as c_int)
@@ -50,7 +50,7 @@ calls! {
         let taken = place.group.variable(&name)?.is_some();
         require(!taken || (variable.is_err() && !place.is_classic()), ENAMEINUSE)?;
         let variable = variable?;
-        place.require_room(&variable.name()?, &name)?;
+        place.require_room(Namespace::Variables, &variable.name()?, &name)?;
         variable.rename(name)?;
         place.changed()
     }
