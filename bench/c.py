@@ -25,7 +25,7 @@ def rows(run: Run) -> Iterator[Row]:
 
     def both(job: str, *arguments: str | int, repeat: int = 1) -> tuple[Cost, Cost | None]:
         def once(library: Path | None) -> Cost:
-            if job != "output":
+            if job not in ("output", "singly"):
                 return Cost(float(call(program, job, path, *arguments, preload=library)))
             path.unlink()
             return Cost(
@@ -48,3 +48,7 @@ def rows(run: Run) -> Iterator[Row]:
         ours, theirs = both("output", height, width, steps, repeat=run.repeat)
         least = floor(writes=3 * steps, coded=50 * height * width * steps * 4, written=ours.size or 0)
         yield Row(f"output, 50 variables of {height}x{width}, {steps} syncs", ours, theirs, least)
+
+    count = 1_000_000 * run.scale
+    job, least = f"{count:,} classic values, put and got singly", floor(written=4 * count, read=4 * count)
+    yield Row(job, *both("singly", count, repeat=run.repeat), least)

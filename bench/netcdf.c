@@ -5,6 +5,7 @@
  *   netcdf value FILE NAME                     the same, with an id, an attribute and a value between
  *   netcdf header FILE                         the same, with every variable and attribute between
  *   netcdf output FILE ROWS COLUMNS STEPS      a model's output: 50 deflated variables, synced each step
+ *   netcdf singly FILE VALUES                  a classic file, written and read one value in each call
  */
 
 #include <math.h>
@@ -141,6 +142,25 @@ static double output(const char *path, size_t rows, size_t columns, size_t steps
     return now() - start;
 }
 
+static double singly(const char *path, size_t len) {
+    int ncid, dimid, varid, value;
+    double start = now();
+    ok(nc_create(path, NC_64BIT_OFFSET, &ncid));
+    ok(nc_def_dim(ncid, "n", len, &dimid));
+    ok(nc_def_var(ncid, "v", NC_INT, 1, &dimid, &varid));
+    ok(nc_enddef(ncid));
+    for (size_t n = 0; n < len; n++)
+        ok(nc_put_var1_int(ncid, varid, &n, &(int){n}));
+    ok(nc_close(ncid));
+    ok(nc_open(path, NC_NOWRITE, &ncid));
+    for (size_t n = 0; n < len; n++) {
+        ok(nc_get_var1_int(ncid, varid, &n, &value));
+        ok(value == (int)n ? NC_NOERR : NC_ERANGE);
+    }
+    ok(nc_close(ncid));
+    return now() - start;
+}
+
 int main(int argc, char **argv) {
     const char *job = argc > 2 ? argv[1] : "";
     if (!strcmp(job, "make") && argc == 4)
@@ -153,6 +173,8 @@ int main(int argc, char **argv) {
         printf("%g\n", median(argv[2], whole_header, NULL));
     else if (!strcmp(job, "output") && argc == 6)
         printf("%g\n", output(argv[2], atoi(argv[3]), atoi(argv[4]), atoi(argv[5])));
+    else if (!strcmp(job, "singly") && argc == 4)
+        printf("%g\n", singly(argv[2], atoi(argv[3])));
     else
         ok(NC_EINVAL);
     return 0;

@@ -321,8 +321,8 @@ def test_bad_files_are_named(tmp_path):
 def test_bad_flags_are_named(tmp_path):
     path = generate(tmp_path, ENHANCED)
     causes = {
-        "-v big,nope": "variable nope",
-        "-g nope": "group nope",
+        "-v big,nope": 'variable "nope"',
+        "-g nope": 'group "nope"',
         "-l 9": "--line-length",
         "-p 0": "1 to 20",
     }
