@@ -19,6 +19,11 @@ def least(job: Callable[[], object], number: int) -> float:
     return min(timeit.repeat(job, number=number, repeat=7)) / number
 
 
+def inflating(stream: bytes, size: int) -> float:
+    """libdeflate's seconds for a byte of this stream, which holds `size` bytes."""
+    return least(lambda: deflate.zlib_decompress(stream, size), 20) / size
+
+
 @dataclass(frozen=True)
 class Machine:
     """Seconds for a call, or for a byte on one core."""
@@ -39,7 +44,6 @@ class Machine:
         noise = np.random.default_rng(0).standard_normal(BLOCK // 4) / 50
         values = (280 + 20 * np.sin(np.arange(BLOCK // 4) / 70) + noise).astype("f4")
         block = values.view("u1").reshape(-1, 4).T.tobytes()
-        stream = deflate.zlib_compress(block, 5)
 
         with open(path, "w+b") as file:
             descriptor, places = file.fileno(), range(0, BLOCK * BLOCKS, BLOCK)
@@ -60,7 +64,7 @@ class Machine:
                 small_read=least(lambda: os.pread(descriptor, len(small), 0), 1000),
                 small_write=least(lambda: os.pwrite(descriptor, small, 0), 1000),
                 copy=least(lambda: buffer.__setitem__(slice(None), block), 100) / BLOCK,
-                inflate=least(lambda: deflate.zlib_decompress(stream, BLOCK), 20) / BLOCK,
+                inflate=inflating(deflate.zlib_compress(block, 5), BLOCK),
                 hash=least(lambda: hashlib.sha256(block), 20) / BLOCK,
             )
 

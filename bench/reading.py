@@ -1,5 +1,6 @@
 """Reading arrays from Python, beside h5py. The files are h5py's, and lie in the page cache."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from .floor import inflating
 from .frame import Cost, Failed, Row, Run
 
 SHAPE = (48, 720, 720)
@@ -41,8 +43,12 @@ def rows(run: Run) -> Iterator[Row]:
         """Each of these jobs touches every chunk, and nearly every page, of its dataset."""
         with import_module("h5py").File(path) as f:
             dataset = f[name]
-            coded = dataset.nbytes if dataset.compression else 0
-            return run.machine.floor(read=dataset.id.get_storage_size(), coded=coded)
+            if not dataset.compression:
+                return run.machine.floor(read=dataset.nbytes)
+            _, stream = dataset.id.read_direct_chunk((0,) * dataset.ndim)
+            rate = inflating(stream, math.prod(dataset.chunks) * dataset.dtype.itemsize)
+            stored = dataset.id.get_storage_size()
+            return replace(run.machine, inflate=rate).floor(read=stored, coded=dataset.nbytes)
 
     def compare(job: str, name: str, read: Callable[[Any], Any], calls: int = 1) -> Row:
         """Each run opens the file again, so that no cache of chunks outlives it."""
@@ -79,4 +85,4 @@ def rows(run: Run) -> Iterator[Row]:
     points = [tuple(point) for point in rng.integers(0, CHUNK, (POINTS, 3)).tolist()]
     job = "one element, deflated, repeatedly"
     row = compare(job, "deflated field", lambda d: [d[point] for point in points], POINTS)
-    yield replace(row, floor=run.machine.floor(reads=1, coded=4 * np.prod(CHUNK).item()) / POINTS)
+    yield replace(row, floor=run.machine.floor(reads=1, coded=4 * math.prod(CHUNK)) / POINTS)
