@@ -19,7 +19,7 @@ def least(job: Callable[[], object], number: int) -> float:
     return min(timeit.repeat(job, number=number, repeat=7)) / number
 
 
-def inflating(stream: bytes, size: int) -> float:
+def inflating(stream: bytes | bytearray, size: int) -> float:
     """libdeflate's seconds for a byte of this stream, which holds `size` bytes."""
     return least(lambda: deflate.zlib_decompress(stream, size), 20) / size
 
