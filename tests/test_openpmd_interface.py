@@ -158,6 +158,22 @@ def test_an_unknown_option_gives_a_warning(tmp_path):
     assert io.merge_json('{"a": 1, "b": {"c": 2}}', '{"a": null, "b": {"d": 3}}') == '{"b":{"c":2,"d":3}}'
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("method", ["flush", "series_flush", "iteration_flush"])
+def test_a_flush_names_the_options_that_it_does_not_apply(tmp_path, method):
+    with io.Series(tmp_path / "a.bp5", io.Access.create) as series:
+        flush = getattr(series, method)
+        flush("")
+        flush('adios2.engine.preferred_flush_target = "Buffer"')
+        flush({"hdf5": {"independent_stores": True}})
+        with pytest.warns(UserWarning, match="preferred_flush_target = new_step$"):
+            flush('adios2.engine.preferred_flush_target = "new_step"')
+        with pytest.warns(UserWarning, match="durable = True$"):
+            flush({"durable": True})
+        with pytest.raises(io.ErrorBackendConfigSchema, match="not JSON"):
+            flush("{oops")
+
+
 def test_file_names_keep_their_padding_and_their_ending(tmp_path):
     write(io, tmp_path / "run_%04T.h5", "file_based", indices=[7])
     write(io, tmp_path / "run_%T.%E", "file_based", "append", [8])

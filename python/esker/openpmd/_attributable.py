@@ -13,6 +13,7 @@ from esker._native.openpmd import NodeHandle, Options, SeriesHandle
 
 from ._enums import Access
 from ._errors import ErrorNoSuchAttribute, ErrorWrongAPIUsage
+from ._options import check_flush
 from ._types import DTYPES, decode, encode
 
 if TYPE_CHECKING:
@@ -141,6 +142,7 @@ class Attributable:
     set_comment = setter("comment")
 
     def series_flush(self, backend_config: Any = "{}") -> None:
+        check_flush(backend_config)
         self._node.series().flush()
 
     iteration_flush = series_flush

@@ -25,7 +25,7 @@ from ._iterations import (
     as_they_come,
     in_order,
 )
-from ._options import as_text, parse
+from ._options import as_text, check_flush, parse
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -179,6 +179,7 @@ class Series(Attributable):
 
     def flush(self, backend_config: Any = "{}") -> None:
         """Writes the chunks that were stored, after which their arrays may change."""
+        check_flush(backend_config)
         self._series.flush()
 
     def close(self) -> None:
