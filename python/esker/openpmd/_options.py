@@ -1,5 +1,6 @@
 """Options in JSON or TOML."""
 
+import contextlib
 import functools
 import json
 import re
@@ -23,11 +24,17 @@ def as_text(options: Any) -> str:
     return options if isinstance(options, str) else json.dumps(options)
 
 
-def parse(kind: type[_Parsed], text: str) -> _Parsed:
+@contextlib.contextmanager
+def _as_schema_errors() -> Iterator[None]:
     try:
-        options = kind(text)
+        yield
     except ErrorWrongAPIUsage as error:
         raise ErrorBackendConfigSchema(*error.args) from None
+
+
+def parse(kind: type[_Parsed], text: str) -> _Parsed:
+    with _as_schema_errors():
+        options = kind(text)
     if unused := options.unused():
         warnings.warn(f"these options mean nothing to Esker: {', '.join(unused)}", stacklevel=3)
     return options
@@ -51,10 +58,8 @@ def check_flush(options: Any) -> None:
     """A flush applies no options, so it names those that ask for more than tuning."""
     if options == "{}":
         return
-    try:
+    with _as_schema_errors():
         table = json.loads(merge_options("{}", as_text(options)))
-    except ErrorWrongAPIUsage as error:
-        raise ErrorBackendConfigSchema(*error.args) from None
     if not isinstance(table, dict):
         raise ErrorBackendConfigSchema(f"the options of a flush must be a table, not {table}")
     if unused := [each for each in _settings(table) if not _FLUSH_TUNING.fullmatch(each)]:
