@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use esker_copy::Draft;
 use esker_error::Result;
-use esker_hdf5::{File, Options};
+use esker_hdf5::{File, Options, Release};
 use esker_store::Access;
 
 use crate::copy::name_input;
@@ -18,14 +18,17 @@ pub struct Args {
     /// The file to make or to replace [default: the input]
     #[arg(value_parser = crate::path::parser())]
     output: Option<PathBuf>,
+    /// Use the structures of HDF5 1.10, which a stock SWMR writer needs and many readers lack
+    #[arg(short = 'L', long)]
+    latest: bool,
 }
 
-pub fn run(Args { input, output }: Args) -> Result<()> {
+pub fn run(Args { input, output, latest }: Args) -> Result<()> {
     let output = output.as_ref().unwrap_or(&input);
-    until_signal(|| repack(&input, output)).map_err(|error| name_input(error, &input, output))
+    until_signal(|| repack(&input, output, latest)).map_err(|error| name_input(error, &input, output))
 }
 
-fn repack(input: &Path, output: &Path) -> Result<()> {
+fn repack(input: &Path, output: &Path, latest: bool) -> Result<()> {
     crate::format::check_is_file(input)?;
     // The draft keeps writers away from the file that it replaces, so it comes first: a commit made to the
     // input after it was opened would be lost.
@@ -34,7 +37,7 @@ fn repack(input: &Path, output: &Path) -> Result<()> {
     let root = source.root();
     let options = Options {
         user_block: source.user_block(),
-        superblock_version: source.superblock_version().max(2),
+        libver: if latest { Release::V110 } else { Release::Earliest }.into(),
         track_order: root.tracks_link_order()? || root.tracks_attribute_order()?,
         ..Options::default()
     };

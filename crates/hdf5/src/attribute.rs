@@ -11,7 +11,7 @@ use crate::engine::Engine;
 use crate::format::attribute::AttributeMessage;
 use crate::format::dataspace::Dataspace;
 use crate::format::header::kind;
-use crate::format::{Encoder, datatype, shared};
+use crate::format::{datatype, shared};
 use crate::heap::vlen::Resolver;
 use crate::node::Node;
 use crate::transaction::unless_damaged;
@@ -210,11 +210,12 @@ impl Object {
                 name,
                 datatype: &stored_type.message,
                 datatype_is_shared: stored_type.named.is_some(),
-                dataspace: &space.encode(engine.sizes),
+                dataspace: &space.encode(engine.sizes, engine.libver.low),
                 dataspace_is_shared: false,
                 data: &stored_type.store(engine, values, space.element_count())?,
             };
-            let (bytes, changes) = (message.encode()?, Catalog::Attributes.changes(engine, &mut node)?);
+            let (bytes, changes) =
+                (message.encode(engine.libver.low)?, Catalog::Attributes.changes(engine, &mut node)?);
             let order = old.as_ref().filter(|_| in_place).map_or(changes.next_order(), |old| old.order);
             if old.is_some() {
                 changes.remove(name);
@@ -253,20 +254,20 @@ impl Object {
                 attribute.data = values.bytes;
                 engine.store_slots(&attribute.datatype, &mut attribute.data, &values.heap)?;
             }
-            let mut stored_type = Encoder::new(engine.sizes);
-            match attribute.named_type {
-                Some(address) => stored_type.bytes(&shared::encode_pointer(address, engine.sizes)),
-                None => datatype::encode(&attribute.datatype, &mut stored_type)?,
-            }
+            let stored_type = match attribute.named_type {
+                Some(address) => shared::encode_pointer(address, engine.sizes),
+                None => datatype::encode(&attribute.datatype, engine.libver)?,
+            };
             let message = AttributeMessage {
                 name: new,
-                datatype: &stored_type.finish(),
+                datatype: &stored_type,
                 datatype_is_shared: attribute.named_type.is_some(),
-                dataspace: &attribute.space.encode(engine.sizes),
+                dataspace: &attribute.space.encode(engine.sizes, engine.libver.low),
                 dataspace_is_shared: false,
                 data: &attribute.data,
             };
-            let (bytes, changes) = (message.encode()?, Catalog::Attributes.changes(engine, &mut node)?);
+            let (bytes, changes) =
+                (message.encode(engine.libver.low)?, Catalog::Attributes.changes(engine, &mut node)?);
             changes.remove(old);
             changes.insert(Entry::new(new, order, bytes));
             drop(node);

@@ -13,7 +13,7 @@ use crate::cache::Cache;
 use crate::format::global_heap::Collection;
 use crate::format::mappings::Mappings;
 use crate::format::superblock::Superblock;
-use crate::format::{Extent, Sizes, is_sealed};
+use crate::format::{Extent, Libver, Sizes, is_sealed};
 use crate::journal::{Journal, Placement, Stage};
 use crate::linked::Neighbourhood;
 use crate::node::Slots;
@@ -25,6 +25,9 @@ const GUESS: usize = 512;
 pub struct Engine {
     pub journal: Journal,
     pub sizes: Sizes,
+    pub libver: Libver,
+    /// Half of the most children in a node of a version 1 B-tree of chunks.
+    pub chunk_tree_k: u16,
     /// As it was when the file was opened.
     pub superblock: Superblock,
     /// The table of shared messages' heaps.
@@ -81,6 +84,7 @@ impl Engine {
         mut journal: Journal,
         superblock: Superblock,
         neighbourhood: Neighbourhood,
+        libver: Libver,
         chunk_cache: usize,
         working_memory: usize,
     ) -> Self {
@@ -90,6 +94,8 @@ impl Engine {
         Self {
             journal,
             sizes: superblock.sizes,
+            libver,
+            chunk_tree_k: superblock.chunk_tree_k(),
             superblock,
             shared_table: None,
             ahead: Ahead::default(),

@@ -11,9 +11,9 @@ use esker_store::{Access, Store};
 use parking_lot::{Mutex, ReentrantMutex, RwLock};
 
 use crate::engine::Engine;
-use crate::format::Sizes;
 use crate::format::global_heap::HeapId;
 use crate::format::header::{Header, flag, kind};
+use crate::format::{Libver, Sizes};
 use crate::journal::{Advance, Journal};
 use crate::linked::Linked;
 use crate::node::Slot;
@@ -131,6 +131,10 @@ impl File {
 
     pub(crate) fn sizes(&self) -> Sizes {
         self.0.sizes
+    }
+
+    pub(crate) fn libver(&self) -> Libver {
+        self.0.options.libver
     }
 
     pub fn superblock_version(&self) -> u8 {

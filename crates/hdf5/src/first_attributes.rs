@@ -7,9 +7,9 @@ use crate::attribute::check_name;
 use crate::catalog::Catalog;
 use crate::engine::Engine;
 use crate::format::attribute::AttributeMessage;
+use crate::format::datatype;
 use crate::format::header::{Header, Message, kind};
 use crate::format::info::MAX_COMPACT;
-use crate::format::{Encoder, datatype};
 use crate::opening::{GROUP_SPARE, group_header};
 use crate::{Dataset, DatasetSpec, Dataspace, File, Group, Object, dataset};
 
@@ -50,17 +50,16 @@ impl File {
         if !is_whole || !is_plain || name.len() + len > MOST_BYTES {
             return Ok(None);
         }
-        let mut stored_type = Encoder::new(sizes);
-        datatype::encode(datatype, &mut stored_type)?;
+        let libver = self.libver();
         let message = AttributeMessage {
             name,
-            datatype: &stored_type.finish(),
+            datatype: &datatype::encode(datatype, libver)?,
             datatype_is_shared: false,
-            dataspace: &space.encode(sizes),
+            dataspace: &space.encode(sizes, libver.low),
             dataspace_is_shared: false,
             data: &values.bytes,
         };
-        Ok(Some(FirstAttribute(Message::new(kind::ATTRIBUTE, 0, &message.encode()?))))
+        Ok(Some(FirstAttribute(Message::new(kind::ATTRIBUTE, 0, &message.encode(libver.low)?))))
     }
 
     /// As [`File::create_group`], with attributes whose names differ.

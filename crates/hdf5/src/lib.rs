@@ -48,6 +48,7 @@ pub use format::fill::FillTime;
 pub use format::link::{Link, Target};
 pub use format::mappings::{Mapping, Mappings};
 pub use format::selection::{Region, Span};
+pub use format::{Libver, Release};
 pub use group::{Group, Order};
 pub use journal::find_signature;
 pub use linked::Purpose;

@@ -9,7 +9,7 @@ use crate::engine::{Engine, Structure};
 use crate::format::header::{Header, flag, kind};
 use crate::format::info::{DEFAULT_GROUP_INFO, Info};
 use crate::format::superblock::Superblock;
-use crate::format::{Extent, Sizes, cache_image, shared};
+use crate::format::{Extent, Libver, Release, Sizes, btree1, cache_image, shared};
 use crate::journal::{Journal, Stage, Volume, Writer};
 use crate::linked::Neighbourhood;
 
@@ -32,8 +32,8 @@ pub struct Options {
     pub track_order: bool,
     /// For a new file: whether the root group records when it changes.
     pub track_times: bool,
-    /// For a new file: 2, or 3 so that a stock SWMR writer can take it over.
-    pub superblock_version: u8,
+    /// Which releases' structures to write. From 1.10 on, a stock SWMR writer can take a new file over.
+    pub libver: Libver,
 }
 
 impl Default for Options {
@@ -48,7 +48,7 @@ impl Default for Options {
             user_block: 0,
             track_order: false,
             track_times: false,
-            superblock_version: 2,
+            libver: Libver::default(),
         }
     }
 }
@@ -66,14 +66,9 @@ pub fn group_header(sizes: Sizes, track_order: bool, track_times: bool) -> Heade
 
 impl Options {
     pub(crate) fn check(&self) -> Result<()> {
-        let Self { user_block, superblock_version, .. } = *self;
+        let Self { user_block, .. } = *self;
         let valid = user_block == 0 || (user_block.is_power_of_two() && (512..1 << 60).contains(&user_block));
         ensure!(valid, Misuse, "a user block is 0 bytes, or a power of two from 512, not {user_block}");
-        ensure!(
-            matches!(superblock_version, 2 | 3),
-            Unsupported,
-            "superblock version {superblock_version} is not written"
-        );
         Ok(())
     }
 }
@@ -83,7 +78,7 @@ fn create(store: Arc<dyn Store>, options: &Options) -> Result<(Journal, Superblo
     if store.size()? > 0 {
         store.set_size(0)?;
     }
-    let superblock = Superblock::new(options.superblock_version);
+    let superblock = Superblock::new(if options.libver.low < Release::V110 { 2 } else { 3 });
     let mut header = group_header(superblock.sizes, options.track_order, options.track_times);
     header.fix_first_len(superblock.sizes, GROUP_SPARE);
     let root = header.encode(superblock.sizes, |_| unreachable!("the header was sized to fit"))?;
@@ -113,7 +108,8 @@ impl Engine {
         let mut engine = Self::new(
             journal,
             superblock,
-            Neighbourhood { path, confine: options.confine },
+            Neighbourhood::new(path, options.confine),
+            options.libver,
             options.chunk_cache,
             options.working_memory,
         );
@@ -131,6 +127,9 @@ impl Engine {
             .find(kind::DRIVER_INFO)
             .map_or(Ok(()), |message| refuse_driver(message.data.get(1..9).unwrap_or_default()))?;
         self.has_space_strategy = header.find(kind::FILE_SPACE_INFO).is_some();
+        if let Some(message) = header.find(kind::BTREE_K) {
+            self.chunk_tree_k = btree1::decode_chunk_k(&message.data)?;
+        }
         if let Some(message) = header.find(kind::SHARED_TABLE) {
             let (address, len) = shared::decode_table_message(&message.data, self.sizes)?;
             self.shared_table = Some(Extent::new(address, len as u64));

@@ -6,7 +6,7 @@ use esker_error::{Result, error, fail};
 
 use crate::format::global_heap::HeapId;
 use crate::format::selection::Region;
-use crate::format::{Cursor, Encoder};
+use crate::format::{Cursor, Encoder, Release};
 use crate::{File, Object, Purpose};
 
 /// The kinds that a revised reference records in its first byte.
@@ -109,7 +109,12 @@ impl File {
             (ReferenceKind::Region, Referent::Region(region), None) => {
                 let mut stored = Encoder::new(sizes);
                 stored.address(Some(reference.address));
-                region.encode(&mut stored)?;
+                let listed = (self.libver().low < Release::V110).then(|| region.listed()).flatten();
+                if listed.is_none() {
+                    self.libver()
+                        .allow(Release::V110, "a region of so many blocks, or so far along an axis,")?;
+                }
+                listed.as_ref().unwrap_or(region).encode(&mut stored)?;
                 self.put_in_heap(&stored.finish(), &mut out)?;
             }
             (ReferenceKind::Revised(_), ..) => self.encode_revised(reference, &mut out)?,

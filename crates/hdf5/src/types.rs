@@ -8,7 +8,7 @@ use esker_error::{Result, ensure};
 
 use crate::engine::Engine;
 use crate::format::header::flag;
-use crate::format::{Encoder, datatype, shared};
+use crate::format::{datatype, shared};
 use crate::{File, Object};
 
 #[derive(Clone)]
@@ -41,12 +41,12 @@ impl TypeSpec {
                 (object.named_datatype()?, (object.file() == file).then(|| object.address()))
             }
         };
-        let (datatype, mut message) = (datatype::for_file(&given, file.sizes()), Encoder::new(file.sizes()));
-        match named {
-            Some(address) => message.bytes(&shared::encode_pointer(address, file.sizes())),
-            None => datatype::encode(&datatype, &mut message)?,
-        }
-        Ok(StoredType { given, datatype, message: message.finish(), named })
+        let datatype = datatype::for_file(&given, file.sizes());
+        let message = match named {
+            Some(address) => shared::encode_pointer(address, file.sizes()),
+            None => datatype::encode(&datatype, file.libver())?,
+        };
+        Ok(StoredType { given, datatype, message, named })
     }
 }
 

@@ -69,7 +69,7 @@ class File(Group):
         source, origin = opening.locate(name, mode, driver, kwds)
         opening.check_placement(mode, fs_strategy, fs_persist, page_buf_size)
         if libver is not None:
-            origin.libver = opening.bounds(libver, mode)
+            origin.libver = opening.bounds(libver)
         if swmr and mode != "r":
             warnings.warn("swmr=True only affects read ('r') mode: a writer sets swmr_mode", stacklevel=2)
         origin.swmr, origin.durable, origin.confine = bool(swmr) and mode == "r", bool(durable), bool(confine)
@@ -91,10 +91,12 @@ class File(Group):
             int(userblock_size or 0),
             ordered,
             switch(track_times, "track_times"),
-            opening.superblock_version(origin),
+            opening.releases(origin),
         )
         usage = access.locking, origin.durable, origin.confine, access.cache.nbytes
         self._id = FileID(open_file(source, mode, origin, usage, new))
+        if origin.driver == "core" and origin.location is None:
+            self._file.assume_path(origin.filename or "unnamed")
         if alignment_interval != 1 and mode != "r":
             self._file.set_alignment(*access.alignment)
         if userblock_size is not None and (found := self.userblock_size) != userblock_size:

@@ -31,20 +31,21 @@ def is_hdf5(fname: Any) -> bool:
     return (hdf5.is_url(name) or os.path.isfile(name)) and hdf5.is_hdf5(name)
 
 
-def bounds(libver: Any, mode: str) -> tuple[str, str]:
+def bounds(libver: Any) -> tuple[str, str]:
     """The oldest and the newest release of HDF5 whose structures may be written."""
     given = (libver, "latest") if isinstance(libver, str) else libver
     low, high = (_VERSIONS[-1] if version == "latest" else version for version in given)
     if low not in _VERSIONS or high not in _VERSIONS[_VERSIONS.index(low) :]:
         raise ValueError(f"libver is one or two of {', '.join(_VERSIONS)} and latest, not {libver!r}")
-    if mode != "r" and high in _VERSIONS[:2]:
-        raise ValueError(f"libver={libver!r} is not supported: the files that Esker writes need HDF5 1.10")
+    if high == _VERSIONS[0]:
+        raise ValueError(f"the upper bound of libver is v108 or later, not {high!r}")
     return low, high
 
 
-def superblock_version(origin: Origin) -> int:
-    """Only version 3 lets a stock SWMR writer take over, and only version 2 has no flags to clear."""
-    return 2 if origin.libver[0] in _VERSIONS[:2] else 3
+def releases(origin: Origin) -> tuple[int, int]:
+    """The bounds, as the native module numbers them."""
+    low, high = origin.libver
+    return _VERSIONS.index(low), _VERSIONS.index(high)
 
 
 def check_placement(mode: str, fs_strategy: str | None, fs_persist: bool, page_buffer: int | None) -> None:

@@ -1,4 +1,4 @@
-//! Searching and walking version 1 B-trees. An edit replaces such a tree with a newer structure.
+//! Searching and walking version 1 B-trees, of links or of chunks.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ pub struct OldTree {
 type Visit<'a> = dyn FnMut(&mut Walk, &[u8], u64) -> Result<()> + 'a;
 
 impl OldTree {
-    fn bytes(&self, engine: &Engine, address: u64) -> Result<Arc<[u8]>> {
+    pub fn bytes(&self, engine: &Engine, address: u64) -> Result<Arc<[u8]>> {
         let len = |prefix: &[u8]| Node::len(prefix, engine.sizes, self.key_len);
         engine.sized_block(Structure::unsealed("B-tree node", b"TREE"), address, len)
     }

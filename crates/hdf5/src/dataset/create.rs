@@ -15,7 +15,7 @@ use crate::format::fill::{Allocation, FillMessage, FillTime};
 use crate::format::header::{Header, MAX_MESSAGE, flag, kind};
 use crate::format::layout::{Chunking, IndexKind, Storage};
 use crate::format::mappings::Mappings;
-use crate::format::{local_heap, pipeline};
+use crate::format::{Release, local_heap, pipeline};
 use crate::index::Grid;
 use crate::journal::{Placement, Stage};
 use crate::node::Slot;
@@ -145,11 +145,11 @@ pub fn create(
     space.check(engine.sizes)?;
     spec.check(datatype)?;
     let value = spec.fill.value.as_ref().map(|value| stored_type.store(engine, value, 1)).transpose()?;
-    let fill = FillMessage {
-        value: value.unwrap_or_default(),
-        time: spec.fill.time,
-        undefined: spec.fill.undefined,
-    };
+    let (value, undefined) = (value.unwrap_or_default(), spec.fill.undefined);
+    // A stock writer would take whatever an unfilled element holds for the address of a string or a list.
+    let must_fill = datatype.has_slots() && (value.is_empty() || spec.fill.time == FillTime::Never);
+    let time = if must_fill && !undefined { FillTime::Alloc } else { spec.fill.time };
+    let (fill, low) = (FillMessage { value, time, undefined }, engine.libver.low);
     let mut filters = spec.filters.clone();
     let data_len = || if space.null { Ok(0) } else { byte_len(&space.shape, datatype.size) };
     let (storage, allocation) = match &spec.layout {
@@ -183,10 +183,11 @@ pub fn create(
             let mut chunking =
                 Chunking { shape, element_size, raw_edges: false, wide_sizes: false, index, address: None };
             let grid = Grid { chunking: &chunking, space, chunk_len, filtered: !filters.is_empty() };
-            chunking.index = grid.best_index(engine.sizes);
+            chunking.index = grid.best_index(engine);
             (Storage::Chunked(chunking), Allocation::Incremental)
         }
         Layout::Virtual(mappings) => {
+            engine.libver.allow(Release::V110, "a virtual dataset")?;
             let id = (!mappings.is_empty()).then(|| engine.add_mappings(mappings)).transpose()?;
             (Storage::Virtual(id), Allocation::Incremental)
         }
@@ -194,15 +195,15 @@ pub fn create(
 
     let mut header = Header::new(spec.track_order, spec.track_times);
     // What commits change comes first, so that it stays in the first block.
-    header.set(kind::DATASPACE, 0, &space.encode(engine.sizes));
+    header.set(kind::DATASPACE, 0, &space.encode(engine.sizes, low));
     let layout = storage.encode(engine.sizes);
     if spec.layout != Layout::Compact {
         header.set(kind::LAYOUT, 0, &layout);
     }
     header.set(kind::DATATYPE, flag::CONSTANT | stored_type.flags(), &stored_type.message);
-    header.set(kind::FILL, flag::CONSTANT, &fill.encode(allocation));
+    header.set(kind::FILL, flag::CONSTANT, &fill.encode(allocation, low));
     if !filters.is_empty() {
-        header.set(kind::PIPELINE, flag::CONSTANT, &pipeline::encode(&filters));
+        header.set(kind::PIPELINE, flag::CONSTANT, &pipeline::encode(&filters, low));
     }
     if let Layout::External(files) = &spec.layout {
         header.set(kind::EXTERNAL_FILES, flag::CONSTANT, &external_message(engine, files)?);

@@ -7,11 +7,12 @@ use super::description::Description;
 use super::read;
 use super::staged::Staged;
 use crate::engine::{Engine, Walk};
-use crate::format::layout::{Chunking, Storage};
+use crate::format::layout::{Chunking, IndexKind, Storage};
 use crate::index::Grid;
 use crate::transaction::unless_damaged;
 
-/// Replaces a chunk index that cannot be changed safely with one that can.
+/// Makes an index anew if it cannot take changes: one that leaves unsaid which chunks at the edge skip the filters, or
+/// an implicit one that has no space.
 pub fn make_editable(engine: &mut Engine, description: &mut Description) -> Result<()> {
     if description.grid()?.is_editable() {
         return Ok(());
@@ -19,7 +20,7 @@ pub fn make_editable(engine: &mut Engine, description: &mut Description) -> Resu
     reindex(engine, description, &|chunk| Some(Dims::from_slice(chunk)))
 }
 
-/// Starts a new index, in which each chunk has the place that `place` gives. One with no place is deleted.
+/// Starts a new index of the same kind, in which each chunk has the place that `place` gives. One with no place is deleted.
 pub fn reindex(
     engine: &mut Engine,
     description: &mut Description,
@@ -33,22 +34,26 @@ pub fn reindex(
     {
         match place(&chunk).filter(inside) {
             Some(chunk) => records.push((chunk, record)),
-            None => deleted.push(record),
+            None => deleted.push((chunk, record)),
         }
     }
     let Grid { chunking, .. } = description.grid()?;
     let mut chunking = Chunking { raw_edges: false, address: None, ..chunking.clone() };
-    chunking.index = description.grid()?.best_index(engine.sizes);
+    if chunking.index == IndexKind::Implicit {
+        chunking.index = description.grid()?.best_index(engine);
+    }
     chunking.element_size = description.datatype.size as u64;
     let grid = Grid { chunking: &chunking, ..description.grid()? };
     for (chunk, record) in &records {
         grid.check_capacity(chunk)?;
         grid.check_size(engine.sizes, record.size)?;
-        read::is_raw(description, *record)?;
+        // The newer indexes record no size for a chunk without filters.
+        let is_whole = grid.filtered || read::is_raw(description, *record);
+        ensure!(is_whole, Unsupported, "chunk {chunk:?} is stored short, and cannot be put in another index");
     }
-    for record in deleted {
+    for (chunk, record) in deleted {
         if description.has_slots {
-            let stored = unless_damaged(read::load_chunk(engine, description, record))?;
+            let stored = unless_damaged(read::load_chunk(engine, description, &chunk, record))?;
             description.release_objects(engine, &stored.unwrap_or_default())?;
         }
         walk.blocks.push(record.extent());

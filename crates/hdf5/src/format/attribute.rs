@@ -2,7 +2,7 @@
 
 use esker_error::{Result, ensure};
 
-use super::{Cursor, Encoder, Sizes, until_nul};
+use super::{Cursor, Encoder, Release, Sizes, until_nul};
 
 /// An attribute's parts, each still encoded. A shared part is a pointer to the message.
 pub struct AttributeMessage<'a> {
@@ -35,20 +35,27 @@ impl<'a> AttributeMessage<'a> {
         })
     }
 
-    pub fn encode(&self) -> Result<Vec<u8>> {
+    pub fn encode(&self, low: Release) -> Result<Vec<u8>> {
         let lens = [self.name.len() + 1, self.datatype.len(), self.dataspace.len()];
         ensure!(
             lens.iter().all(|&len| len <= 65_535),
             Limit,
             "an attribute's name or type is over 65,534 bytes"
         );
-        let mut out = Encoder::with_capacity(Sizes::EIGHT, 9 + lens.iter().sum::<usize>() + self.data.len());
-        out.bytes(&[3, u8::from(self.datatype_is_shared) | u8::from(self.dataspace_is_shared) << 1]);
+        let shared = u8::from(self.datatype_is_shared) | u8::from(self.dataspace_is_shared) << 1;
+        let utf8 = !self.name.is_ascii() && std::str::from_utf8(self.name).is_ok();
+        let version = if utf8 || low > Release::Earliest { 3 } else { 1 + u8::from(shared != 0) };
+        let mut out = Encoder::with_capacity(Sizes::EIGHT, 32 + lens.iter().sum::<usize>() + self.data.len());
+        out.bytes(&[version, shared]);
         lens.into_iter().for_each(|len| out.u16(len as u16));
-        out.u8(u8::from(!self.name.is_ascii() && std::str::from_utf8(self.name).is_ok()));
-        for part in [self.name, &[0], self.datatype, self.dataspace, self.data] {
-            out.bytes(part);
+        if version == 3 {
+            out.u8(utf8.into());
         }
+        for (part, len) in [self.name, self.datatype, self.dataspace].into_iter().zip(lens) {
+            out.bytes(part);
+            out.zeros(if version == 1 { len.next_multiple_of(8) } else { len } - part.len());
+        }
+        out.bytes(self.data);
         Ok(out.finish())
     }
 }

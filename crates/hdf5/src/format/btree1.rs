@@ -1,8 +1,35 @@
-//! Version 1 B-tree nodes and symbol table nodes (specification III.A.1, III.B and III.C). Only read.
+//! Version 1 B-tree nodes and symbol table nodes (specification III.A.1, III.B and III.C).
 
 use esker_error::{Result, ensure};
 
+use std::ops::Range;
+
 use super::{Cursor, Sizes, get_uint};
+
+/// Where a node has its level, its count of children, and its left and then its right sibling.
+pub const LEVEL: usize = 5;
+pub const COUNT: Range<usize> = 6..8;
+pub const SIBLINGS: usize = 8;
+
+/// The bytes before a node's first key.
+pub fn header_len(sizes: Sizes) -> usize {
+    SIBLINGS + 2 * sizes.of_address()
+}
+
+/// Starts a node of chunks that has no children and no siblings.
+pub fn start_chunk_node(level: u8, sizes: Sizes, capacity: usize) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(capacity);
+    bytes.extend_from_slice(&[b'T', b'R', b'E', b'E', 1, level, 0, 0]);
+    bytes.resize(header_len(sizes), 0xff);
+    bytes
+}
+
+/// Half of the most children in a node of chunks, from the superblock extension's message (IV.A.2.t).
+pub fn decode_chunk_k(message: &[u8]) -> Result<u16> {
+    let mut cursor = Cursor::new(message, Sizes::EIGHT, "B-tree K values");
+    cursor.version(0..=0)?;
+    cursor.u16()
+}
 
 /// Child `n` holds what lies between keys `n` and `n + 1`.
 pub struct Node<'a> {
@@ -19,18 +46,18 @@ impl<'a> Node<'a> {
         let mut cursor = Cursor::new(prefix, sizes, "B-tree node");
         cursor.signature(b"TREE")?;
         cursor.skip(2)?;
-        Ok(8 + 2 * sizes.of_address() + usize::from(cursor.u16()?) * (key_len + sizes.of_address()) + key_len)
+        Ok(header_len(sizes) + usize::from(cursor.u16()?) * (key_len + sizes.of_address()) + key_len)
     }
 
     /// `bytes` is [`Node::len`] long. A child is one level below its `parent`, which bounds every walk.
     pub fn decode(bytes: &'a [u8], sizes: Sizes, key_len: usize, parent: Option<u8>) -> Result<Self> {
-        let level = bytes[5];
+        let level = bytes[LEVEL];
         let descends = parent.map_or(level < 64, |parent| parent.checked_sub(1) == Some(level));
         ensure!(descends, Damaged, "damaged B-tree node: it is at the wrong level");
-        let entries = &bytes[8 + 2 * sizes.of_address()..];
+        let entries = &bytes[header_len(sizes)..];
         Ok(Self {
             level,
-            count: get_uint(&bytes[6..8]) as usize,
+            count: get_uint(&bytes[COUNT]) as usize,
             entries,
             key_len,
             stride: key_len + sizes.of_address(),
@@ -39,6 +66,11 @@ impl<'a> Node<'a> {
 
     pub fn key(&self, n: usize) -> &'a [u8] {
         &self.entries[n * self.stride..][..self.key_len]
+    }
+
+    /// Some children, each after its key.
+    pub fn entries(&self, range: Range<usize>) -> &'a [u8] {
+        &self.entries[range.start * self.stride..range.end * self.stride]
     }
 
     pub fn child(&self, n: usize) -> u64 {

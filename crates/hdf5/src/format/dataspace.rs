@@ -3,7 +3,7 @@
 use esker_array::{Dims, MAX_RANK};
 use esker_error::{Result, ensure};
 
-use super::{Cursor, Encoder, Sizes, get_address};
+use super::{Cursor, Encoder, Release, Sizes, get_address};
 
 /// The greatest extent of an axis that can grow without limit.
 pub const UNLIMITED: u64 = u64::MAX;
@@ -75,11 +75,21 @@ impl Dataspace {
         Ok(Self { shape, max_shape, null })
     }
 
-    pub(crate) fn encode(&self, sizes: Sizes) -> Vec<u8> {
+    pub(crate) fn encode(&self, sizes: Sizes, low: Release) -> Vec<u8> {
         let simple = !self.shape.is_empty();
         let mut out = Encoder::new(sizes);
-        out.bytes(&[2, self.shape.len() as u8, simple.into(), if self.null { 2 } else { simple.into() }]);
+        let rank = self.shape.len() as u8;
+        match (self.null, low) {
+            (true, _) => out.bytes(&[2, 0, 0, 2]),
+            (false, Release::Earliest) => out.bytes(&[1, rank, simple.into(), 0, 0, 0, 0, 0]),
+            (false, _) => out.bytes(&[2, rank, simple.into(), simple.into()]),
+        }
         self.shape.iter().chain(&self.max_shape).for_each(|&extent| out.length(extent));
         out.finish()
+    }
+
+    /// A message of the same version as `old`, which it replaces.
+    pub(crate) fn encode_like(&self, old: &[u8], sizes: Sizes) -> Vec<u8> {
+        self.encode(sizes, if old.starts_with(&[1]) { Release::Earliest } else { Release::V108 })
     }
 }

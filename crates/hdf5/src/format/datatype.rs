@@ -80,15 +80,13 @@ mod tests {
     use esker_array::ByteOrder;
     use esker_array::datatype::{Bits, Member, Padding};
 
-    use super::super::{Cursor, Encoder};
+    use super::super::{Cursor, Libver, Release};
     use super::*;
 
     const WIDE: Sizes = Sizes { address: 8, length: 8 };
 
     fn encoded(datatype: &Datatype) -> esker_error::Result<Vec<u8>> {
-        let mut out = Encoder::new(WIDE);
-        encode(datatype, &mut out)?;
-        Ok(out.finish())
+        encode(datatype, Libver::default())
     }
 
     fn packed(types: Vec<Datatype>) -> Datatype {
@@ -122,8 +120,22 @@ mod tests {
 
     #[test]
     fn every_class_survives_encoding() {
-        let bytes = encoded(&every_class()).unwrap();
-        assert_eq!(decode(&mut Cursor::new(&bytes, WIDE, "datatype")).unwrap(), every_class());
+        for low in [Release::Earliest, Release::V108] {
+            let bytes = encode(&every_class(), low.into()).unwrap();
+            assert_eq!(decode(&mut Cursor::new(&bytes, WIDE, "datatype")).unwrap(), every_class());
+        }
+    }
+
+    #[test]
+    fn a_compound_has_the_oldest_version_that_holds_it() {
+        let array =
+            Datatype { size: 2, class: Class::Array { shape: vec![2], base: Box::new(Datatype::U8) } };
+        for (members, version) in [(vec![Datatype::U8], 1), (vec![array], 2), (vec![Datatype::U8; 2000], 3)] {
+            let datatype = packed(members);
+            let bytes = encoded(&datatype).unwrap();
+            assert_eq!(bytes[0] >> 4, version);
+            assert_eq!(decode(&mut Cursor::new(&bytes, WIDE, "datatype")).unwrap(), datatype);
+        }
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use esker_error::Result;
 
-use super::{Cursor, Encoder, Sizes};
+use super::{Cursor, Encoder, Release, Sizes};
 
 /// When storage is set to the fill value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,11 +59,17 @@ impl FillMessage {
         Ok(Self { value: if present { value(&mut cursor)? } else { Vec::new() }, time, undefined })
     }
 
-    pub fn encode(&self, allocation: Allocation) -> Vec<u8> {
-        let present = !self.value.is_empty();
-        let state = if present { 0x20 } else { u8::from(self.undefined) << 4 };
+    pub fn encode(&self, allocation: Allocation, low: Release) -> Vec<u8> {
+        let mut present = !self.value.is_empty();
         let mut out = Encoder::new(Sizes::EIGHT);
-        out.bytes(&[3, allocation as u8 | (self.time as u8) << 2 | state]);
+        if low == Release::Earliest {
+            // The default is a value of no bytes.
+            present |= !self.undefined;
+            out.bytes(&[2, allocation as u8, self.time as u8, present.into()]);
+        } else {
+            let state = if present { 0x20 } else { u8::from(self.undefined) << 4 };
+            out.bytes(&[3, allocation as u8 | (self.time as u8) << 2 | state]);
+        }
         if present {
             out.u32(self.value.len() as u32);
             out.bytes(&self.value);

@@ -24,6 +24,7 @@ pub mod kind {
     pub const CONTINUATION: u16 = 16;
     pub const SYMBOL_TABLE: u16 = 17;
     pub const MODIFICATION_TIME: u16 = 18;
+    pub const BTREE_K: u16 = 19;
     pub const DRIVER_INFO: u16 = 20;
     pub const ATTRIBUTE_INFO: u16 = 21;
     pub const LINK_COUNT: u16 = 22;

@@ -24,6 +24,7 @@ pub mod link;
 pub mod local_heap;
 pub mod mappings;
 pub mod pipeline;
+mod release;
 pub mod selection;
 pub mod shared;
 pub mod superblock;
@@ -32,6 +33,7 @@ pub use checksum::{agrees, is_sealed, lookup3, seal};
 pub use cursor::{
     Cursor, Encoder, Sizes, bytes_for, get_address, get_uint, put_address, put_uint, until_nul,
 };
+pub use release::{Libver, Release};
 
 /// A range of addresses. Addresses count from the superblock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use esker_codec::Filter;
 use esker_error::Result;
 
-use super::{Cursor, Encoder, Sizes, until_nul};
+use super::{Cursor, Encoder, Release, Sizes, until_nul};
 
 /// A chunk's mask has one bit for each filter.
 pub const MAX_FILTERS: usize = 32;
@@ -31,22 +31,23 @@ pub fn decode(bytes: &[u8]) -> Result<Vec<Filter>> {
     (0..count).map(filter).collect()
 }
 
-pub fn encode(filters: &[Filter]) -> Vec<u8> {
-    let mut out = Encoder::new(Sizes::EIGHT);
-    out.bytes(&[2, filters.len() as u8]);
+pub fn encode(filters: &[Filter], low: Release) -> Vec<u8> {
+    let (old, mut out) = (low == Release::Earliest, Encoder::new(Sizes::EIGHT));
+    out.bytes(&[if old { 1 } else { 2 }, filters.len() as u8]);
+    out.zeros(if old { 6 } else { 0 });
     for filter in filters {
-        let named = filter.id >= FIRST_NAMED && !filter.name.is_empty();
+        let name = if filter.id >= FIRST_NAMED { filter.name.as_bytes() } else { b"" };
+        let name_len = (name.len() + usize::from(!name.is_empty())).next_multiple_of(if old { 8 } else { 1 });
         out.u16(filter.id);
-        if filter.id >= FIRST_NAMED {
-            out.u16(if named { filter.name.len() as u16 + 1 } else { 0 });
+        if old || filter.id >= FIRST_NAMED {
+            out.u16(name_len as u16);
         }
         out.u16(filter.optional.into());
         out.u16(filter.parameters.len() as u16);
-        if named {
-            out.bytes(filter.name.as_bytes());
-            out.u8(0);
-        }
+        out.bytes(name);
+        out.zeros(name_len - name.len());
         filter.parameters.iter().for_each(|&value| out.u32(value));
+        out.zeros(if old { filter.parameters.len() % 2 * 4 } else { 0 });
     }
     out.finish()
 }

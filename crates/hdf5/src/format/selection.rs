@@ -11,6 +11,8 @@ const POINTS: u64 = 1;
 const HYPERSLAB: u64 = 2;
 const ALL: u64 = 3;
 const UNLIMITED: u64 = u64::MAX;
+/// The most coordinates into which a hyperslab is turned: 64 MiB as stored.
+const MOST_LISTED: u64 = 1 << 24;
 
 /// One axis of a hyperslab: `count` blocks of `block` indices, `stride` apart. On one axis of a virtual
 /// dataset's mapping, `count` or `block` may be `u64::MAX`, for unlimited.
@@ -157,6 +159,36 @@ impl Region {
     pub(crate) fn skip(cursor: &mut Cursor<'_>) -> Result<()> {
         let head = Head::decode(cursor)?;
         cursor.take(head.len()).map(drop)
+    }
+
+    /// The region as HDF5 1.8 stores it, which lists a hyperslab's blocks. `None` if it cannot, or they are too many.
+    pub(crate) fn listed(&self) -> Option<Self> {
+        let is_short = |values: &[u64]| values.iter().all(|&value| value <= u32::MAX.into());
+        let spans = match self {
+            Self::Hyperslab(spans) => spans,
+            Self::Points { coordinates: values, .. } | Self::Blocks { corners: values, .. } => {
+                return is_short(values).then(|| self.clone());
+            }
+            Self::None | Self::All => return Some(self.clone()),
+        };
+        let blocks_along = |span: &Span| if span.is_dense() { 1 } else { span.count };
+        let (rank, count) = (spans.len(), spans.iter().map(blocks_along).fold(1, u64::saturating_mul));
+        if count.saturating_mul(2 * rank as u64) > MOST_LISTED
+            || self.fault().is_some()
+            || !spans.iter().all(|span| span.end().is_some_and(|end| end <= 1 << 32))
+        {
+            return None;
+        }
+        let mut corners = vec![0; count as usize * 2 * rank];
+        for (mut block, corners) in (0..count).zip(corners.chunks_exact_mut(2 * rank)) {
+            for (axis, span) in spans.iter().enumerate().rev() {
+                let first = span.start + block % blocks_along(span) * span.stride;
+                let len = span.block * if span.is_dense() { span.count } else { 1 };
+                (corners[axis], corners[rank + axis]) = (first, first + len - 1);
+                block /= blocks_along(span);
+            }
+        }
+        Some(Self::Blocks { rank, corners })
     }
 
     /// Uses the oldest version that holds the region without listing a hyperslab's blocks.

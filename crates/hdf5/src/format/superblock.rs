@@ -2,7 +2,7 @@
 
 use esker_error::{Result, ensure, fail};
 
-use super::{Cursor, Encoder, Sizes, is_sealed, put_uint, seal};
+use super::{Cursor, Encoder, Sizes, get_uint, is_sealed, put_uint, seal};
 
 pub const SIGNATURE: [u8; 8] = *b"\x89HDF\r\n\x1a\n";
 /// No superblock is longer.
@@ -74,6 +74,11 @@ impl Superblock {
         }
         out.checksum();
         Self::decode(&out.finish()).expect("a new superblock is valid")
+    }
+
+    /// Half of the most children in a node of a version 1 B-tree of chunks, unless the extension says otherwise.
+    pub fn chunk_tree_k(&self) -> u16 {
+        if self.version == 1 { get_uint(&self.bytes[24..26]) as u16 } else { 32 }
     }
 
     /// Whether a stock writer has the file open, or died with it open.

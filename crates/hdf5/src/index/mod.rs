@@ -1,11 +1,12 @@
 //! Chunk indexes: where each chunk of a dataset is. A lookup reads only the blocks on its own path.
 
 mod array;
+mod btree1;
+mod btree2;
 mod extensible;
 mod fixed;
 mod recent;
 mod record;
-mod trees;
 
 use esker_array::Dims;
 use esker_error::{Result, ensure, error, fail};
@@ -17,7 +18,7 @@ use crate::btree::Tree;
 use crate::engine::{Engine, Walk};
 use crate::format::dataspace::{Dataspace, UNLIMITED};
 use crate::format::layout::{Chunking, IndexKind};
-use crate::format::{extensible_array, fixed_array};
+use crate::format::{Release, extensible_array, fixed_array};
 use array::Leaf;
 use record::Codec;
 
@@ -76,27 +77,35 @@ impl Grid<'_> {
     }
 
     /// The index that a new dataset gets.
-    pub fn best_index(&self, sizes: crate::format::Sizes) -> IndexKind {
+    pub fn best_index(&self, engine: &Engine) -> IndexKind {
+        if engine.libver.low < Release::V110 {
+            return IndexKind::BTree1;
+        }
         let single = self.space.shape == self.chunking.shape && self.space.max_shape == self.chunking.shape;
         match self.max_chunks().filter(|&max| max == UNLIMITED).count() {
             // libhdf5 stores a filtered chunk's size in the layout message without making room for it.
             0 if single => IndexKind::Single(self.filtered.then_some((0, 0))),
             0 if self.bounded_count() <= MOST_FIXED => IndexKind::FixedArray { page_bits: 10 },
             // In shorter lengths libhdf5 does not recognise "unlimited", and refuses an extensible array.
-            1 if sizes.length == 8 && self.bounded_count() <= MOST_PER_STEP => {
+            1 if engine.sizes.length == 8 && self.bounded_count() <= MOST_PER_STEP => {
                 IndexKind::ExtensibleArray(extensible_array::Parameters::STOCK)
             }
             _ => IndexKind::BTree2 { node_size: if self.space.shape.len() > 8 { 4096 } else { 1024 } },
         }
     }
 
-    /// Whether [`update`] can change this index as it is.
+    /// Whether the index can take changes as it is.
     pub fn is_editable(&self) -> bool {
-        !matches!(self.chunking.index, IndexKind::BTree1 | IndexKind::Implicit) && !self.chunking.raw_edges
+        let Chunking { raw_edges, index, address, .. } = *self.chunking;
+        if index == IndexKind::Implicit { address.is_some() } else { !raw_edges }
     }
 
     /// Checks that the index can hold `chunk`.
     pub fn check_capacity(&self, chunk: &[u64]) -> Result<()> {
+        if self.chunking.index == IndexKind::BTree1 {
+            let ends = |(&at, &len): (&u64, &u64)| at.saturating_add(1).checked_mul(len).is_some();
+            ensure!(chunk.iter().zip(&self.chunking.shape).all(ends), Limit, "a chunk must end before 2^64");
+        }
         if let IndexKind::ExtensibleArray(parameters) = self.chunking.index {
             let bits = parameters.max_bits.min(48);
             ensure!(
@@ -113,7 +122,7 @@ enum Opened {
     Empty,
     Single(Record),
     Implicit(u64),
-    Old(crate::btree::old::OldTree),
+    Old(btree1::Search),
     Tree(Box<Tree>, Codec),
     Fixed(fixed_array::Header, Codec),
     Extensible(extensible_array::Header, Codec),
@@ -138,7 +147,7 @@ impl<'a> Index<'a> {
                 Opened::Single(Record { address, size, skipped })
             }
             (Some(address), IndexKind::Implicit) => Opened::Implicit(address),
-            (Some(address), IndexKind::BTree1) => Opened::Old(trees::old(&grid, address)),
+            (Some(address), IndexKind::BTree1) => Opened::Old(btree1::Search::new(address)),
             (Some(address), IndexKind::BTree2 { .. }) => {
                 let key_len = 8 * grid.chunking.shape.len();
                 let tree = Tree::open(engine, address, key_len)?;
@@ -164,13 +173,15 @@ impl<'a> Index<'a> {
 
     pub fn get(&mut self, chunk: &[u64]) -> Result<Option<Record>> {
         let (engine, grid) = (self.engine, &self.grid);
+        if let Opened::Old(search) = &mut self.opened {
+            return search.find(engine, grid, self.recent, chunk);
+        }
         let record = match &self.opened {
-            Opened::Empty => None,
+            Opened::Empty | Opened::Old(_) => None,
             Opened::Single(record) => chunk.iter().all(|&at| at == 0).then_some(*record),
             Opened::Implicit(start) => Some(self.implicit(*start, grid.number(chunk))),
-            Opened::Old(tree) => trees::find_old(engine, grid, tree, chunk)?,
             Opened::Tree(tree, codec) => {
-                tree.find(engine, trees::compare(*codec, chunk), |record| codec.decode(record))?.flatten()
+                tree.find(engine, btree2::compare(*codec, chunk), |record| codec.decode(record))?.flatten()
             }
             Opened::Fixed(_, codec) | Opened::Extensible(_, codec) => {
                 let number = grid.number(chunk);
@@ -223,15 +234,12 @@ impl<'a> Index<'a> {
                 (0..grid.bounded_count())
                     .try_for_each(|number| visit(grid.chunk(number), self.implicit(*start, number)))
             }
-            Opened::Old(tree) => tree.walk(engine, walk, &mut |_, key, child| {
-                let (chunk, record) = trees::decode_old(grid, key, child);
-                visit(chunk, record)
-            }),
+            Opened::Old(_) => btree1::walk(engine, grid, address, walk, &mut visit),
             Opened::Tree(tree, codec) => tree.walk(engine, walk, &mut |record| {
                 let stored = codec
                     .decode(record)
                     .ok_or_else(|| error!(Damaged, "damaged chunk index: a chunk has no address"))?;
-                visit(trees::key(*codec, record).collect(), stored)
+                visit(btree2::key(*codec, record).collect(), stored)
             }),
         }
     }
@@ -274,11 +282,10 @@ pub fn update(
             Some(extensible::update(engine, recent, address, parameters, codec, &numbered(), &mut replaced)?)
         }
         IndexKind::BTree2 { node_size } => {
-            Some(trees::update(engine, address, node_size, codec, changes, &mut replaced)?)
+            Some(btree2::update(engine, address, node_size, codec, changes, &mut replaced)?)
         }
-        IndexKind::BTree1 | IndexKind::Implicit => {
-            fail!(Unsupported, "this chunk index cannot be changed in place")
-        }
+        IndexKind::BTree1 => btree1::update(engine, &grid, recent, changes, &mut replaced)?,
+        IndexKind::Implicit => fail!(Misuse, "an implicit index records no chunk"),
     };
     replaced.into_iter().try_for_each(|record| engine.free(record.extent()))?;
     Ok((kind, address))

@@ -1,4 +1,4 @@
-//! The path through an extensible array that its last change took.
+//! The path through an extensible array or a version 1 B-tree that its last change took.
 //!
 //! The next append takes the same one. An open dataset holds it apart from the file's cache, so that a commit
 //! costs the same for each dataset however many there are.
@@ -18,7 +18,7 @@ const LARGEST: usize = 4096;
 #[derive(Default)]
 pub struct Recent {
     pub header: Option<Header>,
-    /// A data block, a super block and the index block, each with its address.
+    /// A block of each level from the leaves up, with its address.
     blocks: [Option<(u64, Arc<[u8]>)>; 3],
 }
 
@@ -30,6 +30,24 @@ impl Recent {
     pub fn block(&self, engine: &Engine, what: Structure, address: u64, len: usize) -> Result<Arc<[u8]>> {
         let held = self.blocks.iter().flatten().find(|block| is_block(block, what, address, len));
         held.map_or_else(|| engine.block(what, address, len), |(_, bytes)| Ok(bytes.clone()))
+    }
+
+    /// A node of a B-tree, if it is held.
+    pub fn node(&self, address: u64) -> Option<Arc<[u8]>> {
+        self.blocks.iter().flatten().find(|(at, _)| *at == address).map(|(_, bytes)| bytes.clone())
+    }
+
+    /// Notes what a node of a B-tree now holds. Only the right edge is kept apart from the file's cache.
+    pub fn keep_node(&mut self, engine: &mut Engine, address: u64, bytes: Arc<[u8]>, edge: Option<u8>) {
+        self.blocks.iter_mut().for_each(|held| drop(held.take_if(|(at, _)| *at == address)));
+        let len = bytes.len();
+        match edge.and_then(|level| self.blocks.get_mut(usize::from(level))).filter(|_| len <= LARGEST) {
+            Some(held) => {
+                engine.blocks.remove(address);
+                *held = Some((address, bytes));
+            }
+            None => engine.blocks.insert(address, bytes, len),
+        }
     }
 
     /// A block to change, which must come back through [`Recent::store`].
@@ -50,7 +68,8 @@ impl Recent {
         if draft.seal() {
             engine.write(draft.address, &draft.bytes, stage)?;
         }
-        self.blocks[stage as usize - Stage::Leaf as usize] = Some((draft.address, draft.bytes));
+        let level = usize::from(stage > Stage::Leaf) + usize::from(stage > Stage::Branch);
+        self.blocks[level] = Some((draft.address, draft.bytes));
         Ok(draft.address)
     }
 }

@@ -3,6 +3,7 @@
 use esker_error::{Result, ensure};
 
 use super::Grid;
+use crate::format::layout::IndexKind;
 use crate::format::{Extent, Sizes, get_address, get_uint, put_address, put_uint};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +33,11 @@ impl Codec {
     /// The layout that the stock library expects, which it derives and does not read.
     pub fn new(sizes: Sizes, grid: &Grid<'_>) -> Self {
         let narrow = (2 + grid.chunk_len.ilog2() as usize / 8).min(8);
-        let size_len = if grid.chunking.wide_sizes { sizes.of_length() } else { narrow };
+        let size_len = match grid.chunking.index {
+            IndexKind::BTree1 => 4,
+            _ if grid.chunking.wide_sizes => sizes.of_length(),
+            _ => narrow,
+        };
         Self {
             address_len: sizes.of_address(),
             size_len: size_len * usize::from(grid.filtered),

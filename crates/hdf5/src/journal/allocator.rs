@@ -6,6 +6,9 @@ use super::extents::Extents;
 use super::volume::PAGE;
 use crate::format::Extent;
 
+/// The most bytes that a reader sees change at once, if they start at a multiple of it.
+pub const WORD: u64 = 8;
+
 /// Structures that commits patch together lie together, so that their patches merge into few writes.
 #[derive(Clone, Copy)]
 pub enum Arena {
@@ -19,6 +22,8 @@ pub enum Arena {
 #[derive(Clone, Copy)]
 pub enum Placement {
     Anywhere,
+    /// At a multiple of [`WORD`].
+    Words,
     /// Inside one page if it fits one, so that a kill cannot tear a patch to it.
     Patched(Arena),
 }
@@ -52,6 +57,7 @@ impl Allocator {
     pub fn allocate(&mut self, len: u64, placement: Placement) -> u64 {
         match placement {
             Placement::Patched(arena) if len <= PAGE => self.patched(len, arena as usize),
+            Placement::Words => self.words(len),
             _ => self.anywhere(len),
         }
     }
@@ -63,6 +69,15 @@ impl Allocator {
         self.free(Extent::new(room.address, address - room.address));
         self.free(Extent::new(address + len, room.end() - address - len));
         address
+    }
+
+    fn words(&mut self, len: u64) -> u64 {
+        let address = self.anywhere(len);
+        if address.is_multiple_of(WORD) {
+            return address;
+        }
+        self.free(Extent::new(address, len));
+        self.aligned(len, WORD)
     }
 
     fn anywhere(&mut self, len: u64) -> u64 {

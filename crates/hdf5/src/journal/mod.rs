@@ -16,7 +16,7 @@ use std::sync::Arc;
 use esker_error::{Result, fail};
 use esker_store::Store;
 
-pub use allocator::{Arena, Placement};
+pub use allocator::{Arena, Placement, WORD};
 pub use overlay::Stage;
 pub use snapshot::{Advance, Snapshot};
 pub use volume::{Volume, find_signature};

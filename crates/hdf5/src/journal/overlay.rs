@@ -1,5 +1,6 @@
 //! Bytes that stand in for parts of the file.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use esker_error::Result;
@@ -8,7 +9,7 @@ use super::Volume;
 use crate::format::Extent;
 
 /// When a commit writes a patch. Children come before parents, so that at every moment a stock reader finds
-/// only what is already there.
+/// only what is already there. The patches of one stage that lie in one page go in one write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     /// Not a patch: no commit refers to this space yet.
@@ -17,11 +18,21 @@ pub enum Stage {
     Shrink,
     Heap,
     Data,
+    /// The last key of a version 1 B-tree node, and the entries past its count, from the root down: a parent must
+    /// bound all that its children hold.
+    Bounds(Reverse<u8>),
+    /// The entries of such a node, from the leaves up. A parent's count comes after its entries.
+    Entries {
+        level: u8,
+        is_count: bool,
+    },
     Leaf,
     Branch,
     Root,
     IndexHeader,
     ObjectHeader,
+    /// A node's pointer to its sibling, once that is in the tree.
+    Sibling,
     /// The signature of a deleted object's header, once no link leads there.
     Erasure,
 }

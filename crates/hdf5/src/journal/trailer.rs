@@ -1,4 +1,7 @@
-//! The log's trailer: the last bytes of a file that has a log, beyond the end that the superblock gives.
+//! The log's trailer: the last bytes of a file that has a log.
+//!
+//! It ends in zeros, and they alone lie past the end that the superblock gives. A stock writer cuts them off, which
+//! drops the log, and it may hand out what lies past that end without clearing it.
 
 use esker_error::{Result, ensure};
 use xxhash_rust::xxh3::xxh3_64;
@@ -7,7 +10,10 @@ use super::Volume;
 use crate::format::Extent;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"ESKERLOG");
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
+/// Where the checksum is. Version 1 had it last, and lay wholly past the end.
+const CHECKSUM: usize = 112;
+const OLD_CHECKSUM: usize = 120;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Trailer {
@@ -40,6 +46,11 @@ impl Trailer {
         Self { first, head: first, applied: first, floor: first, ..Self::default() }
     }
 
+    /// The end of the file that the superblock gives while this trailer is in it.
+    pub fn recorded_end(&self) -> u64 {
+        self.address + CHECKSUM as u64 + 8
+    }
+
     pub fn write(&self, volume: &Volume) -> Result<()> {
         let Self { address, first, head, applied, floor, last_deletion, record, previous, end } = *self;
         let records = [record.address, record.len, previous.address, previous.len];
@@ -48,8 +59,8 @@ impl Trailer {
         for (field, value) in bytes.chunks_exact_mut(8).zip(fields.into_iter().chain(records).chain([end])) {
             field.copy_from_slice(&value.to_le_bytes());
         }
-        let checksum = xxh3_64(&bytes[..120]);
-        bytes[120..].copy_from_slice(&checksum.to_le_bytes());
+        let checksum = xxh3_64(&bytes[..CHECKSUM]);
+        bytes[CHECKSUM..][..8].copy_from_slice(&checksum.to_le_bytes());
         volume.write(address, &bytes)
     }
 
@@ -64,27 +75,26 @@ impl Trailer {
             }
             let field = |n: usize| u64::from_le_bytes(bytes.as_chunks().0[n]);
             let marked = field(0) == MAGIC;
-            let trailer = (marked
-                && crate::format::agrees(xxh3_64(&bytes[..120]), field(15))
-                && field(2) == size - Self::LEN)
-                .then(|| Self {
-                    address: field(2),
-                    first: field(3),
-                    head: field(4),
-                    applied: field(5),
-                    floor: field(6),
-                    last_deletion: field(7),
-                    record: Extent::new(field(8), field(9)),
-                    previous: Extent::new(field(10), field(11)),
-                    end: field(12),
-                });
+            let is_summed = |at: usize| crate::format::agrees(xxh3_64(&bytes[..at]), field(at / 8));
+            let is_whole = || if field(15) == 0 { is_summed(CHECKSUM) } else { is_summed(OLD_CHECKSUM) };
+            let trailer = (marked && is_whole() && field(2) == size - Self::LEN).then(|| Self {
+                address: field(2),
+                first: field(3),
+                head: field(4),
+                applied: field(5),
+                floor: field(6),
+                last_deletion: field(7),
+                record: Extent::new(field(8), field(9)),
+                previous: Extent::new(field(10), field(11)),
+                end: field(12),
+            });
             let before = std::mem::replace(&mut size, volume.size()?);
             if size != before {
                 continue;
             }
             if let Some(Self { first, head, applied, end, address, .. }) = trailer {
                 ensure!(
-                    field(1) == VERSION,
+                    field(1) == if field(15) == 0 { VERSION } else { 1 },
                     Unsupported,
                     "the commit log has version {}, newer than this Esker",
                     field(1)

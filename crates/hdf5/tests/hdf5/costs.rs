@@ -38,7 +38,7 @@ fn append(store: &Counting, file: &File, datasets: &[Dataset], round: u64) -> Co
 }
 
 #[test]
-fn a_commit_to_one_dataset_of_many_costs_what_it_does_in_a_file_of_one() {
+fn a_commit_to_one_dataset_of_many_costs_what_it_does_in_a_small_file() {
     let cost = |count: usize| {
         let (store, file, datasets) = signals(count, &Options::default());
         let rounds: Vec<_> =
@@ -55,15 +55,16 @@ fn a_commit_to_one_dataset_of_many_costs_what_it_does_in_a_file_of_one() {
         let dataset = file.root().get(format!("signal {}", count / 2).as_bytes()).unwrap();
         (warm, append(&store, &file, &[dataset.into_dataset().unwrap()], 12))
     };
-    let ((one, cold_one), (many, cold_many)) = (cost(1), cost(100_000));
+    // In a file of fewer, a header and an index are so near each other that one write patches both.
+    let ((few, cold_few), (many, cold_many)) = (cost(200), cost(100_000));
     // The first commit after opening also reads the list of holes, and erases it.
-    let is_near = cold_many.reads <= cold_one.reads + 1 && cold_many.writes <= cold_one.writes + 1;
+    let is_near = cold_many.reads <= cold_few.reads + 1 && cold_many.writes <= cold_few.writes + 1;
     assert!(
-        is_near && cold_many.bytes_read < cold_one.bytes_read + 4096,
-        "{cold_many:?} against {cold_one:?}"
+        is_near && cold_many.bytes_read < cold_few.bytes_read + 4096,
+        "{cold_many:?} against {cold_few:?}"
     );
-    assert!(many[0] <= one[0] && many[1] <= one[1], "{many:?} against {one:?}");
-    assert!(many[2] <= 2 * one[2] && many[3] <= 2 * one[3], "{many:?} against {one:?}");
+    assert!(many[0] <= few[0] && many[1] <= few[1], "{many:?} against {few:?}");
+    assert!(many[2] <= 2 * few[2] && many[3] <= 2 * few[3], "{many:?} against {few:?}");
 }
 
 #[test]

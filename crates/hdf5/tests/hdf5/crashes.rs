@@ -8,7 +8,7 @@ use esker_store::faults::{Crash, Failure, Injector};
 use esker_store::{Access, Memory};
 use fastrand::Rng;
 
-use crate::workload::{STOCK, digest, edit, faults, seeds};
+use crate::workload::{STOCK, digest, edit, faults, libver, seeds};
 
 const COMMITS: usize = 7;
 
@@ -22,8 +22,8 @@ struct Run {
 impl Run {
     fn new(seed: u64, durable: bool) -> Self {
         let working_memory = if seed % 3 == 1 { 128 << 20 } else { 12 << 10 };
-        let options =
-            Options { durable, working_memory, user_block: 512 * (seed % 4 / 2), ..Options::default() };
+        let (user_block, libver) = (512 * (seed % 4 / 2), libver(seed));
+        let options = Options { durable, working_memory, user_block, libver, ..Options::default() };
         let empty = Arc::new(Memory::default());
         File::from_store(empty.clone(), Access::Create, &options).unwrap().close().unwrap();
         Self {
@@ -101,7 +101,7 @@ fn assert_recovers(image: Vec<u8>, expected: u64, what: &str) {
     assert_eq!(read(&store.to_vec()).unwrap(), expected, "{what}");
 }
 
-/// The bytes before the end that the superblock records, which leaves out the log's trailer.
+/// The bytes before the end that the superblock records, which cuts the log's trailer short.
 fn as_stock_sees(image: &[u8]) -> Vec<u8> {
     let base = if image.starts_with(b"\x89HDF") { 0 } else { 512 };
     let field = base + if image[base + 8] == 0 { 40 } else { 28 };
@@ -110,7 +110,7 @@ fn as_stock_sees(image: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_kill_at_any_step_leaves_a_commit() {
-    for seed in seeds(2) {
+    for seed in seeds(3) {
         let run = Run::new(seed, seed % 5 == 4);
         let commits = run.commits();
         run.store.kills(|Crash { steps, image }| {
@@ -126,7 +126,7 @@ fn a_kill_at_any_step_leaves_a_commit() {
 
 #[test]
 fn a_loss_of_power_at_any_step_leaves_a_durable_commit() {
-    for seed in seeds(2) {
+    for seed in seeds(3) {
         let run = Run::new(seed, true);
         let (commits, mut count) = (run.commits(), 0);
         run.store.power_losses(seed, 2, |Crash { steps, image }| {
@@ -219,10 +219,10 @@ fn a_log_of_a_later_version_is_refused_and_kept() {
     edit(&mut Rng::with_seed(0), &file).and_then(|()| file.commit()).unwrap();
     let mut image = store.to_vec();
     let trailer = image.last_chunk_mut::<128>().unwrap();
-    trailer[8] = 2;
-    trailer[24..120].fill(0xff);
-    let checksum = xxhash_rust::xxh3::xxh3_64(&trailer[..120]);
-    trailer[120..].copy_from_slice(&checksum.to_le_bytes());
+    trailer[8] = 3;
+    trailer[24..112].fill(0xff);
+    let checksum = xxhash_rust::xxh3::xxh3_64(&trailer[..112]);
+    trailer[112..120].copy_from_slice(&checksum.to_le_bytes());
 
     let later = Arc::new(Memory::new(image.clone()));
     let open = |access| File::from_store(later.clone(), access, &Options::default()).err();

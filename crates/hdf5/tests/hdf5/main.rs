@@ -1,5 +1,6 @@
 //! The engine through its handles.
 
+mod chunk_trees;
 mod costs;
 mod crashes;
 mod links;

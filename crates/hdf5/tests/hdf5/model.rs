@@ -157,7 +157,8 @@ fn change(rng: &mut Rng, dataset: &Dataset, array: &mut Array) {
 fn random_edits_match_the_model() {
     for seed in 0..25 {
         let (rng, store) = (&mut Rng::with_seed(seed), Arc::new(Memory::default()));
-        let options = Options { track_order: true, user_block: 512 * (seed % 2), ..Options::default() };
+        let (user_block, libver) = (512 * (seed % 2), crate::workload::libver(seed));
+        let options = Options { track_order: true, user_block, libver, ..Options::default() };
         let mut file = File::from_store(store.clone(), Access::Create, &options).unwrap();
         let (mut model, mut committed) = (Model::new(), Model::new());
         for step in 0..300 {

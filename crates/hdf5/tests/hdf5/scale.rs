@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use esker_array::{Axis, Datatype, Selection};
 use esker_codec::Filter;
-use esker_hdf5::{Dataset, DatasetSpec, Dataspace, File, Layout, Options, Order, Target, UNLIMITED};
+use esker_hdf5::{Dataset, DatasetSpec, Dataspace, File, Layout, Options, Order, Release, Target, UNLIMITED};
 use esker_store::{Access, Memory, Store};
 
 fn open(store: &Arc<Memory>, access: Access) -> File {
@@ -52,9 +52,11 @@ fn a_group_keeps_its_names_through_growth_and_removal() {
 
 #[test]
 fn each_index_finds_chunks_that_lie_far_apart() {
-    for max_shape in [[UNLIMITED, 2], [150_000, 2], [UNLIMITED, UNLIMITED]] {
-        let store = Arc::new(Memory::default());
-        let file = open(&store, Access::Create);
+    let newer = [[UNLIMITED, 2], [150_000, 2], [UNLIMITED, UNLIMITED]].map(|shape| (shape, Release::V110));
+    for (max_shape, low) in newer.into_iter().chain([([UNLIMITED, 2], Release::Earliest)]) {
+        let (store, options) =
+            (Arc::new(Memory::default()), Options { libver: low.into(), ..Options::default() });
+        let file = File::from_store(store.clone(), Access::Create, &options).unwrap();
         let layout = Layout::Chunked([1, 2][..].into());
         let dataset =
             create(&file, Dataspace::new(&[150_000, 2], &max_shape), layout, vec![Filter::fletcher32()]);

@@ -7,7 +7,8 @@ use esker_array::{Axis, Datatype, Elements, Selection};
 use esker_codec::Filter;
 use esker_error::Result;
 use esker_hdf5::{
-    Dataset, DatasetSpec, Dataspace, File, Group, Kind, Layout, Object, Order, Target, UNLIMITED,
+    Dataset, DatasetSpec, Dataspace, File, Group, Kind, Layout, Libver, Object, Order, Release, Target,
+    UNLIMITED,
 };
 use esker_store::Store;
 use fastrand::Rng;
@@ -19,6 +20,11 @@ const DATASETS: u8 = 9;
 /// How many seeds a sweep takes. `ESKER_SEEDS` widens it.
 pub fn seeds(usual: u64) -> std::ops::Range<u64> {
     0..std::env::var("ESKER_SEEDS").map_or(usual, |count| count.parse().unwrap())
+}
+
+/// Every third seed has the chunk indexes of HDF5 1.10.
+pub fn libver(seed: u64) -> Libver {
+    if seed % 3 == 2 { Release::V110.into() } else { Libver::default() }
 }
 
 fn hash_values(datatype: &Datatype, values: &Elements, hasher: &mut DefaultHasher) {

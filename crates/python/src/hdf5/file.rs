@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use esker_error::{ErrorKind, ensure};
-use esker_hdf5::{File, Options, find_signature};
+use esker_hdf5::{File, Libver, Options, Release, find_signature};
 use esker_store::{Access, Locking, Memory, Store};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -29,10 +29,10 @@ pub fn open_file(
     mode: &str,
     origin: Py<PyAny>,
     usage: (Option<String>, bool, bool, usize),
-    creation: (u64, bool, bool, u8),
+    creation: (u64, bool, bool, (usize, usize)),
 ) -> PyResult<Py<PyAny>> {
     let (locking, durable, confine, chunk_cache) = usage;
-    let (user_block, track_order, track_times, superblock_version) = creation;
+    let (user_block, track_order, track_times, (low, high)) = creation;
     let py = source.py();
     let access = match mode {
         "r" => Access::Read,
@@ -58,7 +58,7 @@ pub fn open_file(
         user_block,
         track_order,
         track_times,
-        superblock_version,
+        libver: Libver { low: Release::ALL[low], high: Release::ALL[high] },
         ..usual
     };
     // As in the stock library, an empty file that is opened for editing is a new one.
@@ -126,6 +126,10 @@ impl FileHandle {
     fn path(&self, py: Python<'_>) -> PyResult<OsString> {
         let store = self.0.run(py, &[], || self.0.file.store())?;
         Ok(store.path().map_or_else(|| self.0.file.name().into(), Into::into))
+    }
+
+    fn assume_path(&self, py: Python<'_>, path: std::path::PathBuf) -> PyResult<()> {
+        self.0.run(py, &[], || self.0.file.assume_path(&path))
     }
 
     fn locate_linked(&self, py: Python<'_>, name: &[u8]) -> PyResult<Option<OsString>> {

@@ -4,14 +4,25 @@ use esker_array::datatype::{Bits, Encoding, Normalization, Padding, ReferenceKin
 use esker_array::{ByteOrder, Class, Datatype};
 use esker_error::{Result, ensure, fail};
 
-use super::super::Encoder;
+use super::super::header::MAX_MESSAGE;
+use super::super::{Encoder, Libver, Release, Sizes};
 use super::{MAX_DEPTH, check, class, offset_width};
 
-/// Appends a type, in the oldest version that HDF5 1.8 or later would choose for it.
-pub fn encode(datatype: &Datatype, out: &mut Encoder) -> Result<()> {
+/// The message of a type, in the oldest version that holds it and that `libver` allows.
+pub fn encode(datatype: &Datatype, libver: Libver) -> Result<Vec<u8>> {
     check_all(datatype, 0)?;
-    write(datatype, out);
-    Ok(())
+    match version(datatype, false) {
+        4 => libver.allow(Release::V112, "this kind of reference")?,
+        5 => libver.allow(Release::V200, "the class of complex numbers")?,
+        _ => {}
+    }
+    let message = |packed| {
+        let mut out = Encoder::new(Sizes::EIGHT);
+        write(datatype, packed, &mut out);
+        out.finish()
+    };
+    let preferred = message(libver.low > Release::Earliest);
+    Ok(if preferred.len() > MAX_MESSAGE { message(true) } else { preferred })
 }
 
 fn check_all(datatype: &Datatype, depth: usize) -> Result<()> {
@@ -59,14 +70,16 @@ fn check_all(datatype: &Datatype, depth: usize) -> Result<()> {
     }
 }
 
-/// A type's version is at least that of every type inside it.
-fn version(datatype: &Datatype) -> u8 {
+/// A type's version is at least that of every type inside it. Version 3 is `packed`: it has no padding.
+fn version(datatype: &Datatype, packed: bool) -> u8 {
+    let (inner, least) = (|inner| version(inner, packed), if packed { 3 } else { 1 });
     match &datatype.class {
         Class::Complex(_) => 5,
         Class::Reference(ReferenceKind::Revised(_)) => 4,
-        Class::Compound(members) => members.iter().map(|member| version(&member.datatype)).fold(3, u8::max),
-        Class::Enum { base, .. } | Class::Array { base, .. } => version(base).max(3),
-        Class::Sequence(base) => version(base),
+        Class::Compound(members) => members.iter().map(|member| inner(&member.datatype)).fold(least, u8::max),
+        Class::Enum { base, .. } => inner(base).max(least),
+        Class::Array { base, .. } => inner(base).max(least).max(2),
+        Class::Sequence(base) => inner(base),
         Class::Float(float) if float.bits.order == ByteOrder::Vax => 3,
         _ => 1,
     }
@@ -94,9 +107,15 @@ fn write_bits(bits: &Bits, out: &mut Encoder) {
     out.uint(bits.precision.into(), 2);
 }
 
-fn write(datatype: &Datatype, out: &mut Encoder) {
+fn write_name(name: &[u8], version: u8, out: &mut Encoder) {
+    out.bytes(name);
+    out.zeros(if version < 3 { 8 - name.len() % 8 } else { 1 });
+}
+
+fn write(datatype: &Datatype, packed: bool, out: &mut Encoder) {
+    let version = version(datatype, packed);
     let mut head = |code: u8, flags: u64| {
-        out.uint(u64::from(code | version(datatype) << 4) | flags << 8, 4);
+        out.uint(u64::from(code | version << 4) | flags << 8, 4);
         out.uint(datatype.size as u64, 4);
     };
     match &datatype.class {
@@ -133,10 +152,11 @@ fn write(datatype: &Datatype, out: &mut Encoder) {
         Class::Compound(members) => {
             head(class::COMPOUND, members.len() as u64);
             for member in members {
-                out.bytes(&member.name);
-                out.zeros(1);
-                out.uint(member.offset as u64, offset_width(datatype.size));
-                write(&member.datatype, out);
+                write_name(&member.name, version, out);
+                out.uint(member.offset as u64, if version < 3 { 4 } else { offset_width(datatype.size) });
+                // The axes that a member could have before there was an array class.
+                out.zeros(if version == 1 { 28 } else { 0 });
+                write(&member.datatype, packed, out);
             }
         }
         Class::Reference(ReferenceKind::Object) => head(class::REFERENCE, 0),
@@ -144,10 +164,9 @@ fn write(datatype: &Datatype, out: &mut Encoder) {
         Class::Reference(ReferenceKind::Revised(kind)) => head(class::REFERENCE, u64::from(*kind) | 1 << 4),
         Class::Enum { base, members } => {
             head(class::ENUM, members.len() as u64);
-            write(base, out);
+            write(base, packed, out);
             for (name, _) in members {
-                out.bytes(name);
-                out.zeros(1);
+                write_name(name, version, out);
             }
             for (_, value) in members {
                 out.bytes(value);
@@ -155,24 +174,25 @@ fn write(datatype: &Datatype, out: &mut Encoder) {
         }
         Class::Sequence(base) => {
             head(class::VARIABLE, 0);
-            write(base, out);
+            write(base, packed, out);
         }
         Class::String(encoding) => {
             head(class::VARIABLE, 1 | encoding_flags(encoding) << 4);
-            write(&Datatype::U8, out);
+            write(&Datatype::U8, packed, out);
         }
         Class::Array { shape, base } => {
             head(class::ARRAY, 0);
-            out.uint(shape.len() as u64, 1);
-            for &extent in shape {
-                out.uint(extent, 4);
+            out.uint(shape.len() as u64, if version < 3 { 4 } else { 1 });
+            // Version 2 ends with a permutation of the axes.
+            for field in shape.iter().copied().chain((0..shape.len() as u64).filter(|_| version < 3)) {
+                out.uint(field, 4);
             }
-            write(base, out);
+            write(base, packed, out);
         }
         Class::Complex(base) => {
             // Both parts have one type, and are real and imaginary.
             head(class::COMPLEX, 1);
-            write(base, out);
+            write(base, packed, out);
         }
     }
 }

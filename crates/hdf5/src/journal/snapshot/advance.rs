@@ -77,6 +77,10 @@ impl Snapshot {
         let (size, trailer, recovery) = loop {
             let (size, trailer) = Trailer::read(&self.volume, self.size())?;
             let Some(found) = trailer else { break (size, None, None) };
+            // A stock writer that dropped a log may have grown the file by just what it cut off.
+            if self.log == 0 && Volume::open(self.volume.store.clone(), true)?.1.end == size {
+                break (size, None, None);
+            }
             let writer = locks
                 .filter(|_| found.applied < found.head)
                 .map(|locks| locks.any_reader(RECOVERED..RECOVERED + 1));

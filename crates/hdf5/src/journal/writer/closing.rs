@@ -4,8 +4,8 @@ use esker_error::Result;
 
 use super::Writer;
 use crate::format::Extent;
-use crate::journal::free_list;
 use crate::journal::trailer::Trailer;
+use crate::journal::{WORD, free_list};
 
 /// A new file with less free space than this gets no list of it.
 const WORTH_LISTING: u64 = 4096;
@@ -35,8 +35,9 @@ impl Writer {
         self.sync_if_durable()?;
 
         let mut holes = self.allocator.all_holes();
-        let is_sliver =
-            |hole: &Extent| hole.len < SLIVER && self.volume.page_of(hole.address).end() == hole.end();
+        let is_sliver = |hole: &Extent| {
+            hole.len < WORD || (hole.len < SLIVER && self.volume.page_of(hole.address).end() == hole.end())
+        };
         if holes.iter().filter(|hole| is_sliver(hole)).count() > MOST_SLIVERS {
             holes.retain(|hole| !is_sliver(hole));
         }
@@ -61,6 +62,8 @@ impl Writer {
                 return Ok(());
             }
         } else if !fits {
+            self.set_end(self.trailer.address)?;
+            self.sync_if_durable()?;
             self.volume.set_size(self.trailer.address)?;
             self.sync_if_durable()?;
         }
@@ -75,7 +78,7 @@ impl Writer {
             self.trailer.write(&self.volume)?;
             self.sync_if_durable()?;
         }
-        self.set_end(end)?;
+        self.set_end(if keeps_log { self.trailer.recorded_end() } else { end })?;
         self.sync_if_durable()?;
         self.volume.set_size(end + if keeps_log { Trailer::LEN } else { 0 })?;
         self.sync_if_durable()

@@ -4,6 +4,7 @@ mod closing;
 mod commit;
 mod opening;
 mod padding;
+mod patches;
 
 use std::collections::VecDeque;
 
@@ -76,7 +77,7 @@ pub struct Writer {
     /// Fresh data that is not written yet, from `run_address` on.
     run: Vec<u8>,
     run_address: u64,
-    /// During a commit, its patches with the unchanged bytes between them.
+    /// During a commit, the bytes that it patches, with the unchanged ones between them.
     merged: Vec<u8>,
 }
 
@@ -119,6 +120,11 @@ impl Writer {
     /// Whether no commit refers to `extent` yet.
     pub fn is_fresh(&self, extent: Extent) -> bool {
         self.fresh.around(extent).is_some()
+    }
+
+    /// Whether this transaction has written to `extent`, and is still to put that in the file.
+    pub fn is_patched(&self, extent: Extent) -> bool {
+        self.pending.overlapping(extent).next().is_some()
     }
 
     /// Writes fresh space, or notes a patch for `stage` of the commit.

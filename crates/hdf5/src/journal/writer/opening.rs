@@ -68,9 +68,10 @@ impl Writer {
         };
         // A log that was left behind is removed at close, even if nothing else is written.
         if trailer.address != 0 {
-            // The last writer may have died as it moved the trailer, or as it closed.
-            if writer.superblock.end != trailer.address {
-                writer.set_end(trailer.address)?;
+            // The last writer may have died as it moved the trailer, or as it closed, or have kept a log of version 1.
+            if writer.superblock.end != trailer.recorded_end() {
+                trailer.write(&writer.volume)?;
+                writer.set_end(trailer.recorded_end())?;
             }
             writer.begin()?;
         }

@@ -27,10 +27,8 @@ impl Writer {
         self.trailer =
             place(if padded < most - PAGE { padded } else { needed }).or_else(|_| place(needed))?;
         self.sync_if_durable()?;
-        if old.address != 0 {
-            self.volume.write(old.address, &[0; Trailer::LEN as usize])?;
-        }
-        self.set_end(self.trailer.address)
+        self.set_end(self.trailer.recorded_end())?;
+        if old.address == 0 { Ok(()) } else { self.volume.write(old.address, &[0; Trailer::LEN as usize]) }
     }
 
     pub(super) fn set_end(&mut self, end: u64) -> Result<()> {
