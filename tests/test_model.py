@@ -1,6 +1,9 @@
-"""Esker and h5py take turns on one file, and must do what h5py alone does to another."""
+"""Esker and h5py take turns on one file, and must do what h5py alone does to another. Esker is often killed."""
 
+import os
 import random
+import shutil
+from pathlib import Path
 
 import esker
 import h5py
@@ -8,6 +11,7 @@ import numpy as np
 import pytest
 from conftest import esker as program
 from conftest import stock
+from processes import child
 
 TYPES = ["<i4", ">f8", "u1", "S5", np.dtype([("a", "<i2"), ("b", "<f4")]), h5py.string_dtype()]
 
@@ -90,19 +94,32 @@ def content(f):
     return {path: describe(member) for path, member in members(f).items()}
 
 
-@pytest.mark.parametrize("seed", range(6))
+def take_turn(_, module, path, libver, seed, is_killed):
+    rng = random.Random(seed)
+    with module.File(path, "a", libver=libver) as f:
+        for _ in range(25):
+            edit(rng, f)
+            if rng.random() < 0.2:
+                f.flush()
+        if is_killed:
+            f.flush()
+            for _ in range(5):
+                edit(rng, f)
+            os._exit(0)
+
+
+@pytest.mark.parametrize("seed", range(12))
 def test_taking_turns_matches_h5py_alone(tmp_path, seed):
     shared, alone = tmp_path / "shared.h5", tmp_path / "alone.h5"
-    libver = ["earliest", "v110", "latest"][seed % 3]
+    libver = [None, None, "v108", None, "v110", "latest"][seed // 2 % 6]
+    for path in [shared, alone] * (seed % 12 < 2):
+        shutil.copy(Path(__file__).with_name("fixtures") / "small_nodes.h5", path)
     for turn in range(6):
         library = [esker, h5py][(turn + seed) % 2]
         for module, path in [(library, shared), (h5py, alone)]:
-            rng = random.Random(seed * 100 + turn)
-            with module.File(path, "a", libver=libver) as f:
-                for _ in range(25):
-                    edit(rng, f)
-                    if rng.random() < 0.2:
-                        f.flush()
+            is_killed = module is esker and (turn + seed) % 3 > 0
+            with child(take_turn, module, path, libver, seed * 100 + turn, is_killed) as writer:
+                writer.finish()
         with h5py.File(alone) as expected, h5py.File(shared) as theirs, esker.File(shared) as ours:
             assert content(theirs) == content(expected)
             assert content(ours) == content(expected)
