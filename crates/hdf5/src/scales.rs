@@ -18,6 +18,8 @@ pub const DIMENSION_LIST: &[u8] = b"DIMENSION_LIST";
 pub const REFERENCE_LIST: &[u8] = b"REFERENCE_LIST";
 const DIMENSION_LABELS: &[u8] = b"DIMENSION_LABELS";
 const SCALE_CLASS: &[u8] = b"DIMENSION_SCALE\0";
+/// A list of so many users takes about a page, and is simply written again.
+const FEW_USERS: usize = 256;
 
 /// One axis of one dataset, to which a scale is attached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -131,11 +133,7 @@ pub fn users(scale: &Object) -> Result<Vec<User>> {
     Ok(users)
 }
 
-/// Sets what [`users`] returns, and not the datasets' side.
-pub fn set_users(scale: &Object, users: &[User]) -> Result<()> {
-    if users.is_empty() {
-        return scale.delete_attribute(REFERENCE_LIST).map(drop);
-    }
+fn encode_users(users: &[User]) -> (Datatype, Vec<u8>) {
     let members = vec![
         Member { name: "dataset".into(), offset: 0, datatype: Datatype::OBJECT_REFERENCE },
         Member { name: "dimension".into(), offset: 8, datatype: Datatype::U32 },
@@ -145,13 +143,33 @@ pub fn set_users(scale: &Object, users: &[User]) -> Result<()> {
         element[..8].copy_from_slice(&user.address.to_le_bytes());
         element[8..12].copy_from_slice(&user.axis.to_ne_bytes());
     }
-    let datatype = Datatype { size: 16, class: Class::Compound(members) };
-    scale.set_attribute(
-        REFERENCE_LIST,
-        &datatype.into(),
-        &Dataspace::fixed(&[users.len() as u64]),
-        &bytes.into(),
-    )
+    (Datatype { size: 16, class: Class::Compound(members) }, bytes)
+}
+
+/// Sets what [`users`] returns, and not the datasets' side.
+pub fn set_users(scale: &Object, users: &[User]) -> Result<()> {
+    if users.is_empty() {
+        return scale.delete_attribute(REFERENCE_LIST).map(drop);
+    }
+    let (datatype, bytes) = encode_users(users);
+    let space = Dataspace::fixed(&[users.len() as u64]);
+    scale.set_attribute(REFERENCE_LIST, &datatype.into(), &space, &bytes.into())
+}
+
+/// Adds to what [`users`] returns. Over many commits this costs only what is added, because a long list that grows
+/// gets room for more. Says whether it got that now. [`set_users`] gives the room back.
+pub fn add_users(scale: &Object, more: &[User]) -> Result<bool> {
+    let (datatype, bytes) = encode_users(more);
+    if scale.extend_attribute(REFERENCE_LIST, &datatype.into(), &bytes)? {
+        return Ok(false);
+    }
+    let listed = users(scale)?;
+    set_users(scale, &[&listed, more].concat())?;
+    let is_long = listed.len() > FEW_USERS;
+    if is_long {
+        scale.leave_room_in_attribute(REFERENCE_LIST)?;
+    }
+    Ok(is_long)
 }
 
 /// Attaches `scale` to an axis, making it a scale if it is not one yet. Attaching it again changes nothing.

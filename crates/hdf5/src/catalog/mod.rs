@@ -2,6 +2,7 @@
 //! under B-trees. Old groups have a symbol table instead.
 
 mod dense;
+mod growing;
 mod settle;
 mod symbol_table;
 

@@ -111,6 +111,14 @@ impl FractalHeap {
         tree.find(engine, compare, |record| self.huge_record(record))?.ok_or_else(missing)?
     }
 
+    /// Where a huge object lies, unless it is filtered.
+    pub fn plain_huge_extent(&self, engine: &Engine, id: &[u8]) -> Result<Option<Extent>> {
+        match self.header.decode_id(id)? {
+            Id::Huge(key) if self.header.filters.is_empty() => Ok(Some(self.huge(engine, key)?.extent)),
+            _ => Ok(None),
+        }
+    }
+
     fn root_block(&self, address: u64) -> Stored {
         let len = self.header.first_block_len;
         let (stored, skipped) =
