@@ -203,14 +203,13 @@ def test_repair_takes_the_log_and_the_padding_off_a_dead_writers_file(tmp_path):
 
 def test_stock_netcdf_changes_a_dimension_after_a_repair(tmp_path):
     path, packed = tmp_path / "file.nc", tmp_path / "packed.nc"
-    die(
-        path,
-        """import esker.netcdf
-f = esker.netcdf.Dataset(path, "w")
-f.createDimension("x", 2)
-f.createVariable("a", "i4", ("x",))[:] = [1, 2]
-f.sync()""",
-    )
+    with netCDF4.Dataset(path, "w") as f:
+        f.createDimension("x", 2)
+        f.createVariable("a", "i4", ("x",))[:] = [1, 2]
+    # So Esker 0.1.0 left a file if it was killed.
+    with h5py.File(path, "a") as f:
+        del f["x"].attrs["REFERENCE_LIST"]
+        f.attrs["REFERENCE_LIST"] = b"The dimension scales' lists of users are out of date."
     program("repack", path, packed)
     for file in [path, packed]:
         assert b"`esker repair`" in program("check", file).stdout

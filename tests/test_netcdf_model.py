@@ -5,11 +5,13 @@ import random
 from dataclasses import dataclass, field
 
 import esker.netcdf
+import h5py
 import netCDF4
 import numpy as np
 import pytest
 from conftest import esker as program
 from netcdf_comparison import FORMATS, LIBRARIES, assert_same, attributes, facts
+from processes import child, in_child
 
 CLASSIC_TYPES = ["i1", "i2", "i4", "f4", "f8", "S1"]
 WIDE_TYPES = [*CLASSIC_TYPES, "u1", "u2", "u4", "i8", "u8"]
@@ -51,7 +53,7 @@ class Group:
     attributes: dict = field(default_factory=dict)
 
     def everything(self):
-        return [self, *(below for child in self.groups for below in child.everything())]
+        return [self, *(below for inner in self.groups for below in inner.everything())]
 
     def visible(self):
         return self.dimensions + (self.parent.visible() if self.parent else [])
@@ -77,7 +79,12 @@ class Turn:
     def edit(self):
         group = self.rng.choice(self.root.everything())
         edits = [self.add_dimension, self.add_group, self.rename_group, self.rename_dimension, self.sync]
-        edits += 2 * [self.add_variable, self.rename_variable, self.edit_attribute] + 4 * [self.write]
+        edits += 2 * [
+            self.add_coordinate,
+            self.add_variable,
+            self.rename_variable,
+            self.edit_attribute,
+        ] + 4 * [self.write]
         self.rng.choice(edits)(group, group.within(self.file))
 
     def name(self, namesakes=(), taken=()):
@@ -133,6 +140,14 @@ class Turn:
             variable.attributes["_FillValue"] = bytes(variable.fill) if dtype == "S1" else variable.fill
         real.createVariable(name, dtype, [axis.name for axis in axes], **options)
         group.variables.append(variable)
+
+    def add_coordinate(self, group, real):
+        taken = {each.name for each in group.variables}
+        if bare := [each for each in group.dimensions if each.name not in taken]:
+            axis = self.rng.choice(bare)
+            self.settle()
+            real.createVariable(axis.name, "i4", [axis.name])
+            group.variables.append(Variable(axis.name, [axis], "i4", netCDF4.default_fillvals["i4"]))
 
     def rename(self, members, others, action):
         if members:
@@ -211,23 +226,27 @@ def assert_holds(real, group):
         assert_same(by_name(attributes(found)), by_name(variable.attributes))
         np.testing.assert_array_equal(found[...], variable.values(), variable.name)
     assert set(real.groups) == {each.name for each in group.groups}
-    for child in group.groups:
-        assert_holds(real.groups[child.name], child)
+    for inner in group.groups:
+        assert_holds(real.groups[inner.name], inner)
 
 
 def order(group):
-    groups = {name: order(child) for name, child in group.groups.items()}
+    groups = {name: order(inner) for name, inner in group.groups.items()}
     return list(group.dimensions), list(group.variables), groups
+
+
+def make_doomed_edits(rng, file, root):
+    turn = Turn(rng, file, copy.deepcopy(root), True)
+    if file.disk_format != "HDF5":
+        # A classic file cannot restore values that were overwritten.
+        turn.write = turn.sync
+    for _ in range(8):
+        turn.edit()
 
 
 def drop_some_edits(rng, file, root):
     with pytest.raises(InterruptedError), file.transaction():
-        turn = Turn(rng, file, copy.deepcopy(root), True)
-        if file.disk_format != "HDF5":
-            # A classic file cannot restore values that were overwritten.
-            turn.write = turn.sync
-        for _ in range(8):
-            turn.edit()
+        make_doomed_edits(rng, file, root)
         raise InterruptedError
 
 
@@ -252,4 +271,94 @@ def test_turns(tmp_path, format, seed):
                 assert_holds(file, root)
                 assert not turn.is_esker or (file.ncattrs(), order(file)) == listed
     assert_same(*(facts(reader, path) for reader in LIBRARIES))
+    program("check", path)
+
+
+def assert_scales_list_their_users(path):
+    named, listed = [], []
+
+    def visit(name, found):
+        for axis, scales in enumerate(found.attrs.get("DIMENSION_LIST", [])):
+            named.extend((file[scale].name, found.name, axis) for scale in scales)
+        listed.extend((found.name, file[user].name, at) for user, at in found.attrs.get("REFERENCE_LIST", []))
+
+    with h5py.File(path) as file:
+        file.visititems(visit)
+    assert sorted(listed) == sorted(named)
+
+
+def take_turn(library, rng, path, format, root):
+    file = library.Dataset(path, "a" if path.exists() else "w", format=format)
+    # This also takes netCDF-C's new classic file out of define mode.
+    file.latest_turn = root.attributes["latest_turn"] = library.__name__
+    turn = Turn(rng, file, root, library is esker.netcdf)
+    for _ in range(20):
+        turn.edit()
+    return file
+
+
+def turn_until_killed(pipe, rng, path, format, root):
+    """Sends the model of its last commit."""
+    file = take_turn(esker.netcdf, rng, path, format, root)
+    with file.transaction():
+        make_doomed_edits(rng, file, root)
+        pipe.send(root)
+        pipe.recv()
+
+
+def stock_turn(rng, path, format, root):
+    take_turn(netCDF4, rng, path, format, root).close()
+    return root
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("format", ["NETCDF4", "NETCDF4_CLASSIC", "NETCDF3_CLASSIC"])
+def test_turns_that_end_in_kills(tmp_path, format, seed):
+    path, root = tmp_path / "turns.nc", Group("/")
+    for number in range(6):
+        rng = random.Random(f"{format} {seed} {number}")
+        if (number + seed) % 2:
+            root = in_child(stock_turn, rng, path, format, root)
+        else:
+            with child(turn_until_killed, rng, path, format, root) as writer:
+                root = writer.receive()
+            if format.startswith("NETCDF4"):
+                assert_scales_list_their_users(path)
+        for reader in LIBRARIES:
+            with reader.Dataset(path) as file:
+                assert_holds(file, root)
+    program("check", path)
+
+
+def test_stock_changes_a_dimension_of_many_variables_after_a_kill(tmp_path):
+    path = tmp_path / "many.nc"
+
+    def write(pipe):
+        file = esker.netcdf.Dataset(path, "w")
+        file.createDimension("x", 2)
+        for number in range(300):
+            file.createVariable(f"v{number}", "i4", ["x"])[:] = number
+            if number > 280:
+                file.sync()
+        pipe.send(None)
+        pipe.recv()
+
+    def edit():
+        with netCDF4.Dataset(path, "a") as file:
+            file.createVariable("late", "i4", ["x"])
+            file.renameDimension("x", "y")
+            file.sync()
+            file.createVariable("y", "i4", ["y"])[:] = [5, 6]
+
+    with child(write) as writer:
+        writer.receive()
+    assert_scales_list_their_users(path)
+    in_child(edit)
+    assert_scales_list_their_users(path)
+    with netCDF4.Dataset(path) as file:
+        assert (file["v299"].dimensions, list(file["v299"][:]), list(file["y"][:])) == (
+            ("y",),
+            [299, 299],
+            [5, 6],
+        )
     program("check", path)

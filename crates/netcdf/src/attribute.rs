@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bstr::{BStr, BString, ByteSlice};
 use esker_array::Elements;
+use esker_array::convert::Converter;
 use esker_error::Result;
 
 use crate::model::{Owner, ROOT};
@@ -42,6 +43,20 @@ impl Attribute {
 
     pub fn is_empty(&self) -> bool {
         self.values().bytes.is_empty()
+    }
+
+    /// The same numbers in another type, if that holds each of them exactly.
+    pub fn exactly_as(&self, datatype: &Type) -> Option<Self> {
+        let is_number = |it: &Type| it.is_integer() || matches!(it, Type::Float | Type::Double);
+        if !is_number(self.datatype()) || !is_number(datatype) {
+            return None;
+        }
+        let convert = |values, from: &Type, to: &Type| {
+            Converter::new(&from.datatype(), &to.datatype()).and_then(|way| way.convert(values)).ok()
+        };
+        let values = convert(self.values(), self.datatype(), datatype)?;
+        let exact = convert(&values, datatype, self.datatype())? == *self.values();
+        exact.then(|| Self::new(self.name().into(), datatype.clone(), values))
     }
 
     /// The bytes of a `char` attribute, nulls included, or of a single string.
@@ -95,6 +110,18 @@ impl Attributes {
             self.file.0.set_attribute(self.owner, Attribute::new(name, datatype.clone(), values.clone()))
         };
         self.file.named(set())
+    }
+
+    /// Sets an attribute that another file has, as `datatype`, which is this file's like of its type. Unlike
+    /// [`Self::set`] this takes any `_FillValue`. One that is not an element of its variable fills nothing.
+    pub fn adopt(&self, attribute: &Attribute, datatype: &Type) -> Result<()> {
+        let adopt = |name| {
+            self.file.0.adopt_attribute(
+                self.owner,
+                Attribute::new(name, datatype.clone(), attribute.values().clone()),
+            )
+        };
+        self.file.named(name::checked(attribute.name()).and_then(adopt))
     }
 
     /// Sets a `char` attribute.

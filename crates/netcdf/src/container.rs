@@ -35,7 +35,7 @@ pub fn is_netcdf(root: &esker_hdf5::Group) -> Result<bool> {
             .any(|link| root.follow(link).and_then(is_dimension).unwrap_or(false)))
 }
 
-/// Whether a netCDF writer has yet to close the file, and so to write each dimension scale's list of users.
+/// Whether Esker 0.1.0 died before it wrote each dimension scale's list of users. Any writer's commit writes them.
 pub fn has_unlisted_users(root: &esker_hdf5::Group) -> Result<bool> {
     Ok(root.attribute(scales::REFERENCE_LIST)?.is_some())
 }

@@ -144,6 +144,10 @@ pub(crate) trait Model: Send + Sync {
     fn attributes(&self, owner: Owner) -> Result<Arc<Vec<Attribute>>>;
     fn attribute(&self, owner: Owner, name: &[u8]) -> Result<Option<Attribute>>;
     fn set_attribute(&self, owner: Owner, attribute: Attribute) -> Result<()>;
+    /// The same, but a `_FillValue` may have any type and length.
+    fn adopt_attribute(&self, owner: Owner, attribute: Attribute) -> Result<()> {
+        self.set_attribute(owner, attribute)
+    }
     fn delete_attribute(&self, owner: Owner, name: &[u8]) -> Result<()>;
     fn rename_attribute(&self, owner: Owner, old: &[u8], new: BString) -> Result<()>;
 }

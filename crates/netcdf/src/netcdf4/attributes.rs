@@ -148,17 +148,27 @@ impl Tree {
         }
     }
 
+    /// netCDF-C reads any `_FillValue`, but sets only one element of the variable's type.
+    pub fn check_fill_value(&mut self, owner: Owner, attribute: &Attribute) -> Result<()> {
+        if let (Owner::Variable(key), true) = (owner, attribute.name() == FILL_VALUE) {
+            self.check_type(attribute.datatype())?;
+            require!(attribute.len() == 1, Misuse, EINVAL, "_FillValue must be one element");
+            // That it comes too late is the first fault to report.
+            let own =
+                self.variable(key)?.draft.is_none() || self.variable_type(key)? == *attribute.datatype();
+            require!(own, WrongType, EBADTYPE, "_FillValue must have its variable's type");
+        }
+        Ok(())
+    }
+
     pub fn set_attribute(&mut self, owner: Owner, attribute: Attribute) -> Result<()> {
         check_unreserved(attribute.name())?;
         self.check_type(attribute.datatype())?;
         let fits = attribute.len() <= i32::MAX as usize;
         require!(fits, Limit, EINVAL, "attribute {} has too many elements", attribute.name());
         if let (Owner::Variable(key), true) = (owner, attribute.name() == FILL_VALUE) {
-            require!(attribute.len() == 1, Misuse, EINVAL, "_FillValue must be one element");
             let unwritten = self.variable(key)?.draft.is_some();
             require!(unwritten, Misuse, ELATEFILL, "_FillValue must be set before the variable is written");
-            let own = self.variable_type(key)? == *attribute.datatype();
-            require!(own, WrongType, EBADTYPE, "_FillValue must have its variable's type");
             self.drop_dataset(key)?;
         }
         let (object, list) = self.holder(owner)?;

@@ -24,45 +24,75 @@ impl Tree {
         let node = &self.variables[key];
         let (group, scale_of) = (node.group, node.scale_of);
         let Some(dataset) = node.dataset.clone() else { return Ok(false) };
-        let rank = dataset.shape()?.len();
-        self.variables[key].axes = match (rank, scale_of) {
-            (0, _) => Some(Vec::new()),
-            (1, Some(own)) => Some(vec![own]),
-            _ => self.named_axes(group, &dataset, rank)?,
+        let shape = dataset.shape()?;
+        let (axes, ids) = match (shape.len(), scale_of) {
+            (0, _) => (Some(Vec::new()), None),
+            (1, Some(own)) => (Some(vec![own]), None),
+            (rank, _) => {
+                let ids = Some(numbers(&dataset, COORDINATES)?).filter(|ids| ids.len() == rank);
+                (self.named_axes(group, &dataset, &shape, ids.as_deref())?, ids)
+            }
         };
-        Ok(self.variables[key].axes.is_some())
+        Ok(axes.map(|axes| self.set_axes(key, axes, ids.as_deref())).is_some())
     }
 
-    fn named_axes(&mut self, group: Key, dataset: &Dataset, rank: usize) -> Result<Option<Vec<Key>>> {
-        let ids = Some(numbers(dataset, COORDINATES)?).filter(|ids| ids.len() == rank);
+    /// `ids` are those that the variable states.
+    pub fn set_axes(&mut self, key: Key, axes: Vec<Key>, ids: Option<&[i32]>) {
+        let wrong = |(&axis, &id): (&Key, &i32)| self.dimensions[axis].stated_id != Some(id);
+        self.variables[key].misnumbered = axes.iter().zip(ids.unwrap_or_default()).any(wrong);
+        self.variables[key].axes = Some(axes);
+    }
+
+    /// For each id, the only dimension in sight that states it. All in sight must have been met.
+    pub fn evident_axes(&self, group: Key, ids: &[i32], shape: &[u64]) -> Vec<Option<Key>> {
+        let only = |(&id, &len): (&i32, &u64)| {
+            let mut stating = self.stating(group, id);
+            stating.next().filter(|&key| stating.next().is_none() && self.fits(key, len))
+        };
+        ids.iter().zip(shape).map(only).collect()
+    }
+
+    /// `None` unless the survey would surely find the same.
+    fn named_axes(
+        &mut self,
+        group: Key,
+        dataset: &Dataset,
+        shape: &[u64],
+        ids: Option<&[i32]>,
+    ) -> Result<Option<Vec<Key>>> {
         let by_id = |tree: &Self| {
-            ids.as_ref()?
-                .iter()
-                .map(|id| tree.found.dimensions_by_id.get(id).copied())
+            let scanned = tree.lineage(group).all(|group| tree.groups[group].contents.scan.is_some());
+            tree.evident_axes(group, ids.filter(|_| scanned)?, shape)
+                .into_iter()
                 .collect::<Option<Vec<Key>>>()
         };
         if let Some(axes) = by_id(self) {
             return Ok(Some(axes));
         }
         let lists = scales::attached(dataset)?;
-        if lists.len() != rank {
+        if lists.len() != shape.len() {
             // A coordinate variable with several axes has only the ids.
             for ancestor in self.lineage(group).filter(|_| ids.is_some()).collect::<Vec<_>>() {
                 self.scan(ancestor)?;
-                if let Some(axes) = by_id(self) {
-                    return Ok(Some(axes));
-                }
             }
-            return Ok(None);
+            return Ok(by_id(self));
         }
-        let mut axes = Vec::with_capacity(rank);
-        for list in lists {
+        let mut axes = Vec::with_capacity(shape.len());
+        for (at, list) in lists.iter().enumerate() {
             let Some(&address) = list.last() else { return Ok(None) };
-            let Some(axis) = self.locate(group, dataset, address)? else { return Ok(None) };
+            let id = ids.map(|ids| ids[at]);
+            let is_attached = |&key: &Key| {
+                self.scale(key).is_some_and(|it| it.address() == address && it.file() == dataset.file())
+            };
+            let axis = match id.and_then(|id| self.stating(group, id).find(is_attached)) {
+                None => self.locate(group, dataset, address)?,
+                met => met,
+            };
+            let agrees = |&axis: &Key| id.is_none() || self.dimensions[axis].stated_id == id;
+            let Some(axis) = axis.filter(agrees) else { return Ok(None) };
             axes.push(axis);
         }
-        // The ids rule where there are both.
-        Ok(if ids.is_some() { by_id(self) } else { Some(axes) })
+        Ok(Some(axes))
     }
 
     /// The dimension, in `group` or above it, whose scale lies at `address` in the file of `user`.
@@ -123,12 +153,12 @@ impl Tree {
             .keys
             .clone()
             .iter()
-            .any(|&key| self.dimensions[key].id.is_none())
+            .any(|&key| self.dimensions[key].stated_id.is_none())
         {
             self.survey()?;
         }
         let mut keys = self.contents(group).dimensions.keys.clone();
-        keys.sort_by_key(|&key| self.dimensions[key].id);
+        keys.sort_by_key(|&key| self.dimensions[key].stated_id);
         Ok(keys)
     }
 

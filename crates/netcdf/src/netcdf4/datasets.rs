@@ -72,8 +72,10 @@ impl Tree {
 
     /// Turns a variable that was never written back into a definition, since a dataset's fill value is fixed.
     pub fn drop_dataset(&mut self, key: Key) -> Result<()> {
+        let Some(dataset) = self.variables[key].dataset.clone() else { return Ok(()) };
+        self.unlist(key, &dataset)?;
         let node = &mut self.variables[key];
-        let Some(dataset) = node.dataset.take() else { return Ok(()) };
+        node.dataset = None;
         if let Some(link) = node.link.take() {
             self.groups[node.group].object.remove(&link)?;
         }

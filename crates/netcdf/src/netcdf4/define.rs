@@ -4,7 +4,6 @@ use bstr::BString;
 use esker_array::MAX_RANK;
 use esker_error::Result;
 
-use super::attributes::{DIMENSION_ID, set_scalar};
 use super::members::{MAX_DEPTH, NON_COORDINATE};
 use super::tree::{Contents, DimensionNode, GroupNode, Scale, Tree, VariableNode};
 use crate::model::Key;
@@ -61,32 +60,6 @@ impl Tree {
         let contents = &self.groups[group].contents;
         self.found.edits.dimensions.extend(contents.dimensions.named.get(name));
         self.found.edits.variables.extend(contents.variables.named.get(name));
-    }
-
-    /// Stores the ids that so far follow from the order of the survey, and makes phony dimensions real.
-    /// Otherwise a new dimension would renumber them.
-    fn pin_dimensions(&mut self) -> Result<()> {
-        if self.found.pinned {
-            return Ok(());
-        }
-        for key in 0..self.dimensions.len() {
-            let node = &self.dimensions[key];
-            if node.life.stale || !self.holds(&self.groups[node.group].object) {
-                continue;
-            }
-            match (self.scale(key), node.id) {
-                (Some(scale), Some(id)) if self.holds(scale) && scale.attribute(DIMENSION_ID)?.is_none() => {
-                    set_scalar(scale, DIMENSION_ID, id)?;
-                }
-                (Some(_), _) => {}
-                (None, _) => {
-                    self.found.edits.rescaled.insert(key);
-                    self.touch(node.group, &node.name.clone());
-                }
-            }
-        }
-        self.found.pinned = true;
-        Ok(())
     }
 
     pub fn add_group(&mut self, parent: Key, name: BString) -> Result<Key> {
@@ -181,7 +154,9 @@ impl Tree {
             life: self.newborn(),
             group,
             name: name.clone(),
+            stated_id: None,
             id: None,
+            repeats: false,
             len: len.unwrap_or(0),
             unlimited: len.is_none(),
             longest: Some(0),

@@ -94,14 +94,16 @@ impl Tree {
         if !space.shape.is_empty() && scales::is_scale(&dataset)? {
             let bare = space.shape.len() == 1
                 && scales::name(&dataset)?.is_some_and(|name| name.starts_with(BARE_SCALE.as_bytes()));
-            let id =
+            let stated_id =
                 numbers(&dataset, DIMENSION_ID)?.first().copied().filter(|id| (0..i32::MAX).contains(id));
             let unlimited = space.max_shape[0] == UNLIMITED || space.shape[0] == 0;
             dimension = Some(self.seat_dimension(DimensionNode {
                 life: Life::default(),
                 group,
                 name: link.clone(),
-                id,
+                stated_id,
+                id: None,
+                repeats: false,
                 len: if bare && unlimited { 0 } else { space.shape[0] },
                 unlimited,
                 longest: None,
@@ -129,15 +131,6 @@ impl Tree {
             self.dimensions[dimension].scale = Scale::Coordinate(variable);
         }
         Ok(Member::Dataset { dimension, variable: Some(variable) })
-    }
-
-    pub fn seat_dimension(&mut self, node: DimensionNode) -> Key {
-        let id = node.id;
-        let identity = id.map_or_else(|| Identity::DimensionName(node.name.clone()), Identity::DimensionId);
-        let former = self.former(node.group, identity);
-        let key = seat(&mut self.dimensions, former, |node| node.life, node);
-        self.found.dimensions_by_id.extend(id.map(|id| (id, key)));
-        key
     }
 
     /// Looks at every link of a group. This lists its groups, its scales, and its variables if all are atomic.

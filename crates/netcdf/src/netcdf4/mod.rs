@@ -5,11 +5,13 @@ mod axes;
 mod datasets;
 mod datatypes;
 mod define;
+mod ids;
 mod members;
 mod outline;
 mod settle;
 mod survey;
 mod tree;
+mod users;
 mod values;
 
 use std::sync::Arc;
@@ -36,8 +38,16 @@ pub struct Netcdf4 {
 impl Netcdf4 {
     pub fn open(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
         let &Options { locking, durable, confine, memory, .. } = options;
-        let mut options =
-            esker_hdf5::Options { locking, durable, confine, track_order: true, ..Default::default() };
+        // netCDF-C writes the messages of HDF5 1.8.
+        let libver = esker_hdf5::Release::V108.into();
+        let mut options = esker_hdf5::Options {
+            locking,
+            durable,
+            confine,
+            libver,
+            track_order: true,
+            ..Default::default()
+        };
         if let Some(bytes) = memory {
             (options.chunk_cache, options.working_memory) = (bytes, bytes);
         }
@@ -124,7 +134,8 @@ impl Model for Netcdf4 {
         let mut tree = self.tree()?;
         if self.file.is_writable() {
             tree.settle()?;
-            tree.mark_users_unlisted().and_then(|()| self.file.commit()).inspect_err(|_| tree.forget())?;
+            tree.list_users().map_err(|error| tree.abandon(error))?;
+            self.file.commit().inspect_err(|_| tree.forget())?;
             tree.transaction += 1;
         }
         Ok(())
@@ -156,8 +167,8 @@ impl Model for Netcdf4 {
         let mut settled = Ok(());
         if self.file.is_writable() {
             // Half a definition must not be committed, and the first error is the one to report.
-            settled =
-                tree.settle().and_then(|()| tree.list_users()).inspect_err(|_| drop(self.file.rollback()));
+            settled = tree.settle().and_then(|()| tree.list_users()).and_then(|()| tree.trim_lists());
+            settled = settled.inspect_err(|_| drop(self.file.rollback()));
         }
         settled.and(self.file.close())
     }
@@ -380,6 +391,11 @@ impl Model for Netcdf4 {
     }
 
     fn set_attribute(&self, owner: Owner, attribute: Attribute) -> Result<()> {
+        let mut tree = self.editing()?;
+        tree.check_fill_value(owner, &attribute).and_then(|()| tree.set_attribute(owner, attribute))
+    }
+
+    fn adopt_attribute(&self, owner: Owner, attribute: Attribute) -> Result<()> {
         self.editing()?.set_attribute(owner, attribute)
     }
 

@@ -1,18 +1,18 @@
 //! Bringing the file's links and scales into line with the tree.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use bstr::BString;
 use esker_array::{ByteOrder, Datatype};
-use esker_error::Result;
-use esker_hdf5::scales::{self, REFERENCE_LIST, User};
-use esker_hdf5::{DatasetSpec, Dataspace, Layout, UNLIMITED};
-use foldhash::{HashMap, HashSet};
+use esker_error::{Error, Result};
+use esker_hdf5::{DatasetSpec, Dataspace, Layout, UNLIMITED, scales};
+use foldhash::HashSet;
 
 use super::attributes::{COORDINATES, DIMENSION_ID, integers, set_scalar, store};
 use super::members::{BARE_SCALE, NON_COORDINATE};
 use super::tree::{Edits, Scale, Tree};
-use crate::model::{Key, ROOT};
+use crate::model::Key;
 use crate::{Attribute, Type};
 
 /// A link name that no netCDF object can have.
@@ -51,12 +51,15 @@ impl Tree {
             self.relink(&edits)?;
             self.attach(&mut edits)
         };
-        settle().map_err(|error| {
-            // The first error is the one to report.
-            let _ = self.file.rollback();
-            self.forget();
-            error.context("the changes since the last commit were dropped")
-        })
+        settle().map_err(|error| self.abandon(error))
+    }
+
+    /// Drops the transaction, of which `error` has left a part undone.
+    pub fn abandon(&mut self, error: Error) -> Error {
+        // The first error is the one to report.
+        let _ = self.file.rollback();
+        self.forget();
+        error.context("the changes since the last commit were dropped")
     }
 
     /// Takes a dimension's scale away, if another dataset is now to be its scale.
@@ -125,6 +128,7 @@ impl Tree {
         let coordinate =
             self.coordinate(key).map(|variable| self.dataset(variable).map(|made| (variable, made)));
         let coordinate = coordinate.transpose()?;
+        coordinate.iter().try_for_each(|(variable, dataset)| self.unlist(*variable, dataset))?;
         let node = &mut self.dimensions[key];
         let group = &self.groups[node.group].object;
         let scale = if let Some((variable, dataset)) = coordinate {
@@ -148,7 +152,7 @@ impl Tree {
             node.scale = Scale::Bare { dataset: dataset.clone(), link: node.name.clone() };
             dataset
         };
-        node.id.map_or(Ok(()), |id| set_scalar(&scale, DIMENSION_ID, id))
+        node.stated_id.map_or(Ok(()), |id| set_scalar(&scale, DIMENSION_ID, id))
     }
 
     /// Writes which dimensions each new variable has, and each user of a dimension whose scale changed.
@@ -159,90 +163,42 @@ impl Tree {
                 self.variables.iter().enumerate().filter(|(_, node)| node.axes.as_ref().is_some_and(uses));
             edits.unattached.extend(users.filter(|(_, node)| !node.life.stale).map(|(key, _)| key));
         }
+        let all_scales = OnceCell::<HashSet<u64>>::new();
         for &key in &edits.unattached {
             let node = &self.variables[key];
             let (Some(dataset), Some(axes)) = (&node.dataset, &node.axes) else { continue };
             if axes.is_empty() || !self.holds(dataset) {
                 continue;
             }
-            let ids: Vec<i32> = axes.iter().filter_map(|&axis| self.dimensions[axis].id).collect();
+            let ids: Vec<i32> = axes.iter().filter_map(|&axis| self.dimensions[axis].stated_id).collect();
             store(dataset, &Attribute::new(COORDINATES.into(), Type::Int, integers(&ids)))?;
-            let mut alone = false;
-            if node.scale_of.is_none() {
-                // Another library may have attached more scales than netCDF looks at.
-                let mut lists = scales::attached(dataset)?;
-                lists.resize(axes.len(), Vec::new());
-                for (list, &axis) in lists.iter_mut().zip(axes) {
-                    let scale =
-                        self.scale(axis).filter(|scale| self.holds(scale)).map(|scale| scale.address());
-                    list.retain(|address| !edits.retired.contains(address) && Some(*address) != scale);
-                    list.extend(scale);
-                }
-                scales::set_attached(dataset, &lists)?;
-                alone = lists.iter().all(|list| list.len() == 1);
-            }
-            self.variables[key].attached = alone;
-            self.found.users_changed = true;
-        }
-        Ok(())
-    }
-
-    /// A scale's `REFERENCE_LIST` grows with its users, so commits leave it out of date and the close writes it.
-    /// Meanwhile an attribute of that name, which netCDF hides, marks the root, in case this writer dies.
-    pub fn mark_users_unlisted(&mut self) -> Result<()> {
-        let root = &self.groups[ROOT].object;
-        if self.found.users_changed && root.attribute(REFERENCE_LIST)?.is_none() {
-            let text = b"The dimension scales' lists of users are out of date.".to_vec();
-            store(root, &Attribute::new(REFERENCE_LIST.into(), Type::Char, text.into()))?;
-        }
-        Ok(())
-    }
-
-    /// Brings every `REFERENCE_LIST` up to date, if this writer or a dead one left any behind.
-    pub fn list_users(&mut self) -> Result<()> {
-        let root = self.groups[ROOT].object.clone();
-        let marked = root.attribute(REFERENCE_LIST)?.is_some();
-        if !marked && !self.found.users_changed {
-            return Ok(());
-        }
-        self.survey()?;
-        let (mut users, mut seen) = (HashMap::<u64, Vec<User>>::default(), HashSet::default());
-        let live = self.variables.iter().filter(|node| !node.life.stale && node.scale_of.is_none());
-        let variables = live
-            .filter_map(|node| Some((node.dataset.as_ref()?, node.axes.as_ref().filter(|_| node.attached))));
-        for (dataset, axes) in variables.chain(self.found.hidden.iter().map(|dataset| (dataset, None))) {
-            let address = dataset.address();
-            if !self.holds(dataset) || !seen.insert(address) {
+            if node.scale_of.is_some() {
                 continue;
             }
-            let mut add = |scale, axis: usize| {
-                users.entry(scale).or_default().push(User { address, axis: axis as u32 })
-            };
-            if let Some(axes) = axes {
-                axes.iter()
-                    .enumerate()
-                    .for_each(|(at, &axis)| self.scale(axis).iter().for_each(|s| add(s.address(), at)));
-            } else {
-                for (at, list) in scales::attached(dataset)?.into_iter().enumerate() {
-                    list.into_iter().for_each(|scale| add(scale, at));
+            // Another library may have attached more scales than netCDF looks at.
+            let mut lists = scales::attached(dataset)?;
+            lists.resize(axes.len(), Vec::new());
+            for (at, (list, &axis)) in lists.iter_mut().zip(axes).enumerate() {
+                list.retain(|address| !edits.retired.contains(address));
+                let Some(scale) = self.scale(axis).filter(|scale| self.holds(scale)).map(|it| it.address())
+                else {
+                    continue;
+                };
+                if !list.contains(&scale) {
+                    self.found.listings.entry(axis).or_default().joined.insert((key, at), dataset.address());
                 }
+                list.retain(|&address| address != scale);
+                // `h5copy` leaves addresses of another file here, and in the scales' lists. netCDF-C fails on them.
+                let (count, all) =
+                    (list.len(), || (0..self.dimensions.len()).filter_map(|key| self.scale(key)));
+                list.retain(|other| {
+                    all_scales.get_or_init(|| all().map(|it| it.address()).collect()).contains(other)
+                });
+                self.found.lists_are_wrong |= list.len() < count;
+                list.push(scale);
             }
+            scales::set_attached(dataset, &lists)?;
         }
-        for scale in
-            (0..self.dimensions.len()).filter_map(|key| self.scale(key)).filter(|scale| self.holds(scale))
-        {
-            let wanted = users.get(&scale.address()).map_or(&[][..], Vec::as_slice);
-            let (mut stored, mut sorted) = (scales::users(scale)?, wanted.to_vec());
-            stored.sort_unstable();
-            sorted.sort_unstable();
-            if stored != sorted {
-                scales::set_users(scale, wanted)?;
-            }
-        }
-        if marked {
-            root.delete_attribute(REFERENCE_LIST)?;
-        }
-        self.found.users_changed = false;
         Ok(())
     }
 }

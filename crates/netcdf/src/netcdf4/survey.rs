@@ -10,7 +10,6 @@ use super::attributes::{COORDINATES, numbers};
 use super::tree::{DimensionNode, Life, Member, Scale, Tree};
 use crate::Type;
 use crate::model::{Key, ROOT};
-use crate::status::require;
 
 /// Dimensions by the file and the address of their scales.
 type Scales = HashMap<(String, u64), Vec<Key>>;
@@ -28,6 +27,7 @@ impl Tree {
         }
         let mut scales = Scales::default();
         let surveyed = self.number(ROOT, &mut scales).and_then(|()| self.match_dimensions(ROOT, &scales));
+        let surveyed = surveyed.and_then(|()| self.number_repeats());
         self.found.surveyed = true;
         surveyed.inspect_err(|_| self.forget())
     }
@@ -61,15 +61,6 @@ impl Tree {
         }
         self.number_variables(group);
         self.contents(group).groups.keys.clone().into_iter().try_for_each(|child| self.number(child, scales))
-    }
-
-    /// Gives a dimension the next id unless it has one.
-    pub fn number_dimension(&mut self, key: Key) -> Result<()> {
-        let id = *self.dimensions[key].id.get_or_insert(self.found.next_dimension_id);
-        require!(id < i32::MAX, Limit, EMAXDIMS, "no dimension id is left");
-        self.found.next_dimension_id = self.found.next_dimension_id.max(id + 1);
-        self.found.dimensions_by_id.insert(id, key);
-        Ok(())
     }
 
     /// Finds a variable's type among those met so far, makes it an anonymous one, or hides the variable.
@@ -117,8 +108,10 @@ impl Tree {
             let node = &self.variables[key];
             let (None, Some(dataset)) = (&node.axes, &node.dataset) else { continue };
             let space = dataset.space()?;
+            let ids = Some(numbers(dataset, COORDINATES)?).filter(|ids| ids.len() == space.shape.len());
+            let stated = self.stated_axes(key, &space.shape, ids.as_deref(), scales)?;
             let mut axes = Vec::with_capacity(space.shape.len());
-            for (at, stated) in self.stated_axes(key, space.shape.len(), scales)?.into_iter().enumerate() {
+            for (at, stated) in stated.into_iter().enumerate() {
                 let (len, unlimited) = (space.shape[at], space.max_shape[at] == UNLIMITED);
                 let unused =
                     || by_len.get(&(len, unlimited))?.iter().copied().find(|key| !axes.contains(key));
@@ -132,32 +125,57 @@ impl Tree {
                 };
                 axes.push(axis);
             }
-            self.variables[key].axes = Some(axes);
+            self.set_axes(key, axes, ids.as_deref());
         }
         Ok(())
     }
 
-    /// The dimension that the file names for each axis, by id or else by scale.
-    fn stated_axes(&self, key: Key, rank: usize, scales: &Scales) -> Result<Vec<Option<Key>>> {
+    /// The dimension that the file names for each axis.
+    fn stated_axes(
+        &self,
+        key: Key,
+        shape: &[u64],
+        ids: Option<&[i32]>,
+        scales: &Scales,
+    ) -> Result<Vec<Option<Key>>> {
         let node = &self.variables[key];
-        let mut axes = vec![None; rank];
-        let Some(dataset) = node.dataset.as_ref().filter(|_| rank > 0) else { return Ok(axes) };
-        let ids = numbers(dataset, COORDINATES)?;
-        if ids.len() == rank {
-            axes = ids.iter().map(|id| self.found.dimensions_by_id.get(id).copied()).collect();
+        let Some(dataset) = node.dataset.as_ref().filter(|_| !shape.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let mut axes = match ids {
+            Some(ids) => self.evident_axes(node.group, ids, shape),
+            None => vec![None; shape.len()],
+        };
+        axes[0] = if shape.len() == 1 { node.scale_of.or(axes[0]) } else { axes[0].or(node.scale_of) };
+        if !axes.contains(&None) {
+            return Ok(axes);
         }
-        if node.scale_of.is_some() && (rank == 1 || axes[0].is_none()) {
-            axes[0] = node.scale_of;
-        } else if axes.contains(&None) {
-            let lists = scales::attached(dataset)?;
+        let lists = scales::attached(dataset)?;
+        let dimensions_at = |&address: &u64| {
+            scales.get(&(dataset.file().name().to_owned(), address)).into_iter().flatten().copied()
+        };
+        let nearest = |found: Vec<Key>| {
+            let within = |group| found.iter().copied().find(|&key| self.dimensions[key].group == group);
+            self.lineage(node.group).find_map(within)
+        };
+        for (at, axis) in axes.iter_mut().enumerate().filter(|(_, axis)| axis.is_none()) {
+            let list = lists.get(at).map_or(&[][..], Vec::as_slice);
             // netCDF-C looks no further when the first axis has no scale, and takes an axis's last one.
-            let lists = lists.iter().take(if lists.first().is_some_and(Vec::is_empty) { 0 } else { rank });
-            for (axis, list) in axes.iter_mut().zip(lists).filter(|(axis, _)| axis.is_none()) {
-                let found =
-                    list.last().and_then(|&address| scales.get(&(dataset.file().name().to_owned(), address)));
-                let nearest = |group| found?.iter().copied().find(|&key| self.dimensions[key].group == group);
-                *axis = self.lineage(node.group).find_map(nearest);
-            }
+            let last = list.last().filter(|_| !lists[0].is_empty());
+            let by_scale = nearest(last.into_iter().flat_map(dimensions_at).collect());
+            let Some(id) = ids.map(|ids| ids[at]) else {
+                *axis = by_scale;
+                continue;
+            };
+            let states_id = |&key: &Key| self.dimensions[key].stated_id == Some(id);
+            let by_both = Vec::from_iter(list.iter().flat_map(dimensions_at).filter(states_id));
+            *axis = nearest(by_both.clone())
+                .or(by_both.first().copied())
+                .or_else(|| self.stating(node.group, id).find(|&key| self.fits(key, shape[at])))
+                .or(by_scale)
+                .or_else(|| self.stating(node.group, id).next())
+                // netCDF-C lets a variable use the dimensions of any group.
+                .or_else(|| self.found.dimensions_by_id.get(&id).copied().filter(states_id));
         }
         Ok(axes)
     }
@@ -169,7 +187,9 @@ impl Tree {
             life,
             group,
             name: name.clone(),
+            stated_id: None,
             id,
+            repeats: false,
             len,
             unlimited,
             longest,

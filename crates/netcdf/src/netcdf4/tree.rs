@@ -4,7 +4,7 @@
 //! the survey of the whole file. Definitions and renames survey first, and from then on this tree is the truth
 //! and the file follows it at each commit.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bstr::BString;
@@ -13,6 +13,7 @@ use esker_hdf5::{Dataset, Object};
 use foldhash::{HashMap, HashSet};
 
 use super::datatypes::TypeTable;
+use super::users::Listing;
 use super::values::Codec;
 use crate::attribute::AttributeList;
 use crate::model::{Key, ROOT};
@@ -105,8 +106,12 @@ pub struct DimensionNode {
     pub life: Life,
     pub group: Key,
     pub name: BString,
-    /// Without `_Netcdf4Dimid`, only the survey knows it.
+    /// The id by which the file's variables name it. Without `_Netcdf4Dimid`, only the survey knows it.
+    pub stated_id: Option<i32>,
+    /// The id that callers see. It is the same, unless another dimension has that: then the survey picks one.
     pub id: Option<i32>,
+    /// Another dimension was found to state the same id.
+    pub repeats: bool,
     /// If it is unlimited, this is only what phony dimensions are matched against.
     pub len: u64,
     pub unlimited: bool,
@@ -138,8 +143,8 @@ pub struct VariableNode {
     pub codec: Option<Arc<Codec>>,
     /// Looked up at the first write.
     pub quantize: Option<Option<Quantize>>,
-    /// `DIMENSION_LIST` was written through this handle, and lists just the scales of `axes`.
-    pub attached: bool,
+    /// The ids in `_Netcdf4Coordinates` are not the stated ones of `axes`.
+    pub misnumbered: bool,
 }
 
 /// How an object is recognised after a rollback or a refresh, so that its handles go on working. After a deletion an
@@ -173,6 +178,7 @@ pub struct Findings {
     pub pinned: bool,
     pub groups_by_id: Vec<Key>,
     pub dimensions_by_id: HashMap<i32, Key>,
+    pub dimensions_by_stated_id: HashMap<(Key, i32), Vec<Key>>,
     pub next_dimension_id: i32,
     pub types: TypeTable,
     /// Datasets that netCDF does not show, which may yet use scales.
@@ -182,8 +188,11 @@ pub struct Findings {
     pub repeated_links: usize,
     pub outlined: HashSet<(String, u64)>,
     pub edits: Edits,
-    /// Some scale's `REFERENCE_LIST` is out of date.
-    pub users_changed: bool,
+    /// By dimension.
+    pub listings: BTreeMap<Key, Listing>,
+    /// Some scale's list of users is out of date in a way that `listings` does not tell.
+    pub lists_are_wrong: bool,
+    pub sought_mark: bool,
 }
 
 pub struct Tree {
@@ -195,6 +204,8 @@ pub struct Tree {
     pub no_fill: bool,
     /// Counts from 1.
     pub transaction: u64,
+    /// The scales whose lists of users have room to grow, by their addresses.
+    pub roomy_scales: BTreeMap<u64, Dataset>,
     former: HashMap<(Key, Identity), Key>,
 }
 
@@ -219,6 +230,7 @@ impl Tree {
             found: Findings::default(),
             no_fill: false,
             transaction: 1,
+            roomy_scales: BTreeMap::new(),
             former: HashMap::default(),
         }
     }
@@ -254,7 +266,7 @@ impl Tree {
         for (key, node) in self.dimensions.iter_mut().enumerate() {
             node.scale = Scale::Missing;
             if outlives(&mut node.life) {
-                self.former.extend(node.id.map(|id| ((node.group, Identity::DimensionId(id)), key)));
+                self.former.extend(node.stated_id.map(|id| ((node.group, Identity::DimensionId(id)), key)));
                 self.former.insert((node.group, Identity::DimensionName(node.name.clone())), key);
             }
         }

@@ -47,20 +47,6 @@ fn a_reader_sees_new_records_through_its_old_handles() {
 }
 
 #[test]
-fn a_dead_writers_lists_of_users_heal_at_the_next_close() {
-    let (image, file) = create(Kind::Netcdf4);
-    let x = [file.root().add_dimension("x", Some(1)).unwrap()];
-    ["a", "b"].iter().for_each(|name| drop(file.root().add_variable(name, &Type::Int, &x).unwrap()));
-    file.commit().unwrap();
-    let left = image.snapshot();
-    assert!(left.open(Access::Read).root().attributes().list().unwrap().is_empty());
-    left.open(Access::Edit).close().unwrap();
-    let healed = left.open(Access::Read);
-    assert_eq!(users(&healed, "x"), 2);
-    assert!(healed.hdf5().unwrap().root().attribute(scales::REFERENCE_LIST).unwrap().is_none());
-}
-
-#[test]
 fn the_fill_value_can_change_until_the_first_write() {
     let (image, file) = create(Kind::Netcdf4);
     let x = [file.root().add_dimension("x", Some(2)).unwrap()];

@@ -7,6 +7,7 @@ mod editing;
 mod laziness;
 mod model;
 mod round_trip;
+mod scales;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
