@@ -63,8 +63,9 @@ fn files(paths: [&Path; 2]) -> Result<[Object; 2]> {
         return Ok([bp5::root(paths[0])?, bp5::root(paths[1])?]);
     }
     let [a, b] = [open_netcdf(paths[0])?, open_netcdf(paths[1])?];
+    // One mark is enough: an old netCDF-4 file may have none, and its copy always has.
     if let Some((a, b)) = a.hdf5().zip(b.hdf5())
-        && !(is_netcdf(&a.root())? && is_netcdf(&b.root())?)
+        && !(is_netcdf(&a.root())? || is_netcdf(&b.root())?)
     {
         return Ok([hdf5::root(a)?, hdf5::root(b)?]);
     }

@@ -64,8 +64,9 @@ pub fn keep_gaps(input: &Variable, storage: &mut Storage) -> Result<Option<Vec<R
         return Ok(None);
     }
     // The copy's fill value comes from the attribute, which a plain HDF5 file need not agree with.
-    let attribute = input.attributes().get(esker_netcdf::FILL_VALUE)?;
-    let expected = attribute.map_or(input.datatype()?.default_fill(), |found| found.values().clone());
+    let (datatype, attribute) = (input.datatype()?, input.attributes().get(esker_netcdf::FILL_VALUE)?);
+    let attribute = attribute.filter(|found| *found.datatype() == datatype && found.len() == 1);
+    let expected = attribute.map_or(datatype.default_fill(), |found| found.values().clone());
     let with_fill = fill.value.is_some() && !unfilled && input.fill_value()? == expected;
     if !with_fill && !without_fill {
         return Ok(None);

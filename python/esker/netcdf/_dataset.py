@@ -66,10 +66,12 @@ class Dataset(Switches):
         *,
         durable: bool = False,
         confine: bool = False,
-        **ignored: object,
+        **unknown: object,
     ) -> None:
         if parallel:
             raise ValueError("parallel mode requires MPI, which Esker does not support")
+        if unknown:
+            warnings.warn(f"Dataset has no option {', '.join(unknown)}, so it has no effect", stacklevel=2)
         if not isinstance(filename, str):
             filename = os.fsdecode(filename) if isinstance(filename, (bytes, os.PathLike)) else str(filename)
         if encoding is not None:

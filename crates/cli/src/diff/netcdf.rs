@@ -3,11 +3,12 @@
 use bstr::ByteSlice;
 use esker_array::datatype::Padding;
 use esker_array::{Datatype, Dims};
-use esker_error::Result;
+use esker_error::{ErrorKind, Result};
 use esker_hdf5::Order;
 use esker_netcdf::container::{Shown, hidden_attributes, shown};
 use esker_netcdf::{Attributes, File, Group, Type, Variable};
 
+use super::element::type_name;
 use super::hdf5::Tree;
 use super::object::{Array, Attribute, Form, Object, Stored};
 use super::paths::Paths;
@@ -22,7 +23,12 @@ fn add_attributes(
     all: &Attributes,
     stored: Option<(&Tree, &esker_hdf5::Object)>,
 ) -> Result<()> {
-    for attribute in all.list()?.iter() {
+    // netCDF shows no attributes of an object that has one with several axes.
+    let listed = match all.list() {
+        Err(error) if stored.is_some() && error.kind() == ErrorKind::Unsupported => None,
+        listed => Some(listed?),
+    };
+    for attribute in listed.iter().flat_map(|list| list.iter()) {
         let (mut values, mut datatype) = (attribute.values().clone(), attribute.datatype().datatype());
         let mut shape = Dims::from_slice(&[attribute.len() as u64]);
         if *attribute.datatype() == Type::Char {
@@ -33,7 +39,7 @@ fn add_attributes(
         to.attributes.insert(attribute.name().into(), Attribute { form, values });
     }
     if let Some((tree, object)) = stored {
-        let hidden = hidden_attributes(Some(all), object)?;
+        let hidden = hidden_attributes(listed.and(Some(all)), object)?;
         to.attributes.append(&mut tree.attributes(object, |name| hidden.binary_search(name).is_ok())?);
     }
     Ok(())
@@ -53,6 +59,11 @@ fn group(source: &Group, tree: Option<&Tree>) -> Result<Object> {
     for inner in source.variables()? {
         let tree = tree.cloned();
         object.add(inner.name()?, move || variable(inner, tree.as_ref()));
+    }
+    // A type that has no link in one file may have one in its copy. A link takes its place below.
+    for user in source.types()? {
+        let described = type_name(user.datatype());
+        object.add(user.name().into(), move || Ok(Object::new("datatype").with("type", described)));
     }
     let stored = tree.map(|tree| tree.paths.file.root().get(&source.path()?)?.into_group()).transpose()?;
     if let Some((tree, stored)) = tree.zip(stored.as_ref()) {

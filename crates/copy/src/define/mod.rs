@@ -8,7 +8,9 @@ mod storage;
 
 use esker_array::Class;
 use esker_error::{Result, ensure, error, fail};
-use esker_netcdf::{Attributes, Dimension, File, Group, Kind, Storage, Type, TypeClass, UserType, Variable};
+use esker_netcdf::{
+    Attributes, Dimension, FILL_VALUE, File, Group, Kind, Storage, Type, TypeClass, UserType, Variable,
+};
 use foldhash::HashMap;
 
 pub use filter_spec::removes_all_filters;
@@ -206,12 +208,17 @@ impl Twins<'_> {
         Ok(twin)
     }
 
-    fn attributes(&mut self, from: &Attributes, to: &Attributes) -> Result<()> {
+    /// `element` is the type of the variable that has them.
+    fn attributes(&mut self, from: &Attributes, to: &Attributes, element: Option<&Type>) -> Result<()> {
         for attribute in from.list()?.iter() {
             let name = attribute.name();
+            // h5py stores a Python integer in 64 bits, which the classic model lacks.
+            let too_wide = name == FILL_VALUE && !self.request.kind.holds(attribute.datatype());
+            let narrowed = element.filter(|_| too_wide).and_then(|element| attribute.exactly_as(element));
+            let attribute = narrowed.as_ref().unwrap_or(attribute);
             if !PROVENANCE.iter().any(|own| name == own) {
                 let datatype = self.datatype(attribute.datatype());
-                let set = datatype.and_then(|datatype| to.set(name, &datatype, attribute.values()));
+                let set = datatype.and_then(|datatype| to.adopt(attribute, &datatype));
                 set.map_err(|error| error.context(format_args!("attribute {name}")))?;
             }
         }
@@ -228,7 +235,7 @@ impl Twins<'_> {
             let added = twin.add_dimension(axis.name()?, fixed.then(len).transpose()?)?;
             self.axes.insert(axis, added);
         }
-        self.attributes(&group.attributes(), &twin.attributes())?;
+        self.attributes(&group.attributes(), &twin.attributes(), None)?;
         let group_has_values = request.chosen_groups.has_values(&group.id()?);
         let prefix = if group.parent().is_some() { path_of(group) + "/" } else { String::new() };
         for input in group.variables()? {
@@ -268,7 +275,7 @@ impl Twins<'_> {
             }
         }
         let output = group.add_variable_with(input.name()?, &datatype, &axes, storage)?;
-        self.attributes(&input.attributes(), &output.attributes())?;
+        self.attributes(&input.attributes(), &output.attributes(), Some(&datatype))?;
         if has_values && !pair::joined_shape(&input, span.as_ref())?.contains(&0) {
             definitions.pairs.push(Pair { name: name.to_owned(), input, output, written, span });
         }

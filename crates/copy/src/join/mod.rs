@@ -20,6 +20,7 @@ pub use parts::{Joined, Part, Parts};
 /// The attributes that say what a stored number means. The values are copied as they are, so these must agree.
 const MEANING: [&str; 7] =
     ["units", "calendar", "scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"];
+const MARKS: [&str; 2] = ["_FillValue", "missing_value"];
 /// Opening a file mostly waits.
 const SURVEYORS: usize = 16;
 
@@ -96,6 +97,10 @@ fn follows(first: &Variable, later: &Variable, axis: usize) -> Result<bool> {
     for name in MEANING {
         let same = match (first.attributes().get(name)?, later.attributes().get(name)?) {
             (Some(a), Some(b)) if a.text().is_some() => a.text() == b.text(),
+            // These only mark values, so their own type does not count.
+            (Some(a), Some(b)) if a.datatype() != b.datatype() && MARKS.contains(&name) => {
+                b.exactly_as(a.datatype()).is_some_and(|b| b.values() == a.values())
+            }
             (Some(a), Some(b)) => same_type(a.datatype(), b.datatype()) && a.values() == b.values(),
             (a, b) => a.is_none() && b.is_none(),
         };
