@@ -1,16 +1,18 @@
 //! The other files that a file names: in external links, virtual datasets and external storage.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+mod search;
+
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bstr::{BStr, BString};
-use esker_error::{ErrorKind, Result, error};
-use esker_store::{Access, child, is_url, parent, shown};
+use esker_error::{ErrorKind, Result};
+use esker_store::{Access, is_url};
 use foldhash::HashMap;
 use parking_lot::Mutex;
+
+pub use search::Neighbourhood;
 
 use crate::Dataset;
 use crate::file::{File, WeakFile};
@@ -20,77 +22,6 @@ pub enum Purpose {
     ExternalLink,
     VirtualSource,
     ExternalStorage,
-}
-
-/// Where the names in a file are looked for.
-#[derive(Clone)]
-pub struct Neighbourhood {
-    /// The file's own path or URL. A store without one can name no other file.
-    pub path: Option<PathBuf>,
-    pub confine: bool,
-}
-
-impl Neighbourhood {
-    /// The paths that `name` may mean, in the stock library's order.
-    pub fn places(&self, name: &[u8], purpose: Purpose) -> Result<Vec<PathBuf>> {
-        let name = Path::new(OsStr::from_bytes(name));
-        let outside = |why| error!(Misuse, "the file names {}, which is outside {why}", shown(name));
-        if let Some(url) = self.path.as_deref().filter(|path| is_url(path)) {
-            let place = beside_url(url, name);
-            return Ok(vec![place.ok_or_else(|| outside("the folder that a remote file is confined to"))?]);
-        }
-        let Some(folder) = self.path.as_deref().and_then(Path::parent) else { return Ok(Vec::new()) };
-        if self.confine || confined_by_environment() {
-            let place = inside(folder, name);
-            return Ok(vec![place.ok_or_else(|| outside("the folder that it is confined to"))?]);
-        }
-        if is_url(name) {
-            return Err(outside("this machine: only the caller can name a URL"));
-        }
-        let variable = ["HDF5_EXT_PREFIX", "HDF5_VDS_PREFIX", "HDF5_EXTFILE_PREFIX"][purpose as usize];
-        let prefixes = std::env::var_os(variable).unwrap_or_default();
-        let prefixes = std::env::split_paths(&prefixes).filter(|prefix| !prefix.as_os_str().is_empty());
-        let prefixes = prefixes
-            .map(|prefix| prefix.strip_prefix("${ORIGIN}").map_or(prefix.clone(), |rest| folder.join(rest)));
-        if purpose == Purpose::ExternalStorage {
-            return Ok(prefixes
-                .map(|prefix| prefix.join(name))
-                .chain([name.to_owned(), folder.join(name)])
-                .collect());
-        }
-        let relative = name.file_name().filter(|_| name.is_absolute()).map_or(name, Path::new);
-        let folders = prefixes.chain([folder.to_owned(), PathBuf::new()]);
-        Ok(name
-            .is_absolute()
-            .then(|| name.to_owned())
-            .into_iter()
-            .chain(folders.map(|folder| folder.join(relative)))
-            .collect())
-    }
-}
-
-/// Any value confines but these, so a misspelt one errs on the safe side.
-fn confined_by_environment() -> bool {
-    let value = std::env::var_os("ESKER_CONFINE").unwrap_or_default();
-    !["", "0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off))
-}
-
-/// Where `name` really leads from `folder`, if that is inside it. The last parts need not exist.
-fn inside(folder: &Path, name: &Path) -> Option<PathBuf> {
-    let place = folder.join(name);
-    let existing = place.ancestors().find(|path| path.symlink_metadata().is_ok())?;
-    let (mut real, rest) = (existing.canonicalize().ok()?, place.strip_prefix(existing).ok()?);
-    real.extend(rest);
-    let descends = rest.components().all(|part| matches!(part, Component::Normal(_)));
-    (descends && !is_url(name) && real.starts_with(folder.canonicalize().ok()?)).then_some(real)
-}
-
-/// The URL of `name` in the folder of `url`, if the name only descends.
-fn beside_url(url: &Path, name: &Path) -> Option<PathBuf> {
-    let parts = name.components().filter(|part| *part != Component::CurDir);
-    let plain = |part| if let Component::Normal(part) = part { part.to_str() } else { None };
-    let parts: Vec<&str> = parts.map(plain).collect::<Option<_>>()?;
-    (!is_url(name) && !parts.is_empty()).then(|| child(&parent(url), &parts.join("/")))
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -109,7 +40,7 @@ const MOST_IDLE: usize = 64;
 #[derive(Default)]
 pub struct Linked {
     family: Option<Family>,
-    by_name: HashMap<(BString, Purpose), WeakFile>,
+    by_name: HashMap<(BString, Purpose, Option<Arc<Path>>), WeakFile>,
     /// Those that it was the first to open. They commit, refresh and close with it.
     pub owned: Vec<File>,
 }
@@ -140,62 +71,67 @@ fn identity(path: &Path) -> Option<Identity> {
 impl Dataset {
     /// The file that one of this virtual dataset's mappings names, if it exists.
     pub(crate) fn source_file(&self, name: &[u8]) -> Result<Option<File>> {
-        let (path, prefix) = (Path::new(OsStr::from_bytes(name)), self.slot.prefix.lock().clone());
-        if let Some(prefix) = prefix.filter(|_| name != b".") {
-            let place = if path.is_absolute() && !path.exists() {
-                prefix.join(path.file_name().unwrap_or_default())
-            } else {
-                prefix.join(path)
-            };
-            if place.exists() {
-                return self.file().linked(place.as_os_str().as_bytes(), Purpose::VirtualSource);
-            }
-        }
-        self.file().linked(name, Purpose::VirtualSource)
+        let prefix = self.slot.prefix.lock().clone();
+        self.file().linked_under(prefix, name, Purpose::VirtualSource)
     }
 }
 
 impl File {
+    /// Lets a file in memory name other files, as if it lay at `path`. Only the first call counts.
+    pub fn assume_path(&self, path: &Path) -> Result<()> {
+        let path = std::path::absolute(path)?;
+        self.view(|engine| {
+            engine.neighbourhood.assume(path);
+            Ok(())
+        })
+    }
+
     /// Where an external link to `name` leads, if there is such a file. It is not opened.
     pub fn locate_linked(&self, name: &[u8]) -> Result<Option<PathBuf>> {
-        let places = self.view(|engine| engine.neighbourhood.places(name, Purpose::ExternalLink))?;
+        let places = self.view(|engine| engine.neighbourhood.places(None, name, Purpose::ExternalLink))?;
         Ok(places.into_iter().find(|path| identity(path).is_some()))
     }
 
     /// The file that `name` means here, if it exists. A virtual dataset calls its own file `.`.
     pub fn linked(&self, name: &[u8], purpose: Purpose) -> Result<Option<File>> {
+        self.linked_under(None, name, purpose)
+    }
+
+    fn linked_under(&self, prefix: Option<Arc<Path>>, name: &[u8], purpose: Purpose) -> Result<Option<File>> {
         if name == b"." && purpose == Purpose::VirtualSource {
             return Ok(Some(self.clone()));
         }
         let neighbourhood = self.view(|engine| Ok(engine.neighbourhood.clone()))?;
-        let (mut linked, key) = (self.0.linked.lock(), (BStr::new(name).to_owned(), purpose));
+        let (mut linked, key) = (self.0.linked.lock(), (BStr::new(name).to_owned(), purpose, prefix));
         if let Some(file) = linked.by_name.get(&key).and_then(WeakFile::upgrade) {
             return Ok(Some(file));
         }
-        let places = neighbourhood.places(name, purpose)?;
-        let Some((path, id)) = places.iter().find_map(|path| Some((path, identity(path)?))) else {
-            return Ok(None);
-        };
-        let own = || neighbourhood.path.as_deref().and_then(identity).map(|id| (id, self.downgrade()));
-        let family =
-            linked.family.get_or_insert_with(|| Arc::new(Mutex::new(own().into_iter().collect()))).clone();
-        let mut members = family.lock();
-        let file = match members.get(&id).and_then(WeakFile::upgrade) {
-            Some(file) => file,
-            None => {
-                linked.close_idle();
-                let file = match self.open_linked(path) {
-                    Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-                    opened => opened?,
-                };
-                file.0.linked.lock().family = Some(family.clone());
-                members.insert(id, file.downgrade());
-                linked.owned.push(file.clone());
-                file
-            }
-        };
-        linked.by_name.insert(key, file.downgrade());
-        Ok(Some(file))
+        for path in neighbourhood.places(key.2.as_deref(), name, purpose)? {
+            let Some(id) = identity(&path) else { continue };
+            let own = || neighbourhood.path().and_then(identity).map(|id| (id, self.downgrade()));
+            let family =
+                linked.family.get_or_insert_with(|| Arc::new(Mutex::new(own().into_iter().collect())));
+            let family = family.clone();
+            let mut members = family.lock();
+            let file = match members.get(&id).and_then(WeakFile::upgrade) {
+                Some(file) => file,
+                None => {
+                    linked.close_idle();
+                    // What is done through a file in memory must not last.
+                    let file = match self.open_linked(&path, neighbourhood.path().is_some()) {
+                        Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                        opened => opened?,
+                    };
+                    file.0.linked.lock().family = Some(family.clone());
+                    members.insert(id, file.downgrade());
+                    linked.owned.push(file.clone());
+                    file
+                }
+            };
+            linked.by_name.insert(key, file.downgrade());
+            return Ok(Some(file));
+        }
+        Ok(None)
     }
 
     /// How many files close with this one, unless any of them has a handle or changes to commit.
@@ -207,9 +143,9 @@ impl File {
     }
 
     /// Opens a file as this one was opened, or else for reading.
-    fn open_linked(&self, path: &Path) -> Result<File> {
+    fn open_linked(&self, path: &Path, may_edit: bool) -> Result<File> {
         let open = |access| File::open_with(path, access, &self.0.options);
-        match self.is_writable().then(|| open(Access::Edit)) {
+        match (may_edit && self.is_writable()).then(|| open(Access::Edit)) {
             Some(Err(error)) if matches!(error.kind(), ErrorKind::Locked | ErrorKind::Io) => {
                 open(Access::Read)
             }

@@ -89,7 +89,7 @@ class PropDAID:
 
     def _beside(self, location: str | None) -> PropDAID:
         """A copy in whose prefixes `${ORIGIN}` is the folder of `location`."""
-        folder = os.fsencode(os.path.dirname(location or ""))
+        folder = os.fsencode(os.path.join(os.path.dirname(location or ""), ""))
         prefixes = self._efile_prefix, self._virtual_prefix
         return PropDAID(self._cache, *(prefix.replace(b"${ORIGIN}", folder, 1) for prefix in prefixes))
 

@@ -68,7 +68,7 @@ class DatasetID(ObjectID):
     def _set_access(self, access: PropDAID | None) -> DatasetID:
         if access is not None:
             handle = self._handle
-            self._access = access = access._beside(Origin.of(handle.file).location)
+            self._access = access._beside(Origin.of(handle.file).location)
             if prefix := access.get_efile_prefix() if handle.external() else access.get_virtual_prefix():
                 handle.set_prefix(os.fsdecode(prefix))
         return self

@@ -1,12 +1,10 @@
 //! Datasets whose bytes lie in other files. Those files are outside the commit protocol.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use bstr::BString;
-use esker_error::{Error, Result, ensure, error};
+use esker_error::{Error, Result, ensure};
 use esker_store::{Access, Disk, Locking, Store, is_url};
 
 use crate::engine::Engine;
@@ -48,10 +46,8 @@ impl<'a> Files<'a> {
     }
 
     fn open(&self, name: &BString) -> Result<Arc<dyn Store>> {
-        let name = self.prefix.as_deref().unwrap_or(Path::new("")).join(OsStr::from_bytes(name));
-        let places = self.neighbourhood.places(name.as_os_str().as_bytes(), Purpose::ExternalStorage)?;
-        let path = places.iter().find(|path| path.exists()).or(places.first());
-        let path = path.ok_or_else(|| error!(NotFound, "there is no folder to look in"))?;
+        let places = self.neighbourhood.places(self.prefix.as_deref(), name, Purpose::ExternalStorage)?;
+        let path = places.iter().find(|path| path.exists()).unwrap_or(&places[0]);
         if is_url(path) {
             return esker_store::open(path, Access::Read, Locking::Off);
         }

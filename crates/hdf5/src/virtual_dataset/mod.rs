@@ -10,6 +10,7 @@ mod nesting;
 mod pairing;
 mod phases;
 mod probe;
+mod source;
 mod sources;
 mod stored;
 #[cfg(test)]
@@ -31,7 +32,7 @@ use crate::{Dataset, Dataspace};
 
 /// The dataset's shape, which follows its sources along unlimited mappings.
 pub(crate) fn shape(dataset: &Dataset, mappings: &Mappings, stored: &Dataspace) -> Result<Dims> {
-    if !stored.max_shape.contains(&u64::MAX) {
+    if stored.max_shape == stored.shape {
         return Ok(stored.shape.clone());
     }
     let index = Index::of(mappings, stored.shape.len())?;
@@ -43,7 +44,7 @@ pub(crate) fn shape(dataset: &Dataset, mappings: &Mappings, stored: &Dataspace) 
         let mut ends = vec![None; stored.shape.len()];
         for &number in &index.unlimited {
             let (axis, end) = sources.unlimited_end(number as usize)?;
-            ends[axis] = ends[axis].max(Some(end.max(index.least_shape[axis])));
+            ends[axis] = ends[axis].max(Some(end.max(index.least_shape[axis]).min(stored.max_shape[axis])));
         }
         Ok(ends.iter().zip(&stored.shape).map(|(end, &stored)| end.unwrap_or(stored)).collect())
     })

@@ -1,9 +1,10 @@
 //! Which elements of a source go with which places in the caller's buffer.
 
 use esker_array::{Axis, Dims, Selection, strides};
-use esker_error::Result;
+use esker_error::{Result, ensure};
 
 use super::probe::Probe;
+use super::sources::Placement;
 use crate::footprint::{Footprint, Line};
 
 /// How many elements are paired one by one at a time.
@@ -17,15 +18,24 @@ pub enum Piece<'a> {
     Scattered { positions: &'a [u64], ordinals: &'a [u64] },
 }
 
-/// Calls `visit` for the selected elements of `to`, whose partners are in `from`. `buffer` is the selection's shape.
+/// Calls `visit` for the selected elements of a mapping's target. `buffer` is the selection's shape.
 pub fn pair(
-    from: &Footprint,
-    to: &Footprint,
+    placement: &Placement,
     probes: &[Probe],
     buffer: &[u64],
     visit: &mut dyn FnMut(Piece<'_>) -> Result<()>,
 ) -> Result<()> {
+    let Placement { source, from, to } = placement;
     let Some(bounds) = to.bounds() else { return Ok(()) };
+    let taken = from.count()?;
+    if taken != to.count()? {
+        return one_by_one(to, &bounds, probes, buffer, &mut |piece| {
+            let lacks =
+                matches!(piece, Piece::Scattered { ordinals, .. } if ordinals.iter().any(|&n| n >= taken));
+            ensure!(!lacks, Damaged, "{}", source.too_small());
+            visit(piece)
+        });
+    }
     if let (Footprint::Product(from), Footprint::Product(to)) = (from, to) {
         let cuts = probes.iter().zip(to).map(|(probe, line)| probe.cut(line));
         let Some((positions, ordinals)) = cuts.collect::<Option<(_, Vec<Axis>)>>() else { return Ok(()) };

@@ -1,15 +1,15 @@
 //! Opening the datasets that mappings name, and laying the mappings on them.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
-use esker_array::{Datatype, Dims};
+use esker_array::{Dims, element_count};
 use esker_error::{ErrorKind, Result, ensure, fail};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::probe::Probe;
+use super::source::Source;
 use crate::Dataset;
 use crate::footprint::{Footprint, Line};
 use crate::format::mappings::Mappings;
@@ -18,13 +18,8 @@ use crate::format::selection::{Region, Span};
 /// The most sources that one call keeps open.
 const KEPT: usize = 32;
 
-pub struct Source {
-    pub dataset: Dataset,
-    pub datatype: Arc<Datatype>,
-    pub shape: Dims,
-}
-
-/// A mapping, or one block of a numbered one, whose source exists. Both footprints have as many elements.
+/// A mapping, or one block of a numbered one, whose source exists. The two footprints' elements pair off in order.
+/// They differ in number only if one is "all" of a dataset that has been resized.
 pub struct Placement {
     pub source: Rc<Source>,
     pub from: Footprint,
@@ -72,6 +67,18 @@ fn available(region: &Region, source: &Source) -> Result<u64> {
     })
 }
 
+/// The leading rows of an array of `shape` that hold its first `count` elements, or all that it has.
+fn leading(shape: &[u64], count: u64) -> Result<Footprint> {
+    let mut shape = Dims::from_slice(shape);
+    for axis in 0..shape.len() {
+        shape[axis] = shape[axis].min(count.div_ceil(element_count(&shape[axis + 1..])?.max(1)));
+        if shape[axis] > 1 {
+            break;
+        }
+    }
+    Footprint::new(&Region::All, &shape)
+}
+
 impl<'a> Sources<'a> {
     pub fn new(dataset: &'a Dataset, mappings: &'a Mappings) -> Self {
         Self { dataset, mappings, open: HashMap::default() }
@@ -98,7 +105,12 @@ impl<'a> Sources<'a> {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             found => found?.into_dataset()?,
         };
-        Ok(Some(Source { datatype: dataset.datatype()?, shape: dataset.shape()?, dataset }))
+        Ok(Some(Source {
+            name: path.into(),
+            datatype: dataset.datatype()?,
+            shape: dataset.shape()?,
+            dataset,
+        }))
     }
 
     /// How many of a numbered mapping's blocks, up to `most`, come before the first whose source is missing.
@@ -154,21 +166,30 @@ impl<'a> Sources<'a> {
         visit: &mut dyn FnMut(&Placement) -> Result<()>,
     ) -> Result<()> {
         let (region, target) = self.mappings.regions(number)?;
-        let mut place = |source: Rc<Source>, to: Footprint| {
-            let from = Footprint::new(&region, &source.shape)?;
-            let (taken, placed) = (from.count()?, to.count()?);
-            ensure!(taken == placed, Damaged, "mapping {number} takes {taken} elements but places {placed}");
+        // `whole` is the shape that "all" of the source means.
+        let mut place = |source: Rc<Source>, whole: Option<&[u64]>, to: Footprint| {
+            let (whole, placed) = (whole.unwrap_or(&source.shape), to.count()?);
+            let from = match region {
+                Region::All => leading(whole, placed)?,
+                _ => Footprint::new(&region, whole)?,
+            };
+            let taken = from.count()?;
+            ensure!(
+                taken == placed || region == Region::All || target == Region::All,
+                Damaged,
+                "mapping {number} takes {taken} elements but places {placed}"
+            );
             visit(&Placement { source, from, to })
         };
         let (Some(axis), Region::Hyperslab(spans)) = (target.unlimited_axis(), &target) else {
             let Some(source) = self.get(number, 0)? else { return Ok(()) };
-            return place(source, Footprint::new(&target, shape)?);
+            return place(source, None, Footprint::new(&target, shape)?);
         };
         let span = spans[axis];
         if region.unlimited_axis().is_some() {
             let Some(source) = self.get(number, 0)? else { return Ok(()) };
             let line = Line::new(&span, available(&region, &source)?);
-            return place(source, with_line(spans, axis, line));
+            return place(source, None, with_line(spans, axis, line));
         }
         ensure!(span.block < u64::MAX, Damaged, "an unlimited mapping has a limited source");
         let near = probes[axis].within((span.start, u64::MAX));
@@ -179,7 +200,12 @@ impl<'a> Sources<'a> {
             if line.bounds().is_some_and(|bounds| !probes[axis].within(bounds).is_empty())
                 && let Some(source) = self.get(number, block)?
             {
-                place(source, with_line(spans, axis, line))?;
+                let to = with_line(spans, axis, line);
+                // The stock library takes the shape of the first source for all, so a last one may be short.
+                let is_odd = region == Region::All && element_count(&source.shape)? != to.count()?;
+                let first = if is_odd { self.get(number, 0)? } else { None };
+                let first = first.as_ref().filter(|first| first.shape.len() == source.shape.len());
+                place(source, first.map(|first| &first.shape[..]), to)?;
             }
         }
         Ok(())

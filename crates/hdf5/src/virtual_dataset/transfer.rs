@@ -31,7 +31,7 @@ fn for_each_piece(
     for number in Index::of(mappings, shape.len())?.touched(&probes) {
         parallel::check_interrupt()?;
         sources.place(number as usize, &shape, &probes, &mut |placement| {
-            pair(&placement.from, &placement.to, &probes, &buffer, &mut |piece| visit(placement, piece))
+            pair(placement, &probes, &buffer, &mut |piece| visit(placement, piece))
         })?;
     }
     Ok(())
@@ -83,10 +83,11 @@ pub(crate) fn read(
         let source = &placement.source;
         match piece {
             Piece::Block { positions, source: wanted } => as_tile(&positions, &buffer, size, |tile, span| {
-                if tile.run().is_some() && source.datatype == datatype && !datatype.has_slots() {
+                let is_plain = source.datatype == datatype && !datatype.has_slots();
+                if is_plain && tile.run().is_some() && source.holds(&wanted) {
                     return source.dataset.read_into(&wanted, &mut out[span]);
                 }
-                let values = adopt(source.dataset.read(&wanted)?, &source.datatype, &datatype, heap)?;
+                let values = adopt(source.read(&wanted)?, &source.datatype, &datatype, heap)?;
                 tile.scatter(&values, &mut out[span]);
                 Ok(())
             }),
@@ -106,7 +107,7 @@ pub(crate) fn read(
 }
 
 /// The bytes of `values` as elements of `to`, with their slots pointing into `heap`.
-fn adopt(values: Elements, from: &Datatype, to: &Datatype, heap: &mut Vec<u8>) -> Result<Vec<u8>> {
+pub fn adopt(values: Elements, from: &Datatype, to: &Datatype, heap: &mut Vec<u8>) -> Result<Vec<u8>> {
     if from == to && !to.has_slots() {
         return Ok(values.bytes);
     }
@@ -135,11 +136,11 @@ fn read_scattered(placement: &Placement, ordinals: &[u64]) -> Result<Elements> {
             block.0.push(line.select(&ordinals));
         }
         if len <= POINT_COST * ordinals.len() as u64 || lines.is_empty() {
-            let (Elements { bytes, heap }, size) = (source.dataset.read(&block)?, source.datatype.size);
+            let (Elements { bytes, heap }, size) = (source.read(&block)?, source.datatype.size);
             return Ok(Elements { bytes: pick(&bytes, size, ordinals.iter().map(|n| n - first)), heap });
         }
     }
-    source.dataset.read_points(&coordinates(from, ordinals))
+    source.read_points(&coordinates(from, ordinals))
 }
 
 fn pick(bytes: &[u8], size: usize, places: impl ExactSizeIterator<Item = u64>) -> Vec<u8> {
@@ -172,7 +173,12 @@ pub(crate) fn write(
                     tile.scatter(&vec![1; tile.element_count() as usize], &mut mapped[span]);
                 });
             }
-            Piece::Scattered { positions, .. } => positions.iter().for_each(|&at| mapped[at as usize] = 1),
+            Piece::Scattered { positions, ordinals } => {
+                let (source, points) = (&placement.source, coordinates(&placement.from, ordinals));
+                let inside = points.chunks(source.shape.len().max(1)).all(|point| source.holds_point(point));
+                ensure!(inside, OutOfBounds, "part of the selection lies outside the source {}", source.name);
+                positions.iter().for_each(|&at| mapped[at as usize] = 1);
+            }
         }
         Converter::new(&datatype, &placement.source.datatype).map(drop)
     })?;
