@@ -10,10 +10,12 @@ use crate::id::*;
 use crate::shuffle::{shuffle, unshuffle};
 use crate::szip::Szip;
 use crate::zfp::Zfp;
-use crate::{Filter, bzip2, can_decode, fletcher32, lz4, nbit, scale_offset};
+use crate::{Anchor, Filter, bzip2, can_decode, fletcher32, lz4, nbit, scale_offset};
 
 /// A chunk's mask has one bit for each filter.
 pub(crate) const MAX_FILTERS: usize = 32;
+/// The bytes by which even the smallest chunk may be too long.
+const SURPLUS: usize = 64 << 10;
 
 /// One thread's buffers and compressor state. Making one costs nothing.
 #[derive(Default)]
@@ -35,6 +37,16 @@ struct Stages {
 impl Coder {
     /// Returns the bytes to store, and the mask of the filters that were skipped.
     pub fn encode<'a>(&'a mut self, filters: &[Filter], raw: &'a [u8]) -> Result<(&'a [u8], u32)> {
+        self.encode_edited(filters, raw, None)
+    }
+
+    /// The same for a chunk that is written in parts, if it has an `anchor`.
+    pub fn encode_edited<'a>(
+        &'a mut self,
+        filters: &[Filter],
+        raw: &'a [u8],
+        anchor: Option<Anchor>,
+    ) -> Result<(&'a [u8], u32)> {
         ensure!(filters.len() <= MAX_FILTERS, Limit, "a pipeline has at most {MAX_FILTERS} filters");
         let (mut length, mut skipped) = (raw.len(), 0);
         let mut last: Option<&Filter> = None;
@@ -49,7 +61,7 @@ impl Coder {
                 continue;
             }
             let input = if last.is_some() { &held[..length] } else { raw };
-            match self.stages.encode(filter, last, input, out) {
+            match self.stages.encode(filter, last, anchor, input, out) {
                 // As with the stock filters, a chunk that these do not shrink goes without them.
                 Ok(Some(size))
                     if filter.optional && size >= length && matches!(filter.id, SZIP | LZF | BLOSC) =>
@@ -72,6 +84,39 @@ impl Coder {
 
     /// Fills `raw` exactly: a chunk of any other size is damaged.
     pub fn decode(&mut self, filters: &[Filter], skipped: u32, stored: &[u8], raw: &mut [u8]) -> Result<()> {
+        let (length, declared) = (self.decode_into(filters, skipped, stored, raw)?, raw.len());
+        ensure!(length == declared, Damaged, "a chunk of {declared} bytes decodes to {length}");
+        Ok(())
+    }
+
+    /// Decodes a chunk whose writer may have given it another size than `raw` has, and returns that size. Nothing in
+    /// `raw` past it has a meaning. What does not fit is dropped, up to as much again and 64 KiB.
+    pub fn decode_any_size(
+        &mut self,
+        filters: &[Filter],
+        skipped: u32,
+        stored: &[u8],
+        raw: &mut [u8],
+    ) -> Result<usize> {
+        match self.decode_into(filters, skipped, stored, raw) {
+            Err(error) if error.kind() == ErrorKind::Damaged => {
+                let Ok(mut roomy) = esker_array::zeroed(2 * raw.len() + SURPLUS) else { return Err(error) };
+                let length = self.decode_into(filters, skipped, stored, &mut roomy).map_err(|_| error)?;
+                raw.copy_from_slice(&roomy[..raw.len()]);
+                Ok(length)
+            }
+            decoded => decoded,
+        }
+    }
+
+    /// Returns the decoded length. A chunk that outgrows `raw` is damaged.
+    fn decode_into(
+        &mut self,
+        filters: &[Filter],
+        skipped: u32,
+        stored: &[u8],
+        raw: &mut [u8],
+    ) -> Result<usize> {
         ensure!(filters.len() <= MAX_FILTERS, Damaged, "the pipeline has more than {MAX_FILTERS} filters");
         let applied = |&index: &usize| skipped >> index & 1 == 0 && !is_idle(&filters[index]);
         let first = (0..filters.len()).find(applied);
@@ -93,16 +138,16 @@ impl Coder {
             if filter.id == FLETCHER32 {
                 length = fletcher32::verify(input).map_err(blame)?;
             } else if Some(index) == first {
-                return check_size(self.stages.decode(filter, input, raw).map_err(blame)?, raw.len());
+                return self.stages.decode(filter, input, raw).map_err(blame);
             } else {
                 length = self.stages.decode(filter, input, room(out, limits[index])).map_err(blame)?;
                 self.buffers.swap(0, 1);
                 buffered = true;
             }
         }
-        check_size(length, raw.len())?;
-        raw.copy_from_slice(if buffered { &self.buffers[0][..length] } else { &stored[..length] });
-        Ok(())
+        let decoded = if buffered { &self.buffers[0][..length] } else { &stored[..length] };
+        claim(raw, length as u64)?.copy_from_slice(decoded);
+        Ok(length)
     }
 }
 
@@ -112,6 +157,7 @@ impl Stages {
         &mut self,
         filter: &Filter,
         last: Option<&Filter>,
+        anchor: Option<Anchor>,
         input: &[u8],
         out: &mut Vec<u8>,
     ) -> Result<Option<usize>> {
@@ -129,7 +175,7 @@ impl Stages {
             // These two drop bits of what they take for numbers, which would ruin another filter's output.
             NBIT | SCALE_OFFSET if last.is_some() => return Ok(None),
             NBIT => nbit::encode(filter, input, out)?,
-            SCALE_OFFSET => return scale_offset::encode(filter, input, out),
+            SCALE_OFFSET => return scale_offset::encode(filter, anchor, input, out),
             BZIP2 => bzip2::compress(input, filter.parameter(0).unwrap_or(9), out)?,
             LZF => compressors.compress(Method::Lzf, 0, input, room(out, bound(input.len())))?,
             BLOSC => self.blosc.encode(blosc::Settings::of(filter)?, input, out)?,
@@ -201,9 +247,4 @@ fn blame(filter: &Filter, error: Error) -> Error {
         ErrorKind::Damaged => error.context(format_args!("a chunk fails its {} filter", filter.label())),
         _ => error,
     }
-}
-
-fn check_size(length: usize, declared: usize) -> Result<()> {
-    ensure!(length == declared, Damaged, "a chunk of {declared} bytes decodes to {length}");
-    Ok(())
 }

@@ -72,7 +72,13 @@ impl Compressors {
             }
             Method::Zlib => self.inflater.decompress(input, out)?.ok_or_else(too_long),
             Method::Zstd => {
-                let result = self.zstd_decoder.get_or_insert_with(DCtx::create).decompress(out, input);
+                let decoder = self.zstd_decoder.get_or_insert_with(DCtx::create);
+                // The stock filter reads a frame that padding follows.
+                let result = decoder.decompress(out, input).or_else(|code| {
+                    let frame =
+                        zstd_safe::find_frame_compressed_size(input).ok().filter(|&len| len < input.len());
+                    decoder.decompress(out, &input[..frame.ok_or(code)?])
+                });
                 result.map_err(|code| error!(Damaged, "Zstandard: {}", zstd_safe::get_error_name(code)))
             }
         }

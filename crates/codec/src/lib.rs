@@ -24,3 +24,4 @@ pub mod zfp;
 pub use coder::Coder;
 pub use filter::{Filter, can_decode, can_encode};
 pub use prepare::prepare;
+pub use scale_offset::Anchor;

@@ -1,14 +1,17 @@
 //! The scale-offset filter: each number as its distance from the chunk's least, in as few bits as that takes.
 //! Floats are first scaled by a power of ten and rounded. The code with all bits set stands for the fill value.
 
-use std::ops::{Add, Div, Mul, Sub};
+mod floats;
 
 use esker_array::{ByteOrder, Class, Datatype};
 use esker_error::{Result, ensure, fail};
 
+use floats::{pack_floats, unscale};
+
 use crate::Filter;
 use crate::bits::{BitReader, BitWriter, load, store};
 use crate::buffer::{Cursor, claim, room};
+use crate::id::SCALE_OFFSET;
 
 const DECIMAL_SCALE: u32 = 0;
 const EXPONENT_SCALE: u32 = 1;
@@ -49,6 +52,32 @@ pub fn is_idle(filter: &Filter) -> bool {
     matches!(filter.parameters[..], [INTEGER, bits, _, 0, size @ 1..=8, ..] if bits == 8 * size)
 }
 
+/// Marks a chunk that is written in parts, so that encoding it again and again costs its values nothing more. For
+/// floats it is a point of the grid that they are rounded to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Anchor(f64);
+
+impl Anchor {
+    /// For a chunk that held `decoded`, which is empty for a new one. `None` if these filters lose nothing.
+    pub fn of(filters: &[Filter], decoded: &[u8]) -> Option<Self> {
+        let settings = Settings::among(filters)?;
+        match (settings.float, settings.size) {
+            (true, 4) => Some(Self(floats::anchor::<f32, 4>(settings, decoded))),
+            (true, _) => Some(Self(floats::anchor::<f64, 8>(settings, decoded))),
+            _ => (settings.factor > 0).then_some(Self(0.0)),
+        }
+    }
+
+    /// This one, or that of `old` if `new`, which replaces it, keeps any of its values.
+    pub fn unless_kept(self, filters: &[Filter], old: &[u8], new: &[u8]) -> Self {
+        let keeps = |Settings { size, fill, big_endian, .. }| {
+            let mut pairs = old.chunks_exact(size).zip(new.chunks_exact(size));
+            pairs.any(|(old, new)| old == new && Some(load(old, big_endian)) != fill)
+        };
+        Settings::among(filters).filter(|&it| keeps(it)).and_then(|_| Self::of(filters, old)).unwrap_or(self)
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Settings {
     factor: i32,
@@ -61,6 +90,10 @@ struct Settings {
 }
 
 impl Settings {
+    fn among(filters: &[Filter]) -> Option<Self> {
+        Self::of(filters.iter().find(|filter| filter.id == SCALE_OFFSET)?).ok()
+    }
+
     fn of(filter: &Filter) -> Result<Self> {
         let [kind, factor, elements, class, size, signed, order, has_fill, low, high, ..] =
             filter.parameters[..]
@@ -108,58 +141,26 @@ fn ones(width: u32) -> u64 {
     u64::MAX.checked_shr(64 - width).unwrap_or(0)
 }
 
-/// The arithmetic is done in the data's own precision, as libhdf5 does it, so that both give the same bits.
-trait Real:
-    Copy
-    + PartialOrd
-    + Into<f64>
-    + Add<Output = Self>
-    + Sub<Output = Self>
-    + Mul<Output = Self>
-    + Div<Output = Self>
-{
-    fn from_pattern(bits: u64) -> Self;
-    fn pattern(self) -> u64;
-    fn from_code(code: u64) -> Self;
-    fn power_of_ten(exponent: f64) -> Self;
-}
-
-macro_rules! real {
-    ($float:ty) => {
-        impl Real for $float {
-            fn from_pattern(bits: u64) -> Self {
-                Self::from_bits(bits as _)
-            }
-            fn pattern(self) -> u64 {
-                self.to_bits().into()
-            }
-            fn from_code(code: u64) -> Self {
-                code as i64 as Self
-            }
-            fn power_of_ten(exponent: f64) -> Self {
-                Self::powf(10.0, exponent as Self)
-            }
-        }
-    };
-}
-real!(f32);
-real!(f64);
-
 /// Returns `None` if the filter is optional and the numbers need every bit: some releases of libhdf5 refuse
 /// such a chunk, but all read one that skips the filter.
-pub fn encode(filter: &Filter, input: &[u8], out: &mut Vec<u8>) -> Result<Option<usize>> {
+pub fn encode(
+    filter: &Filter,
+    anchor: Option<Anchor>,
+    input: &[u8],
+    out: &mut Vec<u8>,
+) -> Result<Option<usize>> {
     let settings = Settings::of(filter)?;
     let bytes = settings.bytes;
     ensure!(bytes == input.len() as u64, Damaged, "the filter was set up for chunks of {bytes} bytes");
     let (header, body) = room(out, HEADER + input.len() + BitWriter::SLACK).split_at_mut(HEADER);
     let mut bits = BitWriter::new(body);
     let packed = match (settings.float, settings.size) {
-        (true, 4) => pack_floats::<f32, 4>(settings, input, &mut bits),
-        (true, _) => pack_floats::<f64, 8>(settings, input, &mut bits),
-        (_, 1) => pack_integers::<1>(settings, input, &mut bits),
-        (_, 2) => pack_integers::<2>(settings, input, &mut bits),
-        (_, 4) => pack_integers::<4>(settings, input, &mut bits),
-        _ => pack_integers::<8>(settings, input, &mut bits),
+        (true, 4) => pack_floats::<f32, 4>(settings, anchor, input, &mut bits),
+        (true, _) => pack_floats::<f64, 8>(settings, anchor, input, &mut bits),
+        (_, 1) => pack_integers::<1>(settings, anchor, input, &mut bits),
+        (_, 2) => pack_integers::<2>(settings, anchor, input, &mut bits),
+        (_, 4) => pack_integers::<4>(settings, anchor, input, &mut bits),
+        _ => pack_integers::<8>(settings, anchor, input, &mut bits),
     };
     let (width, least, length) = match packed {
         Some((width, least)) => (width, least, bits.finish() / 8 + 1),
@@ -179,6 +180,7 @@ pub fn encode(filter: &Filter, input: &[u8], out: &mut Vec<u8>) -> Result<Option
 /// Returns the width of a code and the least value, unless nothing would be saved.
 fn pack_integers<const N: usize>(
     settings: Settings,
+    anchor: Option<Anchor>,
     input: &[u8],
     bits: &mut BitWriter,
 ) -> Option<(u32, u64)> {
@@ -188,7 +190,11 @@ fn pack_integers<const N: usize>(
     let keys = numbers.clone().filter(|&number| Some(number) != settings.fill).map(|number| number ^ bias);
     let (low, high) = keys.fold((u64::MAX, 0), |(low, high), key| (low.min(key), high.max(key)));
     let (low, high) = if low > high { (bias, bias) } else { (low, high) };
-    let width = if settings.factor > 0 { settings.factor as u32 } else { settings.width(high - low) };
+    let asked = settings.factor.max(0) as u32;
+    // Bits are dropped only from a chunk that comes whole and spans more than was asked for, as libhdf5 drops
+    // them. In an edit, one new value would ruin the old ones.
+    let drops = asked > 0 && anchor.is_none() && high - low > ones(asked);
+    let width = if drops { asked } else { asked.max(settings.width(high - low)) };
     if width as usize >= 8 * N {
         return None;
     }
@@ -196,40 +202,6 @@ fn pack_integers<const N: usize>(
         bits.write(if Some(number) == settings.fill { u64::MAX } else { (number ^ bias) - low }, width);
     }
     Some((width, low.wrapping_sub(bias)))
-}
-
-fn pack_floats<T: Real, const N: usize>(
-    settings: Settings,
-    input: &[u8],
-    bits: &mut BitWriter,
-) -> Option<(u32, u64)> {
-    let scale = T::power_of_ten(settings.factor.into());
-    let resolution: f64 = T::power_of_ten(-f64::from(settings.factor)).into();
-    let is_fill = |value: T| {
-        let near = |fill| (value - T::from_pattern(fill)).into().abs() < resolution;
-        settings.fill.is_some_and(|fill| value.pattern() == fill || near(fill))
-    };
-    let values = settings.numbers::<N>(input).map(T::from_pattern);
-    let first = values.clone().find(|&value| !is_fill(value)).unwrap_or(T::from_code(0));
-    let (mut low, mut high) = (first, first);
-    for value in values.clone().filter(|&value| !is_fill(value)) {
-        // No code stands for an infinity or a NaN, so a chunk that has one is kept whole.
-        if !value.into().is_finite() {
-            return None;
-        }
-        (low, high) = (if value < low { value } else { low }, if value > high { value } else { high });
-    }
-    let distance = |value: T| -> f64 { (value * scale - low * scale).into() };
-    let code = |value: T| {
-        let (distance, whole) = (distance(value), distance(value) as i64);
-        whole as u64 + u64::from(distance - whole as f64 >= 0.5)
-    };
-    let width = settings.width(code(high));
-    if !distance(high).is_finite() || !scale.into().is_normal() || width as usize >= 8 * N {
-        return None;
-    }
-    values.for_each(|value| bits.write(if is_fill(value) { u64::MAX } else { code(value) }, width));
-    Some((width, low.pattern()))
 }
 
 pub fn decode(filter: &Filter, input: &[u8], out: &mut [u8]) -> Result<usize> {
@@ -259,11 +231,6 @@ pub fn decode(filter: &Filter, input: &[u8], out: &mut [u8]) -> Result<usize> {
         _ => codes.unpack::<8>(out, integer),
     }?;
     Ok(out.len())
-}
-
-fn unscale<T: Real>(settings: Settings, least: u64) -> impl Fn(u64) -> u64 {
-    let (scale, least) = (T::power_of_ten(settings.factor.into()), T::from_pattern(least));
-    move |code| (T::from_code(code) / scale + least).pattern()
 }
 
 struct Codes<'a> {

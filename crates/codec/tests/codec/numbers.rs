@@ -3,7 +3,7 @@
 use esker_array::datatype::{Bits, Member};
 use esker_array::{ByteOrder, Class, Datatype};
 use esker_codec::id::*;
-use esker_codec::{Coder, Filter, prepare};
+use esker_codec::{Anchor, Coder, Filter, prepare};
 use fastrand::Rng;
 
 use crate::{any_data, encode, prepared, round_trip};
@@ -63,6 +63,33 @@ fn scale_offset_rounds_floats_and_keeps_fill_values_and_what_is_not_finite() {
     assert_eq!(back([1.0, f64::INFINITY, 1.46, 3.04], 0.0), "[1.0, inf, 1.46, 3.04]");
     assert_eq!(back([-1e308, 1e308, 1.46, 3.04], 0.0), "[-1e308, 1e308, 1.46, 3.04]");
     assert_eq!(back([-1e30, 1e30, 1.46, 3.04], 0.0), "[-1e30, 1e30, 1.46, 3.04]");
+}
+
+#[test]
+fn scale_offset_does_not_drift_at_any_precision() {
+    let (mut rng, mut coder) = (Rng::with_seed(9), Coder::default());
+    for _ in 0..400 {
+        let (digits, magnitude) = (rng.i32(-2..7), 10f32.powi(rng.i32(-3..8)));
+        let mut filters = [Filter::new(SCALE_OFFSET, [0, digits as u32])];
+        prepare(&mut filters, &Datatype::F32, &[8], None).unwrap();
+        let (step, spread) = (10f32.powi(-digits), magnitude * 10f32.powi(-rng.i32(0..4)));
+        // The first values lie on a grid that is shifted, as libhdf5 leaves them.
+        let first = magnitude * rng.f32();
+        let mut written: Vec<f32> = (0..8).map(|n| first + n as f32 * step).collect();
+        let mut raw: Vec<u8> = written.iter().flat_map(|value| value.to_ne_bytes()).collect();
+        for round in 0..60 {
+            let (anchor, at) = (Anchor::of(&filters, &raw), rng.usize(4..8));
+            written[at] = first - spread * (round as f32 + rng.f32()) / 60.0;
+            raw[4 * at..][..4].copy_from_slice(&written[at].to_ne_bytes());
+            let (stored, skipped) = coder.encode_edited(&filters, &raw, anchor).unwrap();
+            let stored = stored.to_vec();
+            coder.decode(&filters, skipped, &stored, &mut raw).unwrap();
+            for (&bytes, value) in raw.as_chunks().0.iter().zip(&written) {
+                let most = step / 2.0 + 12.0 * f32::EPSILON * (magnitude + 8.0 * step);
+                assert!((f32::from_ne_bytes(bytes) - value).abs() <= most, "{digits} {written:?}");
+            }
+        }
+    }
 }
 
 #[test]

@@ -75,8 +75,8 @@ impl Description {
 
         let faults: Mutex<BTreeMap<usize, Error>> = Mutex::default();
         let threads = records.len().saturating_mul(self.chunk_len) >> 18;
-        parallel::for_each(records.iter().enumerate(), threads, |scratch, (number, (_, record))| {
-            if let Err(error) = self.check_chunk(engine, *record, scratch) {
+        parallel::for_each(records.iter().enumerate(), threads, |scratch, (number, (chunk, record))| {
+            if let Err(error) = self.check_chunk(engine, chunk, *record, scratch) {
                 faults.lock().insert(number, error);
             }
             Ok(())
@@ -111,17 +111,18 @@ impl Description {
     fn check_chunk(
         &self,
         engine: &Engine,
+        chunk: &[u64],
         record: Record,
         (coder, raw): &mut (Coder, Vec<u8>),
     ) -> Result<()> {
-        if read::is_raw(self, record)? {
+        if read::is_raw(self, record) {
             return scan(engine, record.extent(), 1, |_| Ok(()));
         }
         let stored = engine.journal.read_vec(record.extent())?;
         if raw.len() != self.chunk_len {
             *raw = zeroed(self.chunk_len)?;
         }
-        coder.decode(&self.filters, record.skipped, &stored, raw)
+        self.decode_chunk(coder, chunk, record.skipped, &stored, raw).map(drop)
     }
 
     /// Follows the strings and lists in the part of a chunk that lies inside the dataset.

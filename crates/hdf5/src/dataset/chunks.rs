@@ -7,6 +7,7 @@ use super::description::Description;
 use super::staged::Staged;
 use super::{Dataset, Decoded, reindex};
 use crate::engine::{Engine, Walk};
+use crate::format::Extent;
 use crate::index::Record;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -88,7 +89,11 @@ impl Dataset {
     /// A chunk's stored bytes, and the mask of the filters that were not applied.
     pub fn read_chunk(&self, chunk: &[u64]) -> Result<Option<(Vec<u8>, u32)>> {
         self.with_stored(Some(chunk), |engine, description| {
-            let read = |record: Record| Ok((engine.journal.read_vec(record.extent())?, record.skipped));
+            // Without filters, nothing past a chunk's own size is part of it.
+            let most = if description.filters.is_empty() { description.chunk_len as u64 } else { u64::MAX };
+            let read = |Record { address, size, skipped }| {
+                Ok((engine.journal.read_vec(Extent::new(address, size.min(most)))?, skipped))
+            };
             description.record(engine, chunk)?.map(read).transpose()
         })
     }
@@ -113,13 +118,20 @@ impl Dataset {
             let description = node.description_mut(engine)?;
             check_place(description, chunk)?;
             let (given, len) = (stored.len(), description.chunk_len);
-            let fits = if description.filters.is_empty() { given == len } else { given > 0 };
+            let is_plain = description.filters.is_empty();
+            let fits =
+                if is_plain { (description.len_inside(chunk)?..=len).contains(&given) } else { given > 0 };
             ensure!(fits, Misuse, "{given} bytes cannot be a chunk of {len}");
+            let padded =
+                (is_plain && given < len).then(|| description.pad_plain(engine, stored)).transpose()?;
+            let stored = padded.as_deref().unwrap_or(stored);
+            if !is_plain && description.len_inside(chunk)? < len {
+                description.padded = 0;
+            }
             reindex::make_editable(engine, description)?;
             description.grid()?.check_capacity(chunk)?;
-            description.grid()?.check_size(engine.sizes, given as u64)?;
-            let record =
-                engine.store_chunk(stored, if description.filters.is_empty() { 0 } else { skipped })?;
+            description.grid()?.check_size(engine.sizes, stored.len() as u64)?;
+            let record = engine.store_chunk(stored, if is_plain { 0 } else { skipped })?;
             description.stage(engine, chunk, Staged::Stored(record))
         })
     }

@@ -41,6 +41,8 @@ pub struct Description {
     pub space_changed: bool,
     pub storage_changed: bool,
     pub shrank: bool,
+    /// One bit for each axis at whose end no chunk is stored short.
+    pub padded: u32,
 }
 
 pub fn chunk_len(shape: &[u64], element_size: usize) -> Result<usize> {
@@ -146,6 +148,7 @@ impl Description {
             space_changed: false,
             storage_changed: false,
             shrank: false,
+            padded: 0,
         })
     }
 

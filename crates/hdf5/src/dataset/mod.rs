@@ -5,12 +5,14 @@ mod chunks;
 mod create;
 mod description;
 mod external;
+mod implicit;
 mod points;
 mod read;
 mod reindex;
 mod remote;
 mod resize;
 mod settle;
+mod short;
 mod staged;
 mod write;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use esker_array::flat::Slabs;
 use esker_array::{Dims, Plan, Selection, Sink, parallel, repeat_into, strides, zeroed};
 use esker_codec::Coder;
-use esker_error::{Result, ensure, fail};
+use esker_error::{Result, fail};
 use esker_store::read_slabs;
 
 use super::description::Description;
@@ -51,6 +51,7 @@ fn span_of<'a>(sink: &Sink<'_>, chunk: &'a [u8]) -> &'a [u8] {
 
 /// A stored chunk, the bytes of it that are needed, and where its elements go.
 struct Fetch<'a> {
+    chunk: Dims,
     record: Record,
     extent: Extent,
     sink: Sink<'a>,
@@ -244,10 +245,10 @@ fn fill_tiles<'a>(
                 sink.fill(description.unwritten());
                 continue;
             };
-            if is_raw(description, record)? {
+            if is_raw(description, record) {
                 let span = sink.tile().span();
                 let extent = Extent::new(record.address.saturating_add(span.start), span.end - span.start);
-                fetches.push(Fetch { record, extent, sink, keep: false });
+                fetches.push(Fetch { chunk, record, extent, sink, keep: false });
             } else if let Some(raw) =
                 engine.chunks.get(record.address).filter(|raw| raw.len() == grid.chunk_len)
             {
@@ -255,7 +256,7 @@ fn fill_tiles<'a>(
             } else {
                 let keep =
                     caches && !sink.tile().covers(&description.extent_of(&chunk, &description.space.shape));
-                fetches.push(Fetch { record, extent: record.extent(), sink, keep });
+                fetches.push(Fetch { chunk, record, extent: record.extent(), sink, keep });
             }
         }
         fetches.sort_by_key(|fetch| fetch.extent.address);
@@ -265,29 +266,19 @@ fn fill_tiles<'a>(
 }
 
 /// Whether the chunk is stored as it is in memory.
-pub fn is_raw(description: &Description, record: Record) -> Result<bool> {
+pub fn is_raw(description: &Description, record: Record) -> bool {
     let all = (1u64 << description.filters.len()) - 1;
-    let raw = u64::from(record.skipped) & all == all;
-    let whole = record.size >= description.chunk_len as u64;
-    ensure!(
-        !raw || whole,
-        Damaged,
-        "the chunk at address {} has {} of its {} bytes",
-        record.address,
-        record.size,
-        description.chunk_len
-    );
-    Ok(raw)
+    u64::from(record.skipped) & all == all && record.size >= description.chunk_len as u64
 }
 
 fn decode(
     description: &Description,
     coder: &mut Coder,
-    record: Record,
+    (chunk, record): (&[u64], Record),
     stored: &[u8],
     raw: &mut [u8],
 ) -> Result<()> {
-    let decoded = coder.decode(&description.filters, record.skipped, stored, raw);
+    let decoded = description.decode_chunk(coder, chunk, record.skipped, stored, raw).map(drop);
     decoded.map_err(|error| error.context(format_args!("the chunk at address {}", record.address)))
 }
 
@@ -301,27 +292,27 @@ fn fetch_together(
     let whole = Extent::new(start, group[group.len() - 1].extent.end() - start);
     engine.journal.check(whole)?;
     if let [only] = group
-        && is_raw(description, only.record)?
+        && is_raw(description, only.record)
         && let Some(run) = only.sink.as_run()
     {
         return engine.journal.read(start, run);
     }
     let bytes = sized(&mut scratch.stored, whole.len as usize)?;
     engine.journal.read(start, bytes)?;
-    for Fetch { record, extent, sink, keep } in group {
+    for Fetch { chunk, record, extent, sink, keep } in group {
         let stored = &bytes[(extent.address - start) as usize..][..extent.len as usize];
-        if is_raw(description, *record)? {
+        if is_raw(description, *record) {
             sink.gather(stored);
         } else if *keep {
             let mut raw = zeroed(description.chunk_len)?;
-            decode(description, &mut scratch.coder, *record, stored, &mut raw)?;
+            decode(description, &mut scratch.coder, (chunk, *record), stored, &mut raw)?;
             sink.gather(span_of(sink, &raw));
             engine.chunks.insert(record.address, Arc::new(raw), description.chunk_len);
         } else if let Some(run) = sink.as_run().filter(|run| run.len() == description.chunk_len) {
-            decode(description, &mut scratch.coder, *record, stored, run)?;
+            decode(description, &mut scratch.coder, (chunk, *record), stored, run)?;
         } else {
             let raw = sized(&mut scratch.raw, description.chunk_len)?;
-            decode(description, &mut scratch.coder, *record, stored, raw)?;
+            decode(description, &mut scratch.coder, (chunk, *record), stored, raw)?;
             sink.gather(span_of(sink, raw));
         }
     }
@@ -329,8 +320,13 @@ fn fetch_together(
 }
 
 /// One stored chunk, decoded.
-pub fn load_chunk(engine: &Engine, description: &Description, record: Record) -> Result<Vec<u8>> {
-    if is_raw(description, record)? {
+pub fn load_chunk(
+    engine: &Engine,
+    description: &Description,
+    chunk: &[u64],
+    record: Record,
+) -> Result<Vec<u8>> {
+    if is_raw(description, record) {
         return engine.journal.read_vec(Extent::new(record.address, description.chunk_len as u64));
     }
     if let Some(raw) = engine.chunks.get(record.address).filter(|raw| raw.len() == description.chunk_len) {
@@ -338,5 +334,5 @@ pub fn load_chunk(engine: &Engine, description: &Description, record: Record) ->
     }
     let stored = engine.journal.read_vec(record.extent())?;
     let mut raw = zeroed(description.chunk_len)?;
-    decode(description, &mut Coder::default(), record, &stored, &mut raw).map(|()| raw)
+    decode(description, &mut Coder::default(), (chunk, record), &stored, &mut raw).map(|()| raw)
 }

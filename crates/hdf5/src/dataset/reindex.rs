@@ -47,9 +47,6 @@ pub fn reindex(
     for (chunk, record) in &records {
         grid.check_capacity(chunk)?;
         grid.check_size(engine.sizes, record.size)?;
-        // The newer indexes record no size for a chunk without filters.
-        let is_whole = grid.filtered || read::is_raw(description, *record);
-        ensure!(is_whole, Unsupported, "chunk {chunk:?} is stored short, and cannot be put in another index");
     }
     for (chunk, record) in deleted {
         if description.has_slots {

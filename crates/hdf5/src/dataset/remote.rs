@@ -79,7 +79,7 @@ pub fn in_windows<'a>(
             batch.push((chunk, sink));
             let Some(record) = record else { continue };
             engine.journal.check(record.extent())?;
-            let part = if is_raw(description, record)? { span } else { 0..record.size };
+            let part = if is_raw(description, record) { span } else { 0..record.size };
             let range = base + record.address + part.start..base + record.address + part.end;
             let run = runs.push(&range);
             let (start, len) = (range.start, range.end - range.start);

@@ -16,7 +16,7 @@ use crate::node::Slot;
 use crate::transaction::unless_damaged;
 
 /// Beyond this many cells of the grid, it is cheaper to list the chunks that exist than to ask for each.
-const MOST_CELLS: u64 = 1 << 16;
+pub const MOST_CELLS: u64 = 1 << 16;
 
 pub fn resize(engine: &mut Engine, slot: &Arc<Slot>, shape: &[u64]) -> Result<()> {
     let mut node = engine.change(slot)?;
@@ -32,9 +32,10 @@ pub fn resize(engine: &mut Engine, slot: &Arc<Slot>, shape: &[u64]) -> Result<()
     let new = Dataspace { shape: Dims::from_slice(shape), ..description.space.clone() };
     new.check(engine.sizes)?;
     let shrinks = shape.iter().zip(&description.space.shape).any(|(new, old)| new < old);
+    description.pad_short_chunks(engine, shape)?;
     let mut cut = Vec::new();
     if let Storage::Chunked(chunking) = &description.storage {
-        if shrinks || chunking.raw_edges {
+        if chunking.raw_edges {
             reindex::make_editable(engine, description)?;
         }
         if shrinks {
@@ -46,7 +47,7 @@ pub fn resize(engine: &mut Engine, slot: &Arc<Slot>, shape: &[u64]) -> Result<()
         description.check_filters()?;
         description
             .record(engine, chunk)?
-            .map(|record| read::load_chunk(engine, description, record))
+            .map(|record| read::load_chunk(engine, description, chunk, record))
             .transpose()?;
     }
     for chunk in cut {
@@ -59,6 +60,9 @@ pub fn resize(engine: &mut Engine, slot: &Arc<Slot>, shape: &[u64]) -> Result<()
         }
     }
     let description = node.description_mut(engine)?;
+    if description.has_implicit_index() {
+        description.uncover(engine, shape).map_err(|error| engine.fail(error))?;
+    }
     (description.space, description.space_changed) = (new, true);
     description.shrank |= shrinks;
     if let (Storage::Contiguous { len, .. }, count) =
@@ -112,7 +116,7 @@ fn take_chunk(engine: &mut Engine, description: &mut Description, chunk: &[u64])
         return Ok(Some(bytes));
     }
     let Some(record) = description.record(engine, chunk)? else { return Ok(None) };
-    unless_damaged(read::load_chunk(engine, description, record))
+    unless_damaged(description.load_to_edit(engine, chunk, record))
 }
 
 /// Removes a chunk that lies outside `shape`. In one that straddles its edge, what lies outside becomes the fill

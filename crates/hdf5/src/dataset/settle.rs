@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use esker_array::{Dims, parallel};
-use esker_codec::{Coder, Filter};
+use esker_codec::{Anchor, Coder, Filter};
 use esker_error::Result;
 use smallvec::SmallVec;
 
@@ -31,6 +31,7 @@ struct Job<'a> {
     slot: &'a Slot,
     chunk: Dims,
     filters: Arc<[Filter]>,
+    anchor: Option<Anchor>,
     bytes: Vec<u8>,
     skipped: u32,
 }
@@ -77,6 +78,9 @@ impl Description {
                 changes.push((chunk, if let Staged::Stored(record) = staged { Some(record) } else { None }))
             },
         );
+        if self.has_implicit_index() {
+            changes.drain(..).try_for_each(|change| self.put_in_place(engine, change))?;
+        }
         if let (Storage::Chunked(chunking), false) = (&mut self.storage, changes.is_empty()) {
             let (space, chunk_len, filtered) = (&self.space, self.chunk_len, !self.filters.is_empty());
             let new = index::update(
@@ -91,7 +95,8 @@ impl Description {
         let (space, storage) =
             (std::mem::take(&mut self.space_changed), std::mem::take(&mut self.storage_changed));
         if space {
-            header.set(kind::DATASPACE, 0, &self.space.encode(engine.sizes));
+            let old = header.find(kind::DATASPACE).map_or(&[][..], |message| &message.data);
+            header.set(kind::DATASPACE, 0, &self.space.encode_like(old, engine.sizes));
         }
         if storage {
             header.set(kind::LAYOUT, 0, &self.storage.encode(engine.sizes));
@@ -119,7 +124,8 @@ impl Engine {
                     description.take_decoded(self, &chunk)?.expect("the chunk was listed as decoded");
                 self.unshare_fill(&description.datatype, &mut bytes, &description.fill.value)?;
                 held += bytes.len();
-                jobs.push(Job { slot, chunk, filters: description.filters.clone(), bytes, skipped: 0 });
+                let (filters, anchor) = (description.filters.clone(), description.staged.take_anchor(&chunk));
+                jobs.push(Job { slot, chunk, filters, anchor, bytes, skipped: 0 });
                 drop(node);
                 if held >= BATCH && jobs.len() >= parallel::threads() {
                     self.store_jobs(std::mem::take(&mut jobs))?;
@@ -138,7 +144,7 @@ impl Engine {
             jobs.iter_mut().filter(|job| !job.filters.is_empty()),
             threads,
             |coder: &mut Coder, job| {
-                let (stored, skipped) = coder.encode(&job.filters, &job.bytes)?;
+                let (stored, skipped) = coder.encode_edited(&job.filters, &job.bytes, job.anchor)?;
                 (job.bytes, job.skipped) = (stored.to_vec(), skipped);
                 Ok(())
             },

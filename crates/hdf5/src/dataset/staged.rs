@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use esker_array::Dims;
+use esker_codec::Anchor;
 
 use crate::index::Record;
 
@@ -28,6 +29,8 @@ pub struct StagedChunks {
     only: Option<(Dims, Staged)>,
     /// Empty while there is `only` one.
     many: BTreeMap<Dims, Staged>,
+    /// For the decoded chunks that a lossy filter must not round anew.
+    anchors: BTreeMap<Dims, Anchor>,
 }
 
 impl StagedChunks {
@@ -66,6 +69,14 @@ impl StagedChunks {
         None
     }
 
+    pub fn set_anchor(&mut self, chunk: &[u64], anchor: Option<Anchor>) {
+        self.anchors.extend(anchor.map(|anchor| (Dims::from_slice(chunk), anchor)));
+    }
+
+    pub fn take_anchor(&mut self, chunk: &[u64]) -> Option<Anchor> {
+        self.anchors.remove(chunk)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&Dims, &Staged)> {
         self.only.iter().map(|(chunk, staged)| (chunk, staged)).chain(&self.many)
     }
@@ -93,6 +104,6 @@ impl StagedChunks {
 
 impl FromIterator<(Dims, Staged)> for StagedChunks {
     fn from_iter<I: IntoIterator<Item = (Dims, Staged)>>(chunks: I) -> Self {
-        Self { only: None, many: chunks.into_iter().collect() }
+        Self { many: chunks.into_iter().collect(), ..Self::default() }
     }
 }

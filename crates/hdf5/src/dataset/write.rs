@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use esker_array::flat::Slabs;
 use esker_array::{Axis, Dims, Plan, Selection, Tile, repeat_into, strides, zeroed};
+use esker_codec::Anchor;
 use esker_error::{Result, ensure, fail};
 
 use super::description::Description;
@@ -19,6 +20,7 @@ use crate::format::layout::Storage;
 use crate::index::Record;
 use crate::journal::{Placement, Stage};
 use crate::node::Slot;
+use crate::transaction::unless_damaged;
 
 /// Writes `values`, whose slots point into `heap`.
 pub fn write(
@@ -40,13 +42,7 @@ pub fn write(
         return put(engine, slot, selection, values);
     }
     let mut stored = zeroed(values.len())?;
-    let old = crate::transaction::unless_damaged(read::read(
-        engine,
-        Some(slot),
-        description,
-        selection,
-        &mut stored,
-    ))?;
+    let old = unless_damaged(read::read(engine, Some(slot), description, selection, &mut stored))?;
     let replaced = old.map_or(Ok(Vec::new()), |()| {
         engine.owned_objects(&description.datatype, &stored, &description.fill.value)
     })?;
@@ -218,14 +214,14 @@ fn put_tile(
     let covers = tile.covers(&description.extent_of(chunk, &description.space.shape));
     let existing = if covers { None } else { description.record(engine, chunk)? };
     let mut bytes = match existing {
-        Some(record) if !filtered && read::is_raw(description, record)? => {
+        Some(record) if !filtered && read::is_raw(description, record) => {
             let (span, writer) = (tile.span(), engine.journal.writer()?);
             if writer.swmr || writer.is_fresh(record.extent()) || 2 * (span.end - span.start) < len as u64 {
                 return patch(engine, record.address, tile, values);
             }
-            read::load_chunk(engine, description, record)?
+            read::load_chunk(engine, description, chunk, record)?
         }
-        Some(record) => read::load_chunk(engine, description, record)?,
+        Some(record) => description.load_to_edit(engine, chunk, record)?,
         None => {
             let mut bytes = zeroed(len)?;
             let whole = covers && count as usize * description.datatype.size == len;
@@ -236,10 +232,38 @@ fn put_tile(
         }
     };
     scatter(tile, values, &mut bytes);
+    if existing.is_none() && filtered {
+        description.anchor_replaced(engine, chunk, covers, &bytes)?;
+    }
     description.stage(engine, chunk, Staged::Raw { bytes, written: count })
 }
 
 impl Description {
+    /// A stored chunk, decoded, that is to be changed in part.
+    pub fn load_to_edit(&mut self, engine: &Engine, chunk: &[u64], record: Record) -> Result<Vec<u8>> {
+        let bytes = read::load_chunk(engine, self, chunk, record)?;
+        self.staged.set_anchor(chunk, Anchor::of(&self.filters, &bytes));
+        Ok(bytes)
+    }
+
+    /// Chooses how a lossy filter rounds the `new` bytes of a chunk that is not loaded. They may still hold values that
+    /// were read from it, or in a dataset that grows from another chunk. Only where neither can be, and no more are to
+    /// come, is it left to round as the stock library does.
+    fn anchor_replaced(&mut self, engine: &Engine, chunk: &[u64], covers: bool, new: &[u8]) -> Result<()> {
+        // Values that were rounded elsewhere keep their grid. One alone does not show that.
+        let is_run = covers && self.extent_of(chunk, &self.space.shape).iter().any(|&len| len > 1);
+        let Some(own) = Anchor::of(&self.filters, if is_run { new } else { &[] }) else { return Ok(()) };
+        let anchor = match self.record(engine, chunk)? {
+            Some(record) => {
+                let old = unless_damaged(read::load_chunk(engine, self, chunk, record))?;
+                Some(own.unless_kept(&self.filters, &old.unwrap_or_default(), new))
+            }
+            None => (!covers || self.space.max_shape != self.space.shape).then_some(own),
+        };
+        self.staged.set_anchor(chunk, anchor);
+        Ok(())
+    }
+
     /// Records a chunk's new state, and gives up what its last staged state held.
     pub fn stage(&mut self, engine: &mut Engine, chunk: &[u64], new: Staged) -> Result<()> {
         if let Staged::Raw { bytes, .. } = &new {
