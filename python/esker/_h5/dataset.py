@@ -242,6 +242,11 @@ class Dataset(HLObject):
             raise TypeError("the array must be C-contiguous and writable")
         source_sel = ... if source_sel is None else source_sel
         dest_sel = ... if dest_sel is None else dest_sel
+        if dest.dtype.names and (stored := self.dtype.names) and not set(dest.dtype.names) <= set(stored):
+            # The fields that the dataset lacks keep their values.
+            dest = dest[[name for name in dest.dtype.names if name in stored]]
+            dest[dest_sel] = self._read(source_sel, dest.dtype)
+            return
         wanted, room = selected_shape(self.shape, source_sel), selected_shape(dest.shape, dest_sel)
         if wanted is not None and wanted == room and not dest.dtype.hasobject and not self.dtype.shape:
             part = dest[dest_sel]

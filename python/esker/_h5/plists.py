@@ -54,6 +54,10 @@ class PropDCID:
     ) -> DatasetHandle:
         if self._layout == VIRTUAL and self._mappings is None:
             raise ValueError("a virtual dataset is made with create_virtual_dataset")
+        if self._layout == CHUNKED and self._chunks is None:
+            raise ValueError("the layout is chunked, but no chunk shape is set")
+        if self._external and self._layout != CONTIGUOUS:
+            raise ValueError("external storage needs the contiguous layout")
         fill = None
         if self._fill is not None:
             if dtype.names and not isinstance(self._fill, tuple | np.void | np.ndarray):
@@ -82,6 +86,8 @@ class PropDCID:
         return self._layout
 
     def set_layout(self, layout: int) -> None:
+        if layout not in (COMPACT, CONTIGUOUS, CHUNKED, VIRTUAL):
+            raise ValueError(f"there is no layout {layout!r}")
         self._layout, self._chunks = layout, self._chunks if layout == CHUNKED else None
 
     def get_chunk(self) -> Shape:
@@ -134,6 +140,8 @@ class PropDCID:
         return self._fill_time
 
     def set_fill_time(self, fill_time: int) -> None:
+        if fill_time not in (FILL_TIME_ALLOC, FILL_TIME_NEVER, FILL_TIME_IFSET):
+            raise ValueError(f"there is no fill time {fill_time!r}")
         self._fill_time = fill_time
 
     def get_obj_track_times(self) -> bool:

@@ -7,7 +7,7 @@ use esker_array::{Class, Datatype, Elements, Selection, zeroed};
 use esker_error::{ErrorKind, Result, ensure};
 use esker_hdf5::Dataset;
 use numpy::{PyArrayDescrMethods, PyUntypedArrayMethods};
-use pyo3::exceptions::{PyOSError, PyRuntimeError};
+use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
 use super::broadcast;
@@ -138,6 +138,12 @@ impl DatasetHandle {
         let types = (&form.datatype, &**stored);
         // Datasets of one type share `own`, so it is in the processor's cache when this dataset's type is not.
         let is_alike = own.is_exact && own.form.datatype == form.datatype;
+        if let (false, Class::Compound(given), Class::Compound(fields)) =
+            (is_alike, &types.0.class, &types.1.class)
+            && !given.iter().any(|given| fields.iter().any(|field| field.name == given.name))
+        {
+            return Err(PyValueError::new_err("the values have none of the dataset's fields"));
+        }
         let converter = if is_alike { None } else { Self::converter(py, types.0, types.1)? };
         let rank = array.ndim().saturating_sub(dtype.ndim());
         let shape: esker_array::Dims = array.shape()[..rank].iter().map(|&extent| extent as u64).collect();
