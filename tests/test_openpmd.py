@@ -40,9 +40,7 @@ def test_a_series_reads_the_same_in_the_other_library(tmp_path, name, encoding, 
 @both_ways
 def test_either_library_appends_to_the_other(tmp_path, name, encoding, writer, reader, expected):
     write(writer, tmp_path / name, encoding, indices=INDICES[:2])
-    # ADIOS2 crashes on a variable that loses its statistics, whoever wrote it.
-    engine = {"engine": {"parameters": {"StatsLevel": "1"}}}
-    write(reader, tmp_path / name, encoding, "append_linear", INDICES[2:], adios2=engine)
+    write(reader, tmp_path / name, encoding, "append_linear", INDICES[2:])
     assert read(io, tmp_path / name) == read(io, tmp_path / name, "read_linear") == expected
     assert read(stock, tmp_path / name, "read_linear") == expected
 
@@ -74,7 +72,7 @@ def test_stock_groups_in_a_single_step_are_read(tmp_path):
 
 
 def test_adios2_reads_our_steps_and_statistics(tmp_path):
-    write(io, tmp_path / "run.bp5", "variable_based")
+    write(io, tmp_path / "run.bp5", "variable_based", adios2={"engine": {"parameters": {"StatsLevel": 1}}})
     with adios2.Stream(str(tmp_path / "run.bp5"), "r") as stream:
         for index, step in zip(INDICES, stream.steps(), strict=True):
             assert step.read_attribute("/data/snapshot") == [index]

@@ -116,7 +116,7 @@ impl Tail {
     ) -> Result<Staged> {
         let (offset, element, mut pair) = (self.end(), block.element, Pair::new());
         let mut widen = |piece: &[u8]| {
-            if signature.has_statistics {
+            if signature.statistics.are_stored() {
                 let new = min_max(element, piece);
                 pair = if pair.is_empty() { new } else { min_max(element, &[&pair[..], &new].concat()) };
             }
@@ -130,7 +130,7 @@ impl Tail {
                 .operator
                 .unwrap_or(&Operator::NULL)
                 .encode(element, data, blosc, |bytes| self.push(bytes))?;
-        } else if signature.has_statistics && data.len() > PIECE {
+        } else if signature.statistics.are_stored() && data.len() > PIECE {
             data.chunks(PIECE).inspect(|piece| widen(piece)).try_for_each(|piece| self.push(piece))?;
         } else {
             widen(data);

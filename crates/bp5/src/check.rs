@@ -6,11 +6,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bstr::BString;
-use esker_error::{Error, ErrorKind, Result};
+use esker_error::{Error, ErrorKind, Result, error};
 
 use crate::blocks::check_place;
 use crate::folder::{Folder, INDEX, Location, METADATA, subfile};
-use crate::steps::{State, Steps};
+use crate::steps::{Gap, State, Steps};
 use crate::{Block, Kind, Reader, Step, Variable};
 
 /// A check stops looking at steps once this many were damaged.
@@ -57,6 +57,10 @@ pub fn check_in(
             Ok(()) => {}
         }
         next = range.end;
+    }
+    for Gap { step, .. } in &reader.steps.gaps {
+        let cause = "a killed writer's bytes lie before it, and mislead stock readers until `esker repair`";
+        found(METADATA, &error!(Damaged, "step {step}: {cause}"))?;
     }
     reader.damage().map_or(Ok(()), |damage| found(INDEX, damage))?;
     Ok(Report { state: reader.state(), steps, blocks: checker.blocks })

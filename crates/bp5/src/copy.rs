@@ -6,7 +6,7 @@ use esker_array::parallel::check_interrupt;
 use esker_error::{Result, ensure};
 
 use crate::folder::Location;
-use crate::{Kind, Operator, Options, Put, Reader, Type, Variable, Writer};
+use crate::{Kind, Operator, Options, Put, Reader, Statistics, Type, Variable, Writer};
 
 /// Copies every step, block by block, with `operator` in place of any that the input has.
 ///
@@ -14,19 +14,31 @@ use crate::{Kind, Operator, Options, Put, Reader, Type, Variable, Writer};
 pub fn copy(input: &Path, output: &Path, operator: Option<&Operator>) -> Result<()> {
     let reader = Reader::open(input)?;
     reader.damage().cloned().map_or(Ok(()), Err)?;
+    let keeps_statistics = !is_own_series(&reader)?;
     Location::replace(output, |draft| {
         let mut writer = Writer::in_folder(draft, Options::default())?;
         reader.for_each_step(0..reader.step_count(), |step| {
             let number = step.number;
             reader.changes(number..number + 1, |_, name, value| writer.set_attribute(name, &value))?;
             for name in step.unsupported.keys().chain(step.variables.keys()) {
-                copy_variable(&reader, step.variable(name)?, &mut writer, operator)?;
+                let variable = step.variable(name)?;
+                let has_them = variable.statistics == Statistics::On || variable.kind.is_value();
+                writer.options.statistics =
+                    if has_them && keeps_statistics { Statistics::On } else { Statistics::Unannounced };
+                copy_variable(&reader, variable, &mut writer, operator)?;
             }
             check_interrupt()?;
             writer.end_step()
         })?;
-        writer.close()
+        writer.close()?;
+        reader.check_uncut()
     })
+}
+
+/// Esker 0.1.0 announced a series' statistics unasked, and openPMD-api cannot append to that with its defaults.
+fn is_own_series(reader: &Reader) -> Result<bool> {
+    let is_own = reader.steps.header.has_own_label() && reader.step_count() > 0;
+    Ok(is_own && reader.attribute(0, "/openPMD")?.is_some())
 }
 
 fn copy_variable(
@@ -35,7 +47,7 @@ fn copy_variable(
     writer: &mut Writer,
     operator: Option<&Operator>,
 ) -> Result<()> {
-    let Variable { ref name, element, kind, ref shape, ref blocks } = *variable;
+    let Variable { ref name, element, kind, ref shape, ref blocks, .. } = *variable;
     if let (Kind::GlobalValue, Some(value)) = (kind, blocks.first().and_then(|block| block.value())) {
         return writer.put_value(name, value);
     }

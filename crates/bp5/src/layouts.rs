@@ -98,13 +98,17 @@ impl Layouts {
         Ok(layout)
     }
 
-    /// Visits every whole entry, and says where the last one ends.
-    pub fn for_each(&self, mut visit: impl FnMut(Id, Layout)) -> Result<u64> {
+    /// Visits every whole entry in the first `limit` bytes with where it ends, and says where the last one does.
+    pub fn for_each(&self, limit: u64, mut visit: impl FnMut(Id, Layout, u64)) -> Result<u64> {
         let mut walk = || -> Result<u64> {
-            let (size, mut end) = (self.store.size()?, 0);
+            let (size, mut end) = (self.store.size()?.min(limit), 0);
             let mut window = Window::new(&*self.store, size);
             while let Some((id, place)) = entry(&mut window, self.order, end, size)? {
-                visit(id, Layout::decode(window.get(place.start, place.end - place.start, place.start)?)?);
+                visit(
+                    id,
+                    Layout::decode(window.get(place.start, place.end - place.start, place.start)?)?,
+                    place.end,
+                );
                 end = place.end;
             }
             Ok(end)

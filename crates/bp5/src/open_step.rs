@@ -13,7 +13,7 @@ use crate::format::{attributes, metadata, put_words};
 use crate::layouts::Layout;
 use crate::names::{Names, Weigh};
 use crate::replay::is_keyframe_due;
-use crate::{Attributes, Kind, Type, Value, Variable};
+use crate::{Attributes, Kind, Statistics, Type, Value, Variable};
 
 /// The most formats to remember as written. Writing one again does no harm.
 const MOST_FORMATS: usize = 1 << 14;
@@ -76,8 +76,8 @@ impl Formats {
 /// What committing a step adds to the files.
 pub struct Encoded {
     pub formats: Vec<u8>,
-    /// Where its blocks start in the subfile.
-    pub data: u64,
+    /// The part of the subfile that holds its blocks.
+    pub data: Range<u64>,
 }
 
 fn check_name(name: &[u8]) -> Result<()> {
@@ -157,8 +157,8 @@ impl OpenStep {
             return Ok((self.variables.insert(name, declared), wanted));
         };
         let old = self.variables.entries()[number].item.signature;
-        // A format cannot tell a char from an int8_t, unless they make an array.
-        if !(old.kind.is_value() && old.element == Type::I8 && wanted.element == Type::Char) {
+        // A format cannot tell one char from an int8_t, and openPMD-api stores NumPy's int8 as char.
+        if !matches!((old.element, wanted.element), (Type::I8, Type::Char) | (Type::Char, Type::I8)) {
             check_type(old.element, wanted.element)?;
         }
         let kinds = (old.kind.name(), wanted.kind.name());
@@ -178,8 +178,8 @@ impl OpenStep {
         value.check()?;
         ensure!(!value.is_array(), Misuse, "an array is written in blocks");
         let (kind, element) = (Kind::GlobalValue, value.element());
-        let (number, _) =
-            self.declare(name, Signature { kind, element, has_operator: false, has_statistics: false })?;
+        let (number, _) = self
+            .declare(name, Signature { kind, element, has_operator: false, statistics: Statistics::Off })?;
         self.variables.change(number, |declared| declared.written.value = Some(value.clone()));
         Ok(())
     }
@@ -231,7 +231,7 @@ impl OpenStep {
         if self.variables.end_step() {
             self.last_variables = None;
         }
-        Ok(Encoded { formats: std::mem::take(&mut self.formats.new), data: data.start })
+        Ok(Encoded { formats: std::mem::take(&mut self.formats.new), data })
     }
 
     /// A step's format holds only its own variables, so its cost does not follow those of earlier steps.

@@ -55,6 +55,11 @@ impl Reader {
         Ok(self.steps.count() > before)
     }
 
+    /// Fails if a writer has dropped steps since the dataset was opened, in which case what was read may be wrong.
+    pub fn check_uncut(&self) -> Result<()> {
+        if self.subfiles.is_remote { Ok(()) } else { self.steps.check_uncut() }
+    }
+
     /// The steps in the files that make up `steps`.
     fn stored(&self, steps: Range<u64>) -> Result<Range<u64>> {
         let count = self.step_count();

@@ -22,6 +22,8 @@ pub struct Repair {
     /// The damage at which the index was cut, and the files that keep what was there before.
     pub damage: Option<Error>,
     pub saved: Vec<String>,
+    /// Whether a stock writer had appended after metadata that a killed writer did not commit.
+    pub had_gaps: bool,
 }
 
 /// Closes a dataset for its dead writer, and cuts a damaged index back to the steps before the damage.
@@ -43,7 +45,8 @@ fn mend(folder: &Arc<dyn Folder>) -> Result<Repair> {
     }
     let mut reader = Reader::new(folder.clone(), Steps::open(&**folder, index.clone(), Access::Edit, true)?);
     let (was_open, mut damage) = (reader.steps.header.is_active(), reader.damage().cloned());
-    if !was_open && damage.is_none() {
+    let had_gaps = !reader.steps.gaps.is_empty();
+    if !was_open && damage.is_none() && !had_gaps {
         return Ok(Repair { steps: reader.step_count(), ..Repair::default() });
     }
     // After a loss of power, or with stock's AsyncWrite, the index can be ahead of the other files.
@@ -52,7 +55,7 @@ fn mend(folder: &Arc<dyn Folder>) -> Result<Repair> {
             return Err(error);
         }
         damage = Some(error);
-        reader.steps.pop()?;
+        reader.steps.keep(reader.steps.count() - 1)?;
     }
     let steps = &reader.steps;
     let (formats_end, in_formats) = steps.layouts.end()?;
@@ -60,6 +63,7 @@ fn mend(folder: &Arc<dyn Folder>) -> Result<Repair> {
     let damaged = [(INDEX, &index), (METADATA, &steps.metadata), (FORMATS, &steps.layouts.store)];
     let damaged = damaged.into_iter().filter(|_| damage.is_some());
     let saved = damaged.map(|(name, store)| save(&**folder, name, &**store)).collect::<Result<_>>()?;
+    steps.close_gaps()?;
     // The subfiles stay as they are: bytes that no step refers to trouble no reader.
     let ends = [
         (&index, steps.index_end),
@@ -72,7 +76,7 @@ fn mend(folder: &Arc<dyn Folder>) -> Result<Repair> {
     }
     index.write_at(0, steps.header.closed().bytes())?;
     index.sync()?;
-    Ok(Repair { steps: reader.step_count(), was_open, damage, saved })
+    Ok(Repair { steps: reader.step_count(), was_open, damage, saved, had_gaps })
 }
 
 /// Sees that the last step decodes, and that its blocks are there.

@@ -5,6 +5,23 @@ use smallvec::SmallVec;
 
 use crate::Type;
 
+/// Whether a variable's blocks record their least and greatest element.
+///
+/// A stock reader that sees one step announce them takes every step to have them, and crashes on one that has none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Statistics {
+    Off,
+    /// Stored where a stock reader would look, but not announced. A stock writer can append with or without its own.
+    Unannounced,
+    On,
+}
+
+impl Statistics {
+    pub(crate) fn are_stored(self) -> bool {
+        self != Self::Off
+    }
+}
+
 /// The least element, then the greatest.
 pub type Pair = SmallVec<[u8; 32]>;
 

@@ -3,22 +3,24 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use esker_array::ByteOrder;
 use esker_error::{Error, ErrorKind, Result, ensure, error};
 use esker_store::{Access, Store};
 use parking_lot::Mutex;
 
 use crate::Step;
 use crate::folder::{FORMATS, Folder, INDEX, METADATA};
-use crate::format::Cursor;
 use crate::format::index::{self, HEADER_SIZE, Header, PREFIX_SIZE, SHORTEST_RECORD, StepRecord};
 use crate::format::metadata::Metadata;
 use crate::format::variables::Origin;
+use crate::format::{Cursor, record, unsigned};
 use crate::layouts::{Layouts, Recent};
 use crate::replay::keyframes_up_to;
 use crate::window::{Pane, Window};
 
 /// An index is read whole up to this size.
 const SMALL: u64 = 64 << 10;
+const CUT_BACK: &str = "the dataset was cut back or replaced while it was open";
 
 /// Whether more steps may come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +47,17 @@ impl Run {
     }
 }
 
+/// Metadata that a killed writer had not committed, and that a stock writer then appended after.
+///
+/// Stock readers take the steps' metadata to be contiguous, and go wrong until the step before takes the bytes in.
+pub struct Gap {
+    /// The step after it.
+    pub step: u64,
+    /// Where the record of the step before lies in the index, and the length of metadata that it should give.
+    record: u64,
+    size: u64,
+}
+
 pub struct StoredStep<'a> {
     pub number: u64,
     pub record: StepRecord<'a>,
@@ -64,6 +77,7 @@ pub struct Steps {
     pub metadata_end: u64,
     /// Each writer's subfile, as the last record of writers has them.
     pub subfiles: Arc<[u64]>,
+    pub gaps: Vec<Gap>,
     runs: Vec<Run>,
     /// Committed bytes of the index and of the metadata, for a caller that asks for one step after another.
     panes: Mutex<[Pane; 2]>,
@@ -109,6 +123,7 @@ impl Steps {
             index_end: HEADER_SIZE as u64,
             metadata_end: 0,
             subfiles: Arc::default(),
+            gaps: Vec::new(),
             runs: Vec::new(),
             panes: Mutex::default(),
             thorough,
@@ -125,16 +140,62 @@ impl Steps {
         self.runs.last().map_or(0, |run| run.steps.end)
     }
 
-    /// Forgets the last step, and what the index has after it.
-    pub fn pop(&mut self) -> Result<()> {
-        let Some(run) = self.runs.last_mut() else { return Ok(()) };
-        run.steps.end -= 1;
-        self.index_end = run.offset_of(run.steps.end);
-        let mut record = vec![0; run.record_len as usize];
-        self.index.read_at(self.index_end, &mut record)?;
-        let record = Cursor { bytes: &record, order: self.header.order() };
-        self.metadata_end = StepRecord::decode(record, run.subfiles.len())?.metadata.start;
-        self.runs.pop_if(|run| run.steps.is_empty());
+    /// Forgets all but the first `count` steps, and what the index has after those.
+    pub fn keep(&mut self, count: u64) -> Result<()> {
+        self.runs.retain(|run| run.steps.start < count);
+        self.gaps.retain(|gap| gap.step < count);
+        self.panes = Mutex::default();
+        self.runs.last_mut().into_iter().for_each(|run| run.steps.end = run.steps.end.min(count));
+        self.subfiles = self.runs.last().map(|run| run.subfiles.clone()).unwrap_or_default();
+        let ends = self.last_record()?.map(|(record, metadata)| (record.end, metadata.end));
+        (self.index_end, self.metadata_end) = ends.unwrap_or((HEADER_SIZE as u64, 0));
+        Ok(())
+    }
+
+    /// The last step's bytes in the index and in the metadata.
+    fn last_record(&self) -> Result<Option<(Range<u64>, Range<u64>)>> {
+        let Some(run) = self.runs.last() else { return Ok(None) };
+        let (offset, mut bytes) = (run.offset_of(run.steps.end - 1), vec![0; run.record_len as usize]);
+        self.index.read_at(offset, &mut bytes)?;
+        let record = Cursor { bytes: &bytes, order: self.header.order() };
+        Ok(Some((offset..offset + run.record_len, StepRecord::decode(record, run.subfiles.len())?.metadata)))
+    }
+
+    /// Has the step before each gap take it in.
+    pub fn close_gaps(&self) -> Result<()> {
+        self.gaps.iter().try_for_each(|&Gap { record, size, .. }| {
+            let bytes =
+                if self.header.order() == ByteOrder::Big { size.to_be_bytes() } else { size.to_le_bytes() };
+            self.index.write_at(record + index::METADATA_SIZE_AT, &bytes)
+        })
+    }
+
+    /// Whether the writer that has the dataset open, or had when it died, takes a lock.
+    ///
+    /// A stock writer that follows a killed one leaves the header as it finds it, but its steps lack Esker's mark.
+    pub fn writer_locks(&self) -> bool {
+        let mut is_own = self.header.writer_locks();
+        if is_own && self.header.begun().is_some_and(|begun| self.index_end > begun) {
+            // A step that cannot be read says nothing, and is an error for whoever asks for it.
+            let _ = self.for_each(self.count().saturating_sub(1)..self.count(), |mut stored| {
+                is_own = stored.metadata.variables.any(record::is_marked);
+                Ok(())
+            });
+        }
+        is_own
+    }
+
+    /// Whether `bytes` of the metadata are one step, or as much of one as a kill can leave: that ends with a page.
+    fn is_uncommitted_step(&self, bytes: Range<u64>) -> Result<bool> {
+        let mut word = [0; 8];
+        self.metadata.read_at(bytes.start, &mut word)?;
+        let end = unsigned(&word, self.header.order()).saturating_add(bytes.start + 8);
+        Ok(end == bytes.end || (end > bytes.end && bytes.end.is_multiple_of(4096)))
+    }
+
+    /// Sees that Esker has dropped no steps since these were found.
+    pub fn check_uncut(&self) -> Result<()> {
+        ensure!(read_header(&*self.index)?.cuts() == self.header.cuts(), Expired, "{CUT_BACK}");
         Ok(())
     }
 
@@ -145,12 +206,18 @@ impl Steps {
 
     fn catch_up(&mut self) -> Result<()> {
         // The state comes before the sizes, so a dataset that is called closed is seen whole.
-        self.header = read_header(&*self.index)?;
+        let header = read_header(&*self.index)?;
+        ensure!(header.cuts() == self.header.cuts(), Expired, "{CUT_BACK}");
+        self.header = header;
         self.state = self.find_state()?;
         let size = self.index.size()?;
         let metadata_size = self.metadata.size()?;
-        ensure!(size >= self.index_end, Expired, "the dataset was cut back or replaced while it was open");
-        self.damage = match self.walk(size, metadata_size) {
+        ensure!(size >= self.index_end, Expired, "{CUT_BACK}");
+        let walked = self.walk(size, metadata_size);
+        if self.state == State::Abandoned && !self.writer_locks() {
+            self.state = State::Writing;
+        }
+        self.damage = match walked {
             Err(error) if error.kind() != ErrorKind::Damaged => return Err(error),
             Err(error) => Some(error),
             // Only a writer at work, or a killed one, leaves bytes that no step accounts for.
@@ -209,15 +276,24 @@ impl Steps {
                 continue;
             }
             let Range { start, end } = StepRecord::decode(record, self.subfiles.len())?.metadata;
-            let expected = self.metadata_end;
-            ensure!(start == expected, Damaged, "a step starts at byte {start} of md.0, not at {expected}");
+            let (expected, number) = (self.metadata_end, self.count());
+            let has_gap = number > 0
+                && (expected + 8..metadata_size).contains(&start)
+                && self.is_uncommitted_step(expected..start)?;
+            ensure!(
+                start == expected || has_gap,
+                Damaged,
+                "a step starts at byte {start} of md.0, not at {expected}"
+            );
             ensure!(
                 end <= metadata_size,
                 Damaged,
                 "a step ends at byte {end} of md.0, which has {metadata_size}"
             );
             ensure!(end - start >= 24, Damaged, "a step has only {} bytes of md.0", end - start);
-            let number = self.count();
+            if has_gap && let Some((record, before)) = self.last_record()? {
+                self.gaps.push(Gap { step: number, record: record.start, size: start - before.start });
+            }
             match self.runs.last_mut().filter(|run| run.record_len == len && run.offset_of(number) == offset)
             {
                 Some(run) => run.steps.end += 1,

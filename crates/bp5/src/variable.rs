@@ -7,7 +7,7 @@ use bstr::{BString, ByteSlice};
 use esker_array::Dims;
 use esker_error::{Error, Result, error};
 
-use crate::{Type, Value};
+use crate::{Statistics, Type, Value};
 
 /// What was written in one step.
 #[derive(Clone, Debug, Default)]
@@ -66,6 +66,7 @@ pub struct Variable {
     pub shape: Dims,
     /// In the order of the writers, then of their writes. Where two overlap, the later one counts.
     pub blocks: Vec<Block>,
+    pub(crate) statistics: Statistics,
 }
 
 impl Variable {

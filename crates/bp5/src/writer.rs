@@ -20,20 +20,23 @@ use crate::format::signature::Signature;
 use crate::open_step::OpenStep;
 use crate::repair::{cut, start};
 use crate::replay::Replay;
+use crate::restart::forget_later;
 use crate::steps::{Steps, is_unborn};
-use crate::{Type, Value};
+use crate::{Statistics, Type, Value};
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// Whether to keep the least and greatest element of each block. A variable that exists stays as it is.
-    pub statistics: bool,
+    /// For new variables. One that exists stays as it is.
+    pub statistics: Statistics,
+    /// ADIOS2's `AppendAfterSteps`: how many steps to keep, or if negative, one more than how many to drop.
+    pub append_after: i32,
     /// Whether a committed step must survive a loss of power too.
     pub durable: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { statistics: true, durable: false }
+        Self { statistics: Statistics::On, append_after: -1, durable: false }
     }
 }
 
@@ -61,12 +64,14 @@ fn sync(store: &dyn Store, durable: bool) -> Result<()> {
 /// One step is always open. Dropping the writer discards that step, and closes the dataset.
 pub struct Writer {
     name: String,
-    options: Options,
+    pub(crate) options: Options,
     header: Header,
     index: Log,
     metadata: Log,
     formats: Log,
     data: Tail,
+    /// Where the blocks of the committed steps end.
+    listed: u64,
     steps: u64,
     open: OpenStep,
     buffer: Vec<u8>,
@@ -103,12 +108,12 @@ impl Writer {
         if is_new {
             start(folder, &*index, Header::new().opened(locked))?;
         }
-        let steps = Steps::open(folder, index.clone(), Access::Edit, false)?;
+        let mut steps = Steps::open(folder, index.clone(), Access::Edit, false)?;
         if let Some(damage) = &steps.damage {
             return Err(damage.clone().context("cannot append before `esker repair` has cut off the damage"));
         }
         ensure!(
-            is_new || !steps.header.is_active() || (locked && steps.header.writer_locks()),
+            is_new || !steps.header.is_active() || (locked && steps.writer_locks()),
             Locked,
             "a writer that takes no lock has the dataset open; if that has died, run `esker repair`"
         );
@@ -119,16 +124,37 @@ impl Writer {
         ] {
             ensure!(!is_so, Unsupported, "appending to a dataset that {what} is not supported");
         }
+        let needed = forget_later(&mut steps, options.append_after)?;
         let mut open = OpenStep::default();
         let last = steps.variables(steps.count().saturating_sub(1)..steps.count())?;
-        let formats_end = steps.layouts.for_each(|id, layout| open.inherit_format(id, &layout))?;
+        let limit = needed.as_ref().map_or(u64::MAX, |needed| needed.formats);
+        let formats_end = steps.layouts.for_each(limit, |id, layout, _| open.inherit_format(id, &layout))?;
         last.variables.values().for_each(|variable| open.inherit_rank(variable));
         let attributes = Replay::default().after(&steps, steps.count())?;
         open.inherit_attributes(Arc::unwrap_or_clone(attributes));
 
-        let data = Tail::new(folder.open(&subfile(0), Access::EditOrCreate)?)?;
-        let header = steps.header.opened(locked);
+        // An index of nothing but steps lets a reader find them by arithmetic, so say this only if it is news.
+        let mut writers = Vec::new();
+        if *steps.subfiles != [0] {
+            index::encode_single_writer(&mut writers);
+        }
+        let data = folder.open(&subfile(0), Access::EditOrCreate)?;
+        let mut header = steps.header.opened(locked);
+        if needed.is_some() {
+            // Cutting the index drops the steps. Until that is on the disk, the other files must still hold them.
+            index.write_at(0, header.bytes())?;
+            index.sync()?;
+            cut(&*index, steps.index_end)?;
+            header = header.cut();
+        }
+        header = header.begun_at(steps.index_end + writers.len() as u64);
         index.write_at(0, header.bytes())?;
+        if let Some(needed) = needed {
+            index.sync()?;
+            cut(&*data, needed.data)?;
+        }
+        steps.close_gaps()?;
+        let data = Tail::new(data)?;
         let log =
             |store: &Arc<dyn Store>, end| cut(&**store, end).map(|()| Log { store: store.clone(), end });
         let mut writer = Self {
@@ -137,6 +163,7 @@ impl Writer {
             index: log(&index, steps.index_end)?,
             metadata: log(&steps.metadata, steps.metadata_end)?,
             formats: log(&steps.layouts.store, formats_end)?,
+            listed: data.end(),
             data,
             steps: steps.count(),
             open,
@@ -146,11 +173,7 @@ impl Writer {
             owner: Some(process_id()),
             options,
         };
-        // An index of nothing but steps lets a reader find them by arithmetic, so say this only if it is news.
-        if *steps.subfiles != [0] {
-            index::encode_single_writer(&mut writer.buffer);
-            writer.index.push(&writer.buffer, false)?;
-        }
+        writer.index.push(&writers, false)?;
         if writer.options.durable {
             index.sync()?;
             index.sync_name()?;
@@ -214,7 +237,11 @@ impl Writer {
                 kind: block.kind(),
                 element: block.element,
                 has_operator: block.operator.is_some(),
-                has_statistics: this.options.statistics && !block.element.is_complex(),
+                statistics: if block.element.is_complex() {
+                    Statistics::Off
+                } else {
+                    this.options.statistics
+                },
             };
             let (number, signature) = this.open.declare(name.as_ref(), wanted)?;
             this.open.check_rank(number, block.count.len())?;
@@ -233,12 +260,15 @@ impl Writer {
             let (durable, start) = (this.options.durable, this.metadata.end);
             let encoded = this.open.finish(this.steps, this.data.end(), &mut this.buffer)?;
             this.data.flush()?;
-            sync(&*this.data.store, durable && encoded.data < this.data.end())?;
+            sync(&*this.data.store, durable && encoded.data.start < this.data.end())?;
             this.formats.push(&encoded.formats, durable)?;
             this.metadata.push(&this.buffer, durable)?;
             this.buffer.clear();
-            StepRecord::encode(&mut this.buffer, start..this.metadata.end, encoded.data);
+            StepRecord::encode(&mut this.buffer, start..this.metadata.end, encoded.data.start, this.listed);
             this.index.push(&this.buffer, durable).inspect_err(|_| this.metadata.end = start)?;
+            if !encoded.data.is_empty() {
+                this.listed = this.listed.max(encoded.data.end);
+            }
             this.steps += 1;
             Ok(())
         })

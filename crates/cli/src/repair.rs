@@ -75,5 +75,6 @@ fn bp5(repair: esker_bp5::Repair) -> Vec<String> {
     let steps = counted(repair.steps, "step");
     let cut = (!repair.saved.is_empty())
         .then(|| format!("cut the damaged index back to {steps}, and saved {}", repair.saved.join(", ")));
-    cut.into_iter().chain(repair.was_open.then(|| format!("closed the dataset after {steps}"))).collect()
+    let joined = repair.had_gaps.then(|| "made stock readers pass over a killed writer's last step".into());
+    cut.into_iter().chain(joined).chain(repair.was_open.then(|| format!("closed the dataset after {steps}"))).collect()
 }

@@ -65,7 +65,8 @@ impl Series {
         Self::open_with(path, access, "")
     }
 
-    /// Takes openPMD-api's options too, in JSON or TOML. One that means nothing here is an error.
+    /// Takes openPMD-api's options too, in JSON or TOML. One that Esker does not honour is an error, and so is such
+    /// an environment variable.
     pub fn open_with(path: impl AsRef<Path>, access: Access, options: &str) -> Result<Self> {
         let options = Options::parse(options)?;
         ensure!(
@@ -80,6 +81,9 @@ impl Series {
             Access::Append => esker_series::Access::AppendLinear,
             Access::Edit => esker_series::Access::ReadWrite,
         };
+        options
+            .unheeded(path.as_ref(), mode)
+            .map_or(Ok(()), |message| Err(error!(Unsupported, "{message}")))?;
         let series = Self(esker_series::Series::open(path, mode, options)?);
         if series.is_linear() { series.0.make_linear().map(|()| series) } else { Ok(series) }
     }

@@ -93,7 +93,10 @@ impl Source {
     pub fn read(&self, element: Type, selection: &Selection, out: &mut [u8]) -> Result<()> {
         match self {
             Self::Hdf5(dataset) => hdf5::read(dataset, element, selection, out),
-            Self::Bp5(reader, variable) => reader.read().read(variable, selection, out),
+            Self::Bp5(reader, variable) => {
+                let reader = reader.read();
+                bp5::if_uncut(&reader, || reader.read(variable, selection, out))
+            }
         }
     }
 }

@@ -39,6 +39,14 @@ impl Access {
         matches!(self, Self::ReadOnly | Self::ReadLinear)
     }
 
+    pub(crate) fn is_creating(self) -> bool {
+        matches!(self, Self::Create | Self::CreateLinear)
+    }
+
+    pub(crate) fn is_appending(self) -> bool {
+        matches!(self, Self::Append | Self::AppendLinear)
+    }
+
     fn of_files(self) -> esker_store::Access {
         match self {
             Self::ReadOnly | Self::ReadLinear => esker_store::Access::Read,
@@ -104,6 +112,20 @@ fn set_encoding(root: &mut Tree, encoding: Encoding, path: &Path) {
     standard::set_encoding(root, encoding, path.file_name().unwrap_or_default().as_bytes());
 }
 
+/// Sees that a writer can go on from `root`, given the encoding that its name suggests.
+fn check_continuation(
+    root: &Tree,
+    usual: Encoding,
+    path: &Path,
+    format: Format,
+    options: &Options,
+) -> Result<()> {
+    let old = Outline::of(root)?.encoding;
+    let (wanted, found) = (options.encoding.unwrap_or(old).option(), old.option());
+    ensure!(wanted == found, Misuse, "the series is {found}, and cannot be continued as {wanted}");
+    check_encoding(if old == Encoding::VariableBased { old } else { usual }, path, format)
+}
+
 fn open_writer(path: &Path, format: Format, access: Access, options: &Options) -> Result<State> {
     ensure!(!esker_store::is_url(path), ReadOnly, "a URL can only be opened for reading");
     let usual = if Pattern::of(path).is_some() { Encoding::FileBased } else { Encoding::GroupBased };
@@ -112,20 +134,22 @@ fn open_writer(path: &Path, format: Format, access: Access, options: &Options) -
     if let Some(folder) = path.parent().filter(|_| access != Access::ReadWrite) {
         std::fs::create_dir_all(folder)?;
     }
+    // A restart that is refused must not have dropped any step.
+    let may_drop = access.is_appending() && format == Format::Bp5 && usual != Encoding::FileBased;
+    if may_drop && options.append_after.is_some_and(|steps| steps != 0) {
+        match container::open(path, format, esker_store::Access::Read, options).and_then(|mut old| old.root())
+        {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            root => root?.map_or(Ok(()), |root| check_continuation(&root, usual, path, format, options))?,
+        }
+    }
     let mut container = open_files(path, format, access, options)?;
-    let is_new = matches!(access, Access::Create | Access::CreateLinear) || !container.check()?;
+    let is_new = access.is_creating() || !container.check()?;
     let root = if is_new { None } else { container.root()? };
     let known = if access == Access::ReadWrite { container.indices()?.clone() } else { Indices::default() };
     let has_written = root.is_some();
     let root = match root {
-        Some(root) => {
-            let old = Outline::of(&root)?.encoding;
-            let (wanted, found) = (encoding.option(), old.option());
-            let agrees = options.encoding.is_none() || encoding == old;
-            ensure!(agrees, Misuse, "the series is {found}, and cannot be continued as {wanted}");
-            check_encoding(if old == Encoding::VariableBased { old } else { usual }, path, format)?;
-            root
-        }
+        Some(root) => check_continuation(&root, usual, path, format, options).map(|()| root)?,
         None => {
             let mut root = standard::new_root();
             set_encoding(&mut root, encoding, path);
@@ -142,7 +166,7 @@ fn open_writer(path: &Path, format: Format, access: Access, options: &Options) -
 impl Series {
     /// Opens a file, a BP5 dataset, or the files whose names match a pattern with `%T`.
     pub fn open(path: impl AsRef<Path>, access: Access, options: Options) -> Result<Self> {
-        let (given, is_new) = (path.as_ref(), matches!(access, Access::Create | Access::CreateLinear));
+        let (given, is_new) = (path.as_ref(), access.is_creating());
         let name = esker_store::shown(given);
         let open = || {
             // Files are opened late, and the working directory may change before then.

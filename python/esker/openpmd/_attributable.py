@@ -68,9 +68,18 @@ class Property(Generic[_Value]):
         is_text = [isinstance(item, str) for item in (given if self._is_list else [given])]
         if (self._is_list and isinstance(given, str)) or (self._convert is not str) in is_text:
             raise TypeError(f"{value!r} cannot be the value of {self._name}")
-        owner.set_attribute(
-            self._name, list(map(self._convert, given)) if self._is_list else self._convert(given)
-        )
+        stored = list(map(self._convert, given)) if self._is_list else self._convert(given)
+        owner.set_attribute(self._name, stored, self._dtype(owner))
+
+    def _dtype(self, owner: Attributable) -> Any:
+        return None
+
+
+class WideProperty(Property[_Value]):
+    """One that openPMD-api stores as a long double. In BP5 it could not append to another type."""
+
+    def _dtype(self, owner: Attributable) -> Any:
+        return np.longdouble if owner._node.series().is_bp5() else None
 
 
 def setter(name: str) -> Callable[[Any, Any], Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _frames
-from ._attributable import Attributable, Property, setter
+from ._attributable import Attributable, Property, WideProperty, setter
 from ._dataset import ChunkTable, Dataset, WrittenChunkInfo
 from ._errors import ErrorWrongAPIUsage
 from ._options import as_text, for_dataset
@@ -185,7 +185,7 @@ class Record_Component(Base_Record_Component):
 
 class Mesh_Record_Component(Record_Component):
     __slots__ = ()
-    position = Property[list[float]]("position", float, is_list=True)
+    position = WideProperty[list[float]]("position", float, is_list=True)
 
 
 class Patch_Record_Component(Record_Component):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _frames
-from ._attributable import Container, Property, setter, wrap
+from ._attributable import Container, Property, WideProperty, setter, wrap
 from ._component import SCALAR, Mesh_Record_Component, Patch_Record_Component, Record_Component
 from ._enums import Geometry, Powers, Unit_Dimension, seven_powers
 from ._errors import ErrorIllegalInOpenPMDStandard, ErrorNotFound, ErrorWrongAPIUsage
@@ -78,7 +78,7 @@ class Record(_Record[Record_Component], Record_Component_Container):
     """One property of the particles of a species."""
 
     __slots__ = ()
-    time_offset = Property[float]("timeOffset", float)
+    time_offset = WideProperty[float]("timeOffset", float)
     set_time_offset = setter("time_offset")
 
 

@@ -62,9 +62,10 @@ class Series(Attributable):
                 "MPI is not supported: Esker writes a series from one process"
             )
         self._access = Access(getattr(access, "value", access))
-        self._series = SeriesHandle(
-            os.fsdecode(filepath), self._access.value, parse(Options, as_text(options))
-        )
+        path, parsed = os.fsdecode(filepath), parse(Options, as_text(options))
+        if unheeded := parsed.unheeded(path, self._access.value):
+            warnings.warn(unheeded, stacklevel=2)
+        self._series = SeriesHandle(path, self._access.value, parsed)
         self._node, self._iterations = self._series.root(), self._series.iterations()
         self._workflow: type[Snapshots] | None = None
         if self._access not in (Access.read_only, Access.read_linear):

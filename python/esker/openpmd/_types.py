@@ -40,6 +40,8 @@ _DATATYPES = {
     Datatype.BOOL: "bool",
 }
 _DOUBLE = struct.Struct("d")
+# Such a long double fills 10 of its 16 bytes. NumPy leaves junk in the rest, which makes equal values differ.
+_IS_X87 = np.finfo(np.longdouble).nmant == 63
 
 Encoded = tuple[int, bytes | Sequence[str], bool]
 
@@ -82,7 +84,10 @@ def encode(value: Any, dtype: Any = None) -> Encoded:
     code = code_of(
         dtype if dtype is not None else "u1" if array.dtype == bool and array.ndim else array.dtype
     )
-    return code, array.astype(DTYPES[code], copy=False).tobytes(), array.ndim > 0
+    items = array.astype(DTYPES[code], copy=False).tobytes()
+    if _IS_X87 and DTYPES[code].char in "gG":
+        items = b"".join(items[start : start + 10] + bytes(6) for start in range(0, len(items), 16))
+    return code, items, array.ndim > 0
 
 
 def decode(code: int, items: Any) -> list[Any]:

@@ -7,7 +7,7 @@ use esker_array::ByteOrder;
 use esker_error::{Result, ensure, error, fail};
 use smallvec::SmallVec;
 
-use super::{Cursor, put_words};
+use super::{Cursor, put_words, set_word, unsigned};
 
 pub const HEADER_SIZE: usize = 64;
 /// A record's kind and length.
@@ -19,14 +19,20 @@ pub const WRITERS: u8 = b'w';
 
 /// The last byte of the label, which no reader looks at. It says that the active writer holds a lock.
 const LOCKED_AT: usize = 31;
+/// The byte before it counts the times that Esker has dropped steps, so that a reader can tell.
+const CUTS_AT: usize = 30;
 const ACTIVE_AT: usize = 39;
+/// The last word, which stock leaves alone: the length of the index when the writer that holds the lock began.
+const BEGUN_AT: usize = 56;
+const LABEL: &[u8] = b"ADIOS-BP v2.9.0 Index Table";
+/// Where a step's record has the length of its metadata.
+pub const METADATA_SIZE_AT: u64 = PREFIX_SIZE as u64 + 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Header([u8; HEADER_SIZE]);
 
 impl Header {
     pub fn new() -> Self {
-        const LABEL: &[u8] = b"ADIOS-BP v2.9.0 Index Table";
         let mut bytes = [0; HEADER_SIZE];
         bytes[..LABEL.len()].copy_from_slice(LABEL);
         let big_endian = u8::from(ByteOrder::NATIVE == ByteOrder::Big);
@@ -63,6 +69,20 @@ impl Header {
         self.0[LOCKED_AT] == b'L'
     }
 
+    /// The length of the index when the writer began, if it marks its records.
+    pub fn begun(&self) -> Option<u64> {
+        Some(unsigned(&self.0[BEGUN_AT..], self.order())).filter(|&len| len > 0)
+    }
+
+    pub fn cuts(&self) -> u8 {
+        self.0[CUTS_AT]
+    }
+
+    /// Whether the dataset has the label that Esker gives one. So has what ADIOS2 2.9.0 made.
+    pub fn has_own_label(&self) -> bool {
+        self.0.starts_with(LABEL)
+    }
+
     pub fn is_column_major(&self) -> bool {
         self.0[40] != b'n'
     }
@@ -74,12 +94,22 @@ impl Header {
 
     pub fn opened(mut self, locked: bool) -> Self {
         (self.0[ACTIVE_AT], self.0[LOCKED_AT]) = (1, if locked { b'L' } else { 0 });
+        self.begun_at(0)
+    }
+
+    pub fn begun_at(mut self, index_end: u64) -> Self {
+        set_word(&mut self.0, BEGUN_AT, index_end);
+        self
+    }
+
+    pub fn cut(mut self) -> Self {
+        self.0[CUTS_AT] = self.cuts().wrapping_add(1);
         self
     }
 
     pub fn closed(mut self) -> Self {
         (self.0[ACTIVE_AT], self.0[LOCKED_AT]) = (0, 0);
-        self
+        self.begun_at(0)
     }
 }
 
@@ -134,9 +164,17 @@ impl<'a> StepRecord<'a> {
         Ok(Self { metadata: offset..offset.saturating_add(size), flushes, segments: input })
     }
 
-    pub fn encode(out: &mut Vec<u8>, metadata: Range<u64>, data: u64) {
+    /// The step's blocks start at `data` in the subfile, and those of the steps before it end at `earlier`.
+    ///
+    /// A stock writer that drops the step cuts the subfile at its first segment. So if its blocks lie among earlier
+    /// ones, an empty segment at their end comes first.
+    pub fn encode(out: &mut Vec<u8>, metadata: Range<u64>, data: u64, earlier: u64) {
+        let size = metadata.end - metadata.start;
         out.push(STEP);
-        put_words(out, &[32, metadata.start, metadata.end - metadata.start, 0, data]);
+        match data < earlier {
+            true => put_words(out, &[48, metadata.start, size, 1, earlier, 0, data]),
+            false => put_words(out, &[32, metadata.start, size, 0, data]),
+        }
     }
 
     pub fn segments(&self, writer: usize) -> Result<Segments> {
@@ -155,6 +193,11 @@ impl<'a> StepRecord<'a> {
 pub struct Segments(SmallVec<[(u64, u64); 2]>);
 
 impl Segments {
+    /// Where the first lies in the subfile.
+    pub fn start(&self) -> u64 {
+        self.0[0].1
+    }
+
     /// The offset in the subfile of `len` bytes at `location`.
     pub fn locate(&self, location: u64, len: u64) -> Result<u64> {
         let (start, position) = self.0[self.0.partition_point(|segment| segment.0 <= location) - 1];

@@ -4,7 +4,7 @@ use bstr::{BString, ByteSlice};
 use esker_error::{Result, ensure, error};
 
 use super::description::{Field, Struct};
-use crate::{Kind, Type};
+use crate::{Kind, Statistics, Type};
 
 const LETTERS: [(u8, Kind); 5] = [
     (b'g', Kind::GlobalValue),
@@ -14,13 +14,16 @@ const LETTERS: [(u8, Kind); 5] = [
     (b'J', Kind::JoinedArray),
 ];
 
+/// What the name of an array's struct says of its statistics. Stock readers look only for an `M`.
+const STATISTICS: [(Statistics, &str); 2] = [(Statistics::On, "MM"), (Statistics::Unannounced, "Range")];
+
 /// What a variable keeps from step to step. Stock readers go by the first that they see for a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Signature {
     pub kind: Kind,
     pub element: Type,
     pub has_operator: bool,
-    pub has_statistics: bool,
+    pub statistics: Statistics,
 }
 
 fn field_kind(element: Type) -> &'static str {
@@ -69,7 +72,8 @@ pub fn decode(field: &Field) -> Result<(BString, Result<Signature>)> {
     };
     let rest = rest.ok_or_else(unknown)?;
     if kind.is_value() {
-        let signature = |element| Signature { kind, element, has_operator: false, has_statistics: false };
+        let signature =
+            |element| Signature { kind, element, has_operator: false, statistics: Statistics::Off };
         return Ok((rest.into(), type_of_field(field).map(signature)));
     }
     let (size, code, name) = split_type(rest).ok_or_else(unknown)?;
@@ -78,8 +82,9 @@ pub fn decode(field: &Field) -> Result<(BString, Result<Signature>)> {
     let signature = Type::from_code(code).and_then(|element| {
         let fits = element != Type::String && element.size() as u64 == size;
         ensure!(fits, Unsupported, "arrays of {} in {size} bytes are not supported", element.name());
-        let (has_operator, has_statistics) = (field.kind.contains_str("Op"), field.kind.contains_str("MM"));
-        Ok(Signature { kind, element, has_operator, has_statistics })
+        let marked = STATISTICS.iter().find(|entry| field.kind.contains_str(entry.1));
+        let statistics = marked.map_or(Statistics::Off, |entry| entry.0);
+        Ok(Signature { kind, element, has_operator: field.kind.contains_str("Op"), statistics })
     });
     Ok((name.into(), signature))
 }
@@ -89,7 +94,7 @@ impl Signature {
     pub fn size(self) -> usize {
         match self.element {
             _ if !self.kind.is_value() => {
-                56 + 8 * usize::from(self.has_operator) + 8 * usize::from(self.has_statistics)
+                56 + 8 * usize::from(self.has_operator) + 8 * usize::from(self.statistics.are_stored())
             }
             Type::String => 8,
             element => element.size(),
@@ -128,8 +133,8 @@ impl Signature {
             name += "Op";
             fields.push(("DataBlockSize", "integer[BlockCount]", 8));
         }
-        if self.has_statistics {
-            name += &format!("MM{size}");
+        if let Some((_, mark)) = STATISTICS.iter().find(|entry| entry.0 == self.statistics) {
+            name += &format!("{mark}{size}");
             fields.push(("MinMax", &pairs, 1));
         }
         Some(Struct::of_words(&name, &fields))

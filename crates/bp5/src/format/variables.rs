@@ -28,6 +28,7 @@ pub struct Layout {
     /// One bit for each variable says whether it was written.
     words: Member,
     bits: Member,
+    data_size: Option<Member>,
     variables: Vec<Entry>,
 }
 
@@ -89,7 +90,14 @@ impl Layout {
             variables.push(Entry { name, signature, offset: field.offset, array });
         }
         let (words, bits) = (Member::of(top.field("BitFieldCount")?)?, Member::of(top.field("BitField")?)?);
-        Ok(Self { framing: Framing::of(description), words, bits, variables })
+        let data_size = top.find("DataBlockSize").map(Member::of).transpose()?;
+        Ok(Self { framing: Framing::of(description), words, bits, data_size, variables })
+    }
+
+    /// How many bytes of its subfile a record's blocks span.
+    pub fn data_size(&self, record: &[u8]) -> Result<u64> {
+        let member = self.data_size.ok_or_else(|| error!(Damaged, "a record lacks the size of its data"))?;
+        self.framing.body(record)?.integer(0, member)
     }
 
     pub fn signatures(&self) -> impl Iterator<Item = (&BString, Signature)> {
@@ -119,11 +127,17 @@ impl Layout {
 
 impl Entry {
     fn decode(&self, body: &Body<'_>, origin: &Origin, step: &mut Step) -> Result<()> {
-        let Signature { kind, element, .. } = self.signature.clone()?;
+        let Signature { kind, element, statistics, .. } = self.signature.clone()?;
         // What one writer wrote beyond our reach spoils the whole variable.
         step.unsupported.get(&self.name).cloned().map_or(Ok(()), Err)?;
-        let new =
-            || Variable { name: self.name.clone(), element, kind, shape: Dims::new(), blocks: Vec::new() };
+        let new = || Variable {
+            name: self.name.clone(),
+            element,
+            kind,
+            shape: Dims::new(),
+            blocks: Vec::new(),
+            statistics,
+        };
         let variable = step.variables.entry(self.name.clone()).or_insert_with(new);
         ensure!(
             (variable.kind, variable.element) == (kind, element),

@@ -4,6 +4,7 @@ mod cost;
 mod crashes;
 mod damage;
 mod live;
+mod restarts;
 mod round_trip;
 
 use std::collections::BTreeMap;
@@ -14,7 +15,7 @@ use esker_error::{Result, error};
 use esker_store::{Access, Memory, Store};
 use parking_lot::Mutex;
 
-use crate::{Folder, Options, Put, Reader, Type, Value, Writer};
+use crate::{Folder, Options, Put, Reader, Statistics, Type, Value, Writer};
 
 type Files = BTreeMap<String, Vec<u8>>;
 

@@ -85,9 +85,12 @@ fn large_blocks_keep_their_order_and_statistics_when_threads_decode_them() {
 fn statistics_pass_over_nans_and_can_be_turned_off() {
     let float = |value: f64| Value::scalar(Type::F64, &value.to_ne_bytes());
     let values = (0..100).map(|at| if at % 3 == 0 { f64::NAN } else { f64::from(at - 50) });
-    for (statistics, expected) in [(true, Some((float(-49.0), float(48.0)))), (false, None)] {
+    let pair = Some((float(-49.0), float(48.0)));
+    for (statistics, expected) in
+        [(Statistics::On, pair.clone()), (Statistics::Unannounced, pair), (Statistics::Off, None)]
+    {
         let tape = Tape::default();
-        let mut writer = Writer::in_folder(&tape, Options { statistics, durable: false }).unwrap();
+        let mut writer = Writer::in_folder(&tape, Options { statistics, ..Options::default() }).unwrap();
         let data = numbers(values.clone().map(f64::to_bits));
         writer.put("x", &Put { element: Type::F64, ..whole(&[100]) }, &data).unwrap();
         writer.close().unwrap();

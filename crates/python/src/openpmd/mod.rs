@@ -3,6 +3,7 @@
 mod node;
 mod series;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use esker_error::{Error, Result};
@@ -43,6 +44,11 @@ impl Options {
 
     fn unused(&self) -> Vec<String> {
         self.0.unused.clone()
+    }
+
+    fn unheeded(&self, py: Python<'_>, path: PathBuf, access: usize) -> PyResult<Option<String>> {
+        let access = series::pick(&series::ACCESSES, access)?;
+        Ok(py.detach(|| self.0.unheeded(&path, access)))
     }
 }
 

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use super::node::NodeHandle;
 use super::{Options, call};
 
-const ACCESSES: [Access; 7] = [
+pub(super) const ACCESSES: [Access; 7] = [
     Access::ReadOnly,
     Access::ReadLinear,
     Access::ReadWrite,
@@ -20,7 +20,7 @@ const ACCESSES: [Access; 7] = [
 ];
 const ENCODINGS: [Encoding; 3] = [Encoding::FileBased, Encoding::GroupBased, Encoding::VariableBased];
 
-fn pick<T: Copy>(choices: &[T], number: usize) -> PyResult<T> {
+pub(super) fn pick<T: Copy>(choices: &[T], number: usize) -> PyResult<T> {
     choices.get(number).copied().ok_or_else(|| PyValueError::new_err("no choice has that number"))
 }
 

@@ -37,7 +37,9 @@ pub struct Folder {
 impl Folder {
     pub fn open(path: &Path, access: Access, options: &Options) -> Result<Self> {
         options.check_bp5(access != Access::Read)?;
-        let settings = esker_bp5::Options { statistics: options.statistics, durable: options.durable };
+        let append_after = options.append_after.filter(|_| access == Access::EditOrCreate).unwrap_or(-1);
+        let settings =
+            esker_bp5::Options { statistics: options.statistics, append_after, durable: options.durable };
         let reader = matches!(access, Access::Read | Access::Edit).then(|| Reader::open(path)).transpose()?;
         let writer = match access {
             Access::Read => None,
@@ -71,11 +73,19 @@ impl Folder {
     }
 }
 
+/// What was read counts only if no restart has written other steps in the place of those that the reader knows.
+pub fn if_uncut<T>(reader: &Reader, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    let result = read();
+    reader.check_uncut().and(result)
+}
+
 fn load_step(reader: &Reader, step: u64, index: u64) -> Result<Tree> {
-    let mut tree = Tree::new(Some(index));
-    tree.location = "/data".into();
-    load::variables(&mut tree, &reader.step(step)?)?;
-    load::finish(tree, &*reader.attributes(step)?)
+    if_uncut(reader, || {
+        let mut tree = Tree::new(Some(index));
+        tree.location = "/data".into();
+        load::variables(&mut tree, &reader.step(step)?)?;
+        load::finish(tree, &*reader.attributes(step)?)
+    })
 }
 
 impl Container for Folder {
@@ -114,11 +124,16 @@ impl Container for Folder {
         };
         let mut tree = Tree::new(Some(index));
         tree.location = format!("/data/{index:0width$}").into();
-        for &step in steps {
-            let recent = self.recent.take().filter(|recent| recent.number == step);
-            load::variables(&mut tree, self.recent.insert(recent.map_or_else(|| reader.step(step), Ok)?))?;
-        }
-        load::finish(tree, &*reader.attributes(reader.step_count() - 1)?)
+        if_uncut(&reader, || {
+            for &step in steps {
+                let recent = self.recent.take().filter(|recent| recent.number == step);
+                load::variables(
+                    &mut tree,
+                    self.recent.insert(recent.map_or_else(|| reader.step(step), Ok)?),
+                )?;
+            }
+            load::finish(tree, &*reader.attributes(reader.step_count() - 1)?)
+        })
     }
 
     /// A variable-based series is read in the order of its steps. Of a number that comes twice, the first counts.

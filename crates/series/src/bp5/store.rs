@@ -46,6 +46,11 @@ pub fn check_attribute(name: &[u8], value: &Value) -> Result<()> {
     Ok(())
 }
 
+/// openPMD-api stores NumPy's int8 as char, and what it appends must have the type of what is there.
+fn as_stock_has(element: Type) -> Type {
+    if element == Type::I8 { Type::Char } else { element }
+}
+
 fn byte(number: u8) -> Value {
     Value::new(Type::U8, &[number], false)
 }
@@ -88,7 +93,8 @@ impl Steps {
         check_dataset_type(array.element)?;
         let operator =
             array.options.as_ref().and_then(|options| options.operator.clone()).transpose()?.flatten();
-        let (element, shape, operator) = (array.element.stored(), Some(&array.shape[..]), operator.as_ref());
+        let (element, shape, operator) =
+            (as_stock_has(array.element).stored(), Some(&array.shape[..]), operator.as_ref());
         let put = Put { element, shape, start: chunk.start, count: chunk.count, operator };
         self.writer.stage(&self.name[GROUPS.len()..], &put, chunk.bytes)
     }
@@ -134,7 +140,13 @@ impl Steps {
         for attribute in &entry.attributes {
             self.name.truncate(len);
             self.name.extend_from_slice(&attribute.name);
-            visit(self, attribute.value.as_ref().map_err(Clone::clone)?)?;
+            let value = attribute.value.as_ref().map_err(Clone::clone)?;
+            let element = as_stock_has(value.element());
+            let is_constant = || entry.array.as_ref().is_some_and(|array| array.is_constant);
+            match element != value.element() && *attribute.name == *b"value" && is_constant() {
+                true => visit(self, &Value::new(element, value.bytes(), false))?,
+                false => visit(self, value)?,
+            }
         }
         self.name.truncate(len - 1);
         Ok(())

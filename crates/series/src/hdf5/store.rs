@@ -27,12 +27,15 @@ pub fn attributes(object: &Object, entry: &Entry, is_new: bool) -> Result<()> {
     Ok(())
 }
 
-/// Halves the longest side until a chunk is small enough.
-fn chunk_shape(array: &Array, is_resizable: bool) -> Dims {
+/// Halves the longest side until a chunk is small enough. Slabs halve the first side that can be, so that they go
+/// from a whole array to the file without a copy.
+fn chunk_shape(array: &Array, is_resizable: bool, in_slabs: bool) -> Dims {
     let mut chunk: Dims = array.shape.iter().map(|&side| side.max(1)).collect();
     let is_over = |chunk: &Dims, most| !byte_len(chunk, array.element.size()).is_ok_and(|len| len <= most);
     while is_over(&chunk, CHUNK_BYTES) {
-        chunk.iter_mut().rev().max().into_iter().for_each(|side| *side = side.div_ceil(2));
+        let mut sides = chunk.iter_mut();
+        let side = if in_slabs { sides.find(|side| **side > 1) } else { sides.rev().max() };
+        side.into_iter().for_each(|side| *side = side.div_ceil(2));
     }
     // An array that starts small may well grow large.
     while is_resizable && !is_over(&chunk, 2048) {
@@ -41,7 +44,7 @@ fn chunk_shape(array: &Array, is_resizable: bool) -> Dims {
     chunk
 }
 
-/// An array that is small or comes in one piece is contiguous, unless its options need chunks.
+/// An array has chunks unless its options say not: openPMD-api cannot give a contiguous one its dataset again.
 fn specification(array: &Array, comes_whole: bool) -> Result<DatasetSpec> {
     let mut spec = DatasetSpec::new(types::to_file(array.element), Dataspace::fixed(&array.shape));
     let options = array.options.as_deref();
@@ -54,7 +57,6 @@ fn specification(array: &Array, comes_whole: bool) -> Result<DatasetSpec> {
     }
     spec.filters = options.and_then(|options| options.filters.clone()).unwrap_or_default();
     let needs_chunks = is_resizable || !spec.filters.is_empty();
-    let is_small = byte_len(&array.shape, array.element.size())? <= CHUNK_BYTES;
     spec.layout = match options.and_then(|options| options.chunks.as_ref()) {
         Some(Chunks::Shape(chunk)) => {
             ensure!(
@@ -67,8 +69,7 @@ fn specification(array: &Array, comes_whole: bool) -> Result<DatasetSpec> {
             )
         }
         Some(Chunks::None) if !needs_chunks => Layout::Contiguous,
-        _ if !needs_chunks && (comes_whole || is_small) => Layout::Contiguous,
-        _ => Layout::Chunked(chunk_shape(array, is_resizable)),
+        _ => Layout::Chunked(chunk_shape(array, is_resizable, comes_whole && !needs_chunks)),
     };
     Ok(spec)
 }

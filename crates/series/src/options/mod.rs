@@ -1,15 +1,20 @@
 //! openPMD-api's options, in JSON or TOML.
 
+mod engine;
+mod environment;
+mod unheeded;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use esker_array::Dims;
-use esker_bp5::Operator;
-use esker_codec::Filter;
-use esker_error::{Error, Result, ensure, error, fail};
+use esker_bp5::{Operator, Statistics};
+use esker_codec::{Filter, id};
+use esker_error::{Error, Result, ensure, error};
 use regex_lite::Regex;
 use serde_json::{Map, Value as Json};
 
+use self::unheeded::Scope;
 use crate::{Encoding, Format};
 
 /// How one dataset is stored. What is `None` is as the series has it.
@@ -37,7 +42,9 @@ pub struct Options {
     pub encoding: Option<Encoding>,
     /// Whether a closed iteration must survive a loss of power too.
     pub durable: bool,
-    pub(crate) statistics: bool,
+    pub(crate) statistics: Statistics,
+    /// ADIOS2's `AppendAfterSteps`.
+    pub(crate) append_after: Option<i32>,
     /// ADIOS2's engine, if it is named.
     engine: Option<String>,
     /// How long a linear reader waits for the series to appear.
@@ -45,19 +52,27 @@ pub struct Options {
     /// For the datasets whose path matches, or with no pattern, for the others.
     datasets: Vec<(Format, Option<Regex>, DatasetOptions)>,
     resizable: Option<bool>,
+    /// What the environment asks of HDF5's datasets.
+    chunks: Option<Chunks>,
     /// The keys that mean nothing here.
     pub unused: Vec<String>,
+    /// What openPMD-api would act on, and Esker does not: a key or a variable, and where it matters.
+    unheeded: Vec<(Scope, String)>,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let (format, encoding, durable, engine, open_timeout, datasets, resizable, unused) =
             Default::default();
+        let (append_after, chunks, unheeded) = Default::default();
         Self {
             format,
             encoding,
             durable,
-            statistics: true,
+            statistics: Statistics::Unannounced,
+            append_after,
+            chunks,
+            unheeded,
             engine,
             open_timeout,
             datasets,
@@ -68,20 +83,26 @@ impl Default for Options {
 }
 
 /// Keys that tune openPMD-api and its libraries, and change nothing in a file.
-const TUNING: [&str; 13] = [
+const TUNING: [&str; 9] = [
     "defer_iteration_parsing",
     "hint_lazy_parsing_timeout",
-    "verify_homogeneous_extents",
     "dont_warn_unused_keys",
     "adios1",
     "json",
     "toml",
     "usesteps",
-    "preferred_flush_target",
-    "use_group_table",
-    "modifiable_attributes",
     "use_span_based_put",
     "independent_stores",
+];
+
+/// The filters that openPMD-api knows by name.
+const FILTERS: [(&str, u16); 6] = [
+    ("deflate", id::DEFLATE),
+    ("shuffle", id::SHUFFLE),
+    ("fletcher32", id::FLETCHER32),
+    ("szip", id::SZIP),
+    ("nbit", id::NBIT),
+    ("scaleoffset", id::SCALE_OFFSET),
 ];
 
 /// Reads JSON, which begins with a brace, or TOML, or either from the file named after an `@`. Says which it was.
@@ -156,12 +177,32 @@ impl<'a> Part<'a> {
         self.parse("true or false")
     }
 
+    /// Whether a switch is on, in any of the ways that openPMD-api and ADIOS2 have of saying so.
+    fn is_on(&self) -> bool {
+        !["", "0", "false", "off", "no"].contains(&&*self.text().trim().to_lowercase())
+    }
+
+    /// The whole number that the text begins with, as C++ reads one.
+    fn integer(&self) -> Option<i32> {
+        let text = self.1.as_bool().map_or_else(|| self.text(), |flag| u8::from(flag).to_string());
+        let text = text.trim_start();
+        let sign = usize::from(text.starts_with(['+', '-']));
+        text[..sign + text[sign..].bytes().take_while(u8::is_ascii_digit).count()].parse().ok()
+    }
+
     fn numbers<T: std::str::FromStr, C: FromIterator<T>>(&self) -> Result<C> {
         self.items().iter().map(|item| item.parse("a list of whole numbers")).collect()
     }
 
     fn skip(self, key: &str, unused: &mut Vec<String>) {
         unused.extend((!TUNING.contains(&key)).then_some(self.0));
+    }
+
+    /// Notes the members of a table that are not `known`.
+    fn skip_others(&self, known: &[&str], unused: &mut Vec<String>) -> Result<()> {
+        let others = self.members()?.into_iter().filter(|member| !known.contains(&&*member.0));
+        unused.extend(others.map(|member| member.1.0));
+        Ok(())
     }
 
     fn operator(&self) -> Result<Option<Operator>> {
@@ -178,20 +219,30 @@ impl<'a> Part<'a> {
         Ok(first)
     }
 
-    fn filter(&self) -> Result<Filter> {
+    fn filter(&self, unused: &mut Vec<String>) -> Result<Filter> {
         let kind = self.member("type")?.map(|kind| kind.text().to_lowercase());
         let mut filter = match (kind.as_deref(), self.member("id")?) {
             (Some("zlib"), _) => {
+                self.skip_others(&["type", "aggression", "flags"], unused)?;
                 Filter::deflate(self.member("aggression")?.map_or(Ok(1), |part| part.parse("0 to 9"))?)
             }
             (None | Some("by_id"), Some(id)) => {
                 let parameters = self.member("cd_values")?.map_or(Ok(Vec::new()), |part| part.numbers())?;
-                Filter::new(id.parse("a filter's number")?, parameters)
+                self.skip_others(&["type", "id", "cd_values", "flags"], unused)?;
+                let named = FILTERS.iter().find(|entry| id.text().eq_ignore_ascii_case(entry.0));
+                Filter::new(
+                    named.map_or_else(|| id.parse("a filter's number or name"), |entry| Ok(entry.1))?,
+                    parameters,
+                )
             }
             _ => return Err(self.wrong("of the type zlib, or have an id")),
         };
         if let Some(flags) = self.member("flags")? {
-            filter.optional = flags.text().eq_ignore_ascii_case("optional");
+            filter.optional = match &*flags.text().to_lowercase() {
+                "optional" | "1" => true,
+                "mandatory" | "0" => false,
+                _ => return Err(flags.wrong("optional or mandatory")),
+            };
         }
         Ok(filter)
     }
@@ -200,9 +251,15 @@ impl<'a> Part<'a> {
     fn dataset(&self, format: Format, options: &mut DatasetOptions) -> Result<()> {
         for (key, part) in self.members()? {
             match (format, &*key) {
-                (Format::Bp5, "operators") => options.operator = Some(part.operator()),
+                (Format::Bp5, "operators") => {
+                    for item in part.items().iter().filter(|item| item.1.is_object()) {
+                        item.skip_others(&["type", "parameters"], &mut options.unused)?;
+                    }
+                    options.operator = Some(part.operator())
+                }
                 (Format::Hdf5, "permanent_filters") => {
-                    options.filters = Some(part.items().iter().map(Part::filter).collect::<Result<_>>()?)
+                    let filters = part.items().into_iter().map(|item| item.filter(&mut options.unused));
+                    options.filters = Some(filters.collect::<Result<_>>()?)
                 }
                 (Format::Hdf5, "chunks") => {
                     options.chunks = Some(match &*part.text().to_lowercase() {
@@ -249,6 +306,7 @@ impl DatasetOptions {
 }
 
 impl Options {
+    /// Reads `text`, and for what that leaves open, openPMD-api's environment variables.
     pub fn parse(text: &str) -> Result<Self> {
         let (json, mut options) = (read(text)?.0, Self::default());
         for (key, part) in Part(String::new(), &json).members()? {
@@ -270,9 +328,11 @@ impl Options {
                 }
                 ("resizable", _) => options.resizable = Some(part.flag()?),
                 ("durable", _) => options.durable = part.flag()?,
+                ("verify_homogeneous_extents", _) => options.note_if(part.is_on(), Scope::Any, &part),
                 _ => part.skip(&key, &mut options.unused),
             }
         }
+        options.read_environment(&Part(String::new(), &json));
         Ok(options)
     }
 
@@ -281,6 +341,8 @@ impl Options {
             match &*key {
                 "engine" if format == Format::Bp5 => self.read_engine(&part)?,
                 "dataset" => part.items().iter().try_for_each(|item| self.read_dataset(format, item))?,
+                "use_group_table" => self.note_if(!part.is_on(), Scope::Bp5, &part),
+                "modifiable_attributes" => self.note_if(!part.is_on(), Scope::Bp5Writer, &part),
                 _ => part.skip(&key, &mut self.unused),
             }
         }
@@ -294,29 +356,11 @@ impl Options {
                 .map_err(|_| select.wrong("a regular expression"))
         });
         let mut options = DatasetOptions::default();
-        item.member("cfg")?.as_ref().unwrap_or(item).dataset(format, &mut options)?;
+        let inner = item.member("cfg")?;
+        inner.as_ref().unwrap_or(item).dataset(format, &mut options)?;
+        inner.map_or(Ok(()), |_| item.skip_others(&["select", "cfg"], &mut self.unused))?;
         self.unused.append(&mut options.unused);
         self.datasets.push((format, pattern.transpose()?, options));
-        Ok(())
-    }
-
-    fn read_engine(&mut self, engine: &Part<'_>) -> Result<()> {
-        for (key, part) in engine.members()? {
-            match &*key {
-                "type" => self.engine = Some(part.text().to_lowercase()),
-                // The other parameters tune ADIOS2's buffers, threads and aggregation.
-                "parameters" => {
-                    if let Some(level) = part.member("statslevel")? {
-                        self.statistics = level.parse::<u32>("0 or 1")? > 0;
-                    }
-                    if let Some(seconds) = part.member("opentimeoutsecs")? {
-                        let timeout = Duration::try_from_secs_f64(seconds.parse("a number of seconds")?);
-                        self.open_timeout = Some(timeout.map_err(|_| seconds.wrong("a number of seconds"))?);
-                    }
-                }
-                _ => part.skip(&key, &mut self.unused),
-            }
-        }
         Ok(())
     }
 
@@ -327,21 +371,6 @@ impl Options {
         self.datasets = [Format::Bp5, Format::Hdf5].map(|format| (format, None, options.clone())).into();
     }
 
-    /// Refuses what a BP5 series cannot do.
-    pub(crate) fn check_bp5(&self, is_writing: bool) -> Result<()> {
-        match self.engine.as_deref() {
-            None | Some("bp5" | "file" | "filestream") => {}
-            Some("bp3" | "bp4") if !is_writing => {}
-            Some(engine @ ("sst" | "ssc" | "dataman" | "insitumpi" | "inline" | "staging")) => {
-                fail!(Unsupported, "the streaming engine {engine} is not supported")
-            }
-            Some(engine) => fail!(Unsupported, "the engine {engine} is not supported: only bp5 is"),
-        }
-        let mut operators =
-            self.datasets.iter().filter(|_| is_writing).filter_map(|entry| entry.2.operator.clone());
-        operators.try_for_each(|operator| operator.map(drop))
-    }
-
     /// The options of one dataset. `paths` gives its path from the root, and from its iteration.
     pub(crate) fn for_dataset(
         &self,
@@ -349,18 +378,19 @@ impl Options {
         own: Option<&DatasetOptions>,
         paths: impl Fn() -> [String; 2],
     ) -> Result<Option<Arc<DatasetOptions>>> {
-        if own.is_none() && self.datasets.is_empty() && self.resizable.is_none() {
+        if own.is_none() && self.datasets.is_empty() && self.resizable.is_none() && self.chunks.is_none() {
             return Ok(None);
         }
         let rules = || self.datasets.iter().filter(|rule| rule.0 == format);
         let matches = |pattern: &Regex| paths().iter().any(|path| pattern.is_match(path));
         let chosen = rules().find(|rule| rule.1.as_ref().is_some_and(matches));
-        let layers = [own, chosen.or_else(|| rules().find(|rule| rule.1.is_none())).map(|rule| &rule.2)];
+        let layers =
+            [own, chosen.map(|rule| &rule.2), rules().find(|rule| rule.1.is_none()).map(|rule| &rule.2)];
         let layers = || layers.iter().flatten();
         let options = DatasetOptions {
             resizable: layers().find_map(|layer| layer.resizable).or(self.resizable),
             operator: layers().find_map(|layer| layer.operator.clone()),
-            chunks: layers().find_map(|layer| layer.chunks.clone()),
+            chunks: layers().find_map(|layer| layer.chunks.clone()).or_else(|| self.chunks.clone()),
             filters: layers().find_map(|layer| layer.filters.clone()),
             unused: Vec::new(),
         };
