@@ -76,5 +76,8 @@ fn bp5(repair: esker_bp5::Repair) -> Vec<String> {
     let cut = (!repair.saved.is_empty())
         .then(|| format!("cut the damaged index back to {steps}, and saved {}", repair.saved.join(", ")));
     let joined = repair.had_gaps.then(|| "made stock readers pass over a killed writer's last step".into());
-    cut.into_iter().chain(joined).chain(repair.was_open.then(|| format!("closed the dataset after {steps}"))).collect()
+    cut.into_iter()
+        .chain(joined)
+        .chain(repair.was_open.then(|| format!("closed the dataset after {steps}")))
+        .collect()
 }
