@@ -6,6 +6,7 @@ import re
 import resource
 import shutil
 
+import esker as ours
 import h5py
 import hdf5plugin  # noqa: F401
 import numpy as np
@@ -316,6 +317,15 @@ def test_a_failure_leaves_the_target_as_it_was(tmp_path):
         done = esker("repack", path, target, check=False, preexec_fn=limit)
         assert done.returncode == 1 and done.stderr.count(b"\n") == 1
         assert target.read_bytes() == b"former" and len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_fill_value_refers_to_an_object_that_is_copied_later(tmp_path):
+    with ours.File(tmp_path / "in.h5", "w") as f:
+        f["z/target"] = [1]
+        f.create_dataset("a", (2,), ours.ref_dtype, fillvalue=f["z/target"].ref)
+    esker("repack", tmp_path / "in.h5", tmp_path / "out.h5")
+    with h5py.File(tmp_path / "out.h5") as f:
+        assert f[f["a"][1]] == f["z/target"]
 
 
 # The stock library cannot read this one's attribute.

@@ -68,6 +68,8 @@ struct Copier {
     referred: Vec<Object>,
     linked: HashSet<u64>,
     depth: usize,
+    /// Whether all of the source is copied, so that any object may be copied early.
+    is_whole: bool,
 }
 
 impl Object {
@@ -99,7 +101,7 @@ pub fn repack(source: &File, target: &File) -> Result<()> {
         from.read_at(offset, &mut buffer)?;
         to.write_at(offset, &buffer)?;
     }
-    let mut copier = Copier::new(target, CopyOptions::default());
+    let mut copier = Copier { is_whole: true, ..Copier::new(target, CopyOptions::default()) };
     copier.adopt(&source.root(), &target.root(), true)?;
     copier.finish()
 }
@@ -117,6 +119,7 @@ impl Copier {
             referred: Vec::new(),
             linked: HashSet::default(),
             depth: 0,
+            is_whole: false,
         }
     }
 

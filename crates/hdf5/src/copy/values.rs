@@ -117,6 +117,13 @@ impl Copier {
                 self.referred.push(copy.clone());
                 copy.address()
             }
+            // A fill value is needed when its dataset is made, which may be before its object's turn.
+            None if self.is_whole && (1..64).contains(&self.depth) => {
+                let Ok(original) = file.dereference(&reference) else { return Ok(None) };
+                let copy = self.copy_of(&original, true)?;
+                self.referred.push(copy.clone());
+                copy.address()
+            }
             _ => return Ok(None),
         };
         Ok(Some(Reference { address, ..reference }))
