@@ -109,7 +109,8 @@ fn check_encoding(encoding: Encoding, path: &Path, format: Format) -> Result<()>
 }
 
 fn set_encoding(root: &mut Tree, encoding: Encoding, path: &Path) {
-    standard::set_encoding(root, encoding, path.file_name().unwrap_or_default().as_bytes());
+    // openPMD-api records the pattern without its extension.
+    standard::set_encoding(root, encoding, path.file_stem().unwrap_or_default().as_bytes());
 }
 
 /// Sees that a writer can go on from `root`, given the encoding that its name suggests.
