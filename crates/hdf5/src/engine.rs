@@ -28,6 +28,8 @@ pub struct Engine {
     pub libver: Libver,
     /// Half of the most children in a node of a version 1 B-tree of chunks.
     pub chunk_tree_k: u16,
+    /// The same for a group's symbol table nodes, and for the nodes of its tree.
+    pub group_tree_k: [u16; 2],
     /// As it was when the file was opened.
     pub superblock: Superblock,
     /// The table of shared messages' heaps.
@@ -96,6 +98,7 @@ impl Engine {
             sizes: superblock.sizes,
             libver,
             chunk_tree_k: superblock.chunk_tree_k(),
+            group_tree_k: superblock.group_tree_k(),
             superblock,
             shared_table: None,
             ahead: Ahead::default(),

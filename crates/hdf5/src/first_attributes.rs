@@ -9,7 +9,6 @@ use crate::engine::Engine;
 use crate::format::attribute::AttributeMessage;
 use crate::format::datatype;
 use crate::format::header::{Header, Message, kind};
-use crate::format::info::MAX_COMPACT;
 use crate::opening::{GROUP_SPARE, group_header};
 use crate::{Dataset, DatasetSpec, Dataspace, File, Group, Object, dataset};
 
@@ -24,10 +23,9 @@ impl FirstAttribute {
     /// Past this many, a heap with an index is better than the header.
     pub const MOST: usize = 32;
 
+    /// The header does not record a higher limit on compact attributes, since pyfive refuses one that does. The
+    /// stock library moves attributes to a heap only as their count passes the limit, and leaves these alone.
     pub(crate) fn put_all(attributes: Vec<Self>, engine: &Engine, header: &mut Header) {
-        if attributes.len() > MAX_COMPACT {
-            header.phase_change = Some([attributes.len().max(Self::MOST) as u16, 6]);
-        }
         header.messages.extend(attributes.into_iter().map(|attribute| attribute.0));
         Catalog::upgrade(engine, header);
     }

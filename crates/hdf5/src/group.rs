@@ -11,7 +11,7 @@ use crate::engine::Engine;
 use crate::format::link::{Link, Target};
 use crate::journal::Volume;
 use crate::linked::Purpose;
-use crate::node::Slot;
+use crate::node::{Kind, Slot};
 use crate::transaction::unless_damaged;
 
 /// The most soft and external links that one path may pass, as in the stock library.
@@ -236,8 +236,14 @@ impl Group {
         self.edit(|engine| {
             ensure!(object.file == self.file, Misuse, "a hard link cannot lead to another file");
             object.slot.check_not_revoked().map_err(|error| object.slot.blame(error))?;
-            drop(engine.change(&object.slot)?);
+            let node = engine.change(&object.slot)?;
+            let may_close_cycle = node.header.link_count > 0 && matches!(node.kind(), Ok(Kind::Group));
+            drop(node);
             self.add(engine, name, Target::Hard(object.address()))?;
+            if may_close_cycle {
+                let mut node = engine.change(&self.slot)?;
+                Catalog::Links.changes(engine, &mut node)?.may_close_cycle = true;
+            }
             self.name_child(&object.slot, name);
             engine.count_link(object.address(), 1)
         })

@@ -28,6 +28,8 @@ pub struct Node {
     pub header: Header,
     /// Whether the header differs from the journal's.
     pub header_changed: bool,
+    /// Whether its count of links does.
+    pub recounted: bool,
     /// Whether the transaction lists the object as one to settle.
     pub listed: bool,
     /// Whether elements have been written since it was last settled.

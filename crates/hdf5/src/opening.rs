@@ -129,6 +129,7 @@ impl Engine {
         self.has_space_strategy = header.find(kind::FILE_SPACE_INFO).is_some();
         if let Some(message) = header.find(kind::BTREE_K) {
             self.chunk_tree_k = btree1::decode_chunk_k(&message.data)?;
+            self.group_tree_k = btree1::decode_group_k(&message.data)?;
         }
         if let Some(message) = header.find(kind::SHARED_TABLE) {
             let (address, len) = shared::decode_table_message(&message.data, self.sizes)?;

@@ -66,13 +66,24 @@ impl Engine {
     pub fn create_object(&mut self, mut header: Header, spare: usize) -> Result<Arc<Slot>> {
         let fits = header.messages.iter().all(|message| message.data.len() <= MAX_MESSAGE);
         ensure!(fits, Limit, "the object's type, fill value or filters take more than {MAX_MESSAGE} bytes");
-        header.fix_first_len(self.sizes, spare);
-        let address = self.allocate(header.first_len as u64, Placement::Patched(Arena::ObjectHeaders))?;
+        let changing = header.fix_first_len(self.sizes, spare) as u64;
+        let address = self.allocate_header(header.first_len as u64, changing)?;
         let slot = self.slots.create(address);
         slot.replace(Some(Node { header, header_changed: true, ..Node::default() }));
         drop(self.change(&slot)?);
         self.staging.orphans.insert(address, slot.clone());
         Ok(slot)
+    }
+
+    /// Places a header so that its last `changing` bytes lie in one page.
+    fn allocate_header(&mut self, len: u64, changing: u64) -> Result<u64> {
+        if changing == len {
+            return self.allocate(len, Placement::Patched(Arena::ObjectHeaders));
+        }
+        let start = self.allocate(len + changing, Placement::Anywhere)?;
+        let is_safe = self.journal.volume().is_in_one_page(Extent::new(start + len - changing, changing));
+        let (address, unused) = if is_safe { (start, start + len) } else { (start + changing, start) };
+        self.free(Extent::new(unused, changing)).map(|()| address)
     }
 
     /// Counts one more or one fewer link to an object.
@@ -81,7 +92,8 @@ impl Engine {
         let mut node = self.change(&slot)?;
         let old = node.header.link_count;
         node.header.link_count = old.saturating_add_signed(change);
-        node.header_changed |= old.max(node.header.link_count) > 1;
+        node.recounted |= old.max(node.header.link_count) > 1;
+        node.header_changed |= node.recounted && !node.header.old_version;
         match node.header.link_count {
             0 if address != self.superblock.root => self.staging.orphans.insert(address, slot.clone()),
             _ => self.staging.orphans.remove(&address),
@@ -145,8 +157,9 @@ impl Engine {
         }
         Catalog::Links.settle(self, node)?;
         Catalog::Attributes.settle(self, node)?;
+        let recounted = std::mem::take(&mut node.recounted);
         if !std::mem::take(&mut node.header_changed) {
-            return Ok(());
+            return if recounted { self.patch_old_count(address, node.header.link_count) } else { Ok(()) };
         }
         let header = &mut node.header;
         let (was_old, mut old) =
@@ -169,6 +182,14 @@ impl Engine {
         header.continuations.extend(continuation);
         old.into_iter().try_for_each(|extent| self.free(extent))?;
         self.write(address, &first, stage)
+    }
+
+    /// A version 1 header has its count in its prefix. As a message of version 2, the count could push a named
+    /// type's own message out of the first block, where pyfive looks for it.
+    fn patch_old_count(&mut self, address: u64, count: u32) -> Result<()> {
+        let mut prefix = self.journal.read_vec(Extent::new(address, 8))?;
+        prefix[4..].copy_from_slice(&count.max(1).to_le_bytes());
+        self.write(address, &prefix, Stage::ObjectHeader)
     }
 
     /// Commits. When `closing`, handles no longer keep unlinked objects.

@@ -3,6 +3,7 @@
 
 mod dense;
 mod growing;
+mod old_style;
 mod settle;
 mod symbol_table;
 
@@ -54,6 +55,8 @@ pub struct Changes {
     total: u64,
     /// Orders new entries after the stored ones, where order is not tracked.
     sequence: u64,
+    /// Whether a new link leads to a group that has another name.
+    pub may_close_cycle: bool,
 }
 
 /// Where a catalog's entries are.
@@ -218,8 +221,13 @@ impl Catalog {
     pub fn changes<'a>(self, engine: &Engine, node: &'a mut Node) -> Result<&'a mut Changes> {
         if node.changes[self as usize].is_none() {
             let (info, total) = (self.info(engine, node)?, self.total(engine, node)?);
-            node.changes[self as usize] =
-                Some(Box::new(Changes { info, entries: HashMap::default(), total, sequence: total }));
+            node.changes[self as usize] = Some(Box::new(Changes {
+                info,
+                entries: HashMap::default(),
+                total,
+                sequence: total,
+                may_close_cycle: false,
+            }));
         }
         Ok(node.changes[self as usize].as_mut().expect("it was just made"))
     }

@@ -2,7 +2,8 @@
 
 use esker_error::{Result, error};
 
-use super::{Catalog, Changes, Entry, Place};
+use super::{Catalog, Changes, Entry, Place, old_style};
+use crate::FirstAttribute;
 use crate::btree::{self, Editor};
 use crate::engine::{Engine, Walk};
 use crate::format::header::{Header, MAX_MESSAGE, Message, flag, kind};
@@ -13,23 +14,47 @@ use crate::node::Node;
 
 /// Small nodes keep small the path that each commit copies.
 const NODE_SIZE: u32 = 512;
+/// netCDF-Java reads a node's count in one byte and a subtree's in two. With small nodes, a tree outgrows that at
+/// about 150,000 entries.
+const LARGE_NODE_SIZE: u32 = 2048;
 /// Up to this many entries, changing dense storage can take as much space again as building it did.
 const FEW: u64 = 128;
 
 impl Catalog {
     pub fn settle(self, engine: &mut Engine, node: &mut Node) -> Result<()> {
+        // A group that has gained a second name may need a symbol table, though its own links are the same.
+        if self == Self::Links
+            && node.changes[self as usize].is_none()
+            && node.header.link_count > 1
+            && node.header_changed
+            && node.header.find(kind::LINK_INFO).is_some()
+        {
+            self.changes(engine, node)?;
+            node.changes[self as usize].take_if(|none| !old_style::is_possible(engine, &node.header, none));
+        }
         let Some(changes) = node.changes[self as usize].take() else { return Ok(()) };
         let header = &mut node.header;
         let mut info = changes.info;
-        info.dense = match self.amend(engine, header, &changes)? {
-            Some(dense) => Some(dense),
-            None => self.rebuild(engine, header, *changes)?,
+        node.header_changed = true;
+        let may_be_in_cycle = header.link_count > 1 || changes.may_close_cycle;
+        let may_be_table = self == Self::Links && old_style::is_possible(engine, header, &changes);
+        info.dense = match may_be_table
+            && old_style::suits(engine, may_be_in_cycle, changes.entries.values().flatten())
+        {
+            true => None,
+            false => self.amend(engine, header, &changes)?,
         };
+        if info.dense.is_none() {
+            let entries = self.take_all(engine, header, *changes)?;
+            if may_be_table && old_style::suits(engine, may_be_in_cycle, entries.iter()) {
+                return old_style::store(engine, header, &entries);
+            }
+            info.dense = self.rebuild(engine, header, &entries, info)?;
+        }
         if self == Self::Links && header.find(kind::GROUP_INFO).is_none() {
             header.set(kind::GROUP_INFO, flag::CONSTANT, &DEFAULT_GROUP_INFO);
         }
         self.set_info(engine, header, info);
-        node.header_changed = true;
         Ok(())
     }
 
@@ -61,8 +86,11 @@ impl Catalog {
             replaced.extend(stored.find(engine, name)?);
         }
         let max_managed = stored.heap.header.max_managed as usize;
-        let heap =
-            Appender::resume(engine, stored.heap).filter(|heap| heap.heap.header.id_len == self.id_len());
+        let mut added: Vec<_> = changes.entries.values().flatten().collect();
+        added.sort_by_key(|entry| entry.order);
+        let lens = added.iter().map(|entry| entry.bytes.len());
+        let heap = Appender::resume(engine, stored.heap, lens)
+            .filter(|heap| heap.heap.header.id_len == self.id_len());
         let Some(mut heap) = heap.filter(|_| replaced.iter().all(|entry| entry.bytes.len() <= max_managed))
         else {
             return Ok(None);
@@ -87,8 +115,6 @@ impl Catalog {
             }
             by_order.as_mut().map(|tree| tree.remove(engine, order_of(entry))).transpose()?;
         }
-        let mut added: Vec<_> = changes.entries.values().flatten().collect();
-        added.sort_by_key(|entry| entry.order);
         for entry in added {
             let [named, ordered] = self.store_entry(engine, &mut heap, entry, changes.tracks_order())?;
             let key = (entry.name.as_slice(), lookup3(&entry.name));
@@ -112,26 +138,41 @@ impl Catalog {
         Ok(self.encode_records(entry, &id, tracked))
     }
 
-    /// Stores all entries anew, in the header if they are few.
-    fn rebuild(self, engine: &mut Engine, header: &mut Header, changes: Changes) -> Result<Option<Dense>> {
+    /// The entries with the changes made. The structures that held them are freed.
+    fn take_all(self, engine: &mut Engine, header: &Header, changes: Changes) -> Result<Vec<Entry>> {
         let mut entries = self.list_stored(engine, header, &mut Walk::default())?;
         entries.retain(|entry| !changes.entries.contains_key(&entry.name));
         entries.extend(changes.entries.into_values().flatten());
         entries.sort_by_key(|entry| entry.order);
-        self.free(engine, header)?;
+        self.free(engine, header).map(|()| entries)
+    }
+
+    /// Stores all entries anew, in the header if they are few.
+    fn rebuild(
+        self,
+        engine: &mut Engine,
+        header: &mut Header,
+        entries: &[Entry],
+        info: Info,
+    ) -> Result<Option<Dense>> {
+        let compact = header.messages.iter().filter(|message| message.kind == self.entry_kind()).count();
         header.remove(self.entry_kind());
         let most = match self {
             Self::Links => {
                 header.remove(kind::SYMBOL_TABLE);
                 header.find(kind::GROUP_INFO).map_or(MAX_COMPACT, |message| max_compact_links(&message.data))
             }
-            Self::Attributes => header.phase_change.map_or(MAX_COMPACT, |[most, _]| most.into()),
+            Self::Attributes => match header.phase_change {
+                Some([most, _]) => most.into(),
+                None if compact > MAX_COMPACT => FirstAttribute::MOST,
+                None => MAX_COMPACT,
+            },
         };
         if entries.len() > most || entries.iter().any(|entry| entry.bytes.len() > MAX_MESSAGE) {
-            return self.store_dense(engine, &entries, changes.info).map(Some);
+            return self.store_dense(engine, entries, info).map(Some);
         }
         // The info message goes first, so that it stays in the header's first block.
-        self.set_info(engine, header, changes.info);
+        self.set_info(engine, header, info);
         header.messages.extend(entries.iter().map(|entry| {
             let message = match entry.shared {
                 Some(id) => Message::new(self.entry_kind(), flag::SHARED, &[&[3, 1][..], &id].concat()),
@@ -143,8 +184,9 @@ impl Catalog {
     }
 
     fn store_dense(self, engine: &mut Engine, entries: &[Entry], info: Info) -> Result<Dense> {
-        let expected = entries.iter().map(|entry| entry.bytes.len()).filter(|&len| len <= 4096).sum();
-        let mut heap = Appender::create(engine, self.id_len(), expected)?;
+        let mut heap =
+            Appender::create(engine, self.id_len(), entries.iter().map(|entry| entry.bytes.len()))?;
+        let node_size = if heap.heap.header.is_widest() { LARGE_NODE_SIZE } else { NODE_SIZE };
         let (names, orders) = (self.by_name(), self.by_order());
         let (mut by_name, mut by_order) = (Vec::new(), Vec::new());
         for entry in entries {
@@ -154,7 +196,7 @@ impl Catalog {
         }
         by_name.sort_unstable();
         let mut build = |kind, len, records| {
-            btree::build(engine, btree2::Header::new(kind, NODE_SIZE, len, engine.sizes)?, records)
+            btree::build(engine, btree2::Header::new(kind, node_size, len, engine.sizes)?, records)
         };
         let by_name =
             build(names.kind, names.len, by_name.into_iter().flat_map(|(.., record)| record).collect())?;

@@ -8,7 +8,7 @@ use esker_error::Result;
 use super::Entry;
 use crate::btree::old::OldTree;
 use crate::engine::{Engine, Structure, Walk};
-use crate::format::btree1::{Symbol, symbols, symbols_len};
+use crate::format::btree1::{Symbol, group_node_len, symbol_node_len, symbols, symbols_len};
 use crate::format::link::{Link, Target};
 use crate::format::{Cursor, Extent, get_uint, local_heap};
 
@@ -94,10 +94,11 @@ impl SymbolTable {
     pub fn list(&self, engine: &Engine, walk: &mut Walk) -> Result<Vec<Entry>> {
         let (names, mut entries) = (self.all_names(engine)?, Vec::new());
         walk.blocks.extend([Extent::new(self.heap, local_heap::header_len(engine.sizes) as u64), self.names]);
-        let mut total = 0;
-        self.tree.walk(engine, walk, &mut |walk, _, child| {
+        let (mut total, mut leaves, first) = (0, Walk::default(), walk.blocks.len());
+        let [leaf_k, inner_k] = engine.group_tree_k;
+        self.tree.walk(engine, walk, &mut |_, _, child| {
             let node = Self::node(engine, child)?;
-            walk.enter(child, node.len() as u64)?;
+            leaves.enter(child, node.len().max(symbol_node_len(leaf_k, engine.sizes)) as u64)?;
             for symbol in symbols(&node, engine.sizes) {
                 let name_at = |offset| local_heap::name(&names, offset).map(BString::from);
                 let entry = Self::entry(engine, &symbol, entries.len() as u64, name_at)?;
@@ -111,6 +112,9 @@ impl SymbolTable {
             }
             Ok(())
         })?;
+        let full = group_node_len(inner_k, engine.sizes) as u64;
+        walk.blocks[first..].iter_mut().for_each(|node| node.len = node.len.max(full));
+        walk.blocks.extend(leaves.blocks);
         Ok(entries)
     }
 }

@@ -44,7 +44,8 @@ impl<'a> AttributeMessage<'a> {
         );
         let shared = u8::from(self.datatype_is_shared) | u8::from(self.dataspace_is_shared) << 1;
         let utf8 = !self.name.is_ascii() && std::str::from_utf8(self.name).is_ok();
-        let version = if utf8 || low > Release::Earliest { 3 } else { 1 + u8::from(shared != 0) };
+        // Version 2 would do for a shared part, but pyfive does not read it.
+        let version = if utf8 || shared != 0 || low > Release::Earliest { 3 } else { 1 };
         let mut out = Encoder::with_capacity(Sizes::EIGHT, 32 + lens.iter().sum::<usize>() + self.data.len());
         out.bytes(&[version, shared]);
         lens.into_iter().for_each(|len| out.u16(len as u16));

@@ -4,7 +4,7 @@ use esker_error::{Result, ensure};
 
 use std::ops::Range;
 
-use super::{Cursor, Sizes, get_uint};
+use super::{Cursor, Encoder, Sizes, get_uint};
 
 /// Where a node has its level, its count of children, and its left and then its right sibling.
 pub const LEVEL: usize = 5;
@@ -29,6 +29,14 @@ pub fn decode_chunk_k(message: &[u8]) -> Result<u16> {
     let mut cursor = Cursor::new(message, Sizes::EIGHT, "B-tree K values");
     cursor.version(0..=0)?;
     cursor.u16()
+}
+
+/// The same for a group's symbol table nodes, and for the nodes of its tree.
+pub fn decode_group_k(message: &[u8]) -> Result<[u16; 2]> {
+    let mut cursor = Cursor::new(message, Sizes::EIGHT, "B-tree K values");
+    cursor.skip(3)?;
+    let inner = cursor.u16()?;
+    Ok([cursor.u16()?, inner])
 }
 
 /// Child `n` holds what lies between keys `n` and `n + 1`.
@@ -107,4 +115,53 @@ pub fn symbols(node: &[u8], sizes: Sizes) -> impl Iterator<Item = Symbol> {
         let soft = (get_uint(&rest[..4]) == 2).then(|| get_uint(&rest[8..12]));
         Symbol { name: get_uint(name), header: get_uint(header), soft }
     })
+}
+
+/// The bytes that a symbol table node takes, however full it is.
+pub fn symbol_node_len(leaf_k: u16, sizes: Sizes) -> usize {
+    8 + 2 * usize::from(leaf_k) * symbol_len(sizes)
+}
+
+pub fn encode_symbols(symbols: &[Symbol], leaf_k: u16, sizes: Sizes) -> Vec<u8> {
+    let len = symbol_node_len(leaf_k, sizes);
+    let mut out = Encoder::with_capacity(sizes, len);
+    out.bytes(b"SNOD\x01\0");
+    out.u16(symbols.len() as u16);
+    for symbol in symbols {
+        out.length(symbol.name);
+        out.address(symbol.soft.is_none().then_some(symbol.header));
+        out.u64(if symbol.soft.is_some() { 2 } else { 0 });
+        out.u32(symbol.soft.unwrap_or(0) as u32);
+        out.zeros(12);
+    }
+    out.zeros(len - out.len());
+    out.finish()
+}
+
+/// The bytes that a node of a group's tree takes, however full it is.
+pub fn group_node_len(k: u16, sizes: Sizes) -> usize {
+    header_len(sizes) + 2 * usize::from(k) * (sizes.of_length() + sizes.of_address()) + sizes.of_length()
+}
+
+/// Each child comes with the key after it.
+pub fn encode_group_node(
+    level: u8,
+    siblings: [Option<u64>; 2],
+    first_key: u64,
+    children: &[(u64, u64)],
+    k: u16,
+    sizes: Sizes,
+) -> Vec<u8> {
+    let len = group_node_len(k, sizes);
+    let mut out = Encoder::with_capacity(sizes, len);
+    out.bytes(&[b'T', b'R', b'E', b'E', 0, level]);
+    out.u16(children.len() as u16);
+    siblings.into_iter().for_each(|sibling| out.address(sibling));
+    out.length(first_key);
+    for &(child, key) in children {
+        out.address(Some(child));
+        out.length(key);
+    }
+    out.zeros(len - out.len());
+    out.finish()
 }

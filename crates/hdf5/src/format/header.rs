@@ -206,9 +206,19 @@ impl Header {
         10 + self.times.map_or(0, |_| 16) + self.phase_change.map_or(0, |_| 4)
     }
 
-    /// Sizes a new header's first block for its present messages, a continuation and `spare` bytes more.
-    pub fn fix_first_len(&mut self, sizes: Sizes, spare: usize) {
+    /// Sizes a new header's first block for its present messages, a continuation and `spare` bytes more. It returns
+    /// how many of the block's last bytes can change.
+    pub fn fix_first_len(&mut self, sizes: Sizes, spare: usize) -> usize {
         let mut room = self.continuation_len(sizes) + spare;
+        // pyfive knows a named type by its first message, so that stays here whatever its size. It never changes.
+        if let ([only], None) = (&self.messages[..], self.times)
+            && only.kind == kind::DATATYPE
+            && only.data.len() > 1024
+        {
+            // The field that counts the messages' bytes takes up to 4, and so does the checksum.
+            self.first_len = self.overhead() + 4 + self.message_prefix() + only.data.len() + room;
+            return room + 8;
+        }
         for message in &self.messages {
             // What does not fit a page goes to the continuation, which is never patched.
             if room + message.data.len() > 2048 {
@@ -217,6 +227,7 @@ impl Header {
             room += self.message_prefix() + message.data.len();
         }
         self.first_len = self.overhead() + room + 2;
+        self.first_len
     }
 
     fn put(&self, out: &mut Encoder, message: &Message) {

@@ -5,6 +5,7 @@ use esker_error::{Result, ensure};
 
 use super::{Cursor, Encoder, Sizes, bytes_for, until_nul};
 
+pub const SOFT: u8 = 1;
 const EXTERNAL: u8 = 64;
 
 /// A name in a group.
@@ -52,7 +53,7 @@ impl Link {
         let len = cursor.u16()?;
         let value = cursor.take(len.into())?;
         let target = match class {
-            1 => Target::Soft(until_nul(value).into()),
+            SOFT => Target::Soft(until_nul(value).into()),
             EXTERNAL => {
                 let mut value = Cursor::new(value, sizes, "external link");
                 value.version(0..=0)?;
@@ -67,7 +68,7 @@ impl Link {
     pub(crate) fn encode(&self, sizes: Sizes) -> Result<Vec<u8>> {
         let (class, value) = match &self.target {
             Target::Hard(_) => (0, Vec::new()),
-            Target::Soft(path) => (1, path.to_vec()),
+            Target::Soft(path) => (SOFT, path.to_vec()),
             Target::External { file, path } => (EXTERNAL, [&[0][..], file, &[0], path, &[0]].concat()),
             Target::UserDefined { class, data } => (*class, data.clone()),
         };

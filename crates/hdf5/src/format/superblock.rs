@@ -81,6 +81,11 @@ impl Superblock {
         if self.version == 1 { get_uint(&self.bytes[24..26]) as u16 } else { 32 }
     }
 
+    /// The same for a group's symbol table nodes, and for the nodes of its tree.
+    pub fn group_tree_k(&self) -> [u16; 2] {
+        if self.version < 2 { [16, 18].map(|at| get_uint(&self.bytes[at..at + 2]) as u16) } else { [4, 16] }
+    }
+
     /// Whether a stock writer has the file open, or died with it open.
     pub fn has_stock_writer(&self) -> bool {
         self.status & 0b101 != 0

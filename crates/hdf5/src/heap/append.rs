@@ -6,6 +6,7 @@
 use esker_error::{Result, ensure};
 
 use super::fractal::{FractalHeap, INDIRECT};
+use super::shape;
 use crate::btree::Editor;
 use crate::engine::Engine;
 use crate::format::fractal_heap::{Header, Id};
@@ -28,28 +29,27 @@ pub struct Appender {
 }
 
 impl Appender {
-    /// A new heap, whose first block is sized for about `expected` bytes.
-    pub fn create(engine: &mut Engine, id_len: usize, expected: usize) -> Result<Self> {
-        let mut header = Header::new(id_len, engine.sizes);
-        header.first_block_len =
-            ((expected + header.block_prefix_len()) as u64).next_power_of_two().clamp(512, 4096);
+    /// A new heap, shaped for objects of these lengths.
+    pub fn create(
+        engine: &mut Engine,
+        id_len: usize,
+        lens: impl Iterator<Item = usize> + Clone,
+    ) -> Result<Self> {
+        let header = shape::choose(engine, id_len, lens);
         let len = Header::unfiltered_len(engine.sizes) as u64;
         let address = engine.allocate(len, Placement::Patched(Arena::IndexHeaders))?;
         Ok(Self { heap: FractalHeap { address, header }, tail: None })
     }
 
-    /// Continues a heap, unless another library manages its space or too much of it is unused.
-    pub fn resume(engine: &Engine, heap: FractalHeap) -> Option<Self> {
-        let (header, ours) = (&heap.header, Header::new(heap.header.id_len.clamp(7, 8), engine.sizes));
-        let shape = |h: &Header| {
-            (h.id_len, h.checksums_blocks, h.max_managed, h.width, h.max_block_len, h.offset_bits)
-        };
-        let appendable = shape(header) == shape(&ours)
-            && header.first_block_len <= 4096
-            && header.free_space_manager.is_none()
+    /// Continues a heap for objects of these lengths, unless another library manages its space, too much of it is
+    /// unused, or they would outgrow its shape.
+    pub fn resume(engine: &Engine, heap: FractalHeap, lens: impl Iterator<Item = usize>) -> Option<Self> {
+        let (header, tail) = (&heap.header, engine.staging.heap_tails.get(&heap.address).copied());
+        let appendable = header.free_space_manager.is_none()
             && header.filters.is_empty()
-            && header.unused <= header.allocated / 2 + 4096;
-        appendable.then(|| Self { tail: engine.staging.heap_tails.get(&heap.address).copied(), heap })
+            && header.unused <= header.allocated / 2 + 4096
+            && shape::keeps(engine, header, tail.map_or(0, |tail| tail.len - tail.used), lens);
+        appendable.then_some(Self { heap, tail })
     }
 
     /// Stores an object and returns its id.
@@ -105,29 +105,10 @@ impl Appender {
         Ok([&[0x10], &key.to_le_bytes()[..header.id_len - 1]].concat())
     }
 
-    /// The length of the direct block that would start at `offset`.
-    fn block_len_at(&self, mut offset: u64) -> u64 {
-        loop {
-            let cell = self.heap.header.cell_at(offset);
-            if cell.len <= self.heap.header.max_block_len {
-                return cell.len;
-            }
-            offset -= cell.offset;
-        }
-    }
-
     fn add_block(&mut self, engine: &mut Engine, room: u64) -> Result<Tail> {
         let header = &self.heap.header;
         let used = header.block_prefix_len() as u64;
-        let mut offset = match (header.root, header.root_rows) {
-            (None, _) => 0,
-            (_, 0) => header.first_block_len,
-            _ => header.next_block,
-        };
-        while self.block_len_at(offset) < used + room {
-            offset += self.block_len_at(offset);
-        }
-        let len = self.block_len_at(offset);
+        let (offset, len) = header.block_for(header.frontier(), room);
         ensure!(
             offset + len < 1 << header.offset_bits,
             Limit,
@@ -141,7 +122,7 @@ impl Appender {
         } else {
             self.widen_root(engine, offset)?;
             let Header { root, root_rows, .. } = self.heap.header;
-            self.attach(engine, root, root_rows, 0, offset, block)?;
+            self.heap.header.root = Some(self.attach(engine, root, root_rows, 0, offset, block)?);
             self.heap.header.next_block = offset + len;
         }
         self.heap.header.allocated += len;
@@ -162,7 +143,9 @@ impl Appender {
         if needed <= header.root_rows {
             return Ok(());
         }
-        let rows = needed.next_power_of_two().min(header.rows_for(1 << header.offset_bits));
+        // A wide table never gains a row.
+        let rows = if header.width > 4 { needed } else { needed.next_power_of_two() };
+        let rows = rows.min(header.rows_for(1 << header.offset_bits));
         let (address, mut bytes) = self.new_indirect(engine, rows, 0)?;
         let first = header.entry_at(0);
         match header.root {
@@ -211,6 +194,11 @@ impl Appender {
         };
         put_address(entry, Some(child));
         seal(&mut bytes);
+        // A kill could tear a patch to a block that crosses a page.
+        if !engine.journal.volume().is_in_one_page(Extent::of(address, &bytes)) {
+            engine.free(Extent::of(address, &bytes))?;
+            return engine.store(&bytes);
+        }
         engine.write(address, &bytes, Stage::Root).map(|()| address)
     }
 

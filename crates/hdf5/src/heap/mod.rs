@@ -3,4 +3,5 @@
 pub mod append;
 pub mod fractal;
 pub mod global;
+mod shape;
 pub mod vlen;

@@ -143,3 +143,49 @@ fn a_transaction_that_settles_early_takes_no_more_space() {
     let (early, late) = (size(1 << 20), size(128 << 20));
     assert!(early < late + late / 25, "{early} bytes, not {late}");
 }
+
+#[test]
+fn a_heap_is_rebuilt_wider_as_it_grows_and_then_narrow_for_good() {
+    let store = Arc::new(Memory::default());
+    let (file, name) = (open(&store, Access::Create), |n: usize| format!("{n:04000}"));
+    for n in 0..4600 {
+        file.root().insert_link(name(n).as_bytes(), Target::Soft("/".into())).unwrap();
+        if n % 50 == 0 {
+            file.commit().unwrap();
+        }
+    }
+    file.close().unwrap();
+    assert!(store.size().unwrap() < 40 << 20, "each shape is built once, and its space is used again");
+    let root = open(&store, Access::Read).root();
+    assert!(
+        root.links(Order::Name).unwrap().iter().map(|link| link.name.to_string()).eq((0..4600).map(name))
+    );
+}
+
+#[test]
+fn a_symbol_table_gives_its_space_back_and_becomes_a_heap_when_large() {
+    let store = Arc::new(Memory::default());
+    let open = |access| File::from_store(store.clone(), access, &Options::default()).unwrap();
+    let add = |names: std::ops::Range<u32>, access| {
+        let file = open(access);
+        for n in names {
+            file.root()
+                .insert_link(format!("{n:05}").as_bytes(), Target::Soft(format!("/{n}").into()))
+                .unwrap();
+        }
+        file.close().unwrap();
+        store.size().unwrap()
+    };
+    let first = add(0..300, Access::Create);
+    let last = (300..340).map(|n| add(n..n + 1, Access::Edit)).max().unwrap();
+    assert!(last < 4 * first, "{first} bytes have become {last}");
+    for (names, total) in [(340..5000, 5000), (5000..5001, 5001)] {
+        add(names, Access::Edit);
+        let root = open(Access::Read).root();
+        assert_eq!(root.link_total().unwrap(), total);
+        for n in (0..total).step_by(13) {
+            let link = root.link(format!("{n:05}").as_bytes()).unwrap().unwrap();
+            assert_eq!(link.target, Target::Soft(format!("/{n}").into()));
+        }
+    }
+}

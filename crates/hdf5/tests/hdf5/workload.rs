@@ -140,10 +140,21 @@ fn attributes(rng: &mut Rng, object: &Object) -> Result<()> {
 }
 
 fn links(rng: &mut Rng, root: &Group, dataset: &Dataset) -> Result<()> {
-    if root.link(b"g")?.is_none() {
-        root.insert(b"g", &*root.file().create_group(true)?)?;
+    // Without creation order, soft links are in a symbol table.
+    links_in(&mut rng.clone(), root, (b"t", false), dataset)?;
+    links_in(rng, root, (b"g", true), dataset)
+}
+
+fn links_in(
+    rng: &mut Rng,
+    root: &Group,
+    (name, track_order): (&[u8], bool),
+    dataset: &Dataset,
+) -> Result<()> {
+    if root.link(name)?.is_none() {
+        root.insert(name, &*root.file().create_group(track_order)?)?;
     }
-    let group = root.get(b"g")?.into_group()?;
+    let group = root.get(name)?.into_group()?;
     for _ in 0..[1, 2, 14][rng.usize(..3)] {
         let (name, other) = (format!("link {}", rng.u8(..20)), format!("link {}", rng.u8(..20)));
         match group.link(name.as_bytes())? {
