@@ -19,7 +19,8 @@ RECORD = np.dtype([("Data", "f8"), ("Timestamp", "i8")])
 def append(module: str, path: str, count: int, touched: int, rounds: int) -> list[float]:
     h5 = import_module(module)
     block, seconds = np.zeros((1, RECORDS), RECORD), []
-    with h5.File(path, "w", libver="latest") as f:
+    # h5py has no SWMR mode in the default format.
+    with h5.File(path, "w", libver="latest" if module == "h5py" else None) as f:
         signals = [
             f.create_dataset(f"signal {n}", (1, 0), RECORD, maxshape=(1, None), chunks=(1, RECORDS))
             for n in range(count)

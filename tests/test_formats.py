@@ -300,7 +300,7 @@ def test_a_stock_swmr_reader_races_a_writer_that_gave_no_libver(tmp_path, small_
                 for signal in signals:
                     signal.refresh()
                     first = max(0, len(signal) - 20)
-                    assert (signal[first:].T == np.arange(first, len(signal)) + 1).all()
+                    assert (np.arange(first, len(signal)) + 1 == signal[first:].T).all()
         writer.pipe.send("done")
         writer.finish()
     assert index_of(path, "deflated") == INDEXES[0]

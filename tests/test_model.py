@@ -1,4 +1,4 @@
-"""Esker and h5py take turns on one file, and must do what h5py alone does to another. Esker is often killed."""
+"""Esker, often killed, and h5py take turns on one file, and must do what h5py alone does to another."""
 
 import os
 import random

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use esker_error::Result;
 
 use super::array::Draft;
+use super::btree1::Edge;
 use crate::engine::{Engine, Structure};
 use crate::format::extensible_array::Header;
 use crate::journal::Stage;
@@ -18,6 +19,7 @@ const LARGEST: usize = 4096;
 #[derive(Default)]
 pub struct Recent {
     pub header: Option<Header>,
+    pub(super) edge: Option<Box<Edge>>,
     /// A block of each level from the leaves up, with its address.
     blocks: [Option<(u64, Arc<[u8]>)>; 3],
 }
@@ -37,15 +39,17 @@ impl Recent {
         self.blocks.iter().flatten().find(|(at, _)| *at == address).map(|(_, bytes)| bytes.clone())
     }
 
+    pub fn forget_node(&mut self, engine: &mut Engine, address: u64) {
+        self.blocks.iter_mut().for_each(|held| drop(held.take_if(|(at, _)| *at == address)));
+        engine.blocks.remove(address);
+    }
+
     /// Notes what a node of a B-tree now holds. Only the right edge is kept apart from the file's cache.
     pub fn keep_node(&mut self, engine: &mut Engine, address: u64, bytes: Arc<[u8]>, edge: Option<u8>) {
-        self.blocks.iter_mut().for_each(|held| drop(held.take_if(|(at, _)| *at == address)));
+        self.forget_node(engine, address);
         let len = bytes.len();
         match edge.and_then(|level| self.blocks.get_mut(usize::from(level))).filter(|_| len <= LARGEST) {
-            Some(held) => {
-                engine.blocks.remove(address);
-                *held = Some((address, bytes));
-            }
+            Some(held) => *held = Some((address, bytes)),
             None => engine.blocks.insert(address, bytes, len),
         }
     }

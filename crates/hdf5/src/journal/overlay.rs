@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use esker_error::Result;
+use smallvec::SmallVec;
 
 use super::Volume;
 use crate::format::Extent;
@@ -38,7 +39,7 @@ pub enum Stage {
 }
 
 pub enum Source {
-    Memory(Vec<u8>),
+    Memory(SmallVec<[u8; 16]>),
     /// Elsewhere in the file.
     Spilled(Extent),
 }
@@ -53,7 +54,7 @@ impl Source {
 
     fn part(&self, from: u64, to: u64) -> Self {
         match self {
-            Self::Memory(bytes) => Self::Memory(bytes[from as usize..to as usize].to_vec()),
+            Self::Memory(bytes) => Self::Memory(bytes[from as usize..to as usize].into()),
             Self::Spilled(extent) => Self::Spilled(Extent::new(extent.address + from, to - from)),
         }
     }
@@ -125,7 +126,7 @@ impl Overlay {
                 self.remove(extent);
             }
         }
-        self.add(address, Source::Memory(bytes.to_vec()), stage);
+        self.add(address, Source::Memory(bytes.into()), stage);
     }
 
     pub fn put_over(&mut self, address: u64, source: Source, stage: Stage) {

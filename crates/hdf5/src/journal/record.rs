@@ -72,7 +72,7 @@ impl Record {
             let address = cursor.u64()?;
             inside(&cursor, Extent::new(address, len & !SPILLED))?;
             let mut source = || match len & SPILLED {
-                0 => Ok(Source::Memory(cursor.take(len as usize)?.to_vec())),
+                0 => Ok(Source::Memory(cursor.take(len as usize)?.into())),
                 _ => cursor
                     .u64()
                     .and_then(|at| inside(&cursor, Extent::new(at, len & !SPILLED)))

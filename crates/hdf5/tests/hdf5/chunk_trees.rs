@@ -79,7 +79,7 @@ fn chunks(image: &[u8], header: u64, is_whole_commit: bool) -> Chunks {
                 assert_eq!((child.level + 1, first), (parent.level, parent.keys[n]));
                 // Only the right edge may be loose, and only so that a parent has room to spare.
                 let is_last = number + 1 == level.len() && n + 1 == parent.children.len();
-                assert!(end == given || (is_last && !is_whole_commit), "{end:?} under {given:?}");
+                assert!(end == given || (is_last && end < given), "{end:?} under {given:?}");
                 assert!(child.keys[child.children.len() - 1] < given);
                 below.push(child);
             }

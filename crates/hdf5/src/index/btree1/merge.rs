@@ -1,14 +1,14 @@
 //! Working out, in memory, the nodes that a list of changes makes of a tree.
 //!
 //! The stock library's insertion can lose chunks unless the keys are tight, so they stay so: a node's first key is
-//! its parent's key for it, and its last is the first of the next node.
+//! its parent's key for it, and its last is the first of the next node. Only on the right edge may a parent reach further.
 
 use std::sync::Arc;
 
 use esker_error::{Result, ensure};
 use smallvec::SmallVec;
 
-use super::{Geometry, ORIGIN, origin, record};
+use super::{Geometry, Key, ORIGIN, advanced, origin, record};
 use crate::engine::Engine;
 use crate::format::btree1::{self, Node};
 use crate::format::{get_uint, put_uint};
@@ -30,7 +30,6 @@ pub struct Draft {
 
 /// What becomes of one node: none if it is left empty, and several if it overflows.
 type Drafts = SmallVec<[Draft; 1]>;
-type Key = SmallVec<[u8; 64]>;
 
 impl Draft {
     fn new(geometry: Geometry<'_>, level: u8, room: usize) -> Self {
@@ -134,14 +133,7 @@ impl Merger<'_> {
             done = at + usize::from(found.is_ok());
             self.replaced.extend(found.ok().map(|at| record(node.key(at), node.child(at))));
             draft.extends &= found.is_ok() == new.is_some() || at == node.count;
-            if let Some(Record { address, size, skipped }) = *new {
-                let origin = chunk.iter().zip(geometry.chunk_shape).map(|(at, len)| at.saturating_mul(*len));
-                let end = draft.bytes.len() + geometry.stride();
-                for word in [size | u64::from(skipped) << 32].into_iter().chain(origin).chain([0, address]) {
-                    draft.bytes.extend_from_slice(&word.to_le_bytes());
-                }
-                draft.bytes.resize(end, 0);
-            }
+            new.inspect(|&record| draft.bytes.extend_from_slice(&geometry.entry(chunk, record)));
         }
         draft.bytes.extend_from_slice(node.entries(done..node.count));
         draft
@@ -190,22 +182,20 @@ impl Merger<'_> {
         Ok(draft)
     }
 
-    /// The key that ends a level. As in the stock library, it is one chunk past the last along every axis.
+    /// The key that ends a level.
     fn last_key(&self, draft: &Draft, old: Option<&[u8]>) -> Key {
         let (geometry, last) = (self.geometry, draft.filled(self.geometry) - 1);
-        match (draft.children.last(), old) {
-            (Some((number, child)), _) if *number == last => {
-                child.bytes[geometry.key_at(child.count())].into()
+        if draft.level() == 0 {
+            return geometry.past(&draft.bytes[geometry.key_at(last)]);
+        }
+        let child = draft.children.last().filter(|(number, _)| *number == last);
+        match (child.map(|(_, child)| &child.bytes[geometry.key_at(child.count())]), old) {
+            // With room to spare, most appends change the leaf alone.
+            (Some(needed), Some(old)) if origin(needed).gt(origin(old)) => {
+                let spare = geometry.chunk_shape[0].saturating_mul(geometry.capacity as u64);
+                advanced(needed, [spare].into_iter().chain(std::iter::repeat(0)))
             }
-            (_, Some(old)) if draft.level() > 0 => old.into(),
-            _ => {
-                let lens = geometry.chunk_shape.iter().chain([&geometry.element_size]);
-                let mut key = Key::from_elem(0, ORIGIN);
-                for (at, len) in origin(&draft.bytes[geometry.key_at(last)]).zip(lens) {
-                    key.extend_from_slice(&at.saturating_add(*len).to_le_bytes());
-                }
-                key
-            }
+            (needed, old) => old.or(needed).expect("a new branch has only new children").into(),
         }
     }
 

@@ -3,6 +3,7 @@
 //! A change has three steps: `merge` works out the nodes in memory, `store` writes each in place or as a copy, and
 //! `link` mends the pointers between siblings. `docs/commits.md` says why a kill leaves a valid tree.
 
+mod edge;
 mod link;
 mod merge;
 mod store;
@@ -13,12 +14,15 @@ use std::sync::Arc;
 
 use esker_array::Dims;
 use esker_error::{Result, ensure};
+use smallvec::SmallVec;
+
+pub use edge::Edge;
 
 use super::{Change, Grid, Recent, Record};
 use crate::btree::old::OldTree;
 use crate::engine::{Engine, Walk};
 use crate::format::btree1::{self, Node};
-use crate::format::{Sizes, get_uint};
+use crate::format::{Sizes, get_uint, put_uint};
 
 /// What the nodes of one tree have in common.
 ///
@@ -33,11 +37,22 @@ struct Geometry<'a> {
     capacity: usize,
 }
 
+type Key = SmallVec<[u8; 64]>;
+
 /// Where a key's origin begins.
 const ORIGIN: usize = 8;
 
 fn origin(key: &[u8]) -> impl Iterator<Item = u64> {
     key[ORIGIN..].as_chunks().0.iter().map(|word| u64::from_le_bytes(*word))
+}
+
+/// A key whose origin lies further along each axis, where that can be.
+fn advanced(key: &[u8], steps: impl Iterator<Item = u64>) -> Key {
+    let mut advanced = Key::from_elem(0, key.len());
+    for (word, (at, step)) in advanced[ORIGIN..].as_chunks_mut().0.iter_mut().zip(origin(key).zip(steps)) {
+        *word = at.checked_add(step).unwrap_or(at).to_le_bytes();
+    }
+    advanced
 }
 
 fn record(key: &[u8], address: u64) -> Record {
@@ -71,6 +86,28 @@ impl<'a> Geometry<'a> {
 
     fn node_len(self) -> u64 {
         self.key_at(self.capacity).end as u64
+    }
+
+    fn chunk(self, key: &[u8]) -> Dims {
+        origin(key).zip(self.chunk_shape).map(|(origin, len)| origin / len).collect()
+    }
+
+    /// A leaf's key and child for a chunk.
+    fn entry(self, chunk: &[u64], Record { address, size, skipped }: Record) -> Key {
+        let mut entry = Key::from_elem(0, self.stride());
+        let (key, child) = entry.split_at_mut(self.key_len);
+        let (first, origin) = key.as_chunks_mut().0.split_at_mut(1);
+        first[0] = (size | u64::from(skipped) << 32).to_le_bytes();
+        for (word, (at, len)) in origin.iter_mut().zip(chunk.iter().zip(self.chunk_shape)) {
+            *word = at.saturating_mul(*len).to_le_bytes();
+        }
+        put_uint(child, address);
+        entry
+    }
+
+    /// The key that ends the last leaf. As in the stock library, it is one chunk past the last along every axis.
+    fn past(self, last: &[u8]) -> Key {
+        advanced(last, self.chunk_shape.iter().copied().chain([self.element_size]))
     }
 
     /// The bytes of a node that are in use.
@@ -126,6 +163,9 @@ impl Search {
         recent: &Recent,
         chunk: &[u64],
     ) -> Result<Option<Record>> {
+        if let Some(edge) = recent.edge.as_ref().filter(|edge| *chunk >= *edge.chunk) {
+            return Ok((*chunk == *edge.chunk).then_some(edge.record));
+        }
         let geometry = Geometry::new(engine, grid);
         if let Some((leaf, at)) = &mut self.last {
             let node = geometry.node(leaf, None)?;
@@ -162,10 +202,8 @@ pub fn walk(
     visit: &mut dyn FnMut(Dims, Record) -> Result<()>,
 ) -> Result<()> {
     let (geometry, first) = (Geometry::new(engine, grid), walk.blocks.len());
-    OldTree { address, key_len: geometry.key_len }.walk(engine, walk, &mut |_, key, address| {
-        let chunk = origin(key).zip(geometry.chunk_shape).map(|(origin, len)| origin / len).collect();
-        visit(chunk, record(key, address))
-    })?;
+    OldTree { address, key_len: geometry.key_len }
+        .walk(engine, walk, &mut |_, key, address| visit(geometry.chunk(key), record(key, address)))?;
     walk.blocks[first..].iter_mut().for_each(|node| node.len = node.len.max(geometry.node_len()));
     Ok(())
 }
@@ -181,6 +219,14 @@ pub fn update(
     let geometry = Geometry::new(engine, grid);
     let sound = (2..=usize::from(u16::MAX)).contains(&geometry.capacity);
     ensure!(sound, Damaged, "damaged superblock: a B-tree node cannot have {} children", geometry.capacity);
+    if let Some(edge) = &mut recent.edge
+        && edge.append(engine, geometry, changes)?
+    {
+        let leaf = edge.address;
+        recent.forget_node(engine, leaf);
+        return Ok(grid.chunking.address);
+    }
+    recent.edge = None;
     let mut merger = merge::Merger { engine, recent, geometry, replaced, dropped: Vec::new() };
     let (root, dropped) = (merger.merge_root(grid.chunking.address, changes)?, merger.dropped);
     let mut storer = store::Storer { engine, recent, geometry, seams: Vec::new() };

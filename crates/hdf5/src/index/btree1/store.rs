@@ -10,7 +10,7 @@ use esker_error::Result;
 
 use super::link::Seam;
 use super::merge::Draft;
-use super::{Geometry, origin};
+use super::{Edge, Geometry, origin};
 use crate::engine::Engine;
 use crate::format::btree1::COUNT;
 use crate::format::{Extent, get_uint, put_uint};
@@ -39,14 +39,22 @@ fn difference(old: &[u8], new: &[u8], range: Range<usize>) -> Option<Range<usize
     differing.next().map(|first| first..differing.next_back().unwrap_or(first) + 1)
 }
 
-fn part(address: u64, range: &Range<usize>) -> Extent {
+pub fn part(address: u64, range: &Range<usize>) -> Extent {
     Extent::new(address + range.start as u64, range.len() as u64)
 }
 
 /// Whether a patch is seen whole or not at all. These nodes have no checksum by which a stock SWMR reader could tell
 /// that it read during a write, so beside one only a word is safe.
-fn is_atomic(writer: &Writer, patch: Extent) -> bool {
+pub fn is_atomic(writer: &Writer, patch: Extent) -> bool {
     writer.volume.is_in_one_page(patch) && (!writer.swmr || patch.address % WORD + patch.len <= WORD)
+}
+
+/// When to write what a leaf gains, up to `len`: before its count, or with it if they can go together.
+pub fn stage_of_leaf_tail(writer: &Writer, leaf: u64, len: usize) -> Stage {
+    match is_atomic(writer, part(leaf, &(0..len))) {
+        true => Stage::Entries { level: 0, is_count: false },
+        false => Stage::Bounds(Reverse(0)),
+    }
 }
 
 impl Storer<'_> {
@@ -76,17 +84,16 @@ impl Storer<'_> {
             (|range| is_atomic(writer, part(*address, &range)), Extent::new(*address, geometry.node_len()));
         // A second change in one transaction would upset the order of the first's patches.
         let is_committed = count > 0 && !writer.is_fresh(node) && !writer.is_patched(node);
-        // Each word of the last key bounds the old children, whether it is the old word or the new.
-        let key_is_safe = difference(old, new, last_key.clone()).is_none_or(|range| {
-            writer.volume.is_in_one_page(part(*address, &range)) && (!writer.swmr || address % WORD == 0)
+        // A leaf's last key is past its last chunk on every axis, so any mix of old words and new still bounds that.
+        let key_is_safe = difference(old, new, last_key).is_none_or(|range| {
+            let has_whole_words = draft.level() == 0 && address % WORD == 0;
+            has_whole_words && writer.volume.is_in_one_page(part(*address, &range)) || atomic(range)
         });
         // Until its count admits them, new children make the last key loose, which only the right edge can bear.
         let can_grow = draft.at_edge || (draft.level() == 0 && atomic(0..new.len()));
         let count_is_safe = difference(old, new, COUNT).is_none_or(|range| can_grow && atomic(range));
-        let narrows = || origin(&new[last_key.clone()]).lt(origin(&old[last_key.clone()]));
         let children_are_safe = match draft.level() {
             0 => entries.all(atomic),
-            _ if draft.count() == count && narrows() => false,
             _ => draft.children.iter().all(|(at, _)| *at >= count || atomic(geometry.child_at(*at))),
         };
         Ok(is_committed && key_is_safe && children_are_safe && count_is_safe)
@@ -112,6 +119,14 @@ impl Storer<'_> {
             Some((address, old)) if !copy => self.patch(*address, old, &draft).map(|()| *address)?,
             _ => self.copy(&mut draft)?,
         };
+        // Drafts come from left to right, and children first.
+        if draft.at_edge && draft.level() == 0 {
+            let (leaf, commit) =
+                (geometry.node(&draft.bytes, None)?, self.engine.journal.writer()?.last_commit());
+            self.recent.edge = Some(Box::new(Edge::new(geometry, address, &leaf, commit)));
+        } else if let Some(edge) = self.recent.edge.as_mut().filter(|_| draft.at_edge && draft.level() == 1) {
+            edge.bound = Some(draft.bytes[geometry.key_at(draft.count())].into());
+        }
         let edge = draft.at_edge.then(|| draft.level());
         self.recent.keep_node(self.engine, address, draft.bytes.into(), edge);
         Ok(Stored { address, reshaped: copy || !reshaped.is_empty() })
@@ -138,9 +153,13 @@ impl Storer<'_> {
             writer.write(address + range.start as u64, &new[range], stage)
         };
         if old[tail.start..] != new[tail.start..] {
-            // A leaf's tail comes just before its count, so they can go together.
-            let together = level == 0 && is_atomic(writer, part(address, &(0..new.len())));
-            write(writer, tail, if together { stage(false) } else { Stage::Bounds(Reverse(level)) })?;
+            let stage = match level {
+                0 => stage_of_leaf_tail(writer, address, new.len()),
+                // A branch's last key is lowered only after its children's.
+                _ if origin(&new[tail.start..old.len()]).lt(origin(&old[tail.start..])) => stage(false),
+                _ => Stage::Bounds(Reverse(level)),
+            };
+            write(writer, tail, stage)?;
         }
         entries.try_for_each(|range| write(writer, range, stage(false)))?;
         difference(old, new, COUNT).map_or(Ok(()), |count| write(writer, count, stage(level > 0)))

@@ -105,7 +105,7 @@ impl Snapshot {
     }
 
     pub fn add_to_image(&mut self, address: u64, bytes: &[u8]) {
-        self.image.put_over(address, Source::Memory(bytes.to_vec()), Stage::Data);
+        self.image.put_over(address, Source::Memory(bytes.into()), Stage::Data);
     }
 
     /// Reads first and looks at the log afterwards: a patch is always logged before it is written.

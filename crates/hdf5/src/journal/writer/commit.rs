@@ -22,7 +22,7 @@ impl Writer {
         self.flush_fresh()?;
         let commit = self.trailer.head + 1;
         let mut record = Builder::new(commit, self.trailer.record, notes);
-        let patches = self.log_patches(&mut record)?;
+        let widest_gap = self.log_patches(&mut record)?;
 
         let mut unsynced = Vec::new();
         if self.durable {
@@ -35,7 +35,7 @@ impl Writer {
         let sum = if unsynced.is_empty() { 0 } else { sum_of(&self.volume, &unsynced)? };
         let record = record.finish(&unsynced, sum);
         // A record must not fit between two merged patches, whose bytes have been read already.
-        let room = (record.len() as u64).max(patches.widest_gap + 1).next_multiple_of(512);
+        let room = (record.len() as u64).max(widest_gap + 1).next_multiple_of(512);
         let address = self.allocate(room, Placement::Anywhere)?.0;
         self.volume.write(address, &record)?;
 
@@ -52,7 +52,7 @@ impl Writer {
         self.trailer.write(&self.volume)?;
         self.sync_if_durable()?;
         // The commit has happened. What follows only brings the file into line with it.
-        self.apply_patches(patches)?;
+        self.patches.apply(&self.volume)?;
         // These patches are safe from a loss of power only after the next sync, and recovery may replay them even
         // later, once their record's space is free. A record has a checksum to show that; spilled bytes have none.
         let awaits_sync = self.durable && self.scratch.is_empty();

@@ -77,8 +77,8 @@ pub struct Writer {
     /// Fresh data that is not written yet, from `run_address` on.
     run: Vec<u8>,
     run_address: u64,
-    /// During a commit, the bytes that it patches, with the unchanged ones between them.
-    merged: Vec<u8>,
+    /// Kept from one commit to the next for its memory.
+    patches: patches::Patches,
 }
 
 impl Writer {
@@ -117,6 +117,10 @@ impl Writer {
         if self.durable { self.volume.store.sync() } else { Ok(()) }
     }
 
+    pub fn last_commit(&self) -> u64 {
+        self.trailer.head
+    }
+
     /// Whether no commit refers to `extent` yet.
     pub fn is_fresh(&self, extent: Extent) -> bool {
         self.fresh.around(extent).is_some()
@@ -152,14 +156,23 @@ impl Writer {
             return Ok(());
         }
         self.pending.remove(extent);
-        if extent.address != run.end() || self.run.len() + bytes.len() > RUN {
+        let is_large = bytes.len() > RUN / 4;
+        if extent.address != run.end() || is_large {
             self.flush_run()?;
             self.run_address = extent.address;
         }
-        if bytes.len() > RUN / 4 && self.run.is_empty() {
+        if is_large {
             return self.volume.write(extent.address, bytes);
         }
-        self.run.extend_from_slice(bytes);
+        // A run ends at a multiple of its size, so that the kernel can hold it in one piece.
+        let room = RUN - ((self.volume.base + extent.address) % RUN as u64) as usize;
+        let (first, rest) = bytes.split_at(room.min(bytes.len()));
+        self.run.extend_from_slice(first);
+        if first.len() == room {
+            self.flush_run()?;
+            self.run_address = extent.address + room as u64;
+            self.run.extend_from_slice(rest);
+        }
         Ok(())
     }
 

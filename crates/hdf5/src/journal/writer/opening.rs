@@ -64,7 +64,7 @@ impl Writer {
             most_pending: PENDING,
             run: Vec::new(),
             run_address: 0,
-            merged: Vec::new(),
+            patches: Default::default(),
         };
         // A log that was left behind is removed at close, even if nothing else is written.
         if trailer.address != 0 {

@@ -6,6 +6,9 @@ use super::Writer;
 use crate::journal::trailer::Trailer;
 use crate::journal::volume::PAGE;
 
+/// A smaller file gains less by reserving space than the call takes.
+const WORTH_RESERVING: u64 = 2 << 20;
+
 impl Writer {
     /// Moves the trailer and the superblock's end well past `end`, so that a stock reader that opens the file at
     /// any moment finds all that it refers to.
@@ -26,6 +29,10 @@ impl Writer {
         };
         self.trailer =
             place(if padded < most - PAGE { padded } else { needed }).or_else(|_| place(needed))?;
+        // Writing to space that is reserved is quicker. One large allocation is no sign that more will follow.
+        if size >= WORTH_RESERVING && needed - size < padded - needed {
+            self.volume.store.reserve(self.volume.base + size..self.volume.base + self.trailer.address);
+        }
         self.sync_if_durable()?;
         self.set_end(self.trailer.recorded_end())?;
         if old.address == 0 { Ok(()) } else { self.volume.write(old.address, &[0; Trailer::LEN as usize]) }

@@ -1,28 +1,35 @@
 //! Logging a commit's patches and applying them, in few reads and writes.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
+use esker_array::parallel;
 use esker_error::Result;
 
 use super::{RUN, Writer};
 use crate::format::Extent;
+use crate::journal::Volume;
 use crate::journal::allocator::Placement;
-use crate::journal::overlay::{Piece, Source, Stage};
+use crate::journal::overlay::{Overlay, Piece, Source, Stage};
 use crate::journal::record::Builder;
 use crate::journal::volume::PAGE;
 
-/// Patches this near each other go in one read or write, with the unchanged bytes between them.
-const GAP: u64 = PAGE;
+/// Patches this near each other go in one read, with the unchanged bytes between them.
+const READ_GAP: u64 = PAGE;
+/// And in one write, if that read has them all. A call to write costs as much as this many bytes more in one.
+const WRITE_GAP: u64 = 3 * PAGE;
 /// The most memory for those bytes that is kept for the next commit, which spares it page faults.
 const KEPT: usize = 32 << 20;
 
 struct Patch {
     extent: Extent,
     stage: Stage,
-    /// Which read has its old bytes, and where they are in `merged`. `None` if it was spilled.
-    place: Option<(usize, usize)>,
+    /// The number of the read that has its old bytes. `None` if it was spilled.
+    read: Option<u32>,
+    /// Where those are in [`Patches::file`].
+    old: usize,
     /// Where its new bytes are, in [`Patches::new`] or in the file.
-    source: u64,
+    new: u64,
 }
 
 /// A commit's patches, in the order of applying.
@@ -30,38 +37,117 @@ struct Patch {
 pub struct Patches {
     list: Vec<Patch>,
     new: Vec<u8>,
-    /// The most unchanged bytes that were read between two patches.
-    pub widest_gap: u64,
+    /// What the file holds at the patches and between those that are near.
+    file: Vec<u8>,
 }
 
 impl Patch {
-    fn old(&self, at: usize) -> Range<usize> {
+    fn range(&self, at: usize) -> Range<usize> {
         at..at + self.extent.len as usize
     }
 
-    fn new_bytes<'a>(&self, new: &'a [u8]) -> &'a [u8] {
-        &new[self.source as usize..][..self.extent.len as usize]
+    /// By stage. But each leaf of a B-tree depends only on itself, so its two stages can follow each other while
+    /// its bytes are in the processor's cache.
+    fn order(&self) -> (Stage, Option<u32>, Stage) {
+        match self.stage {
+            Stage::Entries { level: 0, .. } | Stage::Bounds(Reverse(0)) => {
+                (Stage::Bounds(Reverse(0)), self.read, self.stage)
+            }
+            stage => (stage, None, stage),
+        }
+    }
+}
+
+impl Patches {
+    /// Lists the pieces, and returns the reads that cover them and the widest gap in those.
+    fn plan(&mut self, volume: &Volume, pending: &Overlay) -> (Vec<Extent>, u64) {
+        let (mut reads, mut used, mut widest_gap) = (Vec::<Extent>::new(), 0, 0);
+        self.list.clear();
+        self.new.clear();
+        for (address, Piece { source, stage }) in pending.iter() {
+            let (extent, stage) = (Extent::new(address, source.len()), *stage);
+            let bytes = match source {
+                Source::Memory(bytes) => bytes,
+                Source::Spilled(new) => {
+                    self.list.push(Patch { extent, stage, read: None, old: 0, new: new.address });
+                    continue;
+                }
+            };
+            let joins = |read: &&mut Extent| {
+                self.list.last().is_some_and(|last| last.read.is_some())
+                    && address - read.end() <= READ_GAP
+                    && (read.len < RUN as u64 || volume.page_of(address).address < read.end())
+            };
+            if let Some(read) = reads.last_mut().filter(joins) {
+                widest_gap = widest_gap.max(address - read.end());
+                used += (address - read.end()) as usize;
+                read.len = extent.end() - read.address;
+            } else {
+                reads.push(extent);
+            }
+            let (read, new) = (Some(reads.len() as u32), self.new.len() as u64);
+            self.list.push(Patch { extent, stage, read, old: used, new });
+            self.new.extend_from_slice(bytes);
+            used += bytes.len();
+        }
+        self.list.sort_by_key(Patch::order);
+        self.file.resize(used.max(self.file.len()), 0);
+        (reads, widest_gap)
+    }
+
+    fn read(&mut self, volume: &Volume, reads: &[Extent]) -> Result<()> {
+        let len: u64 = reads.iter().map(|read| read.len).sum();
+        // Another kind of store may have to wait for this thread.
+        let threads = if volume.store.path().is_some() { (len >> 20) as usize } else { 1 };
+        let mut rest = &mut self.file[..];
+        let parts = reads.iter().map(|read| (read.address, rest.split_off_mut(..read.len as usize)));
+        parallel::for_each(parts, threads, |(), (address, bytes)| {
+            volume.read(address, bytes.expect("the buffer was sized for all"))
+        })
+    }
+
+    pub fn apply(&mut self, volume: &Volume) -> Result<()> {
+        let together = |a: &Patch, b: &Patch| {
+            (a.read, a.stage) == (b.read, b.stage)
+                && a.read.is_some()
+                && b.extent.address - a.extent.end() <= WRITE_GAP
+        };
+        for group in self.list.chunk_by(together) {
+            let (first, last) = (&group[0], &group[group.len() - 1]);
+            if first.read.is_none() {
+                volume.copy(Extent::new(first.new, first.extent.len), first.extent.address)?;
+                continue;
+            }
+            // What lies between is as the stages before this one left it.
+            for patch in group {
+                self.file[patch.range(patch.old)].copy_from_slice(&self.new[patch.range(patch.new as usize)]);
+            }
+            volume.write(first.extent.address, &self.file[first.old..last.range(last.old).end])?;
+        }
+        if self.file.len() > KEPT {
+            *self = Self::default();
+        }
+        Ok(())
     }
 }
 
 impl Writer {
-    pub(super) fn log_patches(&mut self, record: &mut Builder) -> Result<Patches> {
+    /// Logs each patch. Returns the most unchanged bytes that were read between two, to be written again with them.
+    pub(super) fn log_patches(&mut self, record: &mut Builder) -> Result<u64> {
         let mut spilled_old = self.spill_old_bytes()?.into_iter();
-        let mut patches = self.read_old_bytes()?;
-        patches.list.sort_by_key(|patch| patch.stage);
-        for patch in &patches.list {
+        let (reads, widest_gap) = self.patches.plan(&self.volume, &self.pending);
+        self.patches.read(&self.volume, &reads)?;
+        let Patches { list, new, file } = &self.patches;
+        for patch in list {
             let Extent { address, len } = patch.extent;
-            match patch.place {
-                Some((_, at)) => {
-                    record.changes(address, &self.merged[patch.old(at)], patch.new_bytes(&patches.new))
-                }
-                None => {
-                    let old = spilled_old.next().expect("only data is spilled, so it is still in order");
-                    record.spilled(address, old, Extent::new(patch.source, len));
-                }
+            if patch.read.is_some() {
+                record.changes(address, &file[patch.range(patch.old)], &new[patch.range(patch.new as usize)]);
+            } else {
+                let old = spilled_old.next().expect("only data is spilled, so it is still in order");
+                record.spilled(address, old, Extent::new(patch.new, len));
             }
         }
-        Ok(patches)
+        Ok(widest_gap)
     }
 
     /// Copies the old bytes of spilled patches to fresh space, and says where each went.
@@ -85,70 +171,5 @@ impl Writer {
             self.volume.copy(extent, at - extent.len).map(|()| at - extent.len)
         };
         extents.into_iter().map(copy).collect()
-    }
-
-    fn read_old_bytes(&mut self) -> Result<Patches> {
-        let (mut patches, mut reads, mut used) = (Patches::default(), Vec::<Extent>::new(), 0);
-        let mut joinable = false;
-        for (address, Piece { source, stage }) in self.pending.iter() {
-            let (extent, stage) = (Extent::new(address, source.len()), *stage);
-            let bytes = match source {
-                Source::Memory(bytes) => bytes,
-                Source::Spilled(new) => {
-                    patches.list.push(Patch { extent, stage, place: None, source: new.address });
-                    joinable = false;
-                    continue;
-                }
-            };
-            let joins = |read: &&mut Extent| {
-                let shares_page = self.volume.page_of(address).address < read.end();
-                joinable && address - read.end() <= GAP && (read.len < RUN as u64 || shares_page)
-            };
-            if let Some(read) = reads.last_mut().filter(joins) {
-                patches.widest_gap = patches.widest_gap.max(address - read.end());
-                used += (address - read.end()) as usize;
-                read.len = extent.end() - read.address;
-            } else {
-                reads.push(extent);
-            }
-            let (place, source) = (Some((reads.len(), used)), patches.new.len() as u64);
-            patches.list.push(Patch { extent, stage, place, source });
-            patches.new.extend_from_slice(bytes);
-            (used, joinable) = (used + bytes.len(), true);
-        }
-        if self.merged.len() < used {
-            self.merged.resize(used, 0);
-        }
-        let mut rest = &mut self.merged[..];
-        for read in reads {
-            let bytes = rest.split_off_mut(..read.len as usize).expect("it was sized for all");
-            self.volume.read(read.address, bytes)?;
-        }
-        Ok(patches)
-    }
-
-    pub(super) fn apply_patches(&mut self, Patches { list, new, .. }: Patches) -> Result<()> {
-        let together = |a: &Patch, b: &Patch| {
-            let same_read = a.place.zip(b.place).is_some_and(|(a, b)| a.0 == b.0);
-            same_read && a.stage == b.stage && b.extent.address - a.extent.end() <= GAP
-        };
-        for group in list.chunk_by(together) {
-            let first = &group[0];
-            let Some((_, start)) = first.place else {
-                self.volume.copy(Extent::new(first.source, first.extent.len), first.extent.address)?;
-                continue;
-            };
-            // What lies between is as the stages before this one left it.
-            let mut end = start;
-            for patch in group {
-                let old = patch.old(start + (patch.extent.address - first.extent.address) as usize);
-                end = old.end;
-                self.merged[old].copy_from_slice(patch.new_bytes(&new));
-            }
-            self.volume.write(first.extent.address, &self.merged[start..end])?;
-        }
-        self.merged.truncate(KEPT);
-        self.merged.shrink_to(KEPT);
-        Ok(())
     }
 }
