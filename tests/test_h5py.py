@@ -156,7 +156,7 @@ def lookup3(data):
 
 
 def test_chunk_dimensions_are_written_in_the_fewest_bytes_and_read_in_eight(tmp_path):
-    with esker.File(tmp_path / "narrow.h5", "w") as f:
+    with esker.File(tmp_path / "narrow.h5", "w", libver="v110") as f:
         f.create_dataset("x", data=VALUES, chunks=(7, 9))
     # A layout message: version, class, flags, rank + 1, the width of a dimension, and the dimensions.
     assert bytes([4, 2, 0, 3, 1, 7, 9, 4]) in (tmp_path / "narrow.h5").read_bytes()
