@@ -69,7 +69,8 @@ def test_recovery_shows_stock_readers_the_commit_in_the_log(release, tmp_path, b
 def test_the_log_can_be_replayed_from_its_description_in_the_docs(release, tmp_path):
     image = bytearray((release / "unrecovered.h5").read_bytes())
     magic, version, own, _, head, applied, _, _, at, length = struct.unpack_from("<8s9Q", image[-128:])
-    assert (magic, version, own) == (b"ESKERLOG", 1, len(image) - 128) and applied < head
+    assert (magic, own) == (b"ESKERLOG", len(image) - 128) and applied < head
+    assert version == (1 if release.name == "0.1.0" else 2)
     record = bytes(image[at : at + length])
     magic, commit, _, _, notes = struct.unpack_from("<8s4Q", record)
     assert (magic, commit) == (b"ESKERREC", head)

@@ -24,6 +24,8 @@ pub enum Placement {
     Anywhere,
     /// At a multiple of [`WORD`].
     Words,
+    /// The same, beside the others that were placed so: the leaves that appends go on to patch.
+    GrowingLeaves,
     /// Inside one page if it fits one, so that a kill cannot tear a patch to it.
     Patched(Arena),
 }
@@ -42,11 +44,19 @@ pub struct Allocator {
     /// The holes again, as (length, address).
     by_len: BTreeSet<(u64, u64)>,
     slabs: [Slab; 5],
+    leaves: Slab,
 }
 
 impl Allocator {
     pub fn new(base: u64, end: u64) -> Self {
-        Self { base, end, holes: Extents::default(), by_len: BTreeSet::new(), slabs: Default::default() }
+        Self {
+            base,
+            end,
+            holes: Extents::default(),
+            by_len: BTreeSet::new(),
+            slabs: Default::default(),
+            leaves: Slab::default(),
+        }
     }
 
     /// Nothing from here on is in use.
@@ -58,6 +68,7 @@ impl Allocator {
         match placement {
             Placement::Patched(arena) if len <= PAGE => self.patched(len, arena as usize),
             Placement::Words => self.words(len),
+            Placement::GrowingLeaves => self.leaf(len),
             _ => self.anywhere(len),
         }
     }
@@ -78,6 +89,19 @@ impl Allocator {
         }
         self.free(Extent::new(address, len));
         self.aligned(len, WORD)
+    }
+
+    fn leaf(&mut self, len: u64) -> u64 {
+        let (Slab { mut rest, used }, stride) = (self.leaves, len.next_multiple_of(WORD));
+        if rest.len < stride {
+            self.free(rest);
+            let room = ((used / 2).min(64 * PAGE) / stride).max(1) * stride;
+            rest = Extent::new(self.words(room), room);
+        }
+        self.leaves =
+            Slab { rest: Extent::new(rest.address + stride, rest.len - stride), used: used + stride };
+        self.free(Extent::new(rest.address + len, stride - len));
+        rest.address
     }
 
     fn anywhere(&mut self, len: u64) -> u64 {
@@ -151,7 +175,7 @@ impl Allocator {
 
     /// Gives up the arenas, and lists every hole.
     pub fn all_holes(&mut self) -> Vec<Extent> {
-        for slab in std::mem::take(&mut self.slabs) {
+        for slab in std::mem::take(&mut self.slabs).into_iter().chain([std::mem::take(&mut self.leaves)]) {
             self.free(slab.rest);
         }
         self.holes.iter().collect()

@@ -19,7 +19,12 @@ impl Extents {
 
     /// The range that holds all of `extent`.
     pub fn around(&self, extent: Extent) -> Option<Extent> {
-        let (&start, &end) = self.0.range(..=extent.address).next_back()?;
+        // Most questions are about the newest range, or about what lies before them all.
+        let (&start, &end) = match self.0.last_key_value()? {
+            last if *last.0 <= extent.address => last,
+            _ if *self.0.first_key_value()?.0 > extent.address => return None,
+            _ => self.0.range(..=extent.address).next_back()?,
+        };
         (extent.end() <= end && extent.address < end).then(|| Extent::new(start, end - start))
     }
 

@@ -111,7 +111,9 @@ impl Overlay {
     /// which keeps the pieces few.
     pub fn write(&mut self, address: u64, bytes: &[u8], stage: Stage, page: Extent) {
         let extent = Extent::of(address, bytes);
-        if let Some((&start, piece)) = self.pieces.range_mut(..extent.end()).next_back() {
+        let is_last =
+            self.pieces.last_key_value().is_none_or(|(start, piece)| start + piece.source.len() < address);
+        if !is_last && let Some((&start, piece)) = self.pieces.range_mut(..extent.end()).next_back() {
             let end = start + piece.source.len();
             if let (Source::Memory(old), true) = (&mut piece.source, piece.stage == stage) {
                 if start <= address && extent.end() <= end {

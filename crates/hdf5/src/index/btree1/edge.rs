@@ -59,10 +59,10 @@ impl Edge {
             return Ok(false);
         }
         tail.extend_from_slice(&last_key);
-        let stage = stage_of_leaf_tail(writer, self.address, geometry.key_at(count).end);
-        writer.write(old_key.address, &tail, stage)?;
         let stage = Stage::Entries { level: 0, is_count: false };
         writer.write(self.address + COUNT.start as u64, &(count as u16).to_le_bytes(), stage)?;
+        let stage = stage_of_leaf_tail(writer, self.address, geometry.key_at(count).end);
+        writer.write(old_key.address, &tail, stage)?;
         (self.count, self.record, self.commit) = (count, *record, writer.last_commit());
         self.chunk.copy_from_slice(last);
         Ok(true)

@@ -229,7 +229,13 @@ pub fn update(
     recent.edge = None;
     let mut merger = merge::Merger { engine, recent, geometry, replaced, dropped: Vec::new() };
     let (root, dropped) = (merger.merge_root(grid.chunking.address, changes)?, merger.dropped);
-    let mut storer = store::Storer { engine, recent, geometry, seams: Vec::new() };
+    let mut storer = store::Storer {
+        engine,
+        recent,
+        geometry,
+        had_root: grid.chunking.address.is_some(),
+        seams: Vec::new(),
+    };
     dropped.iter().try_for_each(|&address| storer.free(address))?;
     let Some(root) = root else { return Ok(None) };
     let (address, mut seams) = (storer.store(root, false)?.address, storer.seams);

@@ -21,6 +21,7 @@ pub struct Storer<'a> {
     pub engine: &'a mut Engine,
     pub recent: &'a mut Recent,
     pub geometry: Geometry<'a>,
+    pub had_root: bool,
     pub seams: Vec<Seam>,
 }
 
@@ -136,9 +137,12 @@ impl Storer<'_> {
         // Space that this transaction took is free again at once, and is the first choice for the copy.
         draft.old.as_ref().map_or(Ok(()), |(address, _)| self.free(*address))?;
         let (used, len) = (draft.bytes.len(), self.geometry.node_len());
-        let address = self.engine.allocate(len, Placement::Words)?;
+        // A leaf that an append has begun lies with those of other datasets, and not among the nodes that are full.
+        let grows = self.had_root && draft.at_edge && draft.old.is_none() && draft.level() == 0;
+        let address =
+            self.engine.allocate(len, if grows { Placement::GrowingLeaves } else { Placement::Words })?;
         draft.bytes.resize(len as usize, 0);
-        self.engine.write(address, &draft.bytes, Stage::Leaf)?;
+        self.engine.write(address, &draft.bytes, Stage::Data)?;
         draft.bytes.truncate(used);
         Ok(address)
     }

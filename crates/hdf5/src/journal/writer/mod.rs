@@ -156,23 +156,14 @@ impl Writer {
             return Ok(());
         }
         self.pending.remove(extent);
-        let is_large = bytes.len() > RUN / 4;
-        if extent.address != run.end() || is_large {
+        if extent.address != run.end() || self.run.len() + bytes.len() > RUN {
             self.flush_run()?;
             self.run_address = extent.address;
         }
-        if is_large {
+        if bytes.len() > RUN / 4 && self.run.is_empty() {
             return self.volume.write(extent.address, bytes);
         }
-        // A run ends at a multiple of its size, so that the kernel can hold it in one piece.
-        let room = RUN - ((self.volume.base + extent.address) % RUN as u64) as usize;
-        let (first, rest) = bytes.split_at(room.min(bytes.len()));
-        self.run.extend_from_slice(first);
-        if first.len() == room {
-            self.flush_run()?;
-            self.run_address = extent.address + room as u64;
-            self.run.extend_from_slice(rest);
-        }
+        self.run.extend_from_slice(bytes);
         Ok(())
     }
 
