@@ -135,11 +135,11 @@ pub fn apply(steps: &Steps, range: Range<u64>, attributes: &mut Attributes) -> R
     let (mut layouts, mut pending) = (steps.layouts.recent(), Pending::default());
     steps.for_each(range, |stored| {
         for record in stored.metadata.attributes.filter(|record| !record.is_empty()) {
-            let settled = match pending.is_overridden_by(record, &mut layouts) {
+            let applied = match pending.is_overridden_by(record, &mut layouts) {
                 Ok(false) => pending.apply(&mut layouts, attributes),
                 other => other.map(drop),
             };
-            settled.map_err(|error| at_step(error, pending.step, &*steps.metadata))?;
+            applied.map_err(|error| at_step(error, pending.step, &*steps.metadata))?;
             pending.step = stored.number;
             record.clone_into(&mut pending.record);
         }

@@ -1,60 +1,46 @@
 //! Internal to Esker: the HDF5 format and its commit engine.
 //!
-//! From the bottom up: `format` turns bytes into structures; `journal` gives the file's bytes transactions;
-//! `engine`, `btree`, `heap`, `catalog` and `index` read and change structures through it; the handles are on top.
+//! The modules are layers, listed from the bottom up. Each imports only those before it.
 
-mod ahead;
-mod attribute;
-mod btree;
-mod cache;
-mod catalog;
-mod check;
-mod copy;
-mod dataset;
-mod deletion;
-mod engine;
-mod file;
-mod first_attributes;
-mod follow;
-mod footprint;
 mod format;
-mod glance;
-mod group;
-mod heap;
-mod index;
-mod journal;
-mod linked;
-mod messages;
-mod node;
-mod object;
-mod opening;
-mod reference;
-mod region;
-mod repair;
-pub mod scales;
-mod transaction;
-mod types;
-mod virtual_dataset;
 
-pub use attribute::Attribute;
-pub use check::{Tally, check};
-pub use copy::{CopyOptions, repack};
-pub use dataset::{ChunkInfo, Dataset, DatasetSpec, ExternalFile, Fill, Layout};
-pub use file::File;
-pub use first_attributes::FirstAttribute;
-pub use follow::{Step, Touched};
+mod journal;
+
+mod pager;
+
+mod structures;
+
+mod object;
+
+mod dataset;
+
+mod transaction;
+
+mod api;
+
+mod tools;
+
+pub use api::chunks::ChunkInfo;
+pub use api::dataset::Dataset;
+pub use api::file::File;
+pub use api::first_attributes::FirstAttribute;
+pub use api::follow::Step;
+pub use api::group::{Group, Order};
+pub use api::new_dataset::{DatasetSpec, Fill, Layout};
+pub use api::object::Object;
+pub use api::reference::{Reference, Referent};
+pub use api::types::TypeSpec;
+pub use dataset::{ExternalFile, Purpose};
 pub use format::dataspace::{Dataspace, UNLIMITED};
 pub use format::fill::FillTime;
 pub use format::link::{Link, Target};
-pub use format::mappings::{Mapping, Mappings};
 pub use format::selection::{Region, Span};
 pub use format::{Libver, Release};
-pub use group::{Group, Order};
 pub use journal::find_signature;
-pub use linked::Purpose;
-pub use node::Kind;
-pub use object::Object;
-pub use opening::Options;
-pub use reference::{Reference, Referent};
-pub use repair::{Repair, repair};
-pub use types::TypeSpec;
+pub use object::{Attribute, Kind};
+pub use structures::mappings::{Mapping, Mappings};
+pub use tools::check::{Tally, check};
+pub use tools::copy::{CopyOptions, repack};
+pub use tools::repair::{Repair, repair};
+pub use tools::scales;
+pub use transaction::{Options, Touched};

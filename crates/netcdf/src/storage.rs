@@ -108,14 +108,14 @@ impl Storage {
     }
 
     /// Checks the settings for a netCDF-4 variable, and makes the choices that were left open.
-    pub(crate) fn settled(mut self, datatype: &Type, axes: &[(u64, bool)]) -> Result<Self> {
+    pub(crate) fn with_defaults(mut self, datatype: &Type, axes: &[(u64, bool)]) -> Result<Self> {
         if axes.is_empty() {
             // netCDF-C drops these three from a scalar, and refuses the others.
             self.filters.retain(|filter| !matches!(filter.id, DEFLATE | SHUFFLE | FLETCHER32));
             require!(self.filters.is_empty(), Misuse, EINVAL, "a scalar cannot have a filter");
         }
         self.check_filters(datatype, axes)?;
-        self.settle_layout(datatype, axes)?;
+        self.choose_layout(datatype, axes)?;
         let numeric = datatype.is_integer() || matches!(datatype, Type::Float | Type::Double);
         require!(numeric || self.endian == Endian::Native, Misuse, EINVAL, "only numbers have a byte order");
         // HDF5 always fills elements of variable length.
@@ -168,7 +168,7 @@ impl Storage {
         Ok(())
     }
 
-    fn settle_layout(&mut self, datatype: &Type, axes: &[(u64, bool)]) -> Result<()> {
+    fn choose_layout(&mut self, datatype: &Type, axes: &[(u64, bool)]) -> Result<()> {
         let needs_chunks = !self.filters.is_empty() || axes.iter().any(|axis| axis.1);
         let size = datatype.c_size();
         match &mut self.layout {

@@ -13,7 +13,7 @@ use crate::{gil, ndarray};
 
 pub trait Writer: Send + Sync {
     /// Commits, or closes a file that cannot wait.
-    fn settle(&self) -> Result<()>;
+    fn finish_at_exit(&self) -> Result<()>;
 
     /// Commits and closes. A transaction that has not ended is rolled back.
     fn close(&self) -> Result<()>;
@@ -52,11 +52,11 @@ pub fn abandon(writer: &impl Writer) {
 
 /// Raises the first failure.
 #[pyfunction]
-fn settle_writers(py: Python<'_>) -> PyResult<()> {
+fn finish_writers(py: Python<'_>) -> PyResult<()> {
     gil::stop_polling();
     let mut first = Ok(());
     for writer in writers() {
-        first = first.and(gil::call(py, || writer.settle()));
+        first = first.and(gil::call(py, || writer.finish_at_exit()));
     }
     // Imports fail from now on, and these two make them on first use.
     ndarray::numpy_module(py)?;
@@ -71,7 +71,7 @@ extern "C" fn close_writers() {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.py().import("atexit")?.call_method1("register", (wrap_pyfunction!(settle_writers, module)?,))?;
+    module.py().import("atexit")?.call_method1("register", (wrap_pyfunction!(finish_writers, module)?,))?;
     // SAFETY: the GIL is held, and the handler does not call Python. If its table is full, the files keep their logs.
     unsafe { pyo3::ffi::Py_AtExit(Some(close_writers)) };
     Ok(())

@@ -75,7 +75,7 @@ fn leave(file: &impl Transactional, usual: Ending) -> Result<()> {
 }
 
 impl<T: Transactional> Writer for T {
-    fn settle(&self) -> Result<()> {
+    fn finish_at_exit(&self) -> Result<()> {
         leave(self, if self.needs_python() { Ending::Close } else { Ending::Commit })
     }
 

@@ -191,7 +191,7 @@ impl Entry {
     }
 
     /// Notes that the file has the entry as it stands.
-    pub fn settle(&mut self) {
+    pub fn mark_stored(&mut self) {
         (self.is_written, self.is_changed) = (true, false);
         self.attributes.iter_mut().for_each(|attribute| attribute.is_changed = false);
     }

@@ -1,4 +1,4 @@
-//! What a dataset's header says, with the changes that are not settled yet.
+//! What a dataset's header says, with the changes that are not stored yet.
 
 use std::sync::{Arc, OnceLock};
 
@@ -8,16 +8,17 @@ use esker_error::{Result, ensure, error};
 
 use super::ExternalFile;
 use super::staged::{Staged, StagedChunks};
-use crate::engine::Engine;
 use crate::format::dataspace::Dataspace;
 use crate::format::external_files::ExternalFiles;
 use crate::format::fill::{FillMessage, FillTime};
 use crate::format::header::{Header, flag, kind};
 use crate::format::layout::Storage;
-use crate::format::mappings::Mappings;
 use crate::format::{Extent, local_heap, pipeline};
-use crate::index::{Grid, Index, Recent, Record};
-use crate::virtual_dataset::Known;
+use crate::object::messages;
+use crate::pager::Pager;
+use crate::structures::heap::local;
+use crate::structures::index::{Grid, Index, Recent, Record};
+use crate::structures::mappings::Mappings;
 
 /// The most bytes in one chunk, decoded.
 pub const MAX_CHUNK_LEN: usize = u32::MAX as usize;
@@ -34,7 +35,6 @@ pub struct Description {
     pub fill: FillMessage,
     pub external: Vec<ExternalFile>,
     pub mappings: OnceLock<Arc<Mappings>>,
-    pub known: Known,
 
     pub recent: Recent,
     pub staged: StagedChunks,
@@ -50,9 +50,9 @@ pub fn chunk_len(shape: &[u64], element_size: usize) -> Result<usize> {
     len.ok_or_else(|| error!(Limit, "chunks of shape {shape:?} are too large: a chunk must be under 4 GiB"))
 }
 
-fn external_files(engine: &Engine, message: &[u8]) -> Result<Vec<ExternalFile>> {
-    let list = ExternalFiles::decode(message, engine.sizes)?;
-    let names = engine.journal.read_vec(engine.local_heap(list.heap)?)?;
+fn external_files(pager: &Pager, message: &[u8]) -> Result<Vec<ExternalFile>> {
+    let list = ExternalFiles::decode(message, pager.sizes)?;
+    let names = pager.journal.read_vec(local::data(pager, list.heap)?)?;
     let file = |[name, offset, size]: [u64; 3]| {
         let name = local_heap::name(&names, name)?;
         ensure!(name.len() <= 4096, Damaged, "damaged external file list: a name is too long for a path");
@@ -61,13 +61,11 @@ fn external_files(engine: &Engine, message: &[u8]) -> Result<Vec<ExternalFile>> 
     list.files.into_iter().map(file).collect()
 }
 
-impl Engine {
-    /// The heap that holds the names of a dataset's external files, if it has any.
-    pub fn external_names(&self, header: &Header) -> Result<Vec<Extent>> {
-        let Some(message) = header.find(kind::EXTERNAL_FILES) else { return Ok(Vec::new()) };
-        let heap = ExternalFiles::decode(&self.message(message)?, self.sizes)?.heap;
-        Ok(vec![Extent::new(heap, local_heap::header_len(self.sizes) as u64), self.local_heap(heap)?])
-    }
+/// The heap that holds the names of a dataset's external files, if it has any.
+pub fn external_names(pager: &Pager, header: &Header) -> Result<Vec<Extent>> {
+    let Some(message) = header.find(kind::EXTERNAL_FILES) else { return Ok(Vec::new()) };
+    let heap = ExternalFiles::decode(&messages::message(pager, message)?, pager.sizes)?.heap;
+    Ok(vec![Extent::new(heap, local_heap::header_len(pager.sizes) as u64), local::data(pager, heap)?])
 }
 
 impl Description {
@@ -76,16 +74,19 @@ impl Description {
         if self.fill.time == FillTime::Never && !self.has_slots { &[] } else { &self.fill.value }
     }
 
-    pub fn decode(engine: &Engine, header: &Header) -> Result<Self> {
-        let optional = |kind| header.find(kind).map(|message| engine.message(message)).transpose();
+    pub fn decode(pager: &Pager, header: &Header) -> Result<Self> {
+        let optional = |kind| header.find(kind).map(|message| messages::message(pager, message)).transpose();
         let required = |kind, what| {
             header.find(kind).ok_or_else(|| error!(Damaged, "damaged dataset: it has no {what}"))
         };
         let message = required(kind::DATATYPE, "datatype")?;
-        let (datatype, named_type) = engine.datatype(&message.data, message.flags & flag::SHARED != 0)?;
-        let space =
-            Dataspace::decode(&engine.message(required(kind::DATASPACE, "dataspace")?)?, engine.sizes)?;
-        let mut storage = Storage::decode(&required(kind::LAYOUT, "layout")?.data, engine.sizes)?;
+        let (datatype, named_type) =
+            messages::datatype(pager, &message.data, message.flags & flag::SHARED != 0)?;
+        let space = Dataspace::decode(
+            &messages::message(pager, required(kind::DATASPACE, "dataspace")?)?,
+            pager.sizes,
+        )?;
+        let mut storage = Storage::decode(&required(kind::LAYOUT, "layout")?.data, pager.sizes)?;
         let fill = match optional(kind::FILL)? {
             Some(message) => FillMessage::decode(&message)?,
             // Before the new message there was no default value, only one that was set or none.
@@ -100,7 +101,7 @@ impl Description {
             datatype.size
         );
         let external =
-            optional(kind::EXTERNAL_FILES)?.map(|message| external_files(engine, &message)).transpose()?;
+            optional(kind::EXTERNAL_FILES)?.map(|message| external_files(pager, &message)).transpose()?;
 
         let needed = space.element_count().saturating_mul(datatype.size as u64);
         let mut len = 0;
@@ -142,7 +143,6 @@ impl Description {
             fill,
             external: external.unwrap_or_default(),
             mappings: OnceLock::new(),
-            known: Known::default(),
             recent: Recent::default(),
             staged: StagedChunks::default(),
             space_changed: false,
@@ -164,18 +164,8 @@ impl Description {
         })
     }
 
-    pub fn index<'a>(&'a self, engine: &'a Engine) -> Result<Index<'a>> {
-        Index::open(engine, self.grid()?, &self.recent)
-    }
-
-    /// The mappings of a virtual dataset.
-    pub fn mappings(&self, engine: &Engine) -> Result<Option<Arc<Mappings>>> {
-        let Storage::Virtual(id) = self.storage else { return Ok(None) };
-        if self.mappings.get().is_none() {
-            let mappings = id.map_or_else(|| Ok(Arc::default()), |id| engine.stored_mappings(id))?;
-            self.mappings.get_or_init(|| mappings);
-        }
-        Ok(self.mappings.get().cloned())
+    pub fn index<'a>(&'a self, pager: &'a Pager) -> Result<Index<'a>> {
+        Index::open(pager, self.grid()?, &self.recent)
     }
 
     /// How much of `chunk` lies inside an array of `shape`.
@@ -186,18 +176,18 @@ impl Description {
     }
 
     /// Where a chunk that is not held decoded is stored.
-    pub fn record(&self, engine: &Engine, chunk: &[u64]) -> Result<Option<Record>> {
+    pub fn record(&self, pager: &Pager, chunk: &[u64]) -> Result<Option<Record>> {
         match self.staged.get(chunk) {
             Some(Staged::Stored(record)) => Ok(Some(*record)),
             Some(_) => Ok(None),
-            None => self.index(engine)?.get(chunk),
+            None => self.index(pager)?.get(chunk),
         }
     }
 
     /// Every stored chunk in row-major order, with the index's blocks added to `walk`.
-    pub fn records(&self, engine: &Engine, walk: &mut crate::engine::Walk) -> Result<Vec<(Dims, Record)>> {
+    pub fn records(&self, pager: &Pager, walk: &mut crate::pager::Walk) -> Result<Vec<(Dims, Record)>> {
         let mut records = Vec::new();
-        self.index(engine)?.walk(walk, &mut |chunk, record| {
+        self.index(pager)?.walk(walk, &mut |chunk, record| {
             if !self.staged.contains(&chunk) {
                 records.push((chunk, record));
             }

@@ -6,10 +6,9 @@ use std::sync::{Arc, OnceLock};
 use bstr::BString;
 use esker_error::{Error, Result, ensure};
 use esker_store::{Access, Disk, Locking, Store, is_url};
+use parking_lot::Mutex;
 
-use crate::engine::Engine;
-use crate::linked::{Neighbourhood, Purpose};
-use crate::node::Slot;
+use super::search_path::{Purpose, SearchPath};
 
 /// One stretch of a dataset's bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,9 +19,16 @@ pub struct ExternalFile {
     pub size: u64,
 }
 
+/// Where a dataset's files are looked for: its file's search path, and the prefix that it may have been given.
+#[derive(Clone, Copy)]
+pub struct Lookup<'a> {
+    pub search_path: &'a SearchPath,
+    pub prefix: &'a Mutex<Option<Arc<Path>>>,
+}
+
 /// The files of one read or write, each opened when it is first needed.
 pub struct Files<'a> {
-    neighbourhood: &'a Neighbourhood,
+    search_path: &'a SearchPath,
     prefix: Option<Arc<Path>>,
     stretches: &'a [ExternalFile],
     opened: Vec<OnceLock<Result<Arc<dyn Store>>>>,
@@ -31,14 +37,13 @@ pub struct Files<'a> {
 
 impl<'a> Files<'a> {
     pub fn new(
-        engine: &'a Engine,
-        slot: Option<&Slot>,
+        Lookup { search_path, prefix }: Lookup<'a>,
         stretches: &'a [ExternalFile],
         writing: bool,
     ) -> Self {
         Self {
-            neighbourhood: &engine.neighbourhood,
-            prefix: slot.and_then(|slot| slot.prefix.lock().clone()),
+            search_path,
+            prefix: prefix.lock().clone(),
             stretches,
             opened: stretches.iter().map(|_| OnceLock::new()).collect(),
             writing,
@@ -46,7 +51,7 @@ impl<'a> Files<'a> {
     }
 
     fn open(&self, name: &BString) -> Result<Arc<dyn Store>> {
-        let places = self.neighbourhood.places(self.prefix.as_deref(), name, Purpose::ExternalStorage)?;
+        let places = self.search_path.places(self.prefix.as_deref(), name, Purpose::ExternalStorage)?;
         let path = places.iter().find(|path| path.exists()).unwrap_or(&places[0]);
         if is_url(path) {
             return esker_store::open(path, Access::Read, Locking::Off);

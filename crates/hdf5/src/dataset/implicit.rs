@@ -3,12 +3,12 @@
 use esker_array::{Axis, Plan, Selection, repeat_into, zeroed};
 use esker_error::Result;
 
+use super::Writing;
 use super::description::Description;
 use super::staged::Staged;
-use crate::engine::Engine;
 use crate::format::layout::{IndexKind, Storage};
-use crate::index::Change;
 use crate::journal::Stage;
+use crate::structures::index::Change;
 
 impl Description {
     pub fn has_implicit_index(&self) -> bool {
@@ -17,21 +17,21 @@ impl Description {
     }
 
     /// Moves a staged chunk to its place. One that was removed leaves the fill value there.
-    pub fn put_in_place(&self, engine: &mut Engine, (chunk, staged): Change) -> Result<()> {
-        let place = self.index(engine)?.get(&chunk)?.expect("an implicit index has every chunk");
+    pub fn put_in_place(&self, to: &mut Writing<'_>, (chunk, staged): Change) -> Result<()> {
+        let place = self.index(to.pager)?.get(&chunk)?.expect("an implicit index has every chunk");
         let mut bytes = zeroed(self.chunk_len)?;
         if let Some(record) = staged {
-            engine.journal.read(record.address, &mut bytes)?;
-            engine.free(record.extent())?;
+            to.pager.journal.read(record.address, &mut bytes)?;
+            to.pager.free(record.extent())?;
         } else {
             repeat_into(&mut bytes, self.unwritten());
-            engine.unshare_fill(&self.datatype, &mut bytes, &self.fill.value)?;
+            to.heap.unshare_fill(to.pager, &self.datatype, &mut bytes, &self.fill.value)?;
         }
-        engine.write(place.address, &bytes, Stage::Data)
+        to.pager.write(place.address, &bytes, Stage::Data)
     }
 
     /// Clears the chunks that growing to `shape` uncovers, which the stock library leaves unfilled until then.
-    pub fn uncover(&mut self, engine: &mut Engine, shape: &[u64]) -> Result<()> {
+    pub fn uncover(&mut self, to: &mut Writing<'_>, shape: &[u64]) -> Result<()> {
         let chunk_shape = self.grid()?.chunking.shape.clone();
         for axis in 0..shape.len() {
             let (mut gained, start) =
@@ -39,9 +39,9 @@ impl Description {
             let start = start.saturating_mul(chunk_shape[axis]).min(shape[axis]);
             gained.0[axis] = Axis::range(start, shape[axis] - start);
             for tile in Plan::new(&gained, &chunk_shape, 1).tiles() {
-                let place = self.index(engine)?.get(tile.chunk())?;
-                place.map_or(Ok(()), |place| engine.journal.check(place.extent()))?;
-                self.stage(engine, tile.chunk(), Staged::Removed)?;
+                let place = self.index(to.pager)?.get(tile.chunk())?;
+                place.map_or(Ok(()), |place| to.pager.journal.check(place.extent()))?;
+                self.stage(to, tile.chunk(), Staged::Removed)?;
             }
         }
         Ok(())

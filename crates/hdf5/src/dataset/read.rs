@@ -11,12 +11,11 @@ use esker_store::read_slabs;
 use super::description::Description;
 use super::staged::Staged;
 use super::{external, remote};
-use crate::engine::Engine;
 use crate::format::Extent;
 use crate::format::layout::Storage;
-use crate::index::Record;
 use crate::journal::Volume;
-use crate::node::Slot;
+use crate::pager::Pager;
+use crate::structures::index::Record;
 
 /// One thread takes chunks until they hold this many bytes.
 const BATCH: usize = 256 << 10;
@@ -60,8 +59,8 @@ struct Fetch<'a> {
 
 /// Fills `out` with the selected elements as they are stored. The selection is checked.
 pub fn read(
-    engine: &Engine,
-    slot: Option<&Slot>,
+    pager: &Pager,
+    files: external::Lookup<'_>,
     description: &Description,
     selection: &Selection,
     out: &mut [u8],
@@ -79,13 +78,13 @@ pub fn read(
             Ok(())
         }
         Storage::Contiguous { .. } if !description.external.is_empty() => {
-            let files = external::Files::new(engine, slot, &description.external, false);
+            let files = external::Files::new(files, &description.external, false);
             slabs().read(out, |offset, buffer| files.read(offset, buffer))
         }
         Storage::Contiguous { address: Some(address), .. } => {
-            let Volume { store, base } = engine.journal.volume();
+            let Volume { store, base } = pager.journal.volume();
             read_slabs(&**store, base.saturating_add(*address), &slabs(), out, |offset, buffer| {
-                engine.journal.read(address.saturating_add(offset), buffer)
+                pager.journal.read(address.saturating_add(offset), buffer)
             })
         }
         Storage::Contiguous { address: None, .. } => {
@@ -93,14 +92,13 @@ pub fn read(
             Ok(())
         }
         Storage::Chunked(chunking) => {
-            if out.len() == size
-                && read_decoded_element(engine, description, &chunking.shape, selection, out)?
+            if out.len() == size && read_decoded_element(pager, description, &chunking.shape, selection, out)?
             {
                 return Ok(());
             }
             let plan = Plan::new(selection, &chunking.shape, size);
             let tiles = plan.sinks(out).map(|sink| (Dims::from_slice(sink.tile().chunk()), sink));
-            read_tiles(engine, description, plan.tile_count(), tiles)
+            read_tiles(pager, description, plan.tile_count(), tiles)
         }
         Storage::Virtual(_) => fail!(WrongType, "a virtual dataset has no storage of its own"),
     }
@@ -108,13 +106,13 @@ pub fn read(
 
 /// Reads one element if its chunk is in the cache, and says whether it was. Planning would cost more than the rest.
 fn read_decoded_element(
-    engine: &Engine,
+    pager: &Pager,
     description: &Description,
     chunk_shape: &[u64],
     selection: &Selection,
     out: &mut [u8],
 ) -> Result<bool> {
-    if description.filters.is_empty() || engine.journal.volume().store.is_remote() {
+    if description.filters.is_empty() || pager.journal.volume().store.is_remote() {
         return Ok(false);
     }
     let (mut chunk, mut place) = (Dims::new(), 0);
@@ -122,14 +120,14 @@ fn read_decoded_element(
         chunk.push(axis.index(0) / len);
         place = place * len + axis.index(0) % len;
     }
-    if_decoded(engine, description, &chunk, |raw| {
+    if_decoded(pager, description, &chunk, |raw| {
         out.copy_from_slice(&raw[place as usize * out.len()..][..out.len()]);
     })
 }
 
 /// Gives `take` a chunk that is in memory already, and says whether it was.
 fn if_decoded(
-    engine: &Engine,
+    pager: &Pager,
     description: &Description,
     chunk: &[u64],
     take: impl FnOnce(&[u8]),
@@ -138,7 +136,7 @@ fn if_decoded(
         take(bytes);
         return Ok(true);
     }
-    let raw = description.record(engine, chunk)?.and_then(|record| engine.chunks.get(record.address));
+    let raw = description.record(pager, chunk)?.and_then(|record| pager.chunks.get(record.address));
     Ok(raw.filter(|raw| raw.len() == description.chunk_len).map(|raw| take(&raw)).is_some())
 }
 
@@ -146,7 +144,7 @@ fn if_decoded(
 /// that array's grid; a cell without one holds `fill`. Cells are read in the order of their `key`, which should
 /// follow the chunks' addresses, so that reads merge.
 pub fn read_rearranged(
-    engine: &Engine,
+    pager: &Pager,
     description: &Description,
     selection: &Selection,
     locate: impl Fn(&[u64]) -> Option<Dims> + Sync,
@@ -163,47 +161,46 @@ pub fn read_rearranged(
         Some((chunk?, sink))
     };
     match plan.tile_count() {
-        1 => read_tiles(engine, description, 1, plan.sinks(out).filter_map(located)),
-        count => read_tiles(engine, description, count, plan.sinks_by_key(out, key).filter_map(located)),
+        1 => read_tiles(pager, description, 1, plan.sinks(out).filter_map(located)),
+        count => read_tiles(pager, description, count, plan.sinks_by_key(out, key).filter_map(located)),
     }
 }
 
 /// Whether a read of `count` chunks should keep those that it uses in part. One that sweeps more than the cache holds
 /// would only empty it. Filling fresh memory adds a third to a sweep, so a local dataset's first leaves only a mark.
-fn is_worth_keeping(engine: &Engine, description: &Description, count: u64) -> Result<bool> {
+fn is_worth_keeping(pager: &Pager, description: &Description, count: u64) -> Result<bool> {
     let total = (count as usize).saturating_mul(description.chunk_len);
-    let fits = total <= engine.chunks.budget();
-    if !fits || total <= SWEEP || description.filters.is_empty() || engine.journal.volume().store.is_remote()
-    {
+    let fits = total <= pager.chunks.budget();
+    if !fits || total <= SWEEP || description.filters.is_empty() || pager.journal.volume().store.is_remote() {
         return Ok(fits);
     }
     // The mark is an empty entry at the index's address, where no chunk can be.
     let Some(index) = description.grid()?.chunking.address else { return Ok(true) };
-    let is_marked = engine.chunks.get(index).is_some();
-    engine.chunks.insert(index, Arc::default(), 0);
+    let is_marked = pager.chunks.get(index).is_some();
+    pager.chunks.insert(index, Arc::default(), 0);
     Ok(is_marked)
 }
 
 /// Fills each of about `count` sinks from the chunk that comes with it.
 pub fn read_tiles<'a>(
-    engine: &Engine,
+    pager: &Pager,
     description: &Description,
     count: u64,
     tiles: impl Iterator<Item = (Dims, Sink<'a>)> + Send,
 ) -> Result<()> {
-    let caches = count == 1 || is_worth_keeping(engine, description, count)?;
-    let fill = |tiles: Vec<_>| fill_tiles(engine, description, tiles.len() as u64, caches, tiles.into_iter());
-    if engine.journal.volume().store.is_remote() {
-        return remote::in_windows(engine, description, count, tiles, fill);
+    let caches = count == 1 || is_worth_keeping(pager, description, count)?;
+    let fill = |tiles: Vec<_>| fill_tiles(pager, description, tiles.len() as u64, caches, tiles.into_iter());
+    if pager.journal.volume().store.is_remote() {
+        return remote::in_windows(pager, description, count, tiles, fill);
     }
     if !caches || description.filters.is_empty() || !(2..=1024).contains(&count) {
-        return fill_tiles(engine, description, count, caches, tiles);
+        return fill_tiles(pager, description, count, caches, tiles);
     }
     // A loop over rows finds most chunks decoded, and only the others are worth a thread.
     let mut rest = Vec::new();
     for (chunk, mut sink) in tiles {
         let is_thin = sink.tile().element_count() as usize * description.datatype.size <= THIN;
-        if !(is_thin && if_decoded(engine, description, &chunk, |raw| sink.gather(span_of(&sink, raw)))?) {
+        if !(is_thin && if_decoded(pager, description, &chunk, |raw| sink.gather(span_of(&sink, raw)))?) {
             rest.push((chunk, sink));
         }
     }
@@ -211,7 +208,7 @@ pub fn read_tiles<'a>(
 }
 
 fn fill_tiles<'a>(
-    engine: &Engine,
+    pager: &Pager,
     description: &Description,
     count: u64,
     caches: bool,
@@ -226,7 +223,7 @@ fn fill_tiles<'a>(
         Some(tiles.by_ref().take(per_batch).collect::<Vec<_>>()).filter(|batch| !batch.is_empty())
     });
     parallel::for_each(batches, threads, |scratch: &mut Scratch, batch| {
-        let mut index = description.index(engine)?;
+        let mut index = description.index(pager)?;
         let mut fetches = Vec::with_capacity(batch.len());
         for (chunk, mut sink) in batch {
             let record = match description.staged.get(&chunk) {
@@ -250,7 +247,7 @@ fn fill_tiles<'a>(
                 let extent = Extent::new(record.address.saturating_add(span.start), span.end - span.start);
                 fetches.push(Fetch { chunk, record, extent, sink, keep: false });
             } else if let Some(raw) =
-                engine.chunks.get(record.address).filter(|raw| raw.len() == grid.chunk_len)
+                pager.chunks.get(record.address).filter(|raw| raw.len() == grid.chunk_len)
             {
                 sink.gather(span_of(&sink, &raw));
             } else {
@@ -261,7 +258,7 @@ fn fill_tiles<'a>(
         }
         fetches.sort_by_key(|fetch| fetch.extent.address);
         let near = |a: &Fetch<'_>, b: &Fetch<'_>| b.extent.address.wrapping_sub(a.extent.end()) <= GAP;
-        fetches.chunk_by_mut(near).try_for_each(|group| fetch_together(engine, description, group, scratch))
+        fetches.chunk_by_mut(near).try_for_each(|group| fetch_together(pager, description, group, scratch))
     })
 }
 
@@ -283,22 +280,22 @@ fn decode(
 }
 
 fn fetch_together(
-    engine: &Engine,
+    pager: &Pager,
     description: &Description,
     group: &mut [Fetch<'_>],
     scratch: &mut Scratch,
 ) -> Result<()> {
     let start = group[0].extent.address;
     let whole = Extent::new(start, group[group.len() - 1].extent.end() - start);
-    engine.journal.check(whole)?;
+    pager.journal.check(whole)?;
     if let [only] = group
         && is_raw(description, only.record)
         && let Some(run) = only.sink.as_run()
     {
-        return engine.journal.read(start, run);
+        return pager.journal.read(start, run);
     }
     let bytes = sized(&mut scratch.stored, whole.len as usize)?;
-    engine.journal.read(start, bytes)?;
+    pager.journal.read(start, bytes)?;
     for Fetch { chunk, record, extent, sink, keep } in group {
         let stored = &bytes[(extent.address - start) as usize..][..extent.len as usize];
         if is_raw(description, *record) {
@@ -307,7 +304,7 @@ fn fetch_together(
             let mut raw = zeroed(description.chunk_len)?;
             decode(description, &mut scratch.coder, (chunk, *record), stored, &mut raw)?;
             sink.gather(span_of(sink, &raw));
-            engine.chunks.insert(record.address, Arc::new(raw), description.chunk_len);
+            pager.chunks.insert(record.address, Arc::new(raw), description.chunk_len);
         } else if let Some(run) = sink.as_run().filter(|run| run.len() == description.chunk_len) {
             decode(description, &mut scratch.coder, (chunk, *record), stored, run)?;
         } else {
@@ -321,18 +318,18 @@ fn fetch_together(
 
 /// One stored chunk, decoded.
 pub fn load_chunk(
-    engine: &Engine,
+    pager: &Pager,
     description: &Description,
     chunk: &[u64],
     record: Record,
 ) -> Result<Vec<u8>> {
     if is_raw(description, record) {
-        return engine.journal.read_vec(Extent::new(record.address, description.chunk_len as u64));
+        return pager.journal.read_vec(Extent::new(record.address, description.chunk_len as u64));
     }
-    if let Some(raw) = engine.chunks.get(record.address).filter(|raw| raw.len() == description.chunk_len) {
+    if let Some(raw) = pager.chunks.get(record.address).filter(|raw| raw.len() == description.chunk_len) {
         return Ok(raw.to_vec());
     }
-    let stored = engine.journal.read_vec(record.extent())?;
+    let stored = pager.journal.read_vec(record.extent())?;
     let mut raw = zeroed(description.chunk_len)?;
     decode(description, &mut Coder::default(), (chunk, record), &stored, &mut raw).map(|()| raw)
 }

@@ -8,8 +8,8 @@ use esker_store::{GAP, WINDOW, Window};
 
 use super::description::Description;
 use super::read::is_raw;
-use crate::engine::Engine;
 use crate::journal::Volume;
+use crate::pager::Pager;
 
 /// After this many chunks in a row, the rest are taken to follow them.
 const CONVINCING: u64 = 16;
@@ -58,36 +58,36 @@ impl Run {
 /// The stock library writes index blocks among the chunks, and each would cost a round trip of its own. So once
 /// in a window, a run of chunks is fetched ahead of the index, which then comes with it.
 pub fn in_windows<'a>(
-    engine: &Engine,
+    pager: &Pager,
     description: &Description,
     mut count: u64,
     mut tiles: impl Iterator<Item = (Dims, Sink<'a>)>,
     fill: impl Fn(Vec<(Dims, Sink<'a>)>) -> Result<()>,
 ) -> Result<()> {
-    let Volume { store, base } = engine.journal.volume();
-    let mut index = description.index(engine)?;
+    let Volume { store, base } = pager.journal.volume();
+    let mut index = description.index(pager)?;
     let mut runs = Runs::default();
     loop {
-        let (mut window, mut batch, mut ahead) = (Window::default(), Vec::new(), None);
+        let (mut window, mut batch, mut prefetched) = (Window::default(), Vec::new(), None);
         while !window.is_full()
             && batch.len() < MOST_TILES
             && let Some((chunk, sink)) = tiles.next()
         {
             count = count.saturating_sub(1);
-            let record = index.get(&chunk)?.filter(|record| engine.chunks.get(record.address).is_none());
+            let record = index.get(&chunk)?.filter(|record| pager.chunks.get(record.address).is_none());
             let span = sink.tile().span();
             batch.push((chunk, sink));
             let Some(record) = record else { continue };
-            engine.journal.check(record.extent())?;
+            pager.journal.check(record.extent())?;
             let part = if is_raw(description, record) { span } else { 0..record.size };
             let range = base + record.address + part.start..base + record.address + part.end;
             let run = runs.push(&range);
             let (start, len) = (range.start, range.end - range.start);
             window.push(range);
-            match &ahead {
+            match &prefetched {
                 None if run.count >= CONVINCING && count >= CONVINCING => {
                     let guess = run.extended(window.ranges[0].start, count);
-                    ahead = Some((guess.clone(), store.hold(&[guess])?));
+                    prefetched = Some((guess.clone(), store.hold(&[guess])?));
                 }
                 // The next chunk would lie past what was fetched, so it begins the next window.
                 Some((guess, _)) if guess.contains(&start) && start + 2 * len > guess.end => break,

@@ -6,15 +6,15 @@ use esker_array::{Axis, Dims, Plan, Selection, repeat_into, strides, zeroed};
 use esker_codec::Coder;
 use esker_error::{Result, ensure};
 
+use super::Writing;
 use super::description::Description;
 use super::read::is_raw;
 use super::reindex::make_editable;
 use super::resize::MOST_CELLS;
 use super::staged::Staged;
-use crate::engine::{Engine, Walk};
 use crate::format::layout::Storage;
-use crate::index::Record;
-use crate::transaction::unless_damaged;
+use crate::pager::{Pager, Walk, unless_damaged};
+use crate::structures::index::Record;
 
 impl Description {
     /// The bytes of a decoded chunk up to the end of its last element inside the dataset.
@@ -50,20 +50,20 @@ impl Description {
     }
 
     /// A short chunk without filters, made whole for storing.
-    pub fn pad_plain(&self, engine: &mut Engine, stored: &[u8]) -> Result<Vec<u8>> {
+    pub fn pad_plain(&self, to: &mut Writing<'_>, stored: &[u8]) -> Result<Vec<u8>> {
         let mut raw = zeroed(self.chunk_len)?;
         raw[..stored.len()].copy_from_slice(stored);
         self.pad(&mut raw, stored.len());
-        engine.unshare_fill(&self.datatype, &mut raw, &self.fill.value).map(|()| raw)
+        to.heap.unshare_fill(to.pager, &self.datatype, &mut raw, &self.fill.value).map(|()| raw)
     }
 
     /// Makes whole the short chunks that would gain elements if the dataset took `shape`. Only decoding tells which
     /// are short, so each axis is looked at once, and the chunks stay in the cache for the write that follows.
-    pub fn pad_short_chunks(&mut self, engine: &mut Engine, shape: &[u64]) -> Result<()> {
+    pub fn pad_short_chunks(&mut self, to: &mut Writing<'_>, shape: &[u64]) -> Result<()> {
         for (axis, &extent) in shape.iter().enumerate() {
             if self.padded >> axis & 1 == 0 && extent > self.space.shape[axis] {
-                for (chunk, record) in self.partial_chunks(engine, axis)? {
-                    self.pad_if_short(engine, &chunk, record)?;
+                for (chunk, record) in self.partial_chunks(to.pager, axis)? {
+                    self.pad_if_short(to, &chunk, record)?;
                 }
                 self.padded |= 1 << axis;
             }
@@ -72,7 +72,7 @@ impl Description {
     }
 
     /// The stored chunks that reach past the end of `axis`.
-    fn partial_chunks(&self, engine: &Engine, axis: usize) -> Result<Vec<(Dims, Record)>> {
+    fn partial_chunks(&self, pager: &Pager, axis: usize) -> Result<Vec<(Dims, Record)>> {
         let (Storage::Chunked(chunking), shape) = (&self.storage, &self.space.shape) else {
             return Ok(Vec::new());
         };
@@ -83,34 +83,34 @@ impl Description {
         edge.0[axis] = Axis::range(shape[axis] - 1, 1);
         let plan = Plan::new(&edge, &chunking.shape, 1);
         if plan.tile_count() > MOST_CELLS {
-            let mut records = self.records(engine, &mut Walk::default())?;
+            let mut records = self.records(pager, &mut Walk::default())?;
             records.retain(|(chunk, _)| chunk[axis] == shape[axis] / chunking.shape[axis]);
             return Ok(records);
         }
         let mut records = Vec::new();
         for tile in plan.tiles() {
-            records.extend(self.record(engine, tile.chunk())?.map(|record| (tile.chunk().into(), record)));
+            records.extend(self.record(pager, tile.chunk())?.map(|record| (tile.chunk().into(), record)));
         }
         Ok(records)
     }
 
-    fn pad_if_short(&mut self, engine: &mut Engine, chunk: &[u64], record: Record) -> Result<()> {
+    fn pad_if_short(&mut self, to: &mut Writing<'_>, chunk: &[u64], record: Record) -> Result<()> {
         if is_raw(self, record) {
             return Ok(());
         }
         let (mut coder, mut raw) = (Coder::default(), zeroed(self.chunk_len)?);
-        let stored = engine.journal.read_vec(record.extent());
+        let stored = to.pager.journal.read_vec(record.extent());
         let decoded =
             stored.and_then(|stored| self.decode_chunk(&mut coder, chunk, record.skipped, &stored, &mut raw));
         match unless_damaged(decoded)? {
-            Some(true) => engine.chunks.insert(record.address, Arc::new(raw), self.chunk_len),
+            Some(true) => to.pager.chunks.insert(record.address, Arc::new(raw), self.chunk_len),
             Some(false) => {
                 self.check_filters()?;
-                make_editable(engine, self)?;
-                engine.unshare_fill(&self.datatype, &mut raw, &self.fill.value)?;
+                make_editable(to, self)?;
+                to.heap.unshare_fill(to.pager, &self.datatype, &mut raw, &self.fill.value)?;
                 let (stored, skipped) = coder.encode(&self.filters, &raw)?;
-                let record = engine.store_chunk(stored, skipped)?;
-                self.stage(engine, chunk, Staged::Stored(record))?;
+                let record = to.store_chunk(stored, skipped)?;
+                self.stage(to, chunk, Staged::Stored(record))?;
             }
             None => {}
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use esker_array::Dims;
 use esker_codec::Anchor;
 
-use crate::index::Record;
+use crate::structures::index::Record;
 
 pub enum Staged {
     /// Decoded, in memory. `written` counts the elements written to it, to tell when it is complete.

@@ -3,56 +3,21 @@
 //! A chunk with filters stays decoded until the commit, or until it is complete and memory is short, so it is
 //! encoded once however it is written. One without filters is copied if much of it changes, and else patched.
 
-use std::sync::Arc;
-
 use esker_array::flat::Slabs;
 use esker_array::{Axis, Dims, Plan, Selection, Tile, repeat_into, strides, zeroed};
 use esker_codec::Anchor;
 use esker_error::{Result, ensure, fail};
 
 use super::description::Description;
+use super::external::{self, Lookup};
 use super::reindex::make_editable;
 use super::staged::Staged;
-use super::{external, read};
-use crate::engine::Engine;
+use super::{Writing, read};
 use crate::format::Extent;
 use crate::format::layout::Storage;
-use crate::index::Record;
 use crate::journal::{Placement, Stage};
-use crate::node::Slot;
-use crate::transaction::unless_damaged;
-
-/// Writes `values`, whose slots point into `heap`.
-pub fn write(
-    engine: &mut Engine,
-    slot: &Arc<Slot>,
-    selection: &Selection,
-    values: &[u8],
-    heap: &[u8],
-) -> Result<()> {
-    let mut node = engine.change(slot)?;
-    let description = node.description_mut(engine)?;
-    description.check_selection(selection, values.len())?;
-    if values.is_empty() {
-        return Ok(());
-    }
-    prepare(engine, description, selection)?;
-    if !description.has_slots {
-        drop(node);
-        return put(engine, slot, selection, values);
-    }
-    let mut stored = zeroed(values.len())?;
-    let old = unless_damaged(read::read(engine, Some(slot), description, selection, &mut stored))?;
-    let replaced = old.map_or(Ok(Vec::new()), |()| {
-        engine.owned_objects(&description.datatype, &stored, &description.fill.value)
-    })?;
-    stored.copy_from_slice(values);
-    engine.store_slots(&description.datatype, &mut stored, heap)?;
-    drop(node);
-    put(engine, slot, selection, &stored)?;
-    engine.staging.global_heap.release(replaced);
-    Ok(())
-}
+use crate::pager::{Pager, unless_damaged};
+use crate::structures::index::Record;
 
 impl Description {
     pub fn check_selection(&self, selection: &Selection, len: usize) -> Result<()> {
@@ -73,7 +38,7 @@ impl Description {
 }
 
 /// Makes the storage ready to take the selection.
-fn prepare(engine: &mut Engine, description: &mut Description, selection: &Selection) -> Result<()> {
+pub fn prepare(to: &mut Writing<'_>, description: &mut Description, selection: &Selection) -> Result<()> {
     match description.storage {
         Storage::Chunked(ref chunking) => {
             description.check_filters()?;
@@ -81,10 +46,10 @@ fn prepare(engine: &mut Engine, description: &mut Description, selection: &Selec
             description
                 .grid()?
                 .check_capacity(&selection.0.iter().zip(&chunking.shape).map(last).collect::<Dims>())?;
-            make_editable(engine, description)
+            make_editable(to, description)
         }
         Storage::Contiguous { address: None, .. } if description.external.is_empty() => {
-            allocate(engine, description, !is_everything(description, selection) || description.has_slots)
+            allocate(to, description, !is_everything(description, selection) || description.has_slots)
         }
         _ => Ok(()),
     }
@@ -95,18 +60,18 @@ fn is_everything(description: &Description, selection: &Selection) -> bool {
 }
 
 /// Gives a contiguous dataset new space, and sets it to the fill value if `fill`.
-fn allocate(engine: &mut Engine, description: &mut Description, fill: bool) -> Result<()> {
+fn allocate(to: &mut Writing<'_>, description: &mut Description, fill: bool) -> Result<()> {
     let size = description.datatype.size;
     let len = esker_array::byte_len(&description.space.shape, size)?;
-    let (address, zeros) = engine.journal.writer()?.allocate(len as u64, Placement::Anywhere)?;
+    let (address, zeros) = to.pager.journal.writer()?.allocate(len as u64, Placement::Anywhere)?;
     let value = description.unwritten();
     if fill && !(zeros && value.iter().all(|&byte| byte == 0)) {
         let mut block = zeroed(len.min(size * ((1 << 20) / size).max(1)))?;
         for offset in (0..len).step_by(block.len()) {
             block.truncate(len - offset);
             repeat_into(&mut block, value);
-            engine.unshare_fill(&description.datatype, &mut block, value)?;
-            engine.write(address + offset as u64, &block, Stage::Data)?;
+            to.heap.unshare_fill(to.pager, &description.datatype, &mut block, value)?;
+            to.pager.write(address + offset as u64, &block, Stage::Data)?;
         }
     }
     description.storage = Storage::Contiguous { address: Some(address), len: Some(len as u64) };
@@ -114,11 +79,14 @@ fn allocate(engine: &mut Engine, description: &mut Description, fill: bool) -> R
     Ok(())
 }
 
-/// Writes elements that are in their stored form.
-fn put(engine: &mut Engine, slot: &Arc<Slot>, selection: &Selection, values: &[u8]) -> Result<()> {
-    let mut node = engine.change(slot)?;
-    node.written = true;
-    let description = node.description_mut(engine)?;
+/// Writes elements that are in their stored form, in a dataset that has no chunks.
+pub fn put_whole(
+    to: &mut Writing<'_>,
+    description: &mut Description,
+    files: Lookup<'_>,
+    selection: &Selection,
+    values: &[u8],
+) -> Result<()> {
     let (shape, size) = (description.space.shape.clone(), description.datatype.size);
     let slabs = || Slabs::new(selection, &strides(&shape, size), size);
     match &mut description.storage {
@@ -128,7 +96,7 @@ fn put(engine: &mut Engine, slot: &Arc<Slot>, selection: &Selection, values: &[u
             Ok(())
         }
         Storage::Contiguous { address: None, .. } => {
-            let mut files = external::Files::new(engine, Some(slot), &description.external, true);
+            let mut files = external::Files::new(files, &description.external, true);
             slabs().write(
                 values,
                 &mut files,
@@ -138,35 +106,25 @@ fn put(engine: &mut Engine, slot: &Arc<Slot>, selection: &Selection, values: &[u
         }
         &mut Storage::Contiguous { address: Some(address), len } => {
             let old = Extent::new(address, len.unwrap_or(0));
-            let writer = engine.journal.writer()?;
+            let writer = to.pager.journal.writer()?;
             // A new copy is cheaper than a log of the old and the new, and a kill cannot tear it.
             if is_everything(description, selection) && !writer.is_fresh(old) && !writer.swmr {
-                allocate(engine, description, false)?;
-                engine.free(old)?;
+                allocate(to, description, false)?;
+                to.pager.free(old)?;
             }
             let Storage::Contiguous { address: Some(address), .. } = description.storage else {
                 unreachable!("it has space")
             };
-            let read = |engine: &mut Engine, at, buffer: &mut [u8]| {
-                engine.journal.read(address.saturating_add(at), buffer)
+            let read = |pager: &mut Pager, at, buffer: &mut [u8]| {
+                pager.journal.read(address.saturating_add(at), buffer)
             };
-            slabs().write(values, engine, read, |engine, at, bytes| {
-                engine.write(address.saturating_add(at), bytes, Stage::Data)
+            slabs().write(values, to.pager, read, |pager, at, bytes| {
+                pager.write(address.saturating_add(at), bytes, Stage::Data)
             })
         }
-        Storage::Chunked(chunking) => {
-            let plan = Plan::new(selection, &chunking.shape, size);
-            for tile in plan.tiles() {
-                put_tile(engine, node.description_mut(engine)?, &tile, values)?;
-                if engine.is_full() {
-                    drop(node);
-                    engine.relieve()?;
-                    node = engine.change(slot)?;
-                }
-            }
-            Ok(())
+        Storage::Chunked(_) | Storage::Virtual(_) => {
+            fail!(WrongType, "the dataset is not stored in one piece")
         }
-        Storage::Virtual(_) => fail!(WrongType, "a virtual dataset has no storage of its own"),
     }
 }
 
@@ -176,19 +134,19 @@ fn scatter(tile: &Tile<'_>, values: &[u8], chunk: &mut [u8]) {
 }
 
 /// Writes a tile into a decoded chunk in the file.
-fn patch(engine: &mut Engine, chunk: u64, tile: &Tile<'_>, values: &[u8]) -> Result<()> {
+fn patch(pager: &mut Pager, chunk: u64, tile: &Tile<'_>, values: &[u8]) -> Result<()> {
     let span = tile.span();
     let extent = Extent::new(chunk.saturating_add(span.start), span.end - span.start);
     if let Some(run) = tile.run() {
-        return engine.write(extent.address, &values[run], Stage::Data);
+        return pager.write(extent.address, &values[run], Stage::Data);
     }
-    let mut bytes = engine.journal.read_vec(extent)?;
+    let mut bytes = pager.journal.read_vec(extent)?;
     tile.scatter(values, &mut bytes);
-    engine.write(extent.address, &bytes, Stage::Data)
+    pager.write(extent.address, &bytes, Stage::Data)
 }
 
-fn put_tile(
-    engine: &mut Engine,
+pub fn put_tile(
+    to: &mut Writing<'_>,
     description: &mut Description,
     tile: &Tile<'_>,
     values: &[u8],
@@ -202,26 +160,26 @@ fn put_tile(
         }
         Some(Staged::Spilled { address, written }) => {
             *written += count;
-            return patch(engine, *address, tile, values);
+            return patch(to.pager, *address, tile, values);
         }
         _ => {}
     }
     let filtered = !description.filters.is_empty();
     if let Some(run) = tile.run().filter(|run| run.len() == len && !filtered) {
-        let record = engine.store_chunk(&values[run], 0)?;
-        return description.stage(engine, chunk, Staged::Stored(record));
+        let record = to.store_chunk(&values[run], 0)?;
+        return description.stage(to, chunk, Staged::Stored(record));
     }
     let covers = tile.covers(&description.extent_of(chunk, &description.space.shape));
-    let existing = if covers { None } else { description.record(engine, chunk)? };
+    let existing = if covers { None } else { description.record(to.pager, chunk)? };
     let mut bytes = match existing {
         Some(record) if !filtered && read::is_raw(description, record) => {
-            let (span, writer) = (tile.span(), engine.journal.writer()?);
+            let (span, writer) = (tile.span(), to.pager.journal.writer()?);
             if writer.swmr || writer.is_fresh(record.extent()) || 2 * (span.end - span.start) < len as u64 {
-                return patch(engine, record.address, tile, values);
+                return patch(to.pager, record.address, tile, values);
             }
-            read::load_chunk(engine, description, chunk, record)?
+            read::load_chunk(to.pager, description, chunk, record)?
         }
-        Some(record) => description.load_to_edit(engine, chunk, record)?,
+        Some(record) => description.load_to_edit(to.pager, chunk, record)?,
         None => {
             let mut bytes = zeroed(len)?;
             let whole = covers && count as usize * description.datatype.size == len;
@@ -233,15 +191,15 @@ fn put_tile(
     };
     scatter(tile, values, &mut bytes);
     if existing.is_none() && filtered {
-        description.anchor_replaced(engine, chunk, covers, &bytes)?;
+        description.anchor_replaced(to.pager, chunk, covers, &bytes)?;
     }
-    description.stage(engine, chunk, Staged::Raw { bytes, written: count })
+    description.stage(to, chunk, Staged::Raw { bytes, written: count })
 }
 
 impl Description {
     /// A stored chunk, decoded, that is to be changed in part.
-    pub fn load_to_edit(&mut self, engine: &Engine, chunk: &[u64], record: Record) -> Result<Vec<u8>> {
-        let bytes = read::load_chunk(engine, self, chunk, record)?;
+    pub fn load_to_edit(&mut self, pager: &Pager, chunk: &[u64], record: Record) -> Result<Vec<u8>> {
+        let bytes = read::load_chunk(pager, self, chunk, record)?;
         self.staged.set_anchor(chunk, Anchor::of(&self.filters, &bytes));
         Ok(bytes)
     }
@@ -249,13 +207,13 @@ impl Description {
     /// Chooses how a lossy filter rounds the `new` bytes of a chunk that is not loaded. They may still hold values that
     /// were read from it, or in a dataset that grows from another chunk. Only where neither can be, and no more are to
     /// come, is it left to round as the stock library does.
-    fn anchor_replaced(&mut self, engine: &Engine, chunk: &[u64], covers: bool, new: &[u8]) -> Result<()> {
+    fn anchor_replaced(&mut self, pager: &Pager, chunk: &[u64], covers: bool, new: &[u8]) -> Result<()> {
         // Values that were rounded elsewhere keep their grid. One alone does not show that.
         let is_run = covers && self.extent_of(chunk, &self.space.shape).iter().any(|&len| len > 1);
         let Some(own) = Anchor::of(&self.filters, if is_run { new } else { &[] }) else { return Ok(()) };
-        let anchor = match self.record(engine, chunk)? {
+        let anchor = match self.record(pager, chunk)? {
             Some(record) => {
-                let old = unless_damaged(read::load_chunk(engine, self, chunk, record))?;
+                let old = unless_damaged(read::load_chunk(pager, self, chunk, record))?;
                 Some(own.unless_kept(&self.filters, &old.unwrap_or_default(), new))
             }
             None => (!covers || self.space.max_shape != self.space.shape).then_some(own),
@@ -265,35 +223,17 @@ impl Description {
     }
 
     /// Records a chunk's new state, and gives up what its last staged state held.
-    pub fn stage(&mut self, engine: &mut Engine, chunk: &[u64], new: Staged) -> Result<()> {
+    pub fn stage(&mut self, to: &mut Writing<'_>, chunk: &[u64], new: Staged) -> Result<()> {
         if let Staged::Raw { bytes, .. } = &new {
-            engine.staging.raw_bytes += bytes.len() + 64;
-            engine.staging.has_decoded = true;
+            to.held.raw_bytes += bytes.len() + 64;
+            to.held.has_decoded = true;
         }
         match self.staged.insert(Dims::from_slice(chunk), new) {
-            Some(old) => engine.discard(old, self.chunk_len),
+            Some(old) => to.discard(old, self.chunk_len),
             None => {
-                engine.staging.items += 1;
+                to.held.items += 1;
                 Ok(())
             }
         }
-    }
-}
-
-impl Engine {
-    pub fn store_chunk(&mut self, stored: &[u8], skipped: u32) -> Result<Record> {
-        let address = self.allocate(stored.len() as u64, Placement::Anywhere)?;
-        self.write(address, stored, Stage::Data)?;
-        Ok(Record { address, size: stored.len() as u64, skipped })
-    }
-
-    pub fn discard(&mut self, staged: Staged, chunk_len: usize) -> Result<()> {
-        match staged {
-            Staged::Raw { bytes, .. } => self.staging.raw_bytes -= bytes.len() + 64,
-            Staged::Spilled { address, .. } => self.free(Extent::new(address, chunk_len as u64))?,
-            Staged::Stored(record) => self.free(record.extent())?,
-            Staged::Removed => {}
-        }
-        Ok(())
     }
 }

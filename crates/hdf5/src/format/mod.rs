@@ -22,7 +22,6 @@ pub mod info;
 pub mod layout;
 pub mod link;
 pub mod local_heap;
-pub mod mappings;
 pub mod pipeline;
 mod release;
 pub mod selection;

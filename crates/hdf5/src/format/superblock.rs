@@ -2,7 +2,7 @@
 
 use esker_error::{Result, ensure, fail};
 
-use super::{Cursor, Encoder, Sizes, get_uint, is_sealed, put_uint, seal};
+use super::{Cursor, Encoder, Extent, Sizes, get_uint, is_sealed, put_uint, seal};
 
 pub const SIGNATURE: [u8; 8] = *b"\x89HDF\r\n\x1a\n";
 /// No superblock is longer.
@@ -19,6 +19,12 @@ pub struct Superblock {
     pub extension: Option<u64>,
     /// Where the file driver's block is, in versions 0 and 1.
     pub driver: Option<u64>,
+    /// Half of the most children in a node of a version 1 B-tree of chunks. The extension may change this and the rest.
+    pub chunk_tree_k: u16,
+    /// The same for a group's symbol table nodes, and for the nodes of its tree.
+    pub group_tree_k: [u16; 2],
+    /// The table of shared messages' heaps.
+    pub shared_table: Option<Extent>,
     status: u8,
     base_at: usize,
     bytes: Vec<u8>,
@@ -61,7 +67,23 @@ impl Superblock {
         };
         // Only version 3 gives the status flags a meaning.
         let status = if version == 3 { status } else { 0 };
-        Ok(Self { version, sizes, end, root, extension, driver, status, base_at, bytes })
+        let k = |at: usize| get_uint(&bytes[at..at + 2]) as u16;
+        let chunk_tree_k = if version == 1 { k(24) } else { 32 };
+        let group_tree_k = if version < 2 { [k(16), k(18)] } else { [4, 16] };
+        Ok(Self {
+            version,
+            sizes,
+            end,
+            root,
+            extension,
+            driver,
+            chunk_tree_k,
+            group_tree_k,
+            shared_table: None,
+            status,
+            base_at,
+            bytes,
+        })
     }
 
     /// The superblock of a new file, whose root group's header follows it.
@@ -74,16 +96,6 @@ impl Superblock {
         }
         out.checksum();
         Self::decode(&out.finish()).expect("a new superblock is valid")
-    }
-
-    /// Half of the most children in a node of a version 1 B-tree of chunks, unless the extension says otherwise.
-    pub fn chunk_tree_k(&self) -> u16 {
-        if self.version == 1 { get_uint(&self.bytes[24..26]) as u16 } else { 32 }
-    }
-
-    /// The same for a group's symbol table nodes, and for the nodes of its tree.
-    pub fn group_tree_k(&self) -> [u16; 2] {
-        if self.version < 2 { [16, 18].map(|at| get_uint(&self.bytes[at..at + 2]) as u16) } else { [4, 16] }
     }
 
     /// Whether a stock writer has the file open, or died with it open.

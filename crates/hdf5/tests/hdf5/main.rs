@@ -3,6 +3,7 @@
 mod chunk_trees;
 mod costs;
 mod crashes;
+mod layers;
 mod links;
 mod model;
 mod readers;

@@ -119,7 +119,7 @@ fn an_overwrite_larger_than_memory_allows_commits_and_rolls_back() {
 }
 
 #[test]
-fn a_transaction_that_settles_early_takes_no_more_space() {
+fn a_transaction_that_spills_takes_no_more_space() {
     let size = |working_memory| {
         let store = Arc::new(Memory::default());
         let options = Options { working_memory, ..Options::default() };

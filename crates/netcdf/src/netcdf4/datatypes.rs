@@ -56,19 +56,19 @@ pub fn native(stored: &Datatype) -> Datatype {
 
 /// The form in which types that `H5Tequal` takes as equal are equal.
 fn canonical(mut datatype: Datatype) -> Datatype {
-    fn settle(datatype: &mut Datatype) {
+    fn normalise(datatype: &mut Datatype) {
         match &mut datatype.class {
             Class::String(encoding) => *encoding = Encoding { padding: Padding::NullTerminated, utf8: true },
             Class::Enum { members, .. } => members.sort(),
-            Class::Array { base, .. } | Class::Sequence(base) => settle(base),
+            Class::Array { base, .. } | Class::Sequence(base) => normalise(base),
             Class::Compound(members) => {
                 members.sort_by(|a, b| a.name.cmp(&b.name));
-                members.iter_mut().for_each(|member| settle(&mut member.datatype));
+                members.iter_mut().for_each(|member| normalise(&mut member.datatype));
             }
             _ => {}
         }
     }
-    settle(&mut datatype);
+    normalise(&mut datatype);
     datatype
 }
 

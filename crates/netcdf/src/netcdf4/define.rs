@@ -33,9 +33,9 @@ impl Tree {
             || (sort != Sort::Variable && contents.dimensions.named.contains_key(name))
             || (sort != Sort::Dimension && contents.variables.named.contains_key(name));
         require!(!taken, Exists, ENAMEINUSE, "the name {name} is in use");
-        // What was renamed away keeps its link until it is settled.
+        // What was renamed away keeps its link until it is stored.
         if sort == Sort::Other && self.groups[group].object.link(name)?.is_some() {
-            self.settle()?;
+            self.store_definitions()?;
         }
         Ok(())
     }
@@ -95,7 +95,7 @@ impl Tree {
         object.move_link(&self.groups[key].name, object, &name)?;
         // The moved link went last, so the later groups follow it to keep their order.
         for &later in contents.groups.keys.iter().skip_while(|&&other| other != key).skip(1) {
-            let (name, aside) = (&self.groups[later].name, super::settle::aside(0));
+            let (name, aside) = (&self.groups[later].name, super::store::aside(0));
             object.move_link(name, object, &aside)?;
             object.move_link(&aside, object, name)?;
         }
@@ -185,7 +185,7 @@ impl Tree {
     }
 
     /// Checks storage settings for a variable, and makes the choices that were left open.
-    fn settled(&mut self, storage: Storage, datatype: &Type, axes: &[Key]) -> Result<Storage> {
+    fn complete_storage(&mut self, storage: Storage, datatype: &Type, axes: &[Key]) -> Result<Storage> {
         let mut lens = Vec::with_capacity(axes.len());
         for &axis in axes {
             // Default chunks must not depend on how far an unlimited dimension happens to have grown.
@@ -194,7 +194,7 @@ impl Tree {
                     .map(|axis| (if axis.unlimited { 0 } else { axis.len }, axis.unlimited))?,
             );
         }
-        storage.settled(datatype, &lens)
+        storage.with_defaults(datatype, &lens)
     }
 
     pub fn add_variable(
@@ -214,7 +214,7 @@ impl Tree {
         self.check_type(datatype)?;
         self.claim(group, &name, Sort::Variable)?;
         storage.no_fill |= self.no_fill && !matches!(datatype, Type::User(_));
-        let storage = self.settled(storage, datatype, axes)?;
+        let storage = self.complete_storage(storage, datatype, axes)?;
         storage.try_filters(datatype)?;
         let own = axes.iter().all(|&axis| self.holds(&self.groups[self.dimensions[axis].group].object));
         require!(own, Unsupported, EBADDIM, "a dimension behind an external link cannot be used");
@@ -243,7 +243,7 @@ impl Tree {
         let open = self.variable(key)?.dataset.is_none();
         require!(open, Misuse, ELATEDEF, "storage cannot change once the variable is in the file");
         let (datatype, axes) = (self.variable_type(key)?, self.axes(key)?.to_vec());
-        let storage = self.settled(storage, &datatype, &axes)?;
+        let storage = self.complete_storage(storage, &datatype, &axes)?;
         let node = &mut self.variables[key];
         (node.quantize, node.draft) = (Some(storage.quantize), Some(storage));
         Ok(())

@@ -8,7 +8,7 @@ mod define;
 mod ids;
 mod members;
 mod outline;
-mod settle;
+mod store;
 mod survey;
 mod tree;
 mod users;
@@ -127,13 +127,13 @@ impl Model for Netcdf4 {
     }
 
     fn end_definitions(&self, _: Option<Padding>) -> Result<()> {
-        self.editing()?.settle()
+        self.editing()?.store_definitions()
     }
 
     fn commit(&self) -> Result<()> {
         let mut tree = self.tree()?;
         if self.file.is_writable() {
-            tree.settle()?;
+            tree.store_definitions()?;
             tree.list_users().map_err(|error| tree.abandon(error))?;
             self.file.commit().inspect_err(|_| tree.forget())?;
             tree.transaction += 1;
@@ -164,13 +164,14 @@ impl Model for Netcdf4 {
         if !keep {
             return self.file.discard();
         }
-        let mut settled = Ok(());
+        let mut stored = Ok(());
         if self.file.is_writable() {
             // Half a definition must not be committed, and the first error is the one to report.
-            settled = tree.settle().and_then(|()| tree.list_users()).and_then(|()| tree.trim_lists());
-            settled = settled.inspect_err(|_| drop(self.file.rollback()));
+            stored =
+                tree.store_definitions().and_then(|()| tree.list_users()).and_then(|()| tree.trim_lists());
+            stored = stored.inspect_err(|_| drop(self.file.rollback()));
         }
-        settled.and(self.file.close())
+        stored.and(self.file.close())
     }
 
     fn hdf5(&self) -> Option<&esker_hdf5::File> {

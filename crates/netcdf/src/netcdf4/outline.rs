@@ -15,13 +15,13 @@ use super::members::plain_type;
 use super::tree::{Member, Tree};
 use crate::model::{Key, ROOT};
 
-/// The most links that are glanced at together.
+/// The most links that are peeked at together.
 const BATCH: usize = 48;
 
 /// What is known of a group's first links.
 pub struct Outline {
     rest: std::vec::IntoIter<Link>,
-    /// For the first of those, whether a glance showed it to be a variable.
+    /// For the first of those, whether its header showed it to be a variable.
     plain: VecDeque<bool>,
     /// The ids of the variables by their links, up to the first whose type only the survey knows.
     variables: HashMap<BString, usize>,
@@ -53,8 +53,8 @@ impl Tree {
         Ok(node.contents.outline.as_deref_mut())
     }
 
-    /// Glances at the group's next links, as far as the one named `until`.
-    fn look_ahead(&mut self, group: Key, until: &[u8]) -> Result<()> {
+    /// Peeks at the group's next links, as far as the one named `until`.
+    fn peek_at_links(&mut self, group: Key, until: &[u8]) -> Result<()> {
         let node = &mut self.groups[group];
         let Some(outline) = node.contents.outline.as_mut().filter(|outline| outline.plain.is_empty()) else {
             return Ok(());
@@ -62,10 +62,10 @@ impl Tree {
         let links = &outline.rest.as_slice()[..outline.rest.len().min(BATCH)];
         let links = &links[..links.iter().position(|link| link.name == until).unwrap_or(links.len())];
         let hard = |link: &Link| if let Target::Hard(address) = link.target { Some(address) } else { None };
-        let glances = node.object.file().glance(&links.iter().map_while(hard).collect::<Vec<_>>())?;
+        let headers = node.object.file().peek_datasets(&links.iter().map_while(hard).collect::<Vec<_>>())?;
         // A dataset with a single axis may be a bare dimension.
-        outline.plain.extend(glances.into_iter().map(|glance| {
-            glance.is_some_and(|(space, stored)| {
+        outline.plain.extend(headers.into_iter().map(|header| {
+            header.is_some_and(|(space, stored)| {
                 !space.null && space.shape.len() != 1 && plain_type(&stored).is_some()
             })
         }));
@@ -74,7 +74,7 @@ impl Tree {
 
     /// Takes in the group's next link, and says whether there was one. The caller will stop at `until`.
     fn advance(&mut self, group: Key, until: &[u8]) -> Result<bool> {
-        self.look_ahead(group, until)?;
+        self.peek_at_links(group, until)?;
         let next = |outline: &mut Outline| Some((outline.rest.next()?, outline.plain.pop_front()));
         let Some((link, plain)) = self.outline(group)?.and_then(next) else { return Ok(false) };
         let mut look = || match self.groups[group].contents.members.get(&link.name) {

@@ -166,6 +166,6 @@ pub fn entry(
             }
         }
     }
-    tree[id].settle();
+    tree[id].mark_stored();
     Ok(())
 }

@@ -1,0 +1,373 @@
+//! The handle on a file.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use esker_array::{Datatype, parallel};
+use esker_error::{Error, ErrorKind, Result, ensure, error, fail};
+use esker_store::{Access, Store};
+use parking_lot::{Mutex, ReentrantMutex, RwLock};
+
+use crate::api::linked::Linked;
+use crate::format::global_heap::HeapId;
+use crate::format::header::{Header, flag, kind};
+use crate::format::{Libver, Sizes};
+use crate::journal::{Advance, Journal};
+use crate::transaction::{Engine, GROUP_SPARE, Options, Slot, group_header};
+use crate::{Dataset, DatasetSpec, Group, Object, TypeSpec};
+
+/// An open file. Clones share it, and it closes when the last of them and of its objects' handles goes.
+#[derive(Clone)]
+pub struct File(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    /// `None` once the file is closed.
+    engine: RwLock<Option<Engine>>,
+    root: Arc<Slot>,
+    name: String,
+    pub options: Options,
+    sizes: Sizes,
+    superblock_version: u8,
+    user_block: u64,
+    /// The process that may write, if any may.
+    writer: Option<u32>,
+    open: AtomicBool,
+    generation: AtomicU64,
+    pub linked: Mutex<Linked>,
+    /// Held across edits that no commit may come between.
+    steps: ReentrantMutex<()>,
+}
+
+pub(crate) struct WeakFile(Weak<Shared>);
+
+impl WeakFile {
+    pub fn upgrade(&self) -> Option<File> {
+        self.0.upgrade().map(File).filter(File::is_open)
+    }
+}
+
+impl PartialEq for File {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for File {}
+
+fn closed() -> Error {
+    error!(Closed, "the file is closed")
+}
+
+impl File {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(path, Access::Read, &Options::default())
+    }
+
+    pub fn open_with(path: impl AsRef<Path>, access: Access, options: &Options) -> Result<Self> {
+        options.check()?;
+        Self::from_store(esker_store::open(path.as_ref(), access, options.locking)?, access, options)
+    }
+
+    pub fn from_store(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
+        let name = store.name();
+        let engine = Engine::open(store, access, options).map_err(|error| error.in_file(&name))?;
+        let root = engine.slots.get(engine.pager.superblock.root);
+        root.path.get_or_init(|| "/".into());
+        Ok(Self(Arc::new(Shared {
+            root,
+            name,
+            options: options.clone(),
+            sizes: engine.pager.sizes,
+            superblock_version: engine.pager.superblock.version,
+            user_block: engine.pager.journal.volume().base,
+            writer: (access != Access::Read).then(esker_store::process_id),
+            open: true.into(),
+            generation: 0.into(),
+            linked: Mutex::default(),
+            steps: ReentrantMutex::default(),
+            engine: RwLock::new(Some(engine)),
+        })))
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakFile {
+        WeakFile(Arc::downgrade(&self.0))
+    }
+
+    pub(crate) fn view<T>(&self, read: impl FnOnce(&Engine) -> Result<T>) -> Result<T> {
+        self.0
+            .engine
+            .read()
+            .as_ref()
+            .ok_or_else(closed)
+            .and_then(read)
+            .map_err(|error| error.in_file(self.name()))
+    }
+
+    /// Runs `change` with the engine to itself. An error from the store ends writing; any other must leave the
+    /// transaction whole, or say otherwise through [`Engine::fail`].
+    pub(crate) fn edit<T>(&self, change: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
+        let mut engine = self.0.engine.write();
+        let result = engine.as_mut().ok_or_else(closed).and_then(|engine| {
+            let result = self.0.edit(engine, |engine| {
+                let result = change(engine)?;
+                if engine.is_full() {
+                    engine.spill()?;
+                }
+                Ok(result)
+            });
+            self.0.generation.store(engine.generation(), Ordering::Release);
+            result
+        });
+        result.map_err(|error| error.in_file(self.name()))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub(crate) fn sizes(&self) -> Sizes {
+        self.0.sizes
+    }
+
+    pub(crate) fn libver(&self) -> Libver {
+        self.0.options.libver
+    }
+
+    pub fn superblock_version(&self) -> u8 {
+        self.0.superblock_version
+    }
+
+    pub fn user_block(&self) -> u64 {
+        self.0.user_block
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.0.writer.is_some()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.0.open.load(Ordering::Acquire)
+    }
+
+    /// Changes with each refresh and rollback, after which nothing that was read before can be trusted.
+    pub fn generation(&self) -> u64 {
+        self.0.generation.load(Ordering::Acquire)
+    }
+
+    pub fn store(&self) -> Result<Arc<dyn Store>> {
+        self.view(|engine| Ok(engine.pager.journal.volume().store.clone()))
+    }
+
+    pub fn root(&self) -> Group {
+        Group(self.handle(self.0.root.clone()))
+    }
+
+    fn handle(&self, slot: Arc<Slot>) -> Object {
+        Object { file: self.clone(), slot }
+    }
+
+    /// The object whose header is at `address`.
+    pub fn object_at(&self, address: u64) -> Result<Object> {
+        self.view(|engine| {
+            let slot = engine.slots.get(address);
+            slot.read(&engine.pager).and_then(|node| node.kind()).map_err(|error| match error.kind() {
+                ErrorKind::Damaged => error!(
+                    NotFound,
+                    "there is no object at address {address}: it was deleted, or the file is damaged ({})",
+                    error.cause()
+                ),
+                _ => error,
+            })?;
+            Ok(self.handle(slot))
+        })
+    }
+
+    /// Makes a group that has no name yet.
+    pub fn create_group(&self, track_order: bool) -> Result<Group> {
+        self.create_group_with(track_order, false)
+    }
+
+    /// Makes a group that has no name yet, and may record when it changes.
+    pub fn create_group_with(&self, track_order: bool, track_times: bool) -> Result<Group> {
+        self.edit(|engine| {
+            let header = group_header(engine.pager.sizes, track_order, track_times);
+            Ok(Group(self.handle(engine.create_object(header, GROUP_SPARE)?)))
+        })
+    }
+
+    /// Makes a dataset that has no name yet.
+    pub fn create_dataset(&self, spec: &DatasetSpec) -> Result<Dataset> {
+        self.create_dataset_having(spec, Vec::new())
+    }
+
+    /// Makes a named datatype that has no name yet.
+    pub fn create_datatype(&self, datatype: &Datatype) -> Result<Object> {
+        let mut header = Header::new(false, false);
+        header.set(
+            kind::DATATYPE,
+            flag::CONSTANT | flag::DO_NOT_SHARE,
+            &TypeSpec::from(datatype.clone()).stored_in(self)?.message,
+        );
+        self.edit(|engine| {
+            let slot = engine.create_object(header, 12)?;
+            // Its users find it in the journal.
+            let mut node = slot.write(&engine.pager)?;
+            engine.store(slot.address, &mut node)?;
+            Ok(self.handle(slot.clone()))
+        })
+    }
+
+    pub(crate) fn heap_object(&self, id: HeapId) -> Result<Vec<u8>> {
+        self.view(|engine| engine.heap.with_heap_object(&engine.pager, id, |object| Ok(object.to_vec())))
+    }
+
+    pub(crate) fn add_heap_object(&self, object: &[u8]) -> Result<HeapId> {
+        self.edit(|engine| engine.heap.add_heap_object(&mut engine.pager, object))
+    }
+
+    fn each_linked(&self, action: impl Fn(&File) -> Result<()>) -> Result<()> {
+        let owned = self.0.linked.lock().owned.clone();
+        owned.iter().try_for_each(action)
+    }
+
+    /// Runs several edits while other threads can neither commit nor do the same.
+    pub fn as_one_step<T>(&self, edits: impl FnOnce() -> T) -> T {
+        let _step = self.0.steps.lock();
+        edits()
+    }
+
+    /// Makes every change since the last commit part of the file, all at once. A reader has nothing to commit.
+    pub fn commit(&self) -> Result<()> {
+        self.each_linked(File::commit)?;
+        if !self.is_writable() {
+            return self.view(|_| Ok(()));
+        }
+        self.as_one_step(|| self.edit(|engine| engine.commit(false)))
+    }
+
+    /// Forgets every change since the last commit. Handles on the objects that were made since then end.
+    pub fn rollback(&self) -> Result<()> {
+        self.each_linked(File::rollback)?;
+        let mut engine = self.0.engine.write();
+        let engine = engine.as_mut().ok_or_else(|| closed().in_file(self.name()))?;
+        engine.rollback();
+        self.0.generation.store(engine.generation(), Ordering::Release);
+        Ok(())
+    }
+
+    /// Commits, and keeps freed space from reuse from now on, so that stock SWMR readers can follow.
+    pub fn set_swmr(&self) -> Result<()> {
+        self.edit(|engine| {
+            engine.commit(false)?;
+            engine.pager.journal.writer().map(|writer| writer.swmr = true)
+        })
+    }
+
+    /// From now on, a chunk or a contiguous array of `threshold` bytes or more starts at a multiple of `interval`.
+    pub fn set_alignment(&self, threshold: u64, interval: u64) -> Result<()> {
+        self.edit(|engine| {
+            engine.pager.journal.writer().map(|writer| writer.alignment = (threshold, interval))
+        })
+    }
+
+    /// Moves a reader to the file's last commit, and says whether that is a new one.
+    pub fn refresh(&self) -> Result<bool> {
+        Ok(self.advance(false)?.is_some_and(|advance| advance.changed))
+    }
+
+    /// Moves to the last commit, or with `stepping` to the next. `None` if all that was read still holds.
+    pub(crate) fn advance(&self, stepping: bool) -> Result<Option<Advance>> {
+        self.each_linked(|file| file.refresh().map(drop))?;
+        let mut engine = self.0.engine.write();
+        let refreshed = engine.as_mut().ok_or_else(closed).and_then(|engine| engine.refresh(stepping));
+        engine.as_ref().inspect(|engine| self.0.generation.store(engine.generation(), Ordering::Release));
+        refreshed.map_err(|error| error.in_file(self.name()))
+    }
+
+    /// Waits for a later commit and moves to it. Says whether one came in time.
+    pub fn wait(&self, timeout: Option<Duration>) -> Result<bool> {
+        let is_behind = |engine: &Engine| match &engine.pager.journal {
+            Journal::Reader(snapshot) => snapshot.is_behind(),
+            Journal::Writer(_) => fail!(Misuse, "the writer cannot wait for a commit: only it can make one"),
+        };
+        parallel::poll(timeout, || Ok(self.view(is_behind)? && self.refresh()?))
+    }
+
+    /// Commits, removes the log, and ends every handle. The file is closed even if this fails.
+    pub fn close(&self) -> Result<()> {
+        self.end(true)
+    }
+
+    /// Rolls back and closes, with no moment between in which another thread could write.
+    pub fn discard(&self) -> Result<()> {
+        self.end(false)
+    }
+
+    fn end(&self, keep: bool) -> Result<()> {
+        let linked = std::mem::take(&mut *self.0.linked.lock());
+        let others = linked
+            .owned
+            .iter()
+            .filter(|file| file.is_writable())
+            .map(|file| file.end(keep))
+            .fold(Ok(()), Result::and);
+        self.as_one_step(|| self.0.close(keep)).and(others)
+    }
+}
+
+impl Shared {
+    fn edit<T>(&self, engine: &mut Engine, change: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
+        let forked = self.writer.is_some_and(|process| process != esker_store::process_id());
+        ensure!(!forked, ReadOnly, "a forked process cannot write through its parent's handle");
+        /// Ends writing if the edit panics.
+        struct Guard<'a>(&'a mut Engine);
+        impl Drop for Guard<'_> {
+            fn drop(&mut self) {
+                self.0.fail(error!(Misuse, "an edit was abandoned half way"));
+            }
+        }
+        engine.pager.journal.writer()?;
+        let guard = Guard(engine);
+        let result = parallel::with_interrupt(None, || change(guard.0));
+        std::mem::forget(guard);
+        let result =
+            result.map_err(|error| if error.kind() == ErrorKind::Io { engine.fail(error) } else { error });
+        engine.roll_back_if_failed();
+        result
+    }
+
+    fn close(&self, keep: bool) -> Result<()> {
+        let Some(mut engine) = self.engine.write().take() else { return Ok(()) };
+        self.open.store(false, Ordering::Release);
+        if self.writer != Some(esker_store::process_id()) {
+            return Ok(());
+        }
+        if !keep {
+            engine.rollback();
+        }
+        // An earlier failure was reported when it happened.
+        let failed = matches!(&engine.pager.journal, Journal::Writer(writer) if writer.has_failed());
+        let commit = |engine: &mut Engine| {
+            engine.commit(true)?;
+            engine.heap.compact(&mut engine.pager)?;
+            engine.commit(true)
+        };
+        let committed = if failed { Ok(()) } else { self.edit(&mut engine, commit) };
+        let Journal::Writer(writer) = &mut engine.pager.journal else { return committed };
+        let closed = writer.close();
+        committed.and(if failed { Ok(()) } else { closed }).map_err(|error| error.in_file(&self.name))
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // Code that a panic cut short has made half of its changes.
+        if let Some(engine) = self.engine.get_mut().as_mut().filter(|_| std::thread::panicking()) {
+            engine.rollback();
+        }
+        // Only `close` can report a failure.
+        let _ = self.close(true);
+    }
+}

@@ -1,0 +1,81 @@
+//! Making an object with its attributes already in its header, which is several times quicker than adding them.
+
+use esker_array::{Datatype, Elements};
+use esker_error::Result;
+
+use crate::api::attribute::check_name;
+use crate::format::attribute::AttributeMessage;
+use crate::format::datatype;
+use crate::format::header::{Header, Message, kind};
+use crate::object::catalog::{Catalog, MOST_IN_NEW_HEADER};
+use crate::transaction::{Engine, GROUP_SPARE, group_header};
+use crate::{Dataset, DatasetSpec, Dataspace, File, Group, Object};
+
+/// The most bytes of one attribute that suit a header.
+const MOST_BYTES: usize = 4096;
+
+/// An attribute that refers to nothing else in its file, so that any number of objects can be given it.
+#[derive(Clone)]
+pub struct FirstAttribute(Message);
+
+impl FirstAttribute {
+    pub const MOST: usize = MOST_IN_NEW_HEADER;
+
+    /// The header does not record a higher limit on compact attributes, since pyfive refuses one that does. The
+    /// stock library moves attributes to a heap only as their count passes the limit, and leaves these alone.
+    pub(crate) fn put_all(attributes: Vec<Self>, engine: &Engine, header: &mut Header) {
+        header.messages.extend(attributes.into_iter().map(|attribute| attribute.0));
+        Catalog::upgrade(&engine.pager, header);
+    }
+}
+
+impl File {
+    /// `None` if the attribute must be added with [`Object::set_attribute`].
+    pub fn first_attribute(
+        &self,
+        name: &[u8],
+        datatype: &Datatype,
+        space: &Dataspace,
+        values: &Elements,
+    ) -> Result<Option<FirstAttribute>> {
+        let (sizes, len) = (self.sizes(), values.bytes.len());
+        check_name(name)?;
+        space.check(sizes)?;
+        let is_whole = space.element_count().checked_mul(datatype.size as u64) == Some(len as u64);
+        let is_plain = !datatype.has_slots() && datatype::for_file(datatype, sizes) == *datatype;
+        if !is_whole || !is_plain || name.len() + len > MOST_BYTES {
+            return Ok(None);
+        }
+        let libver = self.libver();
+        let message = AttributeMessage {
+            name,
+            datatype: &datatype::encode(datatype, libver)?,
+            datatype_is_shared: false,
+            dataspace: &space.encode(sizes, libver.low),
+            dataspace_is_shared: false,
+            data: &values.bytes,
+        };
+        Ok(Some(FirstAttribute(Message::new(kind::ATTRIBUTE, 0, &message.encode(libver.low)?))))
+    }
+
+    /// As [`File::create_group`], with attributes whose names differ.
+    pub fn create_group_having(&self, attributes: Vec<FirstAttribute>) -> Result<Group> {
+        self.edit(|engine| {
+            let mut header = group_header(engine.pager.sizes, false, false);
+            FirstAttribute::put_all(attributes, engine, &mut header);
+            Ok(Group(Object { file: self.clone(), slot: engine.create_object(header, GROUP_SPARE)? }))
+        })
+    }
+
+    /// As [`File::create_dataset`], with attributes whose names differ. Their order is not tracked.
+    pub fn create_dataset_having(
+        &self,
+        spec: &DatasetSpec,
+        attributes: Vec<FirstAttribute>,
+    ) -> Result<Dataset> {
+        assert!(attributes.is_empty() || !spec.track_order, "first attributes have no creation order");
+        let stored_type = spec.datatype.stored_in(self)?;
+        let slot = self.edit(|engine| super::new_dataset::create(engine, spec, &stored_type, attributes))?;
+        Ok(Dataset(Object { file: self.clone(), slot }))
+    }
+}

@@ -1,0 +1,19 @@
+//! The handles that callers hold. Each call takes the file's lock once, and reads or edits through the engine.
+
+mod attribute;
+pub mod chunks;
+pub mod dataset;
+pub mod file;
+pub mod first_attributes;
+pub mod follow;
+pub mod group;
+mod growing_attribute;
+mod linked;
+pub mod new_dataset;
+pub mod object;
+mod peek;
+mod points;
+pub mod reference;
+mod region;
+pub mod types;
+mod virtual_dataset;

@@ -1,0 +1,131 @@
+//! Which elements of a source go with which places in the caller's buffer.
+
+use esker_array::{Axis, Dims, Selection, strides};
+use esker_error::{Result, ensure};
+
+use super::sources::Placement;
+use crate::structures::footprint::{Footprint, Line};
+use crate::structures::mappings::probe::Probe;
+
+/// How many elements are paired one by one at a time.
+const BATCH: usize = 1 << 18;
+
+#[expect(clippy::large_enum_variant, reason = "a piece is passed down, never stored")]
+pub enum Piece<'a> {
+    /// The elements of `source`, in order, are those at `positions` in the buffer, seen as an array.
+    Block { positions: Selection, source: Selection },
+    /// The source footprint's elements with these ordinals are those at `positions` in the flat buffer.
+    Scattered { positions: &'a [u64], ordinals: &'a [u64] },
+}
+
+/// Calls `visit` for the selected elements of a mapping's target. `buffer` is the selection's shape.
+pub fn pair(
+    placement: &Placement,
+    probes: &[Probe],
+    buffer: &[u64],
+    visit: &mut dyn FnMut(Piece<'_>) -> Result<()>,
+) -> Result<()> {
+    let Placement { source, from, to } = placement;
+    let Some(bounds) = to.bounds() else { return Ok(()) };
+    let taken = from.count()?;
+    if taken != to.count()? {
+        return one_by_one(to, &bounds, probes, buffer, &mut |piece| {
+            let lacks =
+                matches!(piece, Piece::Scattered { ordinals, .. } if ordinals.iter().any(|&n| n >= taken));
+            ensure!(!lacks, Damaged, "{}", source.too_small());
+            visit(piece)
+        });
+    }
+    if let (Footprint::Product(from), Footprint::Product(to)) = (from, to) {
+        let cuts = probes.iter().zip(to).map(|(probe, line)| probe.cut(line));
+        let Some((positions, ordinals)) = cuts.collect::<Option<(_, Vec<Axis>)>>() else { return Ok(()) };
+        if let Some(source) = axis_by_axis(from, to, &ordinals) {
+            return visit(Piece::Block { positions: Selection(positions), source });
+        }
+    }
+    one_by_one(to, &bounds, probes, buffer, visit)
+}
+
+/// The source's selection for the `ordinals` along each axis of the target, if it has one.
+///
+/// The axes are matched in groups with equal numbers of elements. In a group that is reshaped, the target's
+/// elements must be selected all, or only one.
+fn axis_by_axis(from: &[Line], to: &[Line], ordinals: &[Axis]) -> Option<Selection> {
+    // An index that is repeated along an axis of length 1 has no counterpart in the source.
+    if to.iter().zip(ordinals).any(|(line, picked)| line.len() == 1 && picked.count() > 1) {
+        return None;
+    }
+    let mut source: Selection = from.iter().map(|line| Axis::range(line.index(0), 1)).collect();
+    let mut ours = to.iter().zip(ordinals).filter(|(line, _)| line.len() > 1);
+    let mut theirs = from.iter().zip(&mut source.0).filter(|(line, _)| line.len() > 1);
+    while let Some(first) = ours.next() {
+        let (mut targets, mut origins) = (vec![first], Vec::new());
+        let (mut placed, mut taken) = (first.0.len(), 1);
+        while placed != taken {
+            if taken < placed {
+                origins.push(theirs.next()?);
+                taken *= origins.last()?.0.len();
+            } else {
+                targets.push(ours.next()?);
+                placed *= targets.last()?.0.len();
+            }
+        }
+        if let ([(_, picked)], [(line, axis)]) = (&targets[..], &mut origins[..]) {
+            **axis = line.select(picked);
+        } else if targets.iter().all(|(line, picked)| **picked == Axis::range(0, line.len())) {
+            origins.into_iter().for_each(|(line, axis)| *axis = line.axis());
+        } else if targets.iter().all(|(_, picked)| picked.count() == 1) {
+            let mut ordinal =
+                targets.iter().fold(0, |sum, (line, picked)| sum * line.len() + picked.index(0));
+            for (line, axis) in origins.into_iter().rev() {
+                *axis = Axis::range(line.index(ordinal % line.len()), 1);
+                ordinal /= line.len();
+            }
+        } else {
+            return None;
+        }
+    }
+    drop(theirs);
+    Some(source)
+}
+
+fn one_by_one(
+    to: &Footprint,
+    bounds: &[(u64, u64)],
+    probes: &[Probe],
+    buffer: &[u64],
+    visit: &mut dyn FnMut(Piece<'_>) -> Result<()>,
+) -> Result<()> {
+    let near: Vec<_> = probes.iter().zip(bounds).map(|(probe, &bounds)| probe.within(bounds)).collect();
+    if near.iter().any(|range| range.is_empty()) {
+        return Ok(());
+    }
+    let strides = strides(buffer, 1);
+    let mut counters: Dims = near.iter().map(|range| range.start).collect();
+    let mut point = counters.clone();
+    let (mut positions, mut ordinals) = (Vec::new(), Vec::new());
+    loop {
+        let mut position = 0;
+        for (axis, probe) in probes.iter().enumerate() {
+            let (index, place) = probe.pick(counters[axis]);
+            point[axis] = index;
+            position += place * strides[axis];
+        }
+        if let Some(ordinal) = to.ordinal(&point) {
+            positions.push(position);
+            ordinals.push(ordinal);
+        }
+        let more = counters.iter_mut().zip(&near).rev().any(|(counter, range)| {
+            *counter = if *counter + 1 < range.end { *counter + 1 } else { range.start };
+            *counter != range.start
+        });
+        if positions.len() == BATCH || (!more && !positions.is_empty()) {
+            visit(Piece::Scattered { positions: &positions, ordinals: &ordinals })?;
+            positions.clear();
+            ordinals.clear();
+        }
+        if !more {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Where a name in a file may lead: the stock library's order of search, and confinement.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
+
+use esker_error::{Error, Result, error, fail};
+use esker_store::{child, is_url, parent, shown};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Purpose {
+    ExternalLink,
+    VirtualSource,
+    ExternalStorage,
+}
+
+/// Where the names in a file are looked for.
+#[derive(Clone)]
+pub struct SearchPath {
+    /// The file's own path or URL.
+    path: Option<PathBuf>,
+    /// Where `path` led when the file was opened, if it is a symbolic link.
+    real: Option<PathBuf>,
+    /// What stands for the path of a file in memory. A store with neither can name no other file.
+    assumed: OnceLock<PathBuf>,
+    confine: bool,
+}
+
+impl SearchPath {
+    pub fn new(path: Option<PathBuf>, confine: bool) -> Self {
+        let link = path.as_deref().filter(|path| !is_url(path) && path.is_symlink());
+        let real = link.and_then(|link| link.canonicalize().ok());
+        Self { path, real, assumed: OnceLock::new(), confine }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    pub fn assume(&self, path: PathBuf) {
+        self.assumed.get_or_init(|| path);
+    }
+
+    /// The paths that `name` may mean, in the stock library's order. `prefix` is the dataset's own.
+    pub fn places(&self, prefix: Option<&Path>, name: &[u8], purpose: Purpose) -> Result<Vec<PathBuf>> {
+        let name = Path::new(OsStr::from_bytes(name));
+        if let Some(url) = self.path().filter(|path| is_url(path)) {
+            let prefixed = prefix.map(|prefix| expand(prefix, Path::new(".")).join(name));
+            let plain = (prefixed.is_none() || purpose != Purpose::ExternalStorage).then_some(name);
+            let places: Vec<_> = prefixed
+                .as_deref()
+                .into_iter()
+                .chain(plain)
+                .filter_map(|name| beside_url(url, name))
+                .collect();
+            return match places.is_empty() || is_url(name) {
+                true => Err(outside(name, "the folder that a remote file is confined to")),
+                false => Ok(places),
+            };
+        }
+        let Some(folder) = self.path.as_ref().or(self.assumed.get()).and_then(|path| path.parent()) else {
+            fail!(
+                NotFound,
+                "the file names {}, but has no folder to look in: open it by its path",
+                shown(name)
+            );
+        };
+        let real_folder = self.real.as_deref().and_then(Path::parent);
+        let folders: Vec<&Path> = [folder].into_iter().chain(real_folder).collect();
+        if self.confine || confined_by_environment() {
+            return confined(&folders, prefix.map(|prefix| expand(prefix, folder)), name, purpose);
+        }
+        let variable = ["HDF5_EXT_PREFIX", "HDF5_VDS_PREFIX", "HDF5_EXTFILE_PREFIX"][purpose as usize];
+        let variable = std::env::var_os(variable).unwrap_or_default();
+        // The variable, taken whole, replaces the dataset's prefix.
+        let prefix = if variable.is_empty() { prefix } else { Some(Path::new(&variable)) };
+        let prefix = prefix.filter(|prefix| purpose != Purpose::ExternalLink && prefix.as_os_str() != ".");
+        let prefix = prefix.map(|prefix| expand(prefix, folder));
+        let places: Vec<PathBuf> = if purpose == Purpose::ExternalStorage {
+            let name = prefix.unwrap_or_default().join(name);
+            [Path::new("")].iter().chain(&folders).map(|folder| folder.join(&name)).collect()
+        } else {
+            let listed: Vec<_> =
+                std::env::split_paths(&variable).filter(|entry| !entry.as_os_str().is_empty()).collect();
+            let stock = (listed.iter().cloned().chain(prefix))
+                .chain([folder.to_owned(), PathBuf::new()])
+                .chain(real_folder.map(Path::to_owned));
+            // The stock library leaves `${ORIGIN}` in a list as it is, and gives up before these.
+            let folders = stock.chain(listed.iter().map(|entry| expand(entry, folder)));
+            let relative = name.file_name().filter(|_| name.is_absolute()).map_or(name, Path::new);
+            let whole = name.is_absolute().then(|| name.to_owned());
+            whole.into_iter().chain(folders.map(|folder| folder.join(relative))).collect()
+        };
+        match is_url(name) || places.iter().any(|place| is_url(place)) {
+            true => Err(outside(name, "this machine: only the caller can name a URL")),
+            false => Ok(places),
+        }
+    }
+}
+
+fn outside(name: &Path, what: &str) -> Error {
+    error!(Misuse, "the file names {}, which is outside {what}", shown(name))
+}
+
+/// `prefix`, with `folder` for a leading `${ORIGIN}`.
+fn expand(prefix: &Path, folder: &Path) -> PathBuf {
+    match prefix.as_os_str().as_bytes().strip_prefix(b"${ORIGIN}") {
+        Some(rest) => OsStr::from_bytes(&[folder.as_os_str().as_bytes(), b"/", rest].concat()).into(),
+        None => prefix.to_owned(),
+    }
+}
+
+/// Any value confines but these, so a misspelt one errs on the safe side.
+fn confined_by_environment() -> bool {
+    let value = std::env::var_os("ESKER_CONFINE").unwrap_or_default();
+    !["", "0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off))
+}
+
+/// The places of `name` inside a file's `folders`. One that leads outside is an error, unless another exists.
+fn confined(
+    folders: &[&Path],
+    prefix: Option<PathBuf>,
+    name: &Path,
+    purpose: Purpose,
+) -> Result<Vec<PathBuf>> {
+    let relative = name.file_name().filter(|_| name.is_absolute() && !name.exists()).map_or(name, Path::new);
+    let named = match prefix {
+        Some(prefix) if purpose == Purpose::ExternalStorage => prefix.join(name),
+        Some(prefix) if prefix.join(relative).exists() => prefix.join(relative),
+        _ => name.to_owned(),
+    };
+    let places: Vec<_> = folders.iter().filter_map(|folder| inside(folders, &folder.join(&named))).collect();
+    let sound = places.len() == folders.len() || places.iter().any(|place| place.exists());
+    match sound && !is_url(name) && !is_url(&named) {
+        true => Ok(places),
+        false => Err(outside(&named, "the folder that it is confined to")),
+    }
+}
+
+/// Where `place` really leads, if that is inside one of `folders`. The last parts need not exist.
+fn inside(folders: &[&Path], place: &Path) -> Option<PathBuf> {
+    let existing = place.ancestors().find(|path| path.symlink_metadata().is_ok())?;
+    let (mut real, rest) = (existing.canonicalize().ok()?, place.strip_prefix(existing).ok()?);
+    real.extend(rest);
+    let descends = rest.components().all(|part| matches!(part, Component::Normal(_)));
+    let holds = |folder: &&Path| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder));
+    (descends && folders.iter().any(holds)).then_some(real)
+}
+
+/// The URL of `name` in the folder of `url`, if the name only descends.
+fn beside_url(url: &Path, name: &Path) -> Option<PathBuf> {
+    let parts = name.components().filter(|part| *part != Component::CurDir);
+    let plain = |part| if let Component::Normal(part) = part { part.to_str() } else { None };
+    let parts: Vec<&str> = parts.map(plain).collect::<Option<_>>()?;
+    (!is_url(name) && !parts.is_empty()).then(|| child(&parent(url), &parts.join("/")))
+}

@@ -1,7 +1,0 @@
-//! The heaps that hold what is too large or too varied for a header or a chunk.
-
-pub mod append;
-pub mod fractal;
-pub mod global;
-mod shape;
-pub mod vlen;

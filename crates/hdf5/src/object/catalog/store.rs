@@ -1,0 +1,234 @@
+//! Storing what a transaction has done to a catalog.
+
+use esker_error::{Result, error};
+
+use super::{Catalog, Changes, Entry, MOST_IN_NEW_HEADER, Place, old_style};
+use crate::format::header::{Header, MAX_MESSAGE, Message, flag, kind};
+use crate::format::info::{DEFAULT_GROUP_INFO, Dense, Info, MAX_COMPACT, max_compact_links};
+use crate::format::{Extent, btree2, lookup3};
+use crate::object::Metadata;
+use crate::pager::{Pager, Walk};
+use crate::structures::btree::{self, Editor};
+use crate::structures::heap::append::{Appender, Tails};
+
+/// Small nodes keep small the path that each commit copies.
+const NODE_SIZE: u32 = 512;
+/// netCDF-Java reads a node's count in one byte and a subtree's in two. With small nodes, a tree outgrows that at
+/// about 150,000 entries.
+const LARGE_NODE_SIZE: u32 = 2048;
+/// Up to this many entries, changing dense storage can take as much space again as building it did.
+const FEW: u64 = 128;
+
+impl Catalog {
+    pub fn store(self, pager: &mut Pager, tails: &mut Tails, object: &mut Metadata) -> Result<()> {
+        // A group that has gained a second name may need a symbol table, though its own links are the same.
+        if self == Self::Links
+            && object.changes[self as usize].is_none()
+            && object.header.link_count > 1
+            && object.header_changed
+            && object.header.find(kind::LINK_INFO).is_some()
+        {
+            self.changes(pager, object)?;
+            object.changes[self as usize]
+                .take_if(|none| !old_style::is_possible(pager, &object.header, none));
+        }
+        let Some(changes) = object.changes[self as usize].take() else { return Ok(()) };
+        let header = &mut object.header;
+        let mut info = changes.info;
+        object.header_changed = true;
+        let may_be_in_cycle = header.link_count > 1 || changes.may_close_cycle;
+        let may_be_table = self == Self::Links && old_style::is_possible(pager, header, &changes);
+        info.dense = match may_be_table
+            && old_style::suits(pager, may_be_in_cycle, changes.entries.values().flatten())
+        {
+            true => None,
+            false => self.amend(pager, tails, header, &changes)?,
+        };
+        if info.dense.is_none() {
+            let entries = self.take_all(pager, tails, header, *changes)?;
+            if may_be_table && old_style::suits(pager, may_be_in_cycle, entries.iter()) {
+                return old_style::store(pager, header, &entries);
+            }
+            info.dense = self.rebuild(pager, tails, header, &entries, info)?;
+        }
+        if self == Self::Links && header.find(kind::GROUP_INFO).is_none() {
+            header.set(kind::GROUP_INFO, flag::CONSTANT, &DEFAULT_GROUP_INFO);
+        }
+        self.set_info(pager, header, info);
+        Ok(())
+    }
+
+    fn set_info(self, pager: &Pager, header: &mut Header, info: Info) {
+        let flags = if self == Self::Attributes { flag::DO_NOT_SHARE } else { 0 };
+        header.set(self.info_kind(), flags, &info.encode(pager.sizes, self.order_width()));
+    }
+
+    /// Adds the info message that a version 2 header needs beside attributes, and a version 1 header lacks.
+    pub fn upgrade(pager: &Pager, header: &mut Header) {
+        if header.find(kind::ATTRIBUTE).is_some() && header.find(kind::ATTRIBUTE_INFO).is_none() {
+            Self::Attributes.set_info(pager, header, Info::default());
+        }
+    }
+
+    /// Changes dense storage at the cost of the changes alone, where that can be done and pays.
+    fn amend(
+        self,
+        pager: &mut Pager,
+        tails: &mut Tails,
+        header: &Header,
+        changes: &Changes,
+    ) -> Result<Option<Dense>> {
+        let Some(dense) = changes.info.dense.filter(|_| 2 * (changes.entries.len() as u64) < changes.total)
+        else {
+            return Ok(None);
+        };
+        // What this transaction stored is free again at once, so storing a few entries anew wastes no space.
+        if changes.total <= FEW && pager.journal.writer()?.is_fresh(Extent::new(dense.heap, 1)) {
+            return Ok(None);
+        }
+        let Place::Dense(stored) = self.place(pager, header)? else { return Ok(None) };
+        let mut replaced = Vec::new();
+        for name in changes.entries.keys() {
+            replaced.extend(stored.find(pager, name)?);
+        }
+        let max_managed = stored.heap.header.max_managed as usize;
+        let mut added: Vec<_> = changes.entries.values().flatten().collect();
+        added.sort_by_key(|entry| entry.order);
+        let lens = added.iter().map(|entry| entry.bytes.len());
+        let heap = Appender::resume(pager, tails, stored.heap, lens)
+            .filter(|heap| heap.heap.header.id_len == self.id_len());
+        let Some(mut heap) = heap.filter(|_| replaced.iter().all(|entry| entry.bytes.len() <= max_managed))
+        else {
+            return Ok(None);
+        };
+
+        let (names, orders) = (self.by_name(), self.by_order());
+        let mut by_name = Editor::open(pager, dense.by_name, names.len)?;
+        let mut by_order = dense.by_order.map(|tree| Editor::open(pager, tree, orders.len)).transpose()?;
+        let order_of = |entry: &Entry| {
+            let order = entry.order;
+            move |record: &[u8]| Ok(order.cmp(&orders.key(record)))
+        };
+        replaced.sort_by(|a, b| a.name.cmp(&b.name));
+        for entry in &replaced {
+            let key = (entry.name.as_slice(), lookup3(&entry.name));
+            let record = by_name
+                .remove(pager, |record: &[u8]| self.compare(pager, &heap.heap, key, record, &mut None))?;
+            let record = record
+                .ok_or_else(|| error!(Damaged, "damaged name index: {:?} is out of order", entry.name))?;
+            if entry.shared.is_none() {
+                heap.forget(names.id(&record))?;
+            }
+            by_order.as_mut().map(|tree| tree.remove(pager, order_of(entry))).transpose()?;
+        }
+        for entry in added {
+            let [named, ordered] = self.store_entry(pager, &mut heap, entry, changes.tracks_order())?;
+            let key = (entry.name.as_slice(), lookup3(&entry.name));
+            by_name.put(pager, &named, |record: &[u8]| {
+                self.compare(pager, &heap.heap, key, record, &mut None)
+            })?;
+            by_order.as_mut().map(|tree| tree.put(pager, &ordered, order_of(entry))).transpose()?;
+        }
+        let by_order = by_order.map(|tree| tree.finish(pager)).transpose()?;
+        Ok(Some(Dense { heap: heap.finish(pager, tails)?, by_name: by_name.finish(pager)?, by_order }))
+    }
+
+    fn store_entry(
+        self,
+        pager: &mut Pager,
+        heap: &mut Appender,
+        entry: &Entry,
+        tracked: bool,
+    ) -> Result<[Vec<u8>; 2]> {
+        let id = entry.shared.map_or_else(|| heap.append(pager, &entry.bytes), |id| Ok(id.to_vec()))?;
+        Ok(self.encode_records(entry, &id, tracked))
+    }
+
+    /// The entries with the changes made. The structures that held them are freed.
+    fn take_all(
+        self,
+        pager: &mut Pager,
+        tails: &mut Tails,
+        header: &Header,
+        changes: Changes,
+    ) -> Result<Vec<Entry>> {
+        let mut entries = self.list_stored(pager, header, &mut Walk::default())?;
+        entries.retain(|entry| !changes.entries.contains_key(&entry.name));
+        entries.extend(changes.entries.into_values().flatten());
+        entries.sort_by_key(|entry| entry.order);
+        self.free(pager, tails, header).map(|()| entries)
+    }
+
+    /// Stores all entries anew, in the header if they are few.
+    fn rebuild(
+        self,
+        pager: &mut Pager,
+        tails: &mut Tails,
+        header: &mut Header,
+        entries: &[Entry],
+        info: Info,
+    ) -> Result<Option<Dense>> {
+        let compact = header.messages.iter().filter(|message| message.kind == self.entry_kind()).count();
+        header.remove(self.entry_kind());
+        let most = match self {
+            Self::Links => {
+                header.remove(kind::SYMBOL_TABLE);
+                header.find(kind::GROUP_INFO).map_or(MAX_COMPACT, |message| max_compact_links(&message.data))
+            }
+            Self::Attributes => match header.phase_change {
+                Some([most, _]) => most.into(),
+                None if compact > MAX_COMPACT => MOST_IN_NEW_HEADER,
+                None => MAX_COMPACT,
+            },
+        };
+        if entries.len() > most || entries.iter().any(|entry| entry.bytes.len() > MAX_MESSAGE) {
+            return self.store_dense(pager, tails, entries, info).map(Some);
+        }
+        // The info message goes first, so that it stays in the header's first block.
+        self.set_info(pager, header, info);
+        header.messages.extend(entries.iter().map(|entry| {
+            let message = match entry.shared {
+                Some(id) => Message::new(self.entry_kind(), flag::SHARED, &[&[3, 1][..], &id].concat()),
+                None => Message::new(self.entry_kind(), 0, &entry.bytes),
+            };
+            Message { order: if self == Self::Attributes { entry.order as u16 } else { 0 }, ..message }
+        }));
+        Ok(None)
+    }
+
+    fn store_dense(
+        self,
+        pager: &mut Pager,
+        tails: &mut Tails,
+        entries: &[Entry],
+        info: Info,
+    ) -> Result<Dense> {
+        let mut heap = Appender::create(pager, self.id_len(), entries.iter().map(|entry| entry.bytes.len()))?;
+        let node_size = if heap.heap.header.is_widest() { LARGE_NODE_SIZE } else { NODE_SIZE };
+        let (names, orders) = (self.by_name(), self.by_order());
+        let (mut by_name, mut by_order) = (Vec::new(), Vec::new());
+        for entry in entries {
+            let [named, ordered] = self.store_entry(pager, &mut heap, entry, info.next_order.is_some())?;
+            by_name.push((names.key(&named), &entry.name, named));
+            by_order.extend(ordered);
+        }
+        by_name.sort_unstable();
+        let mut build = |kind, len, records| {
+            btree::build(pager, btree2::Header::new(kind, node_size, len, pager.sizes)?, records)
+        };
+        let by_name =
+            build(names.kind, names.len, by_name.into_iter().flat_map(|(.., record)| record).collect())?;
+        let by_order = info.indexes_order.then(|| build(orders.kind, orders.len, by_order)).transpose()?;
+        Ok(Dense { heap: heap.finish(pager, tails)?, by_name, by_order })
+    }
+
+    /// Frees the structures that hold the stored entries.
+    pub fn free(self, pager: &mut Pager, tails: &mut Tails, header: &Header) -> Result<()> {
+        let mut walk = Walk::default();
+        self.walk(pager, header, &mut walk)?;
+        if let Some(dense) = self.stored_info(pager, header)?.dense {
+            tails.remove(&dense.heap);
+        }
+        walk.free(pager)
+    }
+}

@@ -1,0 +1,109 @@
+//! The links of a group in the format before HDF5 1.8.
+
+use std::sync::Arc;
+
+use bstr::BString;
+use esker_error::Result;
+
+use super::Entry;
+use crate::format::btree1::{Symbol, group_node_len, symbol_node_len, symbols, symbols_len};
+use crate::format::link::{Link, Target};
+use crate::format::{Cursor, Extent, get_uint, local_heap};
+use crate::pager::{Pager, Structure, Walk};
+use crate::structures::btree::old::OldTree;
+use crate::structures::heap::local;
+
+/// Finding one name reads a heap up to this size whole, and a larger one a name at a time.
+const WHOLE_HEAP: u64 = 32 << 10;
+
+pub struct SymbolTable {
+    tree: OldTree,
+    heap: u64,
+    names: Extent,
+}
+
+impl SymbolTable {
+    pub fn open(pager: &Pager, message: &[u8]) -> Result<Self> {
+        let mut cursor = Cursor::new(message, pager.sizes, "symbol table");
+        let tree = OldTree { address: cursor.defined_address()?, key_len: pager.sizes.of_length() };
+        let heap = cursor.defined_address()?;
+        Ok(Self { tree, heap, names: local::data(pager, heap)? })
+    }
+
+    fn all_names(&self, pager: &Pager) -> Result<Arc<[u8]>> {
+        pager.block(Structure::unsealed("local heap", b""), self.names.address, self.names.len as usize)
+    }
+
+    fn name(&self, pager: &Pager, offset: u64) -> Result<BString> {
+        if self.names.len <= WHOLE_HEAP || offset >= self.names.len {
+            return Ok(local_heap::name(&self.all_names(pager)?, offset)?.into());
+        }
+        let mut len = 128;
+        loop {
+            let window =
+                Extent::new(self.names.address.saturating_add(offset), (self.names.len - offset).min(len));
+            let bytes = pager.journal.read_vec(window)?;
+            if bytes.contains(&0) || window.len < len {
+                return Ok(local_heap::name(&bytes, 0)?.into());
+            }
+            len *= 16;
+        }
+    }
+
+    fn node(pager: &Pager, address: u64) -> Result<Arc<[u8]>> {
+        pager.sized_block(Structure::unsealed("symbol table node", b"SNOD"), address, |prefix| {
+            symbols_len(prefix, pager.sizes)
+        })
+    }
+
+    fn entry(
+        pager: &Pager,
+        symbol: &Symbol,
+        order: u64,
+        name_at: impl Fn(u64) -> Result<BString>,
+    ) -> Result<Entry> {
+        let target =
+            symbol.soft.map_or(Ok(Target::Hard(symbol.header)), |value| name_at(value).map(Target::Soft))?;
+        let link = Link { name: name_at(symbol.name)?, order: None, target };
+        Ok(Entry { bytes: link.encode(pager.sizes)?, name: link.name, order, shared: None })
+    }
+
+    pub fn find(&self, pager: &Pager, name: &[u8]) -> Result<Option<Entry>> {
+        let precedes = |key: &[u8]| Ok(self.name(pager, get_uint(key))?.as_slice() < name);
+        self.tree.find(pager, precedes, |_, child| {
+            for symbol in symbols(&Self::node(pager, child)?, pager.sizes) {
+                if self.name(pager, symbol.name)? == name {
+                    return Self::entry(pager, &symbol, 0, |offset| self.name(pager, offset)).map(Some);
+                }
+            }
+            Ok(None)
+        })
+    }
+
+    pub fn list(&self, pager: &Pager, walk: &mut Walk) -> Result<Vec<Entry>> {
+        let (names, mut entries) = (self.all_names(pager)?, Vec::new());
+        walk.blocks.extend([Extent::new(self.heap, local_heap::header_len(pager.sizes) as u64), self.names]);
+        let (mut total, mut leaves, first) = (0, Walk::default(), walk.blocks.len());
+        let [leaf_k, inner_k] = pager.superblock.group_tree_k;
+        self.tree.walk(pager, walk, &mut |_, _, child| {
+            let node = Self::node(pager, child)?;
+            leaves.enter(child, node.len().max(symbol_node_len(leaf_k, pager.sizes)) as u64)?;
+            for symbol in symbols(&node, pager.sizes) {
+                let name_at = |offset| local_heap::name(&names, offset).map(BString::from);
+                let entry = Self::entry(pager, &symbol, entries.len() as u64, name_at)?;
+                total += entry.name.len();
+                esker_error::ensure!(
+                    total <= names.len(),
+                    Damaged,
+                    "damaged symbol table: its names overlap"
+                );
+                entries.push(entry);
+            }
+            Ok(())
+        })?;
+        let full = group_node_len(inner_k, pager.sizes) as u64;
+        walk.blocks[first..].iter_mut().for_each(|node| node.len = node.len.max(full));
+        walk.blocks.extend(leaves.blocks);
+        Ok(entries)
+    }
+}

@@ -1,0 +1,78 @@
+//! A selection, made ready to be intersected with many mappings.
+
+use std::ops::Range;
+
+use esker_array::{Axis, Selection};
+
+use crate::structures::footprint::{Line, simplest};
+
+/// One axis of a selection, in increasing order. A selected index's position is its place in the buffer.
+pub enum Probe {
+    Slice {
+        start: u64,
+        step: u64,
+        count: u64,
+    },
+    /// (index, position), sorted.
+    List(Vec<(u64, u64)>),
+}
+
+impl Probe {
+    pub fn all(selection: &Selection) -> Vec<Self> {
+        let probe = |axis: &Axis| match *axis {
+            Axis::Slice { start, step, count } => Self::Slice { start, step, count },
+            Axis::List(ref indices) => {
+                let mut pairs: Vec<_> = indices.iter().copied().zip(0..).collect();
+                pairs.sort_unstable();
+                Self::List(pairs)
+            }
+        };
+        selection.0.iter().map(probe).collect()
+    }
+
+    /// Which of the sorted indices lie from `first` to `last`.
+    pub fn within(&self, (first, last): (u64, u64)) -> Range<u64> {
+        match *self {
+            Self::Slice { start, step, count } => {
+                let end =
+                    last.checked_sub(start).map_or(0, |past| (past / step).saturating_add(1).min(count));
+                first.saturating_sub(start).div_ceil(step).min(end)..end
+            }
+            Self::List(ref pairs) => {
+                let below = pairs.partition_point(|pair| pair.0 < first);
+                below as u64..pairs.partition_point(|pair| pair.0 <= last) as u64
+            }
+        }
+    }
+
+    /// The `n`th smallest index, and its position.
+    pub fn pick(&self, n: u64) -> (u64, u64) {
+        match *self {
+            Self::Slice { start, step, .. } => (start + n * step, n),
+            Self::List(ref pairs) => pairs[n as usize],
+        }
+    }
+
+    /// The positions of the indices that `line` has too, and their ordinals in it, unless there are none.
+    pub fn cut(&self, line: &Line) -> Option<(Axis, Axis)> {
+        let near = self.within(line.bounds()?);
+        let mut hits = near.clone().filter_map(|n| {
+            let (index, position) = self.pick(n);
+            Some((position, line.ordinal(index)?))
+        });
+        let first = hits.next()?;
+        if let (Self::Slice { .. }, Line::Even { block: 1, .. }) = (self, line) {
+            // Two arithmetic progressions meet in a third.
+            let second = hits.next().unwrap_or((near.end, first.1 + 1));
+            let count = (near.end - first.0).div_ceil(second.0 - first.0);
+            let slice = |start, next: u64| Axis::Slice {
+                start,
+                step: if count > 1 { next - start } else { 1 },
+                count,
+            };
+            return Some((slice(first.0, second.0), slice(first.1, second.1)));
+        }
+        let (positions, ordinals) = std::iter::once(first).chain(hits).unzip();
+        Some((simplest(positions), simplest(ordinals)))
+    }
+}
