@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 import pytest
 from conftest import esker as program
+from conftest import stock
 from processes import child, in_child
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -84,6 +85,41 @@ def test_every_creation_property_is_h5pys(tmp_path, libver):
     assert {
         name: (ours, found[h5py][name]) for name, ours in found[esker].items() if ours != found[h5py][name]
     } == {}
+
+
+@pytest.mark.parametrize("libver", [None, "v108"])
+@pytest.mark.parametrize("tool", ["h5copy", "h5repack"])
+def test_stock_tools_copy_every_message_whole(tmp_path, tool, libver):
+    filters = [{"compression": name} for name in ("gzip", "lzf", "szip")]
+    filters += [
+        {"shuffle": True, "fletcher32": True, "compression": "gzip"},
+        {"scaleoffset": 0, "fillvalue": 3},
+    ]
+    with esker.File(tmp_path / "a.h5", "w", libver=libver) as f:
+        for number, options in enumerate(filters):
+            f.create_dataset(f"all/{number}", data=np.arange(100), **options)
+        for kind in TYPES.keys() - {"reference", "region"}:
+            dataset = f.create_dataset(f"all/{kind}", (4,), TYPES[kind], maxshape=(None,))
+            dataset.attrs["å"], dataset.attrs["like"] = "text", np.zeros(2, TYPES["compound with an array"])
+    flags = (
+        ["-s", "all", "-d", "all", "-i", tmp_path / "a.h5", "-o"] if tool == "h5copy" else [tmp_path / "a.h5"]
+    )
+    stock(tool, *flags, tmp_path / "b.h5")
+    program("diff", tmp_path / "a.h5", tmp_path / "b.h5")
+    with h5py.File(tmp_path / "b.h5") as f:
+        assert all(np.array_equal(f[f"all/{number}"], np.arange(100)) for number in range(len(filters)))
+
+
+def test_a_small_group_of_a_stock_file_stays_a_symbol_table(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w", libver="earliest") as f:
+        for number in range(20):
+            f[f"group/{number}"] = number
+    with esker.File(tmp_path / "a.h5", "r+") as f:
+        f["group/new"] = 20
+        del f["group/0"]
+    assert b"FRHP" not in (tmp_path / "a.h5").read_bytes()
+    with h5py.File(tmp_path / "a.h5") as f:
+        assert sorted(member[()] for member in f["group"].values()) == list(range(1, 21))
 
 
 @pytest.mark.parametrize("chunks", [None, (50,)])

@@ -1,6 +1,7 @@
 """Chunks that a direct writer stored with another size than their shape gives."""
 
 import bz2
+import sys
 import zlib
 
 import esker as es
@@ -8,7 +9,7 @@ import h5py
 import hdf5plugin
 import numpy as np
 import pytest
-from conftest import esker
+from conftest import esker, run
 from numpy.testing import assert_array_equal
 
 ROWS = np.arange(200, dtype="<i4").reshape(100, 2)
@@ -99,14 +100,20 @@ def test_short_ones_can_be_appended_directly(kind, tmp_path):
         assert_array_equal(f["x"][...], ROWS[:7])
 
 
-@pytest.mark.parametrize("plugin", [hdf5plugin.Zstd, hdf5plugin.LZ4, hdf5plugin.Blosc, hdf5plugin.Bitshuffle])
-def test_padding_after_a_compressed_stream_is_ignored(plugin, tmp_path):
-    with h5py.File(tmp_path / "a.h5", "w") as f:
-        mask, stored = f.create_dataset("x", data=ROWS, chunks=ROWS.shape, **plugin()).id.read_direct_chunk(
-            (0, 0)
-        )
-        padded = f.create_dataset("padded", ROWS.shape, ROWS.dtype, chunks=ROWS.shape, **plugin())
-        padded.id.write_direct_chunk((0, 0), stored + bytes(24), mask)
-    for library in (h5py, es):
-        with library.File(tmp_path / "a.h5") as f:
-            assert_array_equal(f["padded"][...], ROWS)
+PADDING = """
+import h5py, hdf5plugin, numpy
+with h5py.File("a.h5", "w") as f:
+    for name in "Zstd", "LZ4", "Blosc", "Bitshuffle":
+        options = {"chunks": (500,), **getattr(hdf5plugin, name)()}
+        mask, stored = f.create_dataset(None, data=numpy.arange(500), **options).id.read_direct_chunk((0,))
+        f.create_dataset(name, (500,), int, **options).id.write_direct_chunk((0,), stored + bytes(24), mask)
+with h5py.File("a.h5") as f:
+    assert all(list(padded) == list(range(500)) for padded in f.values())
+"""
+
+
+def test_padding_after_a_compressed_stream_is_ignored(tmp_path):
+    # In this process h5py may have the plugins that come with netCDF4, which are stricter.
+    run(sys.executable, "-c", PADDING, cwd=tmp_path, env={})
+    with es.File(tmp_path / "a.h5") as f:
+        assert [padded[:].tolist() for padded in f.values()] == [list(range(500))] * 4

@@ -31,12 +31,20 @@ pub fn decode(bytes: &[u8]) -> Result<Vec<Filter>> {
     (0..count).map(filter).collect()
 }
 
+/// The name that the stock library gives a filter in version 1.
+fn old_name(filter: &Filter) -> &str {
+    const OWN: [&str; 7] = ["", "deflate", "shuffle", "fletcher32", "szip", "nbit", "scaleoffset"];
+    OWN.get(usize::from(filter.id)).copied().unwrap_or(&filter.name)
+}
+
 pub fn encode(filters: &[Filter], low: Release) -> Vec<u8> {
-    let (old, mut out) = (low == Release::Earliest, Encoder::new(Sizes::EIGHT));
+    // When the stock library copies a dataset, it writes the names that it knows into a message of the old size.
+    let old = low == Release::Earliest && filters.iter().all(|filter| !old_name(filter).is_empty());
+    let mut out = Encoder::new(Sizes::EIGHT);
     out.bytes(&[if old { 1 } else { 2 }, filters.len() as u8]);
     out.zeros(if old { 6 } else { 0 });
     for filter in filters {
-        let name = if filter.id >= FIRST_NAMED { filter.name.as_bytes() } else { b"" };
+        let name = if old || filter.id >= FIRST_NAMED { old_name(filter).as_bytes() } else { b"" };
         let name_len = (name.len() + usize::from(!name.is_empty())).next_multiple_of(if old { 8 } else { 1 });
         out.u16(filter.id);
         if old || filter.id >= FIRST_NAMED {

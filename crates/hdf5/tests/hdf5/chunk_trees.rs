@@ -53,11 +53,15 @@ impl Node {
     }
 }
 
-/// The chunks of the dataset whose header is at `header`, in a tree that a stock writer could go on with.
-fn chunks(image: &[u8], header: u64, is_whole_commit: bool) -> Chunks {
+fn root(image: &[u8], header: u64) -> Option<Node> {
     let header = &image[header as usize..];
     let root = word(header, 3 + header.windows(3).position(|layout| layout == [3, 2, 3]).unwrap());
-    let mut level = Vec::from_iter((root != u64::MAX).then(|| Node::read(image, root)));
+    (root != u64::MAX).then(|| Node::read(image, root))
+}
+
+/// The chunks of the dataset whose header is at `header`, in a tree that a stock writer could go on with.
+fn chunks(image: &[u8], header: u64, is_whole_commit: bool) -> Chunks {
+    let mut level = Vec::from_iter(root(image, header));
     loop {
         for (n, node) in level.iter().enumerate() {
             assert!(node.keys.is_sorted_by(|a, b| a < b) && !node.children.is_empty(), "{:?}", node.keys);
@@ -149,6 +153,37 @@ fn a_kill_at_any_write_leaves_a_valid_tree_with_every_chunk_that_both_commits_ha
             assert!(before.keys().all(is_kept), "seed {seed}, step {steps}");
         });
     }
+}
+
+#[test]
+fn a_kill_during_an_append_leaves_no_node_that_its_neighbour_does_not_point_back_to() {
+    let store = Injector::new(Vec::new());
+    let file = File::from_store(store.clone(), Access::Create, &Options::default()).unwrap();
+    let dataset = create(&file, [400, 1]);
+    file.commit().unwrap();
+    let (header, first) = (dataset.address(), store.steps());
+    (0..400).for_each(|row| dataset.write_chunk(&[row, 0], b"row", 0).and_then(|()| file.commit()).unwrap());
+    store.kills(|Crash { steps, image }| {
+        let root = (steps > first).then(|| root(&image, header)).flatten().filter(|root| root.level > 0);
+        let leaves: Vec<_> =
+            root.iter().flat_map(|root| &root.children).map(|&at| Node::read(&image, at)).collect();
+        let are_linked =
+            |pair: &[Node]| [pair[0].siblings[1], pair[1].siblings[0]] == [pair[1].address, pair[0].address];
+        assert!(leaves.windows(2).all(are_linked), "step {steps}");
+    });
+}
+
+#[test]
+fn check_finds_a_node_that_points_past_its_neighbour() {
+    let store = Arc::new(Memory::new(SMALL_NODES.to_vec()));
+    let file = File::from_store(store.clone(), Access::Edit, &Options::default()).unwrap();
+    let dataset = create(&file, [12, 1]);
+    dataset.write_from(&esker_array::Selection::all(&[12, 1]), &[1; 12]).and_then(|()| file.close()).unwrap();
+    let mut image = store.to_vec();
+    let leaves = root(&image, dataset.address()).unwrap().children;
+    image[leaves[2] as usize + 8..][..8].copy_from_slice(&leaves[0].to_le_bytes());
+    assert_eq!(faults(store), [""; 0]);
+    assert!(faults(Arc::new(Memory::new(image))).concat().contains("not linked with its neighbour"));
 }
 
 #[test]

@@ -17,6 +17,8 @@ use crate::pager::Pager;
 
 /// A group with more links is not written whole for a small change.
 const MOST: u64 = 4096;
+/// Up to this many, one that has a table keeps it, even if nothing in it needs one.
+pub const MOST_KEPT: u64 = 256;
 
 /// Whether the group's settings, and the size of the change, allow a table.
 pub fn is_possible(pager: &Pager, header: &Header, changes: &Changes) -> bool {
@@ -34,9 +36,9 @@ fn class(pager: &Pager, entry: &Entry) -> Option<u8> {
 }
 
 /// Whether a group with these links needs a table, and a table can hold them.
-pub fn suits<'a>(pager: &Pager, may_be_in_cycle: bool, entries: impl Iterator<Item = &'a Entry>) -> bool {
+pub fn suits<'a>(pager: &Pager, is_wanted: bool, entries: impl Iterator<Item = &'a Entry>) -> bool {
     let highest = entries.map(|entry| class(pager, entry).unwrap_or(u8::MAX)).max().unwrap_or(0);
-    highest == link::SOFT || highest == 0 && may_be_in_cycle
+    highest == link::SOFT || highest == 0 && is_wanted
 }
 
 /// Stores the table, and makes the header name it.

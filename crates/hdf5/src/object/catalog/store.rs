@@ -36,17 +36,17 @@ impl Catalog {
         let header = &mut object.header;
         let mut info = changes.info;
         object.header_changed = true;
-        let may_be_in_cycle = header.link_count > 1 || changes.may_close_cycle;
+        let was_table = header.find(kind::SYMBOL_TABLE).is_some() && changes.total <= old_style::MOST_KEPT;
+        let wants_table = was_table || header.link_count > 1 || changes.may_close_cycle;
         let may_be_table = self == Self::Links && old_style::is_possible(pager, header, &changes);
-        info.dense = match may_be_table
-            && old_style::suits(pager, may_be_in_cycle, changes.entries.values().flatten())
-        {
-            true => None,
-            false => self.amend(pager, tails, header, &changes)?,
-        };
+        info.dense =
+            match may_be_table && old_style::suits(pager, wants_table, changes.entries.values().flatten()) {
+                true => None,
+                false => self.amend(pager, tails, header, &changes)?,
+            };
         if info.dense.is_none() {
             let entries = self.take_all(pager, tails, header, *changes)?;
-            if may_be_table && old_style::suits(pager, may_be_in_cycle, entries.iter()) {
+            if may_be_table && old_style::suits(pager, wants_table, entries.iter()) {
                 return old_style::store(pager, header, &entries);
             }
             info.dense = self.rebuild(pager, tails, header, &entries, info)?;

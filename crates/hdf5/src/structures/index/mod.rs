@@ -207,6 +207,15 @@ impl<'a> Index<'a> {
         if raw { Record { skipped: u32::MAX, ..record } } else { record }
     }
 
+    /// Checks what no lookup needs, of the blocks that a walk has found.
+    pub fn check_links(&self, walk: &Walk) -> Result<()> {
+        if matches!(self.opened, Opened::Old(_)) {
+            btree1::check_siblings(self.pager, &walk.blocks)
+        } else {
+            Ok(())
+        }
+    }
+
     /// Visits every stored chunk, and adds the index's own blocks to `walk`.
     pub fn walk(&self, walk: &mut Walk, visit: &mut dyn FnMut(Dims, Record) -> Result<()>) -> Result<()> {
         let (pager, grid) = (self.pager, &self.grid);

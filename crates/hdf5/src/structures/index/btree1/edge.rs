@@ -43,7 +43,6 @@ impl Edge {
         };
         let old_key = part(self.address, &geometry.key_at(self.count));
         let is_safe = self.commit < writer.last_commit()
-            && writer.volume.is_in_one_page(old_key)
             && self.address.is_multiple_of(WORD)
             && is_atomic(writer, part(self.address, &COUNT));
         if !is_safe || changes[0].0 <= self.chunk {

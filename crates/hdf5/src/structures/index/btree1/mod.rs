@@ -17,6 +17,7 @@ use esker_error::{Result, ensure};
 use smallvec::SmallVec;
 
 pub use edge::Edge;
+pub use link::check_siblings;
 
 use super::{Change, Grid, Recent, Record};
 use crate::format::btree1::{self, Node};

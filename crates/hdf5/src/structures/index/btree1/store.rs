@@ -86,10 +86,12 @@ impl Storer<'_> {
         // A second change in one transaction would upset the order of the first's patches.
         let is_committed = count > 0 && !writer.is_fresh(node) && !writer.is_patched(node);
         // A leaf's last key is past its last chunk on every axis, so any mix of old words and new still bounds that.
-        let key_is_safe = difference(old, new, last_key).is_none_or(|range| {
-            let has_whole_words = draft.level() == 0 && address % WORD == 0;
-            has_whole_words && writer.volume.is_in_one_page(part(*address, &range)) || atomic(range)
-        });
+        let has_whole_words = draft.level() == 0 && count > 0 && address % WORD == 0;
+        let mixes_safely = has_whole_words && {
+            let past = geometry.past(&old[geometry.key_at(count - 1)]);
+            draft.at_edge && origin(&old[last_key.clone()]).eq(origin(&past))
+        };
+        let key_is_safe = difference(old, new, last_key).is_none_or(|range| mixes_safely || atomic(range));
         // Until its count admits them, new children make the last key loose, which only the right edge can bear.
         let can_grow = draft.at_edge || (draft.level() == 0 && atomic(0..new.len()));
         let count_is_safe = difference(old, new, COUNT).is_none_or(|range| can_grow && atomic(range));
