@@ -1,9 +1,13 @@
 """A forked child shares its parent's locks. Neither may harm the other through them."""
 
 import multiprocessing
+import os
+import signal
+import threading
 from contextlib import contextmanager
 
 import esker
+import esker.netcdf
 import h5py
 import pytest
 
@@ -80,3 +84,74 @@ def test_a_child_does_not_keep_the_lock_of_a_writer_that_has_closed(path):
         write(path, 1)
         with h5py.File(path, "r+") as f:
             assert f["data"][0] == 1
+
+
+def status_of_child(work):
+    if (child := os.fork()) == 0:
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(20)
+            os._exit(0 if work() else 1)
+        finally:
+            os._exit(2)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+@contextmanager
+def repeating(*works):
+    def repeat(work):
+        while not stop.is_set():
+            work()
+
+    stop = threading.Event()
+    threads = [threading.Thread(target=repeat, args=(work,)) for work in works]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join()
+
+
+@pytest.mark.parametrize("kind", ["path", "file object", "open file", "netCDF"])
+def test_a_child_reads_through_a_handle_that_other_threads_were_using(tmp_path, kind):
+    path = tmp_path / "file.nc"
+    with esker.netcdf.Dataset(path, "w") as f:
+        f.createDimension("x", 100)
+        f.createVariable("data", "i4", ("x",), zlib=True, chunksizes=(10,))[:] = 7
+
+    class Positional:
+        """Needs the GIL for each read, while the file is locked."""
+
+        def seek(self, offset, whence=0):
+            self.at = offset + (len(image) if whence else 0)
+
+        def tell(self):
+            return self.at
+
+        def read(self, size):
+            os.sched_yield()
+            self.at += size
+            return image[self.at - size : self.at]
+
+    def read():
+        return f["data"][:].sum() == 700
+
+    with open(path, "rb") as opened:
+        image, source = path.read_bytes(), {"file object": Positional(), "open file": opened}.get(kind, path)
+        f = esker.netcdf.Dataset(path) if kind == "netCDF" else esker.File(source, rdcc_nbytes=0)
+        with f, repeating(read, read, f.refresh):
+            assert [status_of_child(read) for _ in range(25)] == [0] * 25
+        assert opened.tell() == 0
+
+
+def test_a_fork_does_not_wait_for_a_thread_that_waits_for_the_child(path):
+    with esker.File(path) as reader:
+        waiting = threading.Timer(0, reader.wait, (60,))
+        waiting.start()
+        waiting.join(0.05)
+        assert status_of_child(lambda: write(path, 1) is None) == 0
+        waiting.join()
+        assert reader["data"][0] == 1

@@ -144,6 +144,10 @@ def test_promises(prefix, program, tmp_path, promise):
         program(prefix, "promises", promise, cwd=tmp_path)
 
 
+def test_a_child_reads_whenever_it_was_forked(prefix, program, tmp_path):
+    program(prefix, "promises", "forks", cwd=tmp_path)
+
+
 def test_alignment_holds_in_a_new_file_and_a_reopened_one(prefix, program, tmp_path):
     program(prefix, "promises", "alignment", cwd=tmp_path)
     with h5py.File(tmp_path / "aligned.nc") as file:

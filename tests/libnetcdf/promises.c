@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -78,6 +79,43 @@ static void threads(void) {
         OK(pthread_join(all[number], NULL));
     OK(nc_close(shared));
     check_file("shared.nc", RECORDS);
+}
+
+static atomic_int stopped;
+
+static void *keep_reading(void *unused) {
+    while (!stopped) {
+        OK(nc_sync(shared));
+        check_records(shared, 1);
+    }
+    return unused;
+}
+
+/* A child reads through an id that other threads were using when it was forked. */
+static void forks(void) {
+    pthread_t all[2];
+    int status;
+    shared = create("forked.nc", mode);
+    put_step(shared, 0);
+    OK(nc_close(shared));
+    OK(nc_open("forked.nc", NC_NOWRITE, &shared));
+    stopped = 0;
+    for (int number = 0; number < COUNT(all); number++)
+        OK(pthread_create(all + number, NULL, keep_reading, NULL));
+    for (int round = 0; round < 30; round++) {
+        pid_t child = fork();
+        if (child == 0) {
+            alarm(20);
+            check_records(shared, 1);
+            _exit(0);
+        }
+        IS(waitpid(child, &status, 0), child);
+        IS(status, 0);
+    }
+    stopped = 1;
+    for (int number = 0; number < COUNT(all); number++)
+        OK(pthread_join(all[number], NULL));
+    OK(nc_close(shared));
 }
 
 /* A child writes two steps and commits, writes a third, and then ends without closing. */
@@ -179,6 +217,30 @@ static void aborting(void) {
     IS(access("aborted.nc", F_OK), -1);
 }
 
+/* nc_abort drops an id's own definitions, and never what was done through another. */
+static void aborting_one_of_two(void) {
+    int first = create("shared.nc", mode), second, count;
+    OK(nc_open("shared.nc", NC_WRITE, &second));
+    put_step(first, 0);
+    OK(nc_redef(second));
+    OK(nc_def_dim(second, "dropped", 1, NULL));
+    OK(nc_abort(second));
+    OK(nc_inq_ndims(first, &count));
+    IS(count, 1);
+    OK(nc_open("shared.nc", NC_WRITE, &second));
+    OK(nc_redef(second));
+    put_step(first, 1);
+    OK(nc_abort(second));
+    OK(nc_close(first));
+    check_file("shared.nc", 2);
+
+    OK(nc_create("young.nc", mode, &first));
+    OK(nc_open("young.nc", NC_WRITE, &second));
+    OK(nc_abort(first));
+    OK(nc_close(second));
+    OK(access("young.nc", F_OK));
+}
+
 /* The test looks at where the chunks lie. */
 static void aligning(void) {
     IS(nc_set_alignment(0, -1), NC_EINVAL);
@@ -197,11 +259,13 @@ int main(int argc, char **argv) {
     for (mode = 0; mode <= NC_NETCDF4; mode += NC_NETCDF4)
         if (!strcmp(argv[1], "threads"))
             threads();
+        else if (!strcmp(argv[1], "forks"))
+            forks();
         else if (!strcmp(argv[1], "commits"))
             commits();
         else if (!strcmp(argv[1], "alignment"))
             aligning();
         else
-            refusals(), forgetting(), aborting();
+            refusals(), forgetting(), aborting(), aborting_one_of_two();
     return 0;
 }

@@ -1,13 +1,15 @@
 //! Spreading one call's work over threads, and stopping it early.
 //!
-//! Threads live only as long as the call, so a process can fork at any other time. The settings belong to
-//! the calling thread, and work that is already on a worker does not spread again.
+//! Threads live only as long as the call, so a forked child misses none. The settings belong to the calling
+//! thread, and work that is already on a worker does not spread again.
 
 use std::cell::Cell;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use esker_error::Result;
+
+use crate::fork;
 
 /// Asked between pieces of work on the calling thread. An error ends the call.
 pub type Interrupt = fn() -> Result<()>;
@@ -61,8 +63,7 @@ pub fn poll(timeout: Option<Duration>, mut is_ready: impl FnMut() -> Result<bool
         if left.is_zero() {
             return Ok(false);
         }
-        check_interrupt()?;
-        std::thread::sleep(pause.min(left));
+        fork::idle(|| check_interrupt().map(|()| std::thread::sleep(pause.min(left))))?;
         pause = (pause * 2).min(Duration::from_millis(5));
     }
     Ok(true)
@@ -104,7 +105,7 @@ pub fn for_each<T, S: Default>(
     std::thread::scope(|scope| {
         for _ in 1..count {
             // A thread that the system refuses leaves its share to the others.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, worker);
+            let _ = std::thread::Builder::new().spawn_scoped(scope, fork::on_behalf(worker));
         }
         worker();
     });

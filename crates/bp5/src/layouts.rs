@@ -6,8 +6,8 @@ use std::sync::Arc;
 use esker_array::ByteOrder;
 use esker_error::{Error, ErrorKind, Result, error, fail};
 use esker_store::Store;
+use esker_store::sync::Mutex;
 use foldhash::HashMap;
-use parking_lot::Mutex;
 
 use crate::format::description::{self, Description, Id, PREFIX_SIZE};
 use crate::format::{Cursor, attributes, record, variables};

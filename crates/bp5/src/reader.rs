@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use esker_array::Selection;
 use esker_error::{Error, Result, error};
-use parking_lot::Mutex;
+use esker_store::sync::Mutex;
 
 use crate::folder::{Folder, Location};
 use crate::replay::{Attributes, Replay};
@@ -28,11 +28,11 @@ impl Reader {
     }
 
     pub fn in_folder(folder: Arc<dyn Folder>) -> Result<Self> {
-        Steps::read(&*folder, false).map(|steps| Self::new(folder, steps))
+        Steps::read(&*folder, false).and_then(|steps| Self::new(folder, steps))
     }
 
-    pub(crate) fn new(folder: Arc<dyn Folder>, steps: Steps) -> Self {
-        Self { subfiles: Subfiles::new(folder, &steps), steps, replay: Mutex::default() }
+    pub(crate) fn new(folder: Arc<dyn Folder>, steps: Steps) -> Result<Self> {
+        Ok(Self { subfiles: Subfiles::new(folder, &steps)?, steps, replay: Mutex::default() })
     }
 
     pub fn step_count(&self) -> u64 {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use esker_array::ByteOrder;
 use esker_error::{Error, ErrorKind, Result, ensure, error};
+use esker_store::sync::Mutex;
 use esker_store::{Access, Store};
-use parking_lot::Mutex;
 
 use crate::Step;
 use crate::folder::{FORMATS, Folder, INDEX, METADATA};

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use esker_array::flat::Slabs;
 use esker_array::{ByteOrder, Plan, Selection, byte_len, strides, zeroed};
 use esker_error::{Error, Result, ensure};
-use esker_store::{Access, Store, read_slabs};
+use esker_store::sync::Mutex;
+use esker_store::{Access, DecodedChunks, Store, read_slabs};
 use foldhash::HashMap;
-use parking_lot::Mutex;
 
 use crate::folder::{Folder, subfile};
 use crate::operator::Packed;
@@ -17,34 +17,27 @@ use crate::{Block, Type, Variable};
 
 /// The most subfiles to keep open, well below the usual limit on a process's files.
 const MOST_OPEN: usize = 64;
-/// The most bytes of decoded blocks to keep. The newest stays whatever its size.
-const CACHE: usize = 128 << 20;
-
-/// Blocks with an operator that were read in part, since the next read is likely to want more of them.
-#[derive(Default)]
-struct Decoded {
-    blocks: HashMap<(Place, Type, usize), Arc<Vec<u8>>>,
-    bytes: usize,
-}
 
 pub struct Subfiles {
     pub folder: Arc<dyn Folder>,
     pub is_remote: bool,
     order: ByteOrder,
     open: Mutex<HashMap<u64, Arc<dyn Store>>>,
-    decoded: Mutex<Decoded>,
+    /// Blocks with an operator that were read in part, since the next read is likely to want more of them.
+    decoded: DecodedChunks,
 }
 
 impl Subfiles {
-    pub fn new(folder: Arc<dyn Folder>, steps: &Steps) -> Self {
+    pub fn new(folder: Arc<dyn Folder>, steps: &Steps) -> Result<Self> {
         let (is_remote, order) = (steps.index.is_remote(), steps.header.order());
-        let subfiles = Self { folder, is_remote, order, open: Mutex::default(), decoded: Mutex::default() };
+        let subfiles =
+            Self { folder, is_remote, order, open: Mutex::default(), decoded: DecodedChunks::new(None)? };
         if !is_remote {
             // If a writer replaces the dataset, this reader must keep the data that goes with its metadata. Should
             // the file be missing, the read that needs it says so.
             let _ = subfiles.get(0);
         }
-        subfiles
+        Ok(subfiles)
     }
 
     pub fn get(&self, number: u64) -> Result<Arc<dyn Store>> {
@@ -108,21 +101,13 @@ impl Subfiles {
     }
 
     fn cached_block(&self, element: Type, block: &Block, place: Place) -> Result<Arc<Vec<u8>>> {
-        let key = (place, element, byte_len(&block.count, element.size())?);
-        let weight = key.2.saturating_add(size_of_val(&key) + 64);
-        {
-            let mut decoded = self.decoded.lock();
-            if let Some(elements) = decoded.blocks.get(&key) {
-                return Ok(elements.clone());
-            }
-            if decoded.bytes.saturating_add(weight) > CACHE {
-                *decoded = Decoded::default();
-            }
+        let (key, len) =
+            ([place.subfile, place.offset, element as u64], byte_len(&block.count, element.size())?);
+        if let Some(elements) = self.decoded.get(key).filter(|elements| elements.len() == len) {
+            return Ok(elements);
         }
         let elements = Arc::new(self.whole_block(element, block)?);
-        let mut decoded = self.decoded.lock();
-        decoded.bytes += weight;
-        decoded.blocks.insert(key, elements.clone());
+        self.decoded.insert(key, elements.clone());
         Ok(elements)
     }
 

@@ -10,8 +10,8 @@ use bstr::ByteSlice;
 use esker_array::ByteOrder;
 use esker_codec::blosc::Blosc;
 use esker_error::{Error, ErrorKind, Result, ensure};
+use esker_store::sync::Mutex;
 use esker_store::{Access, Store, process_id};
-use parking_lot::Mutex;
 
 use crate::blocks::{Put, Staged, Tail};
 use crate::folder::{Folder, INDEX, Location, subfile};

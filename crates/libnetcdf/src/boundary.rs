@@ -39,6 +39,7 @@ pub fn result_of(status: c_int) -> Result {
 }
 
 pub fn value_of<T>(on_panic: T, call: impl FnOnce() -> T) -> T {
+    let _busy = esker_store::hold_forks();
     catch_unwind(AssertUnwindSafe(call)).unwrap_or(on_panic)
 }
 

@@ -68,7 +68,7 @@ impl Workers for DaskWorkers {
         Ok(Box::new(move |receive| {
             attach(|py| {
                 let answer = self.object.bind(py).call_method1("collect", (task,))?.cast_into()?;
-                ndarray::bytes(&answer).map(|bytes| py.detach(|| receive(bytes)))
+                ndarray::bytes(&answer).map(|bytes| gil::released(py, || receive(bytes)))
             })?
         }))
     }

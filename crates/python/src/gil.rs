@@ -5,9 +5,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use esker_array::fork;
 use esker_array::parallel::with_interrupt;
 use esker_error::{ErrorKind, Result, error};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use crate::errors;
 
@@ -56,10 +58,41 @@ impl Drop for StopThread {
     }
 }
 
+/// Runs `work` without the GIL, and at no moment at which another thread forks.
+pub fn released<T: Send>(py: Python<'_>, work: impl FnOnce() -> T + Send) -> T {
+    py.detach(|| {
+        let _busy = esker_store::hold_forks();
+        work()
+    })
+}
+
+/// The calls that it waits for may need the GIL.
+#[pyfunction]
+fn before_fork(py: Python<'_>) {
+    py.detach(fork::prepare);
+}
+
+/// Needed only if Python gives the fork up before it asks the system.
+#[pyfunction]
+fn after_fork() {
+    fork::resume_parent();
+}
+
+pub fn watch_forks(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    // SAFETY: this only reads a thread-local value, and needs no GIL.
+    fork::set_host(|| unsafe { !pyo3::ffi::PyGILState_GetThisThreadState().is_null() });
+    // This installs the handler that resumes a child.
+    esker_store::process_id();
+    let hooks = PyDict::new(module.py());
+    hooks.set_item("before", wrap_pyfunction!(before_fork, module)?)?;
+    hooks.set_item("after_in_parent", wrap_pyfunction!(after_fork, module)?)?;
+    module.py().import("os")?.call_method("register_at_fork", (), Some(&hooks)).map(drop)
+}
+
 /// Runs `work` without the GIL. What a signal handler raises ends it with an error that [`errors::carried`] knows.
 pub fn detach<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     let guard = StopThread;
-    let result = py.detach(|| {
+    let result = released(py, || {
         LAST_POLL.set(None);
         catch_unwind(AssertUnwindSafe(|| with_interrupt(Some(poll_signals), work))).unwrap_or_else(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str);

@@ -48,6 +48,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_program, module)?)?;
     exit::register(module)?;
+    gil::watch_forks(module)?;
     submodule(module, "cluster", cluster::register)?;
     submodule(module, "hdf5", hdf5::register)?;
     submodule(module, "netcdf", netcdf::register)?;

@@ -8,7 +8,7 @@ use esker_bp5::{Reader, Variable};
 use esker_error::{Error, Result};
 use esker_hdf5::Dataset;
 use esker_store::Access;
-use parking_lot::RwLock;
+use esker_store::sync::RwLock;
 
 use crate::tree::{Chunk, Id, Tree};
 use crate::{Format, Indices, Options, Type, bp5, hdf5};

@@ -8,7 +8,7 @@ use std::time::Duration;
 use esker_array::parallel::poll;
 use esker_error::{Error, ErrorKind, Result, ensure, fail};
 use esker_store::process_id;
-use parking_lot::Mutex;
+use esker_store::sync::Mutex;
 
 use crate::container::{self, Container};
 use crate::files::Files;

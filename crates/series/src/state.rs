@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 
 use esker_error::{Error, Result, ensure, error};
+use esker_store::sync::Mutex;
 use foldhash::HashMap;
-use parking_lot::Mutex;
 
 use crate::container::{Borrowed, Container};
 use crate::standard::{self, reconcile};

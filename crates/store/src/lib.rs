@@ -1,12 +1,16 @@
 //! Internal to Esker: positional byte I/O and locks. Every platform call is here.
 
+mod decoded;
 mod disk;
 pub mod faults;
+mod loaded;
 mod location;
 mod locks;
 mod memory;
 mod process;
 mod remote;
+pub mod sync;
+mod transaction;
 mod window;
 
 use std::ops::Range;
@@ -14,12 +18,15 @@ use std::path::Path;
 
 use esker_error::{Result, ensure, error};
 
+pub use decoded::DecodedChunks;
 pub use disk::{Access, Disk};
+pub use loaded::{Loaded, load};
 pub use location::{child, is_url, open, parent, shown};
 pub use locks::{Locking, Locks};
 pub use memory::Memory;
-pub use process::process_id;
+pub use process::{hold_forks, process_id};
 pub use remote::network::{Upload, upload_to};
+pub use transaction::{Ending, Gate, Transaction, Transactional};
 pub use window::{GAP, Held, WINDOW, Window, read_slabs};
 
 fn ensure_whole(whole: bool, end: u64) -> Result<()> {

@@ -8,8 +8,8 @@ use bstr::{BStr, BString, ByteSlice};
 use esker_array::parallel;
 use esker_error::{ErrorKind, Result, ensure, error};
 use esker_hdf5::{Dataset, Dataspace, File, Group, Kind, Object, Order, Target};
+use esker_store::sync::{Mutex, MutexGuard};
 use foldhash::HashSet;
-use parking_lot::Mutex;
 
 use crate::attributes;
 use crate::cache::Cache;
@@ -50,15 +50,8 @@ pub struct History {
 
 /// Opens the group at `path` below `group`, making what is missing.
 pub(crate) fn require_group(group: &Group, path: &[u8]) -> Result<Group> {
-    path.split_str("/").filter(|name| !name.is_empty()).try_fold(group.clone(), |parent, name| {
-        match parent.link(name)? {
-            Some(link) => parent.follow(&link)?.into_group(),
-            None => parent
-                .file()
-                .create_group(false)
-                .and_then(|child| parent.insert(name, &child).map(|()| child)),
-        }
-    })
+    let mut names = path.split_str("/").filter(|name| !name.is_empty());
+    names.try_fold(group.clone(), |parent, name| parent.require_group(name, false))
 }
 
 pub(crate) fn find(group: &Group, path: &[u8]) -> Result<Option<Object>> {
@@ -151,8 +144,11 @@ impl History {
         attributes::set_numbers(&versions, "data_version", &Dataspace::scalar(), &[DATA_VERSION])?;
         versions.insert(FIRST_VERSION.as_bytes(), &first)?;
         data.insert(b"versions", &versions)?;
-        group.insert(b"_version_data", &data)?;
-        Self::open_or_create(group, path)
+        match group.insert(b"_version_data", &data) {
+            // Another thread may have started one meanwhile.
+            Err(error) => Self::open(group, path)?.ok_or(error),
+            Ok(()) => Self::open_or_create(group, path),
+        }
     }
 
     pub fn file(&self) -> &File {
@@ -326,7 +322,7 @@ impl History {
         join(&join(&self.path, path), b"raw_data")
     }
 
-    fn cache(&self) -> parking_lot::MutexGuard<'_, Cache> {
+    fn cache(&self) -> MutexGuard<'_, Cache> {
         let mut cache = self.cache.lock();
         cache.follow(self.file().generation());
         cache
@@ -360,7 +356,7 @@ impl History {
     /// Runs the part of a change that must not be left half done. All that can be checked has been; if it fails all
     /// the same, the file goes back to its last commit.
     pub(crate) fn conclude<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
-        parallel::with_interrupt(None, change).or_else(|error| self.file().rollback().and(Err(error)))
+        parallel::with_interrupt(None, change).map_err(|error| self.file().abandon(error))
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {

@@ -12,8 +12,8 @@ use std::sync::Arc;
 
 use esker_array::Selection;
 use esker_error::{Result, error};
+use esker_store::sync::Mutex;
 use esker_store::{Access, Memory, Store};
-use parking_lot::Mutex;
 
 use crate::{Folder, Options, Put, Reader, Statistics, Type, Value, Writer};
 

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use esker_array::byte_len;
 use esker_array::parallel::check_interrupt;
+use esker_array::{byte_len, fork};
 use esker_error::{Result, ensure};
 use parking_lot::Mutex;
 
@@ -55,17 +55,19 @@ impl<'a> Cluster<'a> {
     /// Runs `copy` on another thread. This one stays free to hear an interrupt, even if no worker ever answers.
     pub fn supervise<T: Send>(&self, copy: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         let (sender, receiver) = mpsc::channel();
-        std::thread::scope(|scope| {
-            scope.spawn(move || sender.send(copy()));
-            loop {
-                match receiver.recv_timeout(Duration::from_millis(50)) {
-                    Ok(outcome) => return outcome,
-                    Err(RecvTimeoutError::Timeout) => {
-                        check_interrupt().inspect_err(|_| self.workers.stop())?
+        fork::idle(|| {
+            std::thread::scope(|scope| {
+                scope.spawn(move || sender.send(copy()));
+                loop {
+                    match receiver.recv_timeout(Duration::from_millis(50)) {
+                        Ok(outcome) => return outcome,
+                        Err(RecvTimeoutError::Timeout) => {
+                            check_interrupt().inspect_err(|_| self.workers.stop())?
+                        }
+                        Err(RecvTimeoutError::Disconnected) => unreachable!("the copy panicked"),
                     }
-                    Err(RecvTimeoutError::Disconnected) => unreachable!("the copy panicked"),
                 }
-            }
+            })
         })
     }
 }

@@ -21,8 +21,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use esker_array::ByteOrder;
 use esker_error::{Error, ErrorKind, Result};
-use esker_store::Store;
-use parking_lot::{MappedRwLockReadGuard, MappedRwLockWriteGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use esker_store::sync::{
+    MappedRwLockReadGuard, MappedRwLockWriteGuard, RwLock, RwLockReadGuard, RwLockWriteGuard,
+};
+use esker_store::{Gate, Store};
 
 pub use header::kind_of;
 use state::State;
@@ -51,6 +53,7 @@ pub struct Classic {
     /// `None` once closed. Reads and writes share it; definitions, growth and commits hold it alone.
     state: RwLock<Option<State>>,
     gaps: RwLock<()>,
+    gate: Gate,
     /// Committed values have been overwritten since the last commit.
     overwrote: AtomicBool,
     /// A write has failed, so the transaction must not be committed.
@@ -67,6 +70,7 @@ impl Classic {
             process: if writable { esker_store::process_id() } else { 0 },
             state,
             gaps: RwLock::new(()),
+            gate: Gate::default(),
             overwrote: false.into(),
             failed: false.into(),
         }
@@ -136,6 +140,6 @@ impl Classic {
 impl Drop for Classic {
     fn drop(&mut self) {
         // Nobody is left to hear of an error.
-        let _ = self.close(!std::thread::panicking());
+        let _ = self.close(self.gate.may_commit_on_drop());
     }
 }

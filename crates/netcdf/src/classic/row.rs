@@ -4,7 +4,7 @@
 //! whatever is unusual or wrong, and leaves that to [`crate::Variable`].
 
 use esker_error::{Error, Result};
-use parking_lot::{MappedRwLockReadGuard, MappedRwLockWriteGuard, RwLockReadGuard, RwLockWriteGuard};
+use esker_store::sync::{MappedRwLockReadGuard, MappedRwLockWriteGuard, RwLockReadGuard, RwLockWriteGuard};
 
 use super::header::Variable;
 use super::state::State;

@@ -4,7 +4,7 @@ use esker_array::flat::Slabs;
 use esker_array::{Axis, Dims, Selection, strides};
 use esker_error::Result;
 use esker_store::read_slabs;
-use parking_lot::{RwLock, RwLockWriteGuard};
+use esker_store::sync::{RwLock, RwLockWriteGuard};
 
 use super::body::PIECE;
 use super::header::Variable;

@@ -19,8 +19,8 @@ use std::sync::Arc;
 use bstr::BString;
 use esker_array::{Dims, Elements, Selection};
 use esker_error::{ErrorKind, Result};
-use esker_store::{Access, Store};
-use parking_lot::{Mutex, MutexGuard};
+use esker_store::sync::{Mutex, MutexGuard};
+use esker_store::{Access, Gate, Store, Transactional};
 
 pub use attributes::{CLASSIC_MODEL, COORDINATES, DIMENSION_ID, PROVENANCE};
 pub use members::{BARE_SCALE, NON_COORDINATE};
@@ -49,7 +49,7 @@ impl Netcdf4 {
             ..Default::default()
         };
         if let Some(bytes) = memory {
-            (options.chunk_cache, options.working_memory) = (bytes, bytes);
+            (options.chunk_cache, options.working_memory) = (Some(bytes), bytes);
         }
         let file =
             esker_hdf5::File::from_store(store, access, &options).map_err(|error| match error.kind() {
@@ -93,10 +93,9 @@ impl Netcdf4 {
 
 impl Drop for Netcdf4 {
     fn drop(&mut self) {
-        // A reader's datasets may outlive it. Code that a panic cut short has made half of its changes.
-        // Nobody is left to hear of a writer's error.
+        // A reader's datasets may outlive it. Nobody is left to hear of a writer's error.
         if self.file.is_writable() {
-            let _ = self.close(!std::thread::panicking());
+            let _ = self.close(self.gate().may_commit_on_drop());
         }
     }
 }
@@ -128,6 +127,14 @@ impl Model for Netcdf4 {
 
     fn end_definitions(&self, _: Option<Padding>) -> Result<()> {
         self.editing()?.store_definitions()
+    }
+
+    fn gate(&self) -> &Gate {
+        self.file.gate()
+    }
+
+    fn check_sound(&self) -> Result<()> {
+        self.tree().and_then(|_| self.file.check_sound())
     }
 
     fn commit(&self) -> Result<()> {

@@ -48,7 +48,7 @@ impl Options {
 
     fn unheeded(&self, py: Python<'_>, path: PathBuf, access: usize) -> PyResult<Option<String>> {
         let access = series::pick(&series::ACCESSES, access)?;
-        Ok(py.detach(|| self.0.unheeded(&path, access)))
+        Ok(gil::released(py, || self.0.unheeded(&path, access)))
     }
 }
 

@@ -69,7 +69,7 @@ impl NodeHandle {
     }
 
     fn index(&self, py: Python<'_>) -> Option<u64> {
-        py.detach(|| self.0.index())
+        crate::gil::released(py, || self.0.index())
     }
 
     /// Each name from below the iteration down, with the name of its role.
@@ -149,7 +149,7 @@ impl NodeHandle {
     }
 
     fn is_closed(&self, py: Python<'_>) -> bool {
-        py.detach(|| self.0.is_closed())
+        crate::gil::released(py, || self.0.is_closed())
     }
 
     fn describe(&self, py: Python<'_>) -> PyResult<Option<Described>> {

@@ -65,7 +65,7 @@ impl SeriesHandle {
     }
 
     fn is_open(&self, py: Python<'_>) -> bool {
-        py.detach(|| self.0.is_open())
+        crate::gil::released(py, || self.0.is_open())
     }
 
     fn root(&self) -> NodeHandle {
@@ -86,7 +86,7 @@ impl SeriesHandle {
     }
 
     fn damage(&self, py: Python<'_>) -> Option<String> {
-        py.detach(|| self.0.damage()).map(|damage| damage.to_string())
+        crate::gil::released(py, || self.0.damage()).map(|damage| damage.to_string())
     }
 
     fn count(&self, py: Python<'_>) -> PyResult<u64> {

@@ -136,6 +136,6 @@ impl Stage {
     }
 
     fn abandon(&self, py: Python<'_>) {
-        py.detach(|| drop(self.take()));
+        crate::gil::released(py, || drop(self.take()));
     }
 }

@@ -13,7 +13,7 @@ use catalog::Catalog;
 use esker_bp5::{Reader, State, Step, Writer};
 use esker_error::{Error, Result, error, fail};
 use esker_store::Access;
-use parking_lot::RwLock;
+use esker_store::sync::RwLock;
 use store::Steps;
 pub use store::{check_attribute, check_dataset_type};
 

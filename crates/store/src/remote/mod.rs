@@ -37,6 +37,8 @@ struct Remote {
 }
 
 pub(crate) fn open(url: &Path) -> Result<Arc<dyn Store>> {
+    // The connections belong to the process.
+    let _busy = crate::hold_forks();
     let (size, version, first, fetch) = network::connect(url, FIRST)?;
     Ok(Arc::new(Remote { version, ..Remote::new(url, size, &first, fetch) }))
 }
@@ -69,7 +71,7 @@ impl Remote {
     }
 
     fn pieces(&self, ranges: Vec<Range<u64>>) -> Result<Pieces> {
-        let requests = requests(ranges);
+        let (requests, _busy) = (requests(ranges), crate::hold_forks());
         let bodies = (self.fetch)(&requests).map_err(|error| error.in_file(self.name()))?;
         Ok(Pieces(requests.iter().map(|range| range.start).zip(bodies).collect()))
     }

@@ -1,0 +1,97 @@
+//! A store that is read from a copy in memory.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use esker_array::{parallel, zeroed};
+use esker_error::Result;
+
+use crate::{Locks, Memory, Store};
+
+/// How much is loaded between two chances to interrupt.
+const PIECE: usize = 16 << 20;
+
+/// The first `size` bytes that `read_up_to` gives, or as many as there are.
+pub fn load(size: u64, read_up_to: impl Fn(u64, &mut [u8]) -> Result<usize>) -> Result<Memory> {
+    let (mut bytes, mut done) = (zeroed(size as usize)?, 0);
+    for piece in bytes.chunks_mut(PIECE) {
+        parallel::check_interrupt()?;
+        let len = read_up_to(done as u64, piece)?;
+        done += len;
+        if len < piece.len() {
+            break;
+        }
+    }
+    bytes.truncate(done);
+    Ok(Memory::new(bytes))
+}
+
+/// A store that no other handle changes. Writes go both to it and to the copy.
+pub struct Loaded {
+    store: Arc<dyn Store>,
+    copy: Memory,
+}
+
+impl Loaded {
+    pub fn new(store: Arc<dyn Store>) -> Result<Self> {
+        let copy = load(store.size()?, |offset, piece| store.read_up_to(offset, piece))?;
+        Ok(Self { store, copy })
+    }
+}
+
+impl Store for Loaded {
+    fn name(&self) -> String {
+        self.store.name()
+    }
+
+    fn path(&self) -> Option<&Path> {
+        self.store.path()
+    }
+
+    fn url(&self) -> Option<&Path> {
+        self.store.url()
+    }
+
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    fn size(&self) -> Result<u64> {
+        self.copy.size()
+    }
+
+    fn version(&self) -> Result<String> {
+        self.store.version()
+    }
+
+    fn read_up_to(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        self.copy.read_up_to(offset, buffer)
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.store.write_at(offset, bytes)?;
+        self.copy.write_at(offset, bytes)
+    }
+
+    fn reserve(&self, range: Range<u64>) {
+        self.store.reserve(range);
+    }
+
+    fn set_size(&self, size: u64) -> Result<()> {
+        self.store.set_size(size)?;
+        self.copy.set_size(size)
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.store.sync()
+    }
+
+    fn sync_name(&self) -> Result<()> {
+        self.store.sync_name()
+    }
+
+    fn locks(&self) -> Option<&dyn Locks> {
+        self.store.locks()
+    }
+}
