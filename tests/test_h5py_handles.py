@@ -244,3 +244,51 @@ def test_a_dataset_keeps_its_file_open(path):
     assert not array
     with h5py.File(path) as f:
         assert f["group/array"][0, 0] == -1
+
+
+def test_files_on_one_file_object_do_not_seek_between_each_others_seeks_and_reads(path):
+    sought, overtaken = threading.Event(), threading.Event()
+
+    class Watched:
+        def __init__(self, file):
+            self.read, self.tell, self._file, self.is_armed = file.read, file.tell, file, False
+
+        def seek(self, *place):
+            self._file.seek(*place)
+            if self.is_armed and not sought.is_set():
+                sought.set()
+                overtaken.wait(0.2)
+
+    with open(path, "rb") as raw, ThreadPoolExecutor(1) as pool:
+        watched = Watched(raw)
+        first, second = (esker.File(watched)["group/array"] for _ in range(2))
+        watched.is_armed = True
+        waiting = pool.submit(lambda: first[399, 499])
+        assert sought.wait(PATIENCE)
+        assert second[0, 1] == VALUES[0, 1]
+        overtaken.set()
+        assert waiting.result() == VALUES[399, 499]
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_the_core_driver_reads_from_memory(path, mode):
+    with esker.File(path, mode, driver="core") as f:
+        os.truncate(path, 0)
+        assert (f["group/array"][...] == VALUES).all()
+
+
+def test_the_core_driver_writes_commits_and_loads_them(path):
+    with esker.File(path, "r+", driver="core") as writer:
+        writer["count"] = [0]
+        writer.flush()
+        with esker.File(path, driver="core") as reader:
+            for count in (1, 2):
+                writer["count"][0] = count
+                writer.flush()
+                assert reader["count"][0] == count - 1
+                assert reader.wait(PATIENCE)
+            writer.close()
+            image = path.read_bytes()
+            os.truncate(path, 0)
+            assert reader["count"][0] == 2
+    assert esker.File.in_memory(image)["count"][0] == 2

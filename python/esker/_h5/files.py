@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 from esker._h5 import opening
@@ -78,6 +77,7 @@ class File(Group):
             locking_name(locking),
             (int(alignment_threshold), int(alignment_interval)),
             origin.access.meta_block_size if meta_block_size is None else int(meta_block_size),
+            None if rdcc_nbytes is None else int(rdcc_nbytes),
         )
         if access.alignment[0] < 0 or access.alignment[1] < 1:
             raise ValueError("alignment_interval must be positive, and alignment_threshold not negative")
@@ -93,8 +93,9 @@ class File(Group):
             switch(track_times, "track_times"),
             opening.releases(origin),
         )
-        usage = access.locking, origin.durable, origin.confine, access.cache.nbytes
-        self._id = FileID(open_file(source, mode, origin, usage, new))
+        usage = access.locking, origin.durable, origin.confine, access.cache_limit
+        load = origin.driver == "core" and origin.location is not None
+        self._id = FileID(open_file(source, mode, origin, usage, new, load))
         if origin.driver == "core" and origin.location is None:
             self._file.assume_path(origin.filename or "unnamed")
         if alignment_interval != 1 and mode != "r":
@@ -164,20 +165,12 @@ class File(Group):
         """Commits every change since the last commit, all at once. Inside a transaction it does nothing."""
         self._id._handle.file.flush()
 
-    @contextmanager
-    def transaction(self) -> Iterator[Self]:
+    def transaction(self) -> AbstractContextManager[Self]:
         """Commits at the end of the block, or forgets the block's changes if it raises.
 
         Earlier changes are committed when it begins.
         """
-        file = self._file
-        file.begin()
-        try:
-            yield self
-        except BaseException:
-            file.end(False)
-            raise
-        file.end(True)
+        return self._file.transaction(self)
 
     def refresh(self) -> bool:
         """Moves a reader to the file's last commit, and says whether that is a new one."""

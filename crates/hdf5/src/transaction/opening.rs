@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use esker_error::{Result, ensure, fail};
-use esker_store::{Access, Locking, Store};
+use esker_store::{Access, DecodedChunks, Loaded, Locking, Store};
 
 use crate::dataset::SearchPath;
 use crate::format::header::{Header, flag, kind};
@@ -22,14 +22,16 @@ pub struct Options {
     pub locking: Locking,
     /// Whether each commit is synced, so that it survives a loss of power.
     pub durable: bool,
-    /// The most bytes of decoded chunks to keep for later reads.
-    pub chunk_cache: usize,
+    /// The most bytes of decoded chunks to keep for later reads. Without it, the process's budget is the only bound.
+    pub chunk_cache: Option<usize>,
     /// About the most bytes to hold of metadata that was read, and of edits that are not yet in the file.
     pub working_memory: usize,
     /// Whether the files that this one names must lie in its folder. `ESKER_CONFINE` turns it on too.
     pub confine: bool,
     /// Whether to read a file that is shorter than its superblock says. What lies past its end is an error still.
     pub allow_truncated: bool,
+    /// Whether to read the whole file into memory, and from there afterwards. Commits still go to the file.
+    pub load: bool,
     /// For a new file: the bytes left free before the superblock.
     pub user_block: u64,
     /// For a new file: whether the root group tracks creation order.
@@ -45,10 +47,11 @@ impl Default for Options {
         Self {
             locking: Locking::Default,
             durable: false,
-            chunk_cache: 128 << 20,
+            chunk_cache: None,
             working_memory: 128 << 20,
             confine: false,
             allow_truncated: false,
+            load: false,
             user_block: 0,
             track_order: false,
             track_times: false,
@@ -97,8 +100,12 @@ fn create(store: Arc<dyn Store>, options: &Options) -> Result<(Journal, Superblo
 
 impl Engine {
     pub fn open(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
+        let chunks = DecodedChunks::new(options.chunk_cache)?;
         // The working directory may change before another file is looked for.
         let path = store.path().map(std::path::absolute).transpose()?.or_else(|| store.url().map(Into::into));
+        // A writer may be at work beside a local reader, which so loads its snapshot instead.
+        let loads_snapshot = options.load && access == Access::Read && !store.is_remote();
+        let store = if options.load && !loads_snapshot { Arc::new(Loaded::new(store)?) } else { store };
         let (mut journal, superblock) = match access {
             Access::Read => Journal::read_only(store, options.allow_truncated)?,
             Access::Create | Access::CreateNew => create(store, options)?,
@@ -109,12 +116,16 @@ impl Engine {
                 (Journal::Writer(Box::new(writer)), superblock)
             }
         };
+        if let Journal::Reader(snapshot) = &mut journal {
+            snapshot.loads = loads_snapshot;
+            snapshot.load()?;
+        }
         let quarter = options.working_memory / 4;
         if let Journal::Writer(writer) = &mut journal {
             writer.limit_pending(quarter);
         }
         let mut engine = Self {
-            pager: Pager::new(journal, superblock, options.libver, quarter, options.chunk_cache),
+            pager: Pager::new(journal, superblock, options.libver, quarter, chunks),
             heap: GlobalHeap::new(quarter),
             slots: Default::default(),
             search_path: SearchPath::new(path, options.confine),

@@ -53,6 +53,9 @@ impl Engine {
             }
             slot.replace(None);
         }
+        if let Journal::Reader(snapshot) = &mut self.pager.journal {
+            snapshot.load()?;
+        }
         Ok(Some(advance))
     }
 

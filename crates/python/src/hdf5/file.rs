@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use esker_error::{ErrorKind, ensure};
+use esker_error::ErrorKind;
 use esker_hdf5::{File, Libver, Options, Release, find_signature};
 use esker_store::{Access, Locking, Memory, Store};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
@@ -15,8 +15,7 @@ use pyo3::types::{PyBytes, PyString};
 use super::file_object::FileObject;
 use super::object::{CLOSED, Handle};
 use super::session::{Session, raise};
-use crate::exit::Writer;
-use crate::transaction::Transactional;
+use crate::transaction::Block;
 use crate::{errors, gil};
 
 #[pyclass(frozen, module = "esker._native.hdf5")]
@@ -28,8 +27,9 @@ pub fn open_file(
     source: &Bound<'_, PyAny>,
     mode: &str,
     origin: Py<PyAny>,
-    usage: (Option<String>, bool, bool, usize),
+    usage: (Option<String>, bool, bool, Option<usize>),
     creation: (u64, bool, bool, (usize, usize)),
+    load: bool,
 ) -> PyResult<Py<PyAny>> {
     let (locking, durable, confine, chunk_cache) = usage;
     let (user_block, track_order, track_times, (low, high)) = creation;
@@ -54,7 +54,8 @@ pub fn open_file(
         locking,
         durable,
         confine: confine || usual.confine,
-        chunk_cache: chunk_cache.max(usual.chunk_cache),
+        chunk_cache,
+        load,
         user_block,
         track_order,
         track_times,
@@ -74,10 +75,7 @@ pub fn open_file(
     } else {
         let store: Arc<dyn Store> = match source.cast::<PyBytes>() {
             Ok(image) => Arc::new(Memory::new(image.as_bytes().to_vec())),
-            Err(_) => Arc::new(FileObject {
-                name: source.repr()?.to_string(),
-                object: source.clone().unbind().into(),
-            }),
+            Err(_) => FileObject::of(source)?,
         };
         gil::detach(py, || open(store))
     };
@@ -160,31 +158,21 @@ impl FileHandle {
 
     /// Commits, unless a transaction will.
     fn flush(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.run(py, CLOSED, || self.0.flush())
+        self.0.run(py, CLOSED, || self.0.file.commit())
     }
 
-    fn begin(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.run(py, &[], || {
-            ensure!(
-                self.0.file.is_writable(),
-                ReadOnly,
-                "a transaction needs a file that is open for writing"
-            );
-            ensure!(self.0.begin()?, Misuse, "cannot begin a transaction inside a transaction");
-            Ok(())
-        })
-    }
-
-    fn end(&self, py: Python<'_>, commit: bool) -> PyResult<()> {
-        self.0.run(py, &[], || self.0.end(commit))
+    fn transaction(&self, target: Py<PyAny>) -> Block {
+        let (session, file) = (self.0.clone(), &self.0.file);
+        Block::new(
+            file.clone(),
+            file.is_writable(),
+            (target, None),
+            Box::new(move |py, work| session.run(py, &[], work)),
+        )
     }
 
     fn start_swmr(&self, py: Python<'_>) -> PyResult<()> {
-        let start = || {
-            ensure!(!self.0.is_held(), Misuse, "cannot start SWMR mode inside a transaction");
-            self.0.file.set_swmr()
-        };
-        self.0.run(py, &[(ErrorKind::ReadOnly, raise::<PyRuntimeError>)], || self.0.as_one_step(start))
+        self.0.run(py, &[(ErrorKind::ReadOnly, raise::<PyRuntimeError>)], || self.0.file.set_swmr())
     }
 
     fn refresh(&self, py: Python<'_>) -> PyResult<bool> {
@@ -197,6 +185,6 @@ impl FileHandle {
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self.0.run(py, &[], || self.0.close())
+        self.0.run(py, &[], || self.0.file.close())
     }
 }

@@ -109,6 +109,9 @@ impl Snapshot {
             // A writer's first commit puts the image's entries in their places.
             self.image = Overlay::default();
         }
+        if changed || had_stock_writer {
+            self.loaded = None;
+        }
         (self.log, self.commit, self.size_when_taken) = (latest.first, commit, size);
         let redo = recovery.map(Recovery::into_overlay).unwrap_or_default();
         *self.state.get_mut() = State { size, trailer, redo, undone: commit, ..State::default() };

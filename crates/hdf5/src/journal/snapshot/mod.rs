@@ -5,7 +5,7 @@ mod advance;
 use std::sync::Arc;
 
 use esker_error::{Error, Result, error};
-use esker_store::{Locks, Store};
+use esker_store::{Locks, Memory, Store};
 use parking_lot::RwLock;
 
 pub use advance::Advance;
@@ -36,6 +36,9 @@ pub struct Snapshot {
     /// The store's version when a reader that holds no locks took its commit.
     version: Option<String>,
     state: RwLock<State>,
+    /// Whether [`Snapshot::load`] is wanted, and what it has read.
+    pub loads: bool,
+    loaded: Option<Memory>,
 }
 
 #[derive(Default)]
@@ -75,6 +78,8 @@ impl Snapshot {
             registrar: (enforced == Some(true)).then(esker_store::process_id),
             version,
             state: RwLock::new(State { size, ..State::default() }),
+            loads: false,
+            loaded: None,
         };
         if size > superblock.end {
             snapshot.advance(false)?;
@@ -84,6 +89,19 @@ impl Snapshot {
 
     pub fn size(&self) -> u64 {
         self.state.read().size
+    }
+
+    /// Reads all of our commit into memory, if that is wanted and not yet done.
+    pub fn load(&mut self) -> Result<()> {
+        if self.loads && self.loaded.is_none() {
+            self.loaded = Some(esker_store::load(self.size(), |at, piece| self.read_up_to(at, piece))?);
+        }
+        Ok(())
+    }
+
+    /// The number of our commit, which no commit of another log has. `None` if no log tells of it.
+    pub fn logged_commit(&self) -> Option<u64> {
+        (self.commit > self.log).then_some(self.commit)
     }
 
     fn holds_locks(&self) -> bool {
@@ -110,6 +128,10 @@ impl Snapshot {
 
     /// Reads first and looks at the log afterwards: a patch is always logged before it is written.
     pub fn read_up_to(&self, address: u64, buffer: &mut [u8]) -> Result<usize> {
+        if let Some(loaded) = &self.loaded {
+            let len = loaded.read_up_to(address, buffer)?;
+            return self.image.apply(&self.volume, address, &mut buffer[..len]).map(|_| len);
+        }
         loop {
             let state = self.state.read();
             if state.expired {
