@@ -8,6 +8,7 @@ use esker_array::{Datatype, Dims, Elements, Selection, byte_len, zeroed};
 use esker_codec::Filter;
 use esker_error::{Result, ensure};
 
+use super::linked::Claim;
 use super::new_dataset::{Fill, Layout};
 use super::virtual_dataset;
 use crate::Object;
@@ -20,7 +21,7 @@ use crate::transaction::Engine;
 
 /// An array in a file. Elements are read and written in the file's own type and byte order.
 #[derive(Clone)]
-pub struct Dataset(pub(crate) Object);
+pub struct Dataset(pub(crate) Object, pub(crate) Arc<Claim>);
 
 impl Deref for Dataset {
     type Target = Object;
@@ -31,6 +32,10 @@ impl Deref for Dataset {
 }
 
 impl Dataset {
+    pub(crate) fn new(object: Object) -> Self {
+        Self(object, Arc::default())
+    }
+
     pub(crate) fn describe<T>(&self, read: impl FnOnce(&Engine, &Description) -> Result<T>) -> Result<T> {
         self.view(|engine, node| read(engine, node.description(&engine.pager)?))
     }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use esker_array::{Datatype, parallel};
 use esker_error::{Error, ErrorKind, Result, ensure, error, fail};
-use esker_store::{Access, Store};
-use parking_lot::{Mutex, ReentrantMutex, RwLock};
+use esker_store::sync::RwLock;
+use esker_store::{Access, Ending, Gate, Store, Transactional};
 
 use crate::api::linked::Linked;
 use crate::format::global_heap::HeapId;
@@ -35,9 +35,8 @@ pub(crate) struct Shared {
     writer: Option<u32>,
     open: AtomicBool,
     generation: AtomicU64,
-    pub linked: Mutex<Linked>,
-    /// Held across edits that no commit may come between.
-    steps: ReentrantMutex<()>,
+    pub linked: Linked,
+    pub gate: Arc<Gate>,
 }
 
 pub(crate) struct WeakFile(Weak<Shared>);
@@ -45,6 +44,10 @@ pub(crate) struct WeakFile(Weak<Shared>);
 impl WeakFile {
     pub fn upgrade(&self) -> Option<File> {
         self.0.upgrade().map(File).filter(File::is_open)
+    }
+
+    pub fn is_dropped(&self) -> bool {
+        self.0.strong_count() == 0
     }
 }
 
@@ -85,8 +88,8 @@ impl File {
             writer: (access != Access::Read).then(esker_store::process_id),
             open: true.into(),
             generation: 0.into(),
-            linked: Mutex::default(),
-            steps: ReentrantMutex::default(),
+            linked: Linked::default(),
+            gate: Arc::default(),
             engine: RwLock::new(Some(engine)),
         })))
     }
@@ -105,7 +108,7 @@ impl File {
             .map_err(|error| error.in_file(self.name()))
     }
 
-    /// Runs `change` with the engine to itself. An error from the store ends writing; any other must leave the
+    /// Runs `change` with the engine to itself. An error from its store ends writing; any other must leave the
     /// transaction whole, or say otherwise through [`Engine::fail`].
     pub(crate) fn edit<T>(&self, change: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
         let mut engine = self.0.engine.write();
@@ -118,6 +121,7 @@ impl File {
                 Ok(result)
             });
             self.0.generation.store(engine.generation(), Ordering::Release);
+            self.keep_if_edited(Some(engine));
             result
         });
         result.map_err(|error| error.in_file(self.name()))
@@ -153,7 +157,7 @@ impl File {
 
     /// Changes with each refresh and rollback, after which nothing that was read before can be trusted.
     pub fn generation(&self) -> u64 {
-        self.0.generation.load(Ordering::Acquire)
+        self.0.generation.load(Ordering::Acquire) + self.0.linked.changes()
     }
 
     pub fn store(&self) -> Result<Arc<dyn Store>> {
@@ -228,40 +232,53 @@ impl File {
     }
 
     fn each_linked(&self, action: impl Fn(&File) -> Result<()>) -> Result<()> {
-        let owned = self.0.linked.lock().owned.clone();
-        owned.iter().try_for_each(action)
+        self.0.linked.opened().iter().try_for_each(action)
     }
 
     /// Runs several edits while other threads can neither commit nor do the same.
     pub fn as_one_step<T>(&self, edits: impl FnOnce() -> T) -> T {
-        let _step = self.0.steps.lock();
-        edits()
+        self.0.gate.as_one_step(edits)
     }
 
-    /// Makes every change since the last commit part of the file, all at once. A reader has nothing to commit.
+    /// Makes every change since the last commit part of the file, all at once, unless a transaction will. A reader
+    /// has nothing to commit.
     pub fn commit(&self) -> Result<()> {
-        self.each_linked(File::commit)?;
-        if !self.is_writable() {
-            return self.view(|_| Ok(()));
-        }
-        self.as_one_step(|| self.edit(|engine| engine.commit(false)))
+        self.end(Ending::Commit).map_err(|error| error.in_file(self.name()))
     }
 
     /// Forgets every change since the last commit. Handles on the objects that were made since then end.
     pub fn rollback(&self) -> Result<()> {
+        self.end(Ending::Rollback)
+    }
+
+    /// Drops the changes since the last commit, of which `error` has left a part undone. Later commits report that.
+    pub fn abandon(&self, error: Error) -> Error {
+        let error = self.0.gate.note_loss(error);
+        // The first error is the one to report.
+        let _ = self.undo();
+        error
+    }
+
+    fn undo(&self) -> Result<()> {
         self.each_linked(File::rollback)?;
         let mut engine = self.0.engine.write();
         let engine = engine.as_mut().ok_or_else(|| closed().in_file(self.name()))?;
         engine.rollback();
         self.0.generation.store(engine.generation(), Ordering::Release);
+        self.keep_if_edited(Some(engine));
         Ok(())
     }
 
     /// Commits, and keeps freed space from reuse from now on, so that stock SWMR readers can follow.
     pub fn set_swmr(&self) -> Result<()> {
-        self.edit(|engine| {
-            engine.commit(false)?;
-            engine.pager.journal.writer().map(|writer| writer.swmr = true)
+        self.as_one_step(|| {
+            ensure!(!self.0.gate.is_held(), Misuse, "cannot start SWMR mode inside a transaction");
+            self.commit()?;
+            self.edit(|engine| {
+                // Another thread may have written since.
+                engine.commit(false)?;
+                engine.pager.journal.writer().map(|writer| writer.swmr = true)
+            })
         })
     }
 
@@ -272,48 +289,71 @@ impl File {
         })
     }
 
-    /// Moves a reader to the file's last commit, and says whether that is a new one.
+    /// Moves a reader to the last commit of the file and of those that it has led to. Says whether any is a new one.
     pub fn refresh(&self) -> Result<bool> {
-        Ok(self.advance(false)?.is_some_and(|advance| advance.changed))
+        // In this order, a source is at least as new as whatever this file says of it.
+        Ok(self.advance(false)?.is_some_and(|advance| advance.changed) | self.refresh_linked()?)
     }
 
     /// Moves to the last commit, or with `stepping` to the next. `None` if all that was read still holds.
     pub(crate) fn advance(&self, stepping: bool) -> Result<Option<Advance>> {
-        self.each_linked(|file| file.refresh().map(drop))?;
         let mut engine = self.0.engine.write();
         let refreshed = engine.as_mut().ok_or_else(closed).and_then(|engine| engine.refresh(stepping));
         engine.as_ref().inspect(|engine| self.0.generation.store(engine.generation(), Ordering::Release));
         refreshed.map_err(|error| error.in_file(self.name()))
     }
 
-    /// Waits for a later commit and moves to it. Says whether one came in time.
-    pub fn wait(&self, timeout: Option<Duration>) -> Result<bool> {
-        let is_behind = |engine: &Engine| match &engine.pager.journal {
+    pub(crate) fn is_behind(&self) -> Result<bool> {
+        self.view(|engine| match &engine.pager.journal {
             Journal::Reader(snapshot) => snapshot.is_behind(),
             Journal::Writer(_) => fail!(Misuse, "the writer cannot wait for a commit: only it can make one"),
-        };
-        parallel::poll(timeout, || Ok(self.view(is_behind)? && self.refresh()?))
+        })
+    }
+
+    /// Waits until [`File::refresh`] finds a later commit. Says whether one came in time.
+    pub fn wait(&self, timeout: Option<Duration>) -> Result<bool> {
+        parallel::poll(timeout, || Ok((self.is_behind()? || self.0.linked.has_family()) && self.refresh()?))
     }
 
     /// Commits, removes the log, and ends every handle. The file is closed even if this fails.
     pub fn close(&self) -> Result<()> {
-        self.end(true)
+        self.end(Ending::Close).map_err(|error| error.in_file(self.name()))
     }
 
     /// Rolls back and closes, with no moment between in which another thread could write.
     pub fn discard(&self) -> Result<()> {
-        self.end(false)
+        self.end(Ending::Discard)
     }
 
-    fn end(&self, keep: bool) -> Result<()> {
-        let linked = std::mem::take(&mut *self.0.linked.lock());
-        let others = linked
-            .owned
+    fn close_all(&self, ending: Ending) -> Result<()> {
+        let others = self
+            .let_go()
             .iter()
             .filter(|file| file.is_writable())
-            .map(|file| file.end(keep))
+            .map(|file| file.end(ending))
             .fold(Ok(()), Result::and);
-        self.as_one_step(|| self.0.close(keep)).and(others)
+        self.0.close(ending == Ending::Close).and(others)
+    }
+}
+
+impl Transactional for File {
+    fn gate(&self) -> &Gate {
+        &self.0.gate
+    }
+
+    fn check_sound(&self) -> Result<()> {
+        if self.is_writable() { self.edit(|_| Ok(())) } else { self.view(|_| Ok(())) }
+    }
+
+    fn apply(&self, ending: Ending) -> Result<()> {
+        match ending {
+            Ending::Commit => {
+                self.each_linked(File::commit)?;
+                if self.is_writable() { self.edit(|engine| engine.commit(false)) } else { self.check_sound() }
+            }
+            Ending::Rollback => self.undo(),
+            Ending::Close | Ending::Discard => self.close_all(ending),
+        }
     }
 }
 
@@ -332,8 +372,8 @@ impl Shared {
         let guard = Guard(engine);
         let result = parallel::with_interrupt(None, || change(guard.0));
         std::mem::forget(guard);
-        let result =
-            result.map_err(|error| if error.kind() == ErrorKind::Io { engine.fail(error) } else { error });
+        let is_fatal = |error: &Error| error.kind() == ErrorKind::Io && !error.is_external();
+        let result = result.map_err(|error| if is_fatal(&error) { engine.fail(error) } else { error });
         engine.roll_back_if_failed();
         result
     }
@@ -347,14 +387,13 @@ impl Shared {
         if !keep {
             engine.rollback();
         }
-        // An earlier failure was reported when it happened.
-        let failed = matches!(&engine.pager.journal, Journal::Writer(writer) if writer.has_failed());
+        let failed = engine.pager.journal.writer().is_err();
         let commit = |engine: &mut Engine| {
             engine.commit(true)?;
             engine.heap.compact(&mut engine.pager)?;
             engine.commit(true)
         };
-        let committed = if failed { Ok(()) } else { self.edit(&mut engine, commit) };
+        let committed = if failed && !keep { Ok(()) } else { self.edit(&mut engine, commit) };
         let Journal::Writer(writer) = &mut engine.pager.journal else { return committed };
         let closed = writer.close();
         committed.and(if failed { Ok(()) } else { closed }).map_err(|error| error.in_file(&self.name))
@@ -363,11 +402,7 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        // Code that a panic cut short has made half of its changes.
-        if let Some(engine) = self.engine.get_mut().as_mut().filter(|_| std::thread::panicking()) {
-            engine.rollback();
-        }
         // Only `close` can report a failure.
-        let _ = self.close(true);
+        let _ = self.close(self.gate.may_commit_on_drop());
     }
 }

@@ -76,6 +76,6 @@ impl File {
         assert!(attributes.is_empty() || !spec.track_order, "first attributes have no creation order");
         let stored_type = spec.datatype.stored_in(self)?;
         let slot = self.edit(|engine| super::new_dataset::create(engine, spec, &stored_type, attributes))?;
-        Ok(Dataset(Object { file: self.clone(), slot }))
+        Ok(Dataset::new(Object { file: self.clone(), slot }))
     }
 }

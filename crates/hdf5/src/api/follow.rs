@@ -19,7 +19,9 @@ pub enum Step {
 impl File {
     /// Moves a reader to the commit after its own, where [`File::refresh`] moves it to the last.
     pub fn step(&self) -> Result<Step> {
-        let Some(advance) = self.advance(true)? else { return Ok(Step::Nothing) };
+        let advance = self.advance(true)?;
+        self.refresh_linked()?;
+        let Some(advance) = advance else { return Ok(Step::Nothing) };
         Ok(advance.notes.map_or(Step::Unknown, |notes| Step::Commits {
             count: advance.commits,
             touched: notes.into_iter().map(Touched::of_note).collect(),

@@ -1,49 +1,233 @@
 //! The other files that a file names: in external links, virtual datasets and external storage.
+//!
+//! Such a file is open, and so locked, only while something needs it: a handle on one of its objects, a handle on a
+//! virtual dataset that has read it, or changes that wait for a commit.
 
+use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
 
 use bstr::{BStr, BString};
 use esker_error::{ErrorKind, Result};
-use esker_store::{Access, is_url};
+use esker_store::sync::Mutex;
+use esker_store::{Access, Locking, is_url};
 use foldhash::HashMap;
-use parking_lot::Mutex;
+use smallvec::{SmallVec, smallvec};
 
 use crate::Dataset;
 use crate::api::file::{File, WeakFile};
 use crate::dataset::Purpose;
+use crate::journal::Journal;
+use crate::transaction::{Engine, Options};
 
-#[derive(PartialEq, Eq, Hash)]
+/// The most sources that virtual datasets keep open between reads. Each takes a descriptor.
+const MOST_KEPT: usize = 64;
+/// The id of the file that the caller opened.
+const HEAD: u64 = 0;
+/// How long to wait for another thread to finish closing a file that is wanted again.
+const CLOSING: Duration = Duration::from_secs(5);
+
+/// The id of the file that holds a name, the name, what it is for, and the dataset's prefix.
+type Name = (u64, BString, Purpose, Option<Arc<Path>>);
+/// The address of a [`Claim`], and the id of its dataset's file.
+type ClaimId = (usize, u64);
+
+#[derive(PartialEq, Eq)]
 enum Identity {
     Inode(u64, u64),
     Url(PathBuf),
 }
 
-/// The files that were opened from one another, so that each is open once.
-type Family = Arc<Mutex<HashMap<Identity, WeakFile>>>;
-
-/// The most files that one keeps open although nothing uses them. Each takes a descriptor.
-const MOST_IDLE: usize = 64;
-
-/// What one file has opened.
+/// One file's place among those that were opened from one another.
 #[derive(Default)]
 pub struct Linked {
-    family: Option<Family>,
-    by_name: HashMap<(BString, Purpose, Option<Arc<Path>>), WeakFile>,
-    /// Those that it was the first to open. They commit, refresh and close with it.
-    pub owned: Vec<File>,
+    place: OnceLock<Place>,
+    /// Whether it is among [`Kept::edited`].
+    is_edited: AtomicBool,
+}
+
+struct Place {
+    family: Arc<Family>,
+    id: u64,
+    /// Goes only after the file's locks have.
+    presence: Arc<()>,
+}
+
+/// The files that were opened from one another, so that each is open once.
+struct Family {
+    /// Held while a file is opened.
+    table: Mutex<Table>,
+    /// Held for no I/O, since a handle may be dropped on any thread. So no file is dropped under it.
+    kept: Mutex<Kept>,
+    /// Counts the times that a member other than the head was seen to change.
+    changes: AtomicU64,
+    /// A writer has no snapshot, so neither have the files that it can only read.
+    is_writers: bool,
+}
+
+#[derive(Default)]
+struct Table {
+    members: Vec<Member>,
+    last_id: u64,
+    by_name: HashMap<Name, WeakFile>,
+    /// Each path that was tried, as it was then or at the last refresh. `None` if there was no file.
+    versions: HashMap<PathBuf, Option<Version>>,
+}
+
+struct Member {
+    id: u64,
+    /// It commits, rolls back and closes with this one.
+    opener: u64,
+    identity: Identity,
+    file: WeakFile,
+    presence: Weak<()>,
+}
+
+#[derive(Default)]
+struct Kept {
+    /// Oldest first, each with the claims on it.
+    sources: VecDeque<(File, SmallVec<[ClaimId; 1]>)>,
+    edited: Vec<File>,
+    /// Nothing is left to commit what is edited, so each file does that as its last handle goes.
+    is_headless: bool,
+}
+
+/// What tells whether a file has changed, without keeping it open.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Version {
+    inode: (u64, u64),
+    /// The size and the time of the last change.
+    stamp: (u64, i64, i64),
+    commit: Option<u64>,
+}
+
+/// Keeps a virtual dataset's sources open for as long as its handle lives.
+#[derive(Default)]
+pub(crate) struct Claim(OnceLock<(Arc<Family>, u64)>);
+
+impl Version {
+    /// The commit is left for the caller to find.
+    fn of(path: &Path) -> Option<Self> {
+        let found = path.metadata().ok().filter(|found| found.is_file())?;
+        let stamp = (found.len(), found.mtime(), found.mtime_nsec());
+        Some(Self { inode: (found.dev(), found.ino()), stamp, commit: None })
+    }
+
+    /// Brings `known` up to date, and says whether the file's contents may have changed.
+    fn update(known: &mut Option<Self>, path: &Path) -> bool {
+        let mut now = Self::of(path);
+        if now == *known {
+            return false;
+        }
+        if let Some(now) = &mut now {
+            let unlocked = Options { locking: Locking::Off, ..Options::default() };
+            now.commit =
+                File::open_with(path, Access::Read, &unlocked).ok().and_then(|it| it.logged_commit());
+        }
+        let commit = |version: Option<Self>| version?.commit;
+        let before = std::mem::replace(known, now);
+        commit(now).is_none() || commit(now) != commit(before)
+    }
+}
+
+impl Table {
+    /// Forgets the files that have closed. Those that they opened pass to their own openers.
+    fn prune(&mut self) {
+        while let Some(at) = self.members.iter().position(|member| member.presence.strong_count() == 0) {
+            let Member { id, opener, .. } = self.members.remove(at);
+            self.members.iter_mut().filter(|it| it.opener == id).for_each(|it| it.opener = opener);
+        }
+        if self.by_name.len() == self.by_name.capacity() {
+            self.by_name.retain(|_, file| !file.is_dropped());
+        }
+    }
+
+    fn find(&self, identity: &Identity) -> Option<File> {
+        self.members.iter().filter(|member| member.identity == *identity).find_map(|member| {
+            let (file, start) = (member.file.upgrade(), Instant::now());
+            while member.file.is_dropped() && member.presence.strong_count() > 0 && start.elapsed() < CLOSING
+            {
+                std::thread::yield_now();
+            }
+            file
+        })
+    }
+}
+
+impl Family {
+    fn release(&self, is_released: impl Fn(&File, &ClaimId) -> bool) {
+        let mut kept = self.kept.lock();
+        kept.sources.iter_mut().for_each(|(file, claims)| claims.retain(|claim| !is_released(file, claim)));
+        let unclaimed: VecDeque<_>;
+        (unclaimed, kept.sources) = kept.sources.drain(..).partition(|(_, claims)| claims.is_empty());
+        drop(kept);
+        drop(unclaimed);
+    }
+
+    fn lose_head(&self) {
+        let mut kept = self.kept.lock();
+        kept.is_headless = true;
+        let edited = std::mem::take(&mut kept.edited);
+        drop(kept);
+        drop(edited);
+    }
+}
+
+impl Claim {
+    /// `holder` has the mapping that names `source`.
+    fn keep(&self, holder: &File, source: &File) {
+        let Some(place) = holder.0.linked.place.get().filter(|_| holder != source) else { return };
+        let (family, id) = self.0.get_or_init(|| (place.family.clone(), place.id));
+        let (mut kept, claim) = (family.kept.lock(), (std::ptr::from_ref(self).addr(), *id));
+        match kept.sources.iter_mut().rev().find(|(file, _)| file == source) {
+            Some((_, claims)) if claims.contains(&claim) => {}
+            Some((_, claims)) => claims.push(claim),
+            None => kept.sources.push_back((source.clone(), smallvec![claim])),
+        }
+        let oldest = if kept.sources.len() > MOST_KEPT { kept.sources.pop_front() } else { None };
+        drop(kept);
+        drop(oldest);
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if let Some((family, _)) = self.0.get() {
+            let address = std::ptr::from_ref(self).addr();
+            family.release(|_, claim| claim.0 == address);
+        }
+    }
 }
 
 impl Linked {
-    /// Closes the files that have been open longest, of those that can be opened again with nothing lost.
-    fn close_idle(&mut self) {
-        let mut idle: usize = self.owned.iter().filter_map(File::idle_count).sum();
-        self.owned.retain(|file| {
-            let closed = (idle >= MOST_IDLE).then(|| file.idle_count()).flatten();
-            idle = idle.saturating_sub(closed.unwrap_or(0));
-            closed.is_none()
-        });
+    /// How many times a file that this one may read from was seen to change.
+    pub fn changes(&self) -> u64 {
+        self.place.get().map_or(0, |place| place.family.changes.load(Ordering::Acquire))
+    }
+
+    /// Whether the file has looked for another, or was found by one.
+    pub fn has_family(&self) -> bool {
+        self.place.get().is_some()
+    }
+
+    /// The files that this one was the first to open, and that are open still.
+    pub fn opened(&self) -> Vec<File> {
+        let Some(Place { family, id, .. }) = self.place.get() else { return Vec::new() };
+        let mut table = family.table.lock();
+        table.prune();
+        let opened = table.members.iter().filter(|member| member.opener == *id && member.id != HEAD);
+        opened.filter_map(|member| member.file.upgrade()).collect()
+    }
+}
+
+impl Drop for Linked {
+    fn drop(&mut self) {
+        if let Some(place) = self.place.get().filter(|place| place.id == HEAD) {
+            place.family.lose_head();
+        }
     }
 }
 
@@ -52,17 +236,33 @@ fn identity(path: &Path) -> Option<Identity> {
     if is_url(path) {
         return Some(Identity::Url(path.to_owned()));
     }
-    path.metadata()
-        .ok()
-        .filter(|metadata| metadata.is_file())
-        .map(|metadata| Identity::Inode(metadata.dev(), metadata.ino()))
+    Version::of(path).map(|Version { inode, .. }| Identity::Inode(inode.0, inode.1))
 }
 
 impl Dataset {
     /// The file that one of this virtual dataset's mappings names, if it exists.
     pub(crate) fn source_file(&self, name: &[u8]) -> Result<Option<File>> {
         let prefix = self.slot.prefix.lock().clone();
-        self.file().linked_under(prefix, name, Purpose::VirtualSource)
+        let source = self.file().linked_under(prefix, name, Purpose::VirtualSource)?;
+        Ok(source.inspect(|source| self.keep_open(source)))
+    }
+
+    /// Keeps a file that this virtual dataset reads open for its handle's later reads.
+    pub(crate) fn keep_open(&self, source: &File) {
+        self.1.keep(self.file(), source);
+    }
+
+    /// Before a write: a source that could only be read when it was opened may have lost its other writer since.
+    pub(crate) fn reopen_read_only_sources(&self) {
+        let Some(Place { family, .. }) = self.file().0.linked.place.get() else { return };
+        if family.kept.lock().sources.iter().any(|(file, _)| !file.is_writable()) {
+            family.release(|file, _| !file.is_writable());
+        }
+    }
+
+    /// Makes this a source of `outer`, whose handle then keeps this one's own sources open too.
+    pub(crate) fn under(self, outer: &Self) -> Self {
+        Self(self.0, outer.1.clone())
     }
 }
 
@@ -91,55 +291,159 @@ impl File {
         if name == b"." && purpose == Purpose::VirtualSource {
             return Ok(Some(self.clone()));
         }
-        let search_path = self.view(|engine| Ok(engine.search_path.clone()))?;
-        let (mut linked, key) = (self.0.linked.lock(), (BStr::new(name).to_owned(), purpose, prefix));
-        if let Some(file) = linked.by_name.get(&key).and_then(WeakFile::upgrade) {
-            return Ok(Some(file));
+        let _busy = esker_store::hold_forks();
+        let Place { family, id, .. } = self.place()?;
+        let key = (*id, BStr::new(name).to_owned(), purpose, prefix);
+        let known = family.table.lock().by_name.get(&key).and_then(WeakFile::upgrade);
+        let Some(file) = known.map_or_else(|| self.search(key), |file| Ok(Some(file)))? else {
+            return Ok(None);
+        };
+        if family.is_writers && file != *self && !file.is_writable() && file.is_behind()? {
+            file.advance(false)?;
+            family.changes.fetch_add(1, Ordering::Release);
         }
-        for path in search_path.places(key.2.as_deref(), name, purpose)? {
-            let Some(id) = identity(&path) else { continue };
-            let own = || search_path.path().and_then(identity).map(|id| (id, self.downgrade()));
-            let family =
-                linked.family.get_or_insert_with(|| Arc::new(Mutex::new(own().into_iter().collect())));
-            let family = family.clone();
-            let mut members = family.lock();
-            let file = match members.get(&id).and_then(WeakFile::upgrade) {
+        Ok(Some(file))
+    }
+
+    /// The file's place, which is at the head of a new family unless another opened it.
+    fn place(&self) -> Result<&Place> {
+        if let Some(place) = self.0.linked.place.get().filter(|_| self.is_open()) {
+            return Ok(place);
+        }
+        let own = self.view(|engine| Ok(engine.search_path.path().and_then(identity)))?;
+        Ok(self.0.linked.place.get_or_init(|| {
+            let presence = Arc::new(());
+            let head = own.map(|identity| self.member(HEAD, HEAD, identity, &presence));
+            let family = Family {
+                table: Mutex::new(Table { members: head.into_iter().collect(), ..Table::default() }),
+                kept: Mutex::default(),
+                changes: 0.into(),
+                is_writers: self.is_writable(),
+            };
+            Place { family: Arc::new(family), id: HEAD, presence }
+        }))
+    }
+
+    fn member(&self, id: u64, opener: u64, identity: Identity, presence: &Arc<()>) -> Member {
+        Member { id, opener, identity, file: self.downgrade(), presence: Arc::downgrade(presence) }
+    }
+
+    fn search(&self, key: Name) -> Result<Option<File>> {
+        let (search_path, family) =
+            (self.view(|engine| Ok(engine.search_path.clone()))?, &self.place()?.family);
+        let mut table = family.table.lock();
+        table.prune();
+        for path in search_path.places(key.3.as_deref(), &key.1, key.2)? {
+            let is_new = !is_url(&path) && !table.versions.contains_key(&path);
+            if is_new {
+                table.versions.insert(path.clone(), Version::of(&path));
+            }
+            let Some(identity) = identity(&path) else { continue };
+            let file = match table.find(&identity) {
                 Some(file) => file,
                 None => {
-                    linked.close_idle();
                     // What is done through a file in memory must not last.
                     let file = match self.open_linked(&path, search_path.path().is_some()) {
                         Err(error) if error.kind() == ErrorKind::NotFound => continue,
                         opened => opened?,
                     };
-                    file.0.linked.lock().family = Some(family.clone());
-                    members.insert(id, file.downgrade());
-                    linked.owned.push(file.clone());
+                    file.0.gate.follow(&self.0.gate);
+                    table.last_id += 1;
+                    let place = Place { family: family.clone(), id: table.last_id, presence: Arc::new(()) };
+                    table.members.push(file.member(place.id, key.0, identity, &place.presence));
+                    file.0.linked.place.get_or_init(|| place);
                     file
                 }
             };
-            linked.by_name.insert(key, file.downgrade());
+            if let Some(Some(version)) = table.versions.get_mut(&path).filter(|_| is_new) {
+                version.commit = file.logged_commit();
+            }
+            table.by_name.insert(key, file.downgrade());
             return Ok(Some(file));
         }
         Ok(None)
     }
 
-    /// How many files close with this one, unless any of them has a handle or changes to commit.
-    fn idle_count(&self) -> Option<usize> {
-        if Arc::strong_count(&self.0) > 1 || self.view(|engine| Ok(engine.has_changes())).unwrap_or(false) {
-            return None;
-        }
-        self.0.linked.try_lock()?.owned.iter().try_fold(1, |count, file| Some(count + file.idle_count()?))
-    }
-
-    /// Opens a file as this one was opened, or else for reading.
+    /// Opens a file as this one was opened, or else for reading. It is never loaded, since it may be open for one read.
     fn open_linked(&self, path: &Path, may_edit: bool) -> Result<File> {
-        let open = |access| File::open_with(path, access, &self.0.options);
+        let options = Options { load: false, ..self.0.options.clone() };
+        let open = |access| File::open_with(path, access, &options);
         match (may_edit && self.is_writable()).then(|| open(Access::Edit)) {
             Some(Err(error)) if matches!(error.kind(), ErrorKind::Locked | ErrorKind::Io) => {
                 open(Access::Read)
             }
             opened => opened.unwrap_or_else(|| open(Access::Read)),
         }
+    }
+
+    fn logged_commit(&self) -> Option<u64> {
+        let of = |engine: &Engine| match &engine.pager.journal {
+            Journal::Reader(snapshot) => Ok(snapshot.logged_commit()),
+            Journal::Writer(_) => Ok(None),
+        };
+        self.view(of).ok()?
+    }
+
+    /// Moves the family's other readers, but for its head, to their last commits. Says whether any file has a new
+    /// one, even if it is not open, or has appeared, gone or been replaced.
+    pub(crate) fn refresh_linked(&self) -> Result<bool> {
+        let Some(Place { family, id, .. }) = self.0.linked.place.get() else { return Ok(false) };
+        let (mut table, mut is_stale, mut changed) = (family.table.lock(), false, false);
+        let Table { members, by_name, versions, .. } = &mut *table;
+        let open: Vec<_> =
+            members.iter().filter_map(|member| Some((member, member.file.upgrade()?))).collect();
+        for (path, version) in versions {
+            let before = version.map(|version| version.inode);
+            if Version::update(version, path) {
+                // A file that is open knows better.
+                let inode = before.filter(|_| before == version.map(|version| version.inode));
+                let identity = inode.map(|(device, inode)| Identity::Inode(device, inode));
+                is_stale = true;
+                changed |= !open.iter().any(|(member, _)| identity.as_ref() == Some(&member.identity));
+            }
+        }
+        if is_stale {
+            by_name.clear();
+        }
+        let others: Vec<_> = (open.into_iter())
+            .filter_map(|(member, file)| (![HEAD, *id].contains(&member.id)).then_some(file))
+            .collect();
+        drop(table);
+        // A writer's own commits change the files that it links to.
+        changed &= !family.is_writers;
+        let refreshed: Result<()> = others.iter().try_for_each(|file| {
+            let advance = file.advance(false).inspect_err(|_| is_stale = true)?;
+            is_stale |= advance.is_some();
+            changed |= advance.is_some_and(|advance| advance.changed);
+            Ok(())
+        });
+        family.changes.fetch_add(is_stale.into(), Ordering::Release);
+        refreshed.map(|()| changed)
+    }
+
+    /// Keeps a file that another opened from closing while that one has something to commit in it, or to report.
+    pub(crate) fn keep_if_edited(&self, engine: Option<&Engine>) {
+        let Some(place) = self.0.linked.place.get().filter(|place| place.id != HEAD) else { return };
+        let is_edited = engine.is_some_and(|engine| {
+            let has_failed = matches!(&engine.pager.journal, Journal::Writer(it) if it.has_failed());
+            engine.has_changes() || has_failed || self.0.gate.check_no_loss().is_err()
+        });
+        if self.0.linked.is_edited.swap(is_edited, Ordering::Relaxed) != is_edited {
+            let mut kept = place.family.kept.lock();
+            kept.edited.retain(|file| file != self);
+            if is_edited && !kept.is_headless {
+                kept.edited.push(self.clone());
+            }
+        }
+    }
+
+    /// For a file that is closing: lets go of all that it keeps open, and gives the files that close with it.
+    pub(crate) fn let_go(&self) -> Vec<File> {
+        let opened = self.0.linked.opened();
+        if let Some(Place { family, id, .. }) = self.0.linked.place.get() {
+            family.release(|_, claim| claim.1 == *id);
+            self.keep_if_edited(None);
+        }
+        opened
     }
 }

@@ -91,7 +91,7 @@ impl Object {
     }
 
     pub fn into_dataset(self) -> Result<Dataset> {
-        self.expect(Kind::Dataset, "dataset").map(Dataset)
+        self.expect(Kind::Dataset, "dataset").map(Dataset::new)
     }
 
     pub fn named_datatype(&self) -> Result<Arc<Datatype>> {

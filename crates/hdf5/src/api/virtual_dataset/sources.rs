@@ -85,8 +85,12 @@ impl<'a> Sources<'a> {
         let Some(file) = self.dataset.source_file(file)? else { return Ok(None) };
         let dataset = match file.root().get(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            found => found?.into_dataset()?,
+            found => found?.into_dataset()?.under(self.dataset),
         };
+        // The path may pass an external link.
+        if *dataset.file() != file {
+            self.dataset.keep_open(dataset.file());
+        }
         Ok(Some(Source {
             name: path.into(),
             datatype: dataset.datatype()?,

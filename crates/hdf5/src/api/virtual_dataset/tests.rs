@@ -262,7 +262,7 @@ fn many_source_files_are_not_all_open_at_once() {
     all.write(&Selection::block(&[0], &[1]), &bytes(&[-7])).unwrap();
     expected[0] = -7;
     assert_eq!(all.read(&Selection::all(&[count])).unwrap(), bytes(&expected));
-    assert!(file.0.linked.lock().owned.len() < 100);
+    assert!(file.0.linked.opened().len() < 100);
     file.rollback().unwrap();
     expected[0] = 0;
     assert_eq!(all.read(&Selection::all(&[count])).unwrap(), bytes(&expected));

@@ -163,6 +163,7 @@ pub(crate) fn write(
     let (datatype, buffer) = (dataset.datatype()?, selection.shape());
     let size = datatype.size;
     let _level = Level::moving((bytes.len() / size) as u64)?;
+    dataset.reopen_read_only_sources();
     // Nothing is written unless everything can be.
     let mut mapped = zeroed(bytes.len() / size)?;
     for_each_piece(dataset, mappings, selection, |placement, piece| {
