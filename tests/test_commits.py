@@ -15,6 +15,7 @@ import h5py
 import numpy as np
 import pytest
 from conftest import esker as program
+from conftest import outcome
 from processes import child, in_child
 
 SIGNALS = ["plain", "deflated", "two unlimited axes"]
@@ -131,7 +132,9 @@ def test_a_size_limit_is_an_oserror_that_leaves_the_last_commit(path, room):
                 committed = step
         with pytest.raises(OSError):
             f.attrs["after"] = 1
-        f.close()
+        with pytest.raises(OSError, match="earlier write failed"):
+            f.close()
+        assert not f
         return committed, full.value.errno
 
     committed, code = in_child(fill)
@@ -323,7 +326,94 @@ def test_a_reference_to_a_deleted_object_is_an_error_in_both_libraries(tmp_path)
             f[f.attrs["reference"]]
 
 
-def test_stock_detaches_a_scale_that_still_lists_a_deleted_dataset(tmp_path):
+def keep_in_list(f, reference):
+    lists = f.create_dataset("holder", (1,), h5py.vlen_dtype(h5py.ref_dtype))
+    lists[0] = np.array([reference], h5py.ref_dtype)
+
+
+HOLDERS = {
+    "attribute": (lambda f, d: f.attrs.create("r", d.ref), lambda f: f.attrs["r"]),
+    "region": (lambda f, d: f.attrs.create("r", d.regionref[1:]), lambda f: f.attrs["r"]),
+    "dataset": (
+        lambda f, d: f.create_dataset("a/b", data=[d.ref], dtype=h5py.ref_dtype),
+        lambda f: f["a/b"][0],
+    ),
+    "list": (lambda f, d: keep_in_list(f, d.ref), lambda f: f["holder"][0][0]),
+}
+
+
+def replace_often(path, sessions, turns=3):
+    """Deletes `gone` and makes it again, and gives the file's size after each session."""
+    sizes = []
+    for _ in range(sessions):
+        with esker.File(path, "r+") as f:
+            for _ in range(turns):
+                del f["gone"]
+                f.flush()
+                f["gone"] = np.zeros(500)
+                f["gone"].dims[0].attach_scale(f["scale"])
+                f.flush()
+        sizes.append(path.stat().st_size)
+    return sizes
+
+
+def with_scale(path, others=0):
+    with esker.File(path, "w") as f:
+        f["scale"] = f["gone"] = np.zeros(500)
+        f["gone"].dims[0].attach_scale(f["scale"])
+        for number in range(others):
+            f.create_group(f"others/{number}")
+    return path
+
+
+@pytest.mark.parametrize("others", [0, 300])
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_reference_to_a_deleted_object_never_leads_to_another(tmp_path, holder, others):
+    path, (keep, fetch) = with_scale(tmp_path / "a.h5", others), HOLDERS[holder]
+    with h5py.File(path, "r+") as f:
+        keep(f, f["gone"])
+
+    def follow(library):
+        with library.File(path) as f:
+            reference = fetch(f)
+            return outcome(lambda: f[reference].name)
+
+    for _ in range(20):
+        replace_often(path, 1)
+        # A reference in this process's memory would keep the address by itself.
+        assert in_child(lambda: [follow(esker), follow(h5py)]) == [KeyError] * 2
+    program("check", path)
+
+
+def test_a_reference_in_memory_never_leads_to_another_object(tmp_path):
+    path = with_scale(tmp_path / "a.h5")
+    with esker.File(path, "r+") as f:
+        references = [f["gone"].ref, f.create_group("brief").ref]
+        del f["brief"]
+        with suppress(ZeroDivisionError), f.transaction():
+            references.append(f.create_group("undone").ref)
+            raise ZeroDivisionError
+        assert "undone" not in f
+    for _ in range(10):
+        replace_often(path, 1)
+        with esker.File(path, "r+") as f:
+            f.create_group(str(len(f)))
+            for reference in references:
+                with pytest.raises(KeyError):
+                    f[reference]
+
+
+@pytest.mark.parametrize("others", [0, 300])
+@pytest.mark.parametrize("turns", [1, 8])
+def test_a_file_whose_objects_are_replaced_for_ever_stops_growing(tmp_path, others, turns):
+    path = with_scale(tmp_path / "a.h5", others)
+    sizes = replace_often(path, 400 // turns, turns)
+    half = len(sizes) // 2
+    assert max(sizes[half:]) <= max(sizes[:half]) + 4096
+    program("check", path)
+
+
+def test_stock_detaches_a_scale_that_had_a_deleted_dataset(tmp_path):
     path = tmp_path / "a.h5"
     with esker.File(path, "w") as f:
         f["scale"] = f["gone"] = [1, 2]

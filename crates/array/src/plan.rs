@@ -5,11 +5,11 @@ use std::marker::PhantomData;
 use smallvec::SmallVec;
 
 use crate::tile::{Lane, Picks, Tile};
-use crate::{Axis, Dims, Selection, strides};
+use crate::{Axis, Blocks, Dims, Selection, strides};
 
 /// The chunks that a selection touches, each with the part of the selection that lies in it.
 ///
-/// Slices are cut by arithmetic, so a plan's size follows only its index lists.
+/// Slices and blocks are cut by arithmetic, so a plan's size follows only its index lists.
 pub struct Plan {
     cuts: SmallVec<[Cut; 4]>,
     pub(crate) chunk_strides: Dims,
@@ -27,6 +27,7 @@ enum Cut {
         count: u64,
         chunk: u64,
     },
+    Blocks(Box<BlockCut>),
     /// `pairs` holds (index in chunk, index in buffer), sorted; `pieces` holds (chunk, end in `pairs`).
     List {
         pairs: Vec<(u64, u64)>,
@@ -34,10 +35,65 @@ enum Cut {
     },
 }
 
+struct BlockCut {
+    blocks: Blocks,
+    chunk: u64,
+    /// If a gap can hold a chunk, how many chunks the blocks before each one touch. The pattern repeats after as
+    /// many blocks as a chunk has indices, so that is the most it lists. Otherwise empty.
+    before: Vec<u64>,
+    pieces: u64,
+}
+
+impl BlockCut {
+    fn new(blocks: Blocks, chunk: u64) -> Self {
+        let Blocks { start, stride, len, count } = blocks;
+        let touched = |first: u64, len: u64| (first % chunk + (len - 1)) / chunk + 1;
+        let (last, whole) = (blocks.index(count - 1), (count - 1) / len);
+        if stride - len < chunk || whole == 0 {
+            return Self { blocks, chunk, before: Vec::new(), pieces: touched(start, last - start + 1) };
+        }
+        let (period, mut before) = (whole.min(chunk), vec![0]);
+        for block in 0..period {
+            before.push(before[block as usize] + touched(start + block * stride, len));
+        }
+        let pieces = whole / period * before[period as usize]
+            + before[(whole % period) as usize]
+            + touched(start + whole * stride, count - whole * len);
+        Self { blocks, chunk, before, pieces }
+    }
+
+    /// The number of the `n`th chunk that is touched.
+    fn number(&self, n: u64) -> u64 {
+        let Blocks { start, stride, len, count } = self.blocks;
+        let Some((&total, before)) = self.before.split_last() else { return start / self.chunk + n };
+        let (period, rest) = (before.len() as u64, n % total);
+        // Without a repeat, all that lies past the list belongs to the last block.
+        if period == (count - 1) / len && n >= total {
+            return (start + period * stride) / self.chunk + (n - total);
+        }
+        let block = before.partition_point(|&pieces| pieces <= rest) - 1;
+        (start + (n / total * period + block as u64) * stride) / self.chunk + (rest - before[block])
+    }
+
+    fn piece(&self, n: u64) -> (u64, Lane<'_>) {
+        let (number, blocks) = (self.number(n), &self.blocks);
+        let origin = number * self.chunk;
+        let to = blocks.count_below(origin);
+        let count = blocks.count_below(origin.saturating_add(self.chunk)) - to;
+        let picks = match to % blocks.len + count <= blocks.len {
+            true => Picks::Even { first: blocks.index(to) - origin, step: 1, to },
+            false => Picks::Blocks { blocks, origin, to },
+        };
+        (number, Lane { count, picks })
+    }
+}
+
 impl Cut {
     fn new(axis: &Axis, chunk: u64) -> Self {
         match *axis {
             Axis::Slice { start, step, count } => Self::Slice { start, step, count, chunk },
+            Axis::Blocks(Blocks { count: 0, .. }) => Self::Slice { start: 0, step: 1, count: 0, chunk },
+            Axis::Blocks(blocks) => Self::Blocks(Box::new(BlockCut::new(blocks, chunk))),
             Axis::List(ref indices) => {
                 let mut pairs: Vec<(u64, u64)> = indices.iter().copied().zip(0..).collect();
                 pairs.sort_unstable();
@@ -60,6 +116,7 @@ impl Cut {
             Self::Slice { start, step, count, chunk } => {
                 (start + (count - 1) * step) / chunk - start / chunk + 1
             }
+            Self::Blocks(ref cut) => cut.pieces,
             Self::List { ref pieces, .. } => pieces.len() as u64,
         }
     }
@@ -81,6 +138,7 @@ impl Cut {
                 let picks = Picks::Even { first: start + to * step - origin, step, to };
                 (number, Lane { count: end - to, picks })
             }
+            Self::Blocks(ref cut) => cut.piece(n),
             Self::List { ref pairs, ref pieces } => {
                 let (number, end) = pieces[n as usize];
                 let pairs = &pairs[n.checked_sub(1).map_or(0, |before| pieces[before as usize].1)..end];

@@ -11,12 +11,53 @@ use crate::Dims;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Axis {
     /// `step` is at least 1.
-    Slice { start: u64, step: u64, count: u64 },
+    Slice {
+        start: u64,
+        step: u64,
+        count: u64,
+    },
+    Blocks(Blocks),
     /// In any order, with repeats. When a write repeats an index, the last value stays.
     List(Arc<[u64]>),
 }
 
+/// The first `count` indices of blocks of `len` neighbours, which begin `stride` apart. `len` is 1 to `stride`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blocks {
+    pub start: u64,
+    pub stride: u64,
+    pub len: u64,
+    pub count: u64,
+}
+
+impl Blocks {
+    /// The `n`th index.
+    pub fn index(&self, n: u64) -> u64 {
+        (n / self.len).saturating_mul(self.stride).saturating_add(self.start).saturating_add(n % self.len)
+    }
+
+    /// How many of the indices are less than `index`.
+    pub fn count_below(&self, index: u64) -> u64 {
+        let past = index.saturating_sub(self.start);
+        (past / self.stride * self.len + (past % self.stride).min(self.len)).min(self.count)
+    }
+}
+
 impl Axis {
+    /// The first `count` indices of blocks of `len` neighbours, as a slice if they make one.
+    pub fn blocks(start: u64, stride: u64, len: u64, count: u64) -> Self {
+        match len {
+            1 => Self::Slice { start, step: stride, count },
+            _ if len == stride || count <= len => Self::range(start, count),
+            _ => Self::Blocks(Blocks { start, stride, len, count }),
+        }
+    }
+
+    /// The selected indices, in order.
+    pub fn indices(&self) -> impl Iterator<Item = u64> {
+        (0..self.count()).map(|n| self.index(n))
+    }
+
     /// `count` neighbours from `start`.
     pub fn range(start: u64, count: u64) -> Self {
         Self::Slice { start, step: 1, count }
@@ -24,7 +65,7 @@ impl Axis {
 
     pub fn count(&self) -> u64 {
         match self {
-            Self::Slice { count, .. } => *count,
+            Self::Slice { count, .. } | Self::Blocks(Blocks { count, .. }) => *count,
             Self::List(indices) => indices.len() as u64,
         }
     }
@@ -33,6 +74,7 @@ impl Axis {
     pub fn index(&self, n: u64) -> u64 {
         match self {
             Self::Slice { start, step, .. } => start + n * step,
+            Self::Blocks(blocks) => blocks.index(n),
             Self::List(indices) => indices[n as usize],
         }
     }
@@ -43,6 +85,7 @@ impl Axis {
             Self::Slice { start, step, count } => {
                 Some((*start, start.saturating_add(count.checked_sub(1)?.saturating_mul(*step))))
             }
+            Self::Blocks(blocks) => Some((blocks.start, blocks.index(blocks.count.checked_sub(1)?))),
             Self::List(indices) => Some((*indices.iter().min()?, *indices.iter().max()?)),
         }
     }
@@ -78,6 +121,13 @@ impl Selection {
         ensure!(given == rank, Misuse, "the selection has {given} axes but the array has {rank}");
         for (number, (axis, &extent)) in self.0.iter().zip(shape).enumerate() {
             ensure!(!matches!(axis, Axis::Slice { step: 0, .. }), Misuse, "the step on axis {number} is 0");
+            if let Axis::Blocks(Blocks { stride, len, .. }) = axis {
+                ensure!(
+                    (1..=*stride).contains(len),
+                    Misuse,
+                    "the blocks on axis {number} are empty or overlap"
+                );
+            }
             if let Some((_, last)) = axis.bounds() {
                 ensure!(
                     last < extent,

@@ -66,3 +66,17 @@ pub fn repeat_into(out: &mut [u8], element: &[u8]) {
         done += len;
     }
 }
+
+/// A number of bytes, with or without a unit: `K`, `MB` or `G` count in thousands, `KiB` or `Mi` in 1024s.
+pub fn parse_size(text: &str) -> Result<u64> {
+    let lower = text.to_ascii_lowercase();
+    let number = lower.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = &lower[number.len()..];
+    let unit = unit.strip_suffix('b').unwrap_or(unit);
+    let (prefix, base) =
+        unit.strip_suffix('i').filter(|it| !it.is_empty()).map_or((unit, 1e3f64), |it| (it, 1024.0));
+    let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == prefix);
+    let value = number.trim().parse::<f64>().ok().filter(|value| *value >= 0.0);
+    let bytes = value.zip(power).map(|(value, power)| (value * base.powi(power as i32)) as u64);
+    bytes.ok_or_else(|| error!(Misuse, "a size is a number and a unit, such as 500M, 1.5GB or 64MiB"))
+}

@@ -5,7 +5,7 @@ use std::ptr::copy_nonoverlapping;
 
 use smallvec::SmallVec;
 
-use crate::{Dims, Plan};
+use crate::{Blocks, Dims, Plan};
 
 /// The part of a selection that lies in one chunk.
 pub struct Tile<'a> {
@@ -25,6 +25,8 @@ pub(crate) struct Lane<'a> {
 pub(crate) enum Picks<'a> {
     /// Evenly spaced in the chunk from `first`; neighbours in the buffer from `to`.
     Even { first: u64, step: u64, to: u64 },
+    /// Those from the `to`th on, in a chunk that begins at `origin`; neighbours in the buffer.
+    Blocks { blocks: &'a Blocks, origin: u64, to: u64 },
     /// (index in chunk, index in buffer), sorted.
     Listed(&'a [(u64, u64)]),
 }
@@ -35,6 +37,7 @@ impl Lane<'_> {
     fn pick(&self, n: u64) -> (u64, u64) {
         match self.picks {
             Picks::Even { first, step, to } => (first + n * step, to + n),
+            Picks::Blocks { blocks, origin, to } => (blocks.index(to + n) - origin, to + n),
             Picks::Listed(pairs) => pairs[n as usize],
         }
     }
@@ -77,6 +80,7 @@ impl<'a> Tile<'a> {
             lane.count == extent
                 && match lane.picks {
                     Picks::Even { first, .. } => first == 0 && lane.is_dense(),
+                    Picks::Blocks { .. } => lane.pick(extent - 1).0 == extent - 1,
                     Picks::Listed(pairs) => pairs.iter().zip(0..).all(|(pair, index)| pair.0 == index),
                 }
         };
@@ -202,6 +206,7 @@ unsafe fn copy_runs<const GATHER: bool, const LEAST: usize, const MOST: usize>(
             Picks::Even { first, step: gap, to } => {
                 (0..step.lane.count).for_each(|n| at((first + n * gap, to + n)))
             }
+            Picks::Blocks { .. } => (0..step.lane.count).for_each(|n| at(step.lane.pick(n))),
             Picks::Listed(pairs) => pairs.iter().copied().for_each(at),
         }
     }

@@ -123,8 +123,8 @@ fn intersect(axis: &Axis, origin: u64, extent: u64) -> Option<(Axis, Axis)> {
                 (Axis::Slice { start: start + first * step - origin, step, count }, Axis::range(first, count))
             })
         }
-        Axis::List(ref indices) => {
-            let picks = indices.iter().zip(0u64..).filter(|(index, _)| (origin..end).contains(*index));
+        _ => {
+            let picks = axis.indices().zip(0u64..).filter(|(index, _)| (origin..end).contains(index));
             let (inside, places): (Vec<_>, Vec<_>) =
                 picks.map(|(index, place)| (index - origin, place)).unzip();
             (!inside.is_empty()).then(|| (Axis::List(inside.into()), Axis::List(places.into())))

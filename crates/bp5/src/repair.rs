@@ -43,7 +43,7 @@ fn mend(folder: &Arc<dyn Folder>) -> Result<Repair> {
         start(&**folder, &*index, Header::new())?;
         return Ok(Repair { was_open: true, ..Repair::default() });
     }
-    let mut reader = Reader::new(folder.clone(), Steps::open(&**folder, index.clone(), Access::Edit, true)?);
+    let mut reader = Reader::new(folder.clone(), Steps::open(&**folder, index.clone(), Access::Edit, true)?)?;
     let (was_open, mut damage) = (reader.steps.header.is_active(), reader.damage().cloned());
     let had_gaps = !reader.steps.gaps.is_empty();
     if !was_open && damage.is_none() && !had_gaps {

@@ -2,6 +2,7 @@
 
 use bstr::BString;
 use esker_array::parallel;
+pub use esker_array::parse_size;
 use esker_error::{Result, error};
 use esker_netcdf::Kind;
 
@@ -100,20 +101,6 @@ pub fn parse_kind(name: &str) -> Result<Kind> {
         | "4" => Kind::Netcdf4Classic,
         _ => return Err(error!(Misuse, "the kinds are nc3, nc6, nc5, nc4 and nc7, or their long names")),
     })
-}
-
-/// A number of bytes, with or without a unit: `K`, `MB` or `G` count in thousands, `KiB` or `Mi` in 1024s.
-pub fn parse_size(text: &str) -> Result<u64> {
-    let lower = text.to_ascii_lowercase();
-    let number = lower.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let unit = &lower[number.len()..];
-    let unit = unit.strip_suffix('b').unwrap_or(unit);
-    let (prefix, base) =
-        unit.strip_suffix('i').filter(|it| !it.is_empty()).map_or((unit, 1e3f64), |it| (it, 1024.0));
-    let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == prefix);
-    let value = number.trim().parse::<f64>().ok().filter(|value| *value >= 0.0);
-    let bytes = value.zip(power).map(|(value, power)| (value * base.powi(power as i32)) as u64);
-    bytes.ok_or_else(|| error!(Misuse, "a size is a number and a unit, such as 500M, 1.5GB or 64MiB"))
 }
 
 /// Cuts `text` at each `separator` that has no backslash before it.

@@ -27,7 +27,7 @@ pub(crate) fn check(selection: &Selection, shape: &[u64]) -> Result<()> {
         let (first, inside) = match axis {
             Axis::Slice { start, count: 0, .. } => (*start, *start <= len),
             Axis::Slice { start, .. } => (*start, *start < len),
-            Axis::List(_) => axis.bounds().map_or((0, true), |(_, last)| (last, last < len)),
+            _ => axis.bounds().map_or((0, true), |(_, last)| (last, last < len)),
         };
         require!(
             inside,

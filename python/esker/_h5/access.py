@@ -10,7 +10,7 @@ _LOCKINGS = {"false": (0, 0), "true": (1, 0), "best-effort": (1, 1)}
 
 
 class ChunkCache(NamedTuple):
-    """The `rdcc_*` arguments. Only a file's `nbytes` has an effect: it can enlarge the file's one cache."""
+    """The `rdcc_*` arguments. Only a file's `nbytes` has an effect: it bounds the file's one cache."""
 
     nslots: int = 8191
     nbytes: int = 8 << 20
@@ -43,6 +43,8 @@ class PropFAID(NamedTuple):
     locking: str | None = None
     alignment: tuple[int, int] = (1, 1)
     meta_block_size: int = 2048
+    #: `rdcc_nbytes`, if it was given.
+    cache_limit: int | None = None
 
     def get_cache(self) -> tuple[int, int, int, float]:
         return 0, *self.cache

@@ -39,7 +39,7 @@ class Origin:
     def arguments(self) -> dict[str, Any]:
         """The keywords of `File` that open a file in the same way."""
         usage = {"confine": self.confine, "durable": self.durable, "swmr": self.swmr}
-        return {**usage, "locking": self.access.locking, "rdcc_nbytes": self.access.cache.nbytes}
+        return {**usage, "locking": self.access.locking, "rdcc_nbytes": self.access.cache_limit}
 
     def is_same_file(self, other: Origin) -> bool:
         if self is other or self.location is None or other.location is None:

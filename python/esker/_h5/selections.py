@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import operator
 from collections.abc import Iterator
@@ -100,11 +99,15 @@ def chunk_slices(shape: Shape, chunks: Shape, key: Any) -> Iterator[tuple[slice,
         if not all(0 <= start < stop <= length for (start, stop), length in zip(box, shape, strict=True)):
             raise ValueError(f"the selection must lie within the dataset's shape, {shape}")
 
-    def cut(start: int, stop: int, chunk: int) -> list[slice]:
+    def cut(outer: tuple[slice, ...]) -> Iterator[tuple[slice, ...]]:
+        (start, stop), chunk = box[len(outer)], chunks[len(outer)]
         edges = range(start - start % chunk, stop, chunk)
-        return [slice(max(edge, start), min(edge + chunk, stop), 1) for edge in edges]
+        parts = ((*outer, slice(max(edge, start), min(edge + chunk, stop), 1)) for edge in edges)
+        return parts if len(outer) + 1 == len(box) else (whole for part in parts for whole in cut(part))
 
-    return itertools.product(*(cut(*ends, chunk) for ends, chunk in zip(box, chunks, strict=True)))
+    if 0 in shape:
+        return iter(())
+    return cut(()) if box else iter([()])
 
 
 class RegionMaker:

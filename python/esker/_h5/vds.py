@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import os
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from esker._h5 import plists, types
@@ -39,8 +40,21 @@ def sources(dataset: DatasetHandle) -> list[VDSmap]:
     ]
 
 
+class _Blocks:
+    """The indices in evenly spaced blocks, which may be too many to list."""
+
+    def __init__(self, start: int, stride: int, count: int, block: int) -> None:
+        self._firsts, self._block = range(start, start + count * stride, stride), block
+
+    def __len__(self) -> int:
+        return len(self._firsts) * self._block
+
+    def __iter__(self) -> Iterator[int]:
+        return (first + n for first in self._firsts for n in range(self._block))
+
+
 class _Selected(NamedTuple):
-    """Indices along each axis: one, a range, or a list."""
+    """Indices along each axis: one, a range, blocks, or a list."""
 
     axes: list[Any]
     #: What the user wrote for each axis.
@@ -49,7 +63,7 @@ class _Selected(NamedTuple):
     @classmethod
     def of(cls, shape: Shape, key: Any) -> _Selected:
         key = key if isinstance(key, tuple) else (key,)
-        axes = resolve_index(shape, key)
+        axes = [_Blocks(*axis) if isinstance(axis, tuple) else axis for axis in resolve_index(shape, key)]
         at = next((n for n, term in enumerate(key) if term is ...), len(key))
         before, after = key[:at], key[at + 1 :]
         return cls(axes, [*before, *[...] * (len(shape) - len(before) - len(after)), *after])

@@ -9,7 +9,12 @@ use fastrand::Rng;
 fn random_axis(rng: &mut Rng, extent: u64) -> Axis {
     let (start, step) = (rng.u64(..extent), [1, 1, 2, 3, rng.u64(1..=extent)][rng.usize(..5)]);
     let least = u64::from(rng.u8(..20) > 0);
-    match rng.u8(..8) {
+    match rng.u8(..10) {
+        8 | 9 => {
+            let (len, room) = (rng.u64(2..6), extent - start);
+            let stride = len + step;
+            Axis::blocks(start, stride, len, rng.u64(least..=room / stride * len + (room % stride).min(len)))
+        }
         0 | 1 => Axis::range(0, extent),
         2 | 3 => Axis::List((0..rng.usize(..9)).map(|_| rng.u64(..extent)).collect()),
         _ => Axis::Slice { start, step, count: rng.u64(least..=(extent - start).div_ceil(step)) },
@@ -167,4 +172,21 @@ fn sorted_sinks_are_the_same_tiles_in_order_of_key() {
             "seed {seed}"
         );
     }
+}
+
+#[test]
+fn blocks_touch_the_chunks_that_their_indices_do() {
+    let rng = &mut Rng::with_seed(1);
+    for _ in 0..20_000 {
+        let (len, chunk) = (rng.u64(2..12), rng.u64(1..9));
+        let axis = Axis::blocks(rng.u64(..20), len + rng.u64(1..20), len, rng.u64(1..150));
+        let tiles = |axis: Axis| -> Vec<_> {
+            let plan = Plan::new(&[axis].into_iter().collect(), &[chunk], 1);
+            plan.tiles().map(|tile| (tile.chunk()[0], tile.element_count(), tile.span())).collect()
+        };
+        assert_eq!(tiles(axis.clone()), tiles(Axis::List(axis.indices().collect())), "{axis:?} by {chunk}");
+    }
+    let vast = |stride| [Axis::blocks(0, stride, 2, 1 << 40)].into_iter().collect();
+    assert_eq!(Plan::new(&vast(4), &[1024], 1).tile_count(), 1 << 31);
+    assert_eq!(Plan::new(&vast(4096), &[1024], 1).tile_count(), 1 << 39);
 }

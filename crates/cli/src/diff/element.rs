@@ -160,7 +160,7 @@ impl<'a> Meanings<'a> {
                 let paths =
                     self.form.paths.as_ref().ok_or_else(|| error!(Unsupported, "it holds references"))?;
                 let named = match paths.file.decode_reference(*kind, element)? {
-                    Some(Reference { file: None, address, referent }) => {
+                    Some(Reference { file: None, address, referent, .. }) => {
                         format!("{:?} {referent:?}", paths.get(address)?)
                     }
                     other => format!("{other:?}"),

@@ -76,8 +76,9 @@ impl Dataset {
     /// Bytes in all the chunks of the index. As in libhdf5, those that lie outside the shape count too.
     pub(super) fn indexed_size(&self) -> Result<u64> {
         self.with_stored(None, |engine, description| {
-            let records = description.records(&engine.pager, &mut Walk::default())?.into_iter();
-            Ok(records.fold(0, |sum: u64, (_, record)| sum.saturating_add(record.size)))
+            let mut sum = 0u64;
+            let add = |_, record: Record| sum = sum.saturating_add(record.size);
+            description.for_each_record(&engine.pager, &mut Walk::default(), add).map(|()| sum)
         })
     }
 

@@ -13,7 +13,7 @@ pub mod new_dataset;
 pub mod object;
 mod peek;
 mod points;
-pub mod reference;
+mod reference;
 mod region;
 pub mod types;
 mod virtual_dataset;

@@ -68,16 +68,24 @@ impl Dataset {
     }
 
     pub fn write_points(&self, coordinates: &[u64], values: &Elements) -> Result<()> {
+        self.write_points_with_heap(coordinates, &values.bytes, &values.heap)
+    }
+
+    pub(super) fn write_points_with_heap(
+        &self,
+        coordinates: &[u64],
+        values: &[u8],
+        heap: &[u8],
+    ) -> Result<()> {
         let (size, rank) = (self.datatype()?.size, self.shape()?.len());
         ensure!(
-            values.bytes.len() * rank == coordinates.len() * size,
+            values.len() * rank == coordinates.len() * size,
             Misuse,
             "there must be one value for each point"
         );
         self.for_each_row(coordinates, |selection, numbers| {
-            let row: Vec<u8> =
-                numbers.iter().flat_map(|n| &values.bytes[n * size..][..size]).copied().collect();
-            self.write_with_heap(selection, &row, &values.heap)
+            let row: Vec<u8> = numbers.iter().flat_map(|n| &values[n * size..][..size]).copied().collect();
+            self.write_with_heap(selection, &row, heap)
         })
     }
 }

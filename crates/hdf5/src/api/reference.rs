@@ -1,48 +1,17 @@
 //! References to objects, regions and attributes (specification VIII).
 
-use bstr::BString;
 use esker_array::datatype::ReferenceKind;
 use esker_error::{Result, error, fail};
 
-use crate::format::global_heap::HeapId;
-use crate::format::selection::Region;
-use crate::format::{Cursor, Encoder, Release};
+use crate::format::{Encoder, Release};
+use crate::object::reference::{ATTRIBUTE, EXTERNAL, OBJECT, REGION, Reference, Referent};
 use crate::{File, Object, Purpose};
-
-/// The kinds that a revised reference records in its first byte.
-const OBJECT: u8 = 2;
-const REGION: u8 = 3;
-const ATTRIBUTE: u8 = 4;
-const EXTERNAL: u8 = 1;
-const WHAT: &str = "reference";
-
-/// What an element of a reference type names.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Reference {
-    /// The object's file, unless that is the one that holds the reference.
-    pub file: Option<BString>,
-    pub address: u64,
-    pub referent: Referent,
-}
-
-/// The part of an object that a reference names.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Referent {
-    Object,
-    Region(Region),
-    Attribute(BString),
-}
 
 impl Reference {
     /// A reference to be stored in the object's own file.
     pub fn to(object: &Object, referent: Referent) -> Self {
-        Self { file: None, address: object.address(), referent }
+        Self::new(None, object.address(), referent)
     }
-}
-
-fn counted_string(cursor: &mut Cursor<'_>) -> Result<BString> {
-    let len = cursor.u16()?;
-    Ok(cursor.take(len.into())?.into())
 }
 
 fn put_counted_string(out: &mut Encoder, string: &[u8]) -> Result<()> {
@@ -56,47 +25,7 @@ fn put_counted_string(out: &mut Encoder, string: &[u8]) -> Result<()> {
 impl File {
     /// Decodes one element of this file. `None` is the null reference.
     pub fn decode_reference(&self, kind: ReferenceKind, element: &[u8]) -> Result<Option<Reference>> {
-        let sizes = self.sizes();
-        let mut cursor = Cursor::new(element, sizes, WHAT);
-        let local = |address: Option<u64>, referent| {
-            address.filter(|&address| address != 0).map(|address| Reference { file: None, address, referent })
-        };
-        match kind {
-            ReferenceKind::Object => Ok(local(cursor.address()?, Referent::Object)),
-            ReferenceKind::Region => {
-                let Some(id) = HeapId::get(element, sizes) else { return Ok(None) };
-                let stored = self.heap_object(id)?;
-                let mut cursor = Cursor::new(&stored, sizes, WHAT);
-                Ok(local(cursor.address()?, Referent::Region(Region::decode(&mut cursor)?)))
-            }
-            ReferenceKind::Revised(_) => self.decode_revised(&mut cursor),
-        }
-    }
-
-    fn decode_revised(&self, element: &mut Cursor<'_>) -> Result<Option<Reference>> {
-        let (kind, external) = (element.u8()?, element.u8()? & EXTERNAL != 0);
-        // Only a reference to an object in the same file fits in the element. The others go on in the heap.
-        let stored = match kind {
-            0 => return Ok(None),
-            OBJECT if !external => element.rest().to_vec(),
-            OBJECT | REGION | ATTRIBUTE => {
-                element.skip(4)?;
-                let id = HeapId::get(element.rest(), self.sizes());
-                self.heap_object(id.ok_or_else(|| element.damaged("it points nowhere"))?)?
-            }
-            _ => return Err(element.damaged(format!("its kind is {kind}"))),
-        };
-        let mut cursor = Cursor::new(&stored, self.sizes(), WHAT);
-        let address_size = cursor.u8()?;
-        let address = cursor.uint(address_size.into())?;
-        let file = external.then(|| counted_string(&mut cursor)).transpose()?;
-        let referent = match kind {
-            OBJECT => Referent::Object,
-            // The selection's length and the dataset's rank come first.
-            REGION => Referent::Region(cursor.skip(8).and_then(|()| Region::decode(&mut cursor))?),
-            _ => Referent::Attribute(counted_string(&mut cursor)?),
-        };
-        Ok(Some(Reference { file, address, referent }))
+        Reference::decode(self.sizes(), &|id| self.heap_object(id), kind, element)
     }
 
     /// Makes an element of this file. All but a plain reference to an object is stored in the file's heap, so the

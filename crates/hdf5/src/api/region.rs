@@ -1,11 +1,23 @@
 //! Reading and writing the elements of a stored selection, as a region reference names them.
 
-use esker_array::{Axis, Dims, Elements, Selection, byte_len, element_count};
+use esker_array::convert::Converter;
+use esker_array::{Axis, Blocks, Dims, Elements, Selection, byte_len, element_count, parallel, zeroed};
 use esker_error::{Result, ensure, error, fail};
 
 use crate::Dataset;
 use crate::format::selection::{Region, Span};
 use crate::structures::footprint::Footprint;
+
+/// The most points of a region that are listed at once.
+const BATCH: u64 = 1 << 20;
+
+/// How a region's elements are reached.
+enum Access<'a> {
+    Grid(Selection),
+    Points(&'a [u64]),
+    /// As points, a batch at a time.
+    Irregular(Footprint),
+}
 
 impl Region {
     /// The region of a selection whose lists rise strictly.
@@ -13,10 +25,16 @@ impl Region {
         let span = |axis: &Axis| match *axis {
             Axis::Slice { start, step: 1, count } => Some(Span::range(start, count)),
             Axis::Slice { start, step, count } => Some(Span { start, stride: step, count, block: 1 }),
+            Axis::Blocks(Blocks { start, stride, len, count }) => {
+                (count % len == 0).then_some(Span { start, stride, count: count / len, block: len })
+            }
             Axis::List(_) => None,
         };
         if let Some(spans) = selection.0.iter().map(span).collect::<Option<Vec<_>>>() {
             return Ok(Self::hyperslab(spans));
+        }
+        if selection.is_empty() {
+            return Ok(Self::None);
         }
         let runs = selection.0.iter().map(runs).collect::<Result<Vec<_>>>()?;
         let (rank, counts) = (runs.len(), runs.iter().map(|runs| runs.len() as u64).collect::<Dims>());
@@ -29,7 +47,7 @@ impl Region {
                 block /= counts[axis];
             }
         }
-        Ok(if corners.is_empty() { Self::None } else { Self::Blocks { rank, corners } })
+        Ok(Self::Blocks { rank, corners })
     }
 
     /// The first and the last index along each axis of an array of `shape`, unless the region is empty.
@@ -53,8 +71,7 @@ impl Region {
         })
     }
 
-    /// The region as a selection if it forms a grid, or else as the coordinates of points.
-    fn resolve(&self, shape: &[u64]) -> Result<Result<Selection, Vec<u64>>> {
+    fn resolve(&self, shape: &[u64]) -> Result<Access<'_>> {
         let rank = shape.len();
         ensure!(
             self.rank().is_none_or(|given| given == rank),
@@ -65,35 +82,50 @@ impl Region {
             self.bounds(shape)?.iter().flatten().zip(shape).all(|(&(_, last), &extent)| last < extent);
         ensure!(inside, OutOfBounds, "the region reaches outside the dataset, of shape {shape:?}");
         if let Self::Points { coordinates, .. } = self {
-            return Ok(Err(coordinates.clone()));
+            return Ok(Access::Points(coordinates));
         }
         let footprint = Footprint::new(self, shape)?;
-        if let Some(selection) = footprint.as_selection() {
-            return Ok(Ok(selection));
-        }
-        let mut coordinates = reserve(footprint.count()?, rank)?;
-        (0..footprint.count()?).for_each(|ordinal| footprint.push_point(ordinal, &mut coordinates));
-        Ok(Err(coordinates))
+        Ok(footprint.as_selection().map_or(Access::Irregular(footprint), Access::Grid))
     }
 }
 
-/// Room for `count` rows of `width` coordinates.
-fn reserve(count: u64, width: usize) -> Result<Vec<u64>> {
-    let mut coordinates = Vec::new();
-    let reserved = coordinates.try_reserve_exact(byte_len(&[count], width)?);
-    reserved
-        .map(|()| coordinates)
-        .map_err(|_| error!(Limit, "cannot hold a region of {count} parts in memory"))
+/// Calls `transfer` with the coordinates of each batch of elements, and with their bytes among all of `size` each.
+fn for_each_batch(
+    footprint: &Footprint,
+    size: usize,
+    mut transfer: impl FnMut(&[u64], std::ops::Range<usize>) -> Result<()>,
+) -> Result<()> {
+    let (count, mut coordinates) = (footprint.count()?, Vec::new());
+    (0..count).step_by(BATCH as usize).try_for_each(|first| {
+        parallel::check_interrupt()?;
+        let end = count.min(first + BATCH);
+        coordinates.clear();
+        (first..end).for_each(|ordinal| footprint.push_point(ordinal, &mut coordinates));
+        transfer(&coordinates, first as usize * size..end as usize * size)
+    })
+}
+
+/// Room for `count` rows of `width` items.
+fn reserve<T>(count: u64, width: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    let reserved = items.try_reserve_exact(byte_len(&[count], width)?);
+    reserved.map(|()| items).map_err(|_| error!(Limit, "cannot hold a region of {count} parts in memory"))
 }
 
 /// The first and the last index of each run of neighbours.
 fn runs(axis: &Axis) -> Result<Vec<(u64, u64)>> {
-    let mut runs: Vec<(u64, u64)> = Vec::new();
-    for index in (0..axis.count()).map(|n| axis.index(n)) {
+    let (count, len) = match *axis {
+        Axis::Slice { step: 1, count, .. } => (count, count),
+        Axis::Blocks(Blocks { len, count, .. }) => (count, len),
+        _ => (axis.count(), 1),
+    };
+    let mut runs: Vec<(u64, u64)> = reserve(count.div_ceil(len), 1)?;
+    for n in (0..count).step_by(len as usize) {
+        let (first, end) = (axis.index(n), axis.index(n + len.min(count - n) - 1));
         match runs.last_mut() {
-            Some((_, last)) if index <= *last => fail!(Misuse, "the indices of a region must increase"),
-            Some((_, last)) if index == *last + 1 => *last = index,
-            _ => runs.push((index, index)),
+            Some((_, last)) if first <= *last => fail!(Misuse, "the indices of a region must increase"),
+            Some((_, last)) if first == *last + 1 => *last = end,
+            _ => runs.push((first, end)),
         }
     }
     Ok(runs)
@@ -103,17 +135,35 @@ impl Dataset {
     /// The elements of a region, which have [`Region::selected_shape`].
     pub fn read_region(&self, region: &Region) -> Result<Elements> {
         match region.resolve(&self.shape()?)? {
-            Ok(selection) => self.read(&selection),
-            Err(coordinates) if coordinates.is_empty() => Ok(Elements::default()),
-            Err(coordinates) => self.read_points(&coordinates),
+            Access::Grid(selection) => self.read(&selection),
+            Access::Points([]) => Ok(Elements::default()),
+            Access::Points(coordinates) => self.read_points(coordinates),
+            Access::Irregular(footprint) => {
+                let datatype = self.datatype()?;
+                let mover = Converter::new(&datatype, &datatype)?;
+                let mut out = Elements::from(zeroed(byte_len(&[footprint.count()?], datatype.size)?)?);
+                for_each_batch(&footprint, datatype.size, |coordinates, bytes| {
+                    let batch = self.read_points(coordinates)?;
+                    mover.convert_slices(&batch.bytes, &batch.heap, &mut out.bytes[bytes], &mut out.heap)
+                })?;
+                Ok(out)
+            }
         }
     }
 
     pub fn write_region(&self, region: &Region, values: &Elements) -> Result<()> {
         match region.resolve(&self.shape()?)? {
-            Ok(selection) => self.write(&selection, values),
-            Err(coordinates) if coordinates.is_empty() && values.bytes.is_empty() => Ok(()),
-            Err(coordinates) => self.write_points(&coordinates, values),
+            Access::Grid(selection) => self.write(&selection, values),
+            Access::Points([]) if values.bytes.is_empty() => Ok(()),
+            Access::Points(coordinates) => self.write_points(coordinates, values),
+            Access::Irregular(footprint) => {
+                let size = self.datatype()?.size;
+                let is_whole = values.bytes.len() == byte_len(&[footprint.count()?], size)?;
+                ensure!(is_whole, Misuse, "there must be one value for each point");
+                for_each_batch(&footprint, size, |coordinates, bytes| {
+                    self.write_points_with_heap(coordinates, &values.bytes[bytes], &values.heap)
+                })
+            }
         }
     }
 }

@@ -32,6 +32,8 @@ pub struct Description {
     /// The bytes of one chunk, decoded.
     pub chunk_len: usize,
     pub filters: Arc<[Filter]>,
+    /// Set once the filters are known to encode.
+    pub encodes: OnceLock<()>,
     pub fill: FillMessage,
     pub external: Vec<ExternalFile>,
     pub mappings: OnceLock<Arc<Mappings>>,
@@ -142,6 +144,7 @@ impl Description {
                 .into(),
             fill,
             external: external.unwrap_or_default(),
+            encodes: OnceLock::new(),
             mappings: OnceLock::new(),
             recent: Recent::default(),
             staged: StagedChunks::default(),
@@ -187,18 +190,29 @@ impl Description {
     /// Every stored chunk in row-major order, with the index's blocks added to `walk`.
     pub fn records(&self, pager: &Pager, walk: &mut crate::pager::Walk) -> Result<Vec<(Dims, Record)>> {
         let mut records = Vec::new();
+        self.for_each_record(pager, walk, |chunk, record| records.push((chunk, record)))?;
+        records.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(records)
+    }
+
+    /// The same in no order, and without a list of them.
+    pub fn for_each_record(
+        &self,
+        pager: &Pager,
+        walk: &mut crate::pager::Walk,
+        mut visit: impl FnMut(Dims, Record),
+    ) -> Result<()> {
         self.index(pager)?.walk(walk, &mut |chunk, record| {
             if !self.staged.contains(&chunk) {
-                records.push((chunk, record));
+                visit(chunk, record);
             }
             Ok(())
         })?;
         for (chunk, staged) in self.staged.iter() {
             if let Staged::Stored(record) = staged {
-                records.push((chunk.clone(), *record));
+                visit(chunk.clone(), *record);
             }
         }
-        records.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(records)
+        Ok(())
     }
 }

@@ -170,14 +170,14 @@ pub fn read_rearranged(
 /// would only empty it. Filling fresh memory adds a third to a sweep, so a local dataset's first leaves only a mark.
 fn is_worth_keeping(pager: &Pager, description: &Description, count: u64) -> Result<bool> {
     let total = (count as usize).saturating_mul(description.chunk_len);
-    let fits = total <= pager.chunks.budget();
+    let fits = total <= pager.chunks.limit();
     if !fits || total <= SWEEP || description.filters.is_empty() || pager.journal.volume().store.is_remote() {
         return Ok(fits);
     }
     // The mark is an empty entry at the index's address, where no chunk can be.
     let Some(index) = description.grid()?.chunking.address else { return Ok(true) };
     let is_marked = pager.chunks.get(index).is_some();
-    pager.chunks.insert(index, Arc::default(), 0);
+    pager.chunks.insert(index, Arc::default());
     Ok(is_marked)
 }
 
@@ -304,7 +304,7 @@ fn fetch_together(
             let mut raw = zeroed(description.chunk_len)?;
             decode(description, &mut scratch.coder, (chunk, *record), stored, &mut raw)?;
             sink.gather(span_of(sink, &raw));
-            pager.chunks.insert(record.address, Arc::new(raw), description.chunk_len);
+            pager.chunks.insert(record.address, Arc::new(raw));
         } else if let Some(run) = sink.as_run().filter(|run| run.len() == description.chunk_len) {
             decode(description, &mut scratch.coder, (chunk, *record), stored, run)?;
         } else {

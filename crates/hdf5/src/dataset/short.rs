@@ -103,7 +103,7 @@ impl Description {
         let decoded =
             stored.and_then(|stored| self.decode_chunk(&mut coder, chunk, record.skipped, &stored, &mut raw));
         match unless_damaged(decoded)? {
-            Some(true) => to.pager.chunks.insert(record.address, Arc::new(raw), self.chunk_len),
+            Some(true) => to.pager.chunks.insert(record.address, Arc::new(raw)),
             Some(false) => {
                 self.check_filters()?;
                 make_editable(to, self)?;

@@ -15,8 +15,9 @@ use crate::pager::Pager;
 use crate::structures::heap::global::GlobalHeap;
 use crate::structures::heap::vlen::Resolver;
 
-/// The attribute by which a dataset names other objects that name it in turn.
+/// The attribute by which a dataset names its scales, and that by which they name it in turn.
 pub const DIMENSION_LIST: &[u8] = b"DIMENSION_LIST";
+pub const REFERENCE_LIST: &[u8] = b"REFERENCE_LIST";
 
 #[derive(Clone, Debug)]
 pub struct Attribute {

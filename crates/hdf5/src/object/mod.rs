@@ -3,10 +3,11 @@
 mod attribute;
 pub mod catalog;
 pub mod messages;
+pub mod reference;
 
 use esker_error::{Result, fail};
 
-pub use attribute::{Attribute, DIMENSION_LIST};
+pub use attribute::{Attribute, DIMENSION_LIST, REFERENCE_LIST};
 
 use crate::format::Extent;
 use crate::format::header::{Header, kind};

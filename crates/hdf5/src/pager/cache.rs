@@ -23,10 +23,6 @@ impl<V: ?Sized> Cache<V> {
         Self { budget, entries: Mutex::new(None) }
     }
 
-    pub fn budget(&self) -> usize {
-        self.budget
-    }
-
     pub fn get(&self, address: u64) -> Option<Arc<V>> {
         Some(self.entries.lock().as_mut()?.recent.get(&address)?.0.clone())
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use esker_error::{ErrorKind, Result, error};
+use esker_store::DecodedChunks;
 
 pub use cache::Cache;
 
@@ -27,7 +28,7 @@ pub struct Pager {
     read_ahead: ReadAhead,
     pub blocks: Cache<[u8]>,
     /// Decoded chunks, by stored address.
-    pub chunks: Cache<Vec<u8>>,
+    pub chunks: DecodedChunks,
 }
 
 /// `None` if what was to be read is damaged or unsupported. That must not stop it from being replaced or deleted:
@@ -69,15 +70,15 @@ impl Structure {
 }
 
 impl Pager {
-    /// The caches hold at most `blocks` and `chunks` bytes.
+    /// It keeps at most `blocks` bytes of the blocks that it has read.
     pub fn new(
         journal: Journal,
         superblock: Superblock,
         libver: Libver,
         blocks: usize,
-        chunks: usize,
+        chunks: DecodedChunks,
     ) -> Self {
-        let (sizes, blocks, chunks) = (superblock.sizes, Cache::new(blocks), Cache::new(chunks));
+        let (sizes, blocks) = (superblock.sizes, Cache::new(blocks));
         Self { journal, superblock, sizes, libver, read_ahead: ReadAhead::default(), blocks, chunks }
     }
 

@@ -6,6 +6,9 @@ use smallvec::SmallVec;
 
 use crate::format::selection::{Region, Span};
 
+/// The most indices of an axis that are listed to make a selection. Past that, elements move as points, in batches.
+pub(crate) const MOST_LISTED: u64 = 1 << 20;
+
 /// Increasing indices along one axis. An index's place among them is its ordinal.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Line {
@@ -112,18 +115,36 @@ impl Line {
         self.len().checked_sub(1).map(|last| (self.index(0), self.index(last)))
     }
 
-    /// The indices that have these ordinals.
-    pub fn select(&self, ordinals: &Axis) -> Axis {
+    /// [`Line::select`], if arithmetic gives it.
+    fn select_evenly(&self, ordinals: &Axis) -> Option<Axis> {
         match (self, ordinals) {
             (&Self::Even { stride, block: 1, .. }, &Axis::Slice { start, step, count }) => {
-                Axis::Slice { start: self.index(start), step: step.saturating_mul(stride), count }
+                Some(Axis::Slice { start: self.index(start), step: step.saturating_mul(stride), count })
             }
-            _ => simplest((0..ordinals.count()).map(|n| self.index(ordinals.index(n))).collect()),
+            (&Self::Even { stride, block, .. }, &Axis::Slice { start, step: 1, count })
+                if start % block == 0 || count <= block - start % block =>
+            {
+                Some(Axis::blocks(self.index(start), stride, block, count))
+            }
+            _ => None,
         }
     }
 
-    pub fn axis(&self) -> Axis {
-        self.select(&Axis::range(0, self.len()))
+    /// The indices that have these ordinals.
+    pub fn select(&self, ordinals: &Axis) -> Axis {
+        self.select_evenly(ordinals)
+            .unwrap_or_else(|| simplest(ordinals.indices().map(|n| self.index(n)).collect()))
+    }
+
+    /// The same, unless that makes a very long list out of none.
+    pub fn select_cheaply(&self, ordinals: &Axis) -> Option<Axis> {
+        let may_list = matches!(ordinals, Axis::List(_)) || ordinals.count() <= MOST_LISTED;
+        if may_list { Some(self.select(ordinals)) } else { self.select_evenly(ordinals) }
+    }
+
+    /// All the indices, unless they make a very long list.
+    pub fn axis(&self) -> Option<Axis> {
+        self.select_cheaply(&Axis::range(0, self.len()))
     }
 }
 
@@ -230,9 +251,10 @@ impl Footprint {
         }
     }
 
+    /// The same elements as a selection, if they form a grid that needs no very long list.
     pub fn as_selection(&self) -> Option<Selection> {
         let Self::Product(lines) = self else { return None };
-        Some(lines.iter().map(Line::axis).collect())
+        lines.iter().map(Line::axis).collect()
     }
 
     /// The number of the element at `point`, if it is one of these.

@@ -10,12 +10,11 @@ use esker_array::{Class, Datatype, Elements};
 use esker_error::{Result, ensure, error, fail};
 
 use crate::format::until_nul;
-pub use crate::object::DIMENSION_LIST;
+pub use crate::object::{DIMENSION_LIST, REFERENCE_LIST};
 use crate::{Dataset, Dataspace, Object};
 
 pub const CLASS: &[u8] = b"CLASS";
 pub const NAME: &[u8] = b"NAME";
-pub const REFERENCE_LIST: &[u8] = b"REFERENCE_LIST";
 const DIMENSION_LABELS: &[u8] = b"DIMENSION_LABELS";
 const SCALE_CLASS: &[u8] = b"DIMENSION_SCALE\0";
 /// A list of so many users takes about a page, and is simply written again.

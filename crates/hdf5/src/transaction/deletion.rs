@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use esker_error::Result;
+use foldhash::HashSet;
 
+use super::references::LostUsers;
 use crate::dataset::external_names;
 use crate::format::Extent;
 use crate::format::link::{Link, Target};
@@ -14,11 +16,15 @@ use crate::transaction::{Engine, Node, Slot};
 
 impl Engine {
     /// Frees an object's space, and drops the links that it holds.
-    fn destroy(&mut self, address: u64, mut node: Node) -> Result<()> {
-        let (mut targets, mut has_scales) = (Vec::new(), false);
+    fn destroy(&mut self, address: u64, mut node: Node, lost: &mut LostUsers) -> Result<()> {
+        let mut targets = Vec::new();
         for entry in Catalog::Attributes.list(&self.pager, &node)? {
-            has_scales |= entry.name == DIMENSION_LIST;
-            targets.extend(Attribute::decode(&self.pager, entry)?.release(&self.pager, &mut self.heap)?);
+            let attribute = Attribute::decode(&self.pager, entry)?;
+            if attribute.name == DIMENSION_LIST {
+                let mut lose = |scale| _ = lost.entry(scale).or_default().insert(address);
+                unless_damaged(self.for_each_address(&attribute.datatype, &attribute.data, &mut lose))?;
+            }
+            targets.extend(attribute.release(&self.pager, &mut self.heap)?);
         }
         if node.kind()? == Kind::Group {
             for entry in Catalog::Links.list(&self.pager, &node)? {
@@ -42,21 +48,25 @@ impl Engine {
             Catalog::Attributes.free(&mut self.pager, &mut self.staging.tails, &node.header)?;
             node.header.continuations.iter().try_for_each(|&extent| self.pager.free(extent))?;
             // References hold the address, and a header that outlived its object would lead them to reused space.
-            // But scales still list their users, and the stock library must open each to detach any other.
-            let header = Extent::new(address, node.header.first_len as u64);
-            if has_scales { self.pager.free(header)? } else { self.pager.journal.writer()?.erase(header)? }
+            self.pager.journal.writer()?.erase(Extent::new(address, node.header.first_len as u64))?;
         }
         Ok(())
     }
 
     /// Destroys the orphans that no handle has, or all of them. Says whether there were any.
     pub fn destroy_orphans(&mut self, all: bool) -> Result<bool> {
-        let mut any = false;
+        let (mut any, mut lost, mut gone) = (false, LostUsers::new(), HashSet::default());
         loop {
             let is_due =
                 |slot: &Arc<Slot>| all || Arc::strong_count(slot) == 1 + usize::from(slot.is_listed());
             let mut due: Vec<_> = self.staging.orphans.extract_if(|_, slot| is_due(slot)).collect();
             if due.is_empty() {
+                for (scale, users) in lost.iter().filter(|(scale, _)| !gone.contains(*scale)) {
+                    unless_damaged(self.drop_users(*scale, users))?;
+                }
+                if any {
+                    self.collect_tombstones()?;
+                }
                 self.staging.changed.retain(|slot| !any || !slot.is_gone());
                 return Ok(any);
             }
@@ -64,7 +74,8 @@ impl Engine {
             for (address, slot) in due {
                 let node = std::mem::take(&mut *slot.write(&self.pager)?);
                 self.slots.retire(&slot);
-                unless_damaged(self.destroy(address, node))?;
+                unless_damaged(self.destroy(address, node, &mut lost))?;
+                gone.insert(address);
                 any = true;
             }
         }

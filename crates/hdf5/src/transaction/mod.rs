@@ -8,6 +8,7 @@ mod elements;
 mod encoding;
 mod node;
 mod opening;
+mod references;
 mod refresh;
 mod sources;
 
@@ -140,6 +141,7 @@ impl Engine {
         ensure!(fits, Limit, "the object's type, fill value or filters take more than {MAX_MESSAGE} bytes");
         let changing = header.fix_first_len(self.pager.sizes, spare) as u64;
         let address = self.allocate_header(header.first_len as u64, changing)?;
+        self.pager.journal.writer()?.tombstones.created.push(address);
         let slot = self.slots.create(address);
         slot.replace(Some(Metadata { header, header_changed: true, ..Metadata::default() }.into()));
         drop(self.change(&slot)?);
@@ -280,6 +282,7 @@ impl Engine {
                 slot.replace(None);
             }
         }
+        writer.bury_undone(crate::object::reference::is_pinned);
         writer.rollback();
         let mut orphans = std::mem::take(&mut self.staging).orphans;
         // Only a node that this transaction never touched still knows that no link names it.

@@ -5,6 +5,7 @@ mod costs;
 mod crashes;
 mod layers;
 mod links;
+mod lists;
 mod model;
 mod readers;
 mod scale;

@@ -25,7 +25,7 @@ fn open(path: &Path, access: Access) -> File {
 
 /// A reader that keeps nothing, so that each look at it goes to the file.
 fn forgetful(path: &Path, locking: Locking) -> File {
-    let options = Options { locking, chunk_cache: 0, working_memory: 0, ..Options::default() };
+    let options = Options { locking, chunk_cache: Some(0), working_memory: 0, ..Options::default() };
     File::open_with(path, Access::Read, &options).unwrap()
 }
 

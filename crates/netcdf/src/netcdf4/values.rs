@@ -108,9 +108,9 @@ fn below(axis: &Axis, len: u64) -> (Axis, Axis) {
             let count = len.saturating_sub(start).div_ceil(step).min(count);
             (Axis::Slice { start, step, count }, Axis::range(0, count))
         }
-        Axis::List(indices) => {
+        _ => {
             let (places, inside): (Vec<u64>, Vec<u64>) =
-                (0..).zip(indices.iter().copied()).filter(|at| at.1 < len).unzip();
+                (0..).zip(axis.indices()).filter(|at| at.1 < len).unzip();
             (Axis::List(inside.into()), Axis::List(places.into()))
         }
     }

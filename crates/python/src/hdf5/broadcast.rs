@@ -1,6 +1,6 @@
 //! Spreading values over a larger selection, in bounded memory.
 
-use esker_array::{Axis, Dims, Selection, byte_len, repeat_into, zeroed};
+use esker_array::{Axis, Blocks, Dims, Selection, byte_len, repeat_into, zeroed};
 use esker_error::{Result, ensure};
 
 use super::index::Resolved;
@@ -25,9 +25,14 @@ pub fn align(values: &[u64], target: &Resolved) -> Result<Dims> {
     Ok(lengths)
 }
 
+/// A part of more than one block begins where a block does.
 fn part(axis: &Axis, from: u64, count: u64) -> Axis {
     match axis {
         Axis::Slice { step, .. } => Axis::Slice { start: axis.index(from), step: *step, count },
+        Axis::Blocks(blocks) if count <= blocks.len - from % blocks.len => {
+            Axis::range(axis.index(from), count)
+        }
+        Axis::Blocks(blocks) => Axis::blocks(axis.index(from), blocks.stride, blocks.len, count),
         Axis::List(indices) => Axis::List(indices[from as usize..][..count as usize].into()),
     }
 }
@@ -64,7 +69,10 @@ pub fn spread(
         expand(values, lengths, &shape, &mut expanded);
         return write(selection, &expanded);
     };
-    let half = shape[n] / 2;
+    let half = match selection.0[n] {
+        Axis::Blocks(Blocks { len, count, .. }) if count > len => count.div_ceil(len) / 2 * len,
+        _ => shape[n] / 2,
+    };
     for (from, count) in [(0, half), (half, shape[n] - half)] {
         let (mut piece, mut lengths, mut values) = (selection.clone(), Dims::from_slice(lengths), values);
         piece.0[n] = part(&selection.0[n], from, count);

@@ -1,6 +1,6 @@
 //! What goes between the brackets, by h5py's rules.
 
-use esker_array::{Axis, Dims, Selection};
+use esker_array::{Axis, Blocks, Dims, Selection};
 use esker_error::{Result, ensure, fail};
 use numpy::{PyArray1, PyArrayDescrMethods, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyIndexError, PyTypeError};
@@ -171,13 +171,7 @@ impl Term {
                     Misuse,
                     "the blocks do not fit in an axis of length {extent}"
                 );
-                match block {
-                    1 => Axis::Slice { start, step: stride, count },
-                    _ if block == stride || count == 1 => Axis::range(start, count * block),
-                    _ => Axis::List(
-                        (0..count).flat_map(|n| (0..block).map(move |i| start + n * stride + i)).collect(),
-                    ),
-                }
+                Axis::blocks(start, stride, block, count * block)
             }
         })
     }
@@ -232,7 +226,8 @@ pub fn selected_shape(shape: Vec<u64>, key: &Bound<'_, PyAny>) -> PyResult<Optio
     Index::parse(key)?.map(|index| Ok(index.resolve(&shape).map_err(exception)?.shape().to_vec())).transpose()
 }
 
-/// What `key` selects along each axis of `shape`: an integer, a range or a list.
+/// What `key` selects along each axis of `shape`: an integer, a range, a list, or the start, stride, count and
+/// length of blocks.
 #[pyfunction]
 pub fn resolve_index(shape: Vec<u64>, key: &Bound<'_, PyAny>) -> PyResult<Vec<Py<PyAny>>> {
     let py = key.py();
@@ -241,6 +236,9 @@ pub fn resolve_index(shape: Vec<u64>, key: &Bound<'_, PyAny>) -> PyResult<Vec<Py
         Axis::Slice { start, .. } if !kept => start.into_py_any(py),
         Axis::Slice { start, step, count } => {
             py.get_type::<PyRange>().call1((start, start + step * count, step))?.into_py_any(py)
+        }
+        Axis::Blocks(Blocks { start, stride, len, count }) => {
+            (start, stride, count / len, len).into_py_any(py)
         }
         Axis::List(indices) => indices.to_vec().into_py_any(py),
     };

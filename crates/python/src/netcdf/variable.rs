@@ -85,7 +85,7 @@ impl NcRegion {
         let show = |(at, axis): (usize, &Axis)| match axis {
             Axis::Slice { start, .. } if self.0.dropped.contains(&at) => start.into_bound_py_any(py),
             Axis::Slice { start, step, count } => (start, count, step).into_bound_py_any(py),
-            Axis::List(indices) => indices.to_vec().into_bound_py_any(py),
+            _ => axis.indices().collect::<Vec<_>>().into_bound_py_any(py),
         };
         self.0.selection.0.iter().enumerate().map(show).collect()
     }

@@ -36,7 +36,9 @@ pub fn pair(
             visit(piece)
         });
     }
-    if let (Footprint::Product(from), Footprint::Product(to)) = (from, to) {
+    if let (Footprint::Product(from), Footprint::Product(to)) = (from, to)
+        && !probes.iter().zip(to).any(|(probe, line)| probe.is_costly_to_cut(line))
+    {
         let cuts = probes.iter().zip(to).map(|(probe, line)| probe.cut(line));
         let Some((positions, ordinals)) = cuts.collect::<Option<(_, Vec<Axis>)>>() else { return Ok(()) };
         if let Some(source) = axis_by_axis(from, to, &ordinals) {
@@ -71,9 +73,11 @@ fn axis_by_axis(from: &[Line], to: &[Line], ordinals: &[Axis]) -> Option<Selecti
             }
         }
         if let ([(_, picked)], [(line, axis)]) = (&targets[..], &mut origins[..]) {
-            **axis = line.select(picked);
+            **axis = line.select_cheaply(picked)?;
         } else if targets.iter().all(|(line, picked)| **picked == Axis::range(0, line.len())) {
-            origins.into_iter().for_each(|(line, axis)| *axis = line.axis());
+            for (line, axis) in origins {
+                *axis = line.axis()?;
+            }
         } else if targets.iter().all(|(_, picked)| picked.count() == 1) {
             let mut ordinal =
                 targets.iter().fold(0, |sum, (line, picked)| sum * line.len() + picked.index(0));

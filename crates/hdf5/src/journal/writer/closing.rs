@@ -42,6 +42,7 @@ impl Writer {
             holes.retain(|hole| !is_sliver(hole));
         }
         holes.extend(self.retired.iter().flat_map(|retired| &retired.extents).chain(&self.parked));
+        holes.extend(self.tombstones.as_holes());
         let mut end = self.allocator.end();
         let listed =
             holes.iter().map(|hole| hole.len).sum::<u64>() >= if self.is_new { WORTH_LISTING } else { 1 };

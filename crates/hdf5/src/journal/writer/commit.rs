@@ -64,6 +64,7 @@ impl Writer {
         let mut retired = std::mem::replace(&mut self.last_record, std::mem::take(&mut self.scratch));
         self.last_record.push(Extent::new(address, room));
         if self.swmr { &mut self.parked } else { &mut retired }.append(&mut self.freed);
+        self.erased.extend(self.tombstones.commit());
         if self.swmr { &mut self.parked } else { &mut self.last_record }.append(&mut self.erased);
         self.retire(commit, retired);
         self.start_transaction();

@@ -5,6 +5,7 @@ mod commit;
 mod opening;
 mod padding;
 mod patches;
+mod tombstones;
 
 use std::collections::VecDeque;
 
@@ -61,6 +62,7 @@ pub struct Writer {
     /// The last record, and the freed space that it patches. The next commit retires them, since recovery may replay
     /// the record until then.
     last_record: Vec<Extent>,
+    pub tombstones: tombstones::Tombstones,
 
     /// Allocated by this transaction, so written directly.
     fresh: Extents,
@@ -230,17 +232,23 @@ impl Writer {
     }
 
     /// Gives up a structure's space and zeroes its signature, so that whatever still has its address finds nothing.
+    /// Its first byte stays as a tombstone.
     pub fn erase(&mut self, extent: Extent) -> Result<()> {
         const BLANK: [u8; 4] = [0; 4];
         if !self.holds(extent) || extent.len < BLANK.len() as u64 {
             return Ok(());
         }
+        if !self.begun {
+            self.begin()?;
+        }
+        let rest = Extent::new(extent.address + 1, extent.len - 1);
+        self.tombstones.add(extent.address);
+        self.pending.remove(extent);
         if self.is_fresh(extent) {
-            self.free(extent);
+            self.free(rest);
             return self.volume.write(extent.address, &BLANK);
         }
-        self.pending.remove(extent);
-        self.erased.push(extent);
+        self.erased.push(rest);
         self.write(extent.address, &BLANK, Stage::Erasure)
     }
 
@@ -280,6 +288,7 @@ impl Writer {
         self.spill_at = self.most_pending;
         self.freed.clear();
         self.erased.clear();
+        self.tombstones.start_transaction();
         self.scratch.clear();
         self.run.clear();
     }

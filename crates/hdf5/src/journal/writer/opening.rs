@@ -55,6 +55,7 @@ impl Writer {
             retired_len: 0,
             parked: Vec::new(),
             last_record: Vec::new(),
+            tombstones: Default::default(),
             fresh: Extents::default(),
             freed: Vec::new(),
             erased: Vec::new(),
@@ -93,10 +94,11 @@ impl Writer {
     /// Takes over the holes that the last writer listed.
     pub(super) fn begin(&mut self) -> Result<()> {
         self.begun = true;
-        let holes = free_list::take(&self.volume, self.allocator.end())?;
+        let mut holes = free_list::take(&self.volume, self.allocator.end())?;
         if self.durable && !holes.is_empty() {
             self.volume.store.sync()?;
         }
+        self.tombstones.take_from(&mut holes);
         if self.trailer.address == 0 {
             holes.into_iter().for_each(|hole| self.allocator.free(hole));
             return Ok(());

@@ -4,11 +4,15 @@ use std::sync::Arc;
 
 use esker_array::{Class, Datatype, Slot};
 use esker_error::{Result, ensure, error};
+use foldhash::{HashMap, HashSet};
 
 use super::global::GlobalHeap;
 use crate::format::get_uint;
 use crate::format::global_heap::{Collection, HeapId};
 use crate::pager::{Pager, unless_damaged};
+
+/// A string or list of this many bytes is read once, however many elements name it.
+const LARGE: usize = 4096;
 
 fn is_slot(class: &Class) -> bool {
     matches!(class, Class::Sequence(_) | Class::String(_))
@@ -40,21 +44,60 @@ pub struct Resolver<'a> {
     collection: Option<(u64, Arc<Collection>)>,
     /// The last slot and its result. Elements that were never written all name the fill value's object.
     last: Option<(HeapId, *const Datatype, Slot)>,
+    large: HashMap<(HeapId, *const Datatype, usize), Slot>,
+    /// The objects inside the list that is being read. No library shares one, and each level of sharing could
+    /// double the list's size.
+    inner: HashSet<HeapId>,
     /// Every object that was read.
     pub ids: Option<Vec<HeapId>>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(pager: &'a Pager, global: &'a GlobalHeap) -> Self {
-        Self { pager, global, collection: None, last: None, ids: None }
+        Self {
+            pager,
+            global,
+            collection: None,
+            last: None,
+            large: HashMap::default(),
+            inner: HashSet::default(),
+            ids: None,
+        }
     }
 
     /// Turns the stored elements in `bytes` into elements whose slots point into `heap`.
     pub fn resolve(&mut self, datatype: &Datatype, bytes: &mut [u8], heap: &mut Vec<u8>) -> Result<()> {
+        self.for_each_id(datatype, bytes, |this, id, count, leaf| {
+            let last = this.last.filter(|last| (last.0, last.1, last.2.count) == (id, leaf, count));
+            let known = last.map(|last| last.2).or_else(|| this.large.get(&(id, leaf, count)).copied());
+            if let Some(slot) = known {
+                return Ok(slot);
+            }
+            let before = heap.len();
+            let slot = this.slot(id, count, leaf, heap);
+            if !this.inner.is_empty() {
+                this.inner = HashSet::default();
+            }
+            let slot = slot?;
+            if heap.len() - before >= LARGE {
+                this.large.insert((id, leaf, count), slot);
+            }
+            this.last = Some((id, leaf, slot));
+            Ok(slot)
+        })
+    }
+
+    /// Replaces each stored slot by what `find` gives for its object, its count of items and its type.
+    fn for_each_id(
+        &mut self,
+        datatype: &Datatype,
+        bytes: &mut [u8],
+        mut find: impl FnMut(&mut Self, HeapId, usize, &Datatype) -> Result<Slot>,
+    ) -> Result<()> {
         for_each_slot(datatype, bytes.len(), |range, leaf| {
             let element = &mut bytes[range];
             match HeapId::get(&element[4..], self.pager.sizes) {
-                Some(id) => self.slot(id, get_uint(&element[..4]) as usize, leaf, heap)?.put(element),
+                Some(id) => find(self, id, get_uint(&element[..4]) as usize, leaf)?.put(element),
                 None => element.fill(0),
             }
             Ok(())
@@ -62,10 +105,6 @@ impl<'a> Resolver<'a> {
     }
 
     fn slot(&mut self, id: HeapId, count: usize, leaf: &Datatype, heap: &mut Vec<u8>) -> Result<Slot> {
-        if let Some((.., slot)) = self.last.filter(|last| (last.0, last.1, last.2.count) == (id, leaf, count))
-        {
-            return Ok(slot);
-        }
         let collection = match self.collection.take() {
             Some((address, collection)) if address == id.collection => collection,
             _ => self.global.collection(self.pager, id.collection)?,
@@ -83,7 +122,15 @@ impl<'a> Resolver<'a> {
         let mut offset = heap.len();
         if let Some(base) = nested {
             let mut items = items.to_vec();
-            self.resolve(base, &mut items, heap)?;
+            self.for_each_id(base, &mut items, |this, id, count, leaf| {
+                let HeapId { collection, index } = id;
+                ensure!(
+                    count == 0 || this.inner.insert(id),
+                    Damaged,
+                    "a list holds object {index} of the global heap at address {collection} twice"
+                );
+                this.slot(id, count, leaf, heap)
+            })?;
             offset = heap.len();
             heap.extend_from_slice(&items);
         } else {
@@ -91,7 +138,6 @@ impl<'a> Resolver<'a> {
         }
         self.ids.iter_mut().for_each(|ids| ids.push(id));
         self.collection = Some((id.collection, collection));
-        self.last = Some((id, leaf, Slot { count, offset }));
         Ok(Slot { count, offset })
     }
 }

@@ -68,6 +68,7 @@ impl Phases {
                 }
                 // A slice's phases repeat.
                 Probe::Slice { count, .. } => count.min(stride),
+                Probe::Blocks(blocks) => blocks.count.min(stride.saturating_mul(blocks.len)),
                 Probe::List(ref pairs) => pairs.len() as u64,
             };
             let mut phases: Vec<_> = (0..count).map(|n| (probe.pick(n).0 % stride, 0)).collect();

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use esker_array::{Axis, Selection};
+use esker_array::{Axis, Blocks, Selection};
 
-use crate::structures::footprint::{Line, simplest};
+use crate::structures::footprint::{Line, MOST_LISTED, simplest};
 
 /// One axis of a selection, in increasing order. A selected index's position is its place in the buffer.
 pub enum Probe {
@@ -13,6 +13,7 @@ pub enum Probe {
         step: u64,
         count: u64,
     },
+    Blocks(Blocks),
     /// (index, position), sorted.
     List(Vec<(u64, u64)>),
 }
@@ -21,8 +22,9 @@ impl Probe {
     pub fn all(selection: &Selection) -> Vec<Self> {
         let probe = |axis: &Axis| match *axis {
             Axis::Slice { start, step, count } => Self::Slice { start, step, count },
-            Axis::List(ref indices) => {
-                let mut pairs: Vec<_> = indices.iter().copied().zip(0..).collect();
+            Axis::Blocks(blocks) => Self::Blocks(blocks),
+            Axis::List(_) => {
+                let mut pairs: Vec<_> = axis.indices().zip(0..).collect();
                 pairs.sort_unstable();
                 Self::List(pairs)
             }
@@ -38,6 +40,7 @@ impl Probe {
                     last.checked_sub(start).map_or(0, |past| (past / step).saturating_add(1).min(count));
                 first.saturating_sub(start).div_ceil(step).min(end)..end
             }
+            Self::Blocks(blocks) => blocks.count_below(first)..blocks.count_below(last.saturating_add(1)),
             Self::List(ref pairs) => {
                 let below = pairs.partition_point(|pair| pair.0 < first);
                 below as u64..pairs.partition_point(|pair| pair.0 <= last) as u64
@@ -49,8 +52,17 @@ impl Probe {
     pub fn pick(&self, n: u64) -> (u64, u64) {
         match *self {
             Self::Slice { start, step, .. } => (start + n * step, n),
+            Self::Blocks(blocks) => (blocks.index(n), n),
             Self::List(ref pairs) => pairs[n as usize],
         }
+    }
+
+    /// Whether [`Probe::cut`] could list very many indices, where the selection itself lists none.
+    pub fn is_costly_to_cut(&self, line: &Line) -> bool {
+        let is_cheap =
+            matches!((self, line), (Self::List(_), _) | (Self::Slice { .. }, Line::Even { block: 1, .. }));
+        let near = || line.bounds().map_or(0..0, |bounds| self.within(bounds));
+        !is_cheap && near().end - near().start > MOST_LISTED
     }
 
     /// The positions of the indices that `line` has too, and their ordinals in it, unless there are none.

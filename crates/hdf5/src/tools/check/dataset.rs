@@ -19,6 +19,12 @@ use crate::transaction::Engine;
 /// About the most bytes of plain data to hold at once.
 const WINDOW: usize = 1 << 20;
 
+/// The most chunks to list at once.
+const BATCH: usize = 1 << 14;
+
+/// The first chunk that is damaged and the first that cannot be decoded here, each with how many more there are.
+type Faults = [Option<(Dims, Error, u64)>; 2];
+
 /// Reads `extent` in windows that hold whole elements of `size` bytes.
 fn scan(
     engine: &Engine,
@@ -58,20 +64,48 @@ impl Description {
     }
 
     fn check_chunks(&self, checker: &mut Checker<'_>) -> Result<()> {
-        let (engine, mut records) = (checker.engine, Vec::new());
+        let (engine, mut records, mut faults) = (checker.engine, Vec::new(), Faults::default());
         // The chunks that a damaged index does reach are still checked.
         checker.attempt(|checker| {
-            let (mut index, mut walk) = (self.index(&engine.pager)?, Walk::default());
+            let (index, mut finder) = (self.index(&engine.pager)?, self.index(&engine.pager)?);
+            let (mut walk, mut lookup) = (Walk::default(), Ok(()));
             index.walk(&mut walk, &mut |chunk, record| {
+                if lookup.is_ok() && self.is_inside(&chunk) {
+                    lookup = finder.get(&chunk).and_then(|found| {
+                        let found = found == Some(record);
+                        ensure!(
+                            found,
+                            Damaged,
+                            "damaged chunk index: chunk {chunk:?} is listed but cannot be found"
+                        );
+                        Ok(())
+                    });
+                }
                 records.push((chunk, record));
+                if records.len() == BATCH {
+                    self.check_batch(checker, &std::mem::take(&mut records), &mut faults)?;
+                }
                 Ok(())
             })?;
-            for (chunk, record) in records.iter().filter(|(chunk, _)| self.is_inside(chunk)) {
-                let found = index.get(chunk)? == Some(*record);
-                ensure!(found, Damaged, "damaged chunk index: chunk {chunk:?} is listed but cannot be found");
-            }
+            lookup?;
+            index.check_links(&walk)?;
             checker.claim_all(walk)
         })?;
+        self.check_batch(checker, &records, &mut faults)?;
+        for (chunk, error, more) in faults.into_iter().flatten() {
+            let others = if more > 0 { format!(" and {more} more") } else { String::new() };
+            checker.note(error.context(format_args!("chunk {chunk:?}{others}")))?;
+        }
+        Ok(())
+    }
+
+    fn check_batch(
+        &self,
+        checker: &mut Checker<'_>,
+        records: &[(Dims, Record)],
+        all: &mut Faults,
+    ) -> Result<()> {
+        let engine = checker.engine;
         checker.tally.chunks += records.len() as u64;
 
         let faults: Mutex<BTreeMap<usize, Error>> = Mutex::default();
@@ -92,15 +126,12 @@ impl Description {
             }
         }
 
-        // One line for what is damaged, and one for what cannot be decoded here.
-        let beyond_us = |error: &Error| matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Limit);
-        let (unchecked, damaged): (Vec<_>, Vec<_>) =
-            faults.into_iter().partition(|(_, error)| beyond_us(error));
-        for faults in [damaged, unchecked] {
-            let Some((number, error)) = faults.first() else { continue };
-            let (chunk, more) = (&records[*number].0, faults.len() - 1);
-            let others = if more > 0 { format!(" and {more} more") } else { String::new() };
-            checker.note(error.clone().context(format_args!("chunk {chunk:?}{others}")))?;
+        for (number, error) in faults {
+            let is_beyond_us = matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Limit);
+            match &mut all[usize::from(is_beyond_us)] {
+                Some((.., more)) => *more += 1,
+                first => *first = Some((records[number].0.clone(), error, 0)),
+            }
         }
         Ok(())
     }

@@ -155,9 +155,23 @@ impl Checker<'_> {
             extent.address
         );
         if extent.len > 0 {
+            if self.space.len() == self.space.capacity() {
+                self.merge_space();
+                self.space.reserve_exact(self.space.len().max(1024));
+            }
             self.space.push((extent, self.current));
         }
         Ok(())
+    }
+
+    /// Sorts the claims, and joins the neighbours that have one owner, as most of a dataset's chunks do.
+    fn merge_space(&mut self) {
+        self.space.sort_unstable_by_key(|&(extent, owner)| (extent.address, owner));
+        self.space.dedup_by(|(next, owner), (run, holder)| {
+            let joins = owner == holder && run.end() == next.address;
+            run.len += if joins { next.len } else { 0 };
+            joins
+        });
     }
 
     pub fn claim_all(&mut self, walk: Walk) -> Result<()> {
@@ -190,8 +204,8 @@ impl Checker<'_> {
     }
 
     fn overlaps(&mut self) -> Result<()> {
-        let mut space = std::mem::take(&mut self.space);
-        space.sort_unstable_by_key(|&(extent, owner)| (extent.address, owner));
+        self.merge_space();
+        let space = std::mem::take(&mut self.space);
         let (mut end, mut holder, mut told) = (0, 0, HashSet::default());
         for (extent, owner) in space {
             for (one, other) in [(owner, holder), (holder, owner)] {

@@ -126,7 +126,7 @@ impl Copier {
             }
             _ => return Ok(None),
         };
-        Ok(Some(Reference { address, ..reference }))
+        Ok(Some(Reference::new(None, address, reference.referent)))
     }
 }
 
