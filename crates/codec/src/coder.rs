@@ -10,7 +10,7 @@ use crate::id::*;
 use crate::shuffle::{shuffle, unshuffle};
 use crate::szip::Szip;
 use crate::zfp::Zfp;
-use crate::{Anchor, Filter, bzip2, can_decode, fletcher32, lz4, nbit, scale_offset};
+use crate::{Anchor, Filter, bzip2, can_decode, can_encode, fletcher32, lz4, nbit, scale_offset};
 
 /// A chunk's mask has one bit for each filter.
 pub(crate) const MAX_FILTERS: usize = 32;
@@ -80,6 +80,23 @@ impl Coder {
             }
         }
         Ok((if last.is_some() { &self.buffers[0][..length] } else { raw }, skipped))
+    }
+
+    /// Fails if the pipeline cannot encode chunks of `len` bytes. Only a doubtful one costs a trial.
+    pub fn check_encodes(filters: &[Filter], len: usize) -> Result<()> {
+        if let Some(filter) = filters.iter().find(|filter| !can_encode(filter.id)) {
+            fail!(Unsupported, "data cannot be written with the filter {}", filter.label());
+        }
+        let is_sure = |filter: &Filter| match (filter.id, filter.parameter(0)) {
+            (FLETCHER32 | LZF | LZ4 | ZSTD, _) | (DEFLATE, Some(0..=9)) | (SHUFFLE, Some(1..)) => true,
+            (BZIP2, None | Some(1..=9)) => true,
+            (BLOSC, _) => blosc::Settings::of(filter).is_ok_and(|settings| settings.level <= 9),
+            (id, _) => filter.optional && id != BITSHUFFLE,
+        };
+        if len < 1 << 30 && filters.iter().all(is_sure) {
+            return Ok(());
+        }
+        Self::default().encode(filters, &esker_array::zeroed(len)?).map(drop)
     }
 
     /// Fills `raw` exactly: a chunk of any other size is damaged.

@@ -49,6 +49,7 @@ struct Details {
     file: Option<String>,
     object: Option<String>,
     code: Option<i32>,
+    external: bool,
 }
 
 /// The result of any call that can fail.
@@ -58,7 +59,14 @@ impl Error {
     #[doc(hidden)]
     #[cold]
     pub fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, cause: cause.into(), file: None, object: None, code: None }))
+        Self(Box::new(Details {
+            kind,
+            cause: cause.into(),
+            file: None,
+            object: None,
+            code: None,
+            external: false,
+        }))
     }
 
     /// Which kind of error this is.
@@ -83,6 +91,19 @@ impl Error {
     pub fn with_code(mut self, code: i32) -> Self {
         self.0.code = Some(code);
         self
+    }
+
+    /// Marks a failure of storage outside the file, which leaves the file itself sound.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn external(mut self) -> Self {
+        self.0.external = true;
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn is_external(&self) -> bool {
+        self.0.external
     }
 
     /// Names the file, unless an inner call has: the innermost file is the one at fault.

@@ -3,7 +3,7 @@
 /// Adds the methods of commits to a `File` that wraps one of the engine's.
 macro_rules! commit_methods {
     () => {
-        /// Makes every change since the last commit part of the file, all at once.
+        /// Makes every change since the last commit part of the file, all at once, unless a transaction will.
         pub fn commit(&self) -> Result<()> {
             self.0.commit()
         }
@@ -15,20 +15,16 @@ macro_rules! commit_methods {
 
         /// Commits, runs `change`, and commits again. If `change` fails or panics, all that it did is rolled back.
         ///
-        /// The file has one transaction, so what other threads change or commit meanwhile is part of it.
+        /// The file has one transaction, so what any thread changes or commits meanwhile is part of it. So is a
+        /// transaction inside it, whose failure fails both.
         pub fn transaction<T, E: From<crate::Error>>(
             &self,
             change: impl FnOnce() -> Result<T, E>,
         ) -> Result<T, E> {
-            self.commit()?;
-            match std::panic::catch_unwind(std::panic::AssertUnwindSafe(change)) {
-                Ok(Ok(value)) => Ok(self.commit().map(|()| value)?),
-                Ok(failed) => self.rollback().map_err(E::from).and(failed),
-                Err(panic) => {
-                    // The panic says more than a failure to roll back could.
-                    let _ = self.rollback();
-                    std::panic::resume_unwind(panic)
-                }
+            let transaction = esker_store::Transaction::begin(self.0.clone())?;
+            match change() {
+                Ok(value) => Ok(transaction.commit().map(|()| value)?),
+                failed => transaction.rollback().map_err(E::from).and(failed),
             }
         }
 

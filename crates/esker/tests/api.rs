@@ -85,6 +85,37 @@ fn a_transaction_that_fails_or_panics_leaves_nothing() {
 }
 
 #[test]
+fn an_inner_commit_does_not_survive_a_failed_transaction() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, grid) = grid(&folder);
+    let failed = file.transaction(|| {
+        grid.write((0, 0), &[99]).and_then(|()| file.commit())?;
+        file.transaction(|| grid.write((0, 1), &[99]))?;
+        file.root().remove("none")
+    });
+    assert_eq!(kind_of(failed), Some(ErrorKind::NotFound));
+    assert_eq!(grid.read::<i32>((0, 0..2)).unwrap(), [0, 1]);
+    file.close().unwrap();
+}
+
+#[test]
+fn an_inner_failure_fails_the_transaction_around_it() {
+    let folder = tempfile::tempdir().unwrap();
+    for kind in [Kind::Classic, Kind::Netcdf4] {
+        let file = netcdf::File::create(folder.path().join(format!("{kind:?}.nc")), kind).unwrap();
+        let notes = file.root().attributes();
+        let failed = file.transaction(|| {
+            notes.set("first", 1).and_then(|()| file.commit())?;
+            assert!(file.transaction(|| file.root().variable("none")).is_err());
+            notes.set("second", 2)
+        });
+        assert!(failed.unwrap_err().to_string().contains("were dropped"));
+        file.transaction(|| notes.set("third", 3)).unwrap();
+        assert_eq!(notes.names().unwrap(), ["third"]);
+    }
+}
+
+#[test]
 fn every_kind_of_netcdf_file_takes_records_that_a_reader_follows() {
     let folder = tempfile::tempdir().unwrap();
     for kind in [Kind::Classic, Kind::Offset64, Kind::Data64, Kind::Netcdf4, Kind::Netcdf4Classic] {

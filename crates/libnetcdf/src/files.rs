@@ -194,7 +194,7 @@ calls! {
         if state.mode != Mode::Data {
             return require(!place.is_strict()?, EINDEFINE);
         }
-        place.file.commit()?;
+        place.begin_redefining()?;
         state.mode = Mode::Redefining;
         Ok(())
     }
@@ -234,10 +234,11 @@ calls! {
         image::close(&*take_root(ncid)?, false).map(drop)
     }
 
-    /// Removes a file that was being created, and drops what was defined since nc_redef.
+    /// Removes a file that was being created, and drops what was defined since nc_redef. If another id has changed
+    /// the file meanwhile, it keeps everything.
     fn nc_abort(ncid: c_int) {
         let session = table::take(ncid)?;
-        let mode = session.state().mode;
+        let mode = if session.is_sole_author() { session.state().mode } else { Mode::Data };
         if matches!(mode, Mode::Creating | Mode::Redefining) {
             session.state().drafts = Default::default();
             session.file.rollback()?;

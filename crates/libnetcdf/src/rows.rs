@@ -75,6 +75,7 @@ pub fn put(
         let (row, memory, mut buffer) = (rows.find(start, count)?, in_memory(stored, memory)?, [0; LONGEST]);
         let values = buffer.get_mut(..count * stored.size())?;
         convert_row(memory, given.cast().optional(count * memory.size())?, stored, values)?;
+        session.note_change();
         Some(rows.write(row, values).map_err(Status::from))
     })
 }

@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bstr::BString;
 use esker_netcdf::status::*;
@@ -66,6 +67,8 @@ pub struct Session {
     pub lent: Option<Lent>,
     /// For a file on disk that is open for writing.
     pub writer: Option<Arc<Writer>>,
+    /// Tells it from the others that share its writer. Never 0.
+    number: usize,
     state: Mutex<State>,
 }
 
@@ -79,9 +82,21 @@ impl Session {
         lent: Option<Lent>,
         writer: Option<Arc<Writer>>,
     ) -> Result<c_int> {
+        static NUMBERS: AtomicUsize = AtomicUsize::new(1);
         settings::align(&file)?;
+        let number = NUMBERS.fetch_add(1, Ordering::Relaxed);
+        writer.iter().filter(|_| mode == Mode::Creating).for_each(|writer| writer.claim(number));
         let state = Mutex::new(State { mode, ..State::default() });
-        table::add(Self { file, path: path.into(), flags, cache: ChunkCache::current(), lent, writer, state })
+        table::add(Self {
+            file,
+            path: path.into(),
+            flags,
+            cache: ChunkCache::current(),
+            lent,
+            writer,
+            number,
+            state,
+        })
     }
 
     /// Never held while values move.
@@ -112,7 +127,25 @@ impl Session {
         self.state().mode != Mode::Data
     }
 
+    /// Commits, so that a rollback drops only what this id does from now on.
+    pub fn begin_redefining(&self) -> Result {
+        self.writer.iter().for_each(|writer| writer.claim(self.number));
+        Ok(self.file.commit()?)
+    }
+
+    /// Whether no other id has changed the file since this one's `nc_create` or `nc_redef`.
+    pub fn is_sole_author(&self) -> bool {
+        self.writer.as_ref().is_none_or(|writer| writer.is_claimed_by(self.number))
+    }
+
+    #[inline]
+    pub fn note_change(&self) {
+        self.writer.iter().for_each(|writer| writer.note_change(self.number));
+    }
+
+    /// Comes before a change.
     pub fn require_writable(&self) -> Result {
+        self.note_change();
         require(self.file.is_writable(), EPERM)
     }
 
@@ -122,6 +155,7 @@ impl Session {
 
     /// For a call that needs define mode.
     pub fn begin_defining(&self) -> Result {
+        self.note_change();
         let mut state = self.state();
         if state.mode == Mode::Data {
             require(!self.is_strict()?, ENOTINDEFINE)?;
@@ -164,6 +198,7 @@ impl Session {
 
     /// Follows a change that may have been made in data mode.
     pub fn changed(&self) -> Result {
+        self.note_change();
         if self.is_shared() && !self.is_defining() {
             self.file.commit()?;
         }

@@ -186,6 +186,7 @@ impl Transfer {
     fn write(&self, values: In<c_void>) -> Result {
         let count = self.bytes(1)?;
         let source = elements::bytes_of(self.in_memory(), values, count)?;
+        self.place.note_change();
         let mut range = Ok(());
         let written = if let Some(memory) = &self.memory {
             let mut target = self.buffer(self.stored.size())?;

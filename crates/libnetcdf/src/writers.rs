@@ -18,6 +18,8 @@ pub struct Writer {
     path: PathBuf,
     inode: (u64, u64),
     ids: AtomicUsize,
+    /// The session that has made every change since its `nc_create` or `nc_redef`, or 0.
+    sole_author: AtomicUsize,
 }
 
 fn inode(path: &Path) -> Option<(u64, u64)> {
@@ -27,7 +29,12 @@ fn inode(path: &Path) -> Option<(u64, u64)> {
 impl Writer {
     /// For a file that was just opened.
     pub fn new(path: &Path) -> Option<Arc<Self>> {
-        Some(Arc::new(Self { path: std::path::absolute(path).ok()?, inode: inode(path)?, ids: 1.into() }))
+        Some(Arc::new(Self {
+            path: std::path::absolute(path).ok()?,
+            inode: inode(path)?,
+            ids: 1.into(),
+            sole_author: 0.into(),
+        }))
     }
 
     /// Adds an id to this process's writer of the file, if it has one.
@@ -43,8 +50,25 @@ impl Writer {
         })
     }
 
-    /// Whatever the working folder is now, it removes no other file than this one.
+    pub fn claim(&self, session: usize) {
+        self.sole_author.store(session, Ordering::Release);
+    }
+
+    pub fn is_claimed_by(&self, session: usize) -> bool {
+        self.sole_author.load(Ordering::Acquire) == session
+    }
+
+    pub fn note_change(&self, session: usize) {
+        if !self.is_claimed_by(session) && !self.is_claimed_by(0) {
+            self.claim(0);
+        }
+    }
+
+    /// Removes the file, unless an id still has it. Whatever the working folder is now, it removes no other.
     pub fn remove_file(&self) -> Result {
+        if self.ids.load(Ordering::Acquire) > 0 {
+            return Ok(());
+        }
         require(
             inode(&self.path) == Some(self.inode) && std::fs::remove_file(&self.path).is_ok(),
             ECANTREMOVE,

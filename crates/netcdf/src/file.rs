@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bstr::BString;
 use esker_error::{Error, Result};
-use esker_store::{Access, Locking, Store};
+use esker_store::{Access, Ending, Gate, Locking, Store, Transactional};
 
 use crate::classic::{self, Classic};
 use crate::model::{Model, ROOT};
@@ -250,14 +250,15 @@ impl File {
         self.named(self.0.end_definitions(padding))
     }
 
+    /// Commits, unless a transaction will.
     pub fn commit(&self) -> Result<()> {
-        self.named(self.0.commit())
+        self.named(self.end(Ending::Commit))
     }
 
     /// Returns to the last commit. Handles to what was defined since then become errors. A classic file cannot
     /// restore values that were overwritten: it drops the rest, and then reports that.
     pub fn rollback(&self) -> Result<()> {
-        self.named(self.0.rollback())
+        self.named(self.end(Ending::Rollback))
     }
 
     /// Moves a reader to the latest commit, and says whether there was a new one. Handles stay valid.
@@ -274,11 +275,29 @@ impl File {
 
     /// Commits and closes. Closing again does nothing.
     pub fn close(&self) -> Result<()> {
-        self.named(self.0.close(true))
+        self.named(self.end(Ending::Close))
     }
 
     /// Rolls back and closes, with no moment between in which another thread could write.
     pub fn discard(&self) -> Result<()> {
-        self.named(self.0.close(false))
+        self.named(self.end(Ending::Discard))
+    }
+}
+
+impl Transactional for File {
+    fn gate(&self) -> &Gate {
+        self.0.gate()
+    }
+
+    fn check_sound(&self) -> Result<()> {
+        self.named(self.0.check_sound())
+    }
+
+    fn apply(&self, ending: Ending) -> Result<()> {
+        self.named(match ending {
+            Ending::Commit => self.0.commit(),
+            Ending::Rollback => self.0.rollback(),
+            Ending::Close | Ending::Discard => self.0.close(ending == Ending::Close),
+        })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bstr::BString;
 use esker_array::{Dims, Elements, Selection};
 use esker_error::Result;
-use esker_store::Store;
+use esker_store::{Gate, Store};
 
 use crate::status::refusal;
 use crate::{Attribute, Endian, Kind, Padding, Storage, Type, TypeClass, UserType};
@@ -35,6 +35,8 @@ pub(crate) trait Model: Send + Sync {
     fn is_open(&self) -> bool;
     fn set_fill(&self, fill: bool) -> Result<bool>;
     fn end_definitions(&self, padding: Option<Padding>) -> Result<()>;
+    fn gate(&self) -> &Gate;
+    fn check_sound(&self) -> Result<()>;
     fn commit(&self) -> Result<()>;
     fn rollback(&self) -> Result<()>;
     fn refresh(&self) -> Result<bool>;

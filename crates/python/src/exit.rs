@@ -6,6 +6,7 @@
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use esker_error::Result;
+use esker_store::{Ending, Transactional};
 use numpy::{PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 
@@ -17,6 +18,11 @@ pub trait Writer: Send + Sync {
 
     /// Commits and closes. A transaction that has not ended is rolled back.
     fn close(&self) -> Result<()>;
+}
+
+/// Ends a file in the `usual` way, or discards it if a transaction has not ended.
+pub fn leave(file: &impl Transactional, usual: Ending) -> Result<()> {
+    file.gate().as_one_step(|| file.end(if file.gate().is_held() { Ending::Discard } else { usual }))
 }
 
 /// Each with the process that opened it.

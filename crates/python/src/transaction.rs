@@ -1,85 +1,87 @@
-//! `with file.transaction():`, which holds back every commit until its end.
+//! `with file.transaction():`. It is native, so that no interrupt comes between its two ends and their block.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 
-use esker_error::Result;
+use esker_error::{Result, ensure};
+use esker_store::{Transaction, Transactional};
+use pyo3::prelude::*;
 
-use crate::exit::Writer;
+use crate::gil;
 
-/// What becomes of the changes since the last commit.
-pub enum Ending {
-    Commit,
-    Rollback,
-    /// Commits and closes.
-    Close,
-    /// Rolls back and closes.
-    Discard,
+/// Runs a call on a file, and raises its error as that file's interface does.
+type Call = dyn Fn(Python<'_>, &mut (dyn FnMut() -> Result<()> + Send)) -> PyResult<()> + Send + Sync;
+
+#[pyclass(frozen, name = "Transaction", module = "esker._native")]
+pub struct Block {
+    begin: Box<dyn Fn() -> Result<Transaction> + Send + Sync>,
+    call: Box<Call>,
+    /// What `as` binds.
+    target: Py<PyAny>,
+    /// Called after a rollback.
+    undone: Option<Py<PyAny>>,
+    open: Mutex<Option<Transaction>>,
 }
 
-pub trait Transactional: Send + Sync {
-    fn is_open(&self) -> bool;
-
-    fn apply(&self, ending: Ending) -> Result<()>;
-
-    /// Runs `step` while no other thread commits, or begins or ends a transaction.
-    fn as_one_step<T>(&self, step: impl FnOnce() -> T) -> T;
-
-    /// Changes, and is acted on, only inside [`Self::as_one_step`].
-    fn in_transaction(&self) -> &AtomicBool;
-
-    /// Whether changes must wait for the end of a transaction.
-    fn is_held(&self) -> bool {
-        self.in_transaction().load(Ordering::Acquire)
+impl Block {
+    pub fn new(
+        file: impl Transactional + Clone + 'static,
+        writable: bool,
+        (target, undone): (Py<PyAny>, Option<Py<PyAny>>),
+        call: Box<Call>,
+    ) -> Self {
+        let begin = Box::new(move || {
+            ensure!(writable, ReadOnly, "a transaction needs a file that is open for writing");
+            file.gate().as_one_step(|| {
+                // A closed file says so itself.
+                file.check_sound()?;
+                ensure!(!file.gate().is_held(), Misuse, "cannot begin a transaction inside a transaction");
+                Transaction::begin(file.clone())
+            })
+        });
+        Self { begin, call, target, undone, open: Mutex::default() }
     }
 
-    /// Whether the file is reached through a Python object, and so must close before the interpreter goes.
-    fn needs_python(&self) -> bool {
-        false
-    }
-
-    /// Commits, unless a transaction will.
-    fn flush(&self) -> Result<()> {
-        self.as_one_step(|| if self.is_held() { Ok(()) } else { self.apply(Ending::Commit) })
-    }
-
-    /// Commits and begins a transaction. Says whether it did, which it does not inside another.
-    fn begin(&self) -> Result<bool> {
-        self.as_one_step(|| {
-            if self.is_held() {
-                return Ok(false);
-            }
-            self.apply(Ending::Commit)?;
-            self.in_transaction().store(true, Ordering::Release);
-            Ok(true)
-        })
-    }
-
-    /// A transaction that cannot be committed is rolled back.
-    fn end(&self, commit: bool) -> Result<()> {
-        self.as_one_step(|| {
-            let ended = if commit { self.apply(Ending::Commit) } else { Ok(()) };
-            let undo = (!commit || ended.is_err()) && self.is_open();
-            let undone = if undo { self.apply(Ending::Rollback) } else { Ok(()) };
-            self.in_transaction().store(false, Ordering::Release);
-            ended.and(undone)
-        })
+    fn replace(&self, open: Option<Transaction>) -> Option<Transaction> {
+        std::mem::replace(&mut self.open.lock().unwrap_or_else(PoisonError::into_inner), open)
     }
 }
 
-/// Applies `usual`, or discards a transaction that has not ended.
-fn leave(file: &impl Transactional, usual: Ending) -> Result<()> {
-    if !file.is_open() {
-        return Ok(());
+#[pymethods]
+impl Block {
+    fn __enter__(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        (self.call)(py, &mut || (self.begin)().map(|open| drop(self.replace(Some(open)))))?;
+        // What came during the commit must not wait for the block, which may never look.
+        if let Err(interrupt) = py.check_signals() {
+            (self.call)(py, &mut || self.replace(None).map_or(Ok(()), Transaction::commit))?;
+            return Err(interrupt);
+        }
+        Ok(self.target.clone_ref(py))
     }
-    file.as_one_step(|| file.apply(if file.is_held() { Ending::Discard } else { usual }))
+
+    fn __exit__(
+        &self,
+        py: Python<'_>,
+        kind: Option<Py<PyAny>>,
+        _value: Py<PyAny>,
+        _traceback: Py<PyAny>,
+    ) -> PyResult<()> {
+        let end = if kind.is_none() { Transaction::commit } else { Transaction::rollback };
+        let ended = (self.call)(py, &mut || self.replace(None).map_or(Ok(()), end));
+        if let Some(undone) = self.undone.as_ref().filter(|_| kind.is_some() || ended.is_err()) {
+            undone.call0(py)?;
+        }
+        ended
+    }
 }
 
-impl<T: Transactional> Writer for T {
-    fn finish_at_exit(&self) -> Result<()> {
-        leave(self, if self.needs_python() { Ending::Close } else { Ending::Commit })
-    }
-
-    fn close(&self) -> Result<()> {
-        leave(self, Ending::Close)
+impl Drop for Block {
+    fn drop(&mut self) {
+        let Some(open) = self.replace(None) else { return };
+        Python::try_attach(|py| {
+            gil::detach(py, || {
+                drop(open);
+                Ok(())
+            })
+        });
     }
 }

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from esker._atomic import atomic
 from esker._h5 import types, values
 from esker._h5.ids import ObjectID
 from esker._h5.mapping import Members
@@ -87,6 +88,7 @@ class AttributeManager(Members):
         given = array, values.element_dtype(array, dtype), shape[: len(shape) - dtype.ndim]
         handle.set_attribute(name, given, dtype if stored is None else stored)
 
+    @atomic
     def modify(self, name: str | bytes, value: Any) -> None:
         """Changes an attribute's value, but not its type, shape or place in the order."""
         if name not in self:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from esker._atomic import atomic
 from esker._h5 import creation, values
 from esker._h5.access import DATASET_KEYWORDS, PropDAID, take_dataset_access
 from esker._h5.base import Datatype, HLObject, decoded, encoded, walk
@@ -120,6 +121,7 @@ class Group(HLObject, Members):
         else:
             handle.link_hard(name, self.create_dataset(None, data=obj)._id._handle)
 
+    @atomic
     def __delitem__(self, name: str | bytes) -> None:
         self._id._handle.unlink(name)
 
@@ -140,9 +142,20 @@ class Group(HLObject, Members):
         timed = creation.switch(track_times, "track_times")
         return Group(GroupID(self._id._handle.create_group(name, bool(ordered), timed)))
 
+    def _create_if_absent(self, name: str | bytes, create: Callable[[], Any]) -> Any:
+        """`None` if the name is taken, as it may be by another thread's `create_*` at the last moment."""
+        try:
+            return None if name in self else create()
+        except ValueError:
+            if name not in self:
+                raise
+        return None
+
+    @atomic
     def require_group(self, name: str | bytes) -> Group:
         """Opens a group, or makes it."""
-        found = self[name] if name in self else self.create_group(name)
+        made = self._create_if_absent(name, lambda: self.create_group(name))
+        found = self[name] if made is None else made
         if not isinstance(found, Group):
             raise TypeError(f"Incompatible object ({type(found).__name__}) already exists")
         return found
@@ -168,12 +181,16 @@ class Group(HLObject, Members):
             return None
         return take_dataset_access(keywords, Origin.of(self._id._handle.file).access)
 
+    @atomic
     def require_dataset(
         self, name: str | bytes, shape: Any, dtype: Any, exact: bool = False, **kwds: Any
     ) -> Dataset:
         """Opens a dataset whose shape and dtype fit, or makes it."""
-        if name not in self:
-            return self.create_dataset(name, shape, dtype, **kwds)
+        made: Dataset | None = self._create_if_absent(
+            name, lambda: self.create_dataset(name, shape, dtype, **kwds)
+        )
+        if made is not None:
+            return made
         found = self[name]
         if not isinstance(found, Dataset):
             raise TypeError(f"Incompatible object ({type(found).__name__}) already exists")
@@ -213,6 +230,7 @@ class Group(HLObject, Members):
         yield layout
         self.create_virtual_dataset(name, layout, fillvalue)
 
+    @atomic
     def move(self, source: str | bytes, dest: str | bytes) -> None:
         if source != dest:
             self._id._handle.relink(source, dest)

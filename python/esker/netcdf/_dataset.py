@@ -7,16 +7,18 @@ import posixpath
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from numpy.typing import DTypeLike
 
+from esker._atomic import atomic
+
 from . import _cdl, _pickling
 from ._dimension import Dimension
 from ._members import Members
-from ._session import Session, WritingSession, open_session
+from ._session import Session, open_session
 from ._switches import Switches
 from ._types import CompoundType, EnumType, UserType, VLType, user_type
 from ._variable import Variable
@@ -198,21 +200,9 @@ class Dataset(Switches):
         """Commits, unless a transaction is open. A reader moves to the latest commit."""
         self._session.sync()
 
-    @contextmanager
-    def transaction(self: _Self) -> Iterator[_Self]:
+    def transaction(self: _Self) -> AbstractContextManager[_Self]:
         """Commits the block's changes all at once, or drops them if it raises."""
-        session = self._session
-        if not isinstance(session, WritingSession):
-            raise RuntimeError(
-                "NetCDF: Write to read only: a transaction needs a file that is open for writing"
-            )
-        session.begin()
-        try:
-            yield self
-        except BaseException:
-            session.end(commit=False)
-            raise
-        session.end(commit=True)
+        return self._session.file.transaction(self, self._session.forget)
 
     def refresh(self) -> bool:
         """Moves a reader to the latest commit, and says whether that is a new one."""
@@ -230,6 +220,7 @@ class Dataset(Switches):
         """Values that are never written are undefined."""
         self._session.file.set_fill(False)
 
+    @atomic
     def createGroup(self, groupname: str) -> Dataset:
         """Finds or makes each group along a path, and gives the last."""
         group = self

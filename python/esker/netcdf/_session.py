@@ -136,19 +136,6 @@ class WritingSession(Session):
     def sync(self) -> None:
         self.file.commit()
 
-    def begin(self) -> None:
-        if not self.file.begin():
-            raise RuntimeError("cannot begin a transaction inside a transaction")
-
-    def end(self, commit: bool) -> None:
-        kept = False
-        try:
-            self.file.end(commit)
-            kept = commit
-        finally:
-            if not kept:
-                self.forget()
-
     def close(self) -> memoryview | None:
         super().close()
         return memoryview(self.file.image()) if self.returns_image else None

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from esker._atomic import atomic
 from esker._h5.base import Datatype
 from esker._h5.group import Group
 from esker._h5.ids import GroupID
@@ -155,6 +156,7 @@ class InMemoryGroup(Member, Group):
             self._version, path, shape, dtype, data, chunks=chunks, fillvalue=fillvalue, **filters
         )
 
+    @atomic
     def require_dataset(
         self, name: str | bytes, shape: Any, dtype: Any, exact: bool = False, **kwds: Any
     ) -> Any:

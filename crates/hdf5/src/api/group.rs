@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use bstr::{BStr, BString};
-use esker_error::{Result, ensure, error, fail};
+use esker_error::{ErrorKind, Result, ensure, error, fail};
 
 use crate::Object;
 use crate::dataset::Purpose;
@@ -229,6 +229,18 @@ impl Group {
             self.name_child(&object.slot, name);
             engine.count_link(object.address(), 1)
         })
+    }
+
+    /// Opens the group `name`, or makes it. Threads that ask at once get the same one.
+    pub fn require_group(&self, name: &[u8], track_order: bool) -> Result<Group> {
+        if self.link(name)?.is_none() {
+            let made = self.file.create_group(track_order)?;
+            match self.insert(name, &made) {
+                Err(error) if error.kind() == ErrorKind::Exists => {}
+                inserted => return inserted.map(|()| made),
+            }
+        }
+        self.get(name)?.into_group()
     }
 
     pub fn insert_link(&self, name: &[u8], target: Target) -> Result<()> {

@@ -71,7 +71,8 @@ impl<'a> Files<'a> {
         for (stretch, opened) in self.stretches.iter().zip(&self.opened) {
             let part = stretch.size.saturating_sub(offset).min((len - done) as u64) as usize;
             if part > 0 {
-                let named = |error: Error| error.context(format_args!("external file {}", stretch.name));
+                let named =
+                    |error: Error| error.external().context(format_args!("external file {}", stretch.name));
                 let file = opened
                     .get_or_init(|| self.open(&stretch.name))
                     .as_ref()

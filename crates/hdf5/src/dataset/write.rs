@@ -5,7 +5,7 @@
 
 use esker_array::flat::Slabs;
 use esker_array::{Axis, Dims, Plan, Selection, Tile, repeat_into, strides, zeroed};
-use esker_codec::Anchor;
+use esker_codec::{Anchor, Coder};
 use esker_error::{Result, ensure, fail};
 
 use super::description::Description;
@@ -30,10 +30,11 @@ impl Description {
 
     /// Fails now for a filter that would fail the commit.
     pub fn check_filters(&self) -> Result<()> {
-        match self.filters.iter().find(|filter| !esker_codec::can_encode(filter.id)) {
-            Some(filter) => fail!(Unsupported, "data cannot be written with the filter {}", filter.label()),
-            None => Ok(()),
+        if self.encodes.get().is_none() {
+            Coder::check_encodes(&self.filters, self.chunk_len)?;
+            self.encodes.get_or_init(|| ());
         }
+        Ok(())
     }
 }
 

@@ -67,8 +67,14 @@ impl Engine {
             jobs.iter_mut().filter(|job| !job.filters.is_empty()),
             threads,
             |coder: &mut Coder, job| {
-                let (stored, skipped) = coder.encode_edited(&job.filters, &job.bytes, job.anchor)?;
-                (job.bytes, job.skipped) = (stored.to_vec(), skipped);
+                let mut encode = |filters: &[Filter]| {
+                    let encoded = coder.encode_edited(filters, &job.bytes, job.anchor);
+                    encoded.map(|(stored, skipped)| (stored.to_vec(), skipped))
+                };
+                // The write was accepted, so a chunk whose values a mandatory filter cannot hold goes without it.
+                let optional = |filter: &Filter| Filter { optional: true, ..filter.clone() };
+                (job.bytes, job.skipped) = encode(&job.filters)
+                    .or_else(|_| encode(&job.filters.iter().map(optional).collect::<Vec<_>>()))?;
                 Ok(())
             },
         )?;

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use bstr::{BString, ByteSlice};
 use esker_array::{Dims, Elements, Selection, byte_len, repeat_into, zeroed};
 use esker_error::Result;
-use esker_store::Store;
+use esker_store::{Gate, Store};
 
 use super::lookup::id;
 use super::{Classic, body};
@@ -47,6 +47,14 @@ impl Model for Classic {
 
     fn end_definitions(&self, padding: Option<Padding>) -> Result<()> {
         self.watch(self.editing()?.place(Some(padding.unwrap_or_default())))
+    }
+
+    fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    fn check_sound(&self) -> Result<()> {
+        self.state().and_then(|_| if self.writable { self.check_writable() } else { Ok(()) })
     }
 
     fn commit(&self) -> Result<()> {

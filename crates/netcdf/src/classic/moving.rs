@@ -1,12 +1,13 @@
 //! Making room for new definitions. Committed values never move inside their file, but to a copy of it.
 
-use esker_error::Result;
+use esker_array::parallel::with_interrupt;
+use esker_error::{Result, error};
 
 use super::body::{Body, PIECE};
 use super::placement::Placement;
 use super::ranges::Ranges;
 use super::state::State;
-use crate::Padding;
+use crate::{Padding, status};
 
 impl State {
     /// Gives every variable a place. Without `padding`, room for the header is left for the commit to make, so
@@ -31,11 +32,12 @@ impl State {
         }
         self.body.flush_tail()?;
         self.edit().variables.iter_mut().zip(offsets).for_each(|(variable, offset)| variable.begin = offset);
-        let moved = self.move_values(&former);
-        if moved.is_err() {
-            self.rollback()?;
-        }
-        moved.map_err(|error| error.context("the changes since the last commit were dropped"))
+        with_interrupt(None, || self.move_values(&former)).map_err(|cause| {
+            // The first error is the one to report. Its kind ends writing, so that no later commit succeeds.
+            let _ = self.rollback();
+            error!(Io, "the changes since the last commit were dropped: {}", cause.cause())
+                .with_code(status::of(&cause))
+        })
     }
 
     /// Moves the values from the `former` offsets to the header's.

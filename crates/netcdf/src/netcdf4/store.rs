@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use bstr::BString;
+use esker_array::parallel::with_interrupt;
 use esker_array::{ByteOrder, Datatype};
 use esker_error::{Error, Result};
 use esker_hdf5::{DatasetSpec, Dataspace, Layout, UNLIMITED, scales};
@@ -46,20 +47,19 @@ impl Tree {
             self.dataset(key).map_err(|error| error.in_object(&self.variables[key].name))?;
         }
         let mut edits = std::mem::take(&mut self.found.edits);
-        let mut store = || {
+        let store = || {
             edits.dimensions.clone().into_iter().try_for_each(|key| self.retire_scale(key, &mut edits))?;
             self.relink(&edits)?;
             self.attach(&mut edits)
         };
-        store().map_err(|error| self.abandon(error))
+        with_interrupt(None, store).map_err(|error| self.abandon(error))
     }
 
     /// Drops the transaction, of which `error` has left a part undone.
     pub fn abandon(&mut self, error: Error) -> Error {
-        // The first error is the one to report.
-        let _ = self.file.rollback();
+        let error = self.file.abandon(error);
         self.forget();
-        error.context("the changes since the last commit were dropped")
+        error
     }
 
     /// Takes a dimension's scale away, if another dataset is now to be its scale.

@@ -78,9 +78,7 @@ impl GroupHandle {
         let last = names.next_back().unwrap_or(b".");
         for name in names {
             group = if create && group.link(name)?.is_none() {
-                let made = group.file().create_group(group.tracks_link_order()?)?;
-                group.insert(name, &made)?;
-                made
+                group.require_group(name, group.tracks_link_order()?)?
             } else {
                 group.get(name)?.into_group()?
             };

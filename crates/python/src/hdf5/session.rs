@@ -2,15 +2,14 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use esker_error::{Error, ErrorKind, Result};
 use esker_hdf5::File;
+use esker_store::Ending;
 use pyo3::PyTypeInfo;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
-use crate::transaction::{Ending, Transactional};
 use crate::{errors, exit, gil};
 
 pub struct Session {
@@ -20,7 +19,6 @@ pub struct Session {
     /// The file whose external link led here. It closes this one.
     pub parent: Option<Arc<Session>>,
     is_file_object: bool,
-    in_transaction: AtomicBool,
 }
 
 /// The exceptions by which one call of h5py's differs from the usual ones.
@@ -37,7 +35,7 @@ thread_local! {
 
 impl Session {
     pub fn new(file: File, origin: Py<PyAny>, parent: Option<Arc<Self>>, is_file_object: bool) -> Arc<Self> {
-        let session = Arc::new(Self { file, origin, parent, is_file_object, in_transaction: false.into() });
+        let session = Arc::new(Self { file, origin, parent, is_file_object });
         if session.file.is_writable() && session.parent.is_none() {
             exit::watch(&session);
         }
@@ -72,36 +70,15 @@ impl Session {
     }
 }
 
-impl Transactional for Session {
-    fn is_open(&self) -> bool {
-        self.file.is_open()
+impl exit::Writer for Session {
+    /// A file that is reached through a Python object must close before the interpreter goes.
+    fn finish_at_exit(&self) -> Result<()> {
+        let ending = if self.is_file_object { Ending::Close } else { Ending::Commit };
+        if self.file.is_open() { exit::leave(&self.file, ending) } else { Ok(()) }
     }
 
-    fn apply(&self, ending: Ending) -> Result<()> {
-        match ending {
-            Ending::Commit => self.file.commit(),
-            Ending::Rollback => self.file.rollback(),
-            Ending::Close => self.file.close(),
-            Ending::Discard => self.file.discard(),
-        }
-    }
-
-    fn as_one_step<T>(&self, step: impl FnOnce() -> T) -> T {
-        self.file.as_one_step(step)
-    }
-
-    fn in_transaction(&self) -> &AtomicBool {
-        &self.in_transaction
-    }
-
-    /// The transaction may be that of a file which links here.
-    fn is_held(&self) -> bool {
-        self.in_transaction.load(Ordering::Acquire)
-            || self.parent.as_ref().is_some_and(|parent| parent.is_held())
-    }
-
-    fn needs_python(&self) -> bool {
-        self.is_file_object
+    fn close(&self) -> Result<()> {
+        exit::leave(&self.file, Ending::Close)
     }
 }
 

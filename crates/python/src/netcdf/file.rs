@@ -1,13 +1,12 @@
 //! Opening, committing and closing.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use esker_error::{Error, ErrorKind, Result, error};
+use esker_error::{Error, ErrorKind, Result};
 use esker_netcdf::{Access, File, Kind, Options, status};
-use esker_store::Memory;
+use esker_store::{Ending, Memory};
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -15,7 +14,7 @@ use pyo3::types::PyBytes;
 use super::group::NcGroup;
 use super::{Handle, message};
 use crate::exit::{self, Writer};
-use crate::transaction::{Ending, Transactional};
+use crate::transaction::Block;
 use crate::{errors, gil};
 
 #[pyclass(frozen, module = "esker._native.netcdf")]
@@ -28,38 +27,26 @@ pub struct NcFile {
 struct Writing {
     file: File,
     process: u32,
-    steps: Mutex<()>,
-    in_transaction: AtomicBool,
 }
 
-impl Transactional for Writing {
+impl Writing {
     /// After a fork the file is the parent's, and a thread that no longer exists may hold its lock.
-    fn is_open(&self) -> bool {
-        self.process == esker_store::process_id() && self.file.is_open()
-    }
-
-    fn apply(&self, ending: Ending) -> Result<()> {
-        match ending {
-            Ending::Commit => self.file.commit(),
-            Ending::Rollback => self.file.rollback(),
-            Ending::Close => self.file.close(),
-            Ending::Discard => self.file.discard(),
+    fn if_open(&self, end: impl FnOnce(&File) -> Result<()>) -> Result<()> {
+        if self.process == esker_store::process_id() && self.file.is_open() {
+            end(&self.file)
+        } else {
+            Ok(())
         }
     }
-
-    fn as_one_step<T>(&self, step: impl FnOnce() -> T) -> T {
-        let _step = self.steps.lock().unwrap_or_else(PoisonError::into_inner);
-        step()
-    }
-
-    fn in_transaction(&self) -> &AtomicBool {
-        &self.in_transaction
-    }
 }
 
-impl NcFile {
-    fn writing(&self) -> Result<&Writing> {
-        self.writing.as_deref().ok_or_else(|| error!(ReadOnly, "the file is open for reading only"))
+impl Writer for Writing {
+    fn finish_at_exit(&self) -> Result<()> {
+        self.if_open(|file| exit::leave(file, Ending::Commit))
+    }
+
+    fn close(&self) -> Result<()> {
+        self.if_open(|file| exit::leave(file, Ending::Close))
     }
 }
 
@@ -122,15 +109,8 @@ impl NcFile {
                 (Some(memory), true) => File::from_store(memory, access, &options),
                 (Some(memory), false) => File::create_in(memory, kind, &options),
             }?;
-            let writing = (access != Access::Read).then(|| {
-                let process = esker_store::process_id();
-                Arc::new(Writing {
-                    file: file.clone(),
-                    process,
-                    steps: Mutex::default(),
-                    in_transaction: false.into(),
-                })
-            });
+            let writing = (access != Access::Read)
+                .then(|| Arc::new(Writing { file: file.clone(), process: esker_store::process_id() }));
             writing.iter().for_each(exit::watch);
             Ok(Self { file, memory, writing })
         };
@@ -155,16 +135,17 @@ impl NcFile {
 
     /// Commits, unless a transaction will.
     fn commit(&self, py: Python<'_>) -> PyResult<()> {
-        self.call(py, || self.writing()?.flush())
+        self.call(py, || self.file.commit())
     }
 
-    /// Says whether a transaction began, which it does not inside another.
-    fn begin(&self, py: Python<'_>) -> PyResult<bool> {
-        self.call(py, || self.writing()?.begin())
-    }
-
-    fn end(&self, py: Python<'_>, commit: bool) -> PyResult<()> {
-        self.call(py, || self.writing()?.end(commit))
+    fn transaction(this: Py<Self>, target: Py<PyAny>, undone: Py<PyAny>) -> Block {
+        let (file, writable) = (this.get().file.clone(), this.get().writing.is_some());
+        Block::new(
+            file,
+            writable,
+            (target, Some(undone)),
+            Box::new(move |py, work| this.get().call(py, work)),
+        )
     }
 
     fn refresh(&self, py: Python<'_>) -> PyResult<bool> {
@@ -177,7 +158,9 @@ impl NcFile {
     }
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        self.call(py, || self.writing.as_ref().map_or_else(|| self.file.close(), |writing| writing.close()))
+        self.call(py, || {
+            self.writing.as_ref().map_or_else(|| self.file.close(), |writing| writing.if_open(File::close))
+        })
     }
 
     /// A classic file has no such setting.

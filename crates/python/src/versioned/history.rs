@@ -15,7 +15,6 @@ use crate::hdf5::dataset::DatasetHandle;
 use crate::hdf5::group::GroupHandle;
 use crate::hdf5::object::{Handle, Name, Opened};
 use crate::hdf5::session::{Raises, Session, raise};
-use crate::transaction::Transactional;
 
 /// versioned-hdf5 raises `ValueError` for whatever it refuses.
 pub const REFUSED: Raises = &[
@@ -38,7 +37,7 @@ pub fn commit_after<T: Send>(
 ) -> PyResult<T> {
     session.run(py, REFUSED, || {
         let result = change()?;
-        session.flush().map(|()| result)
+        session.file.commit().map(|()| result)
     })
 }
 
