@@ -10,8 +10,10 @@ from operator import methodcaller
 import esker
 import esker.netcdf
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
+from processes import in_child
 
 OPENERS = {
     "hdf5": esker.File,
@@ -125,6 +127,8 @@ def test_external_storage_that_cannot_be_written_fails_alone(tmp_path):
 
 
 def with_filters(path, datatype, *filters):
+    """Runs in a child, since it displaces the plugins of netCDF4's wheel, which h5py may have found first."""
+    hdf5plugin.register(force=True)
     with h5py.File(path, "w") as f:
         creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         creation.set_chunk((512,))
@@ -145,9 +149,7 @@ def with_filters(path, datatype, *filters):
     ids=["bzip2 level", "blosc level", "blosc compressor"],
 )
 def test_a_filter_that_cannot_encode_fails_the_write_alone(tmp_path, pipeline, part):
-    import hdf5plugin  # noqa: F401
-
-    path = with_filters(tmp_path / "a.h5", h5py.h5t.NATIVE_INT32, pipeline)
+    path = in_child(with_filters, tmp_path / "a.h5", h5py.h5t.NATIVE_INT32, pipeline)
     with esker.File(path, "r+") as f:
         f["before"] = 1
         with pytest.raises((ValueError, OSError), match=r"level 10|compressor 9"):
@@ -157,13 +159,11 @@ def test_a_filter_that_cannot_encode_fails_the_write_alone(tmp_path, pipeline, p
 
 
 def test_a_chunk_that_a_mandatory_filter_cannot_hold_goes_without_it(tmp_path):
-    import hdf5plugin  # noqa: F401
-
     # Bitshuffle takes whole elements, and deflate's output has any length.
     bitshuffle = 32008, h5py.h5z.FLAG_MANDATORY, ()
     written = {}
     for level in range(1, 10):
-        path = with_filters(tmp_path / "a.h5", h5py.h5t.NATIVE_INT16, (1, 0, (level,)), bitshuffle)
+        path = in_child(with_filters, tmp_path / "a.h5", h5py.h5t.NATIVE_INT16, (1, 0, (level,)), bitshuffle)
         values = np.random.default_rng(level).integers(0, 99, 1024)
         with esker.File(path, "r+") as f:
             try:
