@@ -3,7 +3,17 @@
 use super::swap_bytes;
 use crate::{ByteOrder, Datatype};
 
-type Kernel = fn(&[u8], &mut [u8]);
+/// What becomes of a value that the target's type cannot hold.
+#[derive(Clone, Copy, Debug)]
+pub enum Overflow<'a> {
+    /// HDF5's rule: the nearest integer, or an infinity, takes its place in silence.
+    Clamp,
+    /// netCDF-C's rule: it is reported, and `fill`, one element of the target, takes its place. Without a fill it
+    /// becomes what C's cast gives on x86-64. NaN is in every range.
+    Report { fill: Option<&'a [u8]> },
+}
+
+type Kernel = fn(&[u8], &mut [u8], Overflow<'_>) -> bool;
 
 /// Converts between two machine numbers, in either byte order.
 #[derive(Clone, Copy, Debug)]
@@ -22,56 +32,97 @@ enum Wide {
     Double(f64),
 }
 
-trait Number: Copy {
+trait Scalar: Copy {
     fn load(bytes: &[u8]) -> Wide;
-    fn store(value: Wide, bytes: &mut [u8]);
+    fn store(self, bytes: &mut [u8]);
+    fn clamped(value: Wide) -> Self;
+    /// What C's cast gives on x86-64, and whether the value is in range.
+    fn wrapped(value: Wide) -> (Self, bool);
 }
 
-macro_rules! number {
-    ($type:ty, $kind:ident, |$value:ident| $narrow:expr) => {
-        impl Number for $type {
+macro_rules! scalar {
+    ($type:ty, $kind:ident, |$value:ident| $clamped:expr, $wrapped:expr) => {
+        impl Scalar for $type {
             #[inline(always)]
             fn load(bytes: &[u8]) -> Wide {
                 Wide::$kind(Self::from_ne_bytes(bytes.try_into().expect("one number")).into())
             }
 
             #[inline(always)]
-            fn store($value: Wide, bytes: &mut [u8]) {
-                bytes.copy_from_slice(&Self::to_ne_bytes($narrow));
+            fn store(self, bytes: &mut [u8]) {
+                bytes.copy_from_slice(&self.to_ne_bytes());
+            }
+
+            #[inline(always)]
+            fn clamped($value: Wide) -> Self {
+                $clamped
+            }
+
+            #[inline(always)]
+            fn wrapped($value: Wide) -> (Self, bool) {
+                $wrapped
             }
         }
     };
 }
 
+#[inline(always)]
+fn holds(value: f64, least: f64, most: f64) -> bool {
+    !(value < least || value > most)
+}
+
+/// The processor's truncation to `$through`, which gives the least integer for whatever does not fit.
+macro_rules! truncate {
+    ($value:expr, $through:ty) => {{
+        let (wide, most) = (f64::from($value), Self::MAX as f64);
+        let cast = if Self::BITS == 64 && wide > 0.0 && wide <= most {
+            $value as Self
+        } else if wide.abs() < -(<$through>::MIN as f64) {
+            $value as $through as Self
+        } else {
+            <$through>::MIN as Self
+        };
+        (cast, holds(wide, Self::MIN as f64, most))
+    }};
+}
+
 macro_rules! integers {
-    ($kind:ident: $($type:ty),+) => {$(
-        number!($type, $kind, |value| match value {
+    ($kind:ident: $($type:ident through $through:ty),+) => {$(
+        scalar!($type, $kind, |value| match value {
             Wide::Signed(n) => n.clamp(Self::MIN as i64, (Self::MAX as u64).min(i64::MAX as u64) as i64) as Self,
             Wide::Unsigned(n) => n.min(Self::MAX as u64) as Self,
             Wide::Single(x) => x as Self,
             Wide::Double(x) => x as Self,
+        }, match value {
+            Wide::Signed(n) => (n as Self, (i128::from(Self::MIN)..=i128::from(Self::MAX)).contains(&n.into())),
+            Wide::Unsigned(n) => (n as Self, (i128::from(Self::MIN)..=i128::from(Self::MAX)).contains(&n.into())),
+            Wide::Single(x) => truncate!(x, $through),
+            Wide::Double(x) => truncate!(x, $through),
         });
     )+};
 }
 
-integers!(Signed: i8, i16, i32, i64);
-integers!(Unsigned: u8, u16, u32, u64);
+integers!(Signed: i8 through i32, i16 through i32, i32 through i32, i64 through i64);
+integers!(Unsigned: u8 through i32, u16 through i32, u32 through i64, u64 through i64);
 
-number!(f32, Single, |value| match value {
+scalar! { f32, Single, |value| match value {
     Wide::Signed(n) => n as f32,
     Wide::Unsigned(n) => n as f32,
     Wide::Single(x) => x,
     // HDF5 tests the range before it rounds.
     Wide::Double(x) if x.abs() > f32::MAX.into() => f32::INFINITY.copysign(x as f32),
     Wide::Double(x) => x as f32,
-});
+}, match value {
+    Wide::Double(x) => (x as f32, holds(x, f32::MIN.into(), f32::MAX.into())),
+    _ => (Self::clamped(value), true),
+}}
 
-number!(f64, Double, |value| match value {
+scalar! { f64, Double, |value| match value {
     Wide::Signed(n) => n as f64,
     Wide::Unsigned(n) => n as f64,
     Wide::Single(x) => x.into(),
     Wide::Double(x) => x,
-});
+}, (Self::clamped(value), true) }
 
 /// An IEEE half, which Rust lacks.
 #[derive(Clone, Copy)]
@@ -79,6 +130,7 @@ struct Half(u16);
 
 impl Half {
     const INFINITY: u16 = 0x7c00;
+    const MAX: f64 = 65504.0;
     const LEAST_NORMAL: f64 = 1.0 / 16384.0;
     /// A double of this size has the half's least subnormal, 2^-24, as its last digit.
     const ALIGNER: f64 = (1 << 28) as f64;
@@ -112,40 +164,83 @@ impl Half {
     }
 }
 
-impl Number for Half {
+impl Scalar for Half {
     #[inline(always)]
     fn load(bytes: &[u8]) -> Wide {
         Wide::Double(Self(u16::from_ne_bytes([bytes[0], bytes[1]])).widen())
     }
 
     #[inline(always)]
-    fn store(value: Wide, bytes: &mut [u8]) {
-        let mut double = [0; 8];
-        f64::store(value, &mut double);
-        bytes.copy_from_slice(&Self::nearest(f64::from_ne_bytes(double)).0.to_ne_bytes());
+    fn store(self, bytes: &mut [u8]) {
+        self.0.store(bytes);
+    }
+
+    #[inline(always)]
+    fn clamped(value: Wide) -> Self {
+        Self::nearest(f64::clamped(value))
+    }
+
+    #[inline(always)]
+    fn wrapped(value: Wide) -> (Self, bool) {
+        (Self::clamped(value), holds(f64::clamped(value), -Self::MAX, Self::MAX))
     }
 }
 
-fn cast<A: Number, B: Number>(input: &[u8], output: &mut [u8]) {
-    for (from, to) in input.chunks_exact(size_of::<A>()).zip(output.chunks_exact_mut(size_of::<B>())) {
-        B::store(A::load(from), to);
-    }
-}
-
-/// Evaluates `$body` with `$name` standing for the Rust type of `$datatype`, if it has one.
-macro_rules! with_type {
-    ($datatype:expr, $name:ident => $body:expr) => {
-        with_type!($datatype, $name, $body,
-            I8 i8 I16 i16 I32 i32 I64 i64 U8 u8 U16 u16 U32 u32 U64 u64 F16 Half F32 f32 F64 f64)
+fn cast<A: Scalar, B: Scalar>(input: &[u8], output: &mut [u8], overflow: Overflow<'_>) -> bool {
+    let sources = input.chunks_exact(size_of::<A>());
+    let pairs = sources.clone().zip(output.chunks_exact_mut(size_of::<B>()));
+    let Overflow::Report { fill } = overflow else {
+        pairs.for_each(|(from, to)| B::clamped(A::load(from)).store(to));
+        return true;
     };
-    ($datatype:expr, $name:ident, $body:expr, $($constant:ident $type:ident)+) => {
-        $(if $datatype == Datatype::$constant {
-            type $name = $type;
-            $body
-        } else)+ {
-            None
+    let mut all_fit = true;
+    for (from, to) in pairs {
+        let (value, fits) = B::wrapped(A::load(from));
+        value.store(to);
+        all_fit &= fits;
+    }
+    if let (false, Some(fill)) = (all_fit, fill) {
+        let pairs = sources.zip(output.chunks_exact_mut(size_of::<B>()));
+        pairs.filter(|(from, _)| !B::wrapped(A::load(from)).1).for_each(|(_, to)| to.copy_from_slice(fill));
+    }
+    all_fit
+}
+
+macro_rules! numbers {
+    ($($name:ident $type:ident)+) => {
+        /// A number that the processor knows, in its byte order.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Number {
+            $($name),+
+        }
+
+        impl Number {
+            fn of(datatype: &Datatype) -> Option<Self> {
+                let native = datatype.clone().with_order(ByteOrder::NATIVE);
+                $(if native == Datatype::$name { Some(Self::$name) } else)+ { None }
+            }
+
+            #[inline]
+            fn kernel(self, to: Self) -> Kernel {
+                const fn row<A: Scalar>() -> &'static [Kernel] {
+                    &[$(cast::<A, $type>),+]
+                }
+                static KERNELS: &[&[Kernel]] = &[$(row::<$type>()),+];
+                KERNELS[self as usize][to as usize]
+            }
         }
     };
+}
+
+numbers!(I8 i8 I16 i16 I32 i32 I64 i64 U8 u8 U16 u16 U32 u32 U64 u64 F16 Half F32 f32 F64 f64);
+
+impl Number {
+    /// Converts as many values as both buffers hold. The result is false if `overflow` reports any of them.
+    #[inline]
+    #[must_use]
+    pub fn convert(self, input: &[u8], to: Self, output: &mut [u8], overflow: Overflow<'_>) -> bool {
+        self.kernel(to)(input, output, overflow)
+    }
 }
 
 impl Cast {
@@ -154,15 +249,15 @@ impl Cast {
         if orders.contains(&ByteOrder::Vax) {
             return None;
         }
-        let [from, to] = [from, to].map(|datatype| datatype.clone().with_order(ByteOrder::NATIVE));
-        let kernel = with_type!(from, A => with_type!(to, B => Some(cast::<A, B> as Kernel)))?;
+        let kernel = Number::of(from)?.kernel(Number::of(to)?);
         let [swap_input, swap_output] = orders.map(|order| order != ByteOrder::NATIVE);
         Some(Self { kernel, swap_input, swap_output })
     }
 
     pub fn run(&self, input: &[u8], from_size: usize, output: &mut [u8], to_size: usize) {
         if !self.swap_input && !self.swap_output {
-            return (self.kernel)(input, output);
+            (self.kernel)(input, output, Overflow::Clamp);
+            return;
         }
         // Short batches keep both passes in the first-level cache.
         const BATCH: usize = 512;
@@ -174,7 +269,7 @@ impl Cast {
                 swap_bytes(swapped, from_size);
                 from = swapped;
             }
-            (self.kernel)(from, to);
+            (self.kernel)(from, to, Overflow::Clamp);
             if self.swap_output {
                 swap_bytes(to, to_size);
             }

@@ -2,6 +2,8 @@
 //!
 //! Integers clamp to the target's range. Floats round to the nearest even value, and overflow to infinity; as
 //! integers they are cut towards zero, and NaN is 0. Enums and compounds match their members by name.
+//!
+//! [`Number::convert`] runs the same loops under a chosen policy for [`Overflow`].
 
 mod bitwise;
 mod machine;
@@ -10,6 +12,7 @@ mod swap;
 
 use esker_error::{Result, ensure};
 
+pub use machine::{Number, Overflow};
 pub use swap::swap_bytes;
 
 use crate::datatype::Padding;

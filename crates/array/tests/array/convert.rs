@@ -1,6 +1,6 @@
 //! Conversions give HDF5's values.
 
-use esker_array::convert::{Converter, swap_bytes};
+use esker_array::convert::{Converter, Number, Overflow, swap_bytes};
 use esker_array::datatype::{Bits, Float, Member, Normalization, Padding};
 use esker_array::{ByteOrder, Class, Datatype, Elements};
 use esker_error::ErrorKind;
@@ -68,6 +68,22 @@ fn integers_clamp_to_any_precision() {
     assert_eq!(convert(&narrow, &Datatype::U8, &stored), [0, 0, 15, 15, 0]);
     let field = |size| Datatype { size, class: Class::Bitfield(Bits::whole(size)) };
     assert_eq!(convert(&field(2), &field(1), &0x1234u16.to_ne_bytes()), [0x34]);
+}
+
+#[test]
+fn the_policy_decides_what_replaces_a_value_out_of_range() {
+    let run = |from: Number, input: &[u8], overflow| {
+        let mut output = [0; 3];
+        (from.convert(input, Number::I8, &mut output, overflow), output.map(u8::cast_signed))
+    };
+    let (report, fill) = (Overflow::Report { fill: None }, Overflow::Report { fill: Some(&[9]) });
+    let shorts = [-5i16, 300, -129].map(i16::to_ne_bytes).concat();
+    for (from, input) in [(Number::I16, shorts), (Number::F64, doubles(&[-5.5, 300.0, -129.0]))] {
+        assert_eq!(run(from, &input, Overflow::Clamp), (true, [-5, 127, -128]));
+        assert_eq!(run(from, &input, report), (false, [-5, 44, 127]));
+        assert_eq!(run(from, &input, fill), (false, [-5, 9, 9]));
+    }
+    assert_eq!(run(Number::F64, &doubles(&[f64::NAN, 127.0, -128.0]), fill), (true, [0, 127, -128]));
 }
 
 #[test]
