@@ -41,7 +41,7 @@ pub fn zeroed(len: usize) -> Result<Vec<u8>> {
     if len < 1 << 20 {
         return Ok(vec![0; len]);
     }
-    let refused = || error!(Limit, "cannot allocate {len} bytes of memory");
+    let refused = || error!(Limit, "cannot allocate {len} bytes of memory").out_of_memory();
     let layout = std::alloc::Layout::array::<u8>(len).map_err(|_| refused())?;
     // SAFETY: the layout is not empty.
     let pointer = unsafe { std::alloc::alloc_zeroed(layout) };

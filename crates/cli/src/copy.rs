@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use esker_copy::{Progress, Workers, copy_all};
 use esker_error::{Error, ErrorKind, Result, ensure};
+pub use flags::Args;
 use flags::Flags;
-pub use flags::{Args, parse_options};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::signals::{check_signal, until_signal};
@@ -25,7 +25,7 @@ pub fn run(Args { flags, given }: Args, connect: Connect<'_>) -> Result<()> {
 pub fn name_input(error: Error, input: &Path, output: &Path) -> Error {
     let [input, output] = [input, output].map(esker_store::shown);
     let is_refusal = matches!(error.kind(), ErrorKind::Misuse | ErrorKind::OutOfBounds | ErrorKind::Limit);
-    match is_refusal && input != output && error.to_string().starts_with(&format!("{output}: ")) {
+    match is_refusal && input != output && error.file() == Some(&output) {
         true => Error::new(error.kind(), format!("cannot be copied to {error}")).in_file(input),
         false => error,
     }

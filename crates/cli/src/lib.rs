@@ -26,7 +26,7 @@ use clap::error::ErrorKind as Complaint;
 use clap::{Parser, Subcommand};
 use esker_error::{Error, ErrorKind, Result};
 
-pub use copy::{Connect, parse_options as parse_copy_options};
+pub use copy::Connect;
 
 /// Read, copy and inspect HDF5 and netCDF files.
 #[derive(Parser)]

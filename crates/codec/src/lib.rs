@@ -18,6 +18,7 @@ mod nbit;
 mod prepare;
 mod scale_offset;
 pub mod shuffle;
+pub mod spec;
 mod szip;
 pub mod zfp;
 

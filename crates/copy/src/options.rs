@@ -1,15 +1,19 @@
 //! What a copy is asked to do. The meanings and the defaults are nccopy's.
 
-use bstr::BString;
+use std::ffi::OsStr;
+
+use bstr::{BString, ByteSlice};
 use esker_array::parallel;
 pub use esker_array::parse_size;
-use esker_error::{Result, error};
+use esker_error::{Result, ensure, error};
 use esker_netcdf::Kind;
 
 use crate::plan::Budget;
 
 /// The most that the program and the files' definitions are taken to need of the budget.
 const OVERHEAD: u64 = 32 << 20;
+/// No smaller budget could be kept, so it is more likely a number that lacks its unit.
+const LEAST_MEMORY: u64 = 1_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -82,6 +86,20 @@ pub struct Subset {
     pub names: Vec<BString>,
     /// Whether the others are defined, without values, or left out.
     pub define_others: bool,
+}
+
+impl Subset {
+    /// From the names, with commas between them, of `-v` and `-V` or of `-g` and `-G`.
+    pub fn parse(some: Option<&OsStr>, only: Option<&OsStr>) -> Option<Self> {
+        let names = only.or(some)?.as_encoded_bytes().split_str(",");
+        Some(Self { names: names.map(BString::from).collect(), define_others: only.is_none() })
+    }
+}
+
+pub fn parse_memory(text: &str) -> Result<u64> {
+    let bytes = parse_size(text)?;
+    ensure!(bytes >= LEAST_MEMORY, Misuse, "{bytes} bytes are too few; give a unit, as in 512M");
+    Ok(bytes)
 }
 
 /// Any of the names that nccopy's `-k` takes.

@@ -2,14 +2,13 @@
 
 use esker_array::{Dims, element_count};
 use esker_error::Result;
-use esker_hdf5::Dataset;
-use esker_netcdf::{Filter, Type, Variable};
+use esker_netcdf::Variable;
 
-use crate::define::path_from_root;
 use crate::join::{Joined, Span};
+use crate::names::path_from_root;
 use crate::plan::{Geometry, Region};
 use crate::run::{Delegate, Encoding, Job, Route, Source};
-use crate::variable::{Form, Reader, Writer};
+use crate::variable::{Form, Reader, Writer, stored_alike};
 
 /// What a string or a list is taken to hold, since nothing tells before it is read.
 const VARIABLE_PART: u64 = 1024;
@@ -112,13 +111,6 @@ impl Ends<'_> {
             delegate: delegate.filter(|_| !matches!(self.route, Route::Elements)),
         }
     }
-}
-
-pub fn stored_alike(a: &Dataset, b: &Dataset, datatype: &Type) -> Result<bool> {
-    let pipeline = |filters: Vec<Filter>| filters.into_iter().map(|filter| (filter.id, filter.parameters));
-    let (first, second) = (a.datatype()?, b.datatype()?);
-    let same_type = first == second || (*datatype == Type::Char && first.size == 1);
-    Ok(same_type && pipeline(a.filters()?).eq(pipeline(b.filters()?)))
 }
 
 /// Whether the variable is among a classic file's records.

@@ -4,7 +4,7 @@ use esker_array::convert::swap_bytes;
 use esker_array::{ByteOrder, Dims, Elements, Selection};
 use esker_error::Result;
 use esker_hdf5::Dataset;
-use esker_netcdf::Variable;
+use esker_netcdf::{Filter, Type, Variable};
 
 use crate::plan::Grid;
 use crate::run::{Encoding, Sink, Source};
@@ -120,4 +120,11 @@ impl Sink for Writer {
         let dataset = self.dataset.as_ref().expect("only a netCDF-4 variable has chunks");
         self.named(dataset.write_chunk(place, stored, skipped))
     }
+}
+
+pub fn stored_alike(a: &Dataset, b: &Dataset, datatype: &Type) -> Result<bool> {
+    let pipeline = |filters: Vec<Filter>| filters.into_iter().map(|filter| (filter.id, filter.parameters));
+    let (first, second) = (a.datatype()?, b.datatype()?);
+    let same_type = first == second || (*datatype == Type::Char && first.size == 1);
+    Ok(same_type && pipeline(a.filters()?).eq(pipeline(b.filters()?)))
 }

@@ -10,8 +10,8 @@ use esker_array::{Class, Datatype, Dims, Elements, Selection, strides};
 use esker_error::{Result, ensure, error};
 use esker_netcdf::{File, Variable};
 
-use crate::define::{path_from_root, variable_at};
 use crate::gaps::stored_regions;
+use crate::names::{path_from_root, variable_at};
 use crate::pair::{Pair, geometry};
 use crate::plan::{Budget, Geometry, Region};
 use crate::run::{Job, Progress, Route, Sink, Source, run};

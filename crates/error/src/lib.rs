@@ -50,6 +50,7 @@ struct Details {
     object: Option<String>,
     code: Option<i32>,
     external: bool,
+    out_of_memory: bool,
 }
 
 /// The result of any call that can fail.
@@ -66,6 +67,7 @@ impl Error {
             object: None,
             code: None,
             external: false,
+            out_of_memory: false,
         }))
     }
 
@@ -104,6 +106,25 @@ impl Error {
     #[doc(hidden)]
     pub fn is_external(&self) -> bool {
         self.0.external
+    }
+
+    /// Marks a limit that the allocator set.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn out_of_memory(mut self) -> Self {
+        self.0.out_of_memory = true;
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn is_out_of_memory(&self) -> bool {
+        self.0.out_of_memory
+    }
+
+    /// The name of the file at fault.
+    #[doc(hidden)]
+    pub fn file(&self) -> Option<&str> {
+        self.0.file.as_deref()
     }
 
     /// Names the file, unless an inner call has: the innermost file is the one at fault.

@@ -1,10 +1,14 @@
 //! What `esker.dask` needs: the writer's side of a copy on a cluster, and the workers'.
 
 use std::ffi::OsString;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use esker_copy::{Collect, Region, Workers};
+use esker_copy::{
+    Collect, Kind, Options, Region, Subset, Workers, parse_kind, parse_memory, parse_size,
+    removes_all_filters,
+};
 use esker_error::{Error, ErrorKind, Result, error};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::PyValueError;
@@ -79,20 +83,71 @@ impl Workers for DaskWorkers {
     }
 }
 
-/// `flags` are those of `esker copy`. Returns its warnings.
+/// The values of `esker copy`'s flags, as they would be typed.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Flags {
+    kind: Option<String>,
+    deflate: Option<String>,
+    shuffle: bool,
+    chunks: Vec<OsString>,
+    filter: Vec<OsString>,
+    min_chunk_bytes: Option<String>,
+    fix_unlimited: bool,
+    variables: Option<OsString>,
+    only_variables: Option<OsString>,
+    groups: Option<OsString>,
+    only_groups: Option<OsString>,
+    threads: Option<String>,
+    memory: Option<String>,
+    verify: bool,
+}
+
+fn parsed<T>(flag: &str, text: Option<String>, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
+    let invalid = |text: &str, why| error!(Misuse, "invalid value '{text}' for '--{flag}': {why}");
+    text.map(|text| parse(&text).map_err(|why| invalid(&text, why))).transpose()
+}
+
+impl Flags {
+    fn options(self) -> Result<Options> {
+        let level =
+            |text: &str| text.parse().ok().filter(|&it| it <= 9).ok_or_else(|| error!(Misuse, "give 0 to 9"));
+        let count = |text: &str| text.parse::<NonZeroUsize>().map_err(|why| error!(Misuse, "{why}"));
+        let specs = |specs: &[OsString]| specs.iter().map(|spec| spec.as_encoded_bytes().into()).collect();
+        let has_filters = self.filter.iter().any(|spec| !removes_all_filters(spec.as_encoded_bytes()));
+        let usual = Options::default();
+        Ok(Options {
+            kind: has_filters.then_some(Kind::Netcdf4).or(parsed("kind", self.kind, parse_kind)?),
+            deflate: parsed("deflate", self.deflate, level)?,
+            shuffle: self.shuffle,
+            chunks: specs(&self.chunks),
+            filters: specs(&self.filter),
+            min_chunk_bytes: parsed("min-chunk-bytes", self.min_chunk_bytes, parse_size)?
+                .unwrap_or(usual.min_chunk_bytes),
+            fix_unlimited: self.fix_unlimited,
+            variables: Subset::parse(self.variables.as_deref(), self.only_variables.as_deref()),
+            groups: Subset::parse(self.groups.as_deref(), self.only_groups.as_deref()),
+            threads: parsed("threads", self.threads, count)?.map_or(usual.threads, usize::from),
+            memory: parsed("memory", self.memory, parse_memory)?.unwrap_or(usual.memory),
+            verify: self.verify,
+        })
+    }
+}
+
+/// Returns the copy's warnings.
 #[pyfunction]
 fn copy(
     py: Python<'_>,
     sources: Vec<PathBuf>,
     target: PathBuf,
-    flags: Vec<OsString>,
+    flags: Flags,
     workers: Option<Bound<'_, PyAny>>,
 ) -> PyResult<Vec<String>> {
     let workers = workers.map(DaskWorkers::new).transpose()?;
     let workers = workers.as_ref().map(|workers| workers as &dyn Workers);
     let sources: Vec<&Path> = sources.iter().map(PathBuf::as_path).collect();
     call(py, || {
-        let options = esker_cli::parse_copy_options(flags)?;
+        let options = flags.options()?;
         Ok(esker_copy::copy_all(&sources, &target, &options, workers, &|_| Ok(()))?.warnings)
     })
 }

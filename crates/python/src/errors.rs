@@ -58,9 +58,7 @@ pub fn exception(error: Error) -> PyErr {
             ErrorKind::WrongType => PyTypeError::new_err(message),
             ErrorKind::Exists | ErrorKind::Misuse | ErrorKind::Closed => PyValueError::new_err(message),
             ErrorKind::Interrupted => PyKeyboardInterrupt::new_err(()),
-            ErrorKind::Limit if error.cause().starts_with("cannot allocate") => {
-                PyMemoryError::new_err(message)
-            }
+            ErrorKind::Limit if error.is_out_of_memory() => PyMemoryError::new_err(message),
             _ => os_error(error),
         }
     })

@@ -8,7 +8,7 @@ use esker_error::{Error, error};
 use http::StatusCode;
 use object_store::client::{HttpError, HttpErrorKind};
 
-use crate::transport::ATTEMPTS;
+pub const ATTEMPTS: usize = 6;
 
 const ENOENT: i32 = 2;
 const EACCES: i32 = 13;

@@ -9,10 +9,9 @@ use http::{HeaderMap, Method, StatusCode};
 use object_store::client::{HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService};
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 
-use crate::failure::Failure;
+use crate::failure::{ATTEMPTS, Failure};
 use crate::session::Session;
 
-pub const ATTEMPTS: usize = 6;
 /// The most to take of an answer that is not a range of the object.
 const MOST_PROSE: u64 = 1 << 20;
 /// Where S3 says that a bucket is.

@@ -3,7 +3,8 @@
 use bstr::{BString, ByteSlice};
 use esker_error::{Result, ensure, error};
 
-use crate::standard::{self, CONTAINERS, PATCHES, trimmed};
+use crate::role::{CONTAINERS, PATCHES};
+use crate::standard::{self, trimmed};
 use crate::state::{Shared, State};
 use crate::tree::{Id, TOP, Tree};
 use crate::{Format, Role, Series, Value, bp5};

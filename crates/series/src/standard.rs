@@ -3,6 +3,7 @@
 use bstr::ByteSlice;
 use esker_error::{Result, ensure, error, fail};
 
+use crate::role::{CONTAINERS, Role};
 use crate::tree::{Array, Entry, Id, Storage, TOP, Tree};
 use crate::{Type, Value};
 
@@ -38,58 +39,6 @@ impl Encoding {
     pub fn parse(text: &[u8]) -> Option<Self> {
         let is = |name: &str| name.as_bytes().eq_ignore_ascii_case(text);
         Self::ALL.iter().find(|entry| is(entry.1) || is(entry.2)).map(|entry| entry.0)
-    }
-}
-
-/// What a group or an array is in a series.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Role {
-    Series,
-    Iterations,
-    Iteration,
-    Meshes,
-    Mesh,
-    MeshComponent,
-    Particles,
-    Species,
-    Record,
-    Component,
-    Patches,
-    PatchRecord,
-    PatchComponent,
-    /// The standard leaves it to the application.
-    #[default]
-    Other,
-}
-
-pub const PATCHES: &[u8] = b"particlePatches";
-
-/// For meshes and for particles: the role, the attribute that says where they are, and its usual value.
-pub const CONTAINERS: [(Role, &str, &str); 2] =
-    [(Role::Meshes, "meshesPath", "meshes/"), (Role::Particles, "particlesPath", "particles/")];
-
-impl Role {
-    pub(crate) fn of_child(self, name: &[u8]) -> Self {
-        match self {
-            Self::Meshes => Self::Mesh,
-            Self::Mesh => Self::MeshComponent,
-            Self::Particles => Self::Species,
-            Self::Species if name == PATCHES => Self::Patches,
-            Self::Species => Self::Record,
-            Self::Record => Self::Component,
-            Self::Patches => Self::PatchRecord,
-            Self::PatchRecord => Self::PatchComponent,
-            _ => Self::Other,
-        }
-    }
-
-    /// A record either has components or is one.
-    pub fn is_record(self) -> bool {
-        matches!(self, Self::Mesh | Self::Record | Self::PatchRecord)
-    }
-
-    pub fn is_component(self) -> bool {
-        matches!(self, Self::MeshComponent | Self::Component | Self::PatchComponent)
     }
 }
 

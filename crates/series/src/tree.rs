@@ -11,7 +11,7 @@ use esker_error::{Error, Result, ensure};
 use smallvec::SmallVec;
 
 use crate::options::DatasetOptions;
-use crate::standard::Role;
+use crate::role::Role;
 use crate::{Type, Value};
 
 /// The most groups and arrays in one iteration, and the most levels of them.

@@ -11,6 +11,17 @@ _Target = TypeVar("_Target")
 _UserValue = Callable[[str, Any, bytes], Any]
 _Name = str | bytes
 
+# HDF5's filter ids.
+DEFLATE: int
+SHUFFLE: int
+FLETCHER32: int
+SZIP: int
+BZIP2: int
+BLOSC: int
+ZSTD: int
+# One native element of each atomic type, in the order of their ids from 1.
+DEFAULT_FILLS: list[bytes]
+
 class _Settings(Protocol):
     filters: list[tuple[int, list[int]]]
     contiguous: bool

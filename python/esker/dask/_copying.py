@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from typing import Any
 
 import dask
 import distributed
@@ -26,13 +25,8 @@ def _each(given: Names) -> list[str]:
     return [given] if isinstance(given, str) else list(given or ())
 
 
-def _flags(**options: Any) -> Iterator[str]:
-    for name, value in options.items():
-        flag = "--" + name.replace("_", "-")
-        if value is True:
-            yield flag
-        elif value is not None and value is not False:
-            yield from (f"{flag}={each}" for each in (value if isinstance(value, list) else [value]))
+def _text(value: object) -> str | None:
+    return None if value is None or value is False else str(value)
 
 
 def _joined(names: Names) -> str | None:
@@ -66,22 +60,22 @@ def copy(
     """
     if isinstance(chunks, Mapping):
         chunks = ",".join(f"{name}/{length}" for name, length in chunks.items()) or None
-    flags = _flags(
-        kind=kind,
-        deflate=deflate,
-        shuffle=bool(shuffle),
-        chunks=_each(chunks),
-        filter=_each(filter),
-        min_chunk_bytes=min_chunk_bytes,
-        fix_unlimited=bool(fix_unlimited),
-        variables=_joined(variables),
-        only_variables=_joined(only_variables),
-        groups=_joined(groups),
-        only_groups=_joined(only_groups),
-        threads=threads,
-        memory=memory,
-        verify=bool(verify),
-    )
+    flags = {
+        "kind": _text(kind),
+        "deflate": _text(deflate),
+        "shuffle": bool(shuffle),
+        "chunks": _each(chunks),
+        "filter": _each(filter),
+        "min_chunk_bytes": _text(min_chunk_bytes),
+        "fix_unlimited": bool(fix_unlimited),
+        "variables": _joined(variables),
+        "only_variables": _joined(only_variables),
+        "groups": _joined(groups),
+        "only_groups": _joined(only_groups),
+        "threads": _text(threads),
+        "memory": _text(memory),
+        "verify": bool(verify),
+    }
     paths = [sources] if isinstance(sources, (str, os.PathLike)) else sources
     client = current_client(client)
     workers = None if client is None else Workers(client)
@@ -90,7 +84,7 @@ def copy(
         if workers:
             stack.callback(workers.stop)
         names = [os.path.expanduser(path) for path in paths]
-        messages = cluster.copy(names, os.path.expanduser(target), list(flags), workers)
+        messages = cluster.copy(names, os.path.expanduser(target), flags, workers)
     for message in messages:
         warnings.warn(message, stacklevel=2)
 

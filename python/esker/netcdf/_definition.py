@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from esker._native.netcdf import BLOSC, BZIP2, DEFLATE, FLETCHER32, SHUFFLE, SZIP, ZSTD
+
 from ._entry import COMPLEX_DIMENSION, complex_of, is_complex_axis
 from ._types import (
     STRING,
@@ -28,9 +30,7 @@ if TYPE_CHECKING:
 
     from ._dataset import Dataset
 
-# HDF5's filter ids.
-_DEFLATE, _SHUFFLE, _FLETCHER32, _SZIP, _BZIP2, _BLOSC, _ZSTD = 1, 2, 3, 4, 307, 32001, 32015
-_LEVELLED = {"zlib": _DEFLATE, "zstd": _ZSTD, "bzip2": _BZIP2}
+_LEVELLED = {"zlib": DEFLATE, "zstd": ZSTD, "bzip2": BZIP2}
 # In the order of Blosc's own numbers.
 _BLOSC_METHODS = ["blosc_lz", "blosc_lz4", "blosc_lz4hc", "blosc_snappy", "blosc_zlib", "blosc_zstd"]
 _SZIP_CODINGS = {"ec": 4, "nn": 32}
@@ -58,34 +58,34 @@ def compression_filters(
     if compression == "szip":
         if szip_coding not in _SZIP_CODINGS:
             raise ValueError("unknown szip coding ('ec' or 'nn' supported)")
-        return [(_SZIP, [_SZIP_CODINGS[szip_coding], int(szip_pixels)])]
+        return [(SZIP, [_SZIP_CODINGS[szip_coding], int(szip_pixels)])]
     # Zstandard has negative levels, and a filter's parameters are unsigned.
     stored_level = int(level) & 0xFFFFFFFF
     if compression in _BLOSC_METHODS:
-        return [(_BLOSC, [0, 0, 0, 0, stored_level, int(blosc_shuffle), _BLOSC_METHODS.index(compression)])]
+        return [(BLOSC, [0, 0, 0, 0, stored_level, int(blosc_shuffle), _BLOSC_METHODS.index(compression)])]
     if compression not in _LEVELLED:
         raise ValueError(f"Unsupported value for compression kwarg: {compression!r}")
-    shuffling: Filters = [(_SHUFFLE, [])] if shuffle and compression == "zlib" else []
+    shuffling: Filters = [(SHUFFLE, [])] if shuffle and compression == "zlib" else []
     return [*shuffling, (_LEVELLED[compression], [stored_level])]
 
 
 def checksum_filters(fletcher32: bool) -> Filters:
-    return [(_FLETCHER32, [])] if fletcher32 else []
+    return [(FLETCHER32, [])] if fletcher32 else []
 
 
 def describe_filters(filters: Filters) -> dict[str, Any]:
     stored = dict(filters)
     found: dict[str, Any] = dict.fromkeys(["zlib", "szip", "zstd", "bzip2", "blosc"], False)
-    found |= {"shuffle": _SHUFFLE in stored, "complevel": 0, "fletcher32": _FLETCHER32 in stored}
+    found |= {"shuffle": SHUFFLE in stored, "complevel": 0, "fletcher32": FLETCHER32 in stored}
     for name, number in _LEVELLED.items():
         if parameters := stored.get(number):
             found[name], found["complevel"] = True, parameters[0] - (parameters[0] >> 31 << 32)
-    if len(blosc := stored.get(_BLOSC, [])) == 7 and blosc[6] < len(_BLOSC_METHODS):
+    if len(blosc := stored.get(BLOSC, [])) == 7 and blosc[6] < len(_BLOSC_METHODS):
         found["blosc"], found["complevel"] = (
             {"compressor": _BLOSC_METHODS[blosc[6]], "shuffle": blosc[5]},
             blosc[4],
         )
-    if len(szip := stored.get(_SZIP, [])) >= 2:
+    if len(szip := stored.get(SZIP, [])) >= 2:
         found["szip"] = {
             "coding": "nn" if szip[0] & _SZIP_CODINGS["nn"] else "ec",
             "pixels_per_block": szip[1],

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from esker._native.netcdf import DEFAULT_FILLS
+
 if TYPE_CHECKING:
     from ._dataset import Dataset
 
@@ -21,19 +23,11 @@ ATOMIC: dict[int, Dtype] = {
 }
 _IDS = {dtype.newbyteorder(order): number for number, dtype in ATOMIC.items() for order in ("<", ">")}
 
-_REAL_FILL = 9.969209968386869e36
 default_fillvals: dict[str, Any] = {
-    "S1": "\0",
-    "i1": -127,
-    "u1": 255,
-    "i2": -32767,
-    "u2": 65535,
-    "i4": -2147483647,
-    "u4": 4294967295,
-    "i8": -9223372036854775806,
-    "u8": 18446744073709551614,
-    **dict.fromkeys(["f4", "f8", "c8", "c16"], _REAL_FILL),
+    dtype.str[1:]: np.frombuffer(fill, dtype).item() if number != CHAR else fill.decode()
+    for (number, dtype), fill in zip(ATOMIC.items(), DEFAULT_FILLS, strict=False)
 }
+default_fillvals |= {"c8": default_fillvals["f4"], "c16": default_fillvals["f8"]}
 
 
 def atomic_id(dtype: Dtype) -> int | None:

@@ -5,17 +5,15 @@ use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use bstr::{BString, ByteSlice};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, FromArgMatches};
-use esker_copy::{Kind, Options, Subset, parse_kind, parse_size, removes_all_filters};
-use esker_error::{Result, ensure, error};
+use esker_copy::{Kind, Options, Subset, parse_kind, parse_memory, parse_size, removes_all_filters};
+use esker_error::{Result, error};
+use esker_series::Encoding;
 
-use super::{bp5, series};
+use super::bp5;
 
 const FOR_NCCOPY: &str = "Accepted from nccopy, and not needed";
-/// No smaller budget could be kept, so it is more likely a number that lacks its unit.
-const LEAST_MEMORY: u64 = 1_000_000;
 
 #[derive(clap::Args)]
 #[command(disable_help_flag = true, override_usage = "esker copy [OPTIONS] <INPUT>... <OUTPUT>")]
@@ -66,8 +64,8 @@ pub struct Flags {
     #[arg(long, value_name = "NAME,KEY=VALUE", value_parser = bp5::parse_operator)]
     pub operator: Option<esker_bp5::Operator>,
     /// Copy an openPMD series as file_based, group_based or variable_based [default: what suits the output]
-    #[arg(long, value_name = "ENCODING", value_parser = series::parse_encoding)]
-    pub encoding: Option<esker_series::Encoding>,
+    #[arg(long, value_name = "ENCODING", value_parser = parse_encoding)]
+    pub encoding: Option<Encoding>,
     /// Do not use chunks smaller than this, except along an unlimited dimension
     #[arg(short = 'M', long, value_name = "BYTES", value_parser = parse_size, default_value = "8192")]
     min_chunk_bytes: u64,
@@ -118,10 +116,10 @@ pub struct Flags {
     write_diskless: bool,
 }
 
-fn parse_memory(text: &str) -> Result<u64> {
-    let bytes = parse_size(text)?;
-    ensure!(bytes >= LEAST_MEMORY, Misuse, "{bytes} bytes are too few; give a unit, as in 512M");
-    Ok(bytes)
+fn parse_encoding(text: &str) -> Result<Encoding> {
+    let name = text.replace('-', "_");
+    Encoding::parse(name.as_bytes())
+        .ok_or_else(|| error!(Misuse, "give file_based, group_based or variable_based"))
 }
 
 /// The flags, with `kind` set by whichever came last of those that choose one.
@@ -182,10 +180,6 @@ impl clap::Args for Args {
 impl Flags {
     pub fn options(&self) -> Options {
         let specs = |specs: &[OsString]| specs.iter().map(|spec| spec.as_bytes().into()).collect();
-        let subset = |some: &Option<OsString>, only: &Option<OsString>| {
-            let names = some.as_ref().or(only.as_ref())?.as_bytes().split_str(",");
-            Some(Subset { names: names.map(BString::from).collect(), define_others: some.is_some() })
-        };
         Options {
             kind: self.kind,
             deflate: self.deflate,
@@ -194,21 +188,11 @@ impl Flags {
             filters: specs(&self.filter),
             min_chunk_bytes: self.min_chunk_bytes,
             fix_unlimited: self.fix_unlimited,
-            variables: subset(&self.variables, &self.only_variables),
-            groups: subset(&self.groups, &self.only_groups),
+            variables: Subset::parse(self.variables.as_deref(), self.only_variables.as_deref()),
+            groups: Subset::parse(self.groups.as_deref(), self.only_groups.as_deref()),
             threads: self.threads.map_or(0, usize::from),
             memory: self.memory,
             verify: self.verify,
         }
     }
-}
-
-/// What `flags` mean to `esker copy`.
-pub fn parse_options(flags: impl IntoIterator<Item = OsString>) -> Result<Options> {
-    let command = <Args as clap::Args>::augment_args(clap::Command::new("copy").no_binary_name(true));
-    let matches = command.try_get_matches_from(flags.into_iter().chain(["IN".into(), "OUT".into()]));
-    let parsed = matches.and_then(|matches| Args::from_arg_matches(&matches));
-    parsed
-        .map(|args| args.flags.options())
-        .map_err(|complaint| error!(Misuse, "{}", crate::cause_of(&complaint)))
 }

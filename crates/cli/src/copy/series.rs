@@ -2,19 +2,13 @@
 
 use esker_codec::Filter;
 use esker_error::{ErrorKind, Result, ensure, error};
-use esker_series::{Encoding, Options};
+use esker_series::Options;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::flags::Flags;
 use crate::format::{is_bp5, is_named_bp5};
 use crate::series::is_pattern;
 use crate::signals::until_signal;
-
-pub fn parse_encoding(text: &str) -> Result<Encoding> {
-    let name = text.replace('-', "_");
-    Encoding::parse(name.as_bytes())
-        .ok_or_else(|| error!(Misuse, "give file_based, group_based or variable_based"))
-}
 
 /// Other copies keep a file's format and layout, and need not know that it is a series.
 pub fn is_asked_for(Flags { input, output, encoding, .. }: &Flags) -> bool {

@@ -12,8 +12,8 @@ use esker_array::{byte_len, fork};
 use esker_error::{Result, ensure};
 use parking_lot::Mutex;
 
-use crate::define::path_from_root;
 use crate::join::Part;
+use crate::names::path_from_root;
 use crate::pair::Ends;
 use crate::plan::{Grid, Region};
 use crate::run::{Delegate, Encoding, Receive, Route};

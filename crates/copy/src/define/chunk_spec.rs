@@ -6,7 +6,7 @@ use esker_error::{Result, ensure, error};
 use esker_netcdf::{Dimension, Group, Layout};
 use foldhash::HashMap;
 
-use super::names::{VariableId, id_of, locate, variable_at};
+use crate::names::{VariableId, id_of, locate, variable_at};
 use crate::options::{split, unescape};
 
 #[derive(Default)]

@@ -1,12 +1,13 @@
 //! The forms of `-F`: `none`, or `VARIABLES,none`, or `VARIABLES,id,parameter,...|id,parameter,...`.
 
 use bstr::{BString, ByteSlice};
+use esker_codec::spec::{Overflow, parse_filter};
 use esker_codec::{Filter, can_encode};
 use esker_error::{Result, ensure, error};
 use esker_netcdf::Group;
 use foldhash::HashMap;
 
-use super::names::{VariableId, id_of, variable_at};
+use crate::names::{VariableId, id_of, variable_at};
 use crate::options::{split, unescape};
 
 /// Whether the specification removes every filter, which is the one that asks for no netCDF-4 file.
@@ -82,36 +83,11 @@ fn parse_chain(text: &str) -> Result<Vec<Filter>> {
         return Ok(Vec::new());
     }
     let filter = |text: &str| {
-        let mut words = text.split(',').map(str::trim);
-        let id = words.next().unwrap_or_default();
-        let id: u16 = id.parse().map_err(|_| error!(Misuse, "{id:?} is not a filter's number"))?;
+        let (id, parameters) = parse_filter(text, Overflow::Refuse)?;
         ensure!(can_encode(id), Unsupported, "Esker cannot write with filter {id}");
-        let mut parameters = Vec::new();
-        for word in words {
-            parameters.extend(parameter(word).ok_or_else(|| error!(Misuse, "{word:?} is not a parameter"))?);
-        }
         Ok(Filter::new(id, parameters))
     };
     text.split_terminator('|').map(filter).collect()
-}
-
-/// A number with CDL's suffix for its type, as one or two 32-bit words.
-fn parameter(text: &str) -> Option<Vec<u32>> {
-    let text = text.to_ascii_lowercase();
-    let digits = text.trim_end_matches(['u', 'b', 's', 'l', 'f', 'd']);
-    let integer =
-        |bits: u32| digits.parse::<i128>().ok().filter(|n| (-(1 << (bits - 1))..1 << bits).contains(n));
-    let halves = |bits: u64| vec![bits as u32, (bits >> 32) as u32];
-    Some(match &text[digits.len()..] {
-        "" if digits.contains('.') => vec![digits.parse::<f32>().ok()?.to_bits()],
-        "" | "u" => vec![integer(32)? as u32],
-        "b" | "ub" => vec![integer(8)? as u32 & 0xff],
-        "s" | "us" => vec![integer(16)? as u32 & 0xffff],
-        "l" | "ul" | "ll" | "ull" => halves(integer(64)? as u64),
-        "f" => vec![digits.parse::<f32>().ok()?.to_bits()],
-        "d" => halves(digits.parse::<f64>().ok()?.to_bits()),
-        _ => return None,
-    })
 }
 
 #[cfg(test)]

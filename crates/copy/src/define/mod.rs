@@ -2,7 +2,6 @@
 
 mod chunk_spec;
 mod filter_spec;
-mod names;
 mod omissions;
 mod storage;
 
@@ -14,15 +13,14 @@ use esker_netcdf::{
 use foldhash::HashMap;
 
 pub use filter_spec::removes_all_filters;
-pub(crate) use names::{all_groups, path_from_root, variable_at};
 
 use crate::Options;
 use crate::gaps::keep_gaps;
 use crate::join::Join;
+use crate::names::{self, Chosen, VariableId};
 use crate::pair::{self, Pair};
 use chunk_spec::ChunkSpecs;
 use filter_spec::FilterSpecs;
-use names::{Chosen, VariableId};
 use storage::Rules;
 
 /// Attributes in which a netCDF-4 file describes itself. They would be false of a copy.

@@ -7,7 +7,7 @@ use esker_netcdf::{Attributes, Group};
 use foldhash::HashSet;
 
 use super::Request;
-use super::names::id_of;
+use crate::names::id_of;
 
 fn notes_on(path: &str, view: Option<&Attributes>, stored: &Object) -> Result<Vec<String>> {
     let attributes =

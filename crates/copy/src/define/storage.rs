@@ -7,8 +7,8 @@ use esker_netcdf::{Dimension, Endian, Layout, Storage, Type, Variable, default_c
 
 use super::chunk_spec::{ChunkSpecs, check_length};
 use super::filter_spec::{FilterSpecs, Wish};
-use super::names::{VariableId, id_of};
 use crate::Options;
+use crate::names::{VariableId, id_of};
 
 pub struct Rules<'a> {
     pub options: &'a Options,

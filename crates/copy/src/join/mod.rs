@@ -13,8 +13,8 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::Options;
-use crate::define::{all_groups, path_from_root};
-use crate::pair::stored_alike;
+use crate::names::{all_groups, path_from_root};
+use crate::variable::stored_alike;
 pub use parts::{Joined, Part, Parts};
 
 /// The attributes that say what a stored number means. The values are copied as they are, so these must agree.

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::Options;
-use crate::define::variable_at;
+use crate::names::variable_at;
 use crate::plan::Region;
 use crate::run::Source;
 use crate::variable::{Form, Reader};

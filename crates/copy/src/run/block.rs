@@ -1,32 +1,16 @@
 //! The work on one block: read it, cut it into chunks, encode and write each.
 
-use std::ops::Range;
-
-use esker_array::{Dims, Plan, Selection, Tile, byte_len, parallel, repeat_into, zeroed};
+use esker_array::{Dims, Plan, Selection, Tile, byte_len, parallel, repeat_into};
 use esker_codec::Coder;
 use esker_error::Result;
 use parking_lot::Mutex;
 
 use super::intermediate::Stage;
-use super::{Delegate, Encoding, Job, Route};
+use super::{Delegate, Encoding, Job, Route, room, span};
 use crate::plan::{Grid, Region};
 
 /// Less than this is not worth another thread.
 pub const WORTH_A_THREAD: u64 = 128 << 10;
-
-/// The first `len` bytes of `buffer`, with anything in them. The buffer never holds two allocations at once.
-pub fn room(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
-    if buffer.len() < len {
-        *buffer = Vec::new();
-        *buffer = zeroed(len)?;
-    }
-    Ok(&mut buffer[..len])
-}
-
-pub fn span(tile: &Tile<'_>) -> Range<usize> {
-    let span = tile.span();
-    span.start as usize..span.end as usize
-}
 
 /// The memory of whoever holds a block.
 #[derive(Default)]

@@ -10,7 +10,7 @@ use std::path::Path;
 use esker_array::{Plan, Selection};
 use esker_error::{Error, Result};
 
-use super::block::{room, span};
+use super::{room, span};
 use crate::plan::{Grid, Region};
 
 pub struct Intermediate {

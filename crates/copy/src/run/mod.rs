@@ -6,7 +6,9 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 
-use esker_array::{Dims, Elements, Selection};
+use std::ops::Range;
+
+use esker_array::{Dims, Elements, Selection, Tile, zeroed};
 use esker_codec::Filter;
 use esker_error::Result;
 
@@ -91,3 +93,17 @@ pub struct Job<'a> {
 
 /// Told the bytes of elements done so far and in all, from any thread. An error ends the copy.
 pub type Progress<'a> = &'a (dyn Fn(u64, u64) -> Result<()> + Sync);
+
+/// The first `len` bytes of `buffer`, with anything in them. The buffer never holds two allocations at once.
+fn room(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
+    if buffer.len() < len {
+        *buffer = Vec::new();
+        *buffer = zeroed(len)?;
+    }
+    Ok(&mut buffer[..len])
+}
+
+fn span(tile: &Tile<'_>) -> Range<usize> {
+    let span = tile.span();
+    span.start as usize..span.end as usize
+}

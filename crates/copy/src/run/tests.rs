@@ -6,7 +6,6 @@ use esker_array::{Datatype, Plan};
 use esker_codec::Coder;
 use parking_lot::Mutex;
 
-use super::block::span;
 use super::*;
 use crate::plan::{Budget, Grid};
 

@@ -13,12 +13,19 @@ use esker_hdf5::{Dataset, Object};
 use foldhash::{HashMap, HashSet};
 
 use super::datatypes::TypeTable;
-use super::users::Listing;
 use super::values::Codec;
 use crate::attribute::AttributeList;
 use crate::model::{Key, ROOT};
 use crate::status::{refusal, require};
 use crate::{Kind, Quantize, Storage, Type, UserType};
+
+/// What the next commit has to do to one dimension's list.
+#[derive(Default)]
+pub struct Listing {
+    /// The addresses of datasets, by variable and axis.
+    pub joined: BTreeMap<(Key, usize), u64>,
+    pub left: HashSet<u64>,
+}
 
 /// What one link is to netCDF.
 #[derive(Clone)]

@@ -1,23 +1,13 @@
 //! Each scale's list of its users, `REFERENCE_LIST`. Esker does not need it, but netCDF-C cannot change a dimension
 //! without it, so every commit leaves it right.
 
-use std::collections::BTreeMap;
-
 use esker_error::Result;
 use esker_hdf5::Dataset;
 use esker_hdf5::scales::{self, REFERENCE_LIST, User};
 use foldhash::{HashMap, HashSet};
 
-use super::tree::Tree;
+use super::tree::{Listing, Tree};
 use crate::model::{Key, ROOT};
-
-/// What the next commit has to do to one dimension's list.
-#[derive(Default)]
-pub struct Listing {
-    /// The addresses of datasets, by variable and axis.
-    pub joined: BTreeMap<(Key, usize), u64>,
-    pub left: HashSet<u64>,
-}
 
 impl Tree {
     /// Notes that a variable's dataset is about to lose its scales, or to go.

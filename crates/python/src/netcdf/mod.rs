@@ -11,8 +11,9 @@ mod variable;
 
 use std::cell::Cell;
 
+use esker_codec::id;
 use esker_error::{Error, ErrorKind, Result, ensure};
-use esker_netcdf::{File, status};
+use esker_netcdf::{File, Type, status};
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError};
 use pyo3::prelude::*;
 
@@ -20,6 +21,17 @@ use crate::{errors, gil};
 pub use variable::NcVariable;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    let filters = [
+        ("DEFLATE", id::DEFLATE),
+        ("SHUFFLE", id::SHUFFLE),
+        ("FLETCHER32", id::FLETCHER32),
+        ("SZIP", id::SZIP),
+        ("BZIP2", id::BZIP2),
+        ("BLOSC", id::BLOSC),
+        ("ZSTD", id::ZSTD),
+    ];
+    filters.into_iter().try_for_each(|(name, id)| module.add(name, id))?;
+    module.add("DEFAULT_FILLS", Type::ATOMIC.map(|atomic| atomic.default_fill().bytes))?;
     module.add_class::<attributes::NcOwner>()?;
     module.add_class::<file::NcFile>()?;
     module.add_class::<dimension::NcDimension>()?;
@@ -40,9 +52,7 @@ fn message(error: &Error, detail: impl std::fmt::Display) -> String {
 /// netCDF4-python raises `RuntimeError` for whatever the library refuses.
 fn exception(error: Error) -> PyErr {
     errors::carried(&error).unwrap_or_else(|| match error.kind() {
-        ErrorKind::Limit if error.cause().starts_with("cannot allocate") => {
-            PyMemoryError::new_err(error.to_string())
-        }
+        ErrorKind::Limit if error.is_out_of_memory() => PyMemoryError::new_err(error.to_string()),
         _ => PyRuntimeError::new_err(message(&error, &error)),
     })
 }

@@ -3,42 +3,22 @@
 use std::sync::Arc;
 
 use bstr::BString;
-use esker_array::Selection;
-use esker_error::{ErrorKind, Result};
+use esker_error::Result;
 use esker_versions::{ChunkMap, Template};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::stage::Stage;
+use super::{Corners, REFUSED, commit_after, corners};
 use crate::dtype;
 use crate::hdf5::dataset::DatasetHandle;
 use crate::hdf5::group::GroupHandle;
 use crate::hdf5::object::{Handle, Name, Opened};
-use crate::hdf5::session::{Raises, Session, raise};
-
-/// versioned-hdf5 raises `ValueError` for whatever it refuses.
-pub const REFUSED: Raises = &[
-    (ErrorKind::ReadOnly, raise::<PyValueError>),
-    (ErrorKind::Unsupported, raise::<PyValueError>),
-    (ErrorKind::WrongType, raise::<PyValueError>),
-];
+use crate::hdf5::session::Session;
 
 #[pyclass(frozen, module = "esker._native.versioned")]
 pub struct History {
     history: esker_versions::History,
     session: Arc<Session>,
-}
-
-/// Makes a change, and commits it unless a transaction will.
-pub fn commit_after<T: Send>(
-    session: &Session,
-    py: Python<'_>,
-    change: impl FnOnce() -> Result<T> + Send,
-) -> PyResult<T> {
-    session.run(py, REFUSED, || {
-        let result = change()?;
-        session.file.commit().map(|()| result)
-    })
 }
 
 impl History {
@@ -145,13 +125,6 @@ impl History {
     fn rebuild_hash_tables(&self, py: Python<'_>, all: bool) -> PyResult<()> {
         commit_after(&self.session, py, || self.history.rebuild_hash_tables(all))
     }
-}
-
-/// The first index and the end along each axis.
-pub type Corners = Vec<(u64, u64)>;
-
-pub fn corners(block: Selection) -> Corners {
-    block.0.iter().map(|axis| (axis.index(0), axis.index(0) + axis.count())).collect()
 }
 
 /// The chunks in which two versions of a dataset differ: for each, what it covers in either, if it is stored there.

@@ -8,8 +8,8 @@ use esker_versions::{Member, Stored, Template};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use super::history::{Corners, REFUSED, commit_after, corners};
 use super::transfer::{self, Block};
+use super::{Corners, REFUSED, commit_after, corners};
 use crate::dtype;
 use crate::hdf5::dataset::DatasetHandle;
 use crate::hdf5::object::{Handle, Opened};

@@ -6,7 +6,7 @@ use numpy::{PyArray1, PyArrayDescrMethods, PyArrayMethods, PyUntypedArrayMethods
 use pyo3::prelude::*;
 use pyo3::types::{PyRange, PyRangeMethods};
 
-use super::history::REFUSED;
+use super::REFUSED;
 use crate::errors::exception;
 use crate::form;
 use crate::hdf5::broadcast;

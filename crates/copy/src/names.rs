@@ -5,7 +5,7 @@ use esker_error::{Result, ensure};
 use esker_netcdf::{Group, Variable};
 use foldhash::HashSet;
 
-use crate::Subset;
+use crate::options::Subset;
 
 /// The group that a path from the root leads to, and the last name in the path.
 pub fn locate<'a>(root: &Group, path: &'a [u8]) -> Result<Option<(Group, &'a [u8])>> {
