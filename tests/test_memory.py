@@ -132,7 +132,7 @@ def test_blocks_are_read_from_a_virtual_dataset(tmp_path, length):
     assert np.array_equal(found, [255, 255, *values.reshape(-1, 4)[:, :2].ravel()])
 
 
-def test_an_irregular_region_moves_in_batches(tmp_path):
+def test_an_irregular_region_moves_as_runs(tmp_path):
     values = np.arange(1_100_000, dtype="u4")
     with h5py.File(tmp_path / "a.h5", "w") as f:
         d = f.create_dataset("d", data=values)
@@ -145,6 +145,23 @@ def test_an_irregular_region_moves_in_batches(tmp_path):
         assert np.array_equal(found, np.delete(values, [7, 8]))
         f["d"][f.attrs["region"]] = found + 1
         assert np.array_equal(f["d"][...], values + ~np.isin(values, [7, 8]))
+
+
+@pytest.mark.parametrize("chunks", [None, (2, 300)])
+@pytest.mark.parametrize("dtype", ["S8", h5py.string_dtype()])
+def test_a_union_that_is_no_grid_reads_and_writes(tmp_path, chunks, dtype):
+    values, mask = np.arange(6000).reshape(6, 1000).astype("S8").astype(dtype), np.zeros((6, 1000), bool)
+    with h5py.File(tmp_path / "a.h5", "w") as f:
+        space = f.create_dataset("d", data=values, dtype=dtype, chunks=chunks).id.get_space()
+        space.select_none()
+        for top, left, rows, columns in [(0, 3, 3, 2), (1, 9, 4, 5), (2, 20, 4, 900), (0, 990, 2, 10)]:
+            space.select_hyperslab((top, left), (1, 1), block=(rows, columns), op=h5py.h5s.SELECT_OR)
+            mask[top : top + rows, left : left + columns] = True
+        f.attrs["region"] = h5py.h5r.create(f.id, b"d", h5py.h5r.DATASET_REGION, space)
+    with esker.File(tmp_path / "a.h5", "r+") as f:
+        assert np.array_equal(f["d"][f.attrs["region"]], values[mask])
+        f["d"][f.attrs["region"]] = values[mask] = values[mask][::-1].copy()
+        assert np.array_equal(f["d"][...], values)
 
 
 def test_check_holds_no_list_of_all_chunks(tmp_path):

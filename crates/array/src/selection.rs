@@ -53,6 +53,21 @@ impl Axis {
         }
     }
 
+    /// A slice if `indices` rise evenly, else a list.
+    pub fn simplest(indices: impl AsRef<[u64]> + Into<Arc<[u64]>>) -> Self {
+        let all = indices.as_ref();
+        match *all {
+            [] => Self::range(0, 0),
+            [only] => Self::range(only, 1),
+            [start, next, ..]
+                if next > start && all.windows(2).all(|p| p[1].checked_sub(p[0]) == Some(next - start)) =>
+            {
+                Self::Slice { start, step: next - start, count: all.len() as u64 }
+            }
+            _ => Self::List(indices.into()),
+        }
+    }
+
     /// The selected indices, in order.
     pub fn indices(&self) -> impl Iterator<Item = u64> {
         (0..self.count()).map(|n| self.index(n))

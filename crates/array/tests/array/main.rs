@@ -2,4 +2,5 @@
 
 mod convert;
 mod parallel;
+mod regions;
 mod selections;

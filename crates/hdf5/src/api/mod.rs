@@ -12,7 +12,6 @@ mod linked;
 pub mod new_dataset;
 pub mod object;
 mod peek;
-mod points;
 mod reference;
 mod region;
 pub mod types;

@@ -3,7 +3,7 @@
 use esker_array::datatype::ReferenceKind;
 use esker_error::{Result, error, fail};
 
-use crate::format::{Encoder, Release};
+use crate::format::{Encoder, Release, selection};
 use crate::object::reference::{ATTRIBUTE, EXTERNAL, OBJECT, REGION, Reference, Referent};
 use crate::{File, Object, Purpose};
 
@@ -38,12 +38,12 @@ impl File {
             (ReferenceKind::Region, Referent::Region(region), None) => {
                 let mut stored = Encoder::new(sizes);
                 stored.address(Some(reference.address));
-                let listed = (self.libver().low < Release::V110).then(|| region.listed()).flatten();
+                let listed = (self.libver().low < Release::V110).then(|| selection::listed(region)).flatten();
                 if listed.is_none() {
                     self.libver()
                         .allow(Release::V110, "a region of so many blocks, or so far along an axis,")?;
                 }
-                listed.as_ref().unwrap_or(region).encode(&mut stored)?;
+                selection::encode(listed.as_ref().unwrap_or(region), &mut stored)?;
                 self.put_in_heap(&stored.finish(), &mut out)?;
             }
             (ReferenceKind::Revised(_), ..) => self.encode_revised(reference, &mut out)?,
@@ -63,7 +63,7 @@ impl File {
             Referent::Attribute(name) => put_counted_string(&mut stored, name).map(|()| ATTRIBUTE)?,
             Referent::Region(region) => {
                 let mut selection = Encoder::new(sizes);
-                region.encode(&mut selection)?;
+                selection::encode(region, &mut selection)?;
                 let rank = match region.rank() {
                     Some(rank) => rank,
                     None => self.dereference(reference)?.into_dataset()?.shape()?.len(),

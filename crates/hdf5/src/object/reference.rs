@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bstr::BString;
+use esker_array::Region;
 use esker_array::datatype::ReferenceKind;
 use esker_error::Result;
 
 use crate::format::global_heap::HeapId;
-use crate::format::selection::Region;
-use crate::format::{Cursor, Sizes};
+use crate::format::{Cursor, Sizes, selection};
 
 /// The kinds that a revised reference records in its first byte.
 pub const OBJECT: u8 = 2;
@@ -100,7 +100,7 @@ impl Reference {
                 let Some(id) = HeapId::get(element, sizes) else { return Ok(None) };
                 let stored = heap_object(id)?;
                 let mut cursor = Cursor::new(&stored, sizes, WHAT);
-                Ok(local(cursor.address()?, Referent::Region(Region::decode(&mut cursor)?)))
+                Ok(local(cursor.address()?, Referent::Region(selection::decode(&mut cursor)?)))
             }
             ReferenceKind::Revised(_) => Self::decode_revised(sizes, heap_object, &mut cursor),
         }
@@ -130,7 +130,7 @@ impl Reference {
         let referent = match kind {
             OBJECT => Referent::Object,
             // The selection's length and the dataset's rank come first.
-            REGION => Referent::Region(cursor.skip(8).and_then(|()| Region::decode(&mut cursor))?),
+            REGION => Referent::Region(cursor.skip(8).and_then(|()| selection::decode(&mut cursor))?),
             _ => Referent::Attribute(counted_string(&mut cursor)?),
         };
         Ok(Some(Self::new(file, address, referent)))

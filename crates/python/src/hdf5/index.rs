@@ -1,7 +1,8 @@
 //! What goes between the brackets, by h5py's rules.
 
+use esker_array::index::{Excess, Term, spread};
 use esker_array::{Axis, Blocks, Dims, Selection};
-use esker_error::{Result, ensure, fail};
+use esker_error::{Error, Result, error, fail};
 use numpy::{PyArray1, PyArrayDescrMethods, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
@@ -12,26 +13,6 @@ use smallvec::SmallVec;
 use crate::errors::exception;
 use crate::ndarray::Array;
 use crate::reference::Reference;
-
-enum Term {
-    Ellipsis,
-    At(i128),
-    Slice {
-        start: isize,
-        stop: isize,
-        step: isize,
-    },
-    List(Vec<i64>),
-    /// The length of a mask, and where it is true.
-    Mask(u64, Vec<i64>),
-    /// A `MultiBlockSlice`. Without a count, as many blocks as fit.
-    Blocks {
-        start: u64,
-        stride: u64,
-        count: Option<u64>,
-        block: u64,
-    },
-}
 
 /// An index that needs no Python object, so that it can meet the shape without the GIL.
 pub struct Index(SmallVec<[Term; 4]>);
@@ -68,7 +49,11 @@ fn term(item: &Bound<'_, PyAny>) -> PyResult<Option<Term>> {
         if unsafe { ffi::PySlice_Unpack(item.as_ptr(), &mut start, &mut stop, &mut step) } < 0 {
             return Err(PyErr::fetch(py));
         }
-        return Ok(Some(Term::Slice { start, stop, step }));
+        return Ok(Some(Term::Slice {
+            start: Some(start as i64),
+            stop: Some(stop as i64),
+            step: step as i64,
+        }));
     }
     if item.is_instance_of::<PyInt>() {
         let at = item.extract::<i64>().map(i128::from).or_else(|_| item.extract());
@@ -125,55 +110,19 @@ fn term(item: &Bound<'_, PyAny>) -> PyResult<Option<Term>> {
     }
 }
 
-fn list(indices: &[i64], extent: u64) -> Result<Axis> {
-    let wrap = |&at: &i64| if at < 0 { extent.wrapping_add_signed(at) } else { at as u64 };
-    let indices: std::sync::Arc<[u64]> = indices.iter().map(wrap).collect();
-    ensure!(
-        indices.iter().all(|&at| at < extent),
-        OutOfBounds,
-        "Fancy indexing out of range for (0-{})",
-        i128::from(extent) - 1
-    );
-    ensure!(indices.is_sorted_by(|a, b| a < b), WrongType, "Indexing elements must be in increasing order");
-    Ok(if indices.is_empty() { Axis::range(0, 0) } else { Axis::List(indices) })
-}
-
-impl Term {
-    fn axis(&self, extent: u64) -> Result<Axis> {
-        let from_end = |at: i128| if at < 0 { at + i128::from(extent) } else { at };
-        Ok(match *self {
-            Self::Ellipsis => Axis::range(0, extent),
-            Self::At(at) => {
-                ensure!(extent > 0, OutOfBounds, "Index ({at}) out of range for empty dimension");
-                let inside = (0..extent.into()).contains(&from_end(at));
-                ensure!(inside, OutOfBounds, "Index ({at}) out of range for (0-{})", extent - 1);
-                Axis::range(from_end(at) as u64, 1)
-            }
-            Self::Slice { start, stop, step } => {
-                ensure!(step > 0, Misuse, "Step must be >= 1 (got {step})");
-                let [start, stop] =
-                    [start, stop].map(|at| from_end(at as i128).clamp(0, extent.into()) as u64);
-                let count = stop.saturating_sub(start).div_ceil(step as u64);
-                Axis::Slice { start, step: if count > 1 { step as u64 } else { 1 }, count }
-            }
-            Self::List(ref indices) => list(indices, extent)?,
-            Self::Mask(len, ref indices) => {
-                ensure!(len == extent, WrongType, "Boolean indexing array has incompatible shape");
-                list(indices, extent)?
-            }
-            Self::Blocks { start, stride, count, block } => {
-                ensure!(block > 0 && stride >= block, Misuse, "the blocks are empty or overlap");
-                let room =
-                    extent.checked_sub(start.saturating_add(block)).map_or(0, |rest| rest / stride + 1);
-                let count = count.unwrap_or(room);
-                ensure!(
-                    (1..=room).contains(&count),
-                    Misuse,
-                    "the blocks do not fit in an axis of length {extent}"
-                );
-                Axis::blocks(start, stride, block, count * block)
-            }
-        })
+/// h5py's error for a term that does not fit an axis.
+#[cold]
+fn misfit(term: &Term, extent: u64) -> Error {
+    let last = i128::from(extent) - 1;
+    match *term {
+        Term::At(at) if extent == 0 => error!(OutOfBounds, "Index ({at}) out of range for empty dimension"),
+        Term::At(at) => error!(OutOfBounds, "Index ({at}) out of range for (0-{last})"),
+        Term::Mask(..) => error!(WrongType, "Boolean indexing array has incompatible shape"),
+        Term::Blocks { stride, block, .. } if block == 0 || stride < block => {
+            error!(Misuse, "the blocks are empty or overlap")
+        }
+        Term::Blocks { .. } => error!(Misuse, "the blocks do not fit in an axis of length {extent}"),
+        _ => error!(OutOfBounds, "Fancy indexing out of range for (0-{last})"),
     }
 }
 
@@ -200,20 +149,29 @@ impl Index {
     }
 
     pub fn resolve(&self, shape: &[u64]) -> Result<Resolved> {
-        let count = |test: fn(&Term) -> bool| self.0.iter().filter(|term| test(term)).count();
-        let ellipses = count(|term| matches!(term, Term::Ellipsis));
-        ensure!(ellipses <= 1, Misuse, "Only one ellipsis may be used.");
-        let (given, rank) = (self.0.len() - ellipses, shape.len());
-        ensure!(rank > 0 || given == 0, Misuse, "Illegal slicing argument for scalar dataspace");
-        ensure!(given <= rank, Misuse, "{given} indexing arguments for {rank} dimensions");
-        if count(|term| matches!(term, Term::List(_) | Term::Mask(..))) > 1 {
+        let rank = shape.len();
+        let terms = spread(&self.0, rank).map_err(|excess| match excess {
+            Excess::Ellipses => error!(Misuse, "Only one ellipsis may be used."),
+            Excess::Terms(_) if rank == 0 => error!(Misuse, "Illegal slicing argument for scalar dataspace"),
+            Excess::Terms(given) => error!(Misuse, "{given} indexing arguments for {rank} dimensions"),
+        })?;
+        if self.0.iter().filter(|term| matches!(term, Term::List(_) | Term::Mask(..))).count() > 1 {
             fail!(WrongType, "Only one indexing vector or array is currently allowed for fancy indexing");
         }
-        let repeats = |term: &Term| if matches!(term, Term::Ellipsis) { rank - given } else { 1 };
-        let terms = self.0.iter().flat_map(|term| std::iter::repeat_n(term, repeats(term)));
         let mut resolved = Resolved { selection: Selection::default(), kept: SmallVec::new() };
-        for (&extent, term) in shape.iter().zip(terms.chain(std::iter::repeat(&Term::Ellipsis))) {
-            resolved.selection.0.push(term.axis(extent)?);
+        for (&extent, term) in shape.iter().zip(terms) {
+            if let Term::Slice { step: step @ ..=0, .. } = term {
+                fail!(Misuse, "Step must be >= 1 (got {step})");
+            }
+            resolved.selection.0.push(
+                match term.axis(extent, false).ok_or_else(|| misfit(term, extent))? {
+                    Axis::Slice { start, count: count @ ..=1, .. } => Axis::range(start, count),
+                    Axis::List(indices) if !indices.is_sorted_by(|a, b| a < b) => {
+                        fail!(WrongType, "Indexing elements must be in increasing order")
+                    }
+                    axis => axis,
+                },
+            );
             resolved.kept.push(!matches!(term, Term::At(_)));
         }
         Ok(resolved)

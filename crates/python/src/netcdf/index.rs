@@ -1,7 +1,8 @@
 //! netCDF4-python's indexing, in which each axis is indexed on its own.
 
+use esker_array::index::{Excess, Term, spread};
 use esker_array::{Axis, Dims, Selection};
-use esker_error::{Result, ensure, error};
+use esker_error::{Result, error};
 use esker_netcdf::Variable;
 use numpy::{PyArray1, PyArrayDescrMethods, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyIndexError, PyValueError};
@@ -11,17 +12,7 @@ use pyo3::types::{PyBytes, PyEllipsis, PyInt, PyList, PySequence, PySlice, PyStr
 
 use crate::ndarray::Array;
 
-/// The index for one axis.
-#[derive(Clone)]
-pub enum Item {
-    One(i64),
-    Slice { start: Option<i64>, stop: Option<i64>, step: i64 },
-    List(Vec<i64>),
-    Mask(Vec<bool>),
-    Ellipsis,
-}
-
-const ALL: Item = Item::Slice { start: None, stop: None, step: 1 };
+const ALL: Term = Term::Slice { start: None, stop: None, step: 1 };
 
 fn invalid() -> PyErr {
     PyIndexError::new_err(
@@ -29,7 +20,7 @@ fn invalid() -> PyErr {
     )
 }
 
-fn slice(slice: &Bound<'_, PyAny>) -> PyResult<Item> {
+fn slice(slice: &Bound<'_, PyAny>) -> PyResult<Term> {
     let py = slice.py();
     let part = |name: &Bound<'_, PyString>| -> PyResult<Option<i64>> {
         let part: Option<i128> = slice.getattr(name)?.extract()?;
@@ -39,19 +30,19 @@ fn slice(slice: &Bound<'_, PyAny>) -> PyResult<Item> {
     if step == 0 {
         return Err(PyValueError::new_err("slice step cannot be zero"));
     }
-    Ok(Item::Slice { start: part(intern!(py, "start"))?, stop: part(intern!(py, "stop"))?, step })
+    Ok(Term::Slice { start: part(intern!(py, "start"))?, stop: part(intern!(py, "stop"))?, step })
 }
 
-fn item(index: &Bound<'_, PyAny>) -> PyResult<Item> {
+fn item(index: &Bound<'_, PyAny>) -> PyResult<Term> {
     let py = index.py();
     if index.is_instance_of::<PySlice>() {
         return slice(index);
     }
     if index.is_instance_of::<PyEllipsis>() {
-        return Ok(Item::Ellipsis);
+        return Ok(Term::Ellipsis);
     }
-    if let Ok(one) = index.extract() {
-        return Ok(Item::One(one));
+    if let Ok(one) = index.extract::<i64>() {
+        return Ok(Term::At(one.into()));
     }
     let array: Array<'_> =
         crate::ndarray::numpy_module(py)?.call_method1("asarray", (index,))?.cast_into()?;
@@ -61,14 +52,17 @@ fn item(index: &Bound<'_, PyAny>) -> PyResult<Item> {
             .call1((index,))
             .ok()
             .filter(|whole| array.dtype().kind() != b'f' || whole.eq(index).unwrap_or(false))
-            .and_then(|whole| whole.extract().ok())
-            .map(Item::One)
+            .and_then(|whole| whole.extract::<i64>().ok())
+            .map(|one| Term::At(one.into()))
             .ok_or_else(invalid),
-        (1, b'b') => Ok(Item::Mask(array.call_method0("tolist")?.extract()?)),
+        (1, b'b') => {
+            let set = array.call_method0("nonzero")?.get_item(0)?.call_method0("tolist")?;
+            Ok(Term::Mask(array.len() as u64, set.extract()?))
+        }
         (1, kind) if matches!(kind, b'i' | b'u') || array.is_empty() => {
             let wide = array.call_method1("astype", ("i8",))?.cast_into::<PyArray1<i64>>()?.to_vec()?;
             let wrapped = kind == b'u' && wide.iter().any(|&index| index < 0);
-            if wrapped { Err(PyIndexError::new_err("an index is too large")) } else { Ok(Item::List(wide)) }
+            if wrapped { Err(PyIndexError::new_err("an index is too large")) } else { Ok(Term::List(wide)) }
         }
         (1, _) => Err(invalid()),
         _ => Err(PyIndexError::new_err("Index cannot be multidimensional")),
@@ -82,7 +76,7 @@ fn listed<'py>(key: &Bound<'py, PyAny>) -> Option<Bound<'py, PyList>> {
 }
 
 /// One item for each of `rank` axes. A scalar is indexed as one element.
-pub fn parse(key: &Bound<'_, PyAny>, rank: usize) -> PyResult<Vec<Item>> {
+pub fn parse(key: &Bound<'_, PyAny>, rank: usize) -> PyResult<Vec<Term>> {
     let nested = |index: Bound<'_, PyAny>| {
         let text = index.is_instance_of::<PyString>() || index.is_instance_of::<PyBytes>();
         !index.is_instance_of::<PyInt>()
@@ -90,24 +84,23 @@ pub fn parse(key: &Bound<'_, PyAny>, rank: usize) -> PyResult<Vec<Item>> {
                 || index.is_instance_of::<PyEllipsis>()
                 || (!text && index.len().is_ok()))
     };
-    let mut items: Vec<Item> = if let Ok(tuple) = key.cast::<PyTuple>() {
+    let items: Vec<Term> = if let Ok(tuple) = key.cast::<PyTuple>() {
         tuple.iter().map(|index| item(&index)).collect::<PyResult<_>>()?
     } else if let Some(list) = listed(key).filter(|list| list.iter().any(nested)) {
         list.iter().map(|index| item(&index)).collect::<PyResult<_>>()?
     } else {
         vec![item(key)?]
     };
-    let is_gap = |item: &Item| matches!(item, Item::Ellipsis);
-    let gap = items.iter().position(is_gap).inspect(|&at| drop(items.remove(at))).unwrap_or(items.len());
-    if items.iter().any(is_gap) {
-        return Err(PyIndexError::new_err("At most one ellipsis allowed in a slicing expression"));
-    }
-    let missing = rank.max(1).checked_sub(items.len()).ok_or_else(|| {
-        PyValueError::new_err("slicing expression exceeds the number of dimensions of the variable")
+    let items = spread(&items, rank.max(1)).map_err(|excess| match excess {
+        Excess::Ellipses => PyIndexError::new_err("At most one ellipsis allowed in a slicing expression"),
+        Excess::Terms(_) => {
+            PyValueError::new_err("slicing expression exceeds the number of dimensions of the variable")
+        }
     })?;
-    items.splice(gap..gap, std::iter::repeat_n(ALL, missing));
+    let mut items: Vec<_> =
+        items.map(|item| if matches!(item, Term::Ellipsis) { ALL } else { item.clone() }).collect();
     if rank == 0 {
-        let one = items.remove(0).axis(1, false).is_ok_and(|axis| axis.count() == 1);
+        let one = items.remove(0).axis(1, false).is_some_and(|axis| axis.count() == 1);
         one.then_some(()).ok_or_else(|| PyIndexError::new_err("a scalar has exactly one element"))?;
     }
     Ok(items)
@@ -125,80 +118,41 @@ pub struct Region {
     pub shape: Dims,
 }
 
-impl Item {
-    /// Whether it selects the same from every axis of at least `len`.
-    fn lies_within(&self, len: u64) -> bool {
-        let below = |index: i64, end: u64| u64::try_from(index).is_ok_and(|index| index < end);
-        match self {
-            Self::One(index) => below(*index, len),
-            &Self::Slice { start, stop: Some(stop), step: 1.. } => {
-                below(start.unwrap_or(0), len + 1) && below(stop, len + 1)
-            }
-            Self::List(indices) => indices.iter().all(|&index| below(index, len)),
-            _ => false,
+/// Whether `item` selects the same from every axis of at least `len`.
+fn lies_within(item: &Term, len: u64) -> bool {
+    let below = |index: i128, end: u64| (0..end.into()).contains(&index);
+    match *item {
+        Term::At(index) => below(index, len),
+        Term::Slice { start, stop: Some(stop), step: 1.. } => {
+            below(start.unwrap_or(0).into(), len + 1) && below(stop.into(), len + 1)
         }
-    }
-
-    /// If `grows`, an index may lie past the end.
-    fn axis(&self, len: u64, grows: bool) -> Result<Axis> {
-        let place = |index: i64| {
-            let place = if index < 0 { len.checked_add_signed(index) } else { Some(index as u64) };
-            let place = place.filter(|&place| grows || place < len);
-            place.ok_or_else(|| {
-                error!(OutOfBounds, "index {index} exceeds dimension bounds: the length is {len}")
-            })
-        };
-        Ok(match self {
-            Self::One(index) => Axis::range(place(*index)?, 1),
-            Self::List(indices) => {
-                let places: Result<_> = indices.iter().map(|&index| place(index)).collect();
-                list(places.map_err(|_| error!(OutOfBounds, "integer index exceeds dimension size"))?)
-            }
-            Self::Mask(mask) => {
-                let given = mask.len() as u64;
-                ensure!(grows || given == len, OutOfBounds, "{given} booleans cannot index an axis of {len}");
-                list((0..).zip(mask).filter(|at| *at.1).map(|at| at.0).collect())
-            }
-            &Self::Slice { start, stop, step } => {
-                let len = i128::from(len);
-                let (low, high) = if step > 0 { (0, len) } else { (-1, len - 1) };
-                let clamp = |end: i64| (i128::from(end) + if end < 0 { len } else { 0 }).clamp(low, high);
-                let (first, last) = if step > 0 { (low, high) } else { (high, low) };
-                let (start, stop) = (start.map_or(first, clamp), stop.map_or(last, clamp));
-                let count = (((stop - start) * i128::from(step.signum())).max(0) as u64)
-                    .div_ceil(step.unsigned_abs());
-                let least = start.min(start + i128::from(step) * (i128::from(count) - 1));
-                Axis::Slice {
-                    start: if count == 0 { 0 } else { least as u64 },
-                    step: step.unsigned_abs(),
-                    count,
-                }
-            }
-            Self::Ellipsis => Axis::range(0, len),
-        })
+        Term::List(ref indices) => indices.iter().all(|&index| below(index.into(), len)),
+        _ => false,
     }
 }
 
-/// Evenly spaced indices read faster as a slice.
-fn list(indices: Vec<u64>) -> Axis {
-    match indices[..] {
-        [] => Axis::range(0, 0),
-        [start] => Axis::range(start, 1),
-        [start, next, ..]
-            if next > start
-                && indices.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == next - start) =>
-        {
-            Axis::Slice { start, step: next - start, count: indices.len() as u64 }
+/// If `grows`, an index may lie past the end.
+fn axis(item: &Term, len: u64, grows: bool) -> Result<Axis> {
+    match (item.axis(len, grows), item) {
+        // Evenly spaced indices read faster as a slice.
+        (Some(Axis::List(indices)), _) => Ok(Axis::simplest(indices)),
+        (Some(Axis::Slice { step, count: 0, .. }), _) => Ok(Axis::Slice { start: 0, step, count: 0 }),
+        (Some(axis), _) => Ok(axis),
+        (None, Term::At(index)) => {
+            Err(error!(OutOfBounds, "index {index} exceeds dimension bounds: the length is {len}"))
         }
-        _ => Axis::List(indices.into()),
+        (None, Term::Mask(given, _)) => {
+            Err(error!(OutOfBounds, "{given} booleans cannot index an axis of {len}"))
+        }
+        (None, _) => Err(error!(OutOfBounds, "integer index exceeds dimension size")),
     }
 }
 
 /// The length against which a write takes a slice of an unlimited axis. `given` is the values' length along it.
-fn length_to_write(item: &Item, len: u64, given: Option<u64>) -> u64 {
+fn length_to_write(item: &Term, len: u64, given: Option<u64>) -> u64 {
     match (item, given) {
-        (&Item::Slice { stop: Some(stop), .. }, _) => len.max(stop.max(0) as u64),
-        (&Item::Slice { start: start @ (None | Some(0..)), .. }, Some(given)) => {
+        (&Term::Slice { stop: Some(stop), .. }, _) => len.max(stop.max(0) as u64),
+        (&Term::Slice { start: start @ (None | Some(0..)), .. }, Some(given)) => {
             start.unwrap_or(0) as u64 + given
         }
         _ => len,
@@ -244,17 +198,17 @@ impl Space for Vec<(u64, bool)> {
 
 /// `values` is the shape of what is to be written, if this is a write. Axes that have no item are
 /// taken whole.
-pub fn locate(space: &impl Space, items: &[Item], values: Option<&[u64]>) -> Result<Region> {
+pub fn locate(space: &impl Space, items: &[Term], values: Option<&[u64]>) -> Result<Region> {
     let extent = space.extent()?;
     let (reversed, dropped, shape) = Default::default();
     let mut region = Region { selection: Selection::all(&extent), reversed, dropped, shape };
-    let kept = items.iter().filter(|item| !matches!(item, Item::One(_))).count();
+    let kept = items.iter().filter(|item| !matches!(item, Term::At(_))).count();
     for (at, item) in items.iter().enumerate() {
         let (mut len, mut grows) = (extent[at], false);
         // The length of an unlimited dimension costs a visit to every variable, so it is asked for only if it matters.
-        if !item.lies_within(len) {
+        if !lies_within(item, len) {
             grows = values.is_some() && space.is_unlimited(at)?;
-            if !(grows && item.lies_within(1 << 62)) {
+            if !(grows && lies_within(item, 1 << 62)) {
                 len = space.length(at)?;
             }
             if let Some(values) = values.filter(|_| grows) {
@@ -266,12 +220,12 @@ pub fn locate(space: &impl Space, items: &[Item], values: Option<&[u64]>) -> Res
                 len = length_to_write(item, len, given);
             }
         }
-        let axis = item.axis(len, grows)?;
-        if matches!(item, Item::Slice { step: ..0, .. }) {
+        let axis = axis(item, len, grows)?;
+        if matches!(item, Term::Slice { step: ..0, .. }) {
             region.reversed.push(region.shape.len());
         }
         match item {
-            Item::One(_) => region.dropped.push(at),
+            Term::At(_) => region.dropped.push(at),
             _ => region.shape.push(axis.count()),
         }
         region.selection.0[at] = axis;

@@ -1,11 +1,11 @@
 //! Which elements of a source go with which places in the caller's buffer.
 
+use esker_array::footprint::{Footprint, Line};
+use esker_array::probe::Probe;
 use esker_array::{Axis, Dims, Selection, strides};
 use esker_error::{Result, ensure};
 
 use super::sources::Placement;
-use crate::structures::footprint::{Footprint, Line};
-use crate::structures::mappings::probe::Probe;
 
 /// How many elements are paired one by one at a time.
 const BATCH: usize = 1 << 18;
@@ -54,36 +54,36 @@ pub fn pair(
 /// elements must be selected all, or only one.
 fn axis_by_axis(from: &[Line], to: &[Line], ordinals: &[Axis]) -> Option<Selection> {
     // An index that is repeated along an axis of length 1 has no counterpart in the source.
-    if to.iter().zip(ordinals).any(|(line, picked)| line.len() == 1 && picked.count() > 1) {
+    if to.iter().zip(ordinals).any(|(line, picked)| line.count() == 1 && picked.count() > 1) {
         return None;
     }
     let mut source: Selection = from.iter().map(|line| Axis::range(line.index(0), 1)).collect();
-    let mut ours = to.iter().zip(ordinals).filter(|(line, _)| line.len() > 1);
-    let mut theirs = from.iter().zip(&mut source.0).filter(|(line, _)| line.len() > 1);
+    let mut ours = to.iter().zip(ordinals).filter(|(line, _)| line.count() > 1);
+    let mut theirs = from.iter().zip(&mut source.0).filter(|(line, _)| line.count() > 1);
     while let Some(first) = ours.next() {
         let (mut targets, mut origins) = (vec![first], Vec::new());
-        let (mut placed, mut taken) = (first.0.len(), 1);
+        let (mut placed, mut taken) = (first.0.count(), 1);
         while placed != taken {
             if taken < placed {
                 origins.push(theirs.next()?);
-                taken *= origins.last()?.0.len();
+                taken *= origins.last()?.0.count();
             } else {
                 targets.push(ours.next()?);
-                placed *= targets.last()?.0.len();
+                placed *= targets.last()?.0.count();
             }
         }
         if let ([(_, picked)], [(line, axis)]) = (&targets[..], &mut origins[..]) {
             **axis = line.select_cheaply(picked)?;
-        } else if targets.iter().all(|(line, picked)| **picked == Axis::range(0, line.len())) {
+        } else if targets.iter().all(|(line, picked)| **picked == Axis::range(0, line.count())) {
             for (line, axis) in origins {
                 *axis = line.axis()?;
             }
         } else if targets.iter().all(|(_, picked)| picked.count() == 1) {
             let mut ordinal =
-                targets.iter().fold(0, |sum, (line, picked)| sum * line.len() + picked.index(0));
+                targets.iter().fold(0, |sum, (line, picked)| sum * line.count() + picked.index(0));
             for (line, axis) in origins.into_iter().rev() {
-                *axis = Axis::range(line.index(ordinal % line.len()), 1);
-                ordinal /= line.len();
+                *axis = Axis::range(line.index(ordinal % line.count()), 1);
+                ordinal /= line.count();
             }
         } else {
             return None;

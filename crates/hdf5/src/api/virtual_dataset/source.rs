@@ -8,7 +8,6 @@ use esker_array::{Axis, Datatype, Dims, Elements, Plan, Selection, byte_len, rep
 use esker_error::{Result, ensure};
 
 use crate::format::fill::FillTime;
-use crate::structures::footprint::simplest;
 use crate::{Dataset, Layout};
 
 pub struct Source {
@@ -38,8 +37,8 @@ impl Source {
         }
         let clip = |(axis, &extent): (&Axis, &u64)| {
             let pairs = (0..axis.count()).map(|n| (n, axis.index(n)));
-            let (positions, indices) = pairs.filter(|&(_, index)| index < extent).unzip();
-            (simplest(positions), simplest(indices))
+            let (positions, indices): (Vec<_>, Vec<_>) = pairs.filter(|&(_, index)| index < extent).unzip();
+            (Axis::simplest(positions), Axis::simplest(indices))
         };
         let (positions, inside) = selection.0.iter().zip(&self.shape).map(clip).unzip();
         let inside = Selection(inside);
@@ -53,10 +52,10 @@ impl Source {
             return self.dataset.read_points(coordinates);
         }
         let count = points.len() as u64;
-        let (positions, inside): (_, Vec<_>) =
+        let (positions, inside): (Vec<_>, Vec<_>) =
             (0..).zip(points).filter(|(_, at)| self.holds_point(at)).unzip();
         let found = self.dataset.read_points(&inside.concat())?;
-        self.among_unwritten(found, &Selection::from_iter([simplest(positions)]), &[count])
+        self.among_unwritten(found, &Selection::from_iter([Axis::simplest(positions)]), &[count])
     }
 
     /// An array of `shape` that has `found` at `positions`.

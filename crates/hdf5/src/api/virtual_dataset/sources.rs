@@ -2,18 +2,17 @@
 
 use std::rc::Rc;
 
-use esker_array::{Dims, element_count};
+use esker_array::footprint::{Footprint, Line};
+use esker_array::probe::Probe;
+use esker_array::{Dims, Region, Span, element_count};
 use esker_error::{ErrorKind, Result, ensure};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::source::Source;
 use crate::Dataset;
-use crate::format::selection::{Region, Span};
-use crate::structures::footprint::{Footprint, Line};
 use crate::structures::mappings::Mappings;
 use crate::structures::mappings::check::{expand, is_numbered};
-use crate::structures::mappings::probe::Probe;
 
 /// The most sources that one call keeps open.
 const KEPT: usize = 32;
@@ -44,7 +43,7 @@ fn with_line(spans: &[Span], axis: usize, line: Line) -> Footprint {
 /// How many indices `source` has along the unlimited axis of `region`.
 fn available(region: &Region, source: &Source) -> Result<u64> {
     Ok(match (Footprint::new(region, &source.shape)?, region.unlimited_axis()) {
-        (Footprint::Product(lines), Some(axis)) => lines[axis].len(),
+        (Footprint::Product(lines), Some(axis)) => lines[axis].count(),
         _ => 0,
     })
 }

@@ -284,7 +284,7 @@ fn a_selection_finds_just_the_mappings_that_it_touches() {
         let touched = |axis: Axis| {
             super::Index::of(&mappings, 1)
                 .unwrap()
-                .touched(&crate::structures::mappings::probe::Probe::all(&Selection::from_iter([axis])))
+                .touched(&esker_array::probe::Probe::all(&Selection::from_iter([axis])))
         };
         assert_eq!(touched(Axis::range(first(700), 1)), [700]);
         assert_eq!(touched(Axis::List([first(999), first(5)].into())), [5, 999]);

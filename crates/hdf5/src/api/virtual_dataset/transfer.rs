@@ -1,6 +1,8 @@
 //! Reading and writing through mappings.
 
 use esker_array::convert::Converter;
+use esker_array::footprint::Footprint;
+use esker_array::probe::Probe;
 use esker_array::{
     Axis, Datatype, Elements, Plan, Selection, Tile, byte_len, element_count, parallel, repeat_into, zeroed,
 };
@@ -11,10 +13,8 @@ use super::nesting::Level;
 use super::pairing::{Piece, pair};
 use super::sources::{Placement, Sources};
 use crate::Dataset;
-use crate::structures::footprint::Footprint;
 use crate::structures::mappings::Mappings;
 use crate::structures::mappings::index::Index;
-use crate::structures::mappings::probe::Probe;
 
 /// Reading this many elements in a block costs about as much as reading one on its own.
 const POINT_COST: u64 = 4;
@@ -52,7 +52,9 @@ fn as_tile<T>(
 
 fn coordinates(from: &Footprint, ordinals: &[u64]) -> Vec<u64> {
     let mut coordinates = Vec::new();
-    ordinals.iter().for_each(|&ordinal| from.push_point(ordinal, &mut coordinates));
+    for &ordinal in ordinals {
+        from.push_point(ordinal, &mut coordinates);
+    }
     coordinates
 }
 
@@ -125,8 +127,8 @@ fn read_scattered(placement: &Placement, ordinals: &[u64]) -> Result<Elements> {
         let (mut first, mut len, mut below) = (0, 1, from.count()?);
         let mut block = Selection::default();
         for line in lines {
-            below /= line.len();
-            let mut ordinals = Axis::range(0, line.len());
+            below /= line.count();
+            let mut ordinals = Axis::range(0, line.count());
             if len == 1 {
                 let (low, high) = ((least - first) / below, (most - first) / below);
                 ordinals = Axis::range(low, high - low + 1);

@@ -1,12 +1,11 @@
 //! What a mapping must be like, and the patterns in its source's names.
 
 use bstr::{BString, ByteSlice};
-use esker_array::Dims;
+use esker_array::footprint::Footprint;
+use esker_array::{Dims, Region};
 use esker_error::{Result, ensure, fail};
 
 use super::Mapping;
-use crate::format::selection::Region;
-use crate::structures::footprint::Footprint;
 
 /// Refuses a new mapping that the stock library could not open.
 pub(crate) fn check_mapping(mapping: &Mapping) -> Result<()> {

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use esker_array::{Dims, element_count};
+use esker_array::footprint::Footprint;
+use esker_array::probe::Probe;
+use esker_array::{Dims, Region, Span, element_count};
 use esker_error::{Result, ensure};
 
 use super::phases::Phases;
-use super::probe::Probe;
-use crate::format::selection::{Region, Span};
-use crate::structures::footprint::Footprint;
 use crate::structures::mappings::Mappings;
 
 /// The most mappings in a leaf of the tree.

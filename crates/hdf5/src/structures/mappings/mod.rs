@@ -3,7 +3,6 @@
 pub mod check;
 pub mod index;
 pub mod phases;
-pub mod probe;
 pub mod stored;
 
 use std::fmt;
@@ -11,11 +10,11 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use bstr::BString;
+use esker_array::Region;
 use esker_error::{Result, ensure};
 use foldhash::HashMap;
 
-use crate::format::selection::Region;
-use crate::format::{Cursor, Encoder, Sizes, lookup3};
+use crate::format::{Cursor, Encoder, Sizes, lookup3, selection};
 use index::Index;
 
 const FILE_IS_SHARED: u64 = 1;
@@ -93,7 +92,7 @@ impl Mappings {
     /// One mapping's source and target.
     pub fn regions(&self, number: usize) -> Result<(Region, Region)> {
         let mut cursor = Cursor::new(&self.encoded[self.entries[number].regions.clone()], ANY_SIZES, WHAT);
-        Ok((Region::decode(&mut cursor)?, Region::decode(&mut cursor)?))
+        Ok((selection::decode(&mut cursor)?, selection::decode(&mut cursor)?))
     }
 
     pub fn push(&mut self, mapping: &Mapping) -> Result<()> {
@@ -125,8 +124,8 @@ impl Mappings {
     fn entry(&mut self, mapping: &Mapping) -> Result<Entry> {
         check::check_mapping(mapping)?;
         let mut out = Encoder::new(ANY_SIZES);
-        mapping.source.encode(&mut out)?;
-        mapping.target.encode(&mut out)?;
+        selection::encode(&mapping.source, &mut out)?;
+        selection::encode(&mapping.target, &mut out)?;
         let start = self.encoded.len();
         self.encoded.extend(out.finish());
         self.index.take();
@@ -163,8 +162,8 @@ impl Mappings {
             };
             let dataset = all.decode_name(&mut cursor, flags & DATASET_IS_SHARED != 0, 1)?;
             let start = cursor.position();
-            Region::skip(&mut cursor)?;
-            Region::skip(&mut cursor)?;
+            selection::skip(&mut cursor)?;
+            selection::skip(&mut cursor)?;
             all.entries.push(Entry { names: [file, dataset], regions: start..cursor.position() });
         }
         if !crate::format::agrees(lookup3(&bytes[..cursor.position()]).into(), cursor.uint(4)?) {

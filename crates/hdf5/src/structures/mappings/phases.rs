@@ -2,9 +2,11 @@
 //!
 //! Their boxes all overlap, so the index gets one more axis to tell them apart: an index modulo their stride.
 
+use esker_array::Blocks;
+use esker_array::footprint::{Footprint, Line};
+use esker_array::probe::Probe;
+
 use super::index::Bounds;
-use super::probe::Probe;
-use crate::structures::footprint::{Footprint, Line};
 
 /// One axis of one mapping's target, where it skips indices.
 pub struct Strided {
@@ -23,7 +25,7 @@ impl Phases {
     pub fn strided(number: usize, target: &Footprint) -> impl Iterator<Item = Strided> {
         let lines = if let Footprint::Product(lines) = target { &lines[..] } else { &[] };
         lines.iter().enumerate().filter_map(move |(axis, line)| match *line {
-            Line::Even { start, stride, block, .. } if block < stride => {
+            Line::Even(Blocks { start, stride, len: block, .. }) if block < stride => {
                 Some(Strided { number, axis, stride, first: start % stride, block })
             }
             _ => None,

@@ -1,29 +1,23 @@
 //! A region laid on an array, with its elements numbered in row-major order.
 
-use esker_array::{Axis, Dims, Selection};
 use esker_error::{Result, ensure, fail};
 use smallvec::SmallVec;
 
-use crate::format::selection::{Region, Span};
+use crate::{Axis, Blocks, Dims, Region, Selection, Span, element_count};
 
-/// The most indices of an axis that are listed to make a selection. Past that, elements move as points, in batches.
+/// The most indices of an axis that are listed to make a selection. Past that, elements move as runs.
 pub(crate) const MOST_LISTED: u64 = 1 << 20;
 
 /// Increasing indices along one axis. An index's place among them is its ordinal.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Line {
-    /// The first `len` indices of blocks that are `stride` apart. Neighbours have a stride and a block of 1.
-    Even {
-        start: u64,
-        stride: u64,
-        block: u64,
-        len: u64,
-    },
+pub enum Line {
+    /// Neighbours have a stride and a `len` of 1.
+    Even(Blocks),
     Runs(Vec<Run>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Run {
+pub struct Run {
     start: u64,
     len: u64,
     /// How many indices, or in a tree how many elements, come before this run.
@@ -32,13 +26,13 @@ pub(crate) struct Run {
 
 /// Runs along one axis, each with what it selects along the later axes. Past the last axis it has no runs.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Tree {
+pub struct Tree {
     branches: Vec<(Run, Tree)>,
     count: u64,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Footprint {
+pub enum Footprint {
     /// Every combination of the axes' indices.
     Product(SmallVec<[Line; 4]>),
     Tree(Tree),
@@ -49,7 +43,7 @@ impl Line {
     pub fn new(span: &Span, len: u64) -> Self {
         let (stride, block) =
             if span.is_dense() || len <= span.block { (1, 1) } else { (span.stride, span.block) };
-        Self::Even { start: span.start, stride, block, len }
+        Self::Even(Blocks { start: span.start, stride, len: block, count: len })
     }
 
     /// The indices of `span` below `extent`, if it is unlimited; else all of them.
@@ -78,28 +72,35 @@ impl Line {
         }
     }
 
-    pub fn len(&self) -> u64 {
+    pub fn count(&self) -> u64 {
         match self {
-            Self::Even { len, .. } => *len,
+            Self::Even(blocks) => blocks.count,
             Self::Runs(runs) => runs.last().map_or(0, |last| last.before + last.len),
         }
     }
 
     pub fn index(&self, ordinal: u64) -> u64 {
-        match *self {
-            Self::Even { start, stride, block, .. } => {
-                (ordinal / block).saturating_mul(stride).saturating_add(start).saturating_add(ordinal % block)
+        self.run_from(ordinal).0
+    }
+
+    /// The index that has this ordinal, and how many neighbours begin with it.
+    #[inline]
+    fn run_from(&self, ordinal: u64) -> (u64, u64) {
+        match self {
+            Self::Even(blocks) => {
+                let block = if blocks.stride == 1 { u64::MAX } else { blocks.len - ordinal % blocks.len };
+                (blocks.index(ordinal), block.min(blocks.count.saturating_sub(ordinal)))
             }
-            Self::Runs(ref runs) => {
+            Self::Runs(runs) => {
                 let run = runs[runs.partition_point(|run| run.before <= ordinal) - 1];
-                run.start + (ordinal - run.before)
+                (run.start + (ordinal - run.before), run.len.saturating_sub(ordinal - run.before))
             }
         }
     }
 
     pub fn ordinal(&self, index: u64) -> Option<u64> {
         match *self {
-            Self::Even { start, stride, block, len } => {
+            Self::Even(Blocks { start, stride, len: block, count: len }) => {
                 let past = index.checked_sub(start)?;
                 (past % stride < block).then(|| past / stride * block + past % stride).filter(|&n| n < len)
             }
@@ -112,16 +113,16 @@ impl Line {
 
     /// The first and the last index, unless there is none.
     pub fn bounds(&self) -> Option<(u64, u64)> {
-        self.len().checked_sub(1).map(|last| (self.index(0), self.index(last)))
+        self.count().checked_sub(1).map(|last| (self.index(0), self.index(last)))
     }
 
     /// [`Line::select`], if arithmetic gives it.
     fn select_evenly(&self, ordinals: &Axis) -> Option<Axis> {
         match (self, ordinals) {
-            (&Self::Even { stride, block: 1, .. }, &Axis::Slice { start, step, count }) => {
+            (&Self::Even(Blocks { stride, len: 1, .. }), &Axis::Slice { start, step, count }) => {
                 Some(Axis::Slice { start: self.index(start), step: step.saturating_mul(stride), count })
             }
-            (&Self::Even { stride, block, .. }, &Axis::Slice { start, step: 1, count })
+            (&Self::Even(Blocks { stride, len: block, .. }), &Axis::Slice { start, step: 1, count })
                 if start % block == 0 || count <= block - start % block =>
             {
                 Some(Axis::blocks(self.index(start), stride, block, count))
@@ -133,7 +134,7 @@ impl Line {
     /// The indices that have these ordinals.
     pub fn select(&self, ordinals: &Axis) -> Axis {
         self.select_evenly(ordinals)
-            .unwrap_or_else(|| simplest(ordinals.indices().map(|n| self.index(n)).collect()))
+            .unwrap_or_else(|| Axis::simplest(ordinals.indices().map(|n| self.index(n)).collect::<Vec<_>>()))
     }
 
     /// The same, unless that makes a very long list out of none.
@@ -144,21 +145,7 @@ impl Line {
 
     /// All the indices, unless they make a very long list.
     pub fn axis(&self) -> Option<Axis> {
-        self.select_cheaply(&Axis::range(0, self.len()))
-    }
-}
-
-/// A slice if `indices` rise evenly, else a list.
-pub(crate) fn simplest(indices: Vec<u64>) -> Axis {
-    match indices[..] {
-        [] => Axis::range(0, 0),
-        [only] => Axis::range(only, 1),
-        [start, next, ..]
-            if next > start && indices.windows(2).all(|p| p[1].checked_sub(p[0]) == Some(next - start)) =>
-        {
-            Axis::Slice { start, step: next - start, count: indices.len() as u64 }
-        }
-        _ => Axis::List(indices.into()),
+        self.select_cheaply(&Axis::range(0, self.count()))
     }
 }
 
@@ -232,9 +219,7 @@ impl Footprint {
 
     pub fn count(&self) -> Result<u64> {
         match self {
-            Self::Product(lines) => {
-                esker_array::element_count(&lines.iter().map(Line::len).collect::<Dims>())
-            }
+            Self::Product(lines) => element_count(&lines.iter().map(Line::count).collect::<Dims>()),
             Self::Tree(tree) => Ok(tree.count),
         }
     }
@@ -263,7 +248,7 @@ impl Footprint {
             Self::Product(lines) => lines
                 .iter()
                 .zip(point)
-                .try_fold(0, |sum, (line, &index)| Some(sum * line.len() + line.ordinal(index)?)),
+                .try_fold(0, |sum, (line, &index)| Some(sum * line.count() + line.ordinal(index)?)),
             Self::Tree(tree) => {
                 let (mut tree, mut sum) = (tree, 0);
                 for &index in point {
@@ -278,14 +263,18 @@ impl Footprint {
         }
     }
 
-    /// Appends the coordinates of the element that has this number.
-    pub fn push_point(&self, mut ordinal: u64, coordinates: &mut Vec<u64>) {
+    /// Appends the coordinates of the element that has this number. Returns how many neighbours along the last axis
+    /// begin with it.
+    pub fn push_point(&self, mut ordinal: u64, coordinates: &mut Vec<u64>) -> u64 {
+        let mut neighbours = None;
         match self {
             Self::Product(lines) => {
                 let start = coordinates.len();
                 for line in lines.iter().rev() {
-                    coordinates.push(line.index(ordinal % line.len()));
-                    ordinal /= line.len();
+                    let (index, len) = line.run_from(ordinal % line.count());
+                    coordinates.push(index);
+                    neighbours.get_or_insert(len);
+                    ordinal /= line.count();
                 }
                 coordinates[start..].reverse();
             }
@@ -295,11 +284,14 @@ impl Footprint {
                     tree.branches.partition_point(|(run, _)| run.before <= ordinal).checked_sub(1)
                 {
                     let (run, inner) = &tree.branches[found];
-                    coordinates.push(run.start + (ordinal - run.before) / inner.count);
+                    let past = (ordinal - run.before) / inner.count;
+                    coordinates.push(run.start + past);
+                    neighbours = Some(run.len - past);
                     ordinal = (ordinal - run.before) % inner.count;
                     tree = inner;
                 }
             }
         }
+        neighbours.unwrap_or(1)
     }
 }

@@ -1,10 +1,9 @@
-//! A selection, made ready to be intersected with many mappings.
+//! A selection, made ready to be intersected with many footprints.
 
 use std::ops::Range;
 
-use esker_array::{Axis, Blocks, Selection};
-
-use crate::structures::footprint::{Line, MOST_LISTED, simplest};
+use crate::footprint::{Line, MOST_LISTED};
+use crate::{Axis, Blocks, Selection};
 
 /// One axis of a selection, in increasing order. A selected index's position is its place in the buffer.
 pub enum Probe {
@@ -59,8 +58,10 @@ impl Probe {
 
     /// Whether [`Probe::cut`] could list very many indices, where the selection itself lists none.
     pub fn is_costly_to_cut(&self, line: &Line) -> bool {
-        let is_cheap =
-            matches!((self, line), (Self::List(_), _) | (Self::Slice { .. }, Line::Even { block: 1, .. }));
+        let is_cheap = matches!(
+            (self, line),
+            (Self::List(_), _) | (Self::Slice { .. }, Line::Even(Blocks { len: 1, .. }))
+        );
         let near = || line.bounds().map_or(0..0, |bounds| self.within(bounds));
         !is_cheap && near().end - near().start > MOST_LISTED
     }
@@ -73,7 +74,7 @@ impl Probe {
             Some((position, line.ordinal(index)?))
         });
         let first = hits.next()?;
-        if let (Self::Slice { .. }, Line::Even { block: 1, .. }) = (self, line) {
+        if let (Self::Slice { .. }, Line::Even(Blocks { len: 1, .. })) = (self, line) {
             // Two arithmetic progressions meet in a third.
             let second = hits.next().unwrap_or((near.end, first.1 + 1));
             let count = (near.end - first.0).div_ceil(second.0 - first.0);
@@ -84,7 +85,7 @@ impl Probe {
             };
             return Some((slice(first.0, second.0), slice(first.1, second.1)));
         }
-        let (positions, ordinals) = std::iter::once(first).chain(hits).unzip();
-        Some((simplest(positions), simplest(ordinals)))
+        let (positions, ordinals): (Vec<_>, Vec<_>) = std::iter::once(first).chain(hits).unzip();
+        Some((Axis::simplest(positions), Axis::simplest(ordinals)))
     }
 }
