@@ -1,4 +1,4 @@
-"""Calls that look for a name and then act on what they found, with no other such call between."""
+"""Calls that look for a name and then act on what they found, with no other such call on the file between."""
 
 from __future__ import annotations
 
@@ -7,24 +7,33 @@ import threading
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
+from weakref import WeakValueDictionary
 
 _Call = TypeVar("_Call", bound=Callable[..., Any])
-_lock = threading.RLock()
+#: By the key of a file, for as long as a call holds or awaits its lock.
+_locks: WeakValueDictionary[int, threading.RLock] = WeakValueDictionary()
+#: Held only to find one of those.
+_finding = threading.RLock()
 
 
-def _renew_lock() -> None:
-    """A thread that a forked child lacks may hold the old one."""
-    global _lock
-    _lock = threading.RLock()
+def _renew_locks() -> None:
+    """A thread that a forked child lacks may hold the old ones."""
+    global _locks, _finding
+    _locks, _finding = WeakValueDictionary(), threading.RLock()
 
 
-os.register_at_fork(after_in_child=_renew_lock)
+os.register_at_fork(after_in_child=_renew_locks)
 
 
 def atomic(call: _Call) -> _Call:
+    """For a method of a class that has `_file_key`."""
+
     @wraps(call)
-    def locked(*arguments: Any, **keywords: Any) -> Any:
-        with _lock:
-            return call(*arguments, **keywords)
+    def locked(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        key = self._file_key()
+        with _finding:
+            lock = _locks.setdefault(key, threading.RLock())
+        with lock:
+            return call(self, *arguments, **keywords)
 
     return cast("_Call", locked)

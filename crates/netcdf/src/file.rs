@@ -1,11 +1,12 @@
 //! Opening, creating and committing a file of any kind.
 
+use std::ops::Deref;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bstr::BString;
 use esker_error::{Error, Result};
-use esker_store::{Access, Ending, Gate, Locking, Store, Transactional};
+use esker_store::{Access, Ending, FileState, Gate, Locking, Share, Store, Transactional};
 
 use crate::classic::{self, Classic};
 use crate::model::{Model, ROOT};
@@ -86,7 +87,95 @@ impl Default for Padding {
 ///
 /// There is no define mode: definitions reach the file when a write or a commit needs them.
 #[derive(Clone)]
-pub struct File(pub(crate) Arc<dyn Model>);
+pub struct File(pub(crate) Arc<Opening>);
+
+/// What one call to open gave. All that write one file in a process have the same [`Shared`].
+pub(crate) struct Opening {
+    shared: Arc<Shared>,
+    share: Share,
+    /// Answers in the model's place once this opening has closed and others go on.
+    closed: OnceLock<Box<dyn Model>>,
+}
+
+struct Shared {
+    model: Box<dyn Model>,
+    options: Options,
+}
+
+impl Deref for Opening {
+    type Target = dyn Model;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &**self.closed.get().unwrap_or(&self.shared.model)
+    }
+}
+
+impl Drop for Opening {
+    fn drop(&mut self) {
+        if self.shared.model.is_writable() {
+            self.share.abandon(&*self.shared);
+        }
+    }
+}
+
+impl Shared {
+    fn open(store: Arc<dyn Store>, access: Access, options: &Options, by_path: bool) -> Result<Arc<Self>> {
+        let open = || -> Result<Box<dyn Model>> {
+            let mut magic = [0; 4];
+            let len = store.read_up_to(0, &mut magic)?;
+            require!(len > 0, WrongFormat, ENOTNC, "the file is empty");
+            if classic::kind_of(&magic).is_some() {
+                return Ok(Box::new(Classic::open(store.clone(), access == Access::Edit, options, by_path)?));
+            }
+            Ok(Box::new(Netcdf4::open(store.clone(), access, options)?))
+        };
+        let model = open().map_err(|error| error.in_file(store.name()))?;
+        Ok(Arc::new(Self { model, options: options.clone() }))
+    }
+
+    fn create(store: Arc<dyn Store>, kind: Kind, options: &Options) -> Result<Arc<Self>> {
+        let create = || -> Result<Box<dyn Model>> {
+            if kind.is_hdf5() {
+                return Ok(Box::new(Netcdf4::create(store.clone(), kind, options)?));
+            }
+            Ok(Box::new(Classic::create(store.clone(), kind, options)?))
+        };
+        let model = create().map_err(|error| error.in_file(store.name()))?;
+        Ok(Arc::new(Self { model, options: options.clone() }))
+    }
+
+    /// An option that another opening asks for, and would not get.
+    fn conflict(&self, asked: &Options) -> Option<&'static str> {
+        let has = &self.options;
+        let conflicts = [
+            (asked.durable && !has.durable, "durable"),
+            (asked.confine && !has.confine, "confine"),
+            (asked.locking != Locking::Off && has.locking == Locking::Off, "locking"),
+        ];
+        conflicts.into_iter().find_map(|(conflicts, name)| conflicts.then_some(name))
+    }
+}
+
+impl Transactional for Shared {
+    fn gate(&self) -> &Gate {
+        self.model.gate()
+    }
+
+    fn check_sound(&self) -> Result<()> {
+        self.model.check_sound()
+    }
+
+    fn apply(&self, ending: Ending) -> Result<()> {
+        match ending {
+            Ending::Commit => self.model.commit(),
+            Ending::Rollback => self.model.rollback(),
+            Ending::Close | Ending::Discard => self.model.close(ending == Ending::Close),
+        }
+    }
+}
+
+impl FileState for Shared {}
 
 impl File {
     /// Opens a file of any kind, or plain HDF5, to read.
@@ -94,29 +183,32 @@ impl File {
         Self::open_with(path, Access::Read, &Options::default())
     }
 
-    /// `access` is `Read` or `Edit`.
+    /// `access` is `Read` or `Edit`. A writer shares the state of one that the process has already. For a reader,
+    /// that one commits first.
     pub fn open_with(path: impl AsRef<Path>, access: Access, options: &Options) -> Result<Self> {
         require!(matches!(access, Access::Read | Access::Edit), Misuse, EINVAL, "a new file needs a kind");
-        Self::open_store(esker_store::open(path.as_ref(), access, options.locking)?, access, options, true)
+        let path = path.as_ref();
+        if access == Access::Read {
+            return esker_store::commit_for_reader(path).and_then(|()| Self::open_last_commit(path, options));
+        }
+        let open = || Shared::open(esker_store::open(path, access, options.locking)?, access, options, true);
+        esker_store::open_writer(path, access, |has: &Shared| has.conflict(options), open).map(Self::new)
+    }
+
+    /// Opens a file to read, and leaves the changes of this process's writer uncommitted.
+    pub fn open_last_commit(path: &Path, options: &Options) -> Result<Self> {
+        let store = esker_store::open(path, Access::Read, options.locking)?;
+        Shared::open(store, Access::Read, options, true).map(Self::new)
     }
 
     /// `access` is `Read` or `Edit`.
     pub fn from_store(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
         require!(matches!(access, Access::Read | Access::Edit), Misuse, EINVAL, "a new file needs a kind");
-        Self::open_store(store, access, options, false)
+        Shared::open(store, access, options, false).map(Self::new)
     }
 
-    fn open_store(store: Arc<dyn Store>, access: Access, options: &Options, by_path: bool) -> Result<Self> {
-        let open = || -> Result<Arc<dyn Model>> {
-            let mut magic = [0; 4];
-            let len = store.read_up_to(0, &mut magic)?;
-            require!(len > 0, WrongFormat, ENOTNC, "the file is empty");
-            if classic::kind_of(&magic).is_some() {
-                return Ok(Arc::new(Classic::open(store.clone(), access == Access::Edit, options, by_path)?));
-            }
-            Ok(Arc::new(Netcdf4::open(store.clone(), access, options)?))
-        };
-        open().map(Self).map_err(|error| error.in_file(store.name()))
+    fn new(shared: Arc<Shared>) -> Self {
+        Self(Arc::new(Opening { shared, share: Share::default(), closed: OnceLock::new() }))
     }
 
     /// Creates a file, replacing one that exists.
@@ -133,24 +225,19 @@ impl File {
     ) -> Result<Self> {
         let creates = matches!(access, Access::Create | Access::CreateNew);
         require!(creates, Misuse, EINVAL, "a file that exists keeps its kind");
-        let store = esker_store::open(path.as_ref(), access, options.locking).map_err(|error| match error
-            .kind()
-        {
-            esker_error::ErrorKind::Exists => error.with_code(crate::status::EEXIST),
-            _ => error,
-        })?;
-        Self::create_in(store, kind, options)
+        let path = path.as_ref();
+        let create = || Shared::create(esker_store::open(path, access, options.locking)?, kind, options);
+        esker_store::open_writer(path, access, |_| None, create).map(Self::new).map_err(|error| {
+            match error.kind() {
+                esker_error::ErrorKind::Exists => error.with_code(crate::status::EEXIST),
+                _ => error,
+            }
+        })
     }
 
     /// Creates a file in a store, dropping what the store held.
     pub fn create_in(store: Arc<dyn Store>, kind: Kind, options: &Options) -> Result<Self> {
-        let create = || -> Result<Arc<dyn Model>> {
-            if kind.is_hdf5() {
-                return Ok(Arc::new(Netcdf4::create(store.clone(), kind, options)?));
-            }
-            Ok(Arc::new(Classic::create(store.clone(), kind, options)?))
-        };
-        create().map(Self).map_err(|error| error.in_file(store.name()))
+        Shared::create(store, kind, options).map(Self::new)
     }
 
     /// Names this file in the error, if there is one.
@@ -159,12 +246,12 @@ impl File {
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
-        std::ptr::addr_eq(Arc::as_ptr(&self.0), Arc::as_ptr(&other.0))
+        Arc::ptr_eq(&self.0.shared, &other.0.shared)
     }
 
     /// Tells this file from the others that are open.
     pub fn key(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
+        Arc::as_ptr(&self.0.shared).addr()
     }
 
     pub fn root(&self) -> Group {
@@ -194,7 +281,7 @@ impl File {
 
     /// The HDF5 file under a netCDF-4 file.
     pub fn hdf5(&self) -> Option<&esker_hdf5::File> {
-        self.0.hdf5()
+        self.0.shared.model.hdf5()
     }
 
     /// `_NCProperties`, `_SuperblockVersion` or `_IsNetcdf4`, which no listing shows. Classic files have none.
@@ -286,7 +373,11 @@ impl File {
 
 impl Transactional for File {
     fn gate(&self) -> &Gate {
-        self.0.gate()
+        self.0.shared.gate()
+    }
+
+    fn share(&self) -> Option<&Share> {
+        Some(&self.0.share)
     }
 
     fn check_sound(&self) -> Result<()> {
@@ -297,7 +388,12 @@ impl Transactional for File {
         self.named(match ending {
             Ending::Commit => self.0.commit(),
             Ending::Rollback => self.0.rollback(),
-            Ending::Close | Ending::Discard => self.0.close(ending == Ending::Close),
+            Ending::Close | Ending::Discard => {
+                if self.gate().is_shared() {
+                    self.0.closed.get_or_init(|| Box::new(Classic::closed(self.name())));
+                }
+                self.0.share.leave(self.gate(), || self.0.shared.apply(ending))
+            }
         })
     }
 }

@@ -88,6 +88,9 @@ class AttributeManager(Members):
         given = array, values.element_dtype(array, dtype), shape[: len(shape) - dtype.ndim]
         handle.set_attribute(name, given, dtype if stored is None else stored)
 
+    def _file_key(self) -> int:
+        return self._id._handle.file.key
+
     @atomic
     def modify(self, name: str | bytes, value: Any) -> None:
         """Changes an attribute's value, but not its type, shape or place in the order."""

@@ -121,6 +121,9 @@ class Group(HLObject, Members):
         else:
             handle.link_hard(name, self.create_dataset(None, data=obj)._id._handle)
 
+    def _file_key(self) -> int:
+        return self._id._handle.file.key
+
     @atomic
     def __delitem__(self, name: str | bytes) -> None:
         self._id._handle.unlink(name)

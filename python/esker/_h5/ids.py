@@ -80,7 +80,7 @@ class ObjectID:
         ours, theirs = self._handle, getattr(other, "_handle", None)
         if theirs is None or ours.address != theirs.address:
             return False
-        return Origin.of(ours.file).is_same_file(Origin.of(theirs.file))
+        return ours.file.key == theirs.file.key or Origin.of(ours.file).is_same_file(Origin.of(theirs.file))
 
     def __hash__(self) -> int:
         return hash(self._handle.address)

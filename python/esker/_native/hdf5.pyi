@@ -37,6 +37,7 @@ class FileHandle:
     origin: Any
     parent: FileHandle | None
     path: str
+    key: int
     writable: bool
     is_as_opened: bool
     user_block: int

@@ -32,6 +32,7 @@ class _Settings(Protocol):
 
 @final
 class NcFile:
+    key: int
     def __new__(
         cls, location: str, mode: str, format: int, image: bytes | None, durable: bool, confine: bool
     ) -> NcFile: ...

@@ -220,6 +220,9 @@ class Dataset(Switches):
         """Values that are never written are undefined."""
         self._session.file.set_fill(False)
 
+    def _file_key(self) -> int:
+        return self._session.file.key
+
     @atomic
     def createGroup(self, groupname: str) -> Dataset:
         """Finds or makes each group along a path, and gives the last."""

@@ -156,6 +156,9 @@ class InMemoryGroup(Member, Group):
             self._version, path, shape, dtype, data, chunks=chunks, fillvalue=fillvalue, **filters
         )
 
+    def _file_key(self) -> int:
+        return self._version.owner._file_key()
+
     @atomic
     def require_dataset(
         self, name: str | bytes, shape: Any, dtype: Any, exact: bool = False, **kwds: Any

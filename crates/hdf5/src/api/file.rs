@@ -1,14 +1,15 @@
 //! The handle on a file.
 
+use std::ops::Deref;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use esker_array::{Datatype, parallel};
 use esker_error::{Error, ErrorKind, Result, ensure, error, fail};
 use esker_store::sync::RwLock;
-use esker_store::{Access, Ending, Gate, Store, Transactional};
+use esker_store::{Access, Ending, FileState, Gate, Locking, Share, Store, Transactional};
 
 use crate::api::linked::Linked;
 use crate::format::global_heap::HeapId;
@@ -20,7 +21,24 @@ use crate::{Dataset, DatasetSpec, Group, Object, TypeSpec};
 
 /// An open file. Clones share it, and it closes when the last of them and of its objects' handles goes.
 #[derive(Clone)]
-pub struct File(pub(crate) Arc<Shared>);
+pub struct File(pub(crate) Arc<Opening>);
+
+/// What one call to open gave. All that write one file in a process have the same [`Shared`].
+pub(crate) struct Opening {
+    shared: Arc<Shared>,
+    share: Share,
+    /// The gates of the files whose links led here.
+    owners: OnceLock<Vec<Arc<Gate>>>,
+    pub linked: Linked,
+}
+
+impl Deref for Opening {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
 
 pub(crate) struct Shared {
     /// `None` once the file is closed.
@@ -33,13 +51,11 @@ pub(crate) struct Shared {
     user_block: u64,
     /// The process that may write, if any may.
     writer: Option<u32>,
-    open: AtomicBool,
     generation: AtomicU64,
-    pub linked: Linked,
     pub gate: Arc<Gate>,
 }
 
-pub(crate) struct WeakFile(Weak<Shared>);
+pub(crate) struct WeakFile(Weak<Opening>);
 
 impl WeakFile {
     pub fn upgrade(&self) -> Option<File> {
@@ -53,7 +69,7 @@ impl WeakFile {
 
 impl PartialEq for File {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.0.shared, &other.0.shared)
     }
 }
 
@@ -68,30 +84,26 @@ impl File {
         Self::open_with(path, Access::Read, &Options::default())
     }
 
+    /// A writer shares the state of one that the process has already. For a reader, that one commits first.
     pub fn open_with(path: impl AsRef<Path>, access: Access, options: &Options) -> Result<Self> {
         options.check()?;
-        Self::from_store(esker_store::open(path.as_ref(), access, options.locking)?, access, options)
+        let path = path.as_ref();
+        let open = || Shared::open(esker_store::open(path, access, options.locking)?, access, options);
+        let shared = match access {
+            Access::Read => esker_store::commit_for_reader(path).and_then(|()| open()),
+            _ => esker_store::open_writer(path, access, |has: &Shared| has.conflict(options), open),
+        };
+        shared.map(Self::new)
     }
 
+    /// Shares nothing with the process's other handles.
     pub fn from_store(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
-        let name = store.name();
-        let engine = Engine::open(store, access, options).map_err(|error| error.in_file(&name))?;
-        let root = engine.slots.get(engine.pager.superblock.root);
-        root.path.get_or_init(|| "/".into());
-        Ok(Self(Arc::new(Shared {
-            root,
-            name,
-            options: options.clone(),
-            sizes: engine.pager.sizes,
-            superblock_version: engine.pager.superblock.version,
-            user_block: engine.pager.journal.volume().base,
-            writer: (access != Access::Read).then(esker_store::process_id),
-            open: true.into(),
-            generation: 0.into(),
-            linked: Linked::default(),
-            gate: Arc::default(),
-            engine: RwLock::new(Some(engine)),
-        })))
+        Shared::open(store, access, options).map(Self::new)
+    }
+
+    fn new(shared: Arc<Shared>) -> Self {
+        let (share, owners, linked) = Default::default();
+        Self(Arc::new(Opening { shared, share, owners, linked }))
     }
 
     pub(crate) fn downgrade(&self) -> WeakFile {
@@ -103,6 +115,7 @@ impl File {
             .engine
             .read()
             .as_ref()
+            .filter(|_| self.is_open())
             .ok_or_else(closed)
             .and_then(read)
             .map_err(|error| error.in_file(self.name()))
@@ -111,8 +124,11 @@ impl File {
     /// Runs `change` with the engine to itself. An error from its store ends writing; any other must leave the
     /// transaction whole, or say otherwise through [`Engine::fail`].
     pub(crate) fn edit<T>(&self, change: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
+        if self.0.share.is_idle() && self.is_writable() && self.is_open() {
+            self.follow_owners()?;
+        }
         let mut engine = self.0.engine.write();
-        let result = engine.as_mut().ok_or_else(closed).and_then(|engine| {
+        let result = engine.as_mut().filter(|_| self.is_open()).ok_or_else(closed).and_then(|engine| {
             let result = self.0.edit(engine, |engine| {
                 let result = change(engine)?;
                 if engine.is_full() {
@@ -125,6 +141,27 @@ impl File {
             result
         });
         result.map_err(|error| error.in_file(self.name()))
+    }
+
+    /// Makes this file, which a link in `owner` led to, commit and roll back with that one whenever it has changes.
+    pub(crate) fn serve(&self, owner: &File) {
+        let above = owner.0.owners.get().into_iter().flatten();
+        self.0.owners.get_or_init(|| above.chain([&owner.0.gate]).cloned().collect());
+        self.0.share.stand_by(&self.0.gate);
+    }
+
+    /// Comes before the first change through a link. What other handles wrote is not the owners' to roll back.
+    #[cold]
+    fn follow_owners(&self) -> Result<()> {
+        self.as_one_step(|| {
+            if self.0.share.is_idle() {
+                if self.0.gate.is_shared() {
+                    self.0.shared.end(Ending::Commit)?;
+                }
+                self.0.share.follow(&self.0.gate, self.0.owners.get().map_or(&[], Vec::as_slice));
+            }
+            Ok(())
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -152,7 +189,7 @@ impl File {
     }
 
     pub fn is_open(&self) -> bool {
-        self.0.open.load(Ordering::Acquire)
+        self.0.share.is_open()
     }
 
     /// Changes with each refresh and rollback, after which nothing that was read before can be trusted.
@@ -231,8 +268,11 @@ impl File {
         self.edit(|engine| engine.heap.add_heap_object(&mut engine.pager, object))
     }
 
-    fn each_linked(&self, action: impl Fn(&File) -> Result<()>) -> Result<()> {
-        self.0.linked.opened().iter().try_for_each(action)
+    /// Passes over the files whose changes are all other handles'.
+    fn each_linked(&self, action: fn(&File) -> Result<()>) -> Result<()> {
+        let visit =
+            |file: &File| if file.0.share.is_idle() { file.each_linked(action) } else { action(file) };
+        self.0.linked.opened().iter().try_for_each(visit)
     }
 
     /// Runs several edits while other threads can neither commit nor do the same.
@@ -262,7 +302,8 @@ impl File {
     fn undo(&self) -> Result<()> {
         self.each_linked(File::rollback)?;
         let mut engine = self.0.engine.write();
-        let engine = engine.as_mut().ok_or_else(|| closed().in_file(self.name()))?;
+        let engine =
+            engine.as_mut().filter(|_| self.is_open()).ok_or_else(|| closed().in_file(self.name()))?;
         engine.rollback();
         self.0.generation.store(engine.generation(), Ordering::Release);
         self.keep_if_edited(Some(engine));
@@ -298,7 +339,11 @@ impl File {
     /// Moves to the last commit, or with `stepping` to the next. `None` if all that was read still holds.
     pub(crate) fn advance(&self, stepping: bool) -> Result<Option<Advance>> {
         let mut engine = self.0.engine.write();
-        let refreshed = engine.as_mut().ok_or_else(closed).and_then(|engine| engine.refresh(stepping));
+        let refreshed = engine
+            .as_mut()
+            .filter(|_| self.is_open())
+            .ok_or_else(closed)
+            .and_then(|engine| engine.refresh(stepping));
         engine.as_ref().inspect(|engine| self.0.generation.store(engine.generation(), Ordering::Release));
         refreshed.map_err(|error| error.in_file(self.name()))
     }
@@ -315,7 +360,8 @@ impl File {
         parallel::poll(timeout, || Ok((self.is_behind()? || self.0.linked.has_family()) && self.refresh()?))
     }
 
-    /// Commits, removes the log, and ends every handle. The file is closed even if this fails.
+    /// Commits, and ends every handle that came from this opening. The process's last writer also removes the log.
+    /// The file is closed even if this fails.
     pub fn close(&self) -> Result<()> {
         self.end(Ending::Close).map_err(|error| error.in_file(self.name()))
     }
@@ -326,13 +372,17 @@ impl File {
     }
 
     fn close_all(&self, ending: Ending) -> Result<()> {
+        if ending == Ending::Discard {
+            // A file that stays open for another handle must not keep a part of this one's changes.
+            let _ = self.each_linked(File::undo);
+        }
         let others = self
             .let_go()
             .iter()
             .filter(|file| file.is_writable())
             .map(|file| file.end(ending))
             .fold(Ok(()), Result::and);
-        self.0.close(ending == Ending::Close).and(others)
+        self.0.share.leave(&self.0.gate, || self.0.close(ending == Ending::Close)).and(others)
     }
 }
 
@@ -341,15 +391,26 @@ impl Transactional for File {
         &self.0.gate
     }
 
+    fn share(&self) -> Option<&Share> {
+        Some(&self.0.share)
+    }
+
     fn check_sound(&self) -> Result<()> {
-        if self.is_writable() { self.edit(|_| Ok(())) } else { self.view(|_| Ok(())) }
+        if self.is_writable() && self.is_open() { self.0.check_sound() } else { self.view(|_| Ok(())) }
     }
 
     fn apply(&self, ending: Ending) -> Result<()> {
         match ending {
             Ending::Commit => {
                 self.each_linked(File::commit)?;
-                if self.is_writable() { self.edit(|engine| engine.commit(false)) } else { self.check_sound() }
+                if !self.is_writable() {
+                    return self.check_sound();
+                }
+                self.edit(|engine| engine.commit(false))?;
+                if self.0.owners.get().is_some() && self.0.gate.is_shared() {
+                    self.0.share.stand_by(&self.0.gate);
+                }
+                Ok(())
             }
             Ending::Rollback => self.undo(),
             Ending::Close | Ending::Discard => self.close_all(ending),
@@ -357,7 +418,72 @@ impl Transactional for File {
     }
 }
 
+/// For the process's list of writers, which acts through no handle.
+impl Transactional for Shared {
+    fn gate(&self) -> &Gate {
+        &self.gate
+    }
+
+    fn check_sound(&self) -> Result<()> {
+        self.edit_alone(|_| Ok(()))
+    }
+
+    fn apply(&self, ending: Ending) -> Result<()> {
+        match ending {
+            Ending::Commit => self.edit_alone(|engine| engine.commit(false)),
+            Ending::Rollback => self.edit_alone(|engine| {
+                engine.rollback();
+                Ok(())
+            }),
+            Ending::Close | Ending::Discard => self.close(ending == Ending::Close),
+        }
+    }
+}
+
+impl FileState for Shared {}
+
 impl Shared {
+    fn open(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Arc<Self>> {
+        let name = store.name();
+        let engine = Engine::open(store, access, options).map_err(|error| error.in_file(&name))?;
+        let root = engine.slots.get(engine.pager.superblock.root);
+        root.path.get_or_init(|| "/".into());
+        Ok(Arc::new(Self {
+            root,
+            name,
+            options: options.clone(),
+            sizes: engine.pager.sizes,
+            superblock_version: engine.pager.superblock.version,
+            user_block: engine.pager.journal.volume().base,
+            writer: (access != Access::Read).then(esker_store::process_id),
+            generation: 0.into(),
+            gate: Arc::default(),
+            engine: RwLock::new(Some(engine)),
+        }))
+    }
+
+    /// An option that another opening asks for, and would not get.
+    fn conflict(&self, asked: &Options) -> Option<&'static str> {
+        let has = &self.options;
+        let conflicts = [
+            (asked.durable && !has.durable, "durable"),
+            (asked.confine && !has.confine, "confine"),
+            (asked.locking != Locking::Off && has.locking == Locking::Off, "locking"),
+            (asked.libver != Libver::default() && asked.libver != has.libver, "libver"),
+        ];
+        conflicts.into_iter().find_map(|(conflicts, name)| conflicts.then_some(name))
+    }
+
+    fn edit_alone(&self, change: impl FnOnce(&mut Engine) -> Result<()>) -> Result<()> {
+        let mut engine = self.engine.write();
+        let result = engine.as_mut().ok_or_else(closed).and_then(|engine| {
+            let result = self.edit(engine, change);
+            self.generation.store(engine.generation(), Ordering::Release);
+            result
+        });
+        result.map_err(|error| error.in_file(&self.name))
+    }
+
     fn edit<T>(&self, engine: &mut Engine, change: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
         let forked = self.writer.is_some_and(|process| process != esker_store::process_id());
         ensure!(!forked, ReadOnly, "a forked process cannot write through its parent's handle");
@@ -380,7 +506,6 @@ impl Shared {
 
     fn close(&self, keep: bool) -> Result<()> {
         let Some(mut engine) = self.engine.write().take() else { return Ok(()) };
-        self.open.store(false, Ordering::Release);
         if self.writer != Some(esker_store::process_id()) {
             return Ok(());
         }
@@ -400,9 +525,10 @@ impl Shared {
     }
 }
 
-impl Drop for Shared {
+impl Drop for Opening {
     fn drop(&mut self) {
-        // Only `close` can report a failure.
-        let _ = self.close(self.gate.may_commit_on_drop());
+        if self.writer.is_some() {
+            self.share.abandon(&*self.shared);
+        }
     }
 }

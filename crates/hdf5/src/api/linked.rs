@@ -124,8 +124,9 @@ impl Version {
         }
         if let Some(now) = &mut now {
             let unlocked = Options { locking: Locking::Off, ..Options::default() };
-            now.commit =
-                File::open_with(path, Access::Read, &unlocked).ok().and_then(|it| it.logged_commit());
+            let store = esker_store::open(path, Access::Read, Locking::Off);
+            let file = store.and_then(|store| File::from_store(store, Access::Read, &unlocked));
+            now.commit = file.ok().and_then(|it| it.logged_commit());
         }
         let commit = |version: Option<Self>| version?.commit;
         let before = std::mem::replace(known, now);
@@ -347,7 +348,7 @@ impl File {
                         Err(error) if error.kind() == ErrorKind::NotFound => continue,
                         opened => opened?,
                     };
-                    file.0.gate.follow(&self.0.gate);
+                    file.serve(self);
                     table.last_id += 1;
                     let place = Place { family: family.clone(), id: table.last_id, presence: Arc::new(()) };
                     table.members.push(file.member(place.id, key.0, identity, &place.presence));

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use esker_array::{Datatype, Selection};
 use esker_error::{ErrorKind, Result};
 use esker_hdf5::{DatasetSpec, Dataspace, File, Options, Step, Touched};
-use esker_store::{Access, Disk, Locking, Locks, Store};
+use esker_store::{Access, Disk, Locking, Locks, Store, Transaction};
 use fastrand::Rng;
 
 use crate::workload::{digest, edit, faults, seeds};
@@ -131,8 +131,10 @@ fn readers_in_threads_never_see_half_a_commit() {
                 let file = open(&path, Access::Edit);
                 commits.push(digest(&file).unwrap());
                 for _ in 0..6 {
+                    // A reader that opens in this process commits whatever no transaction holds back.
+                    let transaction = Transaction::begin(file.clone()).unwrap();
                     edit(rng, &file).unwrap();
-                    file.commit().unwrap();
+                    transaction.commit().unwrap();
                     commits.push(digest(&file).unwrap());
                 }
             }
@@ -254,7 +256,10 @@ fn a_second_writer_is_refused_before_a_byte_changes() {
     fill(&writer, 100, 1);
     let refused = |access| {
         let before = std::fs::read(&path).unwrap();
-        let error = File::open_with(&path, access, &Options::default()).err().unwrap();
+        // As another process does, this goes by the locks alone.
+        let store = esker_store::open(&path, access, Default::default());
+        let error =
+            store.and_then(|store| File::from_store(store, access, &Options::default())).err().unwrap();
         assert_eq!(error.kind(), ErrorKind::Locked, "{access:?}");
         assert!(std::fs::read(&path).unwrap() == before);
     };

@@ -62,13 +62,21 @@ pub struct Classic {
 
 impl Classic {
     fn new(state: State, writable: bool, by_path: bool) -> Self {
-        let (name, state) = (state.body.store.name(), RwLock::new(Some(state)));
+        Self::with(state.body.store.name(), Some(state), writable, by_path)
+    }
+
+    /// A writer that has closed, and so refuses every call.
+    pub fn closed(name: String) -> Self {
+        Self::with(name, None, true, false)
+    }
+
+    fn with(name: String, state: Option<State>, writable: bool, by_path: bool) -> Self {
         Self {
             name,
             writable,
             by_path,
             process: if writable { esker_store::process_id() } else { 0 },
-            state,
+            state: RwLock::new(state),
             gaps: RwLock::new(()),
             gate: Gate::default(),
             overwrote: false.into(),

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use esker_error::{Result, ensure};
+pub use esker_store::identity;
 use esker_store::{Access, Disk, Memory, Store};
 use tempfile::TempPath;
 
@@ -15,10 +16,6 @@ pub struct Original {
     store: Arc<dyn Store>,
     /// The copy's name, and the name that it will take.
     rename: Option<(TempPath, PathBuf)>,
-}
-
-pub fn identity(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().map(|found| (found.dev(), found.ino()))
 }
 
 impl State {
@@ -69,6 +66,7 @@ impl State {
         if let Some((copy, target)) = &mut original.rename {
             let renamed = identity(copy);
             std::fs::rename(&copy, &target)?;
+            esker_store::note_replacement(self.identity, renamed);
             self.identity = renamed;
             copy.disable_cleanup(true);
             let folder = target.parent().filter(|_| self.options.durable).map(Path::to_owned);

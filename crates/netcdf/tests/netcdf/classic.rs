@@ -156,7 +156,8 @@ fn a_grown_header_replaces_the_file_only_at_the_commit() {
     put(&writer.root().add_variable("w", &Type::Int, &[t]).unwrap(), &[3], &[1], [7]);
     assert_eq!(std::fs::read(&path).unwrap(), sample(Kind::Classic));
     writer.commit().unwrap();
-    assert!(File::open_with(&path, Access::Edit, &Options::default()).is_err());
+    assert!(esker_store::open(&path, Access::Edit, Default::default()).is_err());
+    assert_eq!(File::open_with(&path, Access::Edit, &Options::default()).unwrap().key(), writer.key());
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
     assert!(all(&reader.root(), "v").into_iter().eq(1..13));
     assert!(reader.refresh().unwrap());

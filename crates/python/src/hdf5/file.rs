@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use esker_error::ErrorKind;
 use esker_hdf5::{File, Libver, Options, Release, find_signature};
-use esker_store::{Access, Locking, Memory, Store};
+use esker_store::{Access, Locking, Memory, Store, Transactional};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
@@ -68,9 +68,10 @@ pub fn open_file(
     };
     let opened = if source.is_instance_of::<PyString>() {
         let path: PathBuf = source.extract()?;
-        gil::detach(py, || match access {
-            Access::Edit => open(esker_store::open(&path, access, locking)?),
-            _ => File::open_with(path, access, &options),
+        let is_empty = || access == Access::Edit && path.metadata().is_ok_and(|found| found.len() == 0);
+        gil::detach(py, || match File::open_with(&path, access, &options) {
+            Err(_) if is_empty() => File::open_with(&path, Access::EditOrCreate, &options),
+            opened => opened,
         })
     } else {
         let store: Arc<dyn Store> = match source.cast::<PyBytes>() {
@@ -102,6 +103,12 @@ impl FileHandle {
     #[getter]
     fn origin(&self, py: Python<'_>) -> Py<PyAny> {
         self.0.origin.clone_ref(py)
+    }
+
+    /// Tells the file from the others that are open. Handles that share a writer have the same.
+    #[getter]
+    fn key(&self) -> usize {
+        std::ptr::from_ref(self.0.file.gate()).addr()
     }
 
     #[getter]

@@ -121,6 +121,12 @@ impl NcFile {
         NcGroup::wrap(py, self.file.root())
     }
 
+    /// Tells the file from the others that are open. Handles that share a writer have the same.
+    #[getter]
+    fn key(&self) -> usize {
+        self.file.key()
+    }
+
     fn format(&self, py: Python<'_>) -> PyResult<u8> {
         self.call(py, || Ok(self.file.kind()? as u8))
     }

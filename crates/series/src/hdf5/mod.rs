@@ -43,7 +43,9 @@ struct Listing {
 impl File {
     pub fn open(path: &Path, access: Access, options: &Options) -> Result<Self> {
         let options = esker_hdf5::Options { durable: options.durable, ..Default::default() };
-        let file = esker_hdf5::File::open_with(path, access, &options)?;
+        // A series keeps its tree in memory, so it cannot share a writer.
+        let store = esker_store::open(path, access, options.locking)?;
+        let file = esker_hdf5::File::from_store(store, access, &options)?;
         let is_new = file.is_writable() && file.root().attribute_count()? + file.root().link_total()? == 0;
         Ok(Self {
             file,

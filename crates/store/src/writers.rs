@@ -1,0 +1,138 @@
+//! The files that this process is writing, by identity, so that each has one state whatever name it is opened by.
+
+use std::any::Any;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use esker_error::{Error, ErrorKind, Result, error};
+
+use crate::sync::Mutex;
+use crate::{Access, Ending, Gate, Transactional, hold_forks, process_id};
+
+/// How long to wait for another thread that has locked the file and is still opening it.
+const OPENING_TIME: Duration = Duration::from_secs(5);
+
+/// What all of a process's writing handles on one file share.
+pub trait FileState: Transactional + Any {}
+
+struct Entry {
+    /// A forked child inherits the list, but none of the writers.
+    process: u32,
+    identity: (u64, u64),
+    /// The address of the state's gate.
+    gate: usize,
+    state: Weak<dyn FileState>,
+}
+
+/// Never held while a file is read, written or locked.
+static WRITERS: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
+/// The length of [`WRITERS`], so that a process that only reads takes no lock.
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+/// Counts the changes to [`WRITERS`].
+static CHANGES: AtomicUsize = AtomicUsize::new(0);
+/// How many threads are opening a writer that is not yet listed.
+static OPENING: AtomicUsize = AtomicUsize::new(0);
+
+/// The device and inode of the file that `path` leads to.
+pub fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|found| (found.dev(), found.ino()))
+}
+
+fn change(edit: impl FnOnce(&mut Vec<Entry>)) {
+    let mut writers = WRITERS.lock();
+    edit(&mut writers);
+    COUNT.store(writers.len(), Ordering::Release);
+    CHANGES.fetch_add(1, Ordering::AcqRel);
+}
+
+fn find(path: &Path) -> Option<Arc<dyn FileState>> {
+    if COUNT.load(Ordering::Acquire) == 0 {
+        return None;
+    }
+    let wanted = (process_id(), identity(path)?);
+    WRITERS.lock().iter().filter(|it| (it.process, it.identity) == wanted).find_map(|it| it.state.upgrade())
+}
+
+pub(crate) fn forget(gate: &Gate) {
+    change(|writers| writers.retain(|entry| entry.gate != std::ptr::from_ref(gate).addr()));
+}
+
+/// Notes that a writer has renamed a copy over its file.
+pub fn note_replacement(old: Option<(u64, u64)>, new: Option<(u64, u64)>) {
+    let Some((old, new)) = old.zip(new) else { return };
+    change(|writers| writers.iter_mut().filter(|it| it.identity == old).for_each(|it| it.identity = new));
+}
+
+/// Whether `gate` is that of this process's writer of `path`.
+pub fn is_writer_of(gate: &Gate, path: &Path) -> bool {
+    find(path).is_some_and(|state| std::ptr::eq(state.gate(), gate))
+}
+
+/// Commits what this process has written to `path`, for a reader that is about to open it. A transaction holds that
+/// back, and a writer that has dropped its changes has none.
+pub fn commit_for_reader(path: &Path) -> Result<()> {
+    let Some(state) = find(path) else { return Ok(()) };
+    let _busy = hold_forks();
+    state.gate().as_one_step(|| if is_sound(&*state).is_ok() { state.end(Ending::Commit) } else { Ok(()) })
+}
+
+fn is_sound(state: &dyn FileState) -> Result<()> {
+    state.gate().check_no_loss().and_then(|()| state.check_sound())
+}
+
+fn refusal(why: impl std::fmt::Display) -> Error {
+    error!(Locked, "this process is already writing the file, {why}").with_code(libc::EAGAIN)
+}
+
+/// Gives this process's writer of `path` with one more handle counted, or else the one that `open` makes.
+/// `conflict` names an option that the new handle asks for, and that the open writer does not honour.
+pub fn open_writer<S: FileState>(
+    path: &Path,
+    access: Access,
+    conflict: impl Fn(&S) -> Option<&'static str>,
+    open: impl Fn() -> Result<Arc<S>>,
+) -> Result<Arc<S>> {
+    let join = |found: &Arc<dyn FileState>| {
+        if access == Access::Create {
+            return Err(refusal("so it cannot be replaced"));
+        }
+        let state = (found.clone() as Arc<dyn Any + Send + Sync>).downcast::<S>();
+        let state = state.map_err(|_| refusal("and netCDF and plain HDF5 cannot share a writer"))?;
+        if let Some(option) = conflict(&state) {
+            return Err(refusal(format_args!("with another setting of `{option}`")));
+        }
+        is_sound(&*state).map_err(|error| refusal(format_args!("and must close it: {}", error.cause())))?;
+        state.gate().add_handle();
+        Ok(state)
+    };
+    let (_busy, mut refused_at) = (hold_forks(), None);
+    loop {
+        let changes = CHANGES.load(Ordering::Acquire);
+        if let Some(found) = find(path).filter(|_| access != Access::CreateNew) {
+            // The last handle closes in a step.
+            if let Some(joined) =
+                found.gate().as_one_step(|| found.gate().has_handles().then(|| join(&found)))
+            {
+                return joined.map_err(|error| error.in_file(path.display()));
+            }
+        }
+        OPENING.fetch_add(1, Ordering::AcqRel);
+        let opened = open().inspect(|state| {
+            let Some(identity) = identity(path) else { return };
+            let (gate, weak) = (std::ptr::from_ref(state.gate()).addr(), Arc::downgrade(state));
+            state.gate().note_listed();
+            change(|writers| writers.push(Entry { process: process_id(), identity, gate, state: weak }));
+        });
+        let has_rival = OPENING.fetch_sub(1, Ordering::AcqRel) > 1;
+        let may_be_own = opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::Locked)
+            && access != Access::CreateNew
+            && (has_rival || CHANGES.load(Ordering::Acquire) != changes);
+        if !may_be_own || refused_at.get_or_insert_with(Instant::now).elapsed() > OPENING_TIME {
+            return opened;
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
