@@ -153,11 +153,15 @@ static void commits(void) {
     if (child == 0)
         exit(0);
     IS(waitpid(child, NULL, 0), child);
-    check_file("live.nc", 1);
+    OK(nc_sync(reader));
+    check_records(reader, 1);
+    /* A new reader starts with all that its process has written. */
+    check_file("live.nc", 2);
+    put_step(writer, 2);
     IS(nc_create("live.nc", mode, &shared) != NC_NOERR, 1);
     OK(nc_close(writer));
     OK(nc_sync(reader));
-    check_records(reader, 2);
+    check_records(reader, 3);
     OK(nc_close(reader));
 }
 

@@ -80,9 +80,12 @@ impl Share {
             return Ok(());
         }
         self.stand_by(gate);
-        if gate.handles.fetch_sub(1, Ordering::AcqRel) > 1 {
+        if gate.is_shared() {
+            gate.handles.fetch_sub(1, Ordering::AcqRel);
             return Ok(());
         }
+        // A netCDF-4 file and the HDF5 file under it have one gate, and both come here.
+        gate.handles.store(0, Ordering::Release);
         let closed = close();
         if gate.is_listed.load(Ordering::Relaxed) {
             writers::forget(gate);
