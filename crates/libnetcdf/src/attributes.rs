@@ -12,26 +12,35 @@ use crate::pointers::{In, Out, Strings, Text, TextOut, nc_type};
 use crate::session::{Namespace, Place};
 use crate::{convert, elements};
 
-pub fn find(place: &Place, varid: c_int, name: Text) -> Result<Attribute> {
-    let (attributes, name) = (place.attributes(varid)?, name.bytes().ok_or(EBADNAME)?);
+/// # Safety
+/// `name` is good for a string.
+pub unsafe fn find(place: &Place, varid: c_int, name: Text) -> Result<Attribute> {
+    // SAFETY: by this function's contract.
+    let (attributes, name) = (place.attributes(varid)?, unsafe { name.bytes() }.ok_or(EBADNAME)?);
     Ok(attributes.get(name)?.ok_or_else(|| place.absent(name, ENOTATT))?)
 }
 
 /// Gives the values as `memory`, or in their own type.
-pub fn get(ncid: c_int, varid: c_int, name: Text, memory: Option<Type>, out: Out<c_void>) -> Result {
+///
+/// # Safety
+/// `name` is good for a string, and `out` for the attribute's values.
+pub unsafe fn get(ncid: c_int, varid: c_int, name: Text, memory: Option<Type>, out: Out<c_void>) -> Result {
     let place = Place::of(ncid)?;
-    let attribute = find(&place, varid, name)?;
-    let stored = attribute.datatype();
-    if attribute.is_empty() || out.is_null() {
-        return Ok(());
-    }
-    match memory {
-        Some(memory) if convert::is_needed(stored, &memory, || Ok(place.file.kind()?))? => {
-            let fill = place.is_classic().then(|| memory.default_fill().bytes);
-            let out = out.cast().slice(attribute.len() * memory.size())?;
-            convert::convert(stored, &attribute.values().bytes, &memory, out, fill.as_deref())
+    // SAFETY: by this function's contract.
+    unsafe {
+        let attribute = find(&place, varid, name)?;
+        let stored = attribute.datatype();
+        if attribute.is_empty() || out.is_null() {
+            return Ok(());
         }
-        _ => elements::to_c(stored, attribute.values(), out),
+        match memory {
+            Some(memory) if convert::is_needed(stored, &memory, || Ok(place.file.kind()?))? => {
+                let fill = place.is_classic().then(|| memory.default_fill().bytes);
+                let out = out.cast().slice(attribute.len() * memory.size())?;
+                convert::convert(stored, &attribute.values().bytes, &memory, out, fill.as_deref())
+            }
+            _ => elements::to_c(stored, attribute.values(), out),
+        }
     }
 }
 
@@ -61,7 +70,10 @@ pub fn store(place: &Place, varid: c_int, name: &[u8], datatype: &Type, values: 
 }
 
 /// Stores `len` values as `xtype`. They are of type `memory`, or else already of that type.
-pub fn put(
+///
+/// # Safety
+/// `name` is good for a string, and `values` for `len` elements. Their strings and lists are good too.
+pub unsafe fn put(
     (ncid, varid, name): (c_int, c_int, Text),
     xtype: nc_type,
     len: usize,
@@ -73,29 +85,37 @@ pub fn put(
     place.attributes(varid)?;
     require(len <= c_int::MAX as usize && (len == 0 || !values.is_null()), EINVAL)?;
     place.require_writable()?;
-    let (name, kind) = (name.bytes().ok_or(EBADNAME)?, place.file.kind()?);
-    require(name.len() <= NC_MAX_NAME as usize || place.is_classic(), EBADNAME)?;
-    require(xtype <= NC_DOUBLE || kind != Kind::Netcdf4Classic, ESTRICTNC3)?;
-    let stored = place.datatype(xtype)?;
-    require(kind.holds(&stored), EBADTYPE)?;
-    let memory = memory.unwrap_or_else(|| stored.clone());
-    require((stored == Type::String) == (memory == Type::String), ECHAR)?;
-    if !convert::is_needed(&stored, &memory, || Ok(kind))? {
-        return store(&place, varid, name, &stored, &elements::from_c(&stored, values, len)?);
+    // SAFETY: by this function's contract.
+    unsafe {
+        let (name, kind) = (name.bytes().ok_or(EBADNAME)?, place.file.kind()?);
+        require(name.len() <= NC_MAX_NAME as usize || place.is_classic(), EBADNAME)?;
+        require(xtype <= NC_DOUBLE || kind != Kind::Netcdf4Classic, ESTRICTNC3)?;
+        let stored = place.datatype(xtype)?;
+        require(kind.holds(&stored), EBADTYPE)?;
+        let memory = memory.unwrap_or_else(|| stored.clone());
+        require((stored == Type::String) == (memory == Type::String), ECHAR)?;
+        if !convert::is_needed(&stored, &memory, || Ok(kind))? {
+            return store(&place, varid, name, &stored, &elements::from_c(&stored, values, len)?);
+        }
+        let (source, mut bytes) =
+            (elements::bytes_of(&memory, values, len)?, esker_array::zeroed(len * stored.size())?);
+        let fill = place.is_classic().then(|| stored.default_fill().bytes);
+        let range = convert::convert(&memory, source, &stored, &mut bytes, fill.as_deref());
+        store(&place, varid, name, &stored, &bytes.into()).and(range)
     }
-    let (source, mut bytes) =
-        (elements::bytes_of(&memory, values, len)?, esker_array::zeroed(len * stored.size())?);
-    let fill = place.is_classic().then(|| stored.default_fill().bytes);
-    let range = convert::convert(&memory, source, &stored, &mut bytes, fill.as_deref());
-    store(&place, varid, name, &stored, &bytes.into()).and(range)
 }
 
-fn inquire(ncid: c_int, varid: c_int, name: Text, xtype: Out<nc_type>, len: Out<usize>) -> Result {
+/// # Safety
+/// `name` is good for a string, and the other pointers for one value each.
+unsafe fn inquire(ncid: c_int, varid: c_int, name: Text, xtype: Out<nc_type>, len: Out<usize>) -> Result {
     let place = Place::of(ncid)?;
-    let attribute = find(&place, varid, name)?;
-    xtype.set(place.type_id(attribute.datatype()));
-    len.set(attribute.len());
-    Ok(())
+    // SAFETY: by this function's contract.
+    unsafe {
+        let attribute = find(&place, varid, name)?;
+        xtype.set(place.type_id(attribute.datatype()));
+        len.set(attribute.len());
+        Ok(())
+    }
 }
 
 calls! {

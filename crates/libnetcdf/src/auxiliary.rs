@@ -37,13 +37,15 @@ struct Compound {
     fields: Vec<(CString, usize, nc_type, Vec<c_int>)>,
 }
 
-fn owned(text: Text) -> Result<CString> {
-    Ok(CString::new(text.required()?).map_err(|_| EINVAL)?)
+fn owned(text: &[u8]) -> Result<CString> {
+    Ok(CString::new(text).map_err(|_| EINVAL)?)
 }
 
-fn take(tag: Out<c_void>) -> Result<Box<Compound>> {
+/// # Safety
+/// `tag` is null or comes from `ncaux_begin_compound`, and is not used again.
+unsafe fn take(tag: Out<c_void>) -> Result<Box<Compound>> {
     require(!tag.is_null(), EINVAL)?;
-    // SAFETY: a tag comes from `ncaux_begin_compound`, and is ended or aborted once.
+    // SAFETY: by this function's contract.
     Ok(unsafe { Box::from_raw(tag.raw().cast()) })
 }
 
@@ -128,7 +130,8 @@ calls! {
 
     /// Begins a compound type whose fields are placed as a C compiler would place them.
     fn ncaux_begin_compound(ncid: c_int, name: Text, align_mode: c_int, tag: Out<Out<c_void>>) {
-        let compound = Compound { ncid, name: owned(name)?, size: 0, alignment: 1, fields: Vec::new() };
+        let name = owned(name.required()?)?;
+        let compound = Compound { ncid, name, size: 0, alignment: 1, fields: Vec::new() };
         tag.set_with(|| Ok(Out::from(Box::into_raw(Box::new(compound))).cast()))
     }
 
@@ -141,7 +144,7 @@ calls! {
         let len = shape.iter().try_fold(datatype.c_size(), |bytes, &len| bytes.checked_mul(len as usize));
         compound.size = len.and_then(|len| len.checked_add(offset)).ok_or(EINVAL)?;
         compound.alignment = compound.alignment.max(alignment(&datatype));
-        compound.fields.push((owned(name)?, offset, xtype, shape.to_vec()));
+        compound.fields.push((owned(name.required()?)?, offset, xtype, shape.to_vec()));
         Ok(())
     }
 

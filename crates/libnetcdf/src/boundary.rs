@@ -47,6 +47,9 @@ pub fn value_of<T>(on_panic: T, call: impl FnOnce() -> T) -> T {
 ///
 /// A body returns a [`Result`], which C gets as a status, unless it is written `-> TYPE = VALUE_ON_PANIC =>`.
 /// A leading string ends each exported name.
+///
+/// Each function is `unsafe`, and its body may rely on its contract: the pointers are good, in the sense of
+/// [`crate::pointers`], for what netCDF-C's function of that name reads, writes, keeps or frees.
 macro_rules! calls {
     (fn $($rest:tt)*) => { $crate::boundary::calls! { "" fn $($rest)* } };
     (#$first:tt $($rest:tt)*) => { $crate::boundary::calls! { "" #$first $($rest)* } };
@@ -58,8 +61,10 @@ macro_rules! calls {
             $(#[doc = $doc])*
             #[unsafe(export_name = concat!(stringify!($name), $suffix))]
             #[allow(non_snake_case, unused_variables, reason = "the names and the arguments are netCDF-C's")]
-            pub extern "C" fn $name($($argument: $type),*) -> $crate::boundary::calls!(@type $($returns)?) {
-                $crate::boundary::calls!(@run $body $($on_panic)?)
+            #[allow(unused_unsafe, reason = "some calls take no pointer")]
+            pub unsafe extern "C" fn $name($($argument: $type),*) -> $crate::boundary::calls!(@type $($returns)?) {
+                // SAFETY: the caller keeps netCDF-C's contract for this function.
+                unsafe { $crate::boundary::calls!(@run $body $($on_panic)?) }
             }
         )*
 

@@ -28,12 +28,17 @@ pub fn unlimited_ids(group: &Group) -> Result<Vec<c_int>> {
     Ok(found)
 }
 
-fn inquire(ncid: c_int, dimid: c_int, name: TextOut, len: Out<usize>) -> Result {
+/// # Safety
+/// `name` is good for a name, and `len` for one value.
+unsafe fn inquire(ncid: c_int, dimid: c_int, name: TextOut, len: Out<usize>) -> Result {
     let dimension = dimension(&Place::of(ncid)?, dimid)?;
-    if !name.is_null() {
-        name.set_name(&dimension.name()?);
+    // SAFETY: by this function's contract.
+    unsafe {
+        if !name.is_null() {
+            name.set_name(&dimension.name()?);
+        }
+        len.set_with(|| Ok(dimension.len()? as usize))
     }
-    len.set_with(|| Ok(dimension.len()? as usize))
 }
 
 calls! {

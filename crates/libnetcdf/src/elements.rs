@@ -71,61 +71,79 @@ fn runs(datatype: &Type) -> Vec<Run<'_>> {
 }
 
 /// The pointer or the list at the start of `bytes`.
-fn load<T: Copy>(bytes: &[u8]) -> T {
-    // SAFETY: the bytes are enough for a `T`, and any bits are a pointer or a length.
+///
+/// # Safety
+/// Any bits are a `T`.
+unsafe fn load<T: Copy>(bytes: &[u8]) -> T {
+    // SAFETY: the bytes are enough for a `T`, and any bits are one.
     unsafe { bytes[..size_of::<T>()].as_ptr().cast::<T>().read_unaligned() }
 }
 
 fn store<T>(bytes: &mut [u8], value: T) {
-    Out::from(bytes[..size_of::<T>()].as_mut_ptr()).cast().set(value);
+    // SAFETY: the bytes are enough for a `T`.
+    unsafe { bytes[..size_of::<T>()].as_mut_ptr().cast::<T>().write_unaligned(value) }
 }
 
-pub fn bytes_of<'a>(datatype: &Type, values: In<c_void>, count: usize) -> Result<&'a [u8]> {
-    values.cast().slice(count.checked_mul(datatype.c_size()).ok_or(ENOMEM)?)
+/// # Safety
+/// `values` is good for `count` elements, which nothing changes during `'a`.
+pub unsafe fn bytes_of<'a>(datatype: &Type, values: In<c_void>, count: usize) -> Result<&'a [u8]> {
+    // SAFETY: by this function's contract.
+    unsafe { values.cast().slice(count.checked_mul(datatype.c_size()).ok_or(ENOMEM)?) }
 }
 
-fn gather(datatype: &Type, source: &[u8], heap: &mut Vec<u8>) -> Result<Vec<u8>> {
+/// # Safety
+/// The strings and lists of the elements in `source` are good.
+unsafe fn gather(datatype: &Type, source: &[u8], heap: &mut Vec<u8>) -> Result<Vec<u8>> {
     if !datatype.has_slots() {
         return Ok(source.to_vec());
     }
     let (runs, size) = (runs(datatype), datatype.size());
     let mut bytes = zeroed(source.len() / datatype.c_size() * size)?;
-    for (source, target) in source.chunks_exact(datatype.c_size()).zip(bytes.chunks_exact_mut(size)) {
-        for run in &runs {
-            let (source, target) = (&source[run.in_c..][..run.len], &mut target[run.in_slots..]);
-            let mut put = |count: usize, items: &[u8], heap: &mut Vec<u8>| {
-                require(u32::try_from(count).is_ok(), EINVAL)?;
-                Slot { count, offset: heap.len() }.put(&mut target[..Type::String.size()]);
-                heap.extend_from_slice(items);
-                Result::Ok(())
-            };
-            match run.part {
-                None => target[..run.len].copy_from_slice(source),
-                Some(Part::String) => {
-                    load::<TextOut>(source)
-                        .as_in()
-                        .bytes()
-                        .map_or(Ok(()), |text| put(text.len(), text, heap))?;
-                }
-                Some(Part::List(base)) => match load(source) {
-                    nc_vlen_t { len: 0, .. } => {}
-                    nc_vlen_t { len, p } => {
-                        put(len, &gather(base, bytes_of(base, p.as_in(), len)?, heap)?, heap)?
+    // SAFETY: by this function's contract.
+    unsafe {
+        for (source, target) in source.chunks_exact(datatype.c_size()).zip(bytes.chunks_exact_mut(size)) {
+            for run in &runs {
+                let (source, target) = (&source[run.in_c..][..run.len], &mut target[run.in_slots..]);
+                let mut put = |count: usize, items: &[u8], heap: &mut Vec<u8>| {
+                    require(u32::try_from(count).is_ok(), EINVAL)?;
+                    Slot { count, offset: heap.len() }.put(&mut target[..Type::String.size()]);
+                    heap.extend_from_slice(items);
+                    Result::Ok(())
+                };
+                match run.part {
+                    None => target[..run.len].copy_from_slice(source),
+                    Some(Part::String) => {
+                        load::<TextOut>(source)
+                            .as_in()
+                            .bytes()
+                            .map_or(Ok(()), |text| put(text.len(), text, heap))?;
                     }
-                },
+                    Some(Part::List(base)) => match load(source) {
+                        nc_vlen_t { len: 0, .. } => {}
+                        nc_vlen_t { len, p } => {
+                            put(len, &gather(base, bytes_of(base, p.as_in(), len)?, heap)?, heap)?
+                        }
+                    },
+                }
             }
         }
+        Ok(bytes)
     }
-    Ok(bytes)
 }
 
-pub fn from_c(datatype: &Type, values: In<c_void>, count: usize) -> Result<Elements> {
+/// # Safety
+/// `values` is good for `count` elements. Their strings and lists are good too.
+pub unsafe fn from_c(datatype: &Type, values: In<c_void>, count: usize) -> Result<Elements> {
     let mut heap = Vec::new();
-    Ok(Elements { bytes: gather(datatype, bytes_of(datatype, values, count)?, &mut heap)?, heap })
+    // SAFETY: by this function's contract.
+    Ok(Elements { bytes: unsafe { gather(datatype, bytes_of(datatype, values, count)?, &mut heap) }?, heap })
 }
 
-fn scatter(datatype: &Type, source: &[u8], all: &Elements, out: Out<c_void>) -> Result {
-    let out = out.cast().slice(source.len() / datatype.size() * datatype.c_size())?;
+/// # Safety
+/// `out` is good for as many elements as `source` has.
+unsafe fn scatter(datatype: &Type, source: &[u8], all: &Elements, out: Out<c_void>) -> Result {
+    // SAFETY: by this function's contract.
+    let out = unsafe { out.cast().slice(source.len() / datatype.size() * datatype.c_size()) }?;
     if !datatype.has_slots() {
         out.copy_from_slice(source);
         return Ok(());
@@ -145,7 +163,8 @@ fn scatter(datatype: &Type, source: &[u8], all: &Elements, out: Out<c_void>) -> 
                     let len = items.len() / base.size();
                     let p = if len == 0 { Out::NULL } else { allocate::<u8>(len * base.c_size())?.cast() };
                     store(target, nc_vlen_t { len, p });
-                    scatter(base, items, all, p)?;
+                    // SAFETY: `p` was allocated for these items.
+                    unsafe { scatter(base, items, all, p) }?;
                 }
             }
         }
@@ -154,29 +173,39 @@ fn scatter(datatype: &Type, source: &[u8], all: &Elements, out: Out<c_void>) -> 
 }
 
 /// Strings and lists go to memory from `malloc`, which the caller frees.
-pub fn to_c(datatype: &Type, values: &Elements, out: Out<c_void>) -> Result {
-    scatter(datatype, &values.bytes, values, out)
+///
+/// # Safety
+/// `out` is good for as many elements as `values` has.
+pub unsafe fn to_c(datatype: &Type, values: &Elements, out: Out<c_void>) -> Result {
+    // SAFETY: by this function's contract.
+    unsafe { scatter(datatype, &values.bytes, values, out) }
 }
 
 /// Frees what elements point to.
-fn reclaim(datatype: &Type, values: Out<c_void>, count: usize) -> Result {
-    let (bytes, runs) = (bytes_of(datatype, values.as_in(), count)?, runs(datatype));
-    for element in bytes.chunks_exact(datatype.c_size()).take_while(|_| datatype.has_slots()) {
-        for run in &runs {
-            match run.part {
-                None => {}
-                Some(Part::String) => load::<TextOut>(&element[run.in_c..]).free(),
-                Some(Part::List(base)) => {
-                    let nc_vlen_t { len, p } = load(&element[run.in_c..]);
-                    if len > 0 {
-                        reclaim(base, p, len)?;
-                        p.free();
+///
+/// # Safety
+/// `values` is good for `count` elements. Their strings and lists come from `malloc`, and are not used again.
+unsafe fn reclaim(datatype: &Type, values: Out<c_void>, count: usize) -> Result {
+    // SAFETY: by this function's contract.
+    unsafe {
+        let (bytes, runs) = (bytes_of(datatype, values.as_in(), count)?, runs(datatype));
+        for element in bytes.chunks_exact(datatype.c_size()).take_while(|_| datatype.has_slots()) {
+            for run in &runs {
+                match run.part {
+                    None => {}
+                    Some(Part::String) => load::<TextOut>(&element[run.in_c..]).free(),
+                    Some(Part::List(base)) => {
+                        let nc_vlen_t { len, p } = load(&element[run.in_c..]);
+                        if len > 0 {
+                            reclaim(base, p, len)?;
+                            p.free();
+                        }
                     }
                 }
             }
         }
+        Ok(())
     }
-    Ok(())
 }
 
 fn datatype(ncid: c_int, xtype: nc_type) -> Result<Type> {

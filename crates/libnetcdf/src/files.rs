@@ -8,14 +8,13 @@ use std::sync::Arc;
 use esker_error::{Error, ErrorKind};
 use esker_netcdf::status::*;
 use esker_netcdf::{Access, File, Kind, Options, Padding};
-use esker_store::Memory;
+use esker_store::{Disk, Locking, Memory, Transactional, identity, is_writer_of};
 
 use crate::boundary::{Result, Status, calls, require, result_of};
 use crate::constants::*;
 use crate::location::{Location, locate};
 use crate::pointers::{Out, Text, TextOut};
 use crate::session::{Mode, Place, Session};
-use crate::writers::{Writer, evict_readers};
 use crate::{image, settings, table};
 
 /// netCDF-C's usual size hint, which is also the alignment that `NC_ALIGN_CHUNK` stands for.
@@ -60,11 +59,24 @@ fn kind_to_create(flags: c_int) -> Result<Kind> {
     })
 }
 
+/// Frees the name of a file that only readers hold, since netCDF-C creates a classic file over those. They go on
+/// with the old one.
+fn evict_readers(path: &Path) -> esker_error::Result<()> {
+    let _only_writer = Disk::open(path, Access::Edit, Locking::Default)?;
+    Ok(std::fs::remove_file(path.canonicalize()?)?)
+}
+
+fn sessions_writing(path: &Path) -> impl Iterator<Item = Arc<Session>> {
+    table::sessions().filter(|session| session.file.is_writable() && is_writer_of(session.file.gate(), path))
+}
+
 fn create_on_disk(path: &Path, kind: Kind, flags: c_int) -> Result<File> {
     let access = if flags & NC_NOCLOBBER == 0 { Access::Create } else { Access::CreateNew };
     let create = || File::create_with(path, kind, access, &options(flags));
     let created = create().or_else(|error| match error.kind() {
-        ErrorKind::Locked if !kind.is_hdf5() => evict_readers(path).and_then(|()| create()),
+        ErrorKind::Locked if !kind.is_hdf5() && sessions_writing(path).next().is_none() => {
+            evict_readers(path).and_then(|()| create())
+        }
         _ => Err(error),
     });
     // netCDF-C has one status for whatever keeps HDF5 from creating a file.
@@ -73,16 +85,21 @@ fn create_on_disk(path: &Path, kind: Kind, flags: c_int) -> Result<File> {
         .map_err(|status| if kind.is_hdf5() && status.0 > 0 { Status(libc::EACCES) } else { status })
 }
 
-pub fn create(text: Text, flags: c_int, ncid: Out<c_int>) -> Result {
-    let (text, kind) = (text.required()?, kind_to_create(flags)?);
+/// # Safety
+/// `text` is good for a string, and `ncid` for one value.
+pub unsafe fn create(text: Text, flags: c_int, ncid: Out<c_int>) -> Result {
+    // SAFETY: by this function's contract.
+    let (text, kind) = (unsafe { text.required() }?, kind_to_create(flags)?);
     check_place(flags)?;
-    let (file, writer) = if is_transient(flags) {
+    let (file, created) = if is_transient(flags) {
         (File::create_in(Arc::new(Memory::default()), kind, &options(flags))?, None)
     } else {
         let path = locate(text)?.path;
-        (create_on_disk(path, kind, flags)?, Writer::new(path))
+        (create_on_disk(path, kind, flags)?, std::path::absolute(path).ok().zip(identity(path)))
     };
-    Session::begin(file, text, flags | kind_flags(kind), Mode::Creating, None, writer).map(|id| ncid.set(id))
+    // SAFETY: by this function's contract.
+    Session::begin(file, text, flags | kind_flags(kind), Mode::Creating, None, created)
+        .map(|id| unsafe { ncid.set(id) })
 }
 
 fn is_hdf4(path: &Path) -> bool {
@@ -103,36 +120,35 @@ fn refusal(error: Error, location: &Location) -> Status {
     }
 }
 
-fn open_path(path: &Path, flags: c_int) -> esker_error::Result<(File, Option<Arc<Writer>>)> {
+fn open_path(path: &Path, flags: c_int) -> esker_error::Result<File> {
     // netCDF-C maps the file itself, so changes reach it even without `NC_PERSIST`.
     let flags = flags & !NC_MMAP;
     let options = options(flags);
     if flags & NC_WRITE == 0 {
-        return Ok((File::open_with(path, Access::Read, &options)?, None));
+        // A commit would keep what `nc_abort` may yet have to drop.
+        if sessions_writing(path).any(|session| session.is_defining()) {
+            return File::open_last_commit(path, &options);
+        }
+        return File::open_with(path, Access::Read, &options);
     }
     if is_transient(flags) {
-        return Ok((
-            File::from_store(Arc::new(Memory::new(std::fs::read(path)?)), Access::Edit, &options)?,
-            None,
-        ));
+        return File::from_store(Arc::new(Memory::new(std::fs::read(path)?)), Access::Edit, &options);
     }
-    match File::open_with(path, Access::Edit, &options) {
-        Ok(file) => Ok((file, Writer::new(path))),
-        Err(error) => {
-            let own = Some(path).filter(|_| error.kind() == ErrorKind::Locked).and_then(Writer::join);
-            own.map(|(file, writer)| (file, Some(writer))).ok_or(error)
-        }
-    }
+    File::open_with(path, Access::Edit, &options)
 }
 
-fn open(text: Text, flags: c_int, ncid: Out<c_int>) -> Result {
-    let text = text.required()?;
+/// # Safety
+/// As for [`create`].
+unsafe fn open(text: Text, flags: c_int, ncid: Out<c_int>) -> Result {
+    // SAFETY: by this function's contract.
+    let text = unsafe { text.required() }?;
     check_place(flags)?;
     require(flags & NC_INMEMORY == 0, EINMEMORY)?;
     require(flags & USER_FORMATS == 0, ENOTBUILT)?;
     let location = locate(text)?;
-    let (file, writer) = open_path(location.path, flags).map_err(|error| refusal(error, &location))?;
-    Session::begin(file, text, flags, Mode::Data, None, writer).map(|id| ncid.set(id))
+    let file = open_path(location.path, flags).map_err(|error| refusal(error, &location))?;
+    // SAFETY: by this function's contract.
+    Session::begin(file, text, flags, Mode::Data, None, None).map(|id| unsafe { ncid.set(id) })
 }
 
 /// Takes a file from the table, in order to close it. One with an unfinished type stays, so that it can be finished.
@@ -152,8 +168,11 @@ fn end_definitions(ncid: c_int, padding: Padding) -> Result {
     Ok(place.file.commit()?)
 }
 
-fn give_size_hint(hint: Out<usize>) {
-    if let Ok(hint @ 0) = hint.get() {
+/// # Safety
+/// `hint` is good for one value.
+unsafe fn give_size_hint(hint: Out<usize>) {
+    // SAFETY: by this function's contract.
+    if let Ok(hint @ 0) = unsafe { hint.get() } {
         *hint = CHUNK;
     }
 }
@@ -244,7 +263,10 @@ calls! {
             session.file.rollback()?;
         }
         image::close(&session, false)?;
-        session.writer.as_ref().filter(|_| mode == Mode::Creating).map_or(Ok(()), |writer| writer.remove_file())
+        let is_unwanted = mode == Mode::Creating && !session.file.gate().has_handles();
+        let Some((path, created)) = session.created.as_ref().filter(|_| is_unwanted) else { return Ok(()) };
+        // Whatever the working folder is now, no other file is removed.
+        require(identity(path) == Some(*created) && std::fs::remove_file(path).is_ok(), ECANTREMOVE)
     }
 
     fn nc_delete(path: Text) {

@@ -1,9 +1,10 @@
-//! Filters as text: `307,9|4,32,32`. A parameter's suffix gives its type, and one of 64 bits becomes two.
+//! The calls that parse filters from text, such as `307,9|4,32,32`.
 
 #![allow(non_camel_case_types, reason = "the headers take these names")]
 
 use std::ffi::{c_int, c_uchar, c_uint};
 
+use esker_codec::spec::{Overflow, parse_filter, parse_parameter};
 use esker_netcdf::status::EINVAL;
 
 use crate::boundary::{Result, calls};
@@ -17,30 +18,15 @@ pub struct NC_H5_Filterspec {
     params: Out<c_uint>,
 }
 
-fn parameter(text: &str) -> Option<Vec<u32>> {
-    let text = text.trim().to_ascii_lowercase();
-    let integer =
-        || text.trim_end_matches(['u', 'b', 's', 'l']).parse::<i128>().ok().map(|number| number as u64);
-    let real = || text.trim_end_matches(['f', 'd']).parse::<f64>().ok();
-    let halves = |bits: u64| vec![bits as u32, (bits >> 32) as u32];
-    Some(match text.chars().last()? {
-        'b' => vec![integer()? as u8 as u32],
-        's' => vec![integer()? as u16 as u32],
-        'l' => halves(integer()?),
-        'f' | '.' => vec![(real()? as f32).to_bits()],
-        'd' => halves(real()?.to_bits()),
-        _ => vec![integer()? as u32],
-    })
-}
-
 fn filter(text: &str) -> Option<(u32, Vec<u32>)> {
-    let mut parts = text.split(',');
-    let id = parts.next()?.trim().trim_end_matches(['u', 'U']).parse().ok()?;
-    Some((id, parts.map(parameter).collect::<Option<Vec<_>>>()?.concat()))
+    parse_filter(text, Overflow::Wrap).ok()
 }
 
-fn utf8<'a>(text: Text) -> Result<&'a str> {
-    Ok(str::from_utf8(text.required()?).map_err(|_| EINVAL)?)
+/// # Safety
+/// `text` is good for a string, which nothing changes during `'a`.
+unsafe fn utf8<'a>(text: Text) -> Result<&'a str> {
+    // SAFETY: by this function's contract.
+    Ok(str::from_utf8(unsafe { text.required() }?).map_err(|_| EINVAL)?)
 }
 
 calls! {
@@ -54,7 +40,7 @@ calls! {
     }
 
     fn ncaux_h5filterspec_parse_parameter(text: Text, count: Out<usize>, parameters: Out<c_uint>) {
-        let parsed = parameter(utf8(text)?).ok_or(EINVAL)?;
+        let parsed = parse_parameter(utf8(text)?, Overflow::Wrap).ok_or(EINVAL)?;
         count.set(parsed.len());
         parameters.fill(parsed);
         Ok(())

@@ -49,21 +49,40 @@ fn require_available(ncid: c_int, id: impl Into<c_uint>) -> Result {
 }
 
 /// Says whether the variable has the filter, and returns its `N` parameters if so.
-fn inquire<const N: usize>(ncid: c_int, varid: c_int, id: u16, has: Out<c_int>) -> Result<Option<[u32; N]>> {
+///
+/// # Safety
+/// `has` is good for one value.
+unsafe fn inquire<const N: usize>(
+    ncid: c_int,
+    varid: c_int,
+    id: u16,
+    has: Out<c_int>,
+) -> Result<Option<[u32; N]>> {
     let found = require_available(ncid, id).and_then(|()| parameters(ncid, varid, id));
-    has.set(matches!(found, Ok(Some(_))).into());
+    // SAFETY: by this function's contract.
+    unsafe { has.set(matches!(found, Ok(Some(_))).into()) };
     Ok(found?.map(<[u32; N]>::try_from).transpose().map_err(|_| EFILTER)?)
 }
 
-fn inquire_level(ncid: c_int, varid: c_int, id: u16, has: Out<c_int>, level: Out<c_int>) -> Result {
-    level.set(0);
-    inquire(ncid, varid, id, has)?.into_iter().for_each(|[found]| level.set(found as c_int));
-    Ok(())
+/// # Safety
+/// Each pointer is good for one value.
+unsafe fn inquire_level(ncid: c_int, varid: c_int, id: u16, has: Out<c_int>, level: Out<c_int>) -> Result {
+    // SAFETY: by this function's contract.
+    unsafe {
+        level.set(0);
+        inquire(ncid, varid, id, has)?.into_iter().for_each(|[found]| level.set(found as c_int));
+        Ok(())
+    }
 }
 
-fn give(parameters: &[u32], count: Out<usize>, out: Out<c_uint>) {
-    count.set(parameters.len());
-    out.fill(parameters.iter().copied());
+/// # Safety
+/// `count` is good for one value, and `out` for all of `parameters`.
+unsafe fn give(parameters: &[u32], count: Out<usize>, out: Out<c_uint>) {
+    // SAFETY: by this function's contract.
+    unsafe {
+        count.set(parameters.len());
+        out.fill(parameters.iter().copied());
+    }
 }
 
 calls! {

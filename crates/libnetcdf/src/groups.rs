@@ -32,16 +32,23 @@ pub fn lineage(group: &Group) -> impl Iterator<Item = Group> + use<> {
     std::iter::successors(Some(group.clone()), Group::parent)
 }
 
-fn find(ncid: c_int, name: Text, found: Out<c_int>) -> Result {
+/// # Safety
+/// `name` is good for a string, and `found` for one value.
+unsafe fn find(ncid: c_int, name: Text, found: Out<c_int>) -> Result {
     let place = Place::of(ncid)?;
-    let group = match name.bytes() {
-        Some(name) if !place.is_classic() => child(&place.group, name)?,
-        _ => place.file.root(),
-    };
-    found.set_with(|| place.ncid_of(group))
+    // SAFETY: by this function's contract.
+    unsafe {
+        let group = match name.bytes() {
+            Some(name) if !place.is_classic() => child(&place.group, name)?,
+            _ => place.file.root(),
+        };
+        found.set_with(|| place.ncid_of(group))
+    }
 }
 
-fn inquire(
+/// # Safety
+/// Each pointer is good for one value.
+unsafe fn inquire(
     ncid: c_int,
     dims: Out<c_int>,
     vars: Out<c_int>,
@@ -49,10 +56,13 @@ fn inquire(
     unlimited: Out<c_int>,
 ) -> Result {
     let group = Place::of(ncid)?.group;
-    dims.set_with(|| Ok(group.dimensions()?.len() as c_int))?;
-    vars.set_with(|| Ok(group.variable_count()? as c_int))?;
-    atts.set_with(|| Ok(group.attributes().list()?.len() as c_int))?;
-    unlimited.set_with(|| Ok(unlimited_ids(&group)?.first().copied().unwrap_or(-1)))
+    // SAFETY: by this function's contract.
+    unsafe {
+        dims.set_with(|| Ok(group.dimensions()?.len() as c_int))?;
+        vars.set_with(|| Ok(group.variable_count()? as c_int))?;
+        atts.set_with(|| Ok(group.attributes().list()?.len() as c_int))?;
+        unlimited.set_with(|| Ok(unlimited_ids(&group)?.first().copied().unwrap_or(-1)))
+    }
 }
 
 calls! {

@@ -30,40 +30,60 @@ fn split(text: &[u8], by: c_char) -> Vec<BString> {
     text.split(|&byte| byte == separator(by)).filter(|_| !text.is_empty()).map(BString::from).collect()
 }
 
-fn read(list: Out<NCPluginList>) -> Result<Vec<BString>> {
-    let list = list.get()?;
-    Ok(list
-        .dirs
-        .slice(list.ndirs)?
-        .iter()
-        .map(|dir| dir.as_in().bytes().unwrap_or_default().into())
-        .collect())
+/// # Safety
+/// `list` is good for one value, whose `dirs` is good for `ndirs` good strings.
+unsafe fn read(list: Out<NCPluginList>) -> Result<Vec<BString>> {
+    // SAFETY: by this function's contract.
+    unsafe {
+        let list = list.get()?;
+        Ok(list
+            .dirs
+            .slice(list.ndirs)?
+            .iter()
+            .map(|dir| dir.as_in().bytes().unwrap_or_default().into())
+            .collect())
+    }
 }
 
 /// Fills the caller's array if the list has one.
-fn give(folders: &[BString], list: Out<NCPluginList>) -> Result {
-    let list = list.get()?;
+///
+/// # Safety
+/// `list` is good for one value, whose `dirs` is good for all of `folders`.
+unsafe fn give(folders: &[BString], list: Out<NCPluginList>) -> Result {
+    // SAFETY: by this function's contract.
+    let list = unsafe { list.get() }?;
     let copies: Vec<TextOut> = folders.iter().map(|folder| duplicate_text(folder)).collect::<Result<_>>()?;
     list.ndirs = copies.len();
     if list.dirs.is_null() && !copies.is_empty() {
         list.dirs = duplicate(&copies)?;
     }
-    list.dirs.fill(copies);
+    // SAFETY: by this function's contract.
+    unsafe { list.dirs.fill(copies) };
     Ok(())
 }
 
-fn clear(list: Out<NCPluginList>) -> Result {
-    let Ok(list) = list.get() else { return Ok(()) };
-    list.dirs.slice(list.ndirs).into_iter().flatten().for_each(|dir| dir.free());
-    list.dirs.free();
-    *list = NCPluginList { ndirs: 0, dirs: Out::NULL };
-    Ok(())
+/// # Safety
+/// `list` is good for one value, whose `dirs` is good for `ndirs` strings. They and `dirs` come from `malloc`.
+unsafe fn clear(list: Out<NCPluginList>) -> Result {
+    // SAFETY: by this function's contract.
+    unsafe {
+        let Ok(list) = list.get() else { return Ok(()) };
+        list.dirs.slice(list.ndirs).into_iter().flatten().for_each(|dir| dir.free());
+        list.dirs.free();
+        *list = NCPluginList { ndirs: 0, dirs: Out::NULL };
+        Ok(())
+    }
 }
 
-fn insert(list: Out<NCPluginList>, folder: Text, first: bool) -> Result {
-    let mut folders = read(list)?;
-    folders.insert(if first { 0 } else { folders.len() }, folder.required()?.into());
-    clear(list).and_then(|()| give(&folders, list))
+/// # Safety
+/// As for [`clear`], and `folder` is good for a string.
+unsafe fn insert(list: Out<NCPluginList>, folder: Text, first: bool) -> Result {
+    // SAFETY: by this function's contract.
+    unsafe {
+        let mut folders = read(list)?;
+        folders.insert(if first { 0 } else { folders.len() }, folder.required()?.into());
+        clear(list).and_then(|()| give(&folders, list))
+    }
 }
 
 fn joined() -> Vec<u8> {

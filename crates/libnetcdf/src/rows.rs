@@ -18,20 +18,26 @@ use crate::transfer::Slab;
 const LONGEST: usize = 256;
 
 /// The first index and the count of a slab that is one row.
+///
+/// # Safety
+/// `slab`'s lists are good for `rank` items, which nothing changes during `'a`.
 #[inline(always)]
-fn span<'a>(slab: Slab, rank: usize) -> Option<(&'a [usize], usize)> {
-    let (start, counts) = match slab {
-        Slab::One(start) => return Some((start.optional(rank)?, 1)),
-        Slab::Block(start, counts) => (start, counts),
-        Slab::Strided(start, counts, steps)
-            if steps.optional(rank).unwrap_or(&[]).iter().all(|&it| it == 1) =>
-        {
-            (start, counts)
-        }
-        _ => return None,
-    };
-    let (&count, others) = counts.optional(rank)?.split_last().unwrap_or((&1, &[]));
-    (count <= LONGEST && others.iter().all(|&it| it == 1)).then_some((start.optional(rank)?, count))
+unsafe fn span<'a>(slab: Slab, rank: usize) -> Option<(&'a [usize], usize)> {
+    // SAFETY: by this function's contract.
+    unsafe {
+        let (start, counts) = match slab {
+            Slab::One(start) => return Some((start.optional(rank)?, 1)),
+            Slab::Block(start, counts) => (start, counts),
+            Slab::Strided(start, counts, steps)
+                if steps.optional(rank).unwrap_or(&[]).iter().all(|&it| it == 1) =>
+            {
+                (start, counts)
+            }
+            _ => return None,
+        };
+        let (&count, others) = counts.optional(rank)?.split_last().unwrap_or((&1, &[]));
+        (count <= LONGEST && others.iter().all(|&it| it == 1)).then_some((start.optional(rank)?, count))
+    }
 }
 
 /// The type in memory, unless the pair has rules of its own.
@@ -47,37 +53,55 @@ fn with_classic(ncid: c_int, call: impl FnOnce(&Session) -> Option<Result>) -> O
     })?
 }
 
-pub fn get(ncid: c_int, varid: c_int, slab: Slab, memory: Option<&Type>, out: Out<c_void>) -> Option<Result> {
-    with_classic(ncid, |session| {
-        let rows = session.file.rows(varid as usize, false)?;
-        let ((start, count), stored) = (span(slab, rows.rank())?, rows.datatype());
-        let (row, memory, mut buffer) = (rows.find(start, count)?, in_memory(stored, memory)?, [0; LONGEST]);
-        let (values, out) =
-            (buffer.get_mut(..count * stored.size())?, out.cast().slice(count * memory.size()).ok()?);
-        match rows.read(row, values) {
-            Ok(()) => convert_row(stored, values, memory, out).map(Ok),
-            Err(error) => Some(Err(error.into())),
-        }
-    })
+/// # Safety
+/// As for [`crate::transfer::get`].
+pub unsafe fn get(
+    ncid: c_int,
+    varid: c_int,
+    slab: Slab,
+    memory: Option<&Type>,
+    out: Out<c_void>,
+) -> Option<Result> {
+    // SAFETY: by this function's contract.
+    unsafe {
+        with_classic(ncid, |session| {
+            let rows = session.file.rows(varid as usize, false)?;
+            let ((start, count), stored) = (span(slab, rows.rank())?, rows.datatype());
+            let (row, memory, mut buffer) =
+                (rows.find(start, count)?, in_memory(stored, memory)?, [0; LONGEST]);
+            let (values, out) =
+                (buffer.get_mut(..count * stored.size())?, out.cast().slice(count * memory.size()).ok()?);
+            match rows.read(row, values) {
+                Ok(()) => convert_row(stored, values, memory, out).map(Ok),
+                Err(error) => Some(Err(error.into())),
+            }
+        })
+    }
 }
 
-pub fn put(
+/// # Safety
+/// As for [`crate::transfer::put`].
+pub unsafe fn put(
     ncid: c_int,
     varid: c_int,
     slab: Slab,
     memory: Option<&Type>,
     given: In<c_void>,
 ) -> Option<Result> {
-    with_classic(ncid, |session| {
-        // A shared file is committed after each write.
-        let mut rows = session.file.rows(varid as usize, true).filter(|_| !session.is_shared())?;
-        let ((start, count), stored) = (span(slab, rows.rank())?, rows.datatype());
-        let (row, memory, mut buffer) = (rows.find(start, count)?, in_memory(stored, memory)?, [0; LONGEST]);
-        let values = buffer.get_mut(..count * stored.size())?;
-        convert_row(memory, given.cast().optional(count * memory.size())?, stored, values)?;
-        session.note_change();
-        Some(rows.write(row, values).map_err(Status::from))
-    })
+    // SAFETY: by this function's contract.
+    unsafe {
+        with_classic(ncid, |session| {
+            // A shared file is committed after each write.
+            let mut rows = session.file.rows(varid as usize, true).filter(|_| !session.is_shared())?;
+            let ((start, count), stored) = (span(slab, rows.rank())?, rows.datatype());
+            let (row, memory, mut buffer) =
+                (rows.find(start, count)?, in_memory(stored, memory)?, [0; LONGEST]);
+            let values = buffer.get_mut(..count * stored.size())?;
+            convert_row(memory, given.cast().optional(count * memory.size())?, stored, values)?;
+            session.note_change();
+            Some(rows.write(row, values).map_err(Status::from))
+        })
+    }
 }
 
 /// Declines if a value is out of range.

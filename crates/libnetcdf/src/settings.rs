@@ -77,17 +77,28 @@ impl ChunkCache {
         Ok(())
     }
 
-    fn give(self, size: Out<usize>, slots: Out<usize>, preemption: Out<f32>) {
-        size.set(self.size);
-        slots.set(self.slots);
-        preemption.set(self.preemption);
+    /// # Safety
+    /// Each pointer is good for one value.
+    unsafe fn give(self, size: Out<usize>, slots: Out<usize>, preemption: Out<f32>) {
+        // SAFETY: by this function's contract.
+        unsafe {
+            size.set(self.size);
+            slots.set(self.slots);
+            preemption.set(self.preemption);
+        }
     }
 
     /// As Fortran takes them: the size in `unit`s, and the preemption in percent.
-    fn give_ints(self, unit: usize, size: Out<c_int>, slots: Out<c_int>, preemption: Out<c_int>) {
-        size.set((self.size / unit) as c_int);
-        slots.set(self.slots as c_int);
-        preemption.set((self.preemption * 100.0) as c_int);
+    ///
+    /// # Safety
+    /// Each pointer is good for one value.
+    unsafe fn give_ints(self, unit: usize, size: Out<c_int>, slots: Out<c_int>, preemption: Out<c_int>) {
+        // SAFETY: by this function's contract.
+        unsafe {
+            size.set((self.size / unit) as c_int);
+            slots.set(self.slots as c_int);
+            preemption.set((self.preemption * 100.0) as c_int);
+        }
     }
 }
 

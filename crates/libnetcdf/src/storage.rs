@@ -37,7 +37,9 @@ impl Place {
     }
 }
 
-fn define_layout<T: Copy>(
+/// # Safety
+/// `chunks` is good for one length for each of the variable's dimensions.
+unsafe fn define_layout<T: Copy>(
     ncid: c_int,
     varid: c_int,
     code: c_int,
@@ -46,7 +48,8 @@ fn define_layout<T: Copy>(
 ) -> Result {
     Place::of(ncid)?.change_storage(varid, |storage, variable| {
         let rank = variable.extent()?.len();
-        storage.layout = match (code, chunks.optional(rank)) {
+        // SAFETY: by this function's contract.
+        storage.layout = match (code, unsafe { chunks.optional(rank) }) {
             (NC_CHUNKED, Some(chunks)) => Layout::Chunked(chunks.iter().copied().map(len).collect()),
             (NC_CHUNKED, None) if storage.chunks().is_some() => return Ok(()),
             (NC_CHUNKED, None) => Layout::Chunked(std::iter::repeat_n(0, rank).collect()),
@@ -59,16 +62,22 @@ fn define_layout<T: Copy>(
 }
 
 /// Gives the layout's code, and returns the chunks' lengths if it has any.
-fn layout(ncid: c_int, varid: c_int, code: Out<c_int>) -> Result<Vec<u64>> {
+///
+/// # Safety
+/// `code` is good for one value.
+unsafe fn layout(ncid: c_int, varid: c_int, code: Out<c_int>) -> Result<Vec<u64>> {
     let storage = Place::of(ncid)?.storage(varid)?;
-    code.set(match storage.layout {
-        Layout::Chunked(_) => NC_CHUNKED,
-        Layout::Default | Layout::Contiguous => NC_CONTIGUOUS,
-        Layout::Compact => NC_COMPACT,
-        // netCDF-C has a code for this, but never gives it.
-        Layout::Virtual => NC_UNKNOWN_STORAGE,
-    });
-    Ok(storage.chunks().unwrap_or_default().to_vec())
+    // SAFETY: by this function's contract.
+    unsafe {
+        code.set(match storage.layout {
+            Layout::Chunked(_) => NC_CHUNKED,
+            Layout::Default | Layout::Contiguous => NC_CONTIGUOUS,
+            Layout::Compact => NC_COMPACT,
+            // netCDF-C has a code for this, but never gives it.
+            Layout::Virtual => NC_UNKNOWN_STORAGE,
+        });
+        Ok(storage.chunks().unwrap_or_default().to_vec())
+    }
 }
 
 calls! {

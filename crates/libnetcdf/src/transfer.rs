@@ -34,7 +34,9 @@ struct Transfer {
     map: Option<Vec<isize>>,
 }
 
-fn select(variable: &Variable, rank: usize, slab: Slab, classic: bool) -> Result<Selection> {
+/// # Safety
+/// `slab`'s lists are good for `rank` items.
+unsafe fn select(variable: &Variable, rank: usize, slab: Slab, classic: bool) -> Result<Selection> {
     let (start, count, stride) = match slab {
         Slab::Whole => return Ok(Selection::all(&variable.shape()?)),
         Slab::One(start) => (start, None, In::NULL),
@@ -43,24 +45,35 @@ fn select(variable: &Variable, rank: usize, slab: Slab, classic: bool) -> Result
             (start, Some(count), stride)
         }
     };
-    let (start, stride) = (start.optional(rank).ok_or(EINVALCOORDS)?, stride.optional(rank));
-    let (counts, shape) = match count.map(|count| count.optional(rank)) {
-        Some(None) => (None, variable.shape()?),
-        counts => (counts.flatten(), Dims::new()),
-    };
-    let most = if classic { c_int::MAX as isize - 1 } else { isize::MAX };
-    require(stride.iter().copied().flatten().all(|step| (1..=most).contains(step)), ESTRIDE)?;
-    let mut selection = Selection(Default::default());
-    for axis in 0..rank {
-        let count = counts.map_or(shape.get(axis).copied().unwrap_or(1), |counts| counts[axis] as u64);
-        let step = stride.map_or(1, |stride| stride[axis] as u64);
-        selection.0.push(Axis::Slice { start: start[axis] as u64, step, count });
+    // SAFETY: by this function's contract.
+    unsafe {
+        let (start, stride) = (start.optional(rank).ok_or(EINVALCOORDS)?, stride.optional(rank));
+        let (counts, shape) = match count.map(|count| count.optional(rank)) {
+            Some(None) => (None, variable.shape()?),
+            counts => (counts.flatten(), Dims::new()),
+        };
+        let most = if classic { c_int::MAX as isize - 1 } else { isize::MAX };
+        require(stride.iter().copied().flatten().all(|step| (1..=most).contains(step)), ESTRIDE)?;
+        let mut selection = Selection(Default::default());
+        for axis in 0..rank {
+            let count = counts.map_or(shape.get(axis).copied().unwrap_or(1), |counts| counts[axis] as u64);
+            let step = stride.map_or(1, |stride| stride[axis] as u64);
+            selection.0.push(Axis::Slice { start: start[axis] as u64, step, count });
+        }
+        Ok(selection)
     }
-    Ok(selection)
 }
 
 impl Transfer {
-    fn new(ncid: c_int, varid: c_int, slab: Slab, memory: Option<Type>, writing: bool) -> Result<Self> {
+    /// # Safety
+    /// `slab`'s lists are good for one item for each of the variable's dimensions.
+    unsafe fn new(
+        ncid: c_int,
+        varid: c_int,
+        slab: Slab,
+        memory: Option<Type>,
+        writing: bool,
+    ) -> Result<Self> {
         let place = Place::of(ncid)?;
         if place.is_classic() {
             require(!writing || place.file.is_writable(), EPERM)?;
@@ -78,14 +91,16 @@ impl Transfer {
         };
         place.begin_data()?;
         let extent = variable.extent()?;
-        let selection = select(&variable, extent.len(), slab, place.is_classic())?;
+        // SAFETY: by this function's contract.
+        let selection = unsafe { select(&variable, extent.len(), slab, place.is_classic()) }?;
         let inside = selection
             .0
             .iter()
             .zip(&extent)
             .all(|(axis, &len)| axis.bounds().is_some_and(|ends| ends.1 < len));
         let map = match slab {
-            Slab::Mapped(.., map) => map.optional(selection.0.len()).map(<[isize]>::to_vec),
+            // SAFETY: by this function's contract.
+            Slab::Mapped(.., map) => unsafe { map.optional(selection.0.len()) }.map(<[isize]>::to_vec),
             _ => None,
         };
         let transfer = Self { place, variable, selection, stored, memory, map };
@@ -163,29 +178,37 @@ impl Transfer {
         })
     }
 
-    fn read(&self, out: Out<c_void>) -> Result {
+    /// # Safety
+    /// `out` is good for the selected values.
+    unsafe fn read(&self, out: Out<c_void>) -> Result {
         let read_into =
             |bytes: &mut [u8]| self.variable.read_into(&self.selection, bytes).map_err(|e| self.failure(e));
-        let target = out.cast().slice(self.bytes(self.in_memory().c_size())?)?;
-        if let Some(memory) = &self.memory {
-            let mut source = self.buffer(self.stored.size())?;
-            read_into(&mut source)?;
-            let fill = self.place.is_classic().then(|| memory.default_fill().bytes);
-            convert::convert(&self.stored, &source, memory, target, fill.as_deref())
-        } else if self.stored.has_slots() {
-            elements::to_c(
-                &self.stored,
-                &self.variable.read(&self.selection).map_err(|e| self.failure(e))?,
-                out,
-            )
-        } else {
-            read_into(target)
+        // SAFETY: by this function's contract.
+        unsafe {
+            let target = out.cast().slice(self.bytes(self.in_memory().c_size())?)?;
+            if let Some(memory) = &self.memory {
+                let mut source = self.buffer(self.stored.size())?;
+                read_into(&mut source)?;
+                let fill = self.place.is_classic().then(|| memory.default_fill().bytes);
+                convert::convert(&self.stored, &source, memory, target, fill.as_deref())
+            } else if self.stored.has_slots() {
+                elements::to_c(
+                    &self.stored,
+                    &self.variable.read(&self.selection).map_err(|e| self.failure(e))?,
+                    out,
+                )
+            } else {
+                read_into(target)
+            }
         }
     }
 
-    fn write(&self, values: In<c_void>) -> Result {
+    /// # Safety
+    /// `values` is good for the selected values. Their strings and lists are good too.
+    unsafe fn write(&self, values: In<c_void>) -> Result {
         let count = self.bytes(1)?;
-        let source = elements::bytes_of(self.in_memory(), values, count)?;
+        // SAFETY: by this function's contract.
+        let source = unsafe { elements::bytes_of(self.in_memory(), values, count) }?;
         self.place.note_change();
         let mut range = Ok(());
         let written = if let Some(memory) = &self.memory {
@@ -194,7 +217,8 @@ impl Transfer {
             range = convert::convert(memory, source, &self.stored, &mut target, fill.as_deref());
             self.variable.write_from(&self.selection, &target)
         } else if self.stored.has_slots() {
-            self.variable.write(&self.selection, &elements::from_c(&self.stored, values, count)?)
+            // SAFETY: by this function's contract.
+            self.variable.write(&self.selection, &unsafe { elements::from_c(&self.stored, values, count) }?)
         } else {
             self.variable.write_from(&self.selection, source)
         };
@@ -204,36 +228,50 @@ impl Transfer {
 }
 
 /// Gives values as `memory`, or in their own type.
-pub fn get(ncid: c_int, varid: c_int, slab: Slab, memory: Option<Type>, out: Out<c_void>) -> Result {
-    if let Some(done) = rows::get(ncid, varid, slab, memory.as_ref(), out) {
-        return done;
-    }
-    let transfer = Transfer::new(ncid, varid, slab, memory, false)?;
-    let Some(map) = &transfer.map else { return transfer.read(out) };
-    let size = transfer.in_memory().c_size();
-    let mut ordered = transfer.buffer(size)?;
-    require(!out.is_null() || ordered.is_empty(), EINVAL)?;
-    let status = transfer.read(Out::from(ordered.as_mut_ptr()).cast());
-    if matches!(status, Ok(()) | Err(Status(ERANGE))) {
-        for (value, offset) in ordered.chunks_exact(size).zip(transfer.mapped_offsets(map)) {
-            out.cast().offset(offset).slice(size)?.copy_from_slice(value);
+///
+/// # Safety
+/// `slab`'s lists are good for one item for each of the variable's dimensions, and `out` for the values that they
+/// select.
+pub unsafe fn get(ncid: c_int, varid: c_int, slab: Slab, memory: Option<Type>, out: Out<c_void>) -> Result {
+    // SAFETY: by this function's contract.
+    unsafe {
+        if let Some(done) = rows::get(ncid, varid, slab, memory.as_ref(), out) {
+            return done;
         }
+        let transfer = Transfer::new(ncid, varid, slab, memory, false)?;
+        let Some(map) = &transfer.map else { return transfer.read(out) };
+        let size = transfer.in_memory().c_size();
+        let mut ordered = transfer.buffer(size)?;
+        require(!out.is_null() || ordered.is_empty(), EINVAL)?;
+        let status = transfer.read(Out::from(ordered.as_mut_ptr()).cast());
+        if matches!(status, Ok(()) | Err(Status(ERANGE))) {
+            for (value, offset) in ordered.chunks_exact(size).zip(transfer.mapped_offsets(map)) {
+                out.cast().offset(offset).slice(size)?.copy_from_slice(value);
+            }
+        }
+        status
     }
-    status
 }
 
 /// Takes values of type `memory`, or of the variable's own.
-pub fn put(ncid: c_int, varid: c_int, slab: Slab, memory: Option<Type>, values: In<c_void>) -> Result {
-    if let Some(done) = rows::put(ncid, varid, slab, memory.as_ref(), values) {
-        return done;
+///
+/// # Safety
+/// `slab`'s lists are good for one item for each of the variable's dimensions, and `values` for the values that they
+/// select. Their strings and lists are good too.
+pub unsafe fn put(ncid: c_int, varid: c_int, slab: Slab, memory: Option<Type>, values: In<c_void>) -> Result {
+    // SAFETY: by this function's contract.
+    unsafe {
+        if let Some(done) = rows::put(ncid, varid, slab, memory.as_ref(), values) {
+            return done;
+        }
+        let transfer = Transfer::new(ncid, varid, slab, memory, true)?;
+        let Some(map) = &transfer.map else { return transfer.write(values) };
+        let size = transfer.in_memory().c_size();
+        let mut ordered = transfer.buffer(size)?;
+        require(!values.is_null() || ordered.is_empty(), EINVAL)?;
+        for (value, offset) in ordered.chunks_exact_mut(size).zip(transfer.mapped_offsets(map)) {
+            value.copy_from_slice(values.cast().offset(offset).slice(size)?);
+        }
+        transfer.write(In::from(ordered.as_ptr()).cast())
     }
-    let transfer = Transfer::new(ncid, varid, slab, memory, true)?;
-    let Some(map) = &transfer.map else { return transfer.write(values) };
-    let size = transfer.in_memory().c_size();
-    let mut ordered = transfer.buffer(size)?;
-    require(!values.is_null() || ordered.is_empty(), EINVAL)?;
-    for (value, offset) in ordered.chunks_exact_mut(size).zip(transfer.mapped_offsets(map)) {
-        value.copy_from_slice(values.cast().offset(offset).slice(size)?);
-    }
-    transfer.write(In::from(ordered.as_ptr()).cast())
 }

@@ -59,7 +59,9 @@ pub fn search(place: &Place, mut wanted: impl FnMut(nc_type, &[u8]) -> Result<bo
     Err(EBADTYPE.into())
 }
 
-fn define(
+/// # Safety
+/// `name` is good for a string, and `id` for one value.
+unsafe fn define(
     ncid: c_int,
     name: Text,
     id: Out<nc_type>,
@@ -67,7 +69,8 @@ fn define(
 ) -> Result {
     let place = Place::of(ncid)?;
     place.require_netcdf4()?;
-    let name = checked_name(name.required()?)?;
+    // SAFETY: by this function's contract.
+    let name = checked_name(unsafe { name.required() }?)?;
     require(!place.is_strict()?, ESTRICTNC3)?;
     place.begin_defining()?;
     let (class, group) = (class(&place)?, &place.group);
@@ -76,10 +79,13 @@ fn define(
         || group.dimension(&name)?.is_some()
         || types_in(&place, group)?.iter().any(|other| other.1 == name);
     require(!taken, ENAMEINUSE)?;
-    place.state().drafts.add(group, name, class).map(|new| id.set(new))
+    // SAFETY: by this function's contract.
+    place.state().drafts.add(group, name, class).map(|new| unsafe { id.set(new) })
 }
 
-fn insert_field(
+/// # Safety
+/// `name` is good for a string.
+unsafe fn insert_field(
     ncid: c_int,
     xtype: nc_type,
     name: Text,
@@ -89,7 +95,8 @@ fn insert_field(
 ) -> Result {
     let place = Place::of(ncid)?;
     place.require_netcdf4()?;
-    let name = checked_name(name.required()?)?;
+    // SAFETY: by this function's contract.
+    let name = checked_name(unsafe { name.required() }?)?;
     describe(&place, xtype, |_, class| {
         require(matches!(class, TypeClass::Compound { .. }) && of != xtype, EBADTYPE)
     })?;
@@ -105,7 +112,10 @@ fn insert_field(
 }
 
 /// As `nc_inq_user_type`, for a type that must be of one class.
-fn inquire_class(
+///
+/// # Safety
+/// `name` is good for a name, and the other pointers for one value each.
+unsafe fn inquire_class(
     wanted: c_int,
     (ncid, xtype): (c_int, nc_type),
     name: TextOut,
@@ -114,7 +124,8 @@ fn inquire_class(
     count: Out<usize>,
 ) -> Result {
     let mut class = 0;
-    result_of(nc_inq_user_type(ncid, xtype, name, size, base, count, Out::from(&raw mut class)))?;
+    // SAFETY: by this function's contract.
+    result_of(unsafe { nc_inq_user_type(ncid, xtype, name, size, base, count, Out::from(&raw mut class)) })?;
     require(class == wanted, EBADTYPE)
 }
 

@@ -33,7 +33,8 @@ fn advise(routine: &[u8], status: c_int, message: &[u8]) {
     ncerr.store(if status > 0 { NC_SYSERR } else { status }, Ordering::Relaxed);
     let options = ncopts.load(Ordering::Relaxed);
     if options & NC_VERBOSE != 0 {
-        let words = nc_strerror(status).bytes().filter(|_| status != 0);
+        // SAFETY: `nc_strerror` takes any number, and gives a string that it keeps.
+        let words = unsafe { nc_strerror(status).bytes() }.filter(|_| status != 0);
         let line = bstr::join(": ", [routine, message].into_iter().chain(words));
         // Nobody is left to hear that the message could not be written.
         let _ = std::io::stderr().write_all(&[&line[..], b"\n"].concat());
@@ -46,21 +47,21 @@ fn advise(routine: &[u8], status: c_int, message: &[u8]) {
 variadic!(nc_advise => esker_nc_advise);
 
 /// What a failure's message names.
-enum Subject {
+enum Subject<'a> {
     Ncid(c_int),
-    Path(Text),
+    Path(Option<&'a [u8]>),
 }
 
-impl From<c_int> for Subject {
+impl From<c_int> for Subject<'_> {
     fn from(ncid: c_int) -> Self {
         Self::Ncid(ncid)
     }
 }
 
 /// Makes a call of version 3 that may give a number in the place of `value`, and returns that.
-fn call(
+fn call<'a>(
     routine: &str,
-    subject: impl Into<Subject>,
+    subject: impl Into<Subject<'a>>,
     mut value: c_int,
     call: impl FnOnce(Out<c_int>) -> c_int,
 ) -> c_int {
@@ -71,7 +72,7 @@ fn call(
     let message = match subject.into() {
         Subject::Ncid(ncid) => format!("ncid {ncid}"),
         Subject::Path(path) => {
-            let path = Path::new(OsStr::from_bytes(path.bytes().unwrap_or_default()));
+            let path = Path::new(OsStr::from_bytes(path.unwrap_or_default()));
             format!("filename \"{}\"", esker_store::shown(path))
         }
     };
@@ -80,7 +81,15 @@ fn call(
 }
 
 /// Version 2's maps count bytes, and its indices are `long`.
-fn with_slab(ncid: c_int, varid: c_int, lists: [In<c_long>; 4], act: impl FnOnce(Slab) -> Result) -> Result {
+///
+/// # Safety
+/// `lists` are good for one item for each of the variable's dimensions.
+unsafe fn with_slab(
+    ncid: c_int,
+    varid: c_int,
+    lists: [In<c_long>; 4],
+    act: impl FnOnce(Slab) -> Result,
+) -> Result {
     let [start, count, stride, map] = lists;
     let (start, count, stride) = (start.cast(), count.cast(), stride.cast());
     if map.is_null() {
@@ -92,19 +101,42 @@ fn with_slab(ncid: c_int, varid: c_int, lists: [In<c_long>; 4], act: impl FnOnce
     }
     let variable = Place::of(ncid)?.variable(varid)?;
     let size = variable.datatype()?.c_size() as isize;
+    // SAFETY: by this function's contract.
     let map: Vec<isize> =
-        map.slice(variable.extent()?.len())?.iter().map(|&bytes| bytes as isize / size).collect();
+        unsafe { map.slice(variable.extent()?.len()) }?.iter().map(|&bytes| bytes as isize / size).collect();
     act(Slab::Mapped(start, count, stride, map.as_ptr().into()))
 }
 
-fn put_slab(routine: &str, ncid: c_int, varid: c_int, lists: [In<c_long>; 4], values: In<c_void>) -> c_int {
-    let put = |slab| transfer::put(ncid, varid, slab, None, values);
-    call(routine, ncid, 0, |_| status_of(|| with_slab(ncid, varid, lists, put)))
+/// # Safety
+/// As for [`transfer::put`], with `lists` as the slab's.
+unsafe fn put_slab(
+    routine: &str,
+    ncid: c_int,
+    varid: c_int,
+    lists: [In<c_long>; 4],
+    values: In<c_void>,
+) -> c_int {
+    // SAFETY: by this function's contract.
+    unsafe {
+        let put = |slab| transfer::put(ncid, varid, slab, None, values);
+        call(routine, ncid, 0, |_| status_of(|| with_slab(ncid, varid, lists, put)))
+    }
 }
 
-fn get_slab(routine: &str, ncid: c_int, varid: c_int, lists: [In<c_long>; 4], values: Out<c_void>) -> c_int {
-    let get = |slab| transfer::get(ncid, varid, slab, None, values);
-    call(routine, ncid, 0, |_| status_of(|| with_slab(ncid, varid, lists, get)))
+/// # Safety
+/// As for [`transfer::get`], with `lists` as the slab's.
+unsafe fn get_slab(
+    routine: &str,
+    ncid: c_int,
+    varid: c_int,
+    lists: [In<c_long>; 4],
+    values: Out<c_void>,
+) -> c_int {
+    // SAFETY: by this function's contract.
+    unsafe {
+        let get = |slab| transfer::get(ncid, varid, slab, None, values);
+        call(routine, ncid, 0, |_| status_of(|| with_slab(ncid, varid, lists, get)))
+    }
 }
 
 /// A variable whose first dimension is the unlimited one.
@@ -131,16 +163,19 @@ fn record_variables(ncid: c_int) -> Result<Vec<RecordVariable>> {
 }
 
 /// Runs `act` on one record of each record variable that has a buffer.
-fn each_record(
+///
+/// # Safety
+/// `buffers` is good for one pointer for each record variable.
+unsafe fn each_record(
     ncid: c_int,
     record: usize,
     buffers: In<Out<c_void>>,
     act: impl Fn(c_int, Slab, Out<c_void>) -> Result,
 ) -> Result {
     let variables = record_variables(ncid)?;
-    for (RecordVariable { varid, shape, .. }, &buffer) in
-        variables.iter().zip(buffers.slice(variables.len())?)
-    {
+    // SAFETY: by this function's contract.
+    let buffers = unsafe { buffers.slice(variables.len()) }?;
+    for (RecordVariable { varid, shape, .. }, &buffer) in variables.iter().zip(buffers) {
         let mut start = vec![0; shape.len()];
         start[0] = record;
         if !buffer.is_null() {
@@ -189,11 +224,11 @@ calls! {
     }
 
     fn nccreate(path: Text, mode: c_int) -> c_int = -1 => {
-        call("nccreate", Subject::Path(path), 0, |ncid| nc_create(path, mode, ncid))
+        call("nccreate", Subject::Path(path.bytes()), 0, |ncid| nc_create(path, mode, ncid))
     }
 
     fn ncopen(path: Text, mode: c_int) -> c_int = -1 => {
-        call("ncopen", Subject::Path(path), 0, |ncid| nc_open(path, mode, ncid))
+        call("ncopen", Subject::Path(path.bytes()), 0, |ncid| nc_open(path, mode, ncid))
     }
 
     fn ncsetfill(ncid: c_int, mode: c_int) -> c_int = -1 => {

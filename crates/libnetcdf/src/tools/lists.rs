@@ -14,8 +14,11 @@ pub struct List {
     items: Vec<Out<c_void>>,
 }
 
-fn change<T>(list: Out<List>, change: impl FnOnce(&mut Vec<Out<c_void>>) -> T) -> Option<T> {
-    let list = list.get().ok()?;
+/// # Safety
+/// `list` is null or comes from `nclistnew`, and nothing else is using it.
+unsafe fn change<T>(list: Out<List>, change: impl FnOnce(&mut Vec<Out<c_void>>) -> T) -> Option<T> {
+    // SAFETY: by this function's contract.
+    let list = unsafe { list.get() }.ok()?;
     let result = change(&mut list.items);
     (list.content, list.capacity, list.length) =
         (list.items.as_mut_ptr(), list.items.capacity(), list.items.len());

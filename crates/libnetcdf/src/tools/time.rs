@@ -39,8 +39,8 @@ fn calendar_name(flags: c_int) -> &'static [u8] {
     if flags & DATED == 0 { b"none" } else { found.map_or(b"360_day", |found| found.1) }
 }
 
-fn scale(calendar: c_int, units: Text, separator: c_int) -> Option<TimeScale> {
-    TimeScale::new(units.bytes()?, calendar_name(calendar), char::from(separator as u8))
+fn scale(calendar: c_int, units: Option<&[u8]>, separator: c_int) -> Option<TimeScale> {
+    TimeScale::new(units?, calendar_name(calendar), char::from(separator as u8))
 }
 
 calls! {
@@ -50,14 +50,14 @@ calls! {
 
     /// Returns 0 if the units are a time's. ncdump takes nothing else from this.
     fn cdParseRelunits(calendar: c_int, units: Text, unit: Out<c_int>, origin: Out<Date>) -> c_int = 1 => {
-        scale(calendar, units, 0).is_none().into()
+        scale(calendar, units.bytes(), 0).is_none().into()
     }
 
     fn cdRel2Iso(
         calendar: c_int, units: Text, separator: c_int, value: f64, text: TextOut, size: usize,
     ) -> () = () => {
         let mut quoted = Vec::new();
-        if !scale(calendar, units, separator).is_some_and(|scale| scale.push(&mut quoted, value)) {
+        if !scale(calendar, units.bytes(), separator).is_some_and(|scale| scale.push(&mut quoted, value)) {
             quoted = value.to_string().into_bytes();
         }
         let date = quoted.trim_with(|c| c == '"');
