@@ -34,4 +34,3 @@ mod typed;
 mod types;
 mod variables;
 mod version2;
-mod writers;

@@ -2,12 +2,14 @@
 
 use std::ffi::c_int;
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bstr::BString;
 use esker_netcdf::status::*;
 use esker_netcdf::{Attributes, File, Group, Kind, MAX_NAME, Padding, Storage, Variable};
+use esker_store::Transactional;
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -17,7 +19,6 @@ use crate::drafts::Drafts;
 use crate::image::Lent;
 use crate::settings::{self, ChunkCache};
 use crate::table;
-use crate::writers::Writer;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -65,8 +66,10 @@ pub struct Session {
     pub cache: ChunkCache,
     /// The caller's memory, if the file came from there.
     pub lent: Option<Lent>,
-    /// For a file on disk that is open for writing.
-    pub writer: Option<Arc<Writer>>,
+    /// Where `nc_create` made the file, and its identity then.
+    pub created: Option<(PathBuf, (u64, u64))>,
+    /// Of the ids that share the file, the one that has made every change since its `nc_create` or `nc_redef`, or 0.
+    sole_author: Arc<AtomicUsize>,
     /// Tells it from the others that share its writer. Never 0.
     number: usize,
     state: Mutex<State>,
@@ -80,12 +83,17 @@ impl Session {
         flags: c_int,
         mode: Mode,
         lent: Option<Lent>,
-        writer: Option<Arc<Writer>>,
+        created: Option<(PathBuf, (u64, u64))>,
     ) -> Result<c_int> {
         static NUMBERS: AtomicUsize = AtomicUsize::new(1);
         settings::align(&file)?;
         let number = NUMBERS.fetch_add(1, Ordering::Relaxed);
-        writer.iter().filter(|_| mode == Mode::Creating).for_each(|writer| writer.claim(number));
+        let sibling =
+            file.gate().is_shared().then(|| table::sessions().find(|it| it.file.key() == file.key()));
+        let sole_author = sibling.flatten().map_or_else(Arc::default, |it| it.sole_author.clone());
+        if mode == Mode::Creating {
+            sole_author.store(number, Ordering::Release);
+        }
         let state = Mutex::new(State { mode, ..State::default() });
         table::add(Self {
             file,
@@ -93,7 +101,8 @@ impl Session {
             flags,
             cache: ChunkCache::current(),
             lent,
-            writer,
+            created,
+            sole_author,
             number,
             state,
         })
@@ -129,18 +138,20 @@ impl Session {
 
     /// Commits, so that a rollback drops only what this id does from now on.
     pub fn begin_redefining(&self) -> Result {
-        self.writer.iter().for_each(|writer| writer.claim(self.number));
+        self.sole_author.store(self.number, Ordering::Release);
         Ok(self.file.commit()?)
     }
 
     /// Whether no other id has changed the file since this one's `nc_create` or `nc_redef`.
     pub fn is_sole_author(&self) -> bool {
-        self.writer.as_ref().is_none_or(|writer| writer.is_claimed_by(self.number))
+        self.sole_author.load(Ordering::Acquire) == self.number
     }
 
     #[inline]
     pub fn note_change(&self) {
-        self.writer.iter().for_each(|writer| writer.note_change(self.number));
+        if ![0, self.number].contains(&self.sole_author.load(Ordering::Acquire)) {
+            self.sole_author.store(0, Ordering::Release);
+        }
     }
 
     /// Comes before a change.
@@ -217,8 +228,7 @@ impl Session {
     /// Commits, and closes the file unless another id shares it. A type that was never completed is dropped.
     pub fn close(&self) -> Result {
         let types = self.state().drafts.finish();
-        let last = self.writer.as_ref().is_none_or(|writer| writer.leave());
-        if last { self.file.close() } else { self.file.commit() }?;
+        self.file.close()?;
         types
     }
 }
