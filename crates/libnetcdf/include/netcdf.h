@@ -352,7 +352,8 @@ EXTERNL int nc__enddef(int ncid, size_t header_free, size_t fixed_align, size_t 
 EXTERNL int nc_sync(int ncid);
 /* Commits. The id is free afterwards, even if the commit fails. */
 EXTERNL int nc_close(int ncid);
-/* Removes a file that was being created, and drops what was defined since nc_redef. */
+/* Removes a file that was being created, and drops what was defined since nc_redef. If another id has changed */
+/* the file meanwhile, it keeps everything. */
 EXTERNL int nc_abort(int ncid);
 EXTERNL int nc_delete(const char *path);
 EXTERNL int nc_delete_mp(const char *path, int base_pe);
