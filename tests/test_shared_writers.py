@@ -1,8 +1,10 @@
 """A process has one state for each file that it writes, however often and by whatever name it opens it."""
 
 import os
+import shutil
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -10,6 +12,7 @@ import esker
 import pytest
 from esker.netcdf import Dataset
 from esker.versioned import VersionedHDF5File
+from processes import in_child
 
 KINDS = pytest.mark.parametrize("format", ["NETCDF4", "NETCDF3_CLASSIC"])
 
@@ -126,26 +129,81 @@ def test_a_forked_child_does_not_share_the_writer():
         assert os.waitpid(child, 0)[1] == 0
 
 
-def test_links_and_sources_use_the_writer():
+def test_links_and_sources_show_what_the_writer_wrote_and_leave_it_its_changes():
     with esker.File("a.h5", "a") as source, esker.File("master.h5", "w") as master:
         layout = esker.VirtualLayout((2,), "i8")
         layout[:] = esker.VirtualSource(source["x"])
         view = master.create_virtual_dataset("view", layout)
         master["link"] = esker.ExternalLink("a.h5", "x")
         with suppress(KeyError), master.transaction():
-            source["x"][0] = 1
-            assert view[0] == 1
+            for value in 5, 1:
+                source["x"][0] = value
+                assert view[0] == master["link"][0] == value
+            source["x"][1] = 2
             raise KeyError
-        with suppress(KeyError), master.transaction():
+        with pytest.raises(OSError, match="reading only"):
             master["link"][1] = 9
-            assert source["x"][1] == 9
-            raise KeyError
-        assert source["x"][:].tolist() == [1, 0]
-        master["link"][1] = 2
-        master.close()
-        assert committed() == [1, 2]
-        source["x"][0] = 3
-    assert committed() == [3, 2]
+    assert committed() == [1, 2]
+
+
+def test_two_writers_that_link_to_each_other_close_from_two_threads():
+    def work(name):
+        for turn in range(50):
+            with esker.File(name, "a") as f:
+                both_open.wait(60)
+                assert len(f["link"]) == 2
+                f["x"][0] = turn
+            both_open.wait(60)
+
+    shutil.copy("a.h5", "b.h5")
+    for name, other in ("a.h5", "b.h5"), ("b.h5", "a.h5"):
+        with esker.File(name, "a") as f:
+            f["link"] = esker.ExternalLink(other, "x")
+
+    def both():
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(work, ["a.h5", "b.h5"]))
+
+    both_open = threading.Barrier(2)
+    in_child(both)
+    assert committed() == [49, 0]
+
+
+def test_a_flush_does_not_succeed_while_another_threads_transaction_may_drop_its_changes():
+    def write():
+        with esker.File("a.h5", "a") as second:
+            second["x"][1] = 2
+
+    with esker.File("a.h5", "a") as f, f.transaction(), ThreadPoolExecutor(1) as pool:
+        f["x"][0] = 1
+        with pytest.raises(OSError, match="another thread's transaction"):
+            pool.submit(write).result()
+    assert committed() == [1, 2]
+
+
+def test_a_rollback_through_a_link_fails_the_transaction_whose_changes_it_drops():
+    with esker.File("master.h5", "w") as master:
+        master["link"] = esker.ExternalLink("a.h5", "x")
+        linked = master["link"]
+        with (
+            esker.File("a.h5", "a") as source,
+            pytest.raises(ValueError, match="dropped"),
+            source.transaction(),
+        ):
+            source["x"][0] = 1
+            with suppress(KeyError), master.transaction():
+                linked[1] = 9
+                raise KeyError
+            source["x"][1] = 2
+    assert committed() == [0, 0]
+
+
+@KINDS
+def test_a_netcdf_writer_packs_by_the_attributes_that_another_has_set(format):
+    with create(format) as first, Dataset("a.nc", "a") as second:
+        assert second["v"][:].tolist() == [1, 2]
+        first["v"].scale_factor = 0.5
+        assert second["v"][:].tolist() == [0.5, 1]
 
 
 @KINDS

@@ -34,7 +34,12 @@ impl Block {
             file.gate().as_one_step(|| {
                 // A closed file says so itself.
                 file.check_sound()?;
-                ensure!(!file.gate().is_held(), Misuse, "cannot begin a transaction inside a transaction");
+                let whose = if file.gate().is_held_by_this_thread() { "" } else { " of another thread" };
+                ensure!(
+                    !file.gate().is_held(),
+                    Misuse,
+                    "cannot begin a transaction inside a transaction{whose}"
+                );
                 Transaction::begin(file.clone())
             })
         });

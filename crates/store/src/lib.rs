@@ -29,7 +29,9 @@ pub use process::{hold_forks, process_id};
 pub use remote::network::{Upload, upload_to};
 pub use transaction::{Ending, Gate, Share, Transaction, Transactional};
 pub use window::{GAP, Held, WINDOW, Window, read_slabs};
-pub use writers::{FileState, commit_for_reader, identity, is_writer_of, note_replacement, open_writer};
+pub use writers::{
+    FileState, commit_for_reader, has_writer, identity, is_writer_of, note_replacement, open_writer,
+};
 
 fn ensure_whole(whole: bool, end: u64) -> Result<()> {
     ensure!(whole, Damaged, "the file is truncated: it ends before byte {end}");

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread::{self, ThreadId};
 
 use esker_array::parallel::with_interrupt;
-use esker_error::{Error, ErrorKind, Result, error};
+use esker_error::{Error, ErrorKind, Result, ensure, error};
 use parking_lot::ReentrantMutex;
 
 use crate::sync::Mutex;
@@ -66,6 +66,10 @@ impl Share {
         let key = std::ptr::from_ref(self).addr();
         gate.owners.lock().extend(owners.iter().map(|owner| (key, owner.clone())));
         self.is_idle.store(false, Ordering::Release);
+    }
+
+    fn follows(&self, gate: &Gate) -> bool {
+        gate.owners.lock().iter().any(|(key, _)| *key == std::ptr::from_ref(self).addr())
     }
 
     /// Leaves the file's changes to its other handles, until [`Self::follow`].
@@ -160,7 +164,7 @@ impl Gate {
             || self.owners.lock().iter().any(|(_, owner)| owner.depth.load(Ordering::Acquire) > 0)
     }
 
-    fn is_held_by_this_thread(&self) -> bool {
+    pub fn is_held_by_this_thread(&self) -> bool {
         let holds = |gate: &Self| {
             gate.depth.load(Ordering::Acquire) > 0 && *gate.opener.lock() == Some(thread::current().id())
         };
@@ -207,10 +211,20 @@ pub trait Transactional: Send + Sync {
         if gate.process != process_id() {
             return apply(ending);
         }
+        let is_outside = || self.share().is_some_and(|share| share.transactions.load(Ordering::Acquire) == 0);
         gate.as_one_step(|| match ending {
             Ending::Commit => {
                 gate.check_no_loss()?;
-                if gate.is_held() { self.check_sound() } else { apply(ending) }
+                if !gate.is_held() {
+                    return apply(ending);
+                }
+                let is_apart = is_outside() && gate.is_shared() && !gate.is_held_by_this_thread();
+                ensure!(
+                    !is_apart,
+                    Locked,
+                    "another thread's transaction holds these changes, and may yet drop them"
+                );
+                self.check_sound()
             }
             Ending::Close | Ending::Discard if self.share().is_some_and(|share| !share.is_open()) => Ok(()),
             Ending::Close | Ending::Discard if gate.is_shared() && self.share().is_some() => {
@@ -241,6 +255,12 @@ pub trait Transactional: Send + Sync {
             }
             Ending::Rollback | Ending::Discard => {
                 gate.loss.lock().take();
+                if gate.depth.load(Ordering::Acquire) > 0
+                    && is_outside()
+                    && self.share().is_some_and(|share| share.follows(gate))
+                {
+                    gate.note_loss(error!(Misuse, "a file that links to this one rolled back"));
+                }
                 apply(ending)
             }
         })

@@ -66,6 +66,11 @@ pub fn note_replacement(old: Option<(u64, u64)>, new: Option<(u64, u64)>) {
     change(|writers| writers.iter_mut().filter(|it| it.identity == old).for_each(|it| it.identity = new));
 }
 
+/// Whether this process has `path` open for writing.
+pub fn has_writer(path: &Path) -> bool {
+    find(path).is_some()
+}
+
 /// Whether `gate` is that of this process's writer of `path`.
 pub fn is_writer_of(gate: &Gate, path: &Path) -> bool {
     find(path).is_some_and(|state| std::ptr::eq(state.gate(), gate))

@@ -44,7 +44,8 @@ class Entry:
     chunk_cache: ChunkCache | None = None
     view: weakref.ref[Variable] | None = None
     user: UserType | None = None
-    _conventions: Conventions | None = None
+    _conventions: tuple[object, Conventions] | None = None
+    _epoch = object()
 
     def __init__(self, handle: NcVariable, lineage: tuple[int, ...], auto_complex: bool) -> None:
         description, self.ndim, self.endian = handle.describe()
@@ -71,10 +72,12 @@ class Entry:
 
     @property
     def conventions(self) -> Conventions:
-        found = self._conventions
-        if found is None:
-            found = self._conventions = Conventions(self.handle.conventions(user_value), self.dtype)
-        return found
+        found, epoch = self._conventions, Entry._epoch
+        if found is None or found[0] is not epoch:
+            found = self._conventions = epoch, Conventions(self.handle.conventions(user_value), self.dtype)
+        return found[1]
 
-    def forget(self) -> None:
-        self._conventions = None
+    @staticmethod
+    def forget() -> None:
+        """Makes every variable read its attributes again, since a file may be open several times."""
+        Entry._epoch = object()

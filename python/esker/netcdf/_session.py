@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 from esker._native.netcdf import NcFile
 
+from ._entry import Entry
 from ._settings import get_alignment
 
 if TYPE_CHECKING:
-    from ._entry import Entry
     from ._members import Names
 
 # By netCDF-C's numbers.
@@ -89,8 +89,7 @@ class Session:
                 setattr(entry, switch, value)
 
     def forget(self) -> None:
-        for entry in list(self.entries.values()):
-            entry.forget()
+        Entry.forget()
 
     def refresh(self) -> bool:
         changed = self.file.refresh()

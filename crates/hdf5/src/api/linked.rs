@@ -299,9 +299,12 @@ impl File {
         let Some(file) = known.map_or_else(|| self.search(key), |file| Ok(Some(file)))? else {
             return Ok(None);
         };
-        if family.is_writers && file != *self && !file.is_writable() && file.is_behind()? {
-            file.advance(false)?;
-            family.changes.fetch_add(1, Ordering::Release);
+        if family.is_writers && file != *self && !file.is_writable() {
+            file.store()?.path().map_or(Ok(()), esker_store::commit_for_reader)?;
+            if file.is_behind()? {
+                file.advance(false)?;
+                family.changes.fetch_add(1, Ordering::Release);
+            }
         }
         Ok(Some(file))
     }
@@ -369,7 +372,8 @@ impl File {
     fn open_linked(&self, path: &Path, may_edit: bool) -> Result<File> {
         let options = Options { load: false, ..self.0.options.clone() };
         let open = |access| File::open_with(path, access, &options);
-        match (may_edit && self.is_writable()).then(|| open(Access::Edit)) {
+        // Two writers that committed each other's files could wait for each other, and roll back each other's changes.
+        match (may_edit && self.is_writable() && !esker_store::has_writer(path)).then(|| open(Access::Edit)) {
             Some(Err(error)) if matches!(error.kind(), ErrorKind::Locked | ErrorKind::Io) => {
                 open(Access::Read)
             }
