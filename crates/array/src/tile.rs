@@ -196,26 +196,25 @@ unsafe fn copy_runs<const GATHER: bool, const LEAST: usize, const MOST: usize>(
 ) {
     #[inline(always)]
     fn each(step: &Loop<'_>, chunk: *mut u8, buffer: *mut u8, mut body: impl FnMut(*mut u8, *mut u8)) {
-        let mut at = |(inside, to): (u64, u64)| {
+        // Whatever is captured by reference would be loaded again after each copy.
+        let Loop { lane, chunk_stride, buffer_stride } = *step;
+        let mut at = move |(inside, to): (u64, u64)| {
             body(
-                chunk.wrapping_add(inside as usize * step.chunk_stride),
-                buffer.wrapping_add(to as usize * step.buffer_stride),
+                chunk.wrapping_add(inside as usize * chunk_stride),
+                buffer.wrapping_add(to as usize * buffer_stride),
             )
         };
-        match step.lane.picks {
-            Picks::Even { first, step: gap, to } => {
-                (0..step.lane.count).for_each(|n| at((first + n * gap, to + n)))
-            }
-            Picks::Blocks { .. } => (0..step.lane.count).for_each(|n| at(step.lane.pick(n))),
-            Picks::Listed(pairs) => pairs.iter().copied().for_each(at),
+        match lane.picks {
+            Picks::Even { first, step, to } => (0..lane.count).for_each(|n| at((first + n * step, to + n))),
+            _ => (0..lane.count).for_each(|n| at(lane.pick(n))),
         }
     }
     // SAFETY: every pick lies in the span and in the buffer.
-    let copy = |chunk, buffer| unsafe { copy_run::<GATHER, LEAST, MOST>(chunk, buffer, run) };
+    let copy = move |chunk, buffer| unsafe { copy_run::<GATHER, LEAST, MOST>(chunk, buffer, run) };
     match *loops {
         [] => copy(chunk, buffer),
         [only] => each(&only, chunk, buffer, copy),
-        [outer, inner] => each(&outer, chunk, buffer, |chunk, buffer| each(&inner, chunk, buffer, copy)),
+        [outer, inner] => each(&outer, chunk, buffer, move |chunk, buffer| each(&inner, chunk, buffer, copy)),
         // SAFETY: as above.
         [outer, ..] => each(&outer, chunk, buffer, |chunk, buffer| unsafe {
             copy_runs::<GATHER, LEAST, MOST>(&loops[1..], chunk, buffer, run)
