@@ -3,13 +3,19 @@
 use std::fs::{File, OpenOptions};
 use std::io::{ErrorKind, Seek, SeekFrom};
 use std::ops::Range;
+use std::os::fd::IntoRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use esker_error::Result;
+use parking_lot::Mutex;
 use rustix::fs::{FallocateFlags, fallocate};
 
 use crate::{Locking, Locks, Store, locks, process_id};
+
+/// With the time that a sync takes, a loss of power then costs about five seconds of commits.
+const SYNC_INTERVAL: Duration = Duration::from_secs(4);
 
 /// What a handle may do, and what happens to a file that exists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +39,8 @@ pub struct Disk {
     locked: bool,
     /// The process that holds the writer's lock.
     writer: Option<u32>,
+    /// When the file was opened, or last synced.
+    synced_at: Mutex<Instant>,
 }
 
 impl Drop for Disk {
@@ -66,8 +74,8 @@ impl Disk {
                     break (file, locked);
                 }
             };
-            let disk =
-                Self { file, path: path.to_owned(), locked, writer: (locked && writing).then(process_id) };
+            let (writer, synced_at) = ((locked && writing).then(process_id), Instant::now().into());
+            let disk = Self { file, path: path.to_owned(), locked, writer, synced_at };
             // ext4 writes a file out at close if it was ever truncated to nothing, so leave an empty one alone.
             if access == Access::Create && disk.size()? > 0 {
                 disk.set_size(0)?;
@@ -83,7 +91,13 @@ impl Disk {
     /// Opens a file of raw bytes, which no library locks. One that is to be written need not exist.
     pub fn unlocked(path: &Path, writing: bool) -> Result<Self> {
         let file = OpenOptions::new().read(true).write(writing).create(writing).open(path)?;
-        Ok(Self { file, path: path.to_owned(), locked: false, writer: None })
+        Ok(Self {
+            file,
+            path: path.to_owned(),
+            locked: false,
+            writer: None,
+            synced_at: Instant::now().into(),
+        })
     }
 
     /// Names the file by the path that it is about to be renamed to.
@@ -145,7 +159,26 @@ impl Store for Disk {
 
     fn sync(&self) -> Result<()> {
         // On macOS the standard library asks for `F_FULLFSYNC`.
-        Ok(self.file.sync_data()?)
+        self.file.sync_data()?;
+        *self.synced_at.lock() = Instant::now();
+        Ok(())
+    }
+
+    fn outlives_power(&self) -> bool {
+        true
+    }
+
+    fn is_sync_due(&self) -> bool {
+        self.synced_at.lock().elapsed() >= SYNC_INTERVAL
+    }
+
+    fn check_close(&self) -> Result<()> {
+        // Closing any descriptor of an open file flushes it, and the locks stay with the others.
+        // SAFETY: the descriptor is our own copy, and is not used again.
+        if unsafe { libc::close(self.file.try_clone()?.into_raw_fd()) } != 0 {
+            return Err(std::io::Error::last_os_error().into());
+        }
+        Ok(())
     }
 
     fn sync_name(&self) -> Result<()> {

@@ -120,6 +120,21 @@ pub trait Store: Send + Sync {
         Ok(())
     }
 
+    /// Whether a loss of power can leave a mixture of what was written since the last sync.
+    fn outlives_power(&self) -> bool {
+        false
+    }
+
+    /// Whether a writer that commits now must sync, so as to risk only its last few seconds.
+    fn is_sync_due(&self) -> bool {
+        false
+    }
+
+    /// Reports what closing would. A network file system tells of a full quota only then.
+    fn check_close(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// How this handle and others on the same bytes know of each other. `None` if no other can write.
     fn locks(&self) -> Option<&dyn Locks> {
         None

@@ -4,6 +4,7 @@
 //! each commit, and then opens each image from [`Injector::kills`] and [`Injector::power_losses`].
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use esker_error::Result;
 use fastrand::Rng;
@@ -45,6 +46,9 @@ pub struct Injector {
     current: Memory,
     history: Mutex<Vec<Step>>,
     failure: Mutex<Option<Failure>>,
+    is_due: AtomicBool,
+    /// How many syncs come before one that does nothing.
+    skipped_sync: Mutex<Option<usize>>,
 }
 
 fn put(image: &mut Vec<u8>, offset: usize, bytes: &[u8]) {
@@ -111,7 +115,23 @@ impl Injector {
     /// A store that holds `initial`, all of it synced.
     pub fn new(initial: Vec<u8>) -> Arc<Self> {
         let current = Memory::new(initial.clone());
-        Arc::new(Self { initial, current, history: Mutex::default(), failure: Mutex::default() })
+        let (history, failure, is_due, skipped_sync) = Default::default();
+        Arc::new(Self { initial, current, history, failure, is_due, skipped_sync })
+    }
+
+    /// Lets enough time pass for [`Store::is_sync_due`].
+    pub fn let_time_pass(&self) {
+        self.is_due.store(true, Ordering::Relaxed);
+    }
+
+    /// Makes one sync do nothing: that which comes after `others` more. A test of a loss of power must notice.
+    pub fn skip_sync(&self, others: usize) {
+        *self.skipped_sync.lock() = Some(others);
+    }
+
+    /// How many syncs there have been.
+    pub fn syncs(&self) -> usize {
+        self.history.lock().iter().filter(|step| matches!(step, Step::Sync)).count()
     }
 
     pub fn fail(&self, failure: Option<Failure>) {
@@ -222,6 +242,18 @@ impl Store for Injector {
     }
 
     fn sync(&self) -> Result<()> {
-        self.take(Step::Sync)
+        self.is_due.store(false, Ordering::Relaxed);
+        let mut skipped = self.skipped_sync.lock();
+        let others = skipped.take();
+        *skipped = others.and_then(|others| others.checked_sub(1));
+        if others == Some(0) { Ok(()) } else { self.take(Step::Sync) }
+    }
+
+    fn outlives_power(&self) -> bool {
+        true
+    }
+
+    fn is_sync_due(&self) -> bool {
+        self.is_due.load(Ordering::Relaxed)
     }
 }
