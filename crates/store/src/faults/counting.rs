@@ -75,6 +75,18 @@ impl Store for Counting {
         self.inner.sync_name()
     }
 
+    fn outlives_power(&self) -> bool {
+        self.inner.outlives_power()
+    }
+
+    fn is_sync_due(&self) -> bool {
+        self.inner.is_sync_due()
+    }
+
+    fn check_close(&self) -> Result<()> {
+        self.inner.check_close()
+    }
+
     fn locks(&self) -> Option<&dyn Locks> {
         self.inner.locks()
     }
