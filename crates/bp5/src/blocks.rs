@@ -37,6 +37,7 @@ impl Put<'_> {
 
     pub(crate) fn check(&self, len: usize) -> Result<()> {
         ensure!(self.element != Type::String, Unsupported, "BP5 has no arrays of strings");
+        self.element.check_dataset()?;
         let rank = self.count.len();
         ensure!(rank > 0, Misuse, "an array needs at least one axis");
         ensure!(rank <= MAX_RANK, Limit, "it has {rank} axes, and at most {MAX_RANK} are supported");

@@ -35,7 +35,7 @@ pub use folder::{Folder, is_bp5};
 pub use operator::Operator;
 pub use reader::Reader;
 pub use repair::{Repair, repair, repair_in};
-pub use replay::Attributes;
+pub use scan::Attributes;
 pub use statistics::Statistics;
 pub use steps::State;
 pub use value::{Type, Value};

@@ -12,7 +12,6 @@ use crate::format::variables::{self, Written};
 use crate::format::{attributes, metadata, put_words};
 use crate::layouts::Layout;
 use crate::names::{Names, Weigh};
-use crate::replay::is_keyframe_due;
 use crate::{Attributes, Kind, Statistics, Type, Value, Variable};
 
 /// The most formats to remember as written. Writing one again does no harm.
@@ -94,8 +93,8 @@ fn check_type(old: Type, new: Type) -> Result<()> {
         old == new,
         WrongType,
         "it is of type {}, and BP5 cannot change that to {}",
-        old.name(),
-        new.name()
+        old.adios_name(),
+        new.adios_name()
     );
     Ok(())
 }
@@ -252,7 +251,7 @@ impl OpenStep {
 
     fn encode_attributes(&mut self, step: u64, out: &mut Vec<u8>) -> Result<u64> {
         let Names { ref changed, bytes, is_complete, .. } = self.attributes;
-        let is_keyframe = is_complete && is_keyframe_due(step, bytes as u64);
+        let is_keyframe = is_complete && attributes::is_keyframe_due(step, bytes as u64);
         if changed.is_empty() && !is_keyframe {
             return Ok(0);
         }

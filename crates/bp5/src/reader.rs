@@ -9,10 +9,10 @@ use esker_error::{Error, Result, error};
 use esker_store::sync::Mutex;
 
 use crate::folder::{Folder, Location};
-use crate::replay::{Attributes, Replay};
+use crate::replay::Replay;
 use crate::steps::{State, Steps};
 use crate::subfiles::Subfiles;
-use crate::{Step, Value, Variable, scan};
+use crate::{Attributes, Step, Value, Variable, scan};
 
 /// The steps that a dataset had when it was opened or last refreshed. Nothing is read until it is asked for.
 pub struct Reader {

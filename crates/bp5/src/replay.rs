@@ -6,32 +6,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bstr::BString;
 use esker_error::Result;
 
-use crate::Value;
-use crate::scan::{PART, apply, in_parts};
+use crate::format::attributes::{KEYFRAME_STEPS, keyframes_up_to};
+use crate::scan::{Attributes, PART, apply, in_parts};
 use crate::steps::Steps;
 
-pub type Attributes = BTreeMap<BString, Value>;
-
-/// The fewest steps from one keyframe to the next.
-const KEYFRAME_STEPS: u64 = 256;
-/// The most bytes that keyframes add to a step, on average.
-const KEYFRAME_SHARE: u64 = 64;
 /// The fewest steps between checkpoints, for each attribute in one.
 const CHECKPOINT_STEPS_EACH: u64 = 16;
-
-/// Whether `step` is due to restate attributes that take `bytes`. Larger keyframes are rarer, by powers of two.
-pub fn is_keyframe_due(step: u64, bytes: u64) -> bool {
-    step > 0 && step.is_multiple_of(bytes.div_ceil(KEYFRAME_SHARE).next_power_of_two().max(KEYFRAME_STEPS))
-}
-
-/// The latest step up to `step` that can be a keyframe, for each size of keyframe, latest first.
-pub fn keyframes_up_to(step: u64) -> impl Iterator<Item = u64> {
-    let earlier = |&step: &u64| Some(step & step.wrapping_sub(1));
-    std::iter::successors(Some(step - step % KEYFRAME_STEPS), earlier).take_while(|&step| step > 0)
-}
 
 /// Attributes that were worked out before, each with the number of steps that went into them.
 #[derive(Default)]

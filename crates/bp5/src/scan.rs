@@ -1,14 +1,17 @@
 //! Passing over the attribute records of many steps.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use esker_array::parallel;
 use esker_error::{Error, ErrorKind, Result, ensure};
 
+use crate::Value;
 use crate::layouts::Recent;
 use crate::steps::{Steps, at_step};
-use crate::{Attributes, Value};
+
+pub type Attributes = BTreeMap<BString, Value>;
 
 /// The steps that one thread takes at a time.
 pub const PART: u64 = 8192;

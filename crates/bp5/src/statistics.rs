@@ -77,14 +77,14 @@ fn scan(element: Type, data: &[u8]) -> Pair {
         Type::I16 => scan!(i16),
         Type::I32 => scan!(i32),
         Type::I64 => scan!(i64),
-        Type::U8 | Type::String => scan!(u8),
+        Type::U8 | Type::String | Type::Bool => scan!(u8),
         Type::U16 => scan!(u16),
         Type::U32 => scan!(u32),
         Type::U64 => scan!(u64),
         Type::F32 => scan!(f32, f32::NEG_INFINITY, f32::INFINITY),
         Type::F64 => scan!(f64, f64::NEG_INFINITY, f64::INFINITY),
         Type::LongDouble => long_doubles(data),
-        Type::ComplexF32 | Type::ComplexF64 => Pair::from_elem(0, 2 * element.size()),
+        _ => Pair::from_elem(0, 2 * element.size()),
     }
 }
 

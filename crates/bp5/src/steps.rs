@@ -10,12 +10,12 @@ use esker_store::{Access, Store};
 
 use crate::Step;
 use crate::folder::{FORMATS, Folder, INDEX, METADATA};
+use crate::format::attributes::keyframes_up_to;
 use crate::format::index::{self, HEADER_SIZE, Header, PREFIX_SIZE, SHORTEST_RECORD, StepRecord};
 use crate::format::metadata::Metadata;
 use crate::format::variables::Origin;
 use crate::format::{Cursor, record, unsigned};
 use crate::layouts::{Layouts, Recent};
-use crate::replay::keyframes_up_to;
 use crate::window::{Pane, Window};
 
 /// An index is read whole up to this size.

@@ -5,78 +5,98 @@ use esker_array::{ByteOrder, Class, Datatype};
 use esker_error::{Result, ensure, error};
 use smallvec::SmallVec;
 
-/// The type of an element. The discriminant is its code in a dataset.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Type {
-    I8 = 1,
-    I16,
-    I32,
-    I64,
-    U8,
-    U16,
-    U32,
-    U64,
-    F32,
-    F64,
-    LongDouble,
-    ComplexF32,
-    ComplexF64,
-    String,
-    Char,
+/// Defines [`Type`], with each one's size and its names in NumPy, in ADIOS2 and in a format's field.
+macro_rules! types {
+    ($($type:ident $size:literal $($name:literal)*,)*) => {
+        /// The type of an element. BP5 stores all but the last two, which openPMD adds, and numbers them from 1.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Type { $($type,)* }
+
+        const TYPES: &[(Type, usize, [&str; 3])] = &[$((Type::$type, $size, [$($name),*]),)*];
+    };
 }
 
-/// Each type with its size and its name in ADIOS2, in the order of their codes.
-const TYPES: [(Type, usize, &str); 15] = [
-    (Type::I8, 1, "int8_t"),
-    (Type::I16, 2, "int16_t"),
-    (Type::I32, 4, "int32_t"),
-    (Type::I64, 8, "int64_t"),
-    (Type::U8, 1, "uint8_t"),
-    (Type::U16, 2, "uint16_t"),
-    (Type::U32, 4, "uint32_t"),
-    (Type::U64, 8, "uint64_t"),
-    (Type::F32, 4, "float"),
-    (Type::F64, 8, "double"),
-    (Type::LongDouble, 16, "long double"),
-    (Type::ComplexF32, 8, "float complex"),
-    (Type::ComplexF64, 16, "double complex"),
-    (Type::String, 1, "string"),
-    (Type::Char, 1, "char"),
-];
+types! {
+    I8 1 "int8" "int8_t" "integer",
+    I16 2 "int16" "int16_t" "integer",
+    I32 4 "int32" "int32_t" "integer",
+    I64 8 "int64" "int64_t" "integer",
+    U8 1 "uint8" "uint8_t" "unsigned integer",
+    U16 2 "uint16" "uint16_t" "unsigned integer",
+    U32 4 "uint32" "uint32_t" "unsigned integer",
+    U64 8 "uint64" "uint64_t" "unsigned integer",
+    F32 4 "float32" "float" "float",
+    F64 8 "float64" "double" "float",
+    LongDouble 16 "longdouble" "long double" "float",
+    ComplexF32 8 "complex64" "float complex" "complex4",
+    ComplexF64 16 "complex128" "double complex" "complex8",
+    String 1 "string" "string" "string",
+    Char 1 "char" "char" "integer",
+    Bool 1 "bool" "" "",
+    ComplexLongDouble 32 "clongdouble" "" "",
+}
 
 impl Type {
     #[inline]
     pub(crate) fn from_code(code: u64) -> Result<Self> {
         ensure!(code != 16, Unsupported, "structs are not supported");
-        let entry = TYPES.get((code as usize).wrapping_sub(1));
+        let entry = TYPES[..=Self::Char as usize].get((code as usize).wrapping_sub(1));
         entry.map(|entry| entry.0).ok_or_else(|| error!(Damaged, "type code {code} is unknown"))
     }
 
-    pub(crate) fn all() -> impl Iterator<Item = Self> {
+    pub(crate) fn code(self) -> u8 {
+        self as u8 + 1
+    }
+
+    pub fn all() -> impl Iterator<Item = Self> {
         TYPES.iter().map(|entry| entry.0)
+    }
+
+    /// The type in which BP5 holds the same bytes.
+    pub fn stored(self) -> Self {
+        match self {
+            Self::Bool => Self::U8,
+            Self::ComplexLongDouble => Self::LongDouble,
+            same => same,
+        }
+    }
+
+    pub fn check_dataset(self) -> Result<()> {
+        ensure!(self == self.stored(), Unsupported, "BP5 has no datasets of type {}", self.name());
+        Ok(())
     }
 
     /// Bytes in one element, a power of two. A string counts as its characters.
     #[inline]
     pub fn size(self) -> usize {
-        TYPES[self as usize - 1].1
+        TYPES[self as usize].1
     }
 
-    /// What ADIOS2 calls the type.
     pub fn name(self) -> &'static str {
-        TYPES[self as usize - 1].2
+        TYPES[self as usize].2[0]
+    }
+
+    pub fn adios_name(self) -> &'static str {
+        TYPES[self as usize].2[1]
+    }
+
+    pub(crate) fn field_kind(self) -> &'static str {
+        TYPES[self as usize].2[2]
     }
 
     pub fn datatype(self) -> Datatype {
         let complex = |part| Datatype { size: self.size(), class: Class::Complex(Box::new(part)) };
         match self {
             Self::I8 | Self::I16 | Self::I32 | Self::I64 | Self::Char => Datatype::integer(self.size(), true),
-            Self::U8 | Self::U16 | Self::U32 | Self::U64 => Datatype::integer(self.size(), false),
+            Self::U8 | Self::U16 | Self::U32 | Self::U64 | Self::Bool => {
+                Datatype::integer(self.size(), false)
+            }
             Self::F32 => Datatype::F32,
             Self::F64 => Datatype::F64,
             Self::LongDouble => Datatype::long_double(),
             Self::ComplexF32 => complex(Datatype::F32),
             Self::ComplexF64 => complex(Datatype::F64),
+            Self::ComplexLongDouble => complex(Datatype::long_double()),
             Self::String => Datatype::string(true),
         }
     }
@@ -118,6 +138,7 @@ impl Value {
 
     #[inline]
     pub fn array(element: Type, bytes: &[u8]) -> Self {
+        let element = element.stored();
         Self {
             element,
             is_array: true,
@@ -148,7 +169,7 @@ impl Value {
             Damaged,
             "{} bytes are no whole number of {} elements",
             bytes.len(),
-            element.name()
+            element.adios_name()
         );
         let mut value = Self::array(element, bytes);
         if order != ByteOrder::NATIVE {
@@ -190,14 +211,14 @@ impl Value {
         let code = self.element as u8;
         let integers = if code <= Type::U64 as u8 { self.bytes() } else { &[] };
         integers.chunks_exact(self.element.size()).filter_map(move |bytes| {
-            let number = crate::format::unsigned(bytes, ByteOrder::NATIVE);
+            let number = unsigned(bytes, ByteOrder::NATIVE);
             (code >= Type::U8 as u8 || number >> (8 * bytes.len() - 1) == 0).then_some(number)
         })
     }
 
     /// Checks that a dataset can hold the value.
     pub(crate) fn check(&self) -> Result<()> {
-        let (len, name) = (self.bytes.len(), self.element.name());
+        let (len, name) = (self.bytes.len(), self.element.adios_name());
         if self.element == Type::String {
             let ends = self.bytes.iter().filter(|&&byte| byte == 0).count();
             ensure!(ends == self.count, Misuse, "a BP5 string cannot hold a NUL character");
@@ -206,5 +227,17 @@ impl Value {
             ensure!(whole, Misuse, "{len} bytes do not make a value of type {name}");
         }
         Ok(())
+    }
+}
+
+/// An integer of at most eight bytes.
+#[inline]
+pub fn unsigned(bytes: &[u8], order: ByteOrder) -> u64 {
+    let push = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
+    match (<[u8; 8]>::try_from(bytes), order) {
+        (Ok(word), ByteOrder::Big) => u64::from_be_bytes(word),
+        (Ok(word), _) => u64::from_le_bytes(word),
+        (_, ByteOrder::Big) => bytes.iter().fold(0, push),
+        _ => bytes.iter().rev().fold(0, push),
     }
 }

@@ -25,7 +25,7 @@ fn element(element: Type, bytes: &[u8]) -> Json {
         Type::I16 => json!(number!(i16)),
         Type::I32 => json!(number!(i32)),
         Type::I64 => json!(number!(i64)),
-        Type::U8 | Type::String => json!(number!(u8)),
+        Type::U8 | Type::String | Type::Bool => json!(number!(u8)),
         Type::U16 => json!(number!(u16)),
         Type::U32 => json!(number!(u32)),
         Type::U64 => json!(number!(u64)),
@@ -34,6 +34,7 @@ fn element(element: Type, bytes: &[u8]) -> Json {
         Type::F64 => float(number!(f64)),
         Type::ComplexF32 => pair(Type::F32),
         Type::ComplexF64 => pair(Type::F64),
+        Type::ComplexLongDouble => pair(Type::LongDouble),
         Type::LongDouble => {
             let (converter, mut double) = (Converter::new(&element.datatype(), &Datatype::F64), [0; 8]);
             converter

@@ -211,7 +211,7 @@ impl Node {
         }
         ensure!(!old.is_constant, Misuse, "a constant cannot store chunks");
         if self.series.format() == Format::Bp5 {
-            bp5::check_dataset_type(element)?;
+            element.check_dataset()?;
         }
         let array = tree[self.id].array.as_mut().expect("it was just checked");
         (array.shape, array.has_chunks) = (shape, true);
@@ -260,7 +260,7 @@ impl Node {
             Ok(Some((state.container()?.source(tree, self.id)?, element)))
         })?;
         // No lock is held, so threads read side by side.
-        found.map_or(Ok(()), |(source, element)| source.read(element, selection, out))
+        found.map_or(Ok(()), |(source, element)| source(element, selection, out))
     }
 
     /// The parts that have been written. HDF5 does not say, so there it is the whole.

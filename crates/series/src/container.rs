@@ -1,17 +1,10 @@
 //! What a series asks of its files.
 
-use std::path::Path;
-use std::sync::Arc;
-
 use esker_array::Selection;
-use esker_bp5::{Reader, Variable};
 use esker_error::{Error, Result};
-use esker_hdf5::Dataset;
-use esker_store::Access;
-use esker_store::sync::RwLock;
 
 use crate::tree::{Chunk, Id, Tree};
-use crate::{Format, Indices, Options, Type, bp5, hdf5};
+use crate::{Indices, Type};
 
 /// A chunk that goes straight from its owner to an array's file.
 pub type Borrowed<'a> = Option<(Id, Chunk<'a>)>;
@@ -75,28 +68,5 @@ pub fn first_unseen(indices: &Indices, seen: &Indices) -> Option<u64> {
     indices.after(seen.last()).or_else(|| (indices.len() > seen.len()).then(earlier)?)
 }
 
-/// Opens one HDF5 file or one BP5 dataset.
-pub fn open(path: &Path, format: Format, access: Access, options: &Options) -> Result<Box<dyn Container>> {
-    Ok(match format {
-        Format::Hdf5 => Box::new(hdf5::File::open(path, access, options)?),
-        Format::Bp5 => Box::new(bp5::Folder::open(path, access, options)?),
-    })
-}
-
-/// An array that can be read while its series does other things.
-pub enum Source {
-    Hdf5(Dataset),
-    Bp5(Arc<RwLock<Reader>>, Arc<Variable>),
-}
-
-impl Source {
-    pub fn read(&self, element: Type, selection: &Selection, out: &mut [u8]) -> Result<()> {
-        match self {
-            Self::Hdf5(dataset) => hdf5::read(dataset, element, selection, out),
-            Self::Bp5(reader, variable) => {
-                let reader = reader.read();
-                bp5::if_uncut(&reader, || reader.read(variable, selection, out))
-            }
-        }
-    }
-}
+/// Reads an array while its series does other things.
+pub type Source = Box<dyn FnOnce(Type, &Selection, &mut [u8]) -> Result<()>>;

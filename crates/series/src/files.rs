@@ -1,17 +1,30 @@
 //! A file-based series. An iteration's file appears when it is committed, so a reader never meets half of one.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use esker_error::{Error, Result, ensure};
 use esker_store::{Access, Disk, Locking, Store};
 use foldhash::HashMap;
 
-use crate::container::{self, Borrowed, Container, Source};
+use crate::container::{Borrowed, Container, Source};
 use crate::draft::{self, Draft};
 use crate::pattern::Pattern;
 use crate::tree::{Id, TOP, Tree};
-use crate::{Format, Indices, Options};
+use crate::{Format, Indices, Options, bp5, hdf5};
+
+/// Opens one HDF5 file or one BP5 dataset.
+pub fn open_one(
+    path: &Path,
+    format: Format,
+    access: Access,
+    options: &Options,
+) -> Result<Box<dyn Container>> {
+    Ok(match format {
+        Format::Hdf5 => Box::new(hdf5::File::open(path, access, options)?),
+        Format::Bp5 => Box::new(bp5::Folder::open(path, access, options)?),
+    })
+}
 
 struct Writing {
     container: Box<dyn Container>,
@@ -94,7 +107,7 @@ impl Files {
             call(&mut *writing.container)
         } else {
             let kept = self.reading.take().filter(|reading| reading.0 == index).map(|reading| Ok(reading.1));
-            let open = || container::open(&self.path(index), self.format, Access::Read, &self.options);
+            let open = || open_one(&self.path(index), self.format, Access::Read, &self.options);
             let container = kept.unwrap_or_else(open)?;
             call(&mut *self.reading.insert((index, container)).1)
         };
@@ -109,7 +122,7 @@ impl Files {
             let mut draft = is_new.then(|| Draft::new(&path)).transpose()?;
             let (path, access) =
                 draft.as_ref().map_or((&path, Access::Edit), |draft| (&draft.path, Access::Create));
-            let container = container::open(path, self.format, access, &self.options)?;
+            let container = open_one(path, self.format, access, &self.options)?;
             draft.iter_mut().for_each(Draft::own);
             self.writing.insert(index, Writing { container, draft });
         }

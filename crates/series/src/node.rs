@@ -7,16 +7,7 @@ use crate::role::{CONTAINERS, PATCHES};
 use crate::standard::{self, trimmed};
 use crate::state::{Shared, State};
 use crate::tree::{Id, TOP, Tree};
-use crate::{Format, Role, Series, Value, bp5};
-
-/// It keeps its iteration in memory, even after that is closed.
-#[derive(Clone)]
-pub struct Node {
-    pub(crate) series: Series,
-    /// The series keeps its root itself.
-    pub(crate) tree: Option<Shared>,
-    pub(crate) id: Id,
-}
+use crate::{Format, Node, Role, Series, Value, bp5};
 
 impl PartialEq for Node {
     fn eq(&self, other: &Self) -> bool {

@@ -10,56 +10,28 @@ use esker_error::{Error, ErrorKind, Result, ensure, fail};
 use esker_store::process_id;
 use esker_store::sync::Mutex;
 
-use crate::container::{self, Container};
-use crate::files::Files;
+use crate::container::Container;
+use crate::files::{Files, open_one};
 use crate::standard::{self, Outline};
 use crate::state::{Shared, State};
-use crate::tree::{ITERATIONS, TOP, Tree};
-use crate::{Encoding, Format, Indices, Node, Options, Pattern, pattern};
+use crate::tree::{ITERATIONS, Id, TOP, Tree};
+use crate::{Access, Encoding, Format, Indices, Options, Pattern, pattern};
 
 /// How long a linear reader waits for the writer of a BP5 folder that exists to begin its index.
 const INDEX_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// openPMD-api's access modes, in its order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    ReadOnly,
-    /// One iteration after another, waiting for those that a writer is yet to commit.
-    ReadLinear,
-    ReadWrite,
-    Create,
-    CreateLinear,
-    /// Adds iterations without reading those that are there.
-    Append,
-    AppendLinear,
-}
-
-impl Access {
-    pub fn is_reading(self) -> bool {
-        matches!(self, Self::ReadOnly | Self::ReadLinear)
-    }
-
-    pub(crate) fn is_creating(self) -> bool {
-        matches!(self, Self::Create | Self::CreateLinear)
-    }
-
-    pub(crate) fn is_appending(self) -> bool {
-        matches!(self, Self::Append | Self::AppendLinear)
-    }
-
-    fn of_files(self) -> esker_store::Access {
-        match self {
-            Self::ReadOnly | Self::ReadLinear => esker_store::Access::Read,
-            Self::ReadWrite => esker_store::Access::Edit,
-            Self::Create | Self::CreateLinear => esker_store::Access::Create,
-            Self::Append | Self::AppendLinear => esker_store::Access::EditOrCreate,
-        }
-    }
-}
-
 /// An open series. Clones share it, and it closes when the last of them and of its nodes goes.
 #[derive(Clone)]
 pub struct Series(pub(crate) Arc<Inner>);
+
+/// One group or array. It keeps its iteration in memory, even after that is closed.
+#[derive(Clone)]
+pub struct Node {
+    pub(crate) series: Series,
+    /// The series keeps its root itself.
+    pub(crate) tree: Option<Shared>,
+    pub(crate) id: Id,
+}
 
 pub(crate) struct Inner {
     name: String,
@@ -74,7 +46,7 @@ pub(crate) struct Inner {
 fn open_files(path: &Path, format: Format, access: Access, options: &Options) -> Result<Box<dyn Container>> {
     let mut container = match Pattern::of(path) {
         Some(pattern) => Box::new(Files::open(pattern, format, access.of_files(), options)?),
-        None => container::open(path, format, access.of_files(), options)?,
+        None => open_one(path, format, access.of_files(), options)?,
     };
     if access.is_reading() {
         container.check()?;
@@ -138,8 +110,7 @@ fn open_writer(path: &Path, format: Format, access: Access, options: &Options) -
     // A restart that is refused must not have dropped any step.
     let may_drop = access.is_appending() && format == Format::Bp5 && usual != Encoding::FileBased;
     if may_drop && options.append_after.is_some_and(|steps| steps != 0) {
-        match container::open(path, format, esker_store::Access::Read, options).and_then(|mut old| old.root())
-        {
+        match open_one(path, format, esker_store::Access::Read, options).and_then(|mut old| old.root()) {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             root => root?.map_or(Ok(()), |root| check_continuation(&root, usual, path, format, options))?,
         }

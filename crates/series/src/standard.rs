@@ -5,42 +5,7 @@ use esker_error::{Result, ensure, error, fail};
 
 use crate::role::{CONTAINERS, Role};
 use crate::tree::{Array, Entry, Id, Storage, TOP, Tree};
-use crate::{Type, Value};
-
-/// How iterations are kept apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Encoding {
-    /// A file for each.
-    FileBased,
-    /// A group for each.
-    GroupBased,
-    /// A BP5 step for each, all with the same names.
-    VariableBased,
-}
-
-impl Encoding {
-    const ALL: [(Self, &str, &str); 3] = [
-        (Self::FileBased, "fileBased", "file_based"),
-        (Self::GroupBased, "groupBased", "group_based"),
-        (Self::VariableBased, "variableBased", "variable_based"),
-    ];
-
-    /// As the attribute `iterationEncoding` has it.
-    pub fn attribute(self) -> &'static str {
-        Self::ALL[self as usize].1
-    }
-
-    /// As the option `iteration_encoding` has it.
-    pub fn option(self) -> &'static str {
-        Self::ALL[self as usize].2
-    }
-
-    /// Takes either spelling, in any letter case.
-    pub fn parse(text: &[u8]) -> Option<Self> {
-        let is = |name: &str| name.as_bytes().eq_ignore_ascii_case(text);
-        Self::ALL.iter().find(|entry| is(entry.1) || is(entry.2)).map(|entry| entry.0)
-    }
-}
+use crate::{Encoding, Type, Value};
 
 fn one() -> Value {
     Value::double(1.0)

@@ -1,65 +1,9 @@
-//! Element types, and the values of attributes.
+//! The values of attributes.
 
+use esker_array::Elements;
 use esker_array::convert::Converter;
-use esker_array::{Class, Datatype, Elements};
-use esker_bp5::{Type as Stored, Value as StoredValue};
+use esker_bp5::{Type, Value as StoredValue};
 use esker_error::{Result, ensure};
-
-/// Defines [`Type`] as BP5's types and some more. It stays apart from BP5's own, so that a type which BP5 cannot store
-/// cannot reach its writer.
-macro_rules! types {
-    ($($same:ident $name:literal),*; $($own:ident $own_name:literal as $stored:ident),*) => {
-        /// openPMD's element types.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum Type { $($same,)* $($own,)* }
-
-        /// Each type with BP5's for the same bytes, and its name.
-        const TYPES: &[(Type, Stored, &str)] =
-            &[$((Type::$same, Stored::$same, $name),)* $((Type::$own, Stored::$stored, $own_name),)*];
-
-        impl From<Stored> for Type {
-            fn from(stored: Stored) -> Self {
-                match stored { $(Stored::$same => Self::$same,)* }
-            }
-        }
-    };
-}
-
-types! {
-    I8 "int8", I16 "int16", I32 "int32", I64 "int64", U8 "uint8", U16 "uint16", U32 "uint32", U64 "uint64",
-    F32 "float32", F64 "float64", LongDouble "longdouble", ComplexF32 "complex64", ComplexF64 "complex128",
-    String "string", Char "char";
-    Bool "bool" as U8, ComplexLongDouble "clongdouble" as LongDouble
-}
-
-impl Type {
-    pub fn all() -> impl Iterator<Item = Self> {
-        TYPES.iter().map(|entry| entry.0)
-    }
-
-    pub fn name(self) -> &'static str {
-        TYPES[self as usize].2
-    }
-
-    /// Bytes in one element. A string counts as its characters.
-    pub fn size(self) -> usize {
-        self.stored().size() << u8::from(self == Self::ComplexLongDouble)
-    }
-
-    pub(crate) fn stored(self) -> Stored {
-        TYPES[self as usize].1
-    }
-
-    /// The type in memory.
-    pub fn datatype(self) -> Datatype {
-        match self {
-            Self::ComplexLongDouble => {
-                Datatype { size: self.size(), class: Class::Complex(Box::new(Datatype::long_double())) }
-            }
-            _ => self.stored().datatype(),
-        }
-    }
-}
 
 /// One element or a list of them. Numbers are in native byte order.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,8 +16,8 @@ impl Value {
     /// `bytes` are those of whole elements, and of just one unless `is_list`.
     pub fn new(element: Type, bytes: &[u8], is_list: bool) -> Self {
         let stored = match is_list {
-            true => StoredValue::array(element.stored(), bytes),
-            false => StoredValue::scalar(element.stored(), bytes),
+            true => StoredValue::array(element, bytes),
+            false => StoredValue::scalar(element, bytes),
         };
         Self { element, stored }
     }
@@ -179,6 +123,6 @@ impl Value {
 
 impl From<StoredValue> for Value {
     fn from(stored: StoredValue) -> Self {
-        Self { element: stored.element().into(), stored }
+        Self { element: stored.element(), stored }
     }
 }

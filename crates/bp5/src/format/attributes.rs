@@ -12,6 +12,21 @@ use crate::{Type, Value};
 const ARRAY: u8 = 18;
 /// A field of Esker's, which stock readers pass over. The record holds every attribute as of the step that it names.
 const KEYFRAME: &str = "AllAttributesAtStep";
+/// The fewest steps from one keyframe to the next.
+pub const KEYFRAME_STEPS: u64 = 256;
+/// The most bytes that keyframes add to a step, on average.
+const KEYFRAME_SHARE: u64 = 64;
+
+/// Whether `step` is due to restate attributes that take `bytes`. Larger keyframes are rarer, by powers of two.
+pub fn is_keyframe_due(step: u64, bytes: u64) -> bool {
+    step > 0 && step.is_multiple_of(bytes.div_ceil(KEYFRAME_SHARE).next_power_of_two().max(KEYFRAME_STEPS))
+}
+
+/// The latest step up to `step` that can be a keyframe, for each size of keyframe, latest first.
+pub fn keyframes_up_to(step: u64) -> impl Iterator<Item = u64> {
+    let earlier = |&step: &u64| Some(step & step.wrapping_sub(1));
+    std::iter::successors(Some(step - step % KEYFRAME_STEPS), earlier).take_while(|&step| step > 0)
+}
 
 pub struct Layout {
     framing: Framing,
@@ -188,7 +203,7 @@ pub fn encode<'a>(
         record.set(at, count as u64);
         let table = record.reserve(at + 8, 24 * count);
         for ((name, value), row) in rows.zip((table..).step_by(24)) {
-            let code = b'0' + value.element() as u8 + if value.is_array() { ARRAY } else { 0 };
+            let code = b'0' + value.element().code() + if value.is_array() { ARRAY } else { 0 };
             record.attach(row, &[&[code], name, &[0]]);
             if has_strings {
                 record.set(row + 8, value.count() as u64);

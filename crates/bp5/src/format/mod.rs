@@ -11,17 +11,7 @@ pub mod variables;
 use esker_array::ByteOrder;
 use esker_error::{Error, Result, error};
 
-/// An integer of at most eight bytes.
-#[inline]
-pub fn unsigned(bytes: &[u8], order: ByteOrder) -> u64 {
-    let push = |number: u64, &byte: &u8| number << 8 | u64::from(byte);
-    match (<[u8; 8]>::try_from(bytes), order) {
-        (Ok(word), ByteOrder::Big) => u64::from_be_bytes(word),
-        (Ok(word), _) => u64::from_le_bytes(word),
-        (_, ByteOrder::Big) => bytes.iter().fold(0, push),
-        _ => bytes.iter().rev().fold(0, push),
-    }
-}
+pub use crate::value::unsigned;
 
 /// The bytes that are still to be read.
 #[derive(Clone, Copy)]

@@ -26,26 +26,15 @@ pub struct Signature {
     pub statistics: Statistics,
 }
 
-fn field_kind(element: Type) -> &'static str {
-    match element {
-        Type::I8 | Type::I16 | Type::I32 | Type::I64 | Type::Char => "integer",
-        Type::U8 | Type::U16 | Type::U32 | Type::U64 => "unsigned integer",
-        Type::F32 | Type::F64 | Type::LongDouble => "float",
-        Type::ComplexF32 => "complex4",
-        Type::ComplexF64 => "complex8",
-        Type::String => "string",
-    }
-}
-
 /// The type of a field that holds a value, or points to values.
 pub fn type_of_field(field: &Field) -> Result<Type> {
     let kind = field.kind.split_once_str("[").map_or(&field.kind[..], |parts| parts.0);
     let fits = |&element: &Type| {
-        field_kind(element).as_bytes() == kind
+        element.field_kind().as_bytes() == kind
             && (element == Type::String || element.size() as u64 == field.size)
     };
     let unsupported = || error!(Unsupported, "a {} of {} bytes is not supported", field.kind, field.size);
-    Type::all().find(fits).ok_or_else(unsupported)
+    Type::all().map(Type::stored).find(fits).ok_or_else(unsupported)
 }
 
 fn split_number<'a>(text: &'a [u8], end: &str) -> Option<(u64, &'a [u8])> {
@@ -81,7 +70,7 @@ pub fn decode(field: &Field) -> Result<(BString, Result<Signature>)> {
     let name = name.split_once_str("_").filter(|_| code == 16).map_or(name, |parts| parts.1);
     let signature = Type::from_code(code).and_then(|element| {
         let fits = element != Type::String && element.size() as u64 == size;
-        ensure!(fits, Unsupported, "arrays of {} in {size} bytes are not supported", element.name());
+        ensure!(fits, Unsupported, "arrays of {} in {size} bytes are not supported", element.adios_name());
         let marked = STATISTICS.iter().find(|entry| field.kind.contains_str(entry.1));
         let statistics = marked.map_or(Statistics::Off, |entry| entry.0);
         Ok(Signature { kind, element, has_operator: field.kind.contains_str("Op"), statistics })
@@ -113,7 +102,7 @@ impl Signature {
             };
             let fields = vec![part("real", 0), part("imag", size / 2)];
             return self.element.is_complex().then(|| Struct {
-                name: field_kind(self.element).into(),
+                name: self.element.field_kind().into(),
                 size,
                 fields,
             });
@@ -145,9 +134,9 @@ impl Signature {
         let letter = LETTERS[self.kind as usize].0 as char;
         let prefix = match self.kind.is_value() {
             true => format!("BP{letter}_"),
-            false => format!("BP{letter}_{}_{}_", self.element.size(), self.element as u8),
+            false => format!("BP{letter}_{}_{}_", self.element.size(), self.element.code()),
         };
-        let kind = fields.map_or_else(|| field_kind(self.element).into(), |fields| fields.name.clone());
+        let kind = fields.map_or_else(|| self.element.field_kind().into(), |fields| fields.name.clone());
         Field { name: [prefix.as_bytes(), name].concat().into(), kind, size: self.size() as u64, offset }
     }
 }

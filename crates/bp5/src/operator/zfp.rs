@@ -36,7 +36,7 @@ impl<'a> Stream<'a> {
             Type::I64 => ZfpScalarType::I64,
             Type::F32 | Type::ComplexF32 => ZfpScalarType::F32,
             Type::F64 | Type::ComplexF64 => ZfpScalarType::F64,
-            _ => fail!(Damaged, "ZFP cannot hold elements of type {}", element.name()),
+            _ => fail!(Damaged, "ZFP cannot hold elements of type {}", element.adios_name()),
         };
         let rank = input.word()?;
         ensure!(rank <= MAX_RANK as u64, Damaged, "its ZFP header has {rank} axes");

@@ -31,7 +31,9 @@ fn any_selection_of_overlapping_blocks_matches_a_model() {
     let operators = ["null", "blosc", "bzip2"].map(|name| Operator::new(name, []).unwrap());
     for seed in 0..150 {
         let (mut rng, tape) = (Rng::with_seed(seed), Tape::default());
-        let element = rng.choice(Type::all().filter(|&it| it != Type::String).collect::<Vec<_>>()).unwrap();
+        let element = rng
+            .choice(Type::all().filter(|&it| it != Type::String && it == it.stored()).collect::<Vec<_>>())
+            .unwrap();
         let (size, operator) = (element.size(), operators.get(rng.usize(..5)));
         let shape: Vec<u64> = (0..rng.u8(1..4)).map(|_| rng.u64(1..14)).collect();
         let (mut model, mut writer) =

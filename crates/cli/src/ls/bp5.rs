@@ -81,10 +81,16 @@ impl Listing {
                 Some(value) if variable.kind == Kind::GlobalValue => format!("= {}", shown(value)),
                 _ => counted(variable.blocks.len() as u64, "block"),
             };
-            vec![name.to_string(), shape, variable.element.name().into(), counted(seen.steps, "step"), detail]
+            vec![
+                name.to_string(),
+                shape,
+                variable.element.adios_name().into(),
+                counted(seen.steps, "step"),
+                detail,
+            ]
         });
         let attributes = self.attributes.iter().map(|(name, value)| {
-            vec![name.to_string(), value.element().name().into(), format!("= {}", shown(value))]
+            vec![name.to_string(), value.element().adios_name().into(), format!("= {}", shown(value))]
         });
         for (title, mut rows) in
             [("variables", Vec::from_iter(variables)), ("attributes", attributes.collect())]
@@ -106,7 +112,7 @@ impl Listing {
             Err(why) => Ok(json!({"path": name.to_string(), "kind": "unreadable", "error": why.cause()})),
         });
         let attributes = self.attributes.iter().map(|(name, value)| {
-            let (path, element) = (name.to_string(), value.element().name());
+            let (path, element) = (name.to_string(), value.element().adios_name());
             Ok(json!({"path": path, "kind": "attribute", "type": element, "value": to_json(value)}))
         });
         for (n, object) in variables.chain(attributes).enumerate() {
@@ -133,7 +139,7 @@ impl Listing {
         Ok(json!({
             "path": variable.name.to_string(),
             "kind": "variable",
-            "type": variable.element.name(),
+            "type": variable.element.adios_name(),
             "layout": variable.kind.name(),
             "shape": (variable.kind != Kind::LocalArray).then_some(&variable.shape[..]),
             "steps": seen.steps,

@@ -32,7 +32,7 @@ fn value(attributes: &Attributes, path: [&[u8]; 2], stored: &esker_bp5::Value) -
         let mark = attributes.get([BOOLEAN, path[0], b"/", path[1]].concat().as_bstr());
         mark.is_some_and(|mark| mark.unsigned().eq([1]))
     };
-    if stored.element() == esker_bp5::Type::U8 && is_boolean() {
+    if stored.element() == Type::U8 && is_boolean() {
         return Value::new(Type::Bool, stored.bytes(), stored.is_array());
     }
     stored.clone().into()
@@ -72,12 +72,12 @@ pub fn variables(tree: &mut Tree, step: &Step) -> Result<()> {
     let location = tree.location.clone();
     for (path, variable) in below(&step.variables, &location) {
         let (id, storage) = (make_path(tree, path)?, Storage::Bp5(Arc::new(variable.clone())));
-        if variable.kind == Kind::LocalArray || variable.element == esker_bp5::Type::String {
+        if variable.kind == Kind::LocalArray || variable.element == Type::String {
             let (kind, element) = (variable.kind.name(), variable.element.name());
             tree[id].fault =
                 Some(error!(Unsupported, "openPMD has no dataset that is a {kind} of type {element}"));
         } else {
-            tree[id].array = Some(Array::new(variable.element.into(), variable.shape.clone(), storage));
+            tree[id].array = Some(Array::new(variable.element, variable.shape.clone(), storage));
         }
     }
     for (path, error) in below(&step.unsupported, &location) {

@@ -15,7 +15,7 @@ use esker_error::{Error, Result, error, fail};
 use esker_store::Access;
 use esker_store::sync::RwLock;
 use store::Steps;
-pub use store::{check_attribute, check_dataset_type};
+pub use store::check_attribute;
 
 use crate::container::{Borrowed, Container, Source, first_unseen};
 use crate::tree::{Id, Storage, Tree};
@@ -74,7 +74,7 @@ impl Folder {
 }
 
 /// What was read counts only if no restart has written other steps in the place of those that the reader knows.
-pub fn if_uncut<T>(reader: &Reader, read: impl FnOnce() -> Result<T>) -> Result<T> {
+fn if_uncut<T>(reader: &Reader, read: impl FnOnce() -> Result<T>) -> Result<T> {
     let result = read();
     reader.check_uncut().and(result)
 }
@@ -168,10 +168,14 @@ impl Container for Folder {
     }
 
     fn source(&mut self, tree: &Tree, id: Id) -> Result<Source> {
-        match tree[id].array.as_ref().map(|array| &array.storage) {
-            Some(Storage::Bp5(variable)) => Ok(Source::Bp5(self.reader()?, variable.clone())),
-            _ => fail!(Unsupported, "a BP5 writer cannot read what it stores: open the series for reading"),
-        }
+        let Some(Storage::Bp5(variable)) = tree[id].array.as_ref().map(|array| &array.storage) else {
+            fail!(Unsupported, "a BP5 writer cannot read what it stores: open the series for reading")
+        };
+        let (reader, variable) = (self.reader()?, variable.clone());
+        Ok(Box::new(move |_, selection, out| {
+            let reader = reader.read();
+            if_uncut(&reader, || reader.read(&variable, selection, out))
+        }))
     }
 
     fn stage(&mut self, root: &Tree, tree: &mut Tree, borrowed: Borrowed<'_>) -> Result<()> {

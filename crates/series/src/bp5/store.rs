@@ -34,12 +34,6 @@ struct Last {
     items: Vec<(usize, Option<Staged>)>,
 }
 
-pub fn check_dataset_type(element: Type) -> Result<()> {
-    let is_held = !matches!(element, Type::Bool | Type::ComplexLongDouble);
-    ensure!(is_held, Unsupported, "BP5 has no datasets of type {}", element.name());
-    Ok(())
-}
-
 pub fn check_attribute(name: &[u8], value: &Value) -> Result<()> {
     ensure!(!name.contains(&b'/'), Unsupported, "in BP5, the name of an attribute cannot hold a slash");
     ensure!(value.element() != Type::ComplexLongDouble, Unsupported, "BP5 has no type clongdouble");
@@ -90,11 +84,10 @@ impl Steps {
     }
 
     fn stage_chunk(&mut self, array: &Array, chunk: Chunk<'_>) -> Result<Staged> {
-        check_dataset_type(array.element)?;
         let operator =
             array.options.as_ref().and_then(|options| options.operator.clone()).transpose()?.flatten();
         let (element, shape, operator) =
-            (as_stock_has(array.element).stored(), Some(&array.shape[..]), operator.as_ref());
+            (as_stock_has(array.element), Some(&array.shape[..]), operator.as_ref());
         let put = Put { element, shape, start: chunk.start, count: chunk.count, operator };
         self.writer.stage(&self.name[GROUPS.len()..], &put, chunk.bytes)
     }
@@ -155,7 +148,7 @@ impl Steps {
     /// An attribute keeps its first type for ever. Gives the value in that type, if it is another.
     fn retyped(&self, value: &Value) -> Result<Option<Value>> {
         let old = self.writer.attribute_type(self.path()).filter(|&old| old != value.element().stored());
-        let Some(old) = old.map(Type::from) else { return Ok(None) };
+        let Some(old) = old else { return Ok(None) };
         let is_exact = |new: &Value| new.converted(value.element()).is_ok_and(|back| back == *value);
         let new = value.converted(old).ok().filter(is_exact);
         ensure!(
@@ -174,7 +167,7 @@ impl Steps {
         if let Err(error) = self.writer.set_attribute(path, value.stored()) {
             self.writer.set_attribute(path, self.retyped(value)?.ok_or(error)?.stored())?;
         }
-        if value.element().stored() == esker_bp5::Type::U8 {
+        if value.element().stored() == Type::U8 {
             let (mark, is_boolean) = ([BOOLEAN, path].concat(), value.element() == Type::Bool);
             if is_boolean || self.writer.attribute_type(&mark).is_some() {
                 self.writer.set_attribute(mark, byte(is_boolean.into()).stored())?;

@@ -11,7 +11,6 @@ use esker_error::{Result, ensure, error};
 use esker_hdf5::{Group, Order};
 use esker_store::Access;
 use foldhash::HashMap;
-pub use load::read;
 
 use crate::container::{Borrowed, Container, Source};
 use crate::pattern::parse_number;
@@ -200,7 +199,8 @@ impl Container for File {
     }
 
     fn source(&mut self, tree: &Tree, id: Id) -> Result<Source> {
-        self.file.root().get(&tree.path(id))?.into_dataset().map(Source::Hdf5)
+        let dataset = self.file.root().get(&tree.path(id))?.into_dataset()?;
+        Ok(Box::new(move |element, selection, out| load::read(&dataset, element, selection, out)))
     }
 
     fn stage(&mut self, root: &Tree, tree: &mut Tree, borrowed: Borrowed<'_>) -> Result<()> {
