@@ -45,10 +45,10 @@ impl Options {
         Self { confine, ..self }
     }
 
-    /// Takes no locks, for a file system that has none. Nothing then keeps a second writer out.
+    /// Takes no locks, unless `HDF5_USE_FILE_LOCKING` asks for them. Nothing then keeps a stock writer out.
     #[must_use]
     pub fn without_locks(self) -> Self {
-        Self { locking: Locking::Off, ..self }
+        Self { locking: Locking::declined(), ..self }
     }
 
     pub(crate) fn access(&self) -> Access {

@@ -6,16 +6,21 @@ use std::ops::Range;
 use std::os::fd::IntoRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use esker_error::Result;
+use esker_error::{Error, Result};
 use parking_lot::Mutex;
 use rustix::fs::{FallocateFlags, fallocate};
 
-use crate::{Locking, Locks, Store, locks, process_id};
+use crate::locks::{Hold, READERS, Sight, WRITER};
+use crate::mount::{Kind, Mount};
+use crate::{Claim, Locking, Locks, Presence, Store, company, process_id, sync};
 
 /// With the time that a sync takes, a loss of power then costs about five seconds of commits.
 const SYNC_INTERVAL: Duration = Duration::from_secs(4);
+
+/// Allows for a network file system's caches, and for clocks that differ a little.
+const RECENT: Duration = Duration::from_secs(60);
 
 /// What a handle may do, and what happens to a file that exists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,13 +37,26 @@ pub enum Access {
     CreateNew,
 }
 
+/// As [`Store::check_close`], for a file that is no store.
+pub fn check_close(file: &File) -> std::io::Result<()> {
+    // Closing any descriptor of an open file flushes it, and the locks stay with the others.
+    // SAFETY: the descriptor is our own copy, and is not used again.
+    match unsafe { libc::close(file.try_clone()?.into_raw_fd()) } {
+        0 => Ok(()),
+        _ => Err(std::io::Error::last_os_error()),
+    }
+}
+
 /// An open, locked file.
 pub struct Disk {
     file: File,
     path: PathBuf,
-    locked: bool,
-    /// The process that holds the writer's lock.
-    writer: Option<u32>,
+    hold: Hold,
+    writing: bool,
+    /// The process that opened the file.
+    opener: u32,
+    /// Also held while a lease is.
+    claim: sync::Mutex<Option<Claim>>,
     /// When the file was opened, or last synced.
     synced_at: Mutex<Instant>,
 }
@@ -46,44 +64,46 @@ pub struct Disk {
 impl Drop for Disk {
     /// A child that was forked meanwhile shares the locks, and would keep the next writer out while it lives.
     fn drop(&mut self) {
-        if self.writer == Some(process_id()) {
-            locks::release(&self.file);
+        if self.writing || self.claim.get_mut().is_some() {
+            self.let_go();
         }
     }
 }
 
 impl Disk {
+    fn new(file: File, path: &Path, hold: Hold, writing: bool) -> Self {
+        let (path, claim, synced_at) = (path.to_owned(), sync::Mutex::new(None), Instant::now().into());
+        Self { file, path, hold, writing, opener: process_id(), claim, synced_at }
+    }
+
     /// Opens and locks `path`. Nothing in the file changes before the locks are held.
     pub fn open(path: impl AsRef<Path>, access: Access, locking: Locking) -> Result<Self> {
         let path = path.as_ref();
         let writing = access != Access::Read;
         let open = || -> Result<Self> {
             let mut tries = 0;
-            let (file, locked) = loop {
+            loop {
                 let file = OpenOptions::new()
                     .read(true)
                     .write(writing)
                     .create(matches!(access, Access::Create | Access::EditOrCreate))
                     .create_new(access == Access::CreateNew)
                     .open(path)?;
-                let locked =
-                    locks::acquire(&file, locking.resolve(writing), writing, access == Access::Create)?;
                 // The last holder of the lock may have renamed another file over this one, where commits would be lost.
                 tries += 1;
-                if !writing || tries == 3 || file.metadata()?.ino() == path.metadata()?.ino() {
-                    break (file, locked);
+                let is_current =
+                    || Ok::<_, Error>(tries == 3 || file.metadata()?.ino() == path.metadata()?.ino());
+                // ext4 writes a file out at close if it was ever truncated to nothing, so leave an empty one alone.
+                let empty = || match (&file).seek(SeekFrom::End(0))? > 0 && is_current()? {
+                    true => Ok(file.set_len(0)?),
+                    false => Ok(()),
+                };
+                let empty = (access == Access::Create).then_some(&empty as _);
+                let hold = Hold::acquire(&file, locking.resolve(), writing, empty)?;
+                if !writing || is_current()? {
+                    return Ok(Self::new(file, path, hold, writing));
                 }
-            };
-            let (writer, synced_at) = ((locked && writing).then(process_id), Instant::now().into());
-            let disk = Self { file, path: path.to_owned(), locked, writer, synced_at };
-            // ext4 writes a file out at close if it was ever truncated to nothing, so leave an empty one alone.
-            if access == Access::Create && disk.size()? > 0 {
-                disk.set_size(0)?;
             }
-            if access == Access::Create && locked {
-                locks::share(&disk.file)?;
-            }
-            Ok(disk)
         };
         open().map_err(|error| error.in_file(path.display()))
     }
@@ -91,13 +111,18 @@ impl Disk {
     /// Opens a file of raw bytes, which no library locks. One that is to be written need not exist.
     pub fn unlocked(path: &Path, writing: bool) -> Result<Self> {
         let file = OpenOptions::new().read(true).write(writing).create(writing).open(path)?;
-        Ok(Self {
-            file,
-            path: path.to_owned(),
-            locked: false,
-            writer: None,
-            synced_at: Instant::now().into(),
-        })
+        Ok(Self::new(file, path, Hold::default(), writing))
+    }
+
+    fn kind(&self) -> Kind {
+        self.hold.kind().or_else(|| Some(Mount::of(&self.file).ok()?.kind)).unwrap_or(Kind::Network)
+    }
+
+    /// Whether nothing else has the file open, where that can be known.
+    fn is_only_description(&self) -> Option<bool> {
+        let _turn = self.claim.lock();
+        (self.writing && self.opener == process_id() && self.kind() == Kind::Local)
+            .then(|| company::is_only_description(&self.file))?
     }
 
     /// Names the file by the path that it is about to be renamed to.
@@ -145,6 +170,16 @@ impl Store for Disk {
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        // Where locks are mandatory, one may be in the way: our own, or for a moment that of a handle that is opening.
+        for pause in 0..8 {
+            match self.file.write_all_at(bytes, offset) {
+                Err(error) if error.raw_os_error() == Some(libc::EACCES) => {
+                    self.hold.make_way_for_writes(&self.file)
+                }
+                done => return Ok(done?),
+            }
+            std::thread::sleep(Duration::from_millis(1 << pause));
+        }
         Ok(self.file.write_all_at(bytes, offset)?)
     }
 
@@ -173,16 +208,35 @@ impl Store for Disk {
     }
 
     fn check_close(&self) -> Result<()> {
-        // Closing any descriptor of an open file flushes it, and the locks stay with the others.
-        // SAFETY: the descriptor is our own copy, and is not used again.
-        if unsafe { libc::close(self.file.try_clone()?.into_raw_fd()) } != 0 {
-            return Err(std::io::Error::last_os_error().into());
-        }
-        Ok(())
+        Ok(check_close(&self.file)?)
     }
 
     fn sync_name(&self) -> Result<()> {
         Ok(File::open(std::path::absolute(&self.path)?.parent().unwrap_or(Path::new("/")))?.sync_all()?)
+    }
+
+    fn claim(&self) -> Option<Claim> {
+        let mut claim = self.claim.lock();
+        if claim.is_none() && (self.writing || self.file.metadata().ok()?.is_dir()) {
+            *claim = Claim::take(&self.file, &self.hold);
+        }
+        *claim
+    }
+
+    fn judge(&self, claim: &Claim) -> Result<Presence> {
+        claim.judge(&self.file, &self.hold, || Ok(self.kind() != Kind::Local && self.is_recently_written()?))
+    }
+
+    fn is_recently_written(&self) -> Result<bool> {
+        let age = SystemTime::now().duration_since(self.file.metadata()?.modified()?);
+        Ok(age.unwrap_or_else(|ahead| ahead.duration()) < RECENT)
+    }
+
+    fn let_go(&self) {
+        if self.opener == process_id() {
+            self.claim.lock().iter().for_each(|claim| claim.give_up());
+            self.hold.release(&self.file);
+        }
     }
 
     fn locks(&self) -> Option<&dyn Locks> {
@@ -190,29 +244,40 @@ impl Store for Disk {
     }
 }
 
-/// Without locks no handle can see another: a reader then learns from the log when its snapshot has gone.
 impl Locks for Disk {
     fn register(&self, commit: u64) -> Result<()> {
-        if self.locked { locks::set_reader(&self.file, commit, true) } else { Ok(()) }
+        self.hold.set_reader(&self.file, commit, true)
     }
 
     fn unregister(&self, commit: u64) -> Result<()> {
-        if self.locked { locks::set_reader(&self.file, commit, false) } else { Ok(()) }
+        self.hold.set_reader(&self.file, commit, false)
     }
 
     fn any_reader(&self, commits: Range<u64>) -> Result<Option<u64>> {
-        if self.locked { locks::any_reader(&self.file, commits) } else { Ok(None) }
+        Ok(match self.hold.reader(&self.file, libc::F_OFD_GETLK, commits.clone())? {
+            Sight::Free => None,
+            Sight::Mark(byte) => Some(byte - READERS),
+            Sight::Covered => self.writing.then_some(commits.start),
+        })
     }
 
     fn is_read(&self, commit: u64) -> Result<bool> {
-        if self.locked { locks::is_read(&self.file, commit) } else { Ok(false) }
+        Ok(self.hold.reader(&self.file, libc::F_GETLK, commit..commit + 1)? != Sight::Free)
     }
 
     fn has_writer(&self) -> Result<bool> {
-        if self.locked { locks::has_writer(&self.file) } else { Ok(false) }
+        Ok(self.hold.look(&self.file, libc::F_OFD_GETLK, WRITER..READERS)? == Sight::Mark(WRITER))
     }
 
     fn is_enforced(&self) -> bool {
-        self.locked
+        self.hold.has_bytes()
+    }
+
+    fn is_alone(&self) -> bool {
+        self.is_only_description() == Some(true)
+    }
+
+    fn has_stock_reader(&self) -> Result<bool> {
+        company::has_stock_reader(&self.file, &self.hold, self.kind(), self.is_only_description())
     }
 }

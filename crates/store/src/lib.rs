@@ -1,5 +1,7 @@
 //! Internal to Esker: positional byte I/O and locks. Every platform call is here.
 
+mod claim;
+mod company;
 mod decoded;
 mod disk;
 pub mod faults;
@@ -7,6 +9,7 @@ mod loaded;
 mod location;
 mod locks;
 mod memory;
+mod mount;
 mod process;
 mod remote;
 pub mod sync;
@@ -19,8 +22,9 @@ use std::path::Path;
 
 use esker_error::{Result, ensure, error};
 
+pub use claim::{Claim, Presence};
 pub use decoded::DecodedChunks;
-pub use disk::{Access, Disk};
+pub use disk::{Access, Disk, check_close};
 pub use loaded::{Loaded, load};
 pub use location::{child, is_url, open, parent, shown};
 pub use locks::{Locking, Locks};
@@ -134,6 +138,25 @@ pub trait Store: Send + Sync {
     fn check_close(&self) -> Result<()> {
         Ok(())
     }
+
+    /// This writer's mark, the same at each call, to put in the file. A folder has one too. `None` if no other
+    /// handle can reach the bytes.
+    fn claim(&self) -> Option<Claim> {
+        None
+    }
+
+    /// Whether the writer that left `claim` in this file still has it open. This handle's own is alive.
+    fn judge(&self, _claim: &Claim) -> Result<Presence> {
+        Ok(Presence::Gone)
+    }
+
+    /// Whether anyone has written to the file within about a minute.
+    fn is_recently_written(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Gives up this handle's locks and its claim, before it is closed. It must write no more.
+    fn let_go(&self) {}
 
     /// How this handle and others on the same bytes know of each other. `None` if no other can write.
     fn locks(&self) -> Option<&dyn Locks> {

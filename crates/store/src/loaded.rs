@@ -7,7 +7,7 @@ use std::sync::Arc;
 use esker_array::{parallel, zeroed};
 use esker_error::Result;
 
-use crate::{Locks, Memory, Store};
+use crate::{Claim, Locks, Memory, Presence, Store};
 
 /// How much is loaded between two chances to interrupt.
 const PIECE: usize = 16 << 20;
@@ -89,6 +89,22 @@ impl Store for Loaded {
 
     fn sync_name(&self) -> Result<()> {
         self.store.sync_name()
+    }
+
+    fn claim(&self) -> Option<Claim> {
+        self.store.claim()
+    }
+
+    fn judge(&self, claim: &Claim) -> Result<Presence> {
+        self.store.judge(claim)
+    }
+
+    fn is_recently_written(&self) -> Result<bool> {
+        self.store.is_recently_written()
+    }
+
+    fn let_go(&self) {
+        self.store.let_go();
     }
 
     fn locks(&self) -> Option<&dyn Locks> {

@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
 use super::file_object::FileObject;
-use super::object::{CLOSED, Handle};
+use super::handles::{CLOSED, Handle};
 use super::session::{Session, raise};
 use crate::transaction::Block;
 use crate::{errors, gil};
@@ -45,7 +45,7 @@ pub fn open_file(
     let locking = match locking.as_deref() {
         None => Locking::Default,
         Some("true") => Locking::Required,
-        Some("false") => Locking::Off,
+        Some("false") => Locking::declined(),
         Some("best-effort") => Locking::BestEffort,
         Some(other) => return Err(PyValueError::new_err(format!("Unsupported locking value: {other}"))),
     };
@@ -97,7 +97,7 @@ pub fn is_hdf5(py: Python<'_>, path: PathBuf) -> PyResult<bool> {
 #[pymethods]
 impl FileHandle {
     fn root(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        Handle::wrap(py, &self.0, super::object::Opened::Group(self.0.file.root()), Some("/".into()))
+        Handle::wrap(py, &self.0, super::handles::Opened::Group(self.0.file.root()), Some("/".into()))
     }
 
     #[getter]

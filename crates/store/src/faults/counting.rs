@@ -6,7 +6,7 @@ use std::sync::Arc;
 use esker_error::Result;
 use parking_lot::Mutex;
 
-use crate::{Locks, Store};
+use crate::{Claim, Locks, Presence, Store};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
@@ -85,6 +85,22 @@ impl Store for Counting {
 
     fn check_close(&self) -> Result<()> {
         self.inner.check_close()
+    }
+
+    fn claim(&self) -> Option<Claim> {
+        self.inner.claim()
+    }
+
+    fn judge(&self, claim: &Claim) -> Result<Presence> {
+        self.inner.judge(claim)
+    }
+
+    fn is_recently_written(&self) -> Result<bool> {
+        self.inner.is_recently_written()
+    }
+
+    fn let_go(&self) {
+        self.inner.let_go();
     }
 
     fn locks(&self) -> Option<&dyn Locks> {
