@@ -6,18 +6,19 @@ use std::ops::Range;
 use std::os::fd::IntoRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
-use esker_error::{Error, Result};
+use esker_error::{Error, Result, ensure};
 use parking_lot::Mutex;
 use rustix::fs::{FallocateFlags, fallocate};
 
 use crate::locks::{Hold, READERS, Sight, WRITER};
 use crate::mount::{Kind, Mount};
-use crate::{Claim, Locking, Locks, Presence, Store, company, process_id, sync};
+use crate::{Claim, Locking, Locks, Origin, Presence, Store, company, process_id, sync};
 
 /// With the time that a sync takes, a loss of power then costs about five seconds of commits.
-const SYNC_INTERVAL: Duration = Duration::from_secs(4);
+pub const SYNC_INTERVAL: Duration = Duration::from_secs(4);
 
 /// Allows for a network file system's caches, and for clocks that differ a little.
 const RECENT: Duration = Duration::from_secs(60);
@@ -59,6 +60,7 @@ pub struct Disk {
     claim: sync::Mutex<Option<Claim>>,
     /// When the file was opened, or last synced.
     synced_at: Mutex<Instant>,
+    has_let_go: AtomicBool,
 }
 
 impl Drop for Disk {
@@ -73,7 +75,7 @@ impl Drop for Disk {
 impl Disk {
     fn new(file: File, path: &Path, hold: Hold, writing: bool) -> Self {
         let (path, claim, synced_at) = (path.to_owned(), sync::Mutex::new(None), Instant::now().into());
-        Self { file, path, hold, writing, opener: process_id(), claim, synced_at }
+        Self { file, path, hold, writing, opener: process_id(), claim, synced_at, has_let_go: false.into() }
     }
 
     /// Opens and locks `path`. Nothing in the file changes before the locks are held.
@@ -81,6 +83,7 @@ impl Disk {
         let path = path.as_ref();
         let writing = access != Access::Read;
         let open = || -> Result<Self> {
+            esker_array::parallel::read_environment()?;
             let mut tries = 0;
             loop {
                 let file = OpenOptions::new()
@@ -106,6 +109,14 @@ impl Disk {
             }
         };
         open().map_err(|error| error.in_file(path.display()))
+    }
+
+    /// Fails where [`Access::Create`] would because the file is open elsewhere, but leaves it as it is.
+    pub fn check_replaceable(path: &Path) -> Result<()> {
+        let file = OpenOptions::new().read(true).write(true).open(path)?;
+        let hold = Hold::acquire(&file, Locking::Default.resolve(), true, Some(&|| Ok(())))?;
+        drop(Self::new(file, path, hold, true));
+        Ok(())
     }
 
     /// Opens a file of raw bytes, which no library locks. One that is to be written need not exist.
@@ -134,6 +145,11 @@ impl Disk {
 
     pub fn file(&self) -> &File {
         &self.file
+    }
+
+    fn file_to_write(&self) -> Result<&File> {
+        ensure!(!self.has_let_go.load(Ordering::Acquire), Closed, "the file has been given up");
+        Ok(&self.file)
     }
 }
 
@@ -172,7 +188,7 @@ impl Store for Disk {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         // Where locks are mandatory, one may be in the way: our own, or for a moment that of a handle that is opening.
         for pause in 0..8 {
-            match self.file.write_all_at(bytes, offset) {
+            match self.file_to_write()?.write_all_at(bytes, offset) {
                 Err(error) if error.raw_os_error() == Some(libc::EACCES) => {
                     self.hold.make_way_for_writes(&self.file)
                 }
@@ -189,7 +205,7 @@ impl Store for Disk {
     }
 
     fn set_size(&self, size: u64) -> Result<()> {
-        Ok(self.file.set_len(size)?)
+        Ok(self.file_to_write()?.set_len(size)?)
     }
 
     fn sync(&self) -> Result<()> {
@@ -227,13 +243,17 @@ impl Store for Disk {
         claim.judge(&self.file, &self.hold, || Ok(self.kind() != Kind::Local && self.is_recently_written()?))
     }
 
+    fn origin(&self) -> Option<Origin> {
+        Origin::of(&self.file)
+    }
+
     fn is_recently_written(&self) -> Result<bool> {
         let age = SystemTime::now().duration_since(self.file.metadata()?.modified()?);
         Ok(age.unwrap_or_else(|ahead| ahead.duration()) < RECENT)
     }
 
     fn let_go(&self) {
-        if self.opener == process_id() {
+        if !self.has_let_go.swap(true, Ordering::AcqRel) && self.opener == process_id() {
             self.claim.lock().iter().for_each(|claim| claim.give_up());
             self.hold.release(&self.file);
         }

@@ -8,6 +8,8 @@ use crate::format::Extent;
 
 /// The most bytes that a reader sees change at once, if they start at a multiple of it.
 pub const WORD: u64 = 8;
+/// More than an arena takes from the end beyond what it is asked for.
+pub const SLACK: u64 = 68 * PAGE;
 
 /// Structures that commits patch together lie together, so that their patches merge into few writes.
 #[derive(Clone, Copy)]
@@ -62,6 +64,18 @@ impl Allocator {
     /// Nothing from here on is in use.
     pub fn end(&self) -> u64 {
         self.end
+    }
+
+    /// How far the end may move if `len` bytes are allocated.
+    pub fn reach(&self, len: u64) -> u64 {
+        let has_hole = self.by_len.last().is_some_and(|&(most, _)| most >= len.saturating_add(WORD));
+        self.end.saturating_add(SLACK + if has_hole { 0 } else { len })
+    }
+
+    /// Takes `extent`, which lies past the end.
+    pub fn take_beyond(&mut self, extent: Extent) {
+        let before = std::mem::replace(&mut self.end, extent.end());
+        self.free(Extent::new(before, extent.address - before));
     }
 
     pub fn allocate(&mut self, len: u64, placement: Placement) -> u64 {

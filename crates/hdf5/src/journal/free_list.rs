@@ -12,25 +12,42 @@ use crate::format::{Extent, get_uint};
 const MAGIC: &[u8; 8] = b"ESKERFR1";
 /// The count, the checksum and the magic.
 const FOOTER: u64 = 24;
+/// The last bytes of a list, from its last entry on. That is no hole, but the number of the file's last commit.
+pub const STAMP: usize = 16 + FOOTER as usize;
 
 pub fn len(count: usize) -> u64 {
-    16 * count as u64 + FOOTER
+    16 * count as u64 + STAMP as u64
+}
+
+/// A file's `last` bytes as [`take`] would leave them.
+pub fn erased(mut last: [u8; STAMP]) -> [u8; STAMP] {
+    if last.ends_with(MAGIC) {
+        last[STAMP - 16..STAMP - 8].fill(0);
+    }
+    last
+}
+
+/// The commit that a file with these `last` bytes was closed at, if they say.
+pub fn stamp(last: &[u8; STAMP]) -> Option<u64> {
+    let commit = get_uint(last);
+    (last.ends_with(MAGIC) && get_uint(&last[8..]) == 0 && (1..3 << 60).contains(&commit)).then_some(commit)
 }
 
 /// The list's bytes. Its checksum is seeded with its `end`, so a file stored inside another's data cannot pass.
-pub fn encode(holes: &[Extent], end: u64) -> Vec<u8> {
-    let fields = holes.iter().flat_map(|hole| [hole.address, hole.len]).chain([holes.len() as u64]);
+pub fn encode(holes: &[Extent], commit: u64, end: u64) -> Vec<u8> {
+    let fields =
+        holes.iter().flat_map(|hole| [hole.address, hole.len]).chain([commit, 0, holes.len() as u64 + 1]);
     let mut bytes: Vec<u8> = fields.flat_map(u64::to_le_bytes).collect();
     bytes.extend_from_slice(&xxh3_64_with_seed(&bytes, end).to_le_bytes());
     bytes.extend_from_slice(MAGIC);
     bytes
 }
 
-/// Reads the list that ends at `end` and erases it, since it is about to become false.
+/// Reads the list that ends at `end` and erases its checksum, since the holes are about to be used.
 pub fn take(volume: &Volume, end: u64) -> Result<Vec<Extent>> {
     let holes = read(volume, end)?;
     if !holes.is_empty() {
-        volume.write(end - 8, &[0; 8])?;
+        volume.write(end - 16, &[0; 8])?;
     }
     Ok(holes)
 }
@@ -43,12 +60,12 @@ pub fn read(volume: &Volume, end: u64) -> Result<Vec<Extent>> {
     if !footer.ends_with(MAGIC) || count > end.saturating_sub(FOOTER) / 16 {
         return Ok(Vec::new());
     }
-    let own = Extent::new(end - len(count as usize), len(count as usize));
+    let own = Extent::new(end - 16 * count - FOOTER, 16 * count + FOOTER);
     let mut bytes = esker_array::zeroed(own.len as usize - 16)?;
     volume.read(own.address, &mut bytes)?;
     if !crate::format::agrees(xxh3_64_with_seed(&bytes, end), get_uint(&footer[8..])) {
         return Ok(Vec::new());
     }
     let holes = bytes.chunks_exact(16).map(|hole| Extent::new(get_uint(hole), get_uint(&hole[8..])));
-    Ok(holes.chain([own]).collect())
+    Ok(holes.filter(|hole| hole.len > 0).chain([own]).collect())
 }

@@ -7,7 +7,9 @@ mod overlay;
 mod record;
 mod recovery;
 mod snapshot;
+mod tail;
 mod trailer;
+mod undo;
 mod volume;
 mod writer;
 

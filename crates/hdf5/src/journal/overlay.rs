@@ -52,7 +52,7 @@ impl Source {
         }
     }
 
-    fn part(&self, from: u64, to: u64) -> Self {
+    pub fn part(&self, from: u64, to: u64) -> Self {
         match self {
             Self::Memory(bytes) => Self::Memory(bytes[from as usize..to as usize].into()),
             Self::Spilled(extent) => Self::Spilled(Extent::new(extent.address + from, to - from)),

@@ -8,8 +8,12 @@ use super::overlay::Source;
 use crate::format::{Cursor, Encoder, Extent, Sizes};
 
 const MAGIC: &[u8; 8] = b"ESKERREC";
+/// That of a record whose commit did not sync, and relies on the undo log.
+const UNSYNCED: &[u8; 8] = b"ESKERREU";
 /// Set in a patch's length when its bytes lie outside the record.
 const SPILLED: u64 = 1 << 63;
+/// Set in a piece's length when the commit freed it.
+const FREED: u64 = 1 << 63;
 
 pub struct Patch {
     pub address: u64,
@@ -26,7 +30,13 @@ pub struct Record {
     /// New data that was not yet synced when the record was written, and its checksum.
     pub unsynced: Vec<Extent>,
     pub unsynced_sum: u64,
+    /// The mark of the undo log that the commit relies on, or 0.
+    pub undo: u64,
+    /// With an undo log: the pieces of new data with their checksums, and those since the checkpoint that it freed.
+    pub pieces: Vec<Piece>,
 }
+
+pub type Piece = (Extent, Option<u64>);
 
 pub fn sum_of(volume: &Volume, extents: &[Extent]) -> Result<u64> {
     let mut sum = Xxh3::new();
@@ -48,15 +58,14 @@ impl Record {
         let mut bytes = esker_array::zeroed(place.len as usize)?;
         volume.read_up_to(place.address, &mut bytes)?;
         let Some((body, sum)) = bytes.split_last_chunk() else { return Ok(None) };
-        if !body.starts_with(&[&MAGIC[..], &commit.to_le_bytes()].concat())
-            || !crate::format::agrees(xxh3_64(body), u64::from_le_bytes(*sum))
-        {
+        let has = |magic: &[u8; 8]| body.starts_with(&[&magic[..], &commit.to_le_bytes()].concat());
+        if !(has(MAGIC) || has(UNSYNCED)) || !crate::format::agrees(xxh3_64(body), u64::from_le_bytes(*sum)) {
             return Ok(None);
         }
-        Self::decode(Cursor::new(&body[16..], Sizes::EIGHT, "commit log"), size).map(Some)
+        Self::decode(Cursor::new(&body[16..], Sizes::EIGHT, "commit log"), size, has(UNSYNCED)).map(Some)
     }
 
-    fn decode(mut cursor: Cursor<'_>, size: u64) -> Result<Self> {
+    fn decode(mut cursor: Cursor<'_>, size: u64, has_undo: bool) -> Result<Self> {
         let inside = |cursor: &Cursor<'_>, extent: Extent| match extent.end() <= size {
             true => Ok(extent),
             false => Err(cursor.damaged("it names bytes past the end of the file")),
@@ -80,8 +89,12 @@ impl Record {
             };
             patches.push(Patch { address, old: source()?, new: source()? });
         }
-        let (mut unsynced, mut end) = (Vec::new(), 0);
-        let unsynced_sum = cursor.u64()?;
+        let (mut unsynced, mut pieces, mut end) = (Vec::new(), Vec::new(), 0);
+        let (unsynced_sum, undo) = if has_undo { (0, cursor.u64()?) } else { (cursor.u64()?, 0) };
+        while has_undo && !cursor.rest().is_empty() {
+            let (address, len, sum) = (cursor.u64()?, cursor.u64()?, cursor.u64()?);
+            pieces.push((inside(&cursor, Extent::new(address, len & !FREED))?, (len < FREED).then_some(sum)));
+        }
         while !cursor.rest().is_empty() {
             let extent = Extent::new(cursor.u64()?, cursor.u64()?);
             if extent.address < std::mem::replace(&mut end, extent.end()) {
@@ -89,7 +102,7 @@ impl Record {
             }
             unsynced.push(inside(&cursor, extent)?);
         }
-        Ok(Self { previous, notes, patches, unsynced, unsynced_sum })
+        Ok(Self { previous, notes, patches, unsynced, unsynced_sum, undo, pieces })
     }
 }
 
@@ -137,11 +150,31 @@ impl Builder {
         [new.len | SPILLED, address, old, new.address].into_iter().for_each(|field| self.0.u64(field));
     }
 
-    pub fn finish(mut self, unsynced: &[Extent], unsynced_sum: u64) -> Vec<u8> {
+    /// The most that the record will take, with `count` extents or pieces.
+    pub fn len(&self, count: usize) -> u64 {
+        (self.0.len() + 24 * (count + 1)) as u64
+    }
+
+    /// Ends the record of a commit that syncs, or needs no sync.
+    pub fn finish(self, unsynced: &[Extent], unsynced_sum: u64) -> Vec<u8> {
+        let extents = unsynced.iter().flat_map(|extent| [extent.address, extent.len]);
+        self.seal(MAGIC, [unsynced_sum].into_iter().chain(extents))
+    }
+
+    /// Ends that of a commit that relies on the undo log with the mark `undo`.
+    pub fn finish_unsynced(self, undo: u64, pieces: &[Piece]) -> Vec<u8> {
+        let fields = |(piece, sum): &Piece| match sum {
+            Some(sum) => [piece.address, piece.len, *sum],
+            None => [piece.address, piece.len | FREED, 0],
+        };
+        self.seal(UNSYNCED, [undo].into_iter().chain(pieces.iter().flat_map(fields)))
+    }
+
+    fn seal(mut self, magic: &[u8; 8], fields: impl Iterator<Item = u64>) -> Vec<u8> {
         self.0.u64(0);
-        self.0.u64(unsynced_sum);
-        unsynced.iter().flat_map(|extent| [extent.address, extent.len]).for_each(|field| self.0.u64(field));
+        fields.for_each(|field| self.0.u64(field));
         let mut bytes = self.0.finish();
+        bytes[..8].copy_from_slice(magic);
         bytes.extend_from_slice(&xxh3_64(&bytes).to_le_bytes());
         bytes
     }

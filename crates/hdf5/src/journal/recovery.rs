@@ -1,13 +1,15 @@
 //! Finding the last whole commit in a log, and the patches that it may still lack.
 
 use esker_error::Result;
+use xxhash_rust::xxh3::Xxh3;
 
-use super::Volume;
+use super::extents::Extents;
 use super::overlay::{Overlay, Source, Stage};
 use super::record::{Patch, Record, sum_of};
 use super::trailer::Trailer;
 use super::volume::PAGE;
-use crate::format::Extent;
+use super::{Volume, undo};
+use crate::format::{Extent, agrees};
 
 pub struct Recovery {
     /// The trailer as it will be once the patches are in place.
@@ -18,6 +20,9 @@ pub struct Recovery {
 impl Recovery {
     /// With a `live` writer, everything that it wrote is there, and only its last commit can be unapplied.
     pub fn plan(volume: &Volume, found: Trailer, live: bool) -> Result<Self> {
+        if found.undo != 0 && !live {
+            return Self::from_checkpoint(volume, found);
+        }
         let mut trailer = found;
         let mut patches = Vec::new();
         if found.applied < found.head {
@@ -49,6 +54,42 @@ impl Recovery {
             }
         }
         trailer.applied = trailer.head;
+        Ok(Self { trailer, patches })
+    }
+
+    /// Goes on to the last commit if all since the checkpoint has reached the disk, and else back to the checkpoint.
+    fn from_checkpoint(volume: &Volume, found: Trailer) -> Result<Self> {
+        let (checkpoint, mut wanted) = undo::read(volume, &found)?;
+        let places = checkpoint.map(|commit| whole_records(volume, &found, commit)).transpose()?.flatten();
+        let (mut trailer, mut patches) = (Trailer { applied: found.head, undo: 0, ..found }, Vec::new());
+        for &(commit, place) in places.iter().flatten().rev() {
+            let Some(record) = Record::read(volume, place, commit, found.address)? else {
+                esker_error::fail!(Damaged, "the commit log changed while it was read")
+            };
+            record.pieces.iter().map(|piece| piece.0).chain([place]).for_each(|it| wanted.remove(it));
+            for Patch { address, new, .. } in &record.patches {
+                wanted.put_over(*address, new.part(0, new.len()), Stage::Data);
+            }
+            patches = record.patches;
+        }
+        if places.is_none() {
+            // Going back is a commit of its own, which no reader can see past.
+            let head = found.head + 1;
+            let (record, previous) = Default::default();
+            trailer = Trailer {
+                head,
+                applied: head,
+                floor: head,
+                last_deletion: head,
+                record,
+                previous,
+                ..trailer
+            };
+        }
+        // After a kill, only the last commit's patches can be missing, and their order matters to stock readers.
+        let missing = differences(volume, &wanted)?;
+        patches.retain(|_| !missing.is_empty());
+        patches.extend(missing);
         Ok(Self { trailer, patches })
     }
 
@@ -86,6 +127,60 @@ impl Recovery {
         }
         Ok(())
     }
+}
+
+/// The commits after `checkpoint` with their records' places, last first, if those and their new data are all whole.
+fn whole_records(volume: &Volume, trailer: &Trailer, checkpoint: u64) -> Result<Option<Vec<(u64, Extent)>>> {
+    let (mut places, mut place) = (Vec::new(), trailer.record);
+    // What later commits replaced, and what they freed.
+    let (mut replaced, mut freed) = (Overlay::default(), Extents::default());
+    // Records and the pieces that are still in use do not overlap.
+    let mut unread = trailer.address;
+    let mut fits = |extent: Extent| unread.checked_sub(extent.len).map(|rest| unread = rest).is_some();
+    let mut window = Vec::new();
+    for commit in (checkpoint.saturating_add(1)..=trailer.head).rev() {
+        let record = Record::read(volume, place, commit, trailer.address)?;
+        let Some(record) = record.filter(|record| record.undo == trailer.undo && fits(place)) else {
+            return Ok(None);
+        };
+        for &(piece, sum) in &record.pieces {
+            let Some(sum) = sum.filter(|_| freed.around(piece).is_none()) else { continue };
+            if !fits(piece) {
+                return Ok(None);
+            }
+            let mut found = Xxh3::new();
+            volume.scan(piece, |offset, bytes| {
+                bytes.clone_into(&mut window);
+                replaced.apply(volume, piece.address + offset, &mut window).map(|_| found.update(&window))
+            })?;
+            if !agrees(found.digest(), sum) {
+                return Ok(None);
+            }
+        }
+        for (piece, _) in record.pieces.into_iter().filter(|(_, sum)| sum.is_none()) {
+            freed.insert(piece, drop);
+        }
+        record.patches.into_iter().for_each(|patch| replaced.put_over(patch.address, patch.old, Stage::Data));
+        places.push((commit, std::mem::replace(&mut place, record.previous)));
+    }
+    Ok(Some(places))
+}
+
+/// The patches that make the file hold what `wanted` does.
+fn differences(volume: &Volume, wanted: &Overlay) -> Result<Vec<Patch>> {
+    let mut patches = Vec::new();
+    for (start, piece) in wanted.iter() {
+        volume.scan(Extent::new(start, piece.source.len()), |offset, old| {
+            let (address, mut new) = (start + offset, old.to_vec());
+            wanted.apply(volume, address, &mut new)?;
+            if new != old {
+                let (old, new) = (Source::Memory(Default::default()), Source::Memory(new.into()));
+                patches.push(Patch { address, old, new });
+            }
+            Ok(())
+        })?;
+    }
+    Ok(patches)
 }
 
 /// Whether each patched byte is as it was before the commit or after it. If not, another library has changed

@@ -34,16 +34,26 @@ pub struct Trailer {
     pub previous: Extent,
     /// Space from here to the trailer is padding.
     pub end: u64,
+    /// What marks the undo log and the records since the last checkpoint, or 0 if no commit relies on those.
+    pub undo: u64,
 }
 
 impl Trailer {
     pub const LEN: u64 = 128;
+    /// The padding's last bytes, which hold the undo log's first head and the writer's claim.
+    pub const FRONT: u64 = 128;
+    /// In place of the record before, says that a new file's only commit closes it, which then keeps no number.
+    pub const ONLY_COMMIT: Extent = Extent { address: 1, len: 0 };
+    /// Commit numbers are below this.
+    pub const MOST: u64 = (1 << 62) - 2;
 
-    /// The trailer of a log with no commit. The clock keeps its numbers apart from those of earlier logs.
-    pub fn new() -> Self {
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        let first = now % (1 << 61) + 1;
+    /// The trailer of a log with no commit.
+    pub fn new(first: u64) -> Self {
         Self { first, head: first, applied: first, floor: first, ..Self::default() }
+    }
+
+    pub fn front(&self) -> u64 {
+        self.address.saturating_sub(Self::FRONT)
     }
 
     /// The end of the file that the superblock gives while this trailer is in it.
@@ -52,16 +62,22 @@ impl Trailer {
     }
 
     pub fn write(&self, volume: &Volume) -> Result<()> {
-        let Self { address, first, head, applied, floor, last_deletion, record, previous, end } = *self;
+        volume.write(self.address, &self.encode())
+    }
+
+    pub fn encode(&self) -> [u8; Self::LEN as usize] {
+        let Self { address, first, head, applied, floor, last_deletion, record, previous, end, undo } = *self;
         let records = [record.address, record.len, previous.address, previous.len];
         let fields = [MAGIC, VERSION, address, first, head, applied, floor, last_deletion];
         let mut bytes = [0; Self::LEN as usize];
-        for (field, value) in bytes.chunks_exact_mut(8).zip(fields.into_iter().chain(records).chain([end])) {
+        for (field, value) in
+            bytes.chunks_exact_mut(8).zip(fields.into_iter().chain(records).chain([end, undo]))
+        {
             field.copy_from_slice(&value.to_le_bytes());
         }
         let checksum = xxh3_64(&bytes[..CHECKSUM]);
         bytes[CHECKSUM..][..8].copy_from_slice(&checksum.to_le_bytes());
-        volume.write(address, &bytes)
+        bytes
     }
 
     /// The file's size and its trailer, given a size that it had a moment ago.
@@ -87,6 +103,7 @@ impl Trailer {
                 record: Extent::new(field(8), field(9)),
                 previous: Extent::new(field(10), field(11)),
                 end: field(12),
+                undo: field(13),
             });
             let before = std::mem::replace(&mut size, volume.size()?);
             if size != before {
@@ -99,10 +116,7 @@ impl Trailer {
                     "the commit log has version {}, newer than this Esker",
                     field(1)
                 );
-                let sound = first <= applied
-                    && applied <= head
-                    && head < super::snapshot::RECOVERED
-                    && end <= address;
+                let sound = first <= applied && applied <= head && head < Self::MOST - 1 && end <= address;
                 ensure!(sound, Damaged, "damaged commit log: its trailer is impossible");
             } else if marked && torn < 1000 {
                 torn += 1;

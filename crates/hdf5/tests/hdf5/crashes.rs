@@ -69,7 +69,7 @@ impl Run {
     }
 }
 
-fn read(image: &[u8]) -> Result<u64> {
+pub fn read(image: &[u8]) -> Result<u64> {
     digest(&File::from_store(Arc::new(Memory::new(image.to_vec())), Access::Read, &Options::default())?)
 }
 
@@ -88,7 +88,7 @@ fn last_commit(commits: &[(usize, u64)], steps: usize) -> usize {
 }
 
 /// The next writer finds the same, and leaves a plain, sound file after one more commit.
-fn assert_recovers(image: Vec<u8>, expected: u64, what: &str) {
+pub fn assert_recovers(image: Vec<u8>, expected: u64, what: &str) {
     let store = Arc::new(Memory::new(image));
     let file = File::from_store(store.clone(), Access::Edit, &Options::default()).unwrap();
     assert_eq!(digest(&file).unwrap(), expected, "{what}");

@@ -7,6 +7,7 @@ mod layers;
 mod links;
 mod lists;
 mod model;
+mod power;
 mod readers;
 mod scale;
 mod workload;

@@ -132,7 +132,7 @@ fn readers_in_threads_never_see_half_a_commit() {
                 commits.push(digest(&file).unwrap());
                 for _ in 0..6 {
                     // A reader that opens in this process commits whatever no transaction holds back.
-                    let transaction = Transaction::begin(file.clone()).unwrap();
+                    let transaction = Transaction::begin(file.clone(), true).unwrap();
                     edit(rng, &file).unwrap();
                     transaction.commit().unwrap();
                     commits.push(digest(&file).unwrap());
@@ -181,10 +181,10 @@ fn a_snapshot_lasts_for_256_mib_of_changes_and_then_says_so() {
         fill(&writer, 60 << 20, value);
         assert_eq!(first_byte(&reader).unwrap(), 0);
     }
-    fill(&writer, 60 << 20, 5);
+    (5..=6).for_each(|value| fill(&writer, 60 << 20, value));
     assert_eq!(first_byte(&reader).unwrap_err().kind(), ErrorKind::Expired);
     assert!(reader.refresh().unwrap());
-    assert_eq!(first_byte(&reader).unwrap(), 5);
+    assert_eq!(first_byte(&reader).unwrap(), 6);
 }
 
 #[test]
@@ -218,6 +218,67 @@ fn a_reader_without_locks_notices_a_log_that_went_between_two_reads() {
         assert_eq!(first_byte(&reader).unwrap(), 1);
         assert!(!reader.refresh().unwrap());
     }
+}
+
+#[test]
+fn a_reader_that_no_writer_sees_has_its_own_commit_or_expires() {
+    for seed in seeds(40) {
+        let ((_folder, path), rng) = (scratch(), &mut Rng::with_seed(seed));
+        let unseen = Options { locking: Locking::Off, ..Options::default() };
+        let (mut writer, mut readers) = (None::<File>, Vec::new());
+        let mut latest = digest(&open(&path, Access::Read)).unwrap();
+        for _ in 0..10 {
+            let access = if rng.u8(..6) == 0 { Access::Create } else { Access::Edit };
+            let file = writer.take().unwrap_or_else(|| File::open_with(&path, access, &unseen).unwrap());
+            edit(rng, &file).unwrap();
+            latest = digest(&file).unwrap();
+            match rng.u8(..3) {
+                0 => file.close().unwrap(),
+                1 => file.commit().and_then(|()| file.close()).unwrap(),
+                _ => writer.insert(file).commit().unwrap(),
+            }
+            readers.push((forgetful(&path, Locking::Off), latest));
+            assert_eq!(digest(&readers[readers.len() - 1].0).unwrap(), latest);
+            let (reader, own) = &readers[rng.usize(..readers.len())];
+            match digest(reader) {
+                Ok(found) => assert_eq!(found, *own, "seed {seed}"),
+                Err(error) => assert_eq!(error.kind(), ErrorKind::Expired, "seed {seed}: {error}"),
+            }
+        }
+        for (reader, own) in readers {
+            assert!(reader.refresh().unwrap() || own == latest, "seed {seed}");
+            assert_eq!(digest(&reader).unwrap(), latest, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_second_writer_that_no_lock_keeps_out_loses_no_commit() {
+    let (_folder, path) = scratch();
+    let open_unseen = || {
+        let store = esker_store::open(&path, Access::Edit, Locking::Off)?;
+        File::from_store(store, Access::Edit, &Options::default())
+    };
+    let (first, early) = (open_unseen().unwrap(), open_unseen().unwrap());
+    fill(&first, 100, 1);
+    assert_eq!(open_unseen().err().unwrap().kind(), ErrorKind::Locked);
+    let before = std::fs::read(&path).unwrap();
+    let refusal = early.create_group(false).and_then(|_| early.commit()).unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Locked);
+    drop(early);
+    assert!(std::fs::read(&path).unwrap() == before);
+
+    // As a writer on another machine would, after a minute with no writes.
+    let claim = first.store().unwrap().claim().unwrap().of_another_machine().to_bytes();
+    first.store().unwrap().write_at(before.len() as u64 - 160, &claim).unwrap();
+    assert!(open_unseen().err().unwrap().to_string().contains("another machine"));
+    std::fs::File::open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    let second = open_unseen().unwrap();
+    fill(&second, 100, 2);
+    assert_eq!(first.create_group(false).and_then(|_| first.commit()).unwrap_err().kind(), ErrorKind::Locked);
+    drop(first);
+    second.close().unwrap();
+    assert_eq!(first_byte(&open(&path, Access::Read)).unwrap(), 2);
 }
 
 #[test]

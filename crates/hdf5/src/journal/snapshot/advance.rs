@@ -1,12 +1,14 @@
 //! Moving a snapshot to a later commit.
 
 use esker_error::Result;
+use esker_store::Presence;
 
 use super::{RECOVERED, Snapshot, State};
 use crate::journal::Volume;
 use crate::journal::overlay::Overlay;
 use crate::journal::record::Record;
 use crate::journal::recovery::Recovery;
+use crate::journal::tail::{Tail, presence};
 use crate::journal::trailer::Trailer;
 
 /// Each step reads all later records, so a reader that is behind by more bytes of them goes straight to the last.
@@ -27,21 +29,61 @@ pub struct Advance {
 impl Snapshot {
     /// Whether [`Snapshot::advance`] would find a later commit.
     pub fn is_behind(&self) -> Result<bool> {
-        Ok(match Trailer::read(&self.volume, self.size())? {
-            (_, Some(trailer)) if trailer.first != self.log => trailer.head > trailer.first,
+        let tail = Tail::read(&self.volume, self.size())?;
+        let has_more = match tail.trailer {
+            Some(trailer) if trailer.first != self.log => trailer.head > trailer.first,
             // A last record that was cut short by a loss of power is no commit.
-            (_, Some(trailer)) => {
+            Some(trailer) => {
                 let state = self.state.read();
-                trailer.head > self.commit && (state.undone != self.commit || state.trailer != Some(trailer))
+                trailer.head > self.commit && (state.undone != self.commit || state.tail != tail)
             }
-            (size, None) if self.stock_writer => size != self.size_when_taken,
-            (_, None) => self.has_lost_track()?,
-        })
+            None => self.stock_writer && tail.size != self.taken.size,
+        };
+        Ok(has_more || self.has_lost_track(&tail)?)
     }
 
-    fn has_lost_track(&self) -> Result<bool> {
+    /// Whether the file, which now ends in `tail`, has changed in ways that no log tells of.
+    fn has_lost_track(&self, tail: &Tail) -> Result<bool> {
+        if self.volume.store.locks().is_none() {
+            return Ok(false);
+        }
+        if !self.can_follow(tail)? {
+            return Ok(true);
+        }
+        let has_no_log = self.log == 0 && tail.trailer.is_none();
+        let version = self.version.as_ref().filter(|_| has_no_log);
+        Ok((self.state.read().expired && tail.trailer.is_none_or(|trailer| trailer.first != self.log))
+            || (has_no_log && !self.stock_writer && tail.number().is_none() && tail.size != self.taken.size)
+            || version.map_or(Ok(false), |old| self.volume.store.version().map(|new| new != *old))?)
+    }
+
+    /// The file's end, and what its log adds to the rest.
+    fn look(&self) -> Result<(Tail, Option<Recovery>)> {
+        let mut has_moved = false;
+        loop {
+            let tail = Tail::read(&self.volume, self.size())?;
+            let Some(found) = tail.trailer else { return Ok((tail, None)) };
+            // A stock writer that dropped a log may have grown the file by just what it cut off.
+            if self.log == 0 && Volume::open(self.volume.store.clone(), true)?.1.end == tail.size {
+                return Ok((Tail::without_log(&self.volume, tail.size)?.unwrap_or(tail), None));
+            }
+            let is_plain = found.applied == found.head && found.undo == 0;
+            let live = !is_plain && (has_moved || self.has_live_writer(&found)?);
+            let recovery = Recovery::plan(&self.volume, found, live);
+            // If the writer came, went or moved on meanwhile, the records may have gone.
+            let sure = is_plain || (live && recovery.as_ref().is_ok_and(|it| it.trailer.head == found.head));
+            if sure || tail.is_current(&self.volume)? {
+                return Ok((tail, Some(recovery?)));
+            }
+            has_moved = true;
+        }
+    }
+
+    /// Whether a writer that has finished its recovery is known to be at work. If not, the log is checked.
+    fn has_live_writer(&self, trailer: &Trailer) -> Result<bool> {
         let Some(locks) = self.volume.store.locks() else { return Ok(false) };
-        Ok(self.state.read().expired || self.has_changed_unkept(locks)?)
+        Ok(locks.any_reader(RECOVERED..RECOVERED + 1)?.is_some()
+            || presence(&self.volume, trailer)? == Presence::Alive)
     }
 
     /// The commit to step to from `commit`, and the notes on the way there if their records are still there.
@@ -70,33 +112,12 @@ impl Snapshot {
             self.stock_writer = Volume::open(self.volume.store.clone(), true)?.1.has_stock_writer();
         }
         let locks = self.volume.store.locks();
-        let had_lost_track = self.has_lost_track()?;
-        if locks.is_some() && !self.holds_locks() {
-            self.version = Some(self.volume.store.version()?);
-        }
-        let (size, trailer, recovery) = loop {
-            let (size, trailer) = Trailer::read(&self.volume, self.size())?;
-            let Some(found) = trailer else { break (size, None, None) };
-            // A stock writer that dropped a log may have grown the file by just what it cut off.
-            if self.log == 0 && Volume::open(self.volume.store.clone(), true)?.1.end == size {
-                break (size, None, None);
-            }
-            let writer = locks
-                .filter(|_| found.applied < found.head)
-                .map(|locks| locks.any_reader(RECOVERED..RECOVERED + 1));
-            let live = writer.transpose()?.flatten().is_some();
-            let recovery = Recovery::plan(&self.volume, found, live);
-            // If the writer came, went or moved on meanwhile, the records may have gone.
-            let sure = found.applied == found.head
-                || (live && recovery.as_ref().is_ok_and(|r| r.trailer.head == found.head));
-            if sure || Trailer::read(&self.volume, size)?.1 == trailer {
-                break (size, trailer, Some(recovery?));
-            }
-        };
+        let version = self.version.as_ref().map(|_| self.volume.store.version()).transpose()?;
+        let (tail, recovery) = self.look()?;
         let latest = recovery.as_ref().map(|recovery| recovery.trailer).unwrap_or_default();
         let before = if latest.first == self.log { self.commit } else { latest.first };
-        let unlogged = had_lost_track && (latest.first != self.log || self.log == 0);
-        let changed = latest.head > before || unlogged || (had_stock_writer && size != self.size_when_taken);
+        let unlogged = self.has_lost_track(&tail)?;
+        let changed = latest.head > before || unlogged || (had_stock_writer && tail.size != self.taken.size);
         let (commit, notes) = match stepping && !had_stock_writer && !unlogged {
             true => self.plan_step(latest, before)?,
             false => (latest.head, None),
@@ -112,11 +133,12 @@ impl Snapshot {
         if changed || had_stock_writer {
             self.loaded = None;
         }
-        (self.log, self.commit, self.size_when_taken) = (latest.first, commit, size);
+        (self.log, self.commit, self.taken, self.version) = (latest.first, commit, tail, version);
+        self.went_back = tail.trailer.is_some_and(|found| recovery.is_some() && found.head < latest.head);
         let redo = recovery.map(Recovery::into_overlay).unwrap_or_default();
-        *self.state.get_mut() = State { size, trailer, redo, undone: commit, ..State::default() };
+        *self.state.get_mut() = State { redo, ..State::new(tail, commit) };
         if commit < latest.head {
-            self.catch_up((0, None))?;
+            self.catch_up(None)?;
         }
         Ok(Advance {
             changed,

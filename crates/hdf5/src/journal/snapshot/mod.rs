@@ -5,7 +5,7 @@ mod advance;
 use std::sync::Arc;
 
 use esker_error::{Error, Result, error};
-use esker_store::{Locks, Memory, Store};
+use esker_store::{Memory, Store};
 use parking_lot::RwLock;
 
 pub use advance::Advance;
@@ -13,13 +13,14 @@ pub use advance::Advance;
 use super::Volume;
 use super::overlay::{Overlay, Source, Stage};
 use super::record::Record;
+use super::tail::{Tail, fingerprint};
 use super::trailer::Trailer;
 use crate::format::superblock::Superblock;
 
 /// What a reader registers while it knows of no log. To a writer it means the state before its first commit.
 const BEFORE_ANY_LOG: u64 = 0;
 /// What a writer registers once it has recovered the file. It is no commit's number.
-pub(super) const RECOVERED: u64 = (1 << 62) - 2;
+pub(super) const RECOVERED: u64 = Trailer::MOST;
 
 pub struct Snapshot {
     pub volume: Volume,
@@ -30,10 +31,13 @@ pub struct Snapshot {
     image: Overlay,
     /// A stock writer keeps no log, so only the file's size shows that it has been at work.
     stock_writer: bool,
-    size_when_taken: u64,
+    /// The file's end when we took our commit.
+    taken: Tail,
+    /// Whether the log's last commits had not all reached the disk then, so that ours is its checkpoint.
+    went_back: bool,
     /// The process that registers our commit. A forked child shares its locks, so it must leave them alone.
     registrar: Option<u32>,
-    /// The store's version when a reader that holds no locks took its commit.
+    /// The store's version when a reader without locks took a commit that no log tells of.
     version: Option<String>,
     state: RwLock<State>,
     /// Whether [`Snapshot::load`] is wanted, and what it has read.
@@ -41,10 +45,8 @@ pub struct Snapshot {
     loaded: Option<Memory>,
 }
 
-#[derive(Default)]
 struct State {
-    size: u64,
-    trailer: Option<Trailer>,
+    tail: Tail,
     /// The patches of our commit, until the writer has applied them.
     redo: Overlay,
     /// What later commits replaced, up to commit `undone`.
@@ -54,10 +56,16 @@ struct State {
     expired: bool,
 }
 
+impl State {
+    fn new(tail: Tail, commit: u64) -> Self {
+        Self { tail, redo: Overlay::default(), undo: Overlay::default(), undone: commit, expired: false }
+    }
+}
+
 fn expired() -> Error {
     error!(
         Expired,
-        "snapshot expired: the writer has reused the space of this commit; refresh, or open the file again"
+        "snapshot expired: a writer has gone on without keeping this commit; refresh, or open the file again"
     )
 }
 
@@ -68,27 +76,30 @@ impl Snapshot {
         let enforced = store.locks().map(|locks| locks.is_enforced());
         let version = (enforced == Some(false)).then(|| store.version()).transpose()?;
         let (volume, superblock, size) = Volume::open(store, allow_truncated)?;
+        let plain = if size > superblock.end { None } else { Tail::without_log(&volume, size)? };
+        let tail = plain.unwrap_or(Tail::unread(size));
         let mut snapshot = Self {
             volume,
             log: 0,
             commit: BEFORE_ANY_LOG,
             image: Overlay::default(),
             stock_writer: superblock.has_stock_writer(),
-            size_when_taken: size,
+            taken: tail,
+            went_back: false,
             registrar: (enforced == Some(true)).then(esker_store::process_id),
             version,
-            state: RwLock::new(State { size, ..State::default() }),
+            state: RwLock::new(State::new(tail, BEFORE_ANY_LOG)),
             loads: false,
             loaded: None,
         };
-        if size > superblock.end {
+        if plain.is_none() {
             snapshot.advance(false)?;
         }
         Ok((snapshot, superblock))
     }
 
     pub fn size(&self) -> u64 {
-        self.state.read().size
+        self.state.read().tail.size
     }
 
     /// Reads all of our commit into memory, if that is wanted and not yet done.
@@ -108,14 +119,29 @@ impl Snapshot {
         self.registrar == Some(esker_store::process_id())
     }
 
-    /// Whether a writer would know of a reader of our commit.
-    fn is_kept(&self, locks: &dyn Locks) -> Result<bool> {
-        Ok(self.holds_locks() || locks.is_read(self.commit)?)
-    }
-
-    /// Whether the file may have changed in ways that no log need tell of.
-    fn has_changed_unkept(&self, locks: &dyn Locks) -> Result<bool> {
-        Ok(!self.is_kept(locks)? && self.version != Some(self.volume.store.version()?))
+    /// Whether the file, which now ends in `tail`, is at our commit or has a log that began there or before.
+    fn can_follow(&self, tail: &Tail) -> Result<bool> {
+        if *tail == self.taken {
+            return Ok(true);
+        }
+        if self.went_back {
+            return Ok(false);
+        }
+        let own = if self.log == 0 { self.taken.number() } else { Some(self.commit) };
+        // Until its first commit, a file that has no number is known by its size.
+        let print = own.map_or(fingerprint(self.taken.size), |number| number as u32);
+        let is_known_by_size = own.is_none_or(|number| number == self.log);
+        Ok(match tail.number() {
+            Some(number) if tail.trailer.is_some() && number == self.log => true,
+            Some(number) => Some(number) == own || (is_known_by_size && number as u32 == print),
+            // A stock writer tells nothing. While it only appends, what was read stays where it is.
+            None if self.log == 0 => self.stock_writer || self.taken.is_still_inside(&self.volume)?,
+            None if is_known_by_size => fingerprint(tail.size) == print,
+            None => self
+                .taken
+                .trailer
+                .is_some_and(|it| it.previous == Trailer::ONLY_COMMIT && it.head == self.commit),
+        })
     }
 
     pub fn has_stock_writer(&self) -> bool {
@@ -141,42 +167,35 @@ impl Snapshot {
             let buffer = &mut buffer[..len];
             self.image.apply(&self.volume, address, buffer)?;
             let redo_was_spilled = state.redo.apply(&self.volume, address, buffer)?;
-            let known = (state.size, state.trailer);
+            let known = state.tail;
             drop(state);
-            if self.catch_up(known)? && redo_was_spilled {
+            if self.catch_up(Some(known))? && redo_was_spilled {
                 continue;
             }
             if self.state.read().undo.apply(&self.volume, address, buffer)? {
-                self.catch_up(known)?;
+                self.catch_up(Some(known))?;
             }
             return Ok(len);
         }
     }
 
     /// Takes in the commits made since the file's tail was `known`, and says whether the tail has changed.
-    fn catch_up(&self, known: (u64, Option<Trailer>)) -> Result<bool> {
-        let Some(locks) = self.volume.store.locks() else { return Ok(false) };
-        let unchanged = match known {
-            (size, None) => self.volume.size()? == size && (!locks.is_enforced() || self.is_kept(locks)?),
-            (size, Some(_)) => Trailer::read(&self.volume, size)? == known,
-        };
-        if unchanged {
+    fn catch_up(&self, known: Option<Tail>) -> Result<bool> {
+        let is_current = |known: Tail| known.is_current(&self.volume);
+        if self.volume.store.locks().is_none() || known.map_or(Ok(false), is_current)? {
             return Ok(false);
         }
         let mut state = self.state.write();
-        let (size, found) = Trailer::read(&self.volume, state.size)?;
-        // A writer removes its log once every reader that it knows of has the last commit, so an unknown reader
-        // may miss a log's end. One without locks that never saw a log goes on, as it must beside a stock writer.
-        let same_log = state.trailer.is_some_and(|old| found.is_some_and(|new| new.first == old.first));
-        let in_doubt = !same_log && (state.trailer.is_some() || locks.is_enforced());
-        state.expired |= in_doubt && self.has_changed_unkept(locks)?;
+        let tail = Tail::read(&self.volume, state.tail.size)?;
+        let (size, found) = (tail.size, tail.trailer);
         let commit = found.filter(|found| found.first != self.log).map_or(self.commit, |found| found.first);
-        state.expired |= found.map_or(state.undone != self.commit, |found| found.floor > commit);
+        state.expired |= !self.can_follow(&tail)?
+            || found.map_or(state.undone != self.commit, |found| found.floor > commit);
         if state.expired {
             return Err(expired());
         }
         let Some(trailer) = found else {
-            *state = State { size, undone: self.commit, ..State::default() };
+            *state = State::new(tail, self.commit);
             return Ok(true);
         };
         if trailer.applied >= commit {
@@ -199,7 +218,7 @@ impl Snapshot {
         if trailer.head > undone {
             state.undone = trailer.head;
         }
-        (state.size, state.trailer) = (size, found);
+        state.tail = tail;
         Ok(true)
     }
 }

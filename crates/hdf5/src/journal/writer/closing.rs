@@ -17,18 +17,26 @@ const MOST_SLIVERS: usize = 64;
 impl Writer {
     /// Drops any open transaction. The log stays only for a commit in doubt, or for a reader of an older one.
     pub fn close(&mut self) -> Result<()> {
-        // A sync that has failed may have dropped patches that a second one would not write.
-        if self.in_doubt || !self.begun || (self.durable && self.has_failed()) {
+        if !self.begun {
             return Ok(());
         }
-        self.rollback();
-        if self.trailer.address == 0 {
-            return Ok(());
+        if !self.in_doubt && !self.has_lost_writes {
+            self.check_tail()?;
+            self.rollback();
+            if self.trailer.address != 0 {
+                self.remove_log()?;
+            }
         }
+        self.volume.store.check_close()
+    }
+
+    fn remove_log(&mut self) -> Result<()> {
+        self.give_up_zone()?;
         if self.trailer.applied != self.trailer.head {
-            self.volume.store.sync()?;
+            self.sync()?;
             self.trailer.applied = self.trailer.head;
         }
+        self.unpark(0, true)?;
         let last_record = std::mem::take(&mut self.last_record);
         self.retire(self.trailer.head, last_record);
         self.release()?;
@@ -41,11 +49,12 @@ impl Writer {
         if holes.iter().filter(|hole| is_sliver(hole)).count() > MOST_SLIVERS {
             holes.retain(|hole| !is_sliver(hole));
         }
-        holes.extend(self.retired.iter().flat_map(|retired| &retired.extents).chain(&self.parked));
+        holes.extend(self.retired.iter().flat_map(|retired| &retired.extents).chain(self.parked.extents()));
         holes.extend(self.tombstones.as_holes());
         let mut end = self.allocator.end();
-        let listed =
-            holes.iter().map(|hole| hole.len).sum::<u64>() >= if self.is_new { WORTH_LISTING } else { 1 };
+        let listed = self.needs_stamp
+            || (self.trailer.head > self.trailer.first && self.has_reader()?)
+            || holes.iter().map(|hole| hole.len).sum::<u64>() >= if self.is_new { WORTH_LISTING } else { 1 };
         let keeps_log = !self.retired.is_empty() || self.oldest_reader()? < self.trailer.head;
         if keeps_log {
             let padded = (end + free_list::len(holes.len() + 1))
@@ -56,37 +65,28 @@ impl Writer {
         } else if listed {
             end += free_list::len(holes.len());
         }
-        // The list is a courtesy to the next writer: without room for it, the file is still whole.
-        let fits = end == self.trailer.address || end + Trailer::LEN <= self.trailer.address;
-        if !fits && keeps_log {
-            if self.grow(end + Trailer::LEN).is_err() {
+        let fits = end <= self.trailer.address;
+        if !fits && self.grow(end).is_err() || (keeps_log || listed) && self.write_list(&holes, end).is_err()
+        {
+            if keeps_log || self.has_lost_writes {
                 return Ok(());
             }
-        } else if !fits {
-            self.set_end(self.trailer.address)?;
-            self.sync_if_durable()?;
-            self.volume.set_size(self.trailer.address)?;
-            self.sync_if_durable()?;
-        }
-        if (keeps_log || listed) && self.write_list(&holes, end).is_err() {
-            if keeps_log {
-                return Ok(());
-            }
+            // The list is a courtesy to others: without room for it, the file is still whole.
             end = self.allocator.end();
         }
         if keeps_log {
             self.trailer = Trailer { address: end, end, ..self.trailer };
             self.trailer.write(&self.volume)?;
-            self.sync_if_durable()?;
+            self.barrier()?;
         }
         self.set_end(if keeps_log { self.trailer.recorded_end() } else { end })?;
-        self.sync_if_durable()?;
+        self.barrier()?;
         self.volume.set_size(end + if keeps_log { Trailer::LEN } else { 0 })?;
         self.sync_if_durable()
     }
 
     fn write_list(&self, holes: &[Extent], end: u64) -> Result<()> {
-        self.volume.write(end - free_list::len(holes.len()), &free_list::encode(holes, end))?;
-        if end > self.trailer.address { self.sync_if_durable() } else { Ok(()) }
+        let bytes = free_list::encode(holes, self.trailer.head, end);
+        self.volume.write(end - bytes.len() as u64, &bytes)
     }
 }

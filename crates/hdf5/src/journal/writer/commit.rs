@@ -2,109 +2,114 @@
 
 use esker_error::Result;
 
-use super::Writer;
+use super::{Safety, Writer};
 use crate::format::Extent;
 use crate::journal::allocator::Placement;
 use crate::journal::record::{Builder, sum_of};
 use crate::journal::trailer::Trailer;
 
-/// A durable commit with more new data than this syncs it first, which is cheaper than summing it.
+/// A commit that syncs, and has more new data than this, syncs that first, which is cheaper than summing it.
 const MOST_UNSYNCED: u64 = 16 << 20;
-/// The most space kept for readers of old commits, beyond that of the last.
-const RETENTION: u64 = 256 << 20;
+
+/// A record in the file.
+struct Logged {
+    record: Extent,
+    /// The space that was allocated for it, unless it lies in the zone.
+    room: Option<Extent>,
+    /// Whether a sync must come before the patches.
+    syncs: bool,
+}
 
 impl Writer {
     /// Commits. `deletes` says that the transaction deleted an object, and `notes` go into the record.
-    pub fn commit(&mut self, deletes: bool, notes: &[u64]) -> Result<()> {
+    pub fn commit(&mut self, deletes: bool, notes: &[u64], closing: bool) -> Result<()> {
+        let is_due = self.is_checkpoint_due(closing);
         if self.pending.is_empty() && self.fresh.is_empty() && self.freed.is_empty() {
-            return Ok(());
+            // What an earlier commit left unsynced is just as old.
+            return self.checkpoint_if(is_due && self.trailer.head > self.trailer.first);
         }
+        self.check_tail()?;
         self.flush_fresh()?;
         let commit = self.trailer.head + 1;
         let mut record = Builder::new(commit, self.trailer.record, notes);
         let widest_gap = self.log_patches(&mut record)?;
-
-        let mut unsynced = Vec::new();
-        if self.durable {
-            unsynced.extend(self.fresh.iter());
-            if unsynced.iter().map(|extent| extent.len).sum::<u64>() > MOST_UNSYNCED {
-                self.volume.store.sync()?;
-                unsynced.clear();
-            }
-        }
-        let sum = if unsynced.is_empty() { 0 } else { sum_of(&self.volume, &unsynced)? };
-        let record = record.finish(&unsynced, sum);
-        // A record must not fit between two merged patches, whose bytes have been read already.
-        let room = (record.len() as u64).max(widest_gap + 1).next_multiple_of(512);
-        let address = self.allocate(room, Placement::Anywhere)?.0;
-        self.volume.write(address, &record)?;
+        let Logged { record, room, syncs } = self.log(record, widest_gap)?;
 
         self.in_doubt = true;
+        self.needs_stamp |= !(self.is_new && closing);
         let before = self.trailer;
         self.trailer = Trailer {
             head: commit,
             last_deletion: if deletes { commit } else { before.last_deletion },
-            record: Extent::of(address, &record),
-            previous: before.record,
+            record,
+            previous: if self.needs_stamp { before.record } else { Trailer::ONLY_COMMIT },
             end: self.allocator.end(),
+            undo: self.interval.as_ref().map_or(0, |interval| interval.mark),
             ..before
         };
         self.trailer.write(&self.volume)?;
-        self.sync_if_durable()?;
+        if syncs {
+            self.sync()?;
+        }
         // The commit has happened. What follows only brings the file into line with it.
         self.patches.apply(&self.volume)?;
         // These patches are safe from a loss of power only after the next sync, and recovery may replay them even
         // later, once their record's space is free. A record has a checksum to show that; spilled bytes have none.
-        let awaits_sync = self.durable && self.scratch.is_empty();
-        if !awaits_sync {
-            self.sync_if_durable()?;
+        let awaits_sync = self.safety == Safety::Durable && self.scratch.is_empty();
+        let is_checkpoint = syncs && !awaits_sync && self.interval.is_none();
+        if is_checkpoint {
+            self.sync()?;
         }
         self.trailer.applied = commit - u64::from(awaits_sync);
-
-        let mut retired = std::mem::replace(&mut self.last_record, std::mem::take(&mut self.scratch));
-        self.last_record.push(Extent::new(address, room));
-        if self.swmr { &mut self.parked } else { &mut retired }.append(&mut self.freed);
-        self.erased.extend(self.tombstones.commit());
-        if self.swmr { &mut self.parked } else { &mut self.last_record }.append(&mut self.erased);
-        self.retire(commit, retired);
+        self.give_up_space(room)?;
         self.start_transaction();
         self.release()?;
+        if is_checkpoint && self.safety == Safety::Checkpoints {
+            self.sync()?;
+        }
+        self.checkpoint_if(is_due)?;
         self.in_doubt = false;
         Ok(())
     }
 
-    /// The oldest commit that a reader has registered, or else the last.
-    pub(super) fn oldest_reader(&self) -> Result<u64> {
-        let Trailer { first, head, .. } = self.trailer;
-        let Some(locks) = self.volume.store.locks() else { return Ok(head) };
-        // A number that is not of this log belongs to a reader that came before it.
-        if locks.any_reader(head + 1..u64::MAX)?.is_some() {
-            return Ok(first);
+    /// Writes the record, with the undo log's entry if the commit can rely on that.
+    fn log(&mut self, record: Builder, widest_gap: u64) -> Result<Logged> {
+        let mut unsynced = Vec::new();
+        if matches!(self.safety, Safety::Checkpoints | Safety::Durable) {
+            unsynced.extend(self.fresh.iter());
         }
-        let mut oldest = head;
-        while let Some(older) = locks.any_reader(0..oldest)? {
-            oldest = older;
+        let new_bytes = unsynced.iter().map(|extent| extent.len).sum();
+        let may_skip_sync = self.may_skip_sync(new_bytes);
+        let count = if may_skip_sync { self.starts.len() + self.freed.len() } else { 0 };
+        let len = record.len(unsynced.len() + count);
+        // A record must not fit between two merged patches, whose bytes have been read already.
+        let room_len = len.max(widest_gap + 1).next_multiple_of(512);
+        let allocate = |this: &mut Self| {
+            this.allocate(room_len, Placement::Anywhere).map(|(address, _)| Extent::new(address, room_len))
+        };
+        // Readers need records for longer than the zone keeps them.
+        let mut room = if may_skip_sync && !self.has_reader()? { None } else { Some(allocate(self)?) };
+        if may_skip_sync && let Some(syncs) = self.cover_patches(if room.is_some() { 0 } else { len })? {
+            let (mark, pieces) = self.sum_pieces(&unsynced)?;
+            let bytes = record.finish_unsynced(mark, &pieces);
+            let address =
+                room.map_or_else(|| self.zone.take_record(&bytes, self.trailer.head + 1), |it| it.address);
+            self.volume.write(address, &bytes)?;
+            return Ok(Logged { record: Extent::of(address, &bytes), room, syncs });
         }
-        Ok(oldest.max(first))
-    }
-
-    /// Makes free what no reader needs, or is past the retention, and tells readers how far back they can see.
-    pub(super) fn release(&mut self) -> Result<()> {
-        let oldest = self.oldest_reader()?;
-        let mut released = Vec::new();
-        while let Some(retired) = self.retired.front() {
-            if retired.commit > oldest && (self.retired_len <= RETENTION || self.retired.len() == 1) {
-                break;
-            }
-            self.trailer.floor = self.trailer.floor.max(retired.commit);
-            self.retired_len -= retired.extents.iter().map(|extent| extent.len).sum::<u64>();
-            released.extend(self.retired.pop_front());
+        self.checkpoint()?;
+        let address = match room {
+            Some(room) => room.address,
+            None => room.insert(allocate(self)?).address,
+        };
+        if new_bytes > MOST_UNSYNCED {
+            self.sync()?;
+            unsynced.clear();
         }
-        self.trailer.write(&self.volume)?;
-        released
-            .into_iter()
-            .flat_map(|retired| retired.extents)
-            .for_each(|extent| self.allocator.free(extent));
-        Ok(())
+        let sum = if unsynced.is_empty() { 0 } else { sum_of(&self.volume, &unsynced)? };
+        let bytes = record.finish(&unsynced, sum);
+        self.volume.write(address, &bytes)?;
+        let syncs = matches!(self.safety, Safety::Checkpoints | Safety::Durable);
+        Ok(Logged { record: Extent::of(address, &bytes), room, syncs })
     }
 }

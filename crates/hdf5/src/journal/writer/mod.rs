@@ -1,10 +1,13 @@
 //! The open transaction: what it has allocated, written and freed.
 
+mod checkpoint;
 mod closing;
 mod commit;
 mod opening;
 mod padding;
 mod patches;
+mod reuse;
+mod tenure;
 mod tombstones;
 
 use std::collections::VecDeque;
@@ -25,15 +28,26 @@ const RUN: usize = 256 << 10;
 /// Beyond this many bytes in memory, a transaction spills to the file.
 const PENDING: usize = 32 << 20;
 
-/// Space that a commit gave up, which readers of earlier commits still need.
-struct Retired {
-    pub commit: u64,
-    pub extents: Vec<Extent>,
+/// What keeps the file whole through a loss of power.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Safety {
+    /// The store would not outlive one.
+    Needless,
+    /// Nothing yet: the file is new, and was never synced.
+    New,
+    /// A sync every few seconds, and the undo log.
+    Checkpoints,
+    /// A sync for each commit.
+    Durable,
 }
 
 pub struct Writer {
     pub volume: Volume,
-    pub durable: bool,
+    safety: Safety,
+    /// The commits since the last checkpoint, if there are any.
+    interval: Option<checkpoint::Interval>,
+    zone: checkpoint::Zone,
+    tenure: tenure::Tenure,
     /// Stock readers may be following, unregistered, so space that commits give up is not reused.
     pub swmr: bool,
     /// Blocks of at least the first many bytes start at a multiple of the second.
@@ -42,23 +56,29 @@ pub struct Writer {
     failure: Option<Error>,
     /// The last commit may be in the log without all of its patches in place.
     in_doubt: bool,
+    /// A sync has failed, and may have dropped writes that a second one would not make.
+    has_lost_writes: bool,
+    /// A sync that was due has come before the commit that it was due for.
+    was_sync_due: bool,
     /// Whether this handle has changed the file.
     begun: bool,
     /// Whether the file held nothing when it was opened.
     is_new: bool,
+    /// Whether closing must leave the last commit's number in the file, for readers of an earlier one.
+    needs_stamp: bool,
     superblock: Superblock,
     /// Its address is 0 until it is in the file.
     trailer: Trailer,
     opened_size: u64,
     /// A reader that knows of no log watches the file's size, so a trailer that stays must not lie before this.
     least_trailer: u64,
-    /// From here on the file holds zeros.
+    /// From here on the file holds zeros, but for `soiled` and the zone.
     untouched: u64,
+    soiled: Extent,
     allocator: Allocator,
-    retired: VecDeque<Retired>,
+    retired: VecDeque<reuse::Retired>,
     retired_len: u64,
-    /// What `swmr` keeps from reuse.
-    parked: Vec<Extent>,
+    parked: reuse::Parked,
     /// The last record, and the freed space that it patches. The next commit retires them, since recovery may replay
     /// the record until then.
     last_record: Vec<Extent>,
@@ -66,6 +86,8 @@ pub struct Writer {
 
     /// Allocated by this transaction, so written directly.
     fresh: Extents,
+    /// Where each of those allocations begins, if commits rely on checkpoints.
+    starts: Vec<u64>,
     freed: Vec<Extent>,
     /// Freed, but patched too.
     erased: Vec<Extent>,
@@ -84,11 +106,6 @@ pub struct Writer {
 }
 
 impl Writer {
-    fn retire(&mut self, commit: u64, extents: Vec<Extent>) {
-        self.retired_len += extents.iter().map(|extent| extent.len).sum::<u64>();
-        self.retired.push_back(Retired { commit, extents });
-    }
-
     /// Allocates `len` bytes, and says whether they are known to hold zeros.
     pub fn allocate(&mut self, len: u64, placement: Placement) -> Result<(u64, bool)> {
         if !self.begun {
@@ -98,25 +115,43 @@ impl Writer {
         let (threshold, interval) = self.alignment;
         let end = self.allocator.end().saturating_add(len).saturating_add(interval).saturating_add(2 * PAGE);
         ensure!(end < most, Limit, "the file cannot grow by {len} bytes: its addresses end at {most}");
+        if self.zone.is_reached(self.allocator.reach(len.saturating_add(interval))) {
+            self.give_up_zone()?;
+        }
         let address = match placement {
             Placement::Anywhere if interval > 1 && len >= threshold => self.allocator.aligned(len, interval),
             _ => self.allocator.allocate(len, placement),
         };
         self.fresh.insert(Extent::new(address, len), drop);
-        if self.allocator.end() > self.trailer.address {
+        if self.safety == Safety::Checkpoints {
+            self.starts.push(address);
+        }
+        if self.allocator.end() > self.trailer.front() {
             self.grow(self.allocator.end())?;
         }
-        let zeros = address >= self.untouched;
-        self.untouched = self.untouched.max(address + len);
-        Ok((address, zeros))
+        Ok((address, self.touch(Extent::new(address, len))?))
     }
 
     fn most_addresses(&self) -> u64 {
         1 << (8 * u32::from(self.superblock.sizes.address)).min(62)
     }
 
-    fn sync_if_durable(&self) -> Result<()> {
-        if self.durable { self.volume.store.sync() } else { Ok(()) }
+    fn sync(&mut self) -> Result<()> {
+        self.was_sync_due |= self.volume.store.is_sync_due();
+        self.volume.store.sync().inspect_err(|_| self.has_lost_writes = true)
+    }
+
+    pub fn is_durable(&self) -> bool {
+        self.safety == Safety::Durable
+    }
+
+    fn sync_if_durable(&mut self) -> Result<()> {
+        if self.is_durable() { self.sync() } else { Ok(()) }
+    }
+
+    /// Syncs a file that has something to lose.
+    fn barrier(&mut self) -> Result<()> {
+        if matches!(self.safety, Safety::Checkpoints | Safety::Durable) { self.sync() } else { Ok(()) }
     }
 
     pub fn last_commit(&self) -> u64 {
@@ -163,14 +198,19 @@ impl Writer {
             self.run_address = extent.address;
         }
         if bytes.len() > RUN / 4 && self.run.is_empty() {
-            return self.volume.write(extent.address, bytes);
+            return self.write_early(extent.address, bytes);
         }
         self.run.extend_from_slice(bytes);
         Ok(())
     }
 
+    fn write_early(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
+        self.check_tenure_now_and_then().and_then(|()| self.volume.write(address, bytes))
+    }
+
     fn flush_run(&mut self) -> Result<()> {
         if !self.run.is_empty() {
+            self.check_tenure_now_and_then()?;
             self.volume.write(self.run_address, &self.run)?;
             self.run.clear();
         }
@@ -246,7 +286,7 @@ impl Writer {
         self.pending.remove(extent);
         if self.is_fresh(extent) {
             self.free(rest);
-            return self.volume.write(extent.address, &BLANK);
+            return self.write_early(extent.address, &BLANK);
         }
         self.erased.push(rest);
         self.write(extent.address, &BLANK, Stage::Erasure)
@@ -286,6 +326,7 @@ impl Writer {
         self.fresh = Extents::default();
         self.pending = Overlay::default();
         self.spill_at = self.most_pending;
+        self.starts.clear();
         self.freed.clear();
         self.erased.clear();
         self.tombstones.start_transaction();

@@ -4,13 +4,16 @@ use std::collections::VecDeque;
 
 use esker_error::{Result, ensure};
 
-use super::{PENDING, Writer};
+use super::tenure::{Tenure, refuse_rival};
+use super::{PENDING, Safety, Writer};
+use crate::format::Extent;
 use crate::format::superblock::Superblock;
 use crate::journal::allocator::Allocator;
 use crate::journal::extents::Extents;
 use crate::journal::overlay::Overlay;
 use crate::journal::recovery::Recovery;
 use crate::journal::snapshot::RECOVERED;
+use crate::journal::tail::{Tail, fingerprint};
 use crate::journal::trailer::Trailer;
 use crate::journal::{Volume, free_list};
 
@@ -22,9 +25,16 @@ impl Writer {
             Locked,
             "another library is writing the file, or died writing it; if it died, run `esker repair`"
         );
-        let (mut trailer, mut replayed) = (Trailer::new(), false);
+        let plain = if size > superblock.end { None } else { Tail::without_log(&volume, size)? };
+        let tail = plain.map_or_else(|| Tail::read(&volume, size), Ok)?;
+        ensure!(tail.size == size, Locked, "another writer is changing the file");
+        // The clock keeps a file's numbers apart from those of any that had its name before.
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+        let first = tail.number().unwrap_or((now % (1 << 29) + 1) << 32 | u64::from(fingerprint(size)));
+        let (mut trailer, mut replayed) = (Trailer::new(first), false);
         let mut end = superblock.end;
-        if let Some(found) = if size > end { Trailer::read(&volume, size)?.1 } else { None } {
+        if let Some(found) = tail.trailer {
+            refuse_rival(&volume, &found)?;
             let recovery = Recovery::plan(&volume, found, false)?;
             (trailer, replayed) = (recovery.trailer, !recovery.patches.is_empty());
             if trailer != found {
@@ -38,25 +48,37 @@ impl Writer {
         volume.store.locks().map_or(Ok(()), |locks| locks.register(RECOVERED))?;
         let mut writer = Self {
             allocator: Allocator::new(volume.base, end),
+            safety: match (durable, volume.store.outlives_power()) {
+                (true, _) => Safety::Durable,
+                (false, true) => Safety::Checkpoints,
+                (false, false) => Safety::Needless,
+            },
+            interval: None,
+            zone: Default::default(),
+            tenure: Tenure::take(&volume, &trailer, tail)?,
             volume,
-            durable,
             swmr: false,
             alignment: (0, 0),
             failure: None,
             in_doubt: false,
+            has_lost_writes: false,
+            was_sync_due: false,
             begun: false,
             is_new: false,
+            needs_stamp: tail.number().is_some(),
             superblock,
             trailer,
             opened_size: size,
             least_trailer: if trailer.address == 0 { size } else { trailer.address },
             untouched: size,
+            soiled: Extent::default(),
             retired: VecDeque::new(),
             retired_len: 0,
-            parked: Vec::new(),
+            parked: Default::default(),
             last_record: Vec::new(),
             tombstones: Default::default(),
             fresh: Extents::default(),
+            starts: Vec::new(),
             freed: Vec::new(),
             erased: Vec::new(),
             scratch: Vec::new(),
@@ -72,6 +94,7 @@ impl Writer {
             // The last writer may have died as it moved the trailer, or as it closed, or have kept a log of version 1.
             if writer.superblock.end != trailer.recorded_end() {
                 trailer.write(&writer.volume)?;
+                writer.barrier()?;
                 writer.set_end(trailer.recorded_end())?;
             }
             writer.begin()?;
@@ -88,17 +111,25 @@ impl Writer {
             volume.store.sync()?;
             volume.store.sync_name()?;
         }
-        Ok(Self { is_new: true, begun: true, ..Self::open(volume, superblock, size, durable)?.0 })
+        let writer = Self::open(volume, superblock, size, durable)?.0;
+        let safety = if writer.safety == Safety::Checkpoints { Safety::New } else { writer.safety };
+        Ok(Self { is_new: true, begun: true, safety, ..writer })
     }
 
     /// Takes over the holes that the last writer listed.
     pub(super) fn begin(&mut self) -> Result<()> {
+        self.check_tail()?;
         self.begun = true;
         let mut holes = free_list::take(&self.volume, self.allocator.end())?;
-        if self.durable && !holes.is_empty() {
-            self.volume.store.sync()?;
+        // Without a trailer, the file grows before anything is written, and that syncs.
+        if self.trailer.address != 0 && !holes.is_empty() {
+            self.barrier()?;
         }
         self.tombstones.take_from(&mut holes);
+        // A stock reader may have had the file open since before the holes were made.
+        self.parked.add(holes);
+        self.unpark(0, true)?;
+        let holes = std::mem::take(&mut self.last_record);
         if self.trailer.address == 0 {
             holes.into_iter().for_each(|hole| self.allocator.free(hole));
             return Ok(());

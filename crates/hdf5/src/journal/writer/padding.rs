@@ -2,7 +2,8 @@
 
 use esker_error::Result;
 
-use super::Writer;
+use super::{Safety, Writer};
+use crate::format::Extent;
 use crate::journal::trailer::Trailer;
 use crate::journal::volume::PAGE;
 
@@ -15,27 +16,64 @@ impl Writer {
     pub(super) fn grow(&mut self, end: u64) -> Result<()> {
         let (old, most) = (self.trailer, self.most_addresses());
         let size = if old.address == 0 { self.opened_size } else { old.address + Trailer::LEN };
-        let needed = end.max(size).next_multiple_of(Trailer::LEN);
-        let padded = (needed + (needed / 4).clamp(64 << 10, 256 << 20)).next_multiple_of(PAGE);
+        // The trailer shares a sector with its front.
+        let needed = end.max(size).next_multiple_of(2 * Trailer::FRONT) + Trailer::FRONT;
+        // With checkpoints, growing takes syncs.
+        let padding = match self.safety {
+            Safety::Checkpoints => (needed / 2).clamp(1 << 20, 256 << 20) + self.zone.wanted(),
+            _ => (needed / 4).clamp(64 << 10, 256 << 20),
+        };
+        let padded = (needed + padding).next_multiple_of(PAGE) + Trailer::FRONT;
+        self.check_tail()?;
         // While the trailer moves, a loss of power may lose it, so nothing may depend on it.
-        self.sync_if_durable()?;
+        self.give_up_zone()?;
+        if old.address != 0 {
+            self.sync_if_durable()?;
+        }
+        let old = self.trailer;
         let place = |address: u64| {
             let moved =
                 Trailer { address, end: if old.address == 0 { self.superblock.end } else { old.end }, ..old };
-            moved
-                .write(&self.volume)
+            let bytes = [&self.tenure.claim[..], &moved.encode()].concat();
+            self.volume
+                .write(address + Trailer::LEN - bytes.len() as u64, &bytes)
                 .map(|()| moved)
                 .or_else(|error| self.volume.set_size(size).and(Err(error)))
         };
         self.trailer =
             place(if padded < most - PAGE { padded } else { needed }).or_else(|_| place(needed))?;
+        let had_front = std::mem::replace(&mut self.tenure.has_front, true);
         // Writing to space that is reserved is quicker. One large allocation is no sign that more will follow.
         if size >= WORTH_RESERVING && needed - size < padded - needed {
-            self.volume.store.reserve(self.volume.base + size..self.volume.base + self.trailer.address);
+            let end = self.trailer.address.saturating_sub(self.zone.wanted()).max(size);
+            self.volume.store.reserve(self.volume.base + size..self.volume.base + end);
         }
-        self.sync_if_durable()?;
+        self.barrier()?;
         self.set_end(self.trailer.recorded_end())?;
-        if old.address == 0 { Ok(()) } else { self.volume.write(old.address, &[0; Trailer::LEN as usize]) }
+        if old.address == 0 {
+            return Ok(());
+        }
+        let start = if had_front { old.front() } else { old.address };
+        self.volume.write(start, &vec![0; (size - start) as usize])
+    }
+
+    /// Notes that `extent` is about to be written, and says whether it holds zeros.
+    pub(super) fn touch(&mut self, extent: Extent) -> Result<bool> {
+        let is_untouched = extent.address >= self.untouched;
+        self.untouched = self.untouched.max(extent.end());
+        let (from, to) = (extent.address.max(self.soiled.address), extent.end().min(self.soiled.end()));
+        if !is_untouched || from >= to {
+            return Ok(is_untouched);
+        }
+        // A large array that is never written need not be filled.
+        if to - from > extent.len / 4 {
+            return Ok(false);
+        }
+        let zeros = vec![0; (to - from).min(1 << 20) as usize];
+        for address in (from..to).step_by(zeros.len()) {
+            self.write_early(address, &zeros[..zeros.len().min((to - address) as usize)])?;
+        }
+        Ok(true)
     }
 
     pub(super) fn set_end(&mut self, end: u64) -> Result<()> {

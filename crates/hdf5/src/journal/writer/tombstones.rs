@@ -72,7 +72,7 @@ impl Writer {
                 self.tombstones.committed.push(address);
                 // A large transaction may have written the header early.
                 if !self.has_failed()
-                    && let Err(error) = self.volume.write(address, &[0])
+                    && let Err(error) = self.write_early(address, &[0])
                 {
                     self.fail(error);
                 }
