@@ -12,11 +12,9 @@ use parking_lot::Mutex;
 
 use super::pages::{PAGE, Page, Pages, SMALL};
 use super::placement::Placement;
-use super::ranges::Ranges;
+use super::ranges::{PIECE, Ranges};
 use crate::status::require;
 
-/// The most bytes to pass through memory at once.
-pub const PIECE: usize = 256 << 10;
 /// Growth of up to this many bytes goes to the tail.
 const SMALL_GROWTH: u64 = 64 << 10;
 const LONGEST_TAIL: usize = 1 << 20;
@@ -76,6 +74,11 @@ impl Body {
     /// How many of `len` bytes from `offset` lie before the tail.
     fn before_tail(&self, offset: u64, len: usize) -> usize {
         self.tail_start.saturating_sub(offset).min(len as u64) as usize
+    }
+
+    /// The blank parts of the fixed variables.
+    pub fn blank_fixed(&self) -> Vec<Range<u64>> {
+        self.blank.lock().inside(0..self.placement.record_start)
     }
 
     /// The parts of `within` that are not blank, last first.

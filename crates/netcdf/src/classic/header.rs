@@ -1,12 +1,11 @@
 //! The header of a classic file: "The NetCDF Classic Format Specification", and PnetCDF's for CDF-5.
 
 use bstr::{BString, ByteSlice};
-use esker_array::{Dims, Elements};
+use esker_array::{ByteOrder, Dims, Elements};
 use esker_error::Result;
 use esker_store::Store;
 use foldhash::HashMap;
 
-use super::swap;
 use crate::attribute::AttributeList;
 use crate::status::{refusal, require};
 use crate::{Attribute, Kind, Type};
@@ -19,6 +18,16 @@ const ATTRIBUTES: u64 = 12;
 pub const MAX_RANK: usize = 1024;
 /// Where the record count lies.
 pub const RECORDS_AT: u64 = 4;
+pub const VERSION_AT: u64 = 3;
+/// Set in the version while values move, so that no other library reads the file.
+pub const HIDDEN: u8 = 0x80;
+
+/// Turns big-endian elements into native ones, or back.
+pub fn swap(bytes: &mut [u8], size: usize) {
+    if ByteOrder::NATIVE == ByteOrder::Little && size > 1 {
+        esker_array::convert::swap_bytes(bytes, size);
+    }
+}
 
 #[derive(Clone, PartialEq)]
 pub struct Dimension {
@@ -73,8 +82,13 @@ pub struct Header {
     pub variable_ids: HashMap<BString, usize>,
 }
 
+/// Whether a file that begins with these bytes is a classic one, hidden or not.
+pub fn is_classic([c, d, f, version]: [u8; 4]) -> bool {
+    kind_of(&[c, d, f, version & !HIDDEN]).is_some()
+}
+
 /// The kind that a file's first four bytes name.
-pub fn kind_of(magic: &[u8]) -> Option<Kind> {
+fn kind_of(magic: &[u8]) -> Option<Kind> {
     match magic {
         b"CDF\x01" => Some(Kind::Classic),
         b"CDF\x02" => Some(Kind::Offset64),
@@ -84,7 +98,7 @@ pub fn kind_of(magic: &[u8]) -> Option<Kind> {
 }
 
 /// The bytes in a count or a length.
-pub fn count_size(kind: Kind) -> usize {
+fn count_size(kind: Kind) -> usize {
     if kind == Kind::Data64 { 8 } else { 4 }
 }
 
@@ -165,6 +179,16 @@ impl Header {
             });
         }
         Ok((header, input.at as u64, records))
+    }
+
+    /// A count of records, as it is stored.
+    pub fn count(&self, records: u64) -> Vec<u8> {
+        records.to_be_bytes()[8 - count_size(self.kind)..].to_vec()
+    }
+
+    /// Of all but the count of records.
+    pub fn checksum(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(&self.encode(0))
     }
 
     pub fn encode(&self, records: u64) -> Vec<u8> {

@@ -1,7 +1,7 @@
-//! Rewriting a header in place so that a crash cannot tear it. `docs/commits.md` gives the bytes.
+//! The log that Esker 0.1.0 left if it died while it rewrote a header. `docs/classic.md` gives the bytes.
 //!
-//! The old header and the new lie past the end of the values for as long as the rewrite takes. They count only if
-//! the header is a mixture of the two, so a log that another library has outdated does no harm.
+//! It counts only if the header is a mixture of the old and the new, so one that another library has outdated does
+//! no harm.
 
 use esker_array::zeroed;
 use esker_error::Result;
@@ -11,46 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 const MAGIC: &[u8; 8] = b"ESKERHD1";
 /// The header's length, the checksum and the magic.
 const FOOTER: u64 = 24;
-/// A loss of power does not tear a write inside one sector, nor a kill one inside one page.
 const SECTOR: usize = 512;
-const PAGE: usize = 4096;
-
-/// A change to the header that is ready to be made.
-pub struct Rewrite {
-    offset: usize,
-    bytes: Vec<u8>,
-    /// Where the log begins, if one was needed.
-    log: Option<u64>,
-}
-
-impl Rewrite {
-    /// Logs the change to `new`, unless it cannot tear. When `durable`, a sync must come before [`Self::apply`].
-    pub fn prepare(store: &dyn Store, new: &[u8], durable: bool) -> Result<Self> {
-        let mut old = zeroed(new.len())?;
-        store.read_up_to(0, &mut old)?;
-        let size = store.size()?;
-        let differs = |&at: &usize| old[at] != new[at] || at as u64 >= size;
-        let first = (0..new.len()).find(differs).unwrap_or(0);
-        let last = (0..new.len()).rfind(differs).unwrap_or(0);
-        let unit = if durable { SECTOR } else { PAGE };
-        let log = (first / unit != last / unit).then_some(size.max(new.len() as u64));
-        if let Some(offset) = log {
-            let mut bytes = [&old, new, &(new.len() as u64).to_le_bytes()].concat();
-            bytes.extend_from_slice(&xxh3_64(&bytes).to_le_bytes());
-            bytes.extend_from_slice(MAGIC);
-            store.write_at(offset, &bytes)?;
-        }
-        Ok(Self { offset: first, bytes: new[first..=last].to_vec(), log })
-    }
-
-    pub fn apply(&self, store: &dyn Store, durable: bool) -> Result<()> {
-        store.write_at(self.offset as u64, &self.bytes)?;
-        if durable {
-            store.sync()?;
-        }
-        self.log.map_or(Ok(()), |offset| store.set_size(offset))
-    }
-}
 
 /// A log that a writer left.
 pub struct Log {

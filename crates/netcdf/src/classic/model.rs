@@ -3,18 +3,24 @@
 //! [`State`]: super::state::State
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use bstr::{BString, ByteSlice};
 use esker_array::{Dims, Elements, Selection, byte_len, repeat_into, zeroed};
 use esker_error::Result;
 use esker_store::{Gate, Store};
 
+use super::handle::Classic;
 use super::lookup::id;
-use super::{Classic, body};
+use super::ranges::PIECE;
 use crate::model::{Key, Model, Owner};
-use crate::status::require;
 use crate::{Attribute, FILL_VALUE, Kind, Layout, Padding, Storage, Type, bounds};
+
+impl Drop for Classic {
+    fn drop(&mut self) {
+        // Nobody is left to hear of an error.
+        let _ = self.close(self.gate.may_commit_on_drop());
+    }
+}
 
 impl Model for Classic {
     fn name(&self) -> String {
@@ -30,7 +36,7 @@ impl Model for Classic {
     }
 
     fn store(&self) -> Result<Arc<dyn Store>> {
-        Ok(self.state()?.store())
+        Ok(self.state()?.store.clone())
     }
 
     fn is_writable(&self) -> bool {
@@ -54,57 +60,38 @@ impl Model for Classic {
     }
 
     fn check_sound(&self) -> Result<()> {
-        self.state().and_then(|_| if self.writable { self.check_writable() } else { Ok(()) })
+        let state = self.state()?;
+        if !self.writable {
+            return Ok(());
+        }
+        self.check_writable()?;
+        self.watch(state.journal()?.lock().log.check(false))
     }
 
     fn commit(&self) -> Result<()> {
-        if !self.writable {
-            return self.state().map(drop);
-        }
-        let mut state = self.editing()?;
-        self.watch(state.commit())?;
-        self.overwrote.store(false, Ordering::Relaxed);
-        Ok(())
+        if self.writable { self.watch(self.editing()?.commit(false)) } else { self.state().map(drop) }
     }
 
     fn rollback(&self) -> Result<()> {
         let mut state = self.alone()?;
-        if self.is_writer() {
-            state.rollback()?;
-        }
-        let undone = !self.overwrote.swap(false, Ordering::Relaxed);
-        require!(
-            undone,
-            Unsupported,
-            ENOTNC4,
-            "new records and definitions were dropped, but a classic file cannot restore the values that were overwritten"
-        );
-        Ok(())
+        if self.is_writer() { self.watch(state.rollback()) } else { Ok(()) }
     }
 
     fn refresh(&self) -> Result<bool> {
         let mut state = self.alone()?;
-        if self.writable {
-            return Ok(false);
-        }
-        let latest = state.reopened(self.by_path)?;
-        let changed = latest.records != state.records || latest.header != state.header;
-        *state = latest;
-        Ok(changed)
+        if self.writable { Ok(false) } else { state.refresh(self.by_path) }
     }
 
     fn close(&self, keep: bool) -> Result<()> {
-        let Some(mut state) = self.state.write().take().filter(|_| self.writable) else { return Ok(()) };
-        if !self.is_writer() {
-            // Dropping it would remove the parent's temporary copy.
-            std::mem::forget(state);
-            return Ok(());
-        }
-        if !keep {
-            return state.rollback();
-        }
+        let Some(mut state) = self.state.write().take().filter(|_| self.is_writer()) else { return Ok(()) };
+        let committed = if keep { self.check_writable().and_then(|()| state.commit(true)) } else { Ok(()) };
+        let tidied = state.rollback().and_then(|()| state.journal()?.lock().close());
         // The commit's error is the one to report, whatever becomes of the tidying.
-        self.check_writable().and_then(|()| state.commit()).inspect_err(|_| drop(state.rollback()))
+        committed.and(tidied).and(state.store.check_close())
+    }
+
+    fn had_log(&self) -> bool {
+        self.state().is_ok_and(|state| state.had_log)
     }
 
     fn dimensions(&self, _: Key) -> Result<Vec<Key>> {
@@ -228,7 +215,7 @@ impl Model for Classic {
         let variable = state.variable(at)?;
         bounds::check(selection, &state.shape(variable))?;
         let len = byte_len(&selection.shape(), variable.datatype.size())?;
-        if len > body::PIECE && !self.writable {
+        if len > PIECE && !self.writable {
             state.check_stored(variable, selection)?;
         }
         drop(state);
@@ -238,16 +225,17 @@ impl Model for Classic {
     }
 
     fn read_into(&self, at: Key, selection: &Selection, out: &mut [u8]) -> Result<()> {
-        let state = self.state()?;
-        let variable = state.variable(at)?;
-        bounds::check(selection, &state.shape(variable))?;
-        bounds::check_buffer(selection, variable.datatype.size(), out.len())?;
-        if id(at) >= state.body.placement.count {
-            repeat_into(out, &if variable.no_fill { Vec::new() } else { variable.fill_value().bytes });
-        } else if !out.is_empty() {
-            state.read(variable, selection, out)?;
-        }
-        Ok(())
+        self.reading(|state| {
+            let variable = state.variable(at)?;
+            bounds::check(selection, &state.shape(variable))?;
+            bounds::check_buffer(selection, variable.datatype.size(), out.len())?;
+            if id(at) >= state.body.placement.count {
+                repeat_into(out, &if variable.no_fill { Vec::new() } else { variable.fill_value().bytes });
+            } else if !out.is_empty() {
+                state.read(variable, selection, out)?;
+            }
+            Ok(())
+        })
     }
 
     fn write_from(&self, at: Key, selection: &Selection, values: &[u8]) -> Result<()> {
@@ -263,7 +251,6 @@ impl Model for Classic {
             let records = selection.0.first().filter(|_| variable.is_record()).and_then(|axis| axis.bounds());
             let needed = records.map_or(0, |(_, last)| last + 1);
             if id(at) < state.body.placement.count && needed <= state.records {
-                self.note_write(&state, id(at), records.map(|(first, _)| first));
                 return self.watch(state.write(variable, selection, values, &self.gaps));
             }
             drop(state);

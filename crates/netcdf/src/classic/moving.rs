@@ -1,11 +1,11 @@
-//! Making room for new definitions. Committed values never move inside their file, but to a copy of it.
+//! Making room for new definitions. Values that no commit covers move at once, and the others at the commit.
 
 use esker_array::parallel::with_interrupt;
 use esker_error::{Result, error};
 
-use super::body::{Body, PIECE};
+use super::body::Body;
 use super::placement::Placement;
-use super::ranges::Ranges;
+use super::ranges::{PIECE, Ranges};
 use super::state::State;
 use crate::{Padding, status};
 
@@ -50,8 +50,14 @@ impl State {
             true => records_move && self.committed_records > 0,
             false => variable.begin != offset,
         });
-        let copies = moves_committed && !self.is_in_copy();
-        let store = if copies { self.start_copy()? } else { self.body.store.clone() };
+        let (journal, store) = (self.journal()?, self.body.store.clone());
+        if moves_committed || journal.lock().open.changes.shift.is_some() {
+            self.body.flush(self.clean)?;
+            journal.lock().shift(&old, &new, self.records)?;
+            self.clean = store.size()?;
+            self.body = Body::new(store, new, Ranges::default()).buffered(self.options.buffered);
+            return Ok(());
+        }
         self.clean = store.size()?;
         let mut blank = Ranges::default();
         blank.push(new.fixed_start..new.end(self.records)?);
@@ -60,7 +66,7 @@ impl State {
         let mut buffer = Vec::new();
         let mut carry = |from: u64, to: u64, len: u64| -> Result<()> {
             for part in self.body.written(from..from + len) {
-                if from == to && !copies {
+                if from == to {
                     target.keep(part);
                     continue;
                 }

@@ -6,8 +6,7 @@ use esker_array::repeat_into;
 use esker_error::Result;
 use smallvec::SmallVec;
 
-use super::header::{Header, Variable};
-use super::swap;
+use super::header::{Header, Variable, swap};
 use crate::status::{refusal, require};
 use crate::{Kind, Padding};
 
@@ -96,6 +95,51 @@ impl Placement {
         new.record_start = new.record.first().map_or(new.record_start, |span| span.bytes.start);
         new.fixed_start = new.fixed.first().map_or(new.record_start, |span| span.bytes.start);
         Ok(new)
+    }
+
+    /// The places of the fixed variables.
+    pub fn fixed(&self) -> impl Iterator<Item = &Range<u64>> {
+        self.fixed.iter().map(|span| &span.bytes)
+    }
+
+    /// Whether a later placement has all these values where they are here.
+    pub fn is_kept_in(&self, later: &Self) -> bool {
+        let records = |it: &Self| (it.record_start, it.record_size);
+        self.fixed().eq(later.fixed().take(self.fixed.len()))
+            && (self.record.is_empty() || records(self) == records(later))
+    }
+
+    /// Takes the fill of the variables that an earlier placement has.
+    pub fn filled_as(mut self, earlier: &Self) -> Self {
+        let pairs =
+            self.fixed.iter_mut().zip(&earlier.fixed).chain(self.record.iter_mut().zip(&earlier.record));
+        pairs.for_each(|(span, earlier)| span.fill.clone_from(&earlier.fill));
+        self
+    }
+
+    pub fn encode(&self, words: &mut Vec<u64>) {
+        words.extend([self.record_start, self.fixed.len() as u64, self.record.len() as u64]);
+        for Span { bytes, fill } in self.fixed.iter().chain(&self.record) {
+            let element = fill.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+            words.extend([bytes.start, bytes.end, fill.len() as u64, element]);
+        }
+    }
+
+    pub fn decode(words: &mut impl Iterator<Item = u64>) -> Option<Self> {
+        let (record_start, fixed, record) = (words.next()?, words.next()?, words.next()?);
+        let (mut new, mut last) = (Self { record_start, ..Self::default() }, 0);
+        for number in 0..fixed.checked_add(record)? {
+            let (bytes, len, element) = (words.next()?..words.next()?, words.next()?, words.next()?);
+            let (spans, room) = match number < fixed {
+                true => (&mut new.fixed, last..record_start),
+                false => (&mut new.record, last.max(record_start)..FARTHEST),
+            };
+            (room.start <= bytes.start && bytes.start < bytes.end && bytes.end <= room.end).then_some(())?;
+            last = bytes.end;
+            spans.push(Span { bytes, fill: element.to_le_bytes().get(..len as usize)?.into() });
+        }
+        new.record_size = last.saturating_sub(record_start);
+        (record_start <= FARTHEST).then_some(new)
     }
 
     /// Whether the record variables follow each other with no gaps, as every library writes them.

@@ -3,11 +3,24 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+/// The most bytes to pass through memory at once.
+pub const PIECE: usize = 256 << 10;
+
+/// `range`, cut at the multiples of `unit`.
+pub fn pieces(range: Range<u64>, unit: u64) -> impl DoubleEndedIterator<Item = Range<u64>> {
+    let numbers = if range.is_empty() { 0..0 } else { range.start / unit..range.end.div_ceil(unit) };
+    numbers.map(move |n| range.start.max(n * unit)..range.end.min((n + 1) * unit))
+}
+
 /// Ranges that neither overlap nor touch, as start and end.
 #[derive(Clone, Default)]
 pub struct Ranges(BTreeMap<u64, u64>);
 
 impl Ranges {
+    pub fn all(&self) -> impl Iterator<Item = Range<u64>> {
+        self.0.iter().map(|(&start, &end)| start..end)
+    }
+
     /// The parts of the ranges that lie in `within`, last first.
     pub fn inside(&self, within: Range<u64>) -> Vec<Range<u64>> {
         let touched = self.0.range(..within.end).rev().take_while(|&(_, &end)| end > within.start);

@@ -3,12 +3,12 @@
 //! Such a call would spend most of its time on handles and a selection, so this way needs neither. It declines
 //! whatever is unusual or wrong, and leaves that to [`crate::Variable`].
 
-use esker_error::{Error, Result};
+use esker_error::{Error, ErrorKind, Result};
 use esker_store::sync::{MappedRwLockReadGuard, MappedRwLockWriteGuard, RwLockReadGuard, RwLockWriteGuard};
 
-use super::header::Variable;
+use super::handle::Classic;
+use super::header::{Variable, swap};
 use super::state::State;
-use super::{Classic, swap};
 use crate::{File, Type};
 
 /// Values that are neighbours along a variable's last axis, and in the file.
@@ -66,8 +66,8 @@ impl File {
             true => Lock::Alone(RwLockWriteGuard::try_map(file.state.try_write()?, Option::as_mut).ok()?),
         };
         let rows = Rows { file, lock, id };
-        let placed = rows.state().body.placement.count;
-        let ready = id < placed && placed == rows.state().header.variables.len();
+        let (placed, variables) = (rows.state().body.placement.count, rows.state().header.variables.len());
+        let ready = id < variables && variables <= placed;
         (ready && (!writing || file.check_writable().is_ok())).then_some(rows)
     }
 }
@@ -114,13 +114,17 @@ impl Rows<'_> {
         error.in_object(&self.variable().name).in_file(&self.file.name)
     }
 
-    /// Reads a row that [`Self::find`] gave.
+    /// Reads a row that [`Self::find`] gave, unless a writer has moved it.
     #[inline]
-    pub fn read(&self, row: Row, out: &mut [u8]) -> Result<()> {
+    pub fn read(&self, row: Row, out: &mut [u8]) -> Option<Result<()>> {
         assert_eq!(out.len(), row.len);
-        self.state().body.read(row.offset, out).map_err(|error| self.named(error))?;
-        swap(out, self.datatype().size());
-        Ok(())
+        match self.state().body.read(row.offset, out) {
+            Ok(()) => {
+                swap(out, self.datatype().size());
+                Some(Ok(()))
+            }
+            Err(error) => (error.kind() != ErrorKind::Expired).then(|| Err(self.named(error))),
+        }
     }
 
     /// Writes a row that [`Self::find`] gave, and spoils `values`.
@@ -129,7 +133,6 @@ impl Rows<'_> {
         assert_eq!(values.len(), row.len);
         swap(values, self.datatype().size());
         let Lock::Alone(state) = &mut self.lock else { panic!("the rows were taken for reading") };
-        self.file.note_write(state, self.id, row.record);
         let records = row.record.map_or(0, |record| record + 1);
         let written = state.grow(records).and_then(|()| state.body.write(row.offset, values));
         self.file.watch(written).map_err(|error| self.named(error))

@@ -4,19 +4,33 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use esker_error::Result;
-use esker_store::{Access, Disk, Memory, Store};
+use esker_store::{Access, Disk, Store};
 
 use super::body::Body;
-use super::header::Header;
-use super::header_log::Log;
+use super::follower::{Follower, expired};
+use super::found::{Found, Outline};
+use super::header::{Header, RECORDS_AT};
+use super::journal::{Committed, Journal, Writer};
+use super::log::Log;
 use super::placement::Placement;
 use super::ranges::Ranges;
-use super::replacement::{Original, identity};
-use crate::status::require;
+use crate::status::{refusal, require};
 use crate::{Kind, Options};
+
+/// What lies between the values and the store.
+pub enum Role {
+    Writer(Arc<Journal>),
+    Reader {
+        follower: Arc<Follower>,
+        /// Tells of overwritten values. A file that a writer is in the middle of has none.
+        version: Option<String>,
+    },
+}
 
 /// An open classic file.
 pub struct State {
+    pub store: Arc<dyn Store>,
+    pub role: Role,
     pub header: Header,
     pub records: u64,
     pub body: Body,
@@ -26,123 +40,175 @@ pub struct State {
     pub committed_variables: usize,
     /// The header and the placement of the last commit, kept from the first change to either.
     pub committed: Option<(Header, Placement)>,
-    pub original: Option<Original>,
-    /// The header may already describe the open transaction, so nothing may be cut from the file.
-    pub in_doubt: bool,
     /// From here on the store held nothing when the transaction began, nor has a move left anything there.
     pub clean: u64,
-    pub path: Option<PathBuf>,
-    /// Of the file that is being written, which only its own copy may replace.
-    pub identity: Option<(u64, u64)>,
+    /// It had a log when it was opened.
+    pub had_log: bool,
+    path: Option<PathBuf>,
     pub options: Options,
 }
 
 impl State {
-    fn new(
-        store: Arc<dyn Store>,
-        header: Header,
-        placement: Placement,
-        records: u64,
-        options: &Options,
-    ) -> Result<Self> {
+    fn new(store: Arc<dyn Store>, role: Role, outline: Outline, options: &Options) -> Result<Self> {
+        let values: Arc<dyn Store> = match &role {
+            Role::Writer(journal) => journal.clone(),
+            Role::Reader { follower, .. } => follower.clone(),
+        };
         Ok(Self {
-            committed_records: records,
-            committed_variables: header.variables.len(),
-            header,
-            records,
+            committed_records: outline.records,
+            committed_variables: outline.header.variables.len(),
+            clean: outline.end()?,
+            header: outline.header,
+            records: outline.records,
             no_fill: false,
             era: 0,
             committed: None,
-            original: None,
-            in_doubt: false,
-            clean: store.size()?,
+            had_log: false,
             path: store.path().map(std::path::absolute).transpose()?,
-            identity: None,
             options: options.clone(),
-            body: Body::new(store, placement, Ranges::default()).buffered(options.buffered),
+            body: Body::new(values, outline.placement, Ranges::default()).buffered(options.buffered),
+            store,
+            role,
         })
+    }
+
+    fn writer(
+        store: Arc<dyn Store>,
+        outline: Outline,
+        head: Vec<u8>,
+        is_new: bool,
+        options: &Options,
+    ) -> Result<Self> {
+        let log = Log::new(store.clone(), head, options.durable || (!is_new && store.outlives_power()))?;
+        let committed = Committed {
+            end: outline.end()?,
+            records: outline.records,
+            record_size: outline.placement.record_size,
+            header: outline.header.checksum(),
+        };
+        let journal = Journal::new(Writer::new(log, committed, options));
+        Self::new(store, Role::Writer(Arc::new(journal)), outline, options)
     }
 
     pub fn create(store: Arc<dyn Store>, kind: Kind, options: &Options) -> Result<Self> {
         let header = Header::empty(kind);
+        let head = header.encode(0);
         if store.size()? > 0 {
             store.set_size(0)?;
         }
-        store.write_at(0, &header.encode(0))?;
+        store.write_at(0, &head)?;
         if options.durable {
             store.sync()?;
             store.sync_name()?;
         }
-        Self::new(store, header, Placement::default(), 0, options).map(Self::identified)
-    }
-
-    fn identified(self) -> Self {
-        Self { identity: self.path.as_deref().and_then(identity), ..self }
-    }
-
-    /// The file as `source` describes it, which is the store itself or its header alone. Also gives its proper size.
-    fn read_header(store: &Arc<dyn Store>, source: &dyn Store, options: &Options) -> Result<(Self, u64)> {
-        let (header, header_len, records) = Header::read(source)?;
-        let placement = Placement::of(&header, header.variables.len(), header_len)?;
-        let records = match records {
-            Some(records) => records,
-            None => store.size()?.saturating_sub(placement.record_start) / placement.record_size.max(1),
-        };
-        let end = placement.end(records)?;
-        Ok((Self::new(store.clone(), header, placement, records, options)?, end.max(header_len)))
+        let (header_len, placement) = (head.len() as u64, Placement::default());
+        let outline = Outline { header, header_len, placement, records: 0, is_stream: false };
+        Self::writer(store, outline, head, true, options)
     }
 
     pub fn open(store: Arc<dyn Store>, writable: bool, options: &Options) -> Result<Self> {
-        let mut found = Self::read_header(&store, &*store, options);
-        // A file that ends where its values do has no log.
-        if !found.as_ref().is_ok_and(|(state, end)| state.clean == *end)
-            && let Some(log) = Log::find(&*store)?
-        {
-            if writable {
-                log.finish(&*store)?;
-                found = Self::read_header(&store, &*store, options);
-            } else if let Some(header) = log.whole_header {
-                found = Self::read_header(&store, &Memory::new(header), options);
-            }
-        }
-        let (state, end) = found?;
-        if writable {
-            // A write past the gap would turn it into zeros. Some writers leave out the last padding.
-            let placement = &state.body.placement;
-            let (end, padding) = state.last_padding(end);
-            let whole = state.clean + padding >= end;
-            require!(whole, Damaged, ETRUNC, "the file is truncated: it has {} of {end} bytes", state.clean);
-            require!(
-                placement.is_packed(),
-                Unsupported,
-                ENOTNC,
-                "records with gaps in them cannot be edited"
-            );
-            if state.clean < end {
-                state.body.store.set_size(end)?;
-            }
-        }
-        Ok(if writable { state.identified() } else { state })
+        let found = Found::of(&store)?.counted()?;
+        let had_log = found.has_log();
+        let state = if writable {
+            Self::edit_found(store, found, options)
+        } else {
+            Self::read_found(store, found, options)
+        };
+        Ok(Self { had_log, ..state? })
     }
 
-    /// Where the last value's padding ends, given that the records end at `end`, and how long it is.
-    fn last_padding(&self, end: u64) -> (u64, u64) {
-        let stored =
-            self.header.variables.iter().filter(|variable| !variable.is_record() || self.records > 0);
-        let Some(last) = stored.max_by_key(|variable| variable.begin) else { return (0, 0) };
-        let (size, padded) = (last.size(), last.padded_size());
-        match last.is_record() {
-            true => (end, if self.body.placement.record_size == size { 0 } else { padded - size }),
-            false => (last.begin + padded, padded - size),
+    fn read_found(store: Arc<dyn Store>, found: Found, options: &Options) -> Result<Self> {
+        let Found { outline, view, mark, .. } = found;
+        let version =
+            (mark.size == outline.end()? && !store.is_remote()).then(|| store.version()).transpose()?;
+        let follower = Arc::new(Follower::new(store.clone(), outline.placement.clone(), view, mark));
+        Self::new(store, Role::Reader { follower, version }, outline, options)
+    }
+
+    fn edit_found(store: Arc<dyn Store>, found: Found, options: &Options) -> Result<Self> {
+        let outline = found.finish()?;
+        // A write past the gap would turn it into zeros. Some writers leave out the last padding.
+        let ((end, padding), size) = (last_padding(&outline)?, store.size()?);
+        require!(
+            size + padding >= end,
+            Damaged,
+            ETRUNC,
+            "the file is truncated: it has {size} of {end} bytes"
+        );
+        require!(
+            outline.placement.is_packed(),
+            Unsupported,
+            ENOTNC,
+            "records with gaps in them cannot be edited"
+        );
+        if size < end {
+            store.set_size(end)?;
+        }
+        if outline.is_stream {
+            // Else whatever comes to lie past the records would count among them.
+            store.write_at(RECORDS_AT, &outline.header.count(outline.records))?;
+            store.sync()?;
+        }
+        let mut head = esker_array::zeroed(outline.header_len as usize)?;
+        store.read_at(0, &mut head)?;
+        Self::writer(store, outline, head, false, options)
+    }
+
+    pub fn journal(&self) -> Result<Arc<Journal>> {
+        match &self.role {
+            Role::Writer(journal) => Ok(journal.clone()),
+            Role::Reader { .. } => Err(refusal!(ReadOnly, EPERM, "the file is open only for reading")),
         }
     }
 
-    /// The store that the file's path names now. Another writer's commit may have renamed a copy over it.
-    pub fn reopened(&self, by_path: bool) -> Result<Self> {
+    /// Moves a reader to the last commit of the file that its path names now, and says whether that is a new one.
+    pub fn refresh(&mut self, by_path: bool) -> Result<bool> {
         let store = match self.path.as_ref().filter(|_| by_path) {
             Some(path) => Arc::new(Disk::open(path, Access::Read, self.options.locking)?),
-            None => self.body.store.clone(),
+            None => self.store.clone(),
         };
-        Self::open(store, false, &self.options)
+        let old = std::mem::replace(self, Self::open(store, false, &self.options)?);
+        let mut changed = old.records != self.records || old.header != self.header;
+        if let (Role::Reader { version: Some(old), .. }, Role::Reader { version, .. }) =
+            (old.role, &mut self.role)
+        {
+            changed = changed || *version.get_or_insert_with(|| old.clone()) != old;
+        }
+        Ok(changed)
     }
+
+    /// Finds a reader's values again after a writer has moved them. It keeps its definitions and its records.
+    pub fn follow(&mut self) -> Result<()> {
+        let latest = Self::read_found(self.store.clone(), Found::of(&self.store)?, &self.options)?;
+        let (ours, theirs) = (&mut self.header.variables, &latest.header.variables);
+        let has_all = ours.len() <= theirs.len()
+            && self.records <= latest.records
+            && ours
+                .iter()
+                .zip(theirs)
+                .all(|(a, b)| (&a.datatype, &a.shape) == (&b.datatype, &b.shape) && a.begin <= b.begin);
+        if !has_all {
+            return Err(expired());
+        }
+        ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| ours.begin = theirs.begin);
+        (self.body, self.role) = (latest.body, latest.role);
+        Ok(())
+    }
+
+    /// Changes when a reader meets a writer that is overwriting values.
+    pub fn overwrites(&self) -> u64 {
+        if let Role::Reader { follower, .. } = &self.role { follower.overwrites() } else { 0 }
+    }
+}
+
+/// Where the last value's padding ends, and how long it is.
+fn last_padding(outline: &Outline) -> Result<(u64, u64)> {
+    let stored =
+        outline.header.variables.iter().filter(|variable| !variable.is_record() || outline.records > 0);
+    let Some(last) = stored.max_by_key(|variable| variable.begin) else { return Ok((0, 0)) };
+    let (size, padded) = (last.size(), last.padded_size());
+    Ok(match last.is_record() {
+        true => (outline.end()?, if outline.placement.record_size == size { 0 } else { padded - size }),
+        false => (last.begin + padded, padded - size),
+    })
 }

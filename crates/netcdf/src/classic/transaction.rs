@@ -3,8 +3,9 @@
 use esker_error::Result;
 
 use super::body::Body;
-use super::header::{Header, RECORDS_AT, count_size};
-use super::header_log::Rewrite;
+use super::commit::Head;
+use super::header::Header;
+use super::journal::Committed;
 use super::placement::Placement;
 use super::ranges::Ranges;
 use super::state::State;
@@ -20,6 +21,7 @@ impl State {
     /// Runs a change to how placed variables are filled. What is blank keeps the fill that it has now.
     pub fn change_fill(&mut self, change: impl FnOnce(&mut Self)) -> Result<()> {
         self.body.flush(self.clean)?;
+        self.journal()?.lock().filled.places = Ranges::default();
         change(self);
         let Placement { count, fixed_start, .. } = self.body.placement;
         self.body.placement = Placement::of(&self.header, count, fixed_start)?;
@@ -35,50 +37,44 @@ impl State {
         Ok(())
     }
 
-    pub fn commit(&mut self) -> Result<()> {
+    /// The last commit of a new file needs no sync, and that of any file no log to guard its records.
+    pub fn commit(&mut self, is_last: bool) -> Result<()> {
         self.place(Some(Padding::default()))?;
+        self.body.flush_tail()?;
+        let filled = self.body.blank_fixed();
         self.body.flush(self.clean)?;
-        let store = self.body.store.clone();
-        let durable = self.options.durable;
-        let sync = || if durable { store.sync() } else { Ok(()) };
-        let header = self.committed.as_ref().map(|_| self.header.encode(self.records));
-        let rewrite = header.map(|header| Rewrite::prepare(&*store, &header, durable)).transpose()?;
-        sync()?;
-        self.check_original()?;
-        self.in_doubt = true;
-        if let Some(rewrite) = rewrite {
-            rewrite.apply(&*store, durable)?;
-        } else if self.records != self.committed_records {
-            store.write_at(RECORDS_AT, &self.records.to_be_bytes()[8 - count_size(self.header.kind)..])?;
-            sync()?;
+        let (journal, placement) = (self.journal()?, &self.body.placement);
+        let mut writer = journal.lock();
+        let end = placement.end(self.records)?;
+        // What a longer header left behind may lie where the next records go, and no log can vouch for those.
+        let record_size = if end < writer.size { 0 } else { placement.record_size };
+        let mut new = Committed { end, records: self.records, record_size, ..writer.committed };
+        let mut head = Head::Count(self.header.count(self.records));
+        if self.committed.is_some() {
+            let whole = self.header.encode(self.records);
+            (new.end, new.header) = (end.max(whole.len() as u64), self.header.checksum());
+            head = Head::Whole(whole);
         }
-        self.replace_original()?;
-        (self.committed, self.in_doubt) = (None, false);
+        writer.commit(head, new, is_last)?;
+        if !filled.is_empty() {
+            writer.note_filled(filled, placement);
+        }
+        (self.committed, self.clean) = (None, writer.size);
         self.committed_records = self.records;
         self.committed_variables = self.header.variables.len();
-        self.clean = self.clean.max(self.body.placement.end(self.records)?);
-        if self.header.variables.is_empty() {
-            self.clean = store.size()?;
-        }
         Ok(())
     }
 
-    /// Drops the records and the definitions since the last commit.
+    /// Drops the changes since the last commit.
     pub fn rollback(&mut self) -> Result<()> {
-        let store = self.store();
-        self.original = None;
-        let mut placement = self.body.placement.clone();
+        let (journal, mut placement) = (self.journal()?, self.body.placement.clone());
         if let Some(committed) = self.committed.take() {
             (self.header, placement) = committed;
         }
         (self.records, self.era) = (self.committed_records, self.era + 1);
-        let end = placement.end(self.records)?.max(self.header.encode(0).len() as u64);
-        self.body = Body::new(store.clone(), placement, Ranges::default()).buffered(self.options.buffered);
-        self.clean = store.size()?;
-        if self.clean > end && !self.in_doubt {
-            store.set_size(end)?;
-            self.clean = end;
-        }
-        Ok(())
+        self.body = Body::new(journal.clone(), placement, Ranges::default()).buffered(self.options.buffered);
+        let mut writer = journal.lock();
+        self.clean = writer.committed.end;
+        writer.rollback()
     }
 }

@@ -6,11 +6,10 @@ use esker_error::Result;
 use esker_store::read_slabs;
 use esker_store::sync::{RwLock, RwLockWriteGuard};
 
-use super::body::PIECE;
-use super::header::Variable;
+use super::header::{Variable, swap};
 use super::pages::SMALL;
+use super::ranges::PIECE;
 use super::state::State;
-use super::swap;
 use crate::status::require;
 use crate::{Kind, bounds};
 

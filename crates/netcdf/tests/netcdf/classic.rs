@@ -1,9 +1,11 @@
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use esker_array::Selection;
 use esker_netcdf::{Access, File, Kind, Options, Type, status};
+use esker_store::faults::{Failure, Injector};
 
-use crate::{CLASSIC, FILL, Image, KINDS, all, create, numbers, put, status_of, variable};
+use crate::{CLASSIC, FILL, Image, KINDS, all, create, ints, numbers, put, status_of, variable};
 
 fn sample(kind: Kind) -> Vec<u8> {
     let (image, file) = create(kind);
@@ -109,7 +111,7 @@ fn values_are_written_once_and_small_records_together() {
         series.iter().for_each(|variable| put(variable, &[record as u64], &[1], [record]));
     }
     file.close().unwrap();
-    assert!(image.written.load(Relaxed) <= image.memory.to_vec().len() + 32);
+    assert!(image.written.load(Relaxed) <= image.memory.to_vec().len() + 32 + 512);
     assert!(image.writes.load(Relaxed) < 20);
     let root = image.open(Access::Read).root();
     assert!(all(&root, "b").into_iter().eq(0..5000));
@@ -145,7 +147,7 @@ fn threads_write_interleaved_records_and_large_ones_move() {
 }
 
 #[test]
-fn a_grown_header_replaces_the_file_only_at_the_commit() {
+fn a_grown_header_moves_the_values_in_place_and_only_at_the_commit() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a b.nc");
     std::fs::write(&path, sample(Kind::Classic)).unwrap();
@@ -155,18 +157,22 @@ fn a_grown_header_replaces_the_file_only_at_the_commit() {
     let t = writer.root().dimension("t").unwrap().unwrap();
     put(&writer.root().add_variable("w", &Type::Int, &[t]).unwrap(), &[3], &[1], [7]);
     assert_eq!(std::fs::read(&path).unwrap(), sample(Kind::Classic));
+    let (identity, path) = (esker_store::identity(&path), folder.path().join("renamed.nc"));
+    std::fs::rename(folder.path().join("a b.nc"), &path).unwrap();
     writer.commit().unwrap();
+    assert_eq!(esker_store::identity(&path), identity);
     assert!(esker_store::open(&path, Access::Edit, Default::default()).is_err());
     assert_eq!(File::open_with(&path, Access::Edit, &Options::default()).unwrap().key(), writer.key());
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
     assert!(all(&reader.root(), "v").into_iter().eq(1..13));
+    std::fs::rename(&path, folder.path().join("a b.nc")).unwrap();
     assert!(reader.refresh().unwrap());
     assert_eq!(all(&reader.root(), "w"), [FILL, FILL, FILL, 7]);
     assert!(all(&reader.root(), "v").into_iter().eq((1..13).chain([FILL; 4])));
 }
 
 #[test]
-fn rollback_drops_records_and_owns_up_to_overwritten_values() {
+fn rollback_drops_records_and_overwritten_values() {
     let image = Image::of(sample(Kind::Classic));
     let file = image.open(Access::Edit);
     let v = variable(&file.root(), "v");
@@ -174,8 +180,74 @@ fn rollback_drops_records_and_owns_up_to_overwritten_values() {
     file.rollback().unwrap();
     assert_eq!(image.memory.to_vec(), sample(Kind::Classic));
     put(&v, &[2, 0], &[2, 1], [0, 0]);
-    assert!(file.rollback().unwrap_err().to_string().contains("overwritten"));
+    file.rollback().unwrap();
     assert_eq!(v.shape().unwrap()[..], [3, 4]);
+    assert_eq!(image.memory.to_vec(), sample(Kind::Classic));
+}
+
+#[test]
+fn the_first_values_after_a_commit_are_written_once_and_still_roll_back() {
+    const LEN: i32 = 1 << 19;
+    let (image, file) = create(Kind::Offset64);
+    let x = [file.root().add_dimension("x", Some(LEN as u64)).unwrap()];
+    let both = ["a", "b"].map(|name| file.root().add_variable(name, &Type::Int, &x).unwrap());
+    file.commit().unwrap();
+    let (reader, filled) = (image.open(Access::Read), image.memory.to_vec());
+    put(&both[0], &[0], &[LEN as u64], 0..LEN);
+    for root in [reader.root(), image.snapshot().open(Access::Read).root()] {
+        assert_eq!(all(&root, "a"), vec![FILL; LEN as usize]);
+    }
+    file.rollback().unwrap();
+    assert!(image.memory.to_vec() == filled);
+    image.written.store(0, Relaxed);
+    put(&both[1], &[0], &[LEN as u64], 0..LEN);
+    file.close().unwrap();
+    assert!(image.written.load(Relaxed) < LEN as usize * 4 * 102 / 100, "{:?}", image.written);
+    assert!(all(&reader.root(), "b").into_iter().eq(0..LEN));
+}
+
+#[test]
+fn a_move_takes_little_more_room_than_the_file() {
+    let (image, file) = create(Kind::Classic);
+    let x = [file.root().add_dimension("x", Some(200_000)).unwrap()];
+    put(&file.root().add_variable("v", &Type::Int, &x).unwrap(), &[0], &[200_000], 0..200_000);
+    file.close().unwrap();
+    let store = Injector::new(image.memory.to_vec());
+    store.fail(Some(Failure::Beyond(1_100_000)));
+    let file = File::from_store(store.clone(), Access::Edit, &Options::default()).unwrap();
+    file.root().attributes().set_text("title", "moved").unwrap();
+    file.close().unwrap();
+    assert!(all(&Image::of(store.to_vec()).open(Access::Read).root(), "v").into_iter().eq(0..200_000));
+}
+
+#[test]
+fn a_writer_that_no_lock_kept_out_loses_no_commit_of_another() {
+    type Change = fn(&File) -> esker_error::Result<()>;
+    fn write(file: &File, start: [u64; 2]) -> esker_error::Result<()> {
+        variable(&file.root(), "v").write(&Selection::block(&start, &[1, 1]), &ints([-1]))
+    }
+    let changes: [Change; 5] = [
+        |file| write(file, [3, 0]),
+        |file| write(file, [30_000, 1]),
+        |file| write(file, [0, 2]),
+        |file| file.root().attributes().set_text("title", "SAMPLE"),
+        |file| file.root().attributes().set_text("history", "grown"),
+    ];
+    for (one, other) in (0..5).flat_map(|one| (0..5).map(move |other| (one, other))) {
+        let (shared, alone) = (Image::of(sample(Kind::Classic)), Image::of(sample(Kind::Classic)));
+        let first = shared.open(Access::Edit);
+        changes[one](&first).unwrap();
+        let commit = |image: &Arc<Image>, change: Change| {
+            let file = image.open(Access::Edit);
+            change(&file).and_then(|()| file.close()).unwrap();
+        };
+        [&shared, &alone].into_iter().for_each(|image| commit(image, changes[other]));
+        match first.close() {
+            Ok(()) => commit(&alone, changes[one]),
+            Err(error) => assert!(error.to_string().contains("another writer"), "{error}"),
+        }
+        assert!(shared.memory.to_vec() == alone.memory.to_vec(), "{one}, {other}");
+    }
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::{Image, create, ints, numbers, outline};
 const KINDS: [Kind; 3] = [Kind::Classic, Kind::Data64, Kind::Netcdf4];
 const WIDTH: u64 = 700;
 
-/// A file with room for the definitions of [`change`], since a classic file without it is replaced by a rename.
+/// A file with room for some of the definitions of [`change`].
 fn start(kind: Kind) -> Vec<u8> {
     let (image, file) = create(kind);
     let root = file.root();
@@ -21,13 +21,13 @@ fn start(kind: Kind) -> Vec<u8> {
     root.add_variable("x", &Type::Int, &axes[1..]).unwrap();
     root.add_variable("v", &Type::Int, &axes).unwrap();
     root.add_variable("t", &Type::Int, &axes[..1]).unwrap();
-    let padding = Padding { header_free: 12_000, fixed_free: 4 * WIDTH, ..Padding::default() };
+    let padding = Padding { header_free: 9010, fixed_free: 4 * WIDTH, ..Padding::default() };
     file.end_definitions(Some(padding)).unwrap();
     file.close().unwrap();
     image.memory.to_vec()
 }
 
-/// One transaction. None overwrites a value, which a classic file cannot do atomically.
+/// One transaction.
 fn change(file: &File, round: i32) -> Result<()> {
     let root = file.root();
     let find = |name| root.variable(name).map(|found| found.expect("it is never renamed"));
@@ -42,6 +42,9 @@ fn change(file: &File, round: i32) -> Result<()> {
         // The header comes to span pages, and then changes at both of its ends.
         1 => root.attributes().set_text("history", "made; ".repeat(1500)),
         2 => find("x")?.rename("distance"),
+        5 => {
+            find("v")?.write(&esker_array::Selection::block(&[0, 0], &[2, WIDTH]), &ints(0..2 * WIDTH as i32))
+        }
         3 => root.attributes().set_text("history", "cut; ".repeat(1000)),
         4 => {
             let x = root.dimension("x")?.expect("it is never renamed");
@@ -152,11 +155,11 @@ fn an_error_at_any_step_leaves_a_commit() {
 }
 
 #[test]
-fn a_header_log_that_another_library_has_outdated_is_ignored() {
+fn a_log_that_another_library_has_outdated_is_ignored() {
     let (store, _) = run(Kind::Classic, false);
     let mut logs = 0;
     store.kills(|Crash { image, .. }| {
-        if image.ends_with(b"ESKERHD1") {
+        if image[image.len() - 512..].starts_with(b"ESKERCL1") {
             logs += 1;
             let other = start(Kind::Classic);
             let outdated = [&other, &image[other.len()..]].concat();

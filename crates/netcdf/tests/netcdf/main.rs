@@ -6,6 +6,7 @@ mod crashes;
 mod editing;
 mod laziness;
 mod model;
+mod power;
 mod round_trip;
 mod scales;
 
