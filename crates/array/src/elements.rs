@@ -22,9 +22,6 @@ pub struct Slot {
 }
 
 impl Slot {
-    /// The fewest bytes that an element of variable length can have.
-    pub const MIN_SIZE: usize = 10;
-
     /// Reads the slot at the start of `element`. `None` is null.
     pub fn get(element: &[u8]) -> Option<Self> {
         let count = u32::from_le_bytes([element[0], element[1], element[2], element[3]]) as usize;

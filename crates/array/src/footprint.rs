@@ -1,12 +1,17 @@
 //! A region laid on an array, with its elements numbered in row-major order.
 
-use esker_error::{Result, ensure, fail};
+use std::ops::Range;
+
+use esker_error::{Result, ensure, error, fail};
 use smallvec::SmallVec;
 
 use crate::{Axis, Blocks, Dims, Region, Selection, Span, element_count};
 
 /// The most indices of an axis that are listed to make a selection. Past that, elements move as runs.
 pub(crate) const MOST_LISTED: u64 = 1 << 20;
+
+/// The most runs that a set operation passes.
+const MOST_RUNS: u64 = 1 << 24;
 
 /// Increasing indices along one axis. An index's place among them is its ordinal.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +30,7 @@ pub struct Run {
 }
 
 /// Runs along one axis, each with what it selects along the later axes. Past the last axis it has no runs.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tree {
     branches: Vec<(Run, Tree)>,
     count: u64,
@@ -111,6 +116,20 @@ impl Line {
         }
     }
 
+    /// The first index from `index` on, its ordinal, and how many neighbours begin with it.
+    #[inline]
+    fn seek(&self, index: u64) -> Option<(u64, u64, u64)> {
+        let ordinal = match self {
+            Self::Even(blocks) => Some(blocks.count_below(index)).filter(|&below| below < blocks.count)?,
+            Self::Runs(runs) => {
+                let run = runs.get(runs.partition_point(|run| run.start + run.len <= index))?;
+                run.before + index.saturating_sub(run.start)
+            }
+        };
+        let (index, len) = self.run_from(ordinal);
+        Some((index, ordinal, len))
+    }
+
     /// The first and the last index, unless there is none.
     pub fn bounds(&self) -> Option<(u64, u64)> {
         self.count().checked_sub(1).map(|last| (self.index(0), self.index(last)))
@@ -163,14 +182,38 @@ impl Tree {
             let (start, last) = ends(level[0]);
             let apart = tree.branches.last().is_none_or(|(run, _)| run.start + run.len <= start);
             ensure!(apart, Unsupported, "a selection lists blocks that partly overlap along axis {axis}");
-            let (run, inner) =
-                (Run { start, len: last - start + 1, before: tree.count }, Self::new(level, axis + 1, rank)?);
-            let count = run.len.checked_mul(inner.count).and_then(|more| more.checked_add(tree.count));
-            let Some(count) = count else { fail!(Limit, "a selection has more than 2^64 elements") };
-            tree.count = count;
-            tree.branches.push((run, inner));
+            tree.push(start, last - start + 1, Self::new(level, axis + 1, rank)?)?;
         }
         Ok(tree)
+    }
+
+    /// Appends a run, unless it selects nothing. One that continues the last joins it.
+    fn push(&mut self, start: u64, len: u64, inner: Self) -> Result<()> {
+        let before = self.count;
+        let count = len.checked_mul(inner.count).and_then(|more| more.checked_add(before));
+        self.count = count.ok_or_else(|| error!(Limit, "a selection has more than 2^64 elements"))?;
+        match self.branches.last_mut() {
+            _ if inner.count == 0 => {}
+            Some((run, last)) if run.start + run.len == start && *last == inner => run.len += len,
+            _ => self.branches.push((Run { start, len, before }, inner)),
+        }
+        Ok(())
+    }
+
+    /// The first branch that ends after `index`.
+    fn reaching(&self, index: u64) -> Option<&(Run, Self)> {
+        self.branches.get(self.branches.partition_point(|(run, _)| run.start + run.len <= index))
+    }
+
+    fn corners(&self, outer: &mut Vec<(u64, u64)>, corners: &mut Vec<u64>) {
+        if self.branches.is_empty() {
+            corners.extend(outer.iter().map(|ends| ends.0).chain(outer.iter().map(|ends| ends.1)));
+        }
+        for (run, inner) in &self.branches {
+            outer.push((run.start, run.start + run.len - 1));
+            inner.corners(outer, corners);
+            outer.pop();
+        }
     }
 
     fn as_product(&self) -> Option<SmallVec<[Line; 4]>> {
@@ -196,6 +239,50 @@ impl Tree {
     }
 }
 
+/// What is left of a footprint once an index is chosen along each of its first axes.
+#[derive(Clone, Copy)]
+enum Rest<'a> {
+    Lines(&'a [Line]),
+    Tree(&'a Tree),
+}
+
+impl Rest<'_> {
+    /// The first indices from `index` on that are alike along the later axes, and what they select there.
+    fn next(self, index: u64) -> Option<(Range<u64>, Self)> {
+        match self {
+            Self::Lines(lines) => {
+                let (start, _, len) = lines.first()?.seek(index)?;
+                Some((start..start + len, Self::Lines(&lines[1..])))
+            }
+            Self::Tree(tree) => {
+                let (run, inner) = tree.reaching(index)?;
+                Some((run.start.max(index)..run.start + run.len, Self::Tree(inner)))
+            }
+        }
+    }
+}
+
+/// Sweeps the next of `axes` axes. `keep` says whether an element stays, given which of the sides have it.
+fn combine(
+    sides: [Option<Rest<'_>>; 2],
+    axes: usize,
+    keep: fn(bool, bool) -> bool,
+    room: &mut u64,
+) -> Result<Tree> {
+    let count = u64::from(axes == 0 && keep(sides[0].is_some(), sides[1].is_some()));
+    let (mut tree, mut index) = (Tree { branches: Vec::new(), count }, 0);
+    loop {
+        let next = sides.map(|side| side?.next(index));
+        let Some(start) = next.iter().flatten().map(|(run, _)| run.start).min() else { return Ok(tree) };
+        let edges =
+            next.iter().flatten().map(|(run, _)| if run.start == start { run.end } else { run.start });
+        index = edges.fold(u64::MAX, u64::min);
+        *room = room.checked_sub(1).ok_or_else(|| error!(Limit, "the regions have over {MOST_RUNS} runs"))?;
+        let inner = next.map(|side| side.filter(|(run, _)| run.start == start).map(|(_, rest)| rest));
+        tree.push(start, index - start, combine(inner, axes - 1, keep, room)?)?;
+    }
+}
+
 impl Footprint {
     /// Lays `region` on an array of `shape`, which gives the extent of "all" and of an unlimited axis. Other
     /// regions may reach outside the array. Points have their own order, and so no footprint.
@@ -212,7 +299,7 @@ impl Footprint {
                 let tree = Tree::new(&mut corners.chunks_exact(2 * rank).collect::<Vec<_>>(), 0, rank)?;
                 tree.as_product().map_or(Self::Tree(tree), Self::Product)
             }
-            Region::None | Region::Blocks { .. } => Self::Tree(Tree { branches: Vec::new(), count: 0 }),
+            Region::None | Region::Blocks { .. } => Self::Tree(Tree::default()),
             Region::Points { .. } => fail!(Unsupported, "a virtual dataset cannot map a list of points"),
         })
     }
@@ -242,25 +329,55 @@ impl Footprint {
         lines.iter().map(Line::axis).collect()
     }
 
-    /// The number of the element at `point`, if it is one of these.
-    pub fn ordinal(&self, point: &[u64]) -> Option<u64> {
+    /// The first element from `index` on in the `row` that has these indices along all axes but the last: its index,
+    /// its number, and how many neighbours begin with it.
+    pub fn seek(&self, row: &[u64], index: u64) -> Option<(u64, u64, u64)> {
         match self {
-            Self::Product(lines) => lines
-                .iter()
-                .zip(point)
-                .try_fold(0, |sum, (line, &index)| Some(sum * line.count() + line.ordinal(index)?)),
+            Self::Product(lines) => {
+                let before = |sum, (line, &at): (&Line, _)| Some(sum * line.count() + line.ordinal(at)?);
+                let sum = lines.iter().zip(row).try_fold(0, before)?;
+                let Some(last) = lines.last() else { return Some((0, 0, 1)) };
+                last.seek(index).map(|(index, ordinal, len)| (index, sum * last.count() + ordinal, len))
+            }
             Self::Tree(tree) => {
                 let (mut tree, mut sum) = (tree, 0);
-                for &index in point {
-                    let found =
-                        tree.branches.partition_point(|(run, _)| run.start <= index).checked_sub(1)?;
-                    let (run, inner) = &tree.branches[found];
-                    sum += run.before + Some(index - run.start).filter(|&past| past < run.len)? * inner.count;
-                    tree = inner;
+                for &at in row {
+                    let (run, inner) = tree.reaching(at)?;
+                    (tree, sum) = (inner, sum + run.before + at.checked_sub(run.start)? * inner.count);
                 }
-                Some(sum)
+                let (run, _) = tree.reaching(index)?;
+                let past = index.saturating_sub(run.start);
+                Some((run.start + past, sum + run.before + past, run.len - past))
             }
         }
+    }
+
+    /// The elements that `keep` accepts, given which of the two have them.
+    pub(crate) fn combine(both: [&Self; 2], rank: usize, keep: fn(bool, bool) -> bool) -> Result<Region> {
+        let sides = both.map(|side| match side {
+            Self::Product(lines) => Some(Rest::Lines(lines)),
+            Self::Tree(tree) => (tree.count > 0).then_some(Rest::Tree(tree)),
+        });
+        let tree = combine(sides, rank, keep, &mut { MOST_RUNS })?;
+        let span = |line: Line| match line {
+            Line::Even(Blocks { start, stride: 1, count, .. }) => Some(Span::range(start, count)),
+            Line::Even(Blocks { start, stride, len, count }) => {
+                Some(Span { start, stride, count: count / len, block: len })
+            }
+            Line::Runs(_) => None,
+        };
+        Ok(
+            match tree.as_product().and_then(|lines| lines.into_iter().map(span).collect::<Option<Vec<_>>>())
+            {
+                _ if tree.count == 0 => Region::None,
+                Some(spans) => Region::hyperslab(spans),
+                None => {
+                    let mut corners = Vec::new();
+                    tree.corners(&mut Vec::new(), &mut corners);
+                    Region::Blocks { rank, corners }
+                }
+            },
+        )
     }
 
     /// Appends the coordinates of the element that has this number. Returns how many neighbours along the last axis

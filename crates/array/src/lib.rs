@@ -1,6 +1,7 @@
 //! Internal to Esker: element types, selections, chunk grids and conversion. No I/O.
 
 pub mod convert;
+pub mod cores;
 pub mod datatype;
 mod elements;
 pub mod flat;
@@ -20,7 +21,7 @@ mod type_name;
 pub use datatype::{ByteOrder, Class, Datatype};
 pub use elements::{Elements, Slot};
 pub use plan::{Plan, Sink};
-pub use region::{Region, Span};
+pub use region::{Region, SetOperator, Span};
 pub use selection::{Axis, Blocks, Selection};
 pub use shape::{Dims, MAX_RANK, byte_len, element_count, parse_size, repeat_into, strides, zeroed};
 pub use tile::Tile;

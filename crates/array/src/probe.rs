@@ -56,6 +56,15 @@ impl Probe {
         }
     }
 
+    /// How many indices from the `n`th on are sure to be neighbours, in the array and in the buffer.
+    pub fn neighbours(&self, n: u64) -> u64 {
+        match *self {
+            Self::Slice { step: 1, count, .. } => count - n,
+            Self::Blocks(Blocks { len, count, .. }) => (len - n % len).min(count - n),
+            _ => 1,
+        }
+    }
+
     /// Whether [`Probe::cut`] could list very many indices, where the selection itself lists none.
     pub fn is_costly_to_cut(&self, line: &Line) -> bool {
         let is_cheap = matches!(

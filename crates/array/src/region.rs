@@ -36,6 +36,16 @@ pub enum Region {
     },
 }
 
+/// Which elements of two regions to keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetOperator {
+    Union,
+    Intersection,
+    /// Those of the first that the second lacks.
+    Difference,
+    SymmetricDifference,
+}
+
 impl Span {
     /// `len` neighbours from `start`.
     pub fn range(start: u64, len: u64) -> Self {
@@ -172,6 +182,29 @@ impl Region {
                 tree => Dims::from_elem(tree.count()?, 1),
             },
         })
+    }
+
+    /// Combines two regions of an array of `shape`, which limits "all" and an unlimited axis. The result is a
+    /// hyperslab if it can be one. Points lose their order.
+    pub fn combine(&self, operator: SetOperator, other: &Self, shape: &[u64]) -> Result<Self> {
+        let checked = |region: &Self| match region.fault() {
+            Some(fault) => Err(error!(Misuse, "{fault}")),
+            None => Footprint::new(region, shape),
+        };
+        let footprint = |region: &Self| match *region {
+            Self::Points { rank: rank @ 1.., ref coordinates } => {
+                let corners = coordinates.chunks(rank).flat_map(|point| point.repeat(2)).collect();
+                checked(&Self::Blocks { rank, corners })
+            }
+            _ => checked(region),
+        };
+        let keep: fn(bool, bool) -> bool = match operator {
+            SetOperator::Union => |a, b| a | b,
+            SetOperator::Intersection => |a, b| a & b,
+            SetOperator::Difference => |a, b| a & !b,
+            SetOperator::SymmetricDifference => |a, b| a ^ b,
+        };
+        Footprint::combine([&footprint(self)?, &footprint(other)?], shape.len(), keep)
     }
 
     /// Checks that the region lies inside an array of `shape`.

@@ -20,22 +20,31 @@ pub fn of_points(coordinates: &[u64], chunk: &[u64], visit: Visit<'_>) -> Result
     by_rows(coordinates, |n| n..n + 1, chunk, visit)
 }
 
-/// Visits the elements of a footprint, whose runs are found a batch at a time. `chunk` has at least one axis.
-pub fn of_footprint(footprint: &Footprint, chunk: &[u64], visit: Visit<'_>) -> Result<()> {
-    let (count, width, mut next) = (footprint.count()?, chunk[chunk.len() - 1], 0);
-    while next < count {
-        parallel::check_interrupt()?;
-        let (mut starts, mut places, mut held) = (Vec::new(), Vec::new(), 0);
-        while next < count && held < BATCH {
-            let neighbours = footprint.push_point(next, &mut starts);
+/// Visits the elements of a footprint that have these numbers. Their runs are found a batch at a time. `chunk` has at
+/// least one axis.
+pub fn of_footprint(
+    footprint: &Footprint,
+    ordinals: &[Range<u64>],
+    chunk: &[u64],
+    visit: Visit<'_>,
+) -> Result<()> {
+    let (width, mut done, mut held) = (chunk[chunk.len() - 1], 0, 0);
+    let (mut starts, mut places) = (Vec::new(), Vec::new());
+    for Range { start: mut next, end } in ordinals.iter().cloned() {
+        while next < end {
+            if held >= BATCH {
+                by_rows(&starts, |n| Range::clone(&places[n]), chunk, visit)?;
+                parallel::check_interrupt()?;
+                (starts, places, held) = Default::default();
+            }
+            let neighbours = footprint.push_point(next, &mut starts).min(end - next);
             let len = neighbours.min(width - starts[starts.len() - 1] % width).min(BATCH);
-            places.push(next as usize..(next + len) as usize);
+            places.push(done..done + len as usize);
             held += if len < LONG as u64 { len } else { 1 };
-            next += len;
+            (next, done) = (next + len, done + len as usize);
         }
-        by_rows(&starts, |n| places[n].clone(), chunk, visit)?;
     }
-    Ok(())
+    by_rows(&starts, |n| places[n].clone(), chunk, visit)
 }
 
 /// Visits runs that each lie in one chunk, given the coordinates of their first elements.

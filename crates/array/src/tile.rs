@@ -188,6 +188,21 @@ unsafe fn copy_run<const GATHER: bool, const LEAST: usize, const MOST: usize>(
     }
 }
 
+/// Copies `count` elements of `SIZE` bytes, which lie `pitch` bytes apart in the chunk. Inlined among the other
+/// loops, this one would share its registers with them.
+#[inline(never)]
+unsafe fn copy_row<const GATHER: bool, const SIZE: usize>(
+    chunk: *mut u8,
+    buffer: *mut u8,
+    count: usize,
+    pitch: usize,
+) {
+    for n in 0..count {
+        // SAFETY: both sides hold the row.
+        unsafe { copy_run::<GATHER, SIZE, SIZE>(chunk.add(n * pitch), buffer.add(n * SIZE), SIZE) }
+    }
+}
+
 unsafe fn copy_runs<const GATHER: bool, const LEAST: usize, const MOST: usize>(
     loops: &[Loop<'_>],
     chunk: *mut u8,
@@ -206,13 +221,33 @@ unsafe fn copy_runs<const GATHER: bool, const LEAST: usize, const MOST: usize>(
         };
         match lane.picks {
             Picks::Even { first, step, to } => (0..lane.count).for_each(|n| at((first + n * step, to + n))),
-            _ => (0..lane.count).for_each(|n| at(lane.pick(n))),
+            Picks::Blocks { .. } => (0..lane.count).for_each(|n| at(lane.pick(n))),
+            Picks::Listed(pairs) => pairs.iter().copied().for_each(at),
         }
     }
     // SAFETY: every pick lies in the span and in the buffer.
     let copy = move |chunk, buffer| unsafe { copy_run::<GATHER, LEAST, MOST>(chunk, buffer, run) };
     match *loops {
         [] => copy(chunk, buffer),
+        // The usual strided copy: single elements, which are neighbours in the buffer.
+        [
+            ref outer @ ..,
+            Loop {
+                lane: Lane { count, picks: Picks::Even { first, step, to } },
+                chunk_stride,
+                buffer_stride,
+            },
+        ] if outer.len() <= 1 && LEAST == MOST && buffer_stride == LEAST => {
+            let chunk = chunk.wrapping_add(first as usize * chunk_stride);
+            let buffer = buffer.wrapping_add(to as usize * LEAST);
+            let (count, pitch) = (count as usize, step as usize * chunk_stride);
+            // SAFETY: as above.
+            let row = move |chunk, buffer| unsafe { copy_row::<GATHER, LEAST>(chunk, buffer, count, pitch) };
+            match outer {
+                [outer] => each(outer, chunk, buffer, row),
+                _ => row(chunk, buffer),
+            }
+        }
         [only] => each(&only, chunk, buffer, copy),
         [outer, inner] => each(&outer, chunk, buffer, move |chunk, buffer| each(&inner, chunk, buffer, copy)),
         // SAFETY: as above.

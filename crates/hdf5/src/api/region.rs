@@ -1,5 +1,8 @@
 //! Reading and writing scattered points, and the elements that a region reference names.
 
+use std::ops::Range;
+use std::slice::from_ref;
+
 use esker_array::convert::Converter;
 use esker_array::footprint::Footprint;
 use esker_array::runs::{self, Visit};
@@ -9,9 +12,11 @@ use esker_error::{Result, ensure};
 use crate::{Dataset, Layout};
 
 /// Elements that form no grid.
-enum Scattered<'a> {
+pub(crate) enum Scattered<'a> {
+    /// The coordinates of each in turn.
     Points(&'a [u64]),
-    Union(Footprint),
+    /// Those of a footprint that have these numbers. It lies inside the dataset, which is no scalar.
+    Runs(&'a Footprint, &'a [Range<u64>]),
 }
 
 impl Dataset {
@@ -20,12 +25,12 @@ impl Dataset {
         let shape = self.shape()?;
         region.check(&shape)?;
         if let Region::Points { coordinates, .. } = region {
-            return self.read_points(coordinates);
+            return self.read_scattered(Scattered::Points(coordinates));
         }
         let footprint = Footprint::new(region, &shape)?;
         match footprint.as_selection() {
             Some(selection) => self.read(&selection),
-            None => self.read_scattered(footprint.count()?, Scattered::Union(footprint)),
+            None => self.read_scattered(Scattered::Runs(&footprint, from_ref(&(0..footprint.count()?)))),
         }
     }
 
@@ -33,33 +38,28 @@ impl Dataset {
         let shape = self.shape()?;
         region.check(&shape)?;
         if let Region::Points { coordinates, .. } = region {
-            return self.write_points(coordinates, values);
+            return self.write_scattered(Scattered::Points(coordinates), values);
         }
         let footprint = Footprint::new(region, &shape)?;
-        if let Some(selection) = footprint.as_selection() {
-            return self.write(&selection, values);
+        match footprint.as_selection() {
+            Some(selection) => self.write(&selection, values),
+            None => {
+                self.write_scattered(Scattered::Runs(&footprint, from_ref(&(0..footprint.count()?))), values)
+            }
         }
-        let is_whole = values.bytes.len() == byte_len(&[footprint.count()?], self.datatype()?.size)?;
-        ensure!(is_whole, Misuse, "there must be one value for each point");
-        self.write_scattered(Scattered::Union(footprint), values)
     }
 
-    /// Reads the points whose coordinates follow each other in `coordinates`.
-    pub fn read_points(&self, coordinates: &[u64]) -> Result<Elements> {
-        let count = coordinates.len() / self.shape()?.len().max(1);
-        self.read_scattered(count as u64, Scattered::Points(coordinates))
+    fn count(&self, elements: &Scattered<'_>) -> Result<u64> {
+        Ok(match elements {
+            Scattered::Points(coordinates) => (coordinates.len() / self.shape()?.len().max(1)) as u64,
+            Scattered::Runs(_, ordinals) => ordinals.iter().map(|run| run.end - run.start).sum(),
+        })
     }
 
-    pub fn write_points(&self, coordinates: &[u64], values: &Elements) -> Result<()> {
-        let is_whole = values.bytes.len() * self.shape()?.len() == coordinates.len() * self.datatype()?.size;
-        ensure!(is_whole, Misuse, "there must be one value for each point");
-        self.write_scattered(Scattered::Points(coordinates), values)
-    }
-
-    fn read_scattered(&self, count: u64, elements: Scattered<'_>) -> Result<Elements> {
+    pub(crate) fn read_scattered(&self, elements: Scattered<'_>) -> Result<Elements> {
         let datatype = self.datatype()?;
         let (size, mover) = (datatype.size, Converter::new(&datatype, &datatype)?);
-        let mut out = Elements::from(zeroed(byte_len(&[count], size)?)?);
+        let mut out = Elements::from(zeroed(byte_len(&[self.count(&elements)?], size)?)?);
         self.for_each_row(elements, &mut |selection, places| {
             let row = self.read(selection)?;
             let mut rest = &row.bytes[..];
@@ -77,8 +77,10 @@ impl Dataset {
         Ok(out)
     }
 
-    fn write_scattered(&self, elements: Scattered<'_>, values: &Elements) -> Result<()> {
+    pub(crate) fn write_scattered(&self, elements: Scattered<'_>, values: &Elements) -> Result<()> {
         let (size, mut row) = (self.datatype()?.size, Vec::new());
+        let is_whole = values.bytes.len() == byte_len(&[self.count(&elements)?], size)?;
+        ensure!(is_whole, Misuse, "there must be one value for each point");
         self.for_each_row(elements, &mut |selection, places| {
             row.clear();
             for place in places {
@@ -97,7 +99,9 @@ impl Dataset {
             Dims::from_elem(u64::MAX, rank.max(1))
         };
         let coordinates = match elements {
-            Scattered::Union(footprint) => return runs::of_footprint(&footprint, &chunk, visit),
+            Scattered::Runs(footprint, ordinals) => {
+                return runs::of_footprint(footprint, ordinals, &chunk, visit);
+            }
             Scattered::Points(coordinates) => coordinates,
         };
         ensure!(

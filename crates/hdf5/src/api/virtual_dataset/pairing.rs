@@ -1,5 +1,7 @@
 //! Which elements of a source go with which places in the caller's buffer.
 
+use std::ops::Range;
+
 use esker_array::footprint::{Footprint, Line};
 use esker_array::probe::Probe;
 use esker_array::{Axis, Dims, Selection, strides};
@@ -7,15 +9,15 @@ use esker_error::{Result, ensure};
 
 use super::sources::Placement;
 
-/// How many elements are paired one by one at a time.
-const BATCH: usize = 1 << 18;
+/// About how many elements are paired by runs at a time.
+const BATCH: u64 = 1 << 18;
 
 #[expect(clippy::large_enum_variant, reason = "a piece is passed down, never stored")]
 pub enum Piece<'a> {
     /// The elements of `source`, in order, are those at `positions` in the buffer, seen as an array.
     Block { positions: Selection, source: Selection },
-    /// The source footprint's elements with these ordinals are those at `positions` in the flat buffer.
-    Scattered { positions: &'a [u64], ordinals: &'a [u64] },
+    /// Each run of ordinals in the source's footprint goes with neighbours from its position in the flat buffer.
+    Scattered { positions: &'a [u64], ordinals: &'a [Range<u64>] },
 }
 
 /// Calls `visit` for the selected elements of a mapping's target. `buffer` is the selection's shape.
@@ -29,9 +31,8 @@ pub fn pair(
     let Some(bounds) = to.bounds() else { return Ok(()) };
     let taken = from.count()?;
     if taken != to.count()? {
-        return one_by_one(to, &bounds, probes, buffer, &mut |piece| {
-            let lacks =
-                matches!(piece, Piece::Scattered { ordinals, .. } if ordinals.iter().any(|&n| n >= taken));
+        return by_runs(to, &bounds, probes, buffer, &mut |piece| {
+            let lacks = matches!(piece, Piece::Scattered { ordinals, .. } if ordinals.iter().any(|run| run.end > taken));
             ensure!(!lacks, Damaged, "{}", source.too_small());
             visit(piece)
         });
@@ -45,7 +46,7 @@ pub fn pair(
             return visit(Piece::Block { positions: Selection(positions), source });
         }
     }
-    one_by_one(to, &bounds, probes, buffer, visit)
+    by_runs(to, &bounds, probes, buffer, visit)
 }
 
 /// The source's selection for the `ordinals` along each axis of the target, if it has one.
@@ -93,43 +94,56 @@ fn axis_by_axis(from: &[Line], to: &[Line], ordinals: &[Axis]) -> Option<Selecti
     Some(source)
 }
 
-fn one_by_one(
+/// Takes the selection a row at a time, and passes over what the target lacks.
+fn by_runs(
     to: &Footprint,
     bounds: &[(u64, u64)],
     probes: &[Probe],
     buffer: &[u64],
     visit: &mut dyn FnMut(Piece<'_>) -> Result<()>,
 ) -> Result<()> {
-    let near: Vec<_> = probes.iter().zip(bounds).map(|(probe, &bounds)| probe.within(bounds)).collect();
+    let mut near: Vec<_> = probes.iter().zip(bounds).map(|(probe, &bounds)| probe.within(bounds)).collect();
     if near.iter().any(|range| range.is_empty()) {
         return Ok(());
     }
-    let strides = strides(buffer, 1);
+    let (last, leading) = probes.split_last().unwrap_or((&Probe::Slice { start: 0, step: 1, count: 1 }, &[]));
+    let (columns, strides) = (near.pop().unwrap_or(0..1), strides(buffer, 1));
     let mut counters: Dims = near.iter().map(|range| range.start).collect();
-    let mut point = counters.clone();
+    let (mut row, mut held) = (counters.clone(), 0);
     let (mut positions, mut ordinals) = (Vec::new(), Vec::new());
     loop {
-        let mut position = 0;
-        for (axis, probe) in probes.iter().enumerate() {
+        let (mut position, mut n) = (0, columns.start);
+        for (axis, probe) in leading.iter().enumerate() {
             let (index, place) = probe.pick(counters[axis]);
-            point[axis] = index;
+            row[axis] = index;
             position += place * strides[axis];
         }
-        if let Some(ordinal) = to.ordinal(&point) {
-            positions.push(position);
-            ordinals.push(ordinal);
+        while n < columns.end {
+            let (wanted, place) = last.pick(n);
+            let Some((index, ordinal, len)) = to.seek(&row, wanted) else { break };
+            if index > wanted {
+                n = last.within((index, u64::MAX)).start;
+                continue;
+            }
+            if held >= BATCH {
+                visit(Piece::Scattered { positions: &positions, ordinals: &ordinals })?;
+                (positions, ordinals, held) = Default::default();
+            }
+            let len = len.min(last.neighbours(n)).min(BATCH);
+            positions.push(position + place);
+            ordinals.push(ordinal..ordinal + len);
+            (n, held) = (n + len, held + len);
         }
         let more = counters.iter_mut().zip(&near).rev().any(|(counter, range)| {
             *counter = if *counter + 1 < range.end { *counter + 1 } else { range.start };
             *counter != range.start
         });
-        if positions.len() == BATCH || (!more && !positions.is_empty()) {
-            visit(Piece::Scattered { positions: &positions, ordinals: &ordinals })?;
-            positions.clear();
-            ordinals.clear();
-        }
         if !more {
-            return Ok(());
+            return if held > 0 {
+                visit(Piece::Scattered { positions: &positions, ordinals: &ordinals })
+            } else {
+                Ok(())
+            };
         }
     }
 }

@@ -262,7 +262,7 @@ fn many_source_files_are_not_all_open_at_once() {
     all.write(&Selection::block(&[0], &[1]), &bytes(&[-7])).unwrap();
     expected[0] = -7;
     assert_eq!(all.read(&Selection::all(&[count])).unwrap(), bytes(&expected));
-    assert!(file.0.linked.opened().len() < 100);
+    assert!(file.opened().len() < 100);
     file.rollback().unwrap();
     expected[0] = 0;
     assert_eq!(all.read(&Selection::all(&[count])).unwrap(), bytes(&expected));
@@ -307,4 +307,26 @@ fn numbered_sources_are_counted_once() {
     assert_eq!((all.shape().unwrap()[0], store.take().reads > 200), (200, true));
     assert_eq!(all.read(&Selection::block(&[150], &[1])).unwrap(), bytes(&[150]));
     assert!(store.take().reads < 40);
+}
+
+#[test]
+fn irregular_mappings_move_as_runs_over_several_batches() {
+    let (file, width) = (new_file(), 300_000);
+    counting(&file, "source", &[3, width], Layout::Chunked([1, 1 << 16][..].into()), 0);
+    let source = Region::Blocks { rank: 2, corners: vec![0, 9, 0, width - 1, 2, 0, 2, width - 2] };
+    let target = Region::Blocks { rank: 2, corners: vec![0, 1, 0, width - 1, 1, 0, 1, width - 10] };
+    let dataset = virtual_dataset(
+        &file,
+        "virtual",
+        Dataspace::fixed(&[2, width]),
+        &[mapping("source", source, target)],
+    );
+    let moved = (9..width).chain(2 * width..3 * width - 1).map(|n| n as i32);
+    let mut model: Vec<i32> = [FILL].into_iter().chain(moved).chain([FILL; 9]).collect();
+    assert!(dataset.read(&Selection::all(&[2, width])).unwrap() == bytes(&model));
+
+    let part = Selection::block(&[0, 1], &[2, width - 10]);
+    dataset.write(&part, &bytes(&vec![7; 2 * width as usize - 20])).unwrap();
+    offsets(&part, &[2, width]).into_iter().for_each(|n| model[n] = 7);
+    assert!(dataset.read(&Selection::all(&[2, width])).unwrap() == bytes(&model));
 }

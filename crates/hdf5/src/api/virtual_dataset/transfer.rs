@@ -1,18 +1,22 @@
 //! Reading and writing through mappings.
 
+use std::ops::Range;
+
 use esker_array::convert::Converter;
 use esker_array::footprint::Footprint;
 use esker_array::probe::Probe;
 use esker_array::{
-    Axis, Datatype, Elements, Plan, Selection, Tile, byte_len, element_count, parallel, repeat_into, zeroed,
+    Axis, Elements, Plan, Selection, Tile, byte_len, element_count, parallel, repeat_into, zeroed,
 };
 use esker_error::{Result, ensure};
 
 use super::chunked::read_as_chunks;
 use super::nesting::Level;
 use super::pairing::{Piece, pair};
+use super::source::adopt;
 use super::sources::{Placement, Sources};
 use crate::Dataset;
+use crate::api::region::Scattered;
 use crate::structures::mappings::Mappings;
 use crate::structures::mappings::index::Index;
 
@@ -24,10 +28,12 @@ fn for_each_piece(
     dataset: &Dataset,
     mappings: &Mappings,
     selection: &Selection,
+    to_write: bool,
     mut visit: impl FnMut(&Placement, Piece<'_>) -> Result<()>,
 ) -> Result<()> {
     let (probes, buffer, shape) = (Probe::all(selection), selection.shape(), dataset.shape()?);
     let mut sources = Sources::new(dataset, mappings);
+    sources.to_write = to_write;
     for number in Index::of(mappings, shape.len())?.touched(&probes) {
         parallel::check_interrupt()?;
         sources.place(number as usize, &shape, &probes, &mut |placement| {
@@ -42,7 +48,7 @@ fn as_tile<T>(
     positions: &Selection,
     shape: &[u64],
     size: usize,
-    body: impl FnOnce(Tile<'_>, std::ops::Range<usize>) -> T,
+    body: impl FnOnce(Tile<'_>, Range<usize>) -> T,
 ) -> T {
     let plan = Plan::new(positions, shape, size);
     let tile = plan.tiles().next().expect("a piece is not empty");
@@ -50,12 +56,16 @@ fn as_tile<T>(
     body(tile, span.start as usize..span.end as usize)
 }
 
-fn coordinates(from: &Footprint, ordinals: &[u64]) -> Vec<u64> {
-    let mut coordinates = Vec::new();
-    for &ordinal in ordinals {
-        from.push_point(ordinal, &mut coordinates);
-    }
-    coordinates
+/// The bytes of each run, in a buffer of elements of `size` bytes.
+fn spans(
+    positions: impl IntoIterator<Item = u64>,
+    ordinals: &[Range<u64>],
+    size: usize,
+) -> impl Iterator<Item = Range<usize>> {
+    positions
+        .into_iter()
+        .zip(ordinals)
+        .map(move |(at, run)| at as usize * size..(at + (run.end - run.start)) as usize * size)
 }
 
 /// Fills `out` with a checked selection. Its slots point into `heap`.
@@ -77,7 +87,7 @@ pub(crate) fn read(
         None => Vec::new(),
     };
     let mut untouched = true;
-    for_each_piece(dataset, mappings, selection, |placement, piece| {
+    for_each_piece(dataset, mappings, selection, false, |placement, piece| {
         let whole = matches!(&piece, Piece::Block { positions, .. } if positions.shape() == buffer);
         if std::mem::take(&mut untouched) && !whole {
             repeat_into(out, &fill);
@@ -95,9 +105,11 @@ pub(crate) fn read(
             }),
             Piece::Scattered { positions, ordinals } => {
                 let values = adopt(read_scattered(placement, ordinals)?, &source.datatype, &datatype, heap)?;
-                for (&position, value) in positions.iter().zip(values.chunks_exact(size)) {
-                    out[position as usize * size..][..size].copy_from_slice(value);
-                }
+                spans(positions.iter().copied(), ordinals, size).fold(&values[..], |rest, span| {
+                    let (run, rest) = rest.split_at(span.len());
+                    out[span].copy_from_slice(run);
+                    rest
+                });
                 Ok(())
             }
         }
@@ -108,20 +120,13 @@ pub(crate) fn read(
     Ok(())
 }
 
-/// The bytes of `values` as elements of `to`, with their slots pointing into `heap`.
-pub fn adopt(values: Elements, from: &Datatype, to: &Datatype, heap: &mut Vec<u8>) -> Result<Vec<u8>> {
-    if from == to && !to.has_slots() {
-        return Ok(values.bytes);
-    }
-    let mut bytes = zeroed(byte_len(&[(values.bytes.len() / from.size) as u64], to.size)?)?;
-    Converter::new(from, to)?.convert_slices(&values.bytes, &values.heap, &mut bytes, heap)?;
-    Ok(bytes)
-}
-
 /// The elements of the source's footprint that have these ordinals.
-fn read_scattered(placement: &Placement, ordinals: &[u64]) -> Result<Elements> {
+fn read_scattered(placement: &Placement, ordinals: &[Range<u64>]) -> Result<Elements> {
     let Placement { source, from, .. } = placement;
-    let (least, most) = ordinals.iter().fold((u64::MAX, 0), |(least, most), &n| (least.min(n), most.max(n)));
+    let widen = |(least, most, count): (u64, u64, u64), run: &Range<u64>| {
+        (least.min(run.start), most.max(run.end - 1), count + (run.end - run.start))
+    };
+    let (least, most, count) = ordinals.iter().fold((u64::MAX, 0, 0), widen);
     if let Footprint::Product(lines) = from {
         // The smallest block that holds every ordinal between the two.
         let (mut first, mut len, mut below) = (0, 1, from.count()?);
@@ -135,19 +140,21 @@ fn read_scattered(placement: &Placement, ordinals: &[u64]) -> Result<Elements> {
                 first += low * below;
             }
             len *= ordinals.count();
-            block.0.push(line.select(&ordinals));
+            block.0.push(ordinals);
         }
-        if len <= POINT_COST * ordinals.len() as u64 || lines.is_empty() {
+        if len <= POINT_COST * count || lines.is_empty() {
+            let block = lines.iter().zip(&block.0).map(|(line, ordinals)| line.select(ordinals)).collect();
             let (Elements { bytes, heap }, size) = (source.read(&block)?, source.datatype.size);
-            return Ok(Elements { bytes: pick(&bytes, size, ordinals.iter().map(|n| n - first)), heap });
+            let spans = spans(ordinals.iter().map(|run| run.start - first), ordinals, size);
+            return Ok(Elements { bytes: pick(&bytes, spans), heap });
         }
     }
-    source.read_points(&coordinates(from, ordinals))
+    source.read_runs(from, ordinals)
 }
 
-fn pick(bytes: &[u8], size: usize, places: impl ExactSizeIterator<Item = u64>) -> Vec<u8> {
-    let mut picked = Vec::with_capacity(places.len() * size);
-    places.for_each(|place| picked.extend_from_slice(&bytes[place as usize * size..][..size]));
+fn pick(bytes: &[u8], spans: impl Iterator<Item = Range<usize>>) -> Vec<u8> {
+    let mut picked = Vec::new();
+    spans.for_each(|span| picked.extend_from_slice(&bytes[span]));
     picked
 }
 
@@ -165,10 +172,9 @@ pub(crate) fn write(
     let (datatype, buffer) = (dataset.datatype()?, selection.shape());
     let size = datatype.size;
     let _level = Level::moving((bytes.len() / size) as u64)?;
-    dataset.reopen_read_only_sources();
     // Nothing is written unless everything can be.
     let mut mapped = zeroed(bytes.len() / size)?;
-    for_each_piece(dataset, mappings, selection, |placement, piece| {
+    for_each_piece(dataset, mappings, selection, true, |placement, piece| {
         match piece {
             Piece::Block { positions, source } => {
                 source.check(&placement.source.shape)?;
@@ -177,16 +183,16 @@ pub(crate) fn write(
                 });
             }
             Piece::Scattered { positions, ordinals } => {
-                let (source, points) = (&placement.source, coordinates(&placement.from, ordinals));
-                let inside = points.chunks(source.shape.len().max(1)).all(|point| source.holds_point(point));
+                let Placement { source, from, .. } = placement;
+                let inside = source.points_if_outside(from, ordinals).is_none();
                 ensure!(inside, OutOfBounds, "part of the selection lies outside the source {}", source.name);
-                positions.iter().for_each(|&at| mapped[at as usize] = 1);
+                spans(positions.iter().copied(), ordinals, 1).for_each(|span| mapped[span].fill(1));
             }
         }
         Converter::new(&datatype, &placement.source.datatype).map(drop)
     })?;
     ensure!(!mapped.contains(&0), Misuse, "part of the selection has no source in the virtual dataset");
-    for_each_piece(dataset, mappings, selection, |Placement { source, from, .. }, piece| {
+    for_each_piece(dataset, mappings, selection, true, |Placement { source, from, .. }, piece| {
         let converted = |ours: &[u8]| {
             let len = byte_len(&[(ours.len() / size) as u64], source.datatype.size)?;
             let mut theirs = Elements::from(zeroed(len)?);
@@ -207,13 +213,14 @@ pub(crate) fn write(
                 }
                 source.dataset.write(&wanted, &converted(&ours)?)
             }
-            Piece::Scattered { positions, ordinals } if source.shape.is_empty() => {
-                let last = pick(bytes, size, positions[ordinals.len() - 1..].iter().copied());
-                source.dataset.write(&Selection::default(), &converted(&last)?)
-            }
             Piece::Scattered { positions, ordinals } => {
-                let ours = pick(bytes, size, positions.iter().copied());
-                source.dataset.write_points(&coordinates(from, ordinals), &converted(&ours)?)
+                let ours = pick(bytes, spans(positions.iter().copied(), ordinals, size));
+                if source.shape.is_empty() {
+                    return source
+                        .dataset
+                        .write(&Selection::default(), &converted(&ours[ours.len() - size..])?);
+                }
+                source.dataset.write_scattered(Scattered::Runs(from, ordinals), &converted(&ours)?)
             }
         }
     })
