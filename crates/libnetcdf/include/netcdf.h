@@ -444,6 +444,11 @@ EXTERNL int nc_def_var_fill(int ncid, int varid, int no_fill, const void *value)
 EXTERNL int nc_inq_var_fill(int ncid, int varid, int *no_fill, void *value);
 EXTERNL int nc_def_var_quantize(int ncid, int varid, int mode, int precision);
 EXTERNL int nc_inq_var_quantize(int ncid, int varid, int *mode, int *precision);
+EXTERNL int nc_set_var_chunk_cache(int ncid, int varid, size_t size, size_t slots, float preemption);
+EXTERNL int nc_get_var_chunk_cache(int ncid, int varid, size_t *size, size_t *slots, float *preemption);
+/* A negative number asks for the default. */
+EXTERNL int nc_set_var_chunk_cache_ints(int ncid, int varid, int megabytes, int slots, int percent);
+EXTERNL int nc_get_var_chunk_cache_ints(int ncid, int varid, int *megabytes, int *slots, int *percent);
 
 EXTERNL int nc_def_var_deflate(int ncid, int varid, int shuffle, int deflate, int level);
 EXTERNL int nc_inq_var_deflate(int ncid, int varid, int *shuffle, int *deflate, int *level);
@@ -493,11 +498,6 @@ EXTERNL int nc_set_chunk_cache(size_t size, size_t slots, float preemption);
 EXTERNL int nc_get_chunk_cache(size_t *size, size_t *slots, float *preemption);
 EXTERNL int nc_set_chunk_cache_ints(int size, int slots, int percent);
 EXTERNL int nc_get_chunk_cache_ints(int *size, int *slots, int *percent);
-EXTERNL int nc_set_var_chunk_cache(int ncid, int varid, size_t size, size_t slots, float preemption);
-EXTERNL int nc_get_var_chunk_cache(int ncid, int varid, size_t *size, size_t *slots, float *preemption);
-/* A negative number asks for the default. */
-EXTERNL int nc_set_var_chunk_cache_ints(int ncid, int varid, int megabytes, int slots, int percent);
-EXTERNL int nc_get_var_chunk_cache_ints(int ncid, int varid, int *megabytes, int *slots, int *percent);
 /* For the netCDF-4 files that are created or opened afterwards. */
 EXTERNL int nc_set_alignment(int threshold, int alignment);
 EXTERNL int nc_get_alignment(int *threshold, int *alignment);

@@ -11,8 +11,8 @@ use esker_netcdf::{Type, TypeClass};
 use crate::boundary::{Result, calls, require, result_of};
 use crate::constants::*;
 use crate::elements::{nc_copy_data, nc_copy_data_all, nc_reclaim_data, nc_reclaim_data_all, nc_vlen_t};
+use crate::place::Place;
 use crate::pointers::{In, Out, Text, TextOut, duplicate, duplicate_text, nc_type};
-use crate::session::Place;
 use crate::types::{nc_def_compound, nc_inq_type, nc_inq_user_type, nc_insert_array_compound};
 
 fn alignment(datatype: &Type) -> usize {

@@ -1,7 +1,10 @@
 //! The way in from C: statuses, and the macro that exports a function and keeps panics inside it.
 
 use std::ffi::c_int;
+use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use esker_netcdf::status::{self, EINTERNAL};
 
@@ -17,10 +20,15 @@ impl From<c_int> for Status {
     }
 }
 
+pub static LOGGING: LazyLock<AtomicBool> = LazyLock::new(|| std::env::var_os("NCLOGGING").is_some().into());
+
 /// A status has no room for the file, the object and the cause, so they go to the log.
 impl From<esker_error::Error> for Status {
     fn from(error: esker_error::Error) -> Self {
-        crate::messages::log(&error);
+        if LOGGING.load(Ordering::Relaxed) {
+            // A log that cannot be written must not fail the call.
+            let _ = writeln!(std::io::stderr(), "Esker: {error}");
+        }
         Self(status::of(&error))
     }
 }

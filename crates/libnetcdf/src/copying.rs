@@ -9,8 +9,8 @@ use esker_netcdf::{Attribute, Kind, Type};
 use crate::attributes::{find, store};
 use crate::boundary::{Result, calls, require, result_of};
 use crate::files::{nc_enddef, nc_redef};
+use crate::place::Place;
 use crate::pointers::Text;
-use crate::session::Place;
 use crate::types::{are_equal, describe, search};
 use crate::variables;
 

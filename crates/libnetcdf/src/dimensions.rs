@@ -2,13 +2,14 @@
 
 use std::ffi::c_int;
 
+use esker_netcdf::Dimension;
 use esker_netcdf::status::{EBADDIM, EBADTYPE, ENAMEINUSE, ENOTINDEFINE};
-use esker_netcdf::{Dimension, Group};
 
 use crate::boundary::{Result, calls, require};
-use crate::groups::{lineage, qualified};
+use crate::groups::{lineage, qualified, unlimited_ids};
+use crate::place::Place;
 use crate::pointers::{Out, Text, TextOut, set_list};
-use crate::session::{Namespace, Place};
+use crate::session::Namespace;
 
 pub fn dimension(place: &Place, dimid: c_int) -> Result<Dimension> {
     Ok(place.file.dimension_by_id(dimid)?.ok_or(EBADDIM)?)
@@ -16,16 +17,6 @@ pub fn dimension(place: &Place, dimid: c_int) -> Result<Dimension> {
 
 pub fn ids(dimensions: &[Dimension]) -> Result<Vec<c_int>> {
     dimensions.iter().map(|dimension| Ok(dimension.id()?)).collect()
-}
-
-pub fn unlimited_ids(group: &Group) -> Result<Vec<c_int>> {
-    let mut found = Vec::new();
-    for dimension in group.dimensions()? {
-        if dimension.is_unlimited()? {
-            found.push(dimension.id()?);
-        }
-    }
-    Ok(found)
 }
 
 /// # Safety

@@ -4,12 +4,11 @@
 //! is a draft until something uses it, and the ids of drafts are given here.
 
 use bstr::BString;
-use esker_netcdf::status::{EBADTYPE, ETYPDEFINED};
-use esker_netcdf::{FIRST_USER_TYPE, Group, Type, TypeClass, UserType};
+use esker_netcdf::status::ETYPDEFINED;
+use esker_netcdf::{FIRST_USER_TYPE, Group, TypeClass, UserType};
 
 use crate::boundary::{Result, require};
 use crate::pointers::nc_type;
-use crate::session::Place;
 
 pub struct Draft {
     pub group: Group,
@@ -77,7 +76,8 @@ impl Drafts {
 
     /// Puts a draft in the file. The order there gives the ids at the next opening, so earlier drafts go first,
     /// but for those that are plainly unfinished: the empty ones, and `building`.
-    fn make(&mut self, at: usize, building: Option<nc_type>) -> Result<UserType> {
+    pub fn make(&mut self, id: nc_type, building: Option<nc_type>) -> Result<Option<UserType>> {
+        let Some(at) = self.index(id) else { return Ok(None) };
         if self.list[at].made.is_none() {
             for (id, earlier) in (self.first..).zip(&mut self.list[..at]) {
                 if Some(id) != building && !earlier.is_empty() {
@@ -85,39 +85,18 @@ impl Drafts {
                 }
             }
         }
-        self.list[at].make()
+        self.list[at].make().map(Some)
+    }
+
+    /// The id by which C knows a type.
+    pub fn id_of(&self, user: &UserType) -> nc_type {
+        let mut all = (self.first..).zip(&self.list);
+        all.find(|(_, draft)| draft.made.as_ref() == Some(user)).map_or(user.id(), |(id, _)| id)
     }
 
     /// Puts every draft in the file that can be, and reports the first that cannot.
     pub fn finish(&mut self) -> Result {
         let unmade = self.list.iter_mut().filter(|draft| draft.made.is_none());
         unmade.map(|draft| draft.make().map(drop)).fold(Ok(()), Result::and)
-    }
-}
-
-impl Place {
-    /// The type that C knows by `id`. From here on it takes no more members.
-    pub fn datatype(&self, id: nc_type) -> Result<Type> {
-        self.member_type(id, None)
-    }
-
-    /// As [`Self::datatype`], for a part of the type that is being built.
-    pub fn member_type(&self, id: nc_type, building: Option<nc_type>) -> Result<Type> {
-        if id < FIRST_USER_TYPE {
-            return Ok(Type::atomic(id).ok_or(EBADTYPE)?);
-        }
-        let drafts = &mut self.state().drafts;
-        match drafts.index(id) {
-            Some(at) => drafts.make(at, building).map(Type::User),
-            None => Ok(self.file.type_by_id(id)?.ok_or(EBADTYPE)?),
-        }
-    }
-
-    /// The id by which C knows a type.
-    pub fn type_id(&self, datatype: &Type) -> nc_type {
-        let Type::User(user) = datatype else { return datatype.id() };
-        let drafts = &self.state().drafts;
-        let mut all = (drafts.first..).zip(&drafts.list);
-        all.find(|(_, draft)| draft.made.as_ref() == Some(user)).map_or(user.id(), |(id, _)| id)
     }
 }

@@ -9,8 +9,8 @@ use esker_netcdf::status::{EINVAL, ENOMEM};
 use esker_netcdf::{Type, TypeClass};
 
 use crate::boundary::{Result, calls, require};
+use crate::place::Place;
 use crate::pointers::{In, Out, TextOut, allocate, duplicate_text, nc_type};
-use crate::session::Place;
 
 #[repr(C)]
 #[derive(Clone, Copy)]

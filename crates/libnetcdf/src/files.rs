@@ -8,14 +8,16 @@ use std::sync::Arc;
 use esker_error::{Error, ErrorKind};
 use esker_netcdf::status::*;
 use esker_netcdf::{Access, File, Kind, Options, Padding};
-use esker_store::{Disk, Locking, Memory, Transactional, identity, is_writer_of};
+use esker_store::{Disk, Locking, Memory, Transactional, identity, writer_of};
 
 use crate::boundary::{Result, Status, calls, require, result_of};
 use crate::constants::*;
+use crate::lent::{Lent, NC_memio};
 use crate::location::{Location, locate};
-use crate::pointers::{Out, Text, TextOut};
-use crate::session::{Mode, Place, Session};
-use crate::{image, settings, table};
+use crate::place::Place;
+use crate::pointers::{Out, Text, TextOut, allocate};
+use crate::session::{Mode, Session};
+use crate::{settings, table};
 
 /// netCDF-C's usual size hint, which is also the alignment that `NC_ALIGN_CHUNK` stands for.
 const CHUNK: usize = 8192;
@@ -67,14 +69,15 @@ fn evict_readers(path: &Path) -> esker_error::Result<()> {
 }
 
 fn sessions_writing(path: &Path) -> impl Iterator<Item = Arc<Session>> {
-    table::sessions().filter(|session| session.file.is_writable() && is_writer_of(session.file.gate(), path))
+    let writer = writer_of(path);
+    table::sessions().filter(move |it| writer.as_ref().is_some_and(|writer| std::ptr::eq(writer.gate(), it.file.gate())))
 }
 
 fn create_on_disk(path: &Path, kind: Kind, flags: c_int) -> Result<File> {
     let access = if flags & NC_NOCLOBBER == 0 { Access::Create } else { Access::CreateNew };
     let create = || File::create_with(path, kind, access, &options(flags));
     let created = create().or_else(|error| match error.kind() {
-        ErrorKind::Locked if !kind.is_hdf5() && sessions_writing(path).next().is_none() => {
+        ErrorKind::Locked if !kind.is_hdf5() && writer_of(path).is_none() => {
             evict_readers(path).and_then(|()| create())
         }
         _ => Err(error),
@@ -98,7 +101,7 @@ pub unsafe fn create(text: Text, flags: c_int, ncid: Out<c_int>) -> Result {
         (create_on_disk(path, kind, flags)?, std::path::absolute(path).ok().zip(identity(path)))
     };
     // SAFETY: by this function's contract.
-    Session::begin(file, text, flags | kind_flags(kind), Mode::Creating, None, created)
+    table::add(Session::new(file, text, flags | kind_flags(kind), Mode::Creating, None, created)?)
         .map(|id| unsafe { ncid.set(id) })
 }
 
@@ -123,13 +126,14 @@ fn refusal(error: Error, location: &Location) -> Status {
 fn open_path(path: &Path, flags: c_int) -> esker_error::Result<File> {
     // netCDF-C maps the file itself, so changes reach it even without `NC_PERSIST`.
     let flags = flags & !NC_MMAP;
-    let options = options(flags);
+    let options = Options { load: flags & NC_DISKLESS != 0 && flags & NC_WRITE == 0, ..options(flags) };
+    let copies = flags & NC_WRITE == 0 || is_transient(flags);
+    // A commit would keep what `nc_abort` may yet have to drop.
+    if copies && !sessions_writing(path).any(|session| session.is_defining()) {
+        esker_store::commit_for_reader(path)?;
+    }
     if flags & NC_WRITE == 0 {
-        // A commit would keep what `nc_abort` may yet have to drop.
-        if sessions_writing(path).any(|session| session.is_defining()) {
-            return File::open_last_commit(path, &options);
-        }
-        return File::open_with(path, Access::Read, &options);
+        return File::open_last_commit(path, &options);
     }
     if is_transient(flags) {
         return File::from_store(Arc::new(Memory::new(std::fs::read(path)?)), Access::Edit, &options);
@@ -148,7 +152,7 @@ unsafe fn open(text: Text, flags: c_int, ncid: Out<c_int>) -> Result {
     let location = locate(text)?;
     let file = open_path(location.path, flags).map_err(|error| refusal(error, &location))?;
     // SAFETY: by this function's contract.
-    Session::begin(file, text, flags, Mode::Data, None, None).map(|id| unsafe { ncid.set(id) })
+    table::add(Session::new(file, text, flags, Mode::Data, None, None)?).map(|id| unsafe { ncid.set(id) })
 }
 
 /// Takes a file from the table, in order to close it. One with an unfinished type stays, so that it can be finished.
@@ -157,6 +161,37 @@ pub fn take_root(ncid: c_int) -> Result<Arc<Session>> {
     require(place.group_id() == 0, EBADGRPID)?;
     place.state().drafts.finish()?;
     table::take(ncid)
+}
+
+/// Closes a file in memory, and gives its bytes if they are `wanted` or have a locked place to return to.
+///
+/// # Safety
+/// The session has left the table, and no other call is using it.
+pub unsafe fn close(session: &Session, wanted: bool) -> Result<Option<NC_memio>> {
+    let locked = session.lent.filter(Lent::is_locked);
+    // SAFETY: by this function's contract nothing reads what is released, as a writer works on a copy. The image is
+    // new memory, or locked memory that is long enough.
+    unsafe {
+        if !session.file.is_writable() || !(wanted || locked.is_some()) {
+            let closed = session.close();
+            if closed.is_err() || !wanted {
+                session.lent.iter().for_each(|lent| lent.release());
+            }
+            return closed.map(|()| session.lent.map(Lent::image));
+        }
+        session.lent.iter().for_each(|lent| lent.release());
+        // A commit may move a classic file to another store.
+        session.file.commit()?;
+        let store = session.file.store()?;
+        session.close()?;
+        let size = store.size()? as usize;
+        let image = match locked.map(Lent::image) {
+            Some(room) => require(size <= room.size, EINMEMORY).map(|()| NC_memio { size, ..room })?,
+            None => NC_memio { size, memory: allocate::<u8>(size)?.cast(), flags: 0 },
+        };
+        store.read_at(0, image.memory.cast().slice(size)?)?;
+        Ok(Some(image))
+    }
 }
 
 fn end_definitions(ncid: c_int, padding: Padding) -> Result {
@@ -213,7 +248,8 @@ calls! {
         if state.mode != Mode::Data {
             return require(!place.is_strict()?, EINDEFINE);
         }
-        place.begin_redefining()?;
+        state.foreign_changes = place.file.foreign_changes();
+        place.file.commit()?;
         state.mode = Mode::Redefining;
         Ok(())
     }
@@ -250,19 +286,20 @@ calls! {
 
     /// Commits. The id is free afterwards, even if the commit fails.
     fn nc_close(ncid: c_int) {
-        image::close(&*take_root(ncid)?, false).map(drop)
+        close(&*take_root(ncid)?, false).map(drop)
     }
 
     /// Removes a file that was being created, and drops what was defined since nc_redef. If another id has changed
     /// the file meanwhile, it keeps everything.
     fn nc_abort(ncid: c_int) {
         let session = table::take(ncid)?;
-        let mode = if session.is_sole_author() { session.state().mode } else { Mode::Data };
+        let is_sole_author = session.file.foreign_changes() == session.state().foreign_changes;
+        let mode = if is_sole_author { session.state().mode } else { Mode::Data };
         if matches!(mode, Mode::Creating | Mode::Redefining) {
             session.state().drafts = Default::default();
             session.file.rollback()?;
         }
-        image::close(&session, false)?;
+        close(&session, false)?;
         let is_unwanted = mode == Mode::Creating && !session.file.gate().has_handles();
         let Some((path, created)) = session.created.as_ref().filter(|_| is_unwanted) else { return Ok(()) };
         // Whatever the working folder is now, no other file is removed.

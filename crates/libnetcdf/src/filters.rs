@@ -7,8 +7,8 @@ use esker_netcdf::status::{EFILTER, EINDEFINE, EINVAL, ENOFILTER};
 use esker_netcdf::{Filter, Layout, Storage, Variable};
 
 use crate::boundary::{Result, calls, require};
+use crate::place::Place;
 use crate::pointers::{In, Out};
-use crate::session::Place;
 
 fn add(storage: &mut Storage, variable: &Variable, id: u16, parameters: &[u32]) -> Result {
     require(!variable.extent()?.is_empty(), EINVAL)?;
@@ -21,8 +21,7 @@ fn add(storage: &mut Storage, variable: &Variable, id: u16, parameters: &[u32]) 
 }
 
 fn define(ncid: c_int, varid: c_int, id: c_uint, parameters: &[u32]) -> Result {
-    let place = Place::of(ncid)?;
-    place.require_netcdf4()?;
+    let place = Place::of_netcdf4(ncid)?;
     place.variable(varid)?;
     // netCDF-C says so when the file is *not* in define mode.
     require(place.is_defining(), EINDEFINE)?;

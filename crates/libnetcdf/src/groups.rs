@@ -6,9 +6,8 @@ use esker_netcdf::status::{EBADGRPID, EINVAL, ENOGRP, ESTRICTNC3};
 use esker_netcdf::{Group, checked_name};
 
 use crate::boundary::{Result, Status, calls, require, result_of};
-use crate::dimensions::unlimited_ids;
+use crate::place::Place;
 use crate::pointers::{Out, Text, TextOut, set_list};
-use crate::session::Place;
 
 fn child(group: &Group, name: &[u8]) -> Result<Group> {
     // Plain HDF5 can hold a name that netCDF would not give.
@@ -26,6 +25,16 @@ pub fn qualified<'a>(place: &Place, text: &'a [u8]) -> Result<(Option<Group>, &'
     let Some(at) = text.iter().rposition(|&byte| byte == b'/') else { return Ok((None, text)) };
     require(text[0] == b'/' && at > 0, EINVAL)?;
     Ok((Some(descend(place.file.root(), &text[..at])?), &text[at + 1..]))
+}
+
+pub fn unlimited_ids(group: &Group) -> Result<Vec<c_int>> {
+    let mut found = Vec::new();
+    for dimension in group.dimensions()? {
+        if dimension.is_unlimited()? {
+            found.push(dimension.id()?);
+        }
+    }
+    Ok(found)
 }
 
 pub fn lineage(group: &Group) -> impl Iterator<Item = Group> + use<> {
@@ -87,8 +96,7 @@ calls! {
     }
 
     fn nc_def_grp(ncid: c_int, name: Text, new_ncid: Out<c_int>) {
-        let place = Place::of(ncid)?;
-        place.require_netcdf4()?;
+        let place = Place::of_netcdf4(ncid)?;
         let name = place.new_name(name.required()?)?;
         require(!place.is_strict()?, ESTRICTNC3)?;
         place.begin_defining()?;
@@ -96,8 +104,7 @@ calls! {
     }
 
     fn nc_rename_grp(ncid: c_int, name: Text) {
-        let place = Place::of(ncid)?;
-        place.require_netcdf4()?;
+        let place = Place::of_netcdf4(ncid)?;
         place.require_writable()?;
         let parent = place.group.parent().ok_or(EBADGRPID)?;
         let name = Place::of(place.ncid_of(parent)?)?.new_name(name.required()?)?;

@@ -5,7 +5,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use esker_codec::id;
+use esker_codec::{id, szip};
 use esker_netcdf::{Quantize, Type, status};
 
 use crate::*;
@@ -179,20 +179,12 @@ EXTERNL void nc_advise(const char *routine, int status, const char *format, ...)
 }
 
 fn filter() -> String {
-    let ids = [
-        ("DEFLATE", id::DEFLATE),
-        ("SHUFFLE", id::SHUFFLE),
-        ("FLETCHER32", id::FLETCHER32),
-        ("SZIP", id::SZIP),
-        ("BZIP2", id::BZIP2),
-        ("BLOSC", id::BLOSC),
-        ("ZSTD", id::ZSTD),
-    ];
-    let masks = [("ALLOW_K13", 1), ("CHIP", 2), ("EC", 4), ("LSB", 8), ("MSB", 16), ("NN", 32), ("RAW", 128)];
-    let shared = (ids.into_iter().map(|(name, id)| (format!("H5Z_FILTER_{name}"), id)))
-        .chain(masks.map(|(name, mask)| (format!("H5_SZIP_{name}_OPTION_MASK"), mask)))
-        .chain([("H5_SZIP_MAX_PIXELS_PER_BLOCK".into(), 32)]);
-    let guarded = |(name, value): (String, u16)| format!("#ifndef {name}\n{}#endif\n", define(&name, value));
+    let ids = [id::DEFLATE, id::SHUFFLE, id::FLETCHER32, id::SZIP, id::BZIP2, id::BLOSC, id::ZSTD];
+    let shared = (ids.into_iter().map(|id| (format!("H5Z_FILTER_{}", id::name(id).unwrap()), id.into())))
+        .chain(szip::OPTIONS.map(|(name, mask)| (format!("H5_SZIP_{name}_OPTION_MASK"), mask)))
+        .chain([("H5_SZIP_MAX_PIXELS_PER_BLOCK".into(), szip::MAX_BLOCK)])
+        .map(|(name, value)| (name.to_uppercase(), value));
+    let guarded = |(name, value): (String, u32)| format!("#ifndef {name}\n{}#endif\n", define(&name, value));
     format!(
         "/* HDF5's headers and Blosc's define these too. */
 {}#ifndef BLOSC_SHUFFLE
@@ -213,7 +205,7 @@ typedef struct NCPluginList {{ size_t ndirs; char **dirs; }} NCPluginList;
 }
 
 fn memory() -> String {
-    define("NC_MEMIO_LOCKED", image::NC_MEMIO_LOCKED)
+    define("NC_MEMIO_LOCKED", lent::NC_MEMIO_LOCKED)
         + "\ntypedef struct NC_memio { size_t size; void *memory; int flags; } NC_memio;\n"
         + &prototypes(&[image::DECLARATIONS])
 }

@@ -19,13 +19,16 @@ mod groups;
 #[cfg(test)]
 mod headers;
 mod image;
+mod lent;
 mod location;
 mod messages;
+mod place;
 mod plugin_path;
 mod pointers;
 mod rows;
 mod session;
 mod settings;
+mod slab;
 mod storage;
 mod table;
 mod tools;

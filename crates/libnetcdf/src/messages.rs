@@ -1,14 +1,11 @@
 //! The version, the words for a status, and the log.
 
 use std::ffi::{c_char, c_int};
-use std::fmt::Display;
-use std::io::Write;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use esker_netcdf::status;
 
-use crate::boundary::calls;
+use crate::boundary::{LOGGING, calls};
 use crate::pointers::Text;
 
 /// The release of netCDF-C whose interface this is.
@@ -20,15 +17,6 @@ macro_rules! interface_version {
 
 #[cfg(test)]
 pub(crate) use interface_version;
-
-static LOGGING: LazyLock<AtomicBool> = LazyLock::new(|| std::env::var_os("NCLOGGING").is_some().into());
-
-pub fn log(message: &dyn Display) {
-    if LOGGING.load(Ordering::Relaxed) {
-        // A log that cannot be written must not fail the call.
-        let _ = writeln!(std::io::stderr(), "Esker: {message}");
-    }
-}
 
 calls! {
     fn nc_inq_libvers() -> Text = Text::NULL => {

@@ -11,8 +11,8 @@ use crate::boundary::{Result, Status};
 use crate::convert::{convert, is_number};
 use crate::pointers::{In, Out};
 use crate::session::Session;
+use crate::slab::Slab;
 use crate::table;
-use crate::transfer::Slab;
 
 /// The most bytes in a row. A longer one pays for the long way's start.
 const LONGEST: usize = 256;
@@ -71,7 +71,7 @@ pub unsafe fn get(
                 (rows.find(start, count)?, in_memory(stored, memory)?, [0; LONGEST]);
             let (values, out) =
                 (buffer.get_mut(..count * stored.size())?, out.cast().slice(count * memory.size()).ok()?);
-            match rows.read(row, values) {
+            match rows.read(row, values)? {
                 Ok(()) => convert_row(stored, values, memory, out).map(Ok),
                 Err(error) => Some(Err(error.into())),
             }
@@ -98,8 +98,7 @@ pub unsafe fn put(
                 (rows.find(start, count)?, in_memory(stored, memory)?, [0; LONGEST]);
             let values = buffer.get_mut(..count * stored.size())?;
             convert_row(memory, given.cast().optional(count * memory.size())?, stored, values)?;
-            session.note_change();
-            Some(rows.write(row, values).map_err(Status::from))
+            Some(session.file.edit(|| rows.write(row, values)).map_err(Status::from))
         })
     }
 }

@@ -1,24 +1,19 @@
 //! What netCDF-C keeps for an open file beyond the data model: define mode, and the ids that were handed out.
 
 use std::ffi::c_int;
-use std::ops::Deref;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bstr::BString;
 use esker_netcdf::status::*;
-use esker_netcdf::{Attributes, File, Group, Kind, MAX_NAME, Padding, Storage, Variable};
-use esker_store::Transactional;
+use esker_netcdf::{File, Group, Kind, MAX_NAME, Padding, Storage, Variable};
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::boundary::{Result, require};
-use crate::constants::{NC_GLOBAL, NC_SHARE};
+use crate::constants::NC_SHARE;
 use crate::drafts::Drafts;
-use crate::image::Lent;
+use crate::lent::Lent;
 use crate::settings::{self, ChunkCache};
-use crate::table;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Mode {
@@ -33,15 +28,17 @@ pub enum Mode {
 }
 
 /// A group's id and a variable's.
-type VariableId = (c_int, c_int);
+pub type VariableId = (c_int, c_int);
 
 #[derive(Default)]
 pub struct State {
     pub mode: Mode,
+    /// The file's count of other ids' changes, as it was at `nc_create` or `nc_redef`.
+    pub foreign_changes: usize,
     pub drafts: Drafts,
     /// A name costs a look in an index, but an id alone costs a scan, so each id that is given out is kept.
-    groups: HashMap<c_int, Group>,
-    variables: HashMap<VariableId, Variable>,
+    pub groups: HashMap<c_int, Group>,
+    pub variables: HashMap<VariableId, Variable>,
     /// The settings of the netCDF-4 variables that were defined here, which are reported as they were given.
     pub defined: HashMap<VariableId, Storage>,
     /// For each group, the ids of the netCDF-4 variables that no `nc_enddef` has seen.
@@ -68,44 +65,22 @@ pub struct Session {
     pub lent: Option<Lent>,
     /// Where `nc_create` made the file, and its identity then.
     pub created: Option<(PathBuf, (u64, u64))>,
-    /// Of the ids that share the file, the one that has made every change since its `nc_create` or `nc_redef`, or 0.
-    sole_author: Arc<AtomicUsize>,
-    /// Tells it from the others that share its writer. Never 0.
-    number: usize,
     state: Mutex<State>,
 }
 
 impl Session {
-    /// Gives a file the process's settings and a seat in the table, and returns its `ncid`.
-    pub fn begin(
+    /// Gives a file the process's settings.
+    pub fn new(
         file: File,
         path: &[u8],
         flags: c_int,
         mode: Mode,
         lent: Option<Lent>,
         created: Option<(PathBuf, (u64, u64))>,
-    ) -> Result<c_int> {
-        static NUMBERS: AtomicUsize = AtomicUsize::new(1);
+    ) -> Result<Self> {
         settings::align(&file)?;
-        let number = NUMBERS.fetch_add(1, Ordering::Relaxed);
-        let sibling =
-            file.gate().is_shared().then(|| table::sessions().find(|it| it.file.key() == file.key()));
-        let sole_author = sibling.flatten().map_or_else(Arc::default, |it| it.sole_author.clone());
-        if mode == Mode::Creating {
-            sole_author.store(number, Ordering::Release);
-        }
         let state = Mutex::new(State { mode, ..State::default() });
-        table::add(Self {
-            file,
-            path: path.into(),
-            flags,
-            cache: ChunkCache::current(),
-            lent,
-            created,
-            sole_author,
-            number,
-            state,
-        })
+        Ok(Self { file, path: path.into(), flags, cache: ChunkCache::current(), lent, created, state })
     }
 
     /// Never held while values move.
@@ -136,27 +111,7 @@ impl Session {
         self.state().mode != Mode::Data
     }
 
-    /// Commits, so that a rollback drops only what this id does from now on.
-    pub fn begin_redefining(&self) -> Result {
-        self.sole_author.store(self.number, Ordering::Release);
-        Ok(self.file.commit()?)
-    }
-
-    /// Whether no other id has changed the file since this one's `nc_create` or `nc_redef`.
-    pub fn is_sole_author(&self) -> bool {
-        self.sole_author.load(Ordering::Acquire) == self.number
-    }
-
-    #[inline]
-    pub fn note_change(&self) {
-        if ![0, self.number].contains(&self.sole_author.load(Ordering::Acquire)) {
-            self.sole_author.store(0, Ordering::Release);
-        }
-    }
-
-    /// Comes before a change.
     pub fn require_writable(&self) -> Result {
-        self.note_change();
         require(self.file.is_writable(), EPERM)
     }
 
@@ -166,7 +121,6 @@ impl Session {
 
     /// For a call that needs define mode.
     pub fn begin_defining(&self) -> Result {
-        self.note_change();
         let mut state = self.state();
         if state.mode == Mode::Data {
             require(!self.is_strict()?, ENOTINDEFINE)?;
@@ -209,7 +163,6 @@ impl Session {
 
     /// Follows a change that may have been made in data mode.
     pub fn changed(&self) -> Result {
-        self.note_change();
         if self.is_shared() && !self.is_defining() {
             self.file.commit()?;
         }
@@ -230,75 +183,5 @@ impl Session {
         let types = self.state().drafts.finish();
         self.file.close()?;
         types
-    }
-}
-
-/// What an `ncid` names.
-pub struct Place {
-    session: Arc<Session>,
-    pub group: Group,
-    ncid: c_int,
-}
-
-impl Deref for Place {
-    type Target = Session;
-
-    fn deref(&self) -> &Session {
-        &self.session
-    }
-}
-
-impl Place {
-    pub fn of(ncid: c_int) -> Result<Self> {
-        let session = table::get(ncid)?;
-        let group = match ncid & 0xffff {
-            0 => session.file.root(),
-            id => {
-                let known = session.state().groups.get(&id).cloned();
-                known.map_or_else(|| session.file.group_by_id(id), |group| Ok(Some(group)))?.ok_or(EBADID)?
-            }
-        };
-        Ok(Self { session, group, ncid })
-    }
-
-    pub fn group_id(&self) -> c_int {
-        self.ncid & 0xffff
-    }
-
-    /// The `ncid` of a group in this file.
-    pub fn ncid_of(&self, group: Group) -> Result<c_int> {
-        let id = group.id()?;
-        require(id <= 0xffff, EBADGRPID)?;
-        self.state().groups.entry(id).or_insert(group);
-        Ok(self.ncid & !0xffff | id)
-    }
-
-    pub fn key(&self, varid: c_int) -> VariableId {
-        (self.group_id(), varid)
-    }
-
-    /// The `varid` of a variable in this group.
-    pub fn varid_of(&self, variable: Variable) -> Result<c_int> {
-        let id = variable.id()?;
-        self.state().variables.insert(self.key(id), variable);
-        Ok(id)
-    }
-
-    pub fn variable(&self, varid: c_int) -> Result<Variable> {
-        if let Some(known) = self.state().variables.get(&self.key(varid)) {
-            return Ok(known.clone());
-        }
-        Ok(self.group.variable_by_id(varid)?.ok_or(ENOTVAR)?)
-    }
-
-    pub fn attributes(&self, varid: c_int) -> Result<Attributes> {
-        Ok(if varid == NC_GLOBAL { self.group.attributes() } else { self.variable(varid)?.attributes() })
-    }
-
-    /// Checks and normalises the name of a new dimension, variable or group, which a draft type may have taken.
-    pub fn new_name(&self, name: &[u8]) -> Result<BString> {
-        let name = esker_netcdf::checked_name(name)?;
-        let taken = self.state().drafts.in_group(&self.group).any(|(_, draft)| draft.name == name);
-        require(!taken, ENAMEINUSE).map(|()| name)
     }
 }

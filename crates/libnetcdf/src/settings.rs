@@ -10,15 +10,14 @@ use parking_lot::RwLock;
 
 use crate::boundary::{Result, calls, require};
 use crate::pointers::{Out, Text, TextOut};
-use crate::session::Place;
 
-const MEGABYTE: usize = 1 << 20;
+pub const MEGABYTE: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub struct ChunkCache {
-    size: usize,
-    slots: usize,
-    preemption: f32,
+    pub size: usize,
+    pub slots: usize,
+    pub preemption: f32,
 }
 
 struct Settings {
@@ -53,33 +52,19 @@ pub fn align(file: &File) -> Result {
 }
 
 impl ChunkCache {
-    const DEFAULT: Self = Self { size: 64 * MEGABYTE, slots: 1000, preemption: 0.75 };
+    pub const DEFAULT: Self = Self { size: 64 * MEGABYTE, slots: 1000, preemption: 0.75 };
 
     pub fn current() -> Self {
         SETTINGS.read().cache
     }
 
-    fn new(size: usize, slots: usize, preemption: f32) -> Result<Self> {
+    pub fn new(size: usize, slots: usize, preemption: f32) -> Result<Self> {
         require((0.0..=1.0).contains(&preemption), EINVAL).map(|()| Self { size, slots, preemption })
-    }
-
-    fn of(ncid: c_int, varid: c_int) -> Result<Self> {
-        let place = Place::of(ncid)?;
-        place.require_netcdf4()?;
-        place.variable(varid)?;
-        Ok(place.state().caches.get(&place.key(varid)).copied().unwrap_or(place.cache))
-    }
-
-    fn set_for(self, ncid: c_int, varid: c_int) -> Result {
-        Self::of(ncid, varid)?;
-        let place = Place::of(ncid)?;
-        place.state().caches.insert(place.key(varid), self);
-        Ok(())
     }
 
     /// # Safety
     /// Each pointer is good for one value.
-    unsafe fn give(self, size: Out<usize>, slots: Out<usize>, preemption: Out<f32>) {
+    pub unsafe fn give(self, size: Out<usize>, slots: Out<usize>, preemption: Out<f32>) {
         // SAFETY: by this function's contract.
         unsafe {
             size.set(self.size);
@@ -92,7 +77,7 @@ impl ChunkCache {
     ///
     /// # Safety
     /// Each pointer is good for one value.
-    unsafe fn give_ints(self, unit: usize, size: Out<c_int>, slots: Out<c_int>, preemption: Out<c_int>) {
+    pub unsafe fn give_ints(self, unit: usize, size: Out<c_int>, slots: Out<c_int>, preemption: Out<c_int>) {
         // SAFETY: by this function's contract.
         unsafe {
             size.set((self.size / unit) as c_int);
@@ -141,34 +126,6 @@ calls! {
     fn nc_get_chunk_cache_ints(size: Out<c_int>, slots: Out<c_int>, percent: Out<c_int>) {
         ChunkCache::current().give_ints(1, size, slots, percent);
         Ok(())
-    }
-
-    fn nc_set_var_chunk_cache(ncid: c_int, varid: c_int, size: usize, slots: usize, preemption: f32) {
-        Place::of(ncid)?.require_netcdf4()?;
-        ChunkCache::new(size, slots, preemption)?.set_for(ncid, varid)
-    }
-
-    fn nc_get_var_chunk_cache(
-        ncid: c_int, varid: c_int, size: Out<usize>, slots: Out<usize>, preemption: Out<f32>,
-    ) {
-        ChunkCache::of(ncid, varid).map(|cache| cache.give(size, slots, preemption))
-    }
-
-    /// A negative number asks for the default.
-    fn nc_set_var_chunk_cache_ints(
-        ncid: c_int, varid: c_int, megabytes: c_int, slots: c_int, percent: c_int,
-    ) {
-        let default = ChunkCache::DEFAULT;
-        let size = usize::try_from(megabytes).map_or(default.size, |megabytes| megabytes * MEGABYTE);
-        let preemption = if percent < 0 { default.preemption } else { percent as f32 / 100.0 };
-        ChunkCache::new(size, usize::try_from(slots).unwrap_or(default.slots), preemption)?
-            .set_for(ncid, varid)
-    }
-
-    fn nc_get_var_chunk_cache_ints(
-        ncid: c_int, varid: c_int, megabytes: Out<c_int>, slots: Out<c_int>, percent: Out<c_int>,
-    ) {
-        ChunkCache::of(ncid, varid).map(|cache| cache.give_ints(MEGABYTE, megabytes, slots, percent))
     }
 
     /// For the netCDF-4 files that are created or opened afterwards.

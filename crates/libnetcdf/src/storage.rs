@@ -1,4 +1,4 @@
-//! A variable's layout, byte order, fill and quantization.
+//! A variable's layout, byte order, fill, quantization and chunk cache.
 
 use std::ffi::{c_int, c_void};
 
@@ -8,8 +8,9 @@ use esker_netcdf::{Endian, FILL_VALUE, Layout, Quantize, Storage, Type, Variable
 use crate::boundary::{Result, calls, require};
 use crate::constants::*;
 use crate::elements;
+use crate::place::Place;
 use crate::pointers::{In, Out};
-use crate::session::Place;
+use crate::settings::{ChunkCache, MEGABYTE};
 
 impl Place {
     pub fn storage(&self, varid: c_int) -> Result<Storage> {
@@ -78,6 +79,18 @@ unsafe fn layout(ncid: c_int, varid: c_int, code: Out<c_int>) -> Result<Vec<u64>
         });
         Ok(storage.chunks().unwrap_or_default().to_vec())
     }
+}
+
+fn cache_of(ncid: c_int, varid: c_int) -> Result<ChunkCache> {
+    let place = Place::of_netcdf4(ncid)?;
+    place.variable(varid)?;
+    Ok(place.state().caches.get(&place.key(varid)).copied().unwrap_or(place.cache))
+}
+
+fn set_cache(ncid: c_int, varid: c_int, cache: ChunkCache) -> Result {
+    let place = cache_of(ncid, varid).and_then(|_| Place::of(ncid))?;
+    place.state().caches.insert(place.key(varid), cache);
+    Ok(())
 }
 
 calls! {
@@ -197,5 +210,33 @@ calls! {
         });
         precision.set(quantize.map_or(0, Quantize::precision) as c_int);
         Ok(())
+    }
+
+    fn nc_set_var_chunk_cache(ncid: c_int, varid: c_int, size: usize, slots: usize, preemption: f32) {
+        Place::of_netcdf4(ncid)?;
+        set_cache(ncid, varid, ChunkCache::new(size, slots, preemption)?)
+    }
+
+    fn nc_get_var_chunk_cache(
+        ncid: c_int, varid: c_int, size: Out<usize>, slots: Out<usize>, preemption: Out<f32>,
+    ) {
+        cache_of(ncid, varid).map(|cache| cache.give(size, slots, preemption))
+    }
+
+    /// A negative number asks for the default.
+    fn nc_set_var_chunk_cache_ints(
+        ncid: c_int, varid: c_int, megabytes: c_int, slots: c_int, percent: c_int,
+    ) {
+        let default = ChunkCache::DEFAULT;
+        let size = usize::try_from(megabytes).map_or(default.size, |megabytes| megabytes * MEGABYTE);
+        let preemption = if percent < 0 { default.preemption } else { percent as f32 / 100.0 };
+        let slots = usize::try_from(slots).unwrap_or(default.slots);
+        set_cache(ncid, varid, ChunkCache::new(size, slots, preemption)?)
+    }
+
+    fn nc_get_var_chunk_cache_ints(
+        ncid: c_int, varid: c_int, megabytes: Out<c_int>, slots: Out<c_int>, percent: Out<c_int>,
+    ) {
+        cache_of(ncid, varid).map(|cache| cache.give_ints(MEGABYTE, megabytes, slots, percent))
     }
 }

@@ -2,25 +2,16 @@
 
 use std::ffi::{c_int, c_void};
 
-use esker_array::{Axis, Dims, Selection, zeroed};
+use esker_array::{Dims, Selection, zeroed};
 use esker_codec::can_decode;
 use esker_netcdf::status::*;
 use esker_netcdf::{Storage, Type, Variable};
 
 use crate::boundary::{Result, Status, require};
+use crate::place::Place;
 use crate::pointers::{In, Out};
-use crate::session::Place;
+use crate::slab::{Slab, select};
 use crate::{convert, elements, rows};
-
-/// Which values a call means, and where they lie in memory.
-#[derive(Clone, Copy)]
-pub enum Slab {
-    Whole,
-    One(In<usize>),
-    Block(In<usize>, In<usize>),
-    Strided(In<usize>, In<usize>, In<isize>),
-    Mapped(In<usize>, In<usize>, In<isize>, In<isize>),
-}
 
 /// A checked call.
 struct Transfer {
@@ -32,36 +23,6 @@ struct Transfer {
     memory: Option<Type>,
     /// The elements between neighbours in memory along each axis, unless they are in order.
     map: Option<Vec<isize>>,
-}
-
-/// # Safety
-/// `slab`'s lists are good for `rank` items.
-unsafe fn select(variable: &Variable, rank: usize, slab: Slab, classic: bool) -> Result<Selection> {
-    let (start, count, stride) = match slab {
-        Slab::Whole => return Ok(Selection::all(&variable.shape()?)),
-        Slab::One(start) => (start, None, In::NULL),
-        Slab::Block(start, count) => (start, Some(count), In::NULL),
-        Slab::Strided(start, count, stride) | Slab::Mapped(start, count, stride, _) => {
-            (start, Some(count), stride)
-        }
-    };
-    // SAFETY: by this function's contract.
-    unsafe {
-        let (start, stride) = (start.optional(rank).ok_or(EINVALCOORDS)?, stride.optional(rank));
-        let (counts, shape) = match count.map(|count| count.optional(rank)) {
-            Some(None) => (None, variable.shape()?),
-            counts => (counts.flatten(), Dims::new()),
-        };
-        let most = if classic { c_int::MAX as isize - 1 } else { isize::MAX };
-        require(stride.iter().copied().flatten().all(|step| (1..=most).contains(step)), ESTRIDE)?;
-        let mut selection = Selection(Default::default());
-        for axis in 0..rank {
-            let count = counts.map_or(shape.get(axis).copied().unwrap_or(1), |counts| counts[axis] as u64);
-            let step = stride.map_or(1, |stride| stride[axis] as u64);
-            selection.0.push(Axis::Slice { start: start[axis] as u64, step, count });
-        }
-        Ok(selection)
-    }
 }
 
 impl Transfer {
@@ -209,7 +170,6 @@ impl Transfer {
         let count = self.bytes(1)?;
         // SAFETY: by this function's contract.
         let source = unsafe { elements::bytes_of(self.in_memory(), values, count) }?;
-        self.place.note_change();
         let mut range = Ok(());
         let written = if let Some(memory) = &self.memory {
             let mut target = self.buffer(self.stored.size())?;

@@ -9,7 +9,8 @@ use esker_netcdf::Type;
 use crate::attributes;
 use crate::boundary::calls;
 use crate::pointers::{In, Out, Strings, Text, TextOut, nc_type};
-use crate::transfer::{Slab, get, put};
+use crate::slab::Slab;
+use crate::transfer::{get, put};
 
 const LONG: Type = if size_of::<c_long>() == 8 { Type::Int64 } else { Type::Int };
 

@@ -10,8 +10,8 @@ use crate::boundary::{Result, calls, require, result_of};
 use crate::constants::*;
 use crate::elements::{bytes_of, nc_vlen_t};
 use crate::groups::{lineage, qualified};
+use crate::place::Place;
 use crate::pointers::{In, Out, Text, TextOut, nc_type, set_list};
-use crate::session::Place;
 
 /// Looks at a type's name and members, without ending its definition.
 pub fn describe<T>(
@@ -67,8 +67,7 @@ unsafe fn define(
     id: Out<nc_type>,
     class: impl FnOnce(&Place) -> Result<TypeClass>,
 ) -> Result {
-    let place = Place::of(ncid)?;
-    place.require_netcdf4()?;
+    let place = Place::of_netcdf4(ncid)?;
     // SAFETY: by this function's contract.
     let name = checked_name(unsafe { name.required() }?)?;
     require(!place.is_strict()?, ESTRICTNC3)?;
@@ -93,8 +92,7 @@ unsafe fn insert_field(
     of: nc_type,
     shape: &[c_int],
 ) -> Result {
-    let place = Place::of(ncid)?;
-    place.require_netcdf4()?;
+    let place = Place::of_netcdf4(ncid)?;
     // SAFETY: by this function's contract.
     let name = checked_name(unsafe { name.required() }?)?;
     describe(&place, xtype, |_, class| {
@@ -211,8 +209,7 @@ calls! {
     }
 
     fn nc_insert_enum(ncid: c_int, xtype: nc_type, name: Text, value: In<c_void>) {
-        let place = Place::of(ncid)?;
-        place.require_netcdf4()?;
+        let place = Place::of_netcdf4(ncid)?;
         let name = checked_name(name.required()?)?;
         with_members(ncid, xtype, |_, _| Ok(()))?;
         if let TypeClass::Enum { base, members } = place.state().drafts.open(xtype)? {

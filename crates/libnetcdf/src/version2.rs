@@ -17,11 +17,12 @@ use crate::constants::{NC_FATAL, NC_SYSERR, NC_VERBOSE};
 use crate::copying::nc_copy_att;
 use crate::dimensions::*;
 use crate::files::*;
-use crate::groups::nc_inq;
+use crate::groups::{nc_inq, unlimited_ids};
 use crate::messages::nc_strerror;
+use crate::place::Place;
 use crate::pointers::{In, Out, Text, TextOut, nc_type};
-use crate::session::Place;
-use crate::transfer::{self, Slab};
+use crate::slab::Slab;
+use crate::transfer;
 use crate::variables::*;
 
 #[unsafe(no_mangle)]
@@ -107,38 +108,6 @@ unsafe fn with_slab(
     act(Slab::Mapped(start, count, stride, map.as_ptr().into()))
 }
 
-/// # Safety
-/// As for [`transfer::put`], with `lists` as the slab's.
-unsafe fn put_slab(
-    routine: &str,
-    ncid: c_int,
-    varid: c_int,
-    lists: [In<c_long>; 4],
-    values: In<c_void>,
-) -> c_int {
-    // SAFETY: by this function's contract.
-    unsafe {
-        let put = |slab| transfer::put(ncid, varid, slab, None, values);
-        call(routine, ncid, 0, |_| status_of(|| with_slab(ncid, varid, lists, put)))
-    }
-}
-
-/// # Safety
-/// As for [`transfer::get`], with `lists` as the slab's.
-unsafe fn get_slab(
-    routine: &str,
-    ncid: c_int,
-    varid: c_int,
-    lists: [In<c_long>; 4],
-    values: Out<c_void>,
-) -> c_int {
-    // SAFETY: by this function's contract.
-    unsafe {
-        let get = |slab| transfer::get(ncid, varid, slab, None, values);
-        call(routine, ncid, 0, |_| status_of(|| with_slab(ncid, varid, lists, get)))
-    }
-}
-
 /// A variable whose first dimension is the unlimited one.
 struct RecordVariable {
     varid: c_int,
@@ -218,198 +187,123 @@ mod undeclared {
     }
 }
 
-calls! {
-    fn nctypelen(xtype: nc_type) -> c_int = -1 => {
-        Type::atomic(xtype).map_or(-1, |atomic| atomic.c_size() as c_int)
-    }
+/// # Safety
+/// As for [`transfer::put`], with `lists` as the slab's.
+unsafe fn put_slab(ncid: c_int, varid: c_int, lists: [In<c_long>; 4], values: In<c_void>) -> c_int {
+    // SAFETY: by this function's contract.
+    status_of(|| unsafe {
+        with_slab(ncid, varid, lists, |slab| transfer::put(ncid, varid, slab, None, values))
+    })
+}
 
-    fn nccreate(path: Text, mode: c_int) -> c_int = -1 => {
-        call("nccreate", Subject::Path(path.bytes()), 0, |ncid| nc_create(path, mode, ncid))
-    }
+/// # Safety
+/// As for [`transfer::get`], with `lists` as the slab's.
+unsafe fn get_slab(ncid: c_int, varid: c_int, lists: [In<c_long>; 4], values: Out<c_void>) -> c_int {
+    // SAFETY: by this function's contract.
+    status_of(|| unsafe {
+        with_slab(ncid, varid, lists, |slab| transfer::get(ncid, varid, slab, None, values))
+    })
+}
 
-    fn ncopen(path: Text, mode: c_int) -> c_int = -1 => {
-        call("ncopen", Subject::Path(path.bytes()), 0, |ncid| nc_open(path, mode, ncid))
+/// Gives as an `int` the count that a call of version 3 gives, and returns its status.
+///
+/// # Safety
+/// `count` is good for one value.
+unsafe fn counted(count: Out<c_int>, call: impl FnOnce(Out<usize>) -> c_int) -> c_int {
+    let mut found = 0;
+    let status = call(Out::from(&raw mut found));
+    if status == 0 {
+        // SAFETY: by this function's contract.
+        unsafe { count.set(found as c_int) };
     }
+    status
+}
 
-    fn ncsetfill(ncid: c_int, mode: c_int) -> c_int = -1 => {
-        call("ncsetfill", ncid, 0, |old| nc_set_fill(ncid, mode, old))
-    }
+/// Exports functions that are each one [`call`], of which they give the other arguments.
+macro_rules! old_calls {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) = $subject:expr, $value:expr, $call:expr;)*) => {
+        calls! {
+            fn nctypelen(xtype: nc_type) -> c_int = -1 => {
+                Type::atomic(xtype).map_or(-1, |atomic| atomic.c_size() as c_int)
+            }
 
-    fn ncredef(ncid: c_int) -> c_int = -1 => {
-        call("ncredef", ncid, 0, |_| nc_redef(ncid))
-    }
-
-    fn ncendef(ncid: c_int) -> c_int = -1 => {
-        call("ncendef", ncid, 0, |_| nc_enddef(ncid))
-    }
-
-    fn ncsync(ncid: c_int) -> c_int = -1 => {
-        call("ncsync", ncid, 0, |_| nc_sync(ncid))
-    }
-
-    fn ncabort(ncid: c_int) -> c_int = -1 => {
-        call("ncabort", ncid, 0, |_| nc_abort(ncid))
-    }
-
-    fn ncclose(ncid: c_int) -> c_int = -1 => {
-        call("ncclose", ncid, 0, |_| nc_close(ncid))
-    }
-
-    fn ncinquire(
-        ncid: c_int, ndims: Out<c_int>, nvars: Out<c_int>, natts: Out<c_int>, unlimited: Out<c_int>,
-    ) -> c_int = -1 => {
-        call("ncinquire", ncid, ncid, |_| nc_inq(ncid, ndims, nvars, natts, unlimited))
-    }
-
-    fn ncdimdef(ncid: c_int, name: Text, len: c_long) -> c_int = -1 => {
-        call(
-            "ncdimdef",
-            ncid,
-            0,
-            |id| if len < 0 { EDIMSIZE } else { nc_def_dim(ncid, name, len as usize, id) },
-        )
-    }
-
-    fn ncdimid(ncid: c_int, name: Text) -> c_int = -1 => {
-        call("ncdimid", ncid, 0, |dimid| nc_inq_dimid(ncid, name, dimid))
-    }
-
-    fn ncdiminq(ncid: c_int, dimid: c_int, name: TextOut, len: Out<c_long>) -> c_int = -1 => {
-        call("ncdiminq", ncid, dimid, |_| nc_inq_dim(ncid, dimid, name, len.cast()))
-    }
-
-    fn ncdimrename(ncid: c_int, dimid: c_int, name: Text) -> c_int = -1 => {
-        call("ncdimrename", ncid, dimid, |_| nc_rename_dim(ncid, dimid, name))
-    }
-
-    fn ncattput(
-        ncid: c_int, varid: c_int, name: Text, xtype: nc_type, len: c_int, values: In<c_void>,
-    ) -> c_int = -1 => {
-        call("ncattput", ncid, 0, |_| nc_put_att(ncid, varid, name, xtype, len as usize, values))
-    }
-
-    fn ncattinq(
-        ncid: c_int, varid: c_int, name: Text, xtype: Out<nc_type>, len: Out<c_int>,
-    ) -> c_int = -1 => {
-        let mut found = 0;
-        let answer =
-            call("ncattinq", ncid, 1, |_| nc_inq_att(ncid, varid, name, xtype, Out::from(&raw mut found)));
-        if answer > 0 {
-            len.set(found as c_int);
+            $(fn $name($($argument: $type),*) -> c_int = -1 => {
+                call(stringify!($name), $subject, $value, $call)
+            })*
         }
-        answer
-    }
+    };
+}
 
-    fn ncattget(ncid: c_int, varid: c_int, name: Text, values: Out<c_void>) -> c_int = -1 => {
-        call("ncattget", ncid, 1, |_| status_of(|| get(ncid, varid, name, None, values)))
-    }
-
-    fn ncattcopy(
-        ncid_in: c_int, varid_in: c_int, name: Text, ncid_out: c_int, varid_out: c_int,
-    ) -> c_int = -1 => {
-        call("ncattcopy", ncid_in, 0, |_| nc_copy_att(ncid_in, varid_in, name, ncid_out, varid_out))
-    }
-
-    fn ncattname(ncid: c_int, varid: c_int, attnum: c_int, name: TextOut) -> c_int = -1 => {
-        call("ncattname", ncid, attnum, |_| nc_inq_attname(ncid, varid, attnum, name))
-    }
-
-    fn ncattrename(ncid: c_int, varid: c_int, name: Text, new_name: Text) -> c_int = -1 => {
-        call("ncattrename", ncid, 1, |_| nc_rename_att(ncid, varid, name, new_name))
-    }
-
-    fn ncattdel(ncid: c_int, varid: c_int, name: Text) -> c_int = -1 => {
-        call("ncattdel", ncid, 1, |_| nc_del_att(ncid, varid, name))
-    }
-
-    fn ncvardef(ncid: c_int, name: Text, xtype: nc_type, ndims: c_int, dimids: In<c_int>) -> c_int = -1 => {
-        call("ncvardef", ncid, 0, |varid| nc_def_var(ncid, name, xtype, ndims, dimids, varid))
-    }
-
-    fn ncvarid(ncid: c_int, name: Text) -> c_int = -1 => {
-        call("ncvarid", ncid, 0, |varid| nc_inq_varid(ncid, name, varid))
-    }
-
+old_calls! {
+    fn nccreate(path: Text, mode: c_int) = Subject::Path(path.bytes()), 0, |ncid| nc_create(path, mode, ncid);
+    fn ncopen(path: Text, mode: c_int) = Subject::Path(path.bytes()), 0, |ncid| nc_open(path, mode, ncid);
+    fn ncsetfill(ncid: c_int, mode: c_int) = ncid, 0, |old| nc_set_fill(ncid, mode, old);
+    fn ncredef(ncid: c_int) = ncid, 0, |_| nc_redef(ncid);
+    fn ncendef(ncid: c_int) = ncid, 0, |_| nc_enddef(ncid);
+    fn ncsync(ncid: c_int) = ncid, 0, |_| nc_sync(ncid);
+    fn ncabort(ncid: c_int) = ncid, 0, |_| nc_abort(ncid);
+    fn ncclose(ncid: c_int) = ncid, 0, |_| nc_close(ncid);
+    fn ncinquire(ncid: c_int, ndims: Out<c_int>, nvars: Out<c_int>, natts: Out<c_int>, unlimited: Out<c_int>)
+        = ncid, ncid, |_| nc_inq(ncid, ndims, nvars, natts, unlimited);
+    fn ncdimdef(ncid: c_int, name: Text, len: c_long)
+        = ncid, 0, |id| if len < 0 { EDIMSIZE } else { nc_def_dim(ncid, name, len as usize, id) };
+    fn ncdimid(ncid: c_int, name: Text) = ncid, 0, |dimid| nc_inq_dimid(ncid, name, dimid);
+    fn ncdiminq(ncid: c_int, dimid: c_int, name: TextOut, len: Out<c_long>)
+        = ncid, dimid, |_| nc_inq_dim(ncid, dimid, name, len.cast());
+    fn ncdimrename(ncid: c_int, dimid: c_int, name: Text) = ncid, dimid, |_| nc_rename_dim(ncid, dimid, name);
+    fn ncattput(ncid: c_int, varid: c_int, name: Text, xtype: nc_type, len: c_int, values: In<c_void>)
+        = ncid, 0, |_| nc_put_att(ncid, varid, name, xtype, len as usize, values);
+    fn ncattinq(ncid: c_int, varid: c_int, name: Text, xtype: Out<nc_type>, len: Out<c_int>)
+        = ncid, 1, |_| counted(len, |len| nc_inq_att(ncid, varid, name, xtype, len));
+    fn ncattget(ncid: c_int, varid: c_int, name: Text, values: Out<c_void>)
+        = ncid, 1, |_| status_of(|| get(ncid, varid, name, None, values));
+    fn ncattcopy(ncid_in: c_int, varid_in: c_int, name: Text, ncid_out: c_int, varid_out: c_int)
+        = ncid_in, 0, |_| nc_copy_att(ncid_in, varid_in, name, ncid_out, varid_out);
+    fn ncattname(ncid: c_int, varid: c_int, attnum: c_int, name: TextOut)
+        = ncid, attnum, |_| nc_inq_attname(ncid, varid, attnum, name);
+    fn ncattrename(ncid: c_int, varid: c_int, name: Text, new_name: Text)
+        = ncid, 1, |_| nc_rename_att(ncid, varid, name, new_name);
+    fn ncattdel(ncid: c_int, varid: c_int, name: Text) = ncid, 1, |_| nc_del_att(ncid, varid, name);
+    fn ncvardef(ncid: c_int, name: Text, xtype: nc_type, ndims: c_int, dimids: In<c_int>)
+        = ncid, 0, |varid| nc_def_var(ncid, name, xtype, ndims, dimids, varid);
+    fn ncvarid(ncid: c_int, name: Text) = ncid, 0, |varid| nc_inq_varid(ncid, name, varid);
     fn ncvarinq(
         ncid: c_int, varid: c_int, name: TextOut, xtype: Out<nc_type>, ndims: Out<c_int>, dimids: Out<c_int>,
-        natts: Out<c_int>,
-    ) -> c_int = -1 => {
-        call("ncvarinq", ncid, varid, |_| nc_inq_var(ncid, varid, name, xtype, ndims, dimids, natts))
-    }
-
-    fn ncvarrename(ncid: c_int, varid: c_int, name: Text) -> c_int = -1 => {
-        call("ncvarrename", ncid, varid, |_| nc_rename_var(ncid, varid, name))
-    }
-
-    fn ncvarput1(ncid: c_int, varid: c_int, index: In<c_long>, value: In<c_void>) -> c_int = -1 => {
-        call("ncvarput1", ncid, 0, |_| {
-            status_of(|| transfer::put(ncid, varid, Slab::One(index.cast()), None, value))
-        })
-    }
-
-    fn ncvarget1(ncid: c_int, varid: c_int, index: In<c_long>, value: Out<c_void>) -> c_int = -1 => {
-        call("ncvarget1", ncid, 0, |_| {
-            status_of(|| transfer::get(ncid, varid, Slab::One(index.cast()), None, value))
-        })
-    }
-
-    fn ncvarput(
-        ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, values: In<c_void>,
-    ) -> c_int = -1 => {
-        put_slab("ncvarput", ncid, varid, [start, count, In::NULL, In::NULL], values)
-    }
-
-    fn ncvarget(
-        ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, values: Out<c_void>,
-    ) -> c_int = -1 => {
-        get_slab("ncvarget", ncid, varid, [start, count, In::NULL, In::NULL], values)
-    }
-
+        natts: Out<c_int>
+    ) = ncid, varid, |_| nc_inq_var(ncid, varid, name, xtype, ndims, dimids, natts);
+    fn ncvarrename(ncid: c_int, varid: c_int, name: Text) = ncid, varid, |_| nc_rename_var(ncid, varid, name);
+    fn ncvarput1(ncid: c_int, varid: c_int, index: In<c_long>, value: In<c_void>)
+        = ncid, 0, |_| status_of(|| transfer::put(ncid, varid, Slab::One(index.cast()), None, value));
+    fn ncvarget1(ncid: c_int, varid: c_int, index: In<c_long>, value: Out<c_void>)
+        = ncid, 0, |_| status_of(|| transfer::get(ncid, varid, Slab::One(index.cast()), None, value));
+    fn ncvarput(ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, values: In<c_void>)
+        = ncid, 0, |_| put_slab(ncid, varid, [start, count, In::NULL, In::NULL], values);
+    fn ncvarget(ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, values: Out<c_void>)
+        = ncid, 0, |_| get_slab(ncid, varid, [start, count, In::NULL, In::NULL], values);
     fn ncvarputs(
         ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, stride: In<c_long>,
-        values: In<c_void>,
-    ) -> c_int = -1 => {
-        put_slab("ncvarputs", ncid, varid, [start, count, stride, In::NULL], values)
-    }
-
+        values: In<c_void>
+    ) = ncid, 0, |_| put_slab(ncid, varid, [start, count, stride, In::NULL], values);
     fn ncvargets(
         ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, stride: In<c_long>,
-        values: Out<c_void>,
-    ) -> c_int = -1 => {
-        get_slab("ncvargets", ncid, varid, [start, count, stride, In::NULL], values)
-    }
-
+        values: Out<c_void>
+    ) = ncid, 0, |_| get_slab(ncid, varid, [start, count, stride, In::NULL], values);
     fn ncvarputg(
         ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, stride: In<c_long>, map: In<c_long>,
-        values: In<c_void>,
-    ) -> c_int = -1 => {
-        put_slab("ncvarputg", ncid, varid, [start, count, stride, map], values)
-    }
-
+        values: In<c_void>
+    ) = ncid, 0, |_| put_slab(ncid, varid, [start, count, stride, map], values);
     fn ncvargetg(
         ncid: c_int, varid: c_int, start: In<c_long>, count: In<c_long>, stride: In<c_long>, map: In<c_long>,
-        values: Out<c_void>,
-    ) -> c_int = -1 => {
-        get_slab("ncvargetg", ncid, varid, [start, count, stride, map], values)
-    }
-
-    fn ncrecinq(ncid: c_int, count: Out<c_int>, varids: Out<c_int>, sizes: Out<c_long>) -> c_int = -1 => {
-        let mut found = 0;
-        if call("ncrecinq", ncid, 0, |_| {
-            undeclared::nc_inq_rec(ncid, Out::from(&raw mut found), varids, sizes.cast())
-        }) < 0
-        {
-            return -1;
-        }
-        count.set(found as c_int);
-        found as c_int
-    }
-
-    fn ncrecget(ncid: c_int, record: c_long, buffers: Out<Out<c_void>>) -> c_int = -1 => {
-        call("ncrecget", ncid, 0, |_| undeclared::nc_get_rec(ncid, record as usize, buffers.as_in()))
-    }
-
-    fn ncrecput(ncid: c_int, record: c_long, buffers: In<Out<c_void>>) -> c_int = -1 => {
-        call("ncrecput", ncid, 0, |_| undeclared::nc_put_rec(ncid, record as usize, buffers))
-    }
+        values: Out<c_void>
+    ) = ncid, 0, |_| get_slab(ncid, varid, [start, count, stride, map], values);
+    fn ncrecinq(ncid: c_int, count: Out<c_int>, varids: Out<c_int>, sizes: Out<c_long>)
+        = ncid, 0, |found| {
+            let status = counted(found, |found| undeclared::nc_inq_rec(ncid, found, varids, sizes.cast()));
+            found.get().into_iter().filter(|_| status == 0).for_each(|found| count.set(*found));
+            status
+        };
+    fn ncrecget(ncid: c_int, record: c_long, buffers: Out<Out<c_void>>)
+        = ncid, 0, |_| undeclared::nc_get_rec(ncid, record as usize, buffers.as_in());
+    fn ncrecput(ncid: c_int, record: c_long, buffers: In<Out<c_void>>)
+        = ncid, 0, |_| undeclared::nc_put_rec(ncid, record as usize, buffers);
 }
