@@ -1,14 +1,5 @@
 """Part of h5py's `h5z`: the filters' numbers, and which are built in."""
 
-from esker._h5.filters import (
-    FILTER_DEFLATE,
-    FILTER_FLETCHER32,
-    FILTER_LZF,
-    FILTER_NBIT,
-    FILTER_SCALEOFFSET,
-    FILTER_SHUFFLE,
-    FILTER_SZIP,
-)
 from esker._h5.plists import FLAG_MANDATORY, FLAG_OPTIONAL
 from esker._native import hdf5 as _hdf5
 
@@ -28,6 +19,17 @@ __all__ = [
     "get_filter_info",
 ]
 
+(
+    FILTER_DEFLATE,
+    FILTER_SHUFFLE,
+    FILTER_FLETCHER32,
+    FILTER_SZIP,
+    FILTER_NBIT,
+    FILTER_SCALEOFFSET,
+    FILTER_LZF,
+) = (
+    _hdf5.FILTERS[name] for name in ("deflate", "shuffle", "fletcher32", "szip", "nbit", "scaleoffset", "lzf")
+)
 FILTER_CONFIG_ENCODE_ENABLED, FILTER_CONFIG_DECODE_ENABLED = 1, 2
 
 

@@ -3,6 +3,7 @@
 use esker_error::{Error, Result, error};
 
 use crate::id::*;
+use crate::szip;
 
 /// One stage of a pipeline, as the filter pipeline message stores it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,9 +19,8 @@ pub struct Filter {
 impl Filter {
     /// The parameters as netCDF-C reports them. Of szip's, those are only the coding and the pixels in a block.
     pub fn chosen_parameters(&self) -> Vec<u32> {
-        const SZIP_CODINGS: u32 = 2 | 4 | 32;
         match (self.id, &self.parameters[..]) {
-            (SZIP, [options, pixels, _, ..]) => vec![options & SZIP_CODINGS, *pixels],
+            (SZIP, [options, pixels, _, ..]) => vec![options & szip::CODINGS, *pixels],
             (_, all) => all.to_vec(),
         }
     }
@@ -46,7 +46,7 @@ impl Filter {
     /// A short name, for listings and errors.
     pub fn label(&self) -> String {
         let stored = self.name.split([';', ':', '\0']).next().unwrap_or_default().trim();
-        match short_name(self.id) {
+        match name(self.id) {
             Some(name) => name.into(),
             None if stored.is_empty() => format!("filter {}", self.id),
             None => stored.escape_debug().to_string(),
@@ -84,58 +84,10 @@ pub fn can_encode(id: u16) -> bool {
 fn registered_name(id: u16) -> String {
     const REGISTRY: &str =
         "https://github.com/HDFGroup/hdf5_plugins/blob/master/docs/RegisteredFilterPlugins.md";
-    let name = match id {
-        BZIP2 => "bzip2",
-        LZF => "lzf",
-        BLOSC => "blosc",
-        LZ4 => return format!("HDF5 lz4 filter; see {REGISTRY}"),
-        BITSHUFFLE => "bitshuffle; see https://github.com/kiyo-masui/bitshuffle",
-        ZSTD => return format!("HDF5 zstd filter; see {REGISTRY}"),
-        BLOSC2 => "blosc2",
-        _ => "",
-    };
-    name.into()
-}
-
-fn short_name(id: u16) -> Option<&'static str> {
-    Some(match id {
-        DEFLATE => "deflate",
-        SHUFFLE => "shuffle",
-        FLETCHER32 => "fletcher32",
-        SZIP => "szip",
-        NBIT => "nbit",
-        SCALE_OFFSET => "scaleoffset",
-        305 => "lzo",
-        BZIP2 => "bzip2",
-        LZF => "lzf",
-        BLOSC => "blosc",
-        32002 => "mafisc",
-        32003 => "snappy",
-        LZ4 => "lz4",
-        32005 => "apax",
-        32006 => "cbf",
-        32007 => "jpeg-xr",
-        BITSHUFFLE => "bitshuffle",
-        32009 => "spdp",
-        32010 => "lpc-rice",
-        32011 => "ccsds-123",
-        32012 => "jpeg-ls",
-        ZFP => "zfp",
-        32014 => "fpzip",
-        ZSTD => "zstd",
-        32016 => "b3d",
-        32017 => "sz",
-        32018 => "fcidecomp",
-        32019 => "jpeg",
-        32020 => "vbz",
-        32021 => "fapec",
-        32022 => "bitgroom",
-        32023 => "granular-bitround",
-        32024 => "sz3",
-        32025 => "delta-rice",
-        BLOSC2 => "blosc2",
-        32027 => "flac",
-        32028 => "sperr",
-        _ => return None,
-    })
+    match (id, name(id).unwrap_or_default()) {
+        (BZIP2 | LZF | BLOSC | BLOSC2, name) => name.into(),
+        (LZ4 | ZSTD, name) => format!("HDF5 {name} filter; see {REGISTRY}"),
+        (BITSHUFFLE, name) => format!("{name}; see https://github.com/kiyo-masui/bitshuffle"),
+        _ => String::new(),
+    }
 }

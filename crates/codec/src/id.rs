@@ -14,3 +14,48 @@ pub const BITSHUFFLE: u16 = 32008;
 pub const ZFP: u16 = 32013;
 pub const ZSTD: u16 = 32015;
 pub const BLOSC2: u16 = 32026;
+
+/// The short names of these, and of other registered filters.
+pub const NAMES: &[(u16, &str)] = &[
+    (DEFLATE, "deflate"),
+    (SHUFFLE, "shuffle"),
+    (FLETCHER32, "fletcher32"),
+    (SZIP, "szip"),
+    (NBIT, "nbit"),
+    (SCALE_OFFSET, "scaleoffset"),
+    (305, "lzo"),
+    (BZIP2, "bzip2"),
+    (LZF, "lzf"),
+    (BLOSC, "blosc"),
+    (32002, "mafisc"),
+    (32003, "snappy"),
+    (LZ4, "lz4"),
+    (32005, "apax"),
+    (32006, "cbf"),
+    (32007, "jpeg-xr"),
+    (BITSHUFFLE, "bitshuffle"),
+    (32009, "spdp"),
+    (32010, "lpc-rice"),
+    (32011, "ccsds-123"),
+    (32012, "jpeg-ls"),
+    (ZFP, "zfp"),
+    (32014, "fpzip"),
+    (ZSTD, "zstd"),
+    (32016, "b3d"),
+    (32017, "sz"),
+    (32018, "fcidecomp"),
+    (32019, "jpeg"),
+    (32020, "vbz"),
+    (32021, "fapec"),
+    (32022, "bitgroom"),
+    (32023, "granular-bitround"),
+    (32024, "sz3"),
+    (32025, "delta-rice"),
+    (BLOSC2, "blosc2"),
+    (32027, "flac"),
+    (32028, "sperr"),
+];
+
+pub fn name(id: u16) -> Option<&'static str> {
+    NAMES.iter().find(|known| known.0 == id).map(|known| known.1)
+}

@@ -19,7 +19,7 @@ mod prepare;
 mod scale_offset;
 pub mod shuffle;
 pub mod spec;
-mod szip;
+pub mod szip;
 pub mod zfp;
 
 pub use coder::Coder;

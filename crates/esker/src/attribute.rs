@@ -92,10 +92,10 @@ impl Attributes {
         let values = element::encode(values, &T::DATATYPE)?;
         match &self.0 {
             Owner::Hdf5(object) => object.modify_attribute(name, &T::DATATYPE.into(), space, &values),
-            Owner::Netcdf(all) => all.set(name, &crate::netcdf::atomic_type::<T>(), &values),
+            Owner::Netcdf(all) => all.set(name, &element::netcdf_type::<T>(), &values),
             Owner::Series(node) => {
                 let value =
-                    esker_series::Value::of(crate::openpmd::type_of::<T>(), &values, !space.shape.is_empty());
+                    esker_series::Value::of(element::openpmd_type::<T>(), &values, !space.shape.is_empty());
                 node.set_attribute(name, value).map(drop)
             }
         }

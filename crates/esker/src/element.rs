@@ -182,3 +182,16 @@ fn holds(to: &Datatype, from: &Datatype) -> bool {
         _ => false,
     }
 }
+
+pub(crate) fn netcdf_type<T: Element>() -> esker_netcdf::Type {
+    esker_netcdf::Type::ATOMIC
+        .into_iter()
+        .find(|it| it.datatype() == T::DATATYPE)
+        .expect("netCDF has every element type")
+}
+
+pub(crate) fn openpmd_type<T: Element>() -> esker_series::Type {
+    esker_series::Type::all()
+        .find(|element| element.datatype() == T::DATATYPE)
+        .expect("openPMD has every element")
+}

@@ -67,13 +67,6 @@ impl Kind {
     }
 }
 
-pub(crate) fn atomic_type<T: Element>() -> engine::Type {
-    engine::Type::ATOMIC
-        .into_iter()
-        .find(|it| it.datatype() == T::DATATYPE)
-        .expect("netCDF has every element type")
-}
-
 fn settings(&Options { locking, durable, confine, .. }: &Options) -> engine::Options {
     engine::Options { locking, durable, confine, ..Default::default() }
 }
@@ -196,7 +189,7 @@ impl Group {
         let layout = storage.chunks.as_ref().map(chunked).unwrap_or_default();
         let mut settings = engine::Storage { layout, ..Default::default() };
         storage.filters.iter().for_each(|filter| settings.add_filter(filter.id, &filter.parameters));
-        self.0.add_variable_with(name, &atomic_type::<T>(), &axes, settings).map(Variable)
+        self.0.add_variable_with(name, &element::netcdf_type::<T>(), &axes, settings).map(Variable)
     }
 }
 

@@ -31,15 +31,9 @@ use esker_error::{Result, ensure, error};
 use esker_series::{Description, Options, Role, Value};
 
 use crate::attribute::Owner;
-use crate::element::{self, Element, Number};
+use crate::element::{self, Number};
 use crate::selection::Resolved;
 use crate::{Attributes, Selection, Type};
-
-pub(crate) fn type_of<T: Element>() -> esker_series::Type {
-    esker_series::Type::all()
-        .find(|element| element.datatype() == T::DATATYPE)
-        .expect("openPMD has every element")
-}
 
 /// What a series is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -218,13 +212,13 @@ impl Node {
 
     /// Gives it a type and a shape. Once it has been written to, it can only grow.
     pub fn define<T: Number>(&self, shape: &[u64]) -> Result<()> {
-        self.0.define(Some(type_of::<T>()), shape, None)
+        self.0.define(Some(element::openpmd_type::<T>()), shape, None)
     }
 
     /// Gives it a shape, and one value for every element.
     pub fn define_constant<T: Number>(&self, shape: &[u64], value: T) -> Result<()> {
         self.define::<T>(shape)?;
-        self.0.make_constant(&Value::new(type_of::<T>(), bytemuck::bytes_of(&value), false))
+        self.0.make_constant(&Value::new(element::openpmd_type::<T>(), bytemuck::bytes_of(&value), false))
     }
 
     /// Reads the selected elements, in row-major order.
@@ -243,6 +237,11 @@ impl Node {
             _ => Err(error!(Unsupported, "openPMD writes only boxes, not steps or lists")),
         });
         let start = start.collect::<Result<Dims>>()?;
-        self.0.write(type_of::<T>(), Some(&start), &selection.shape(), bytemuck::cast_slice(values))
+        self.0.write(
+            element::openpmd_type::<T>(),
+            Some(&start),
+            &selection.shape(),
+            bytemuck::cast_slice(values),
+        )
     }
 }

@@ -1,6 +1,6 @@
 //! Which elements a read or a write touches.
 
-use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
+use std::ops::{Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
 use esker_array::Dims;
 use esker_error::{Result, ensure};
@@ -15,6 +15,20 @@ enum Indices {
     List(Vec<u64>),
 }
 
+impl Indices {
+    fn of(range: impl RangeBounds<u64>) -> Self {
+        let start = if let Bound::Included(&start) = range.start_bound() { start } else { 0 };
+        let end = match range.end_bound() {
+            // No array has that index, and the error names it.
+            Bound::Included(&u64::MAX) => return Self::List(vec![u64::MAX]),
+            Bound::Included(last) => Some(last + 1),
+            Bound::Excluded(&end) => Some(end),
+            Bound::Unbounded => None,
+        };
+        Self::Slice { start, end, step: 1 }
+    }
+}
+
 impl Axis {
     /// Every `step`th of the indices in `axis`, from the first.
     pub fn every(step: u64, axis: impl Into<Self>) -> Self {
@@ -26,10 +40,6 @@ impl Axis {
             Indices::List(indices) => Indices::List(indices.into_iter().step_by(step as usize).collect()),
         })
     }
-
-    fn slice(start: u64, end: Option<u64>) -> Self {
-        Self(Indices::Slice { start, end, step: 1 })
-    }
 }
 
 impl From<u64> for Axis {
@@ -38,45 +48,17 @@ impl From<u64> for Axis {
     }
 }
 
-impl From<Range<u64>> for Axis {
-    fn from(range: Range<u64>) -> Self {
-        Self::slice(range.start, Some(range.end))
-    }
-}
-
-impl From<RangeInclusive<u64>> for Axis {
-    fn from(range: RangeInclusive<u64>) -> Self {
-        match range.end().checked_add(1) {
-            Some(end) => Self::slice(*range.start(), Some(end)),
-            // No array has that index, and the error names it.
-            None => Self(Indices::List(vec![u64::MAX])),
+macro_rules! ranges {
+    ($($range:ty),*) => {$(
+        impl From<$range> for Axis {
+            fn from(range: $range) -> Self {
+                Self(Indices::of(range))
+            }
         }
-    }
+    )*};
 }
 
-impl From<RangeTo<u64>> for Axis {
-    fn from(range: RangeTo<u64>) -> Self {
-        (0..range.end).into()
-    }
-}
-
-impl From<RangeToInclusive<u64>> for Axis {
-    fn from(range: RangeToInclusive<u64>) -> Self {
-        (0..=range.end).into()
-    }
-}
-
-impl From<RangeFrom<u64>> for Axis {
-    fn from(range: RangeFrom<u64>) -> Self {
-        Self::slice(range.start, None)
-    }
-}
-
-impl From<RangeFull> for Axis {
-    fn from(_: RangeFull) -> Self {
-        Self::slice(0, None)
-    }
-}
+ranges!(Range<u64>, RangeInclusive<u64>, RangeTo<u64>, RangeToInclusive<u64>, RangeFrom<u64>, RangeFull);
 
 impl From<Vec<u64>> for Axis {
     fn from(indices: Vec<u64>) -> Self {

@@ -4,7 +4,7 @@ use bstr::BString;
 use esker_array::convert::Converter;
 use esker_array::{Class, Datatype, Elements};
 use esker_error::{Result, error};
-use esker_hdf5::{Attribute, Dataspace, Object, Order, TypeSpec};
+use esker_hdf5::{Dataset, Attribute, Dataspace, Object, Order, TypeSpec};
 
 fn converted(object: &Object, name: &str, to: &Datatype) -> Result<Option<Elements>> {
     let Some(attribute) = object.attribute(name.as_bytes())? else { return Ok(None) };
@@ -70,4 +70,9 @@ pub fn are_equal(a: &Object, b: &Object) -> Result<bool> {
         object.attributes(Order::Name)?.into_iter().map(whole).collect::<Result<Vec<_>>>()
     };
     Ok(all(a)? == all(b)?)
+}
+
+/// The stack that holds the chunks of a version's dataset.
+pub fn raw_data_of(dataset: &Dataset) -> Result<Dataset> {
+    dataset.file().root().get(&required_text(dataset, "raw_data")?)?.into_dataset()
 }

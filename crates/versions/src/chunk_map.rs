@@ -9,7 +9,6 @@ use esker_hdf5::{Dataset, Dataspace, Layout, Mapping, Mappings, Object, Region, 
 use foldhash::HashMap;
 
 use crate::attributes;
-use crate::history::History;
 use crate::pool::Pool;
 use crate::template::Template;
 
@@ -62,7 +61,7 @@ impl ChunkMap {
 
     /// The map of a version's dataset.
     pub fn of_version(dataset: &Dataset) -> Result<Self> {
-        Self::of(dataset, &History::raw_data_of(dataset)?)
+        Self::of(dataset, &attributes::raw_data_of(dataset)?)
     }
 
     /// The same, where its chunks are known to be in `raw_data`.

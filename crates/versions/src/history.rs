@@ -239,7 +239,7 @@ impl History {
             for dataset in
                 self.datasets(&version.name)?.values().filter(|dataset| datasets.insert(dataset.address()))
             {
-                let raw_data = Self::raw_data_of(dataset)?;
+                let raw_data = attributes::raw_data_of(dataset)?;
                 let map = ChunkMap::of(dataset, &raw_data)?;
                 for (cell, slot) in
                     map.chunks().filter(|&(_, slot)| chunks.insert((raw_data.address(), slot)))
@@ -264,11 +264,6 @@ impl History {
             Ok(true)
         })?;
         Ok(datasets)
-    }
-
-    /// The stack that holds the chunks of a version's dataset.
-    pub fn raw_data_of(dataset: &Dataset) -> Result<Dataset> {
-        dataset.file().root().get(&attributes::required_text(dataset, "raw_data")?)?.into_dataset()
     }
 
     /// The stack of the dataset at `path`, if any version has had one. It fixes the type, chunks, fill and filters.

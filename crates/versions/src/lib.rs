@@ -14,6 +14,7 @@ mod stage;
 mod template;
 mod uses;
 
+pub use attributes::raw_data_of;
 pub use chunk_map::ChunkMap;
 pub use draft::Draft;
 pub use history::{DATA_VERSION, FIRST_VERSION, History, Version, check_linked, timestamp};

@@ -233,7 +233,7 @@ impl Stage {
         ensure!(entry.kind == Member::Dataset, WrongType, "'{}' is not a dataset", BStr::new(path));
         if let (None, Some(source)) = (&entry.draft, &entry.source) {
             let source = source.clone().into_dataset()?;
-            let raw_data = History::raw_data_of(&source)?;
+            let raw_data = attributes::raw_data_of(&source)?;
             entry.draft = Some(Draft::over(&history, source, raw_data)?);
         }
         Ok(entry.draft.as_mut().expect("a dataset is new or has a source"))

@@ -33,9 +33,9 @@ impl History {
         for (_, name) in names {
             parallel::check_interrupt()?;
             for (path, dataset) in self.datasets(&name)? {
-                let own = self
-                    .raw_data(&path)?
-                    .is_some_and(|own| Self::raw_data_of(&dataset).is_ok_and(|raw_data| *raw_data == *own));
+                let own = self.raw_data(&path)?.is_some_and(|own| {
+                    attributes::raw_data_of(&dataset).is_ok_and(|raw_data| *raw_data == *own)
+                });
                 ensure!(own, Unsupported, "{path} in version '{name}' has no chunks under its own name");
                 let (uses, address) = (all.entry(path).or_default(), dataset.address());
                 let place = *places.entry(address).or_insert_with(|| {

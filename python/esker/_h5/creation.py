@@ -51,16 +51,16 @@ def _compressor(compression: Any, options: Any, allow_unknown: bool) -> tuple[in
         case "gzip":
             if options is not None and options not in range(10):
                 raise ValueError(f"a gzip level is an integer from 0 to 9, not {options!r}")
-            return filters.FILTER_DEFLATE, [filters.DEFAULT_GZIP if options is None else options]
+            return filters.NUMBERS["gzip"], [filters.DEFAULT_GZIP if options is None else options]
         case "lzf":
             if options is not None:
                 raise ValueError("lzf has no options")
-            return filters.FILTER_LZF, []
+            return filters.NUMBERS["lzf"], []
         case "szip":
             coding, pixels = ("nn", 8) if options is None else options
             if coding not in filters.SZIP_CODINGS or pixels not in range(2, 33, 2):
                 raise ValueError("szip's options are 'ec' or 'nn', and an even number from 2 to 32")
-            return filters.FILTER_SZIP, [filters.SZIP_CODINGS[coding], pixels]
+            return filters.NUMBERS["szip"], [filters.SZIP_CODINGS[coding], pixels]
         case int() | np.integer():
             if not 0 < compression < 1 << 16:
                 raise ValueError(f"Invalid filter number: {compression}")
@@ -147,16 +147,16 @@ def create_dataset(
     if scaleoffset is not None:
         if fletcher32:
             raise ValueError("fletcher32 cannot check what scaleoffset may change")
-        plist.set_filter(filters.FILTER_SCALEOFFSET, FLAG_OPTIONAL, _scale_offset(scaleoffset, dtype))
+        plist.set_filter(filters.NUMBERS["scaleoffset"], FLAG_OPTIONAL, _scale_offset(scaleoffset, dtype))
     if shuffle:
-        plist.set_filter(filters.FILTER_SHUFFLE, FLAG_OPTIONAL)
+        plist.set_filter(filters.NUMBERS["shuffle"], FLAG_OPTIONAL)
     if compression is not None:
         number, parameters = _compressor(compression, compression_opts, allow_unknown_filter)
         plist.set_filter(number, FLAG_OPTIONAL, parameters)
     elif compression_opts is not None:
         raise TypeError("compression_opts needs compression")
     if fletcher32:
-        plist.set_filter(filters.FILTER_FLETCHER32, FLAG_MANDATORY)
+        plist.set_filter(filters.NUMBERS["fletcher32"], FLAG_MANDATORY)
     if external is not None:
         _add_external(plist, external)
     if fillvalue is not None:

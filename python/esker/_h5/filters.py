@@ -6,24 +6,17 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from esker._native.hdf5 import DatasetHandle
+from esker._native.hdf5 import FILTERS, SZIP_OPTIONS, DatasetHandle
 
-FILTER_DEFLATE, FILTER_SHUFFLE, FILTER_FLETCHER32, FILTER_SZIP, FILTER_NBIT, FILTER_SCALEOFFSET = range(1, 7)
-FILTER_LZF = 32000
-SZIP_CODINGS = {"ec": 4, "nn": 32}
+SZIP_CODINGS = {name: SZIP_OPTIONS[name] for name in ("ec", "nn")}
 DEFAULT_GZIP = 4
 
-NUMBERS = {
-    "gzip": FILTER_DEFLATE,
-    "szip": FILTER_SZIP,
-    "lzf": FILTER_LZF,
-    "shuffle": FILTER_SHUFFLE,
-    "fletcher32": FILTER_FLETCHER32,
-    "scaleoffset": FILTER_SCALEOFFSET,
+NUMBERS = {"gzip": FILTERS["deflate"]} | {
+    name: FILTERS[name] for name in ("szip", "lzf", "shuffle", "fletcher32", "scaleoffset")
 }
 _NAMES = {number: name for name, number in NUMBERS.items()}
 #: A file need not store these names.
-_BUILT_IN = dict(enumerate(b"deflate shuffle fletcher32 szip nbit scaleoffset".split(), 1))
+_BUILT_IN = {number: name.encode() for name, number in FILTERS.items() if number < 256}
 
 encode = decode = tuple(NUMBERS)
 
@@ -51,7 +44,7 @@ class FilterRefBase(Mapping[str, Any]):
 
 
 class Gzip(FilterRefBase):
-    filter_id = FILTER_DEFLATE
+    filter_id = NUMBERS["gzip"]
 
     def __init__(self, level: int = DEFAULT_GZIP) -> None:
         self.filter_options = (level,)
@@ -67,14 +60,12 @@ def of(dataset: DatasetHandle) -> list[tuple[int, int, tuple[int, ...], bytes]]:
 
 def describe(number: int, parameters: list[int]) -> tuple[str, Any]:
     """A filter's name and options, as `create_dataset` takes them."""
-    options: Any = tuple(parameters) or None
-    if number == FILTER_DEFLATE and parameters:
-        options = parameters[0]
-    elif number == FILTER_SZIP and len(parameters) > 1:
-        options = "ec" if parameters[0] & SZIP_CODINGS["ec"] else "nn", parameters[1]
-    elif number == FILTER_LZF:
-        options = None
-    return _NAMES.get(number, str(number)), options
+    name = _NAMES.get(number, str(number))
+    if name == "gzip" and parameters:
+        return name, parameters[0]
+    if name == "szip" and len(parameters) > 1:
+        return name, ("ec" if parameters[0] & SZIP_CODINGS["ec"] else "nn", parameters[1])
+    return name, tuple(parameters) if parameters and name != "lzf" else None
 
 
 def guess_chunk(shape: tuple[int, ...], maxshape: Any, typesize: int) -> tuple[int, ...]:

@@ -11,16 +11,7 @@ _Target = TypeVar("_Target")
 _UserValue = Callable[[str, Any, bytes], Any]
 _Name = str | bytes
 
-# HDF5's filter ids.
-DEFLATE: int
-SHUFFLE: int
-FLETCHER32: int
-SZIP: int
-BZIP2: int
-BLOSC: int
-ZSTD: int
-# One native element of each atomic type, in the order of their ids from 1.
-DEFAULT_FILLS: list[bytes]
+def fixed_types() -> list[tuple[int, np.dtype[Any] | None, bytes]]: ...
 
 class _Settings(Protocol):
     filters: list[tuple[int, list[int]]]
@@ -34,7 +25,7 @@ class _Settings(Protocol):
 class NcFile:
     key: int
     def __new__(
-        cls, location: str, mode: str, format: int, image: bytes | None, durable: bool, confine: bool
+        cls, location: str, mode: str, format: int, image: bytes | None, usage: tuple[bool, bool, bool]
     ) -> NcFile: ...
     def root(self) -> NcGroup: ...
     def format(self) -> int: ...

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from esker._native.netcdf import BLOSC, BZIP2, DEFLATE, FLETCHER32, SHUFFLE, SZIP, ZSTD
+from esker._h5.filters import SZIP_CODINGS
+from esker._native.hdf5 import BLOSC_METHODS, FILTERS
 
 from ._entry import COMPLEX_DIMENSION, complex_of, is_complex_axis
 from ._types import (
@@ -30,10 +31,9 @@ if TYPE_CHECKING:
 
     from ._dataset import Dataset
 
-_LEVELLED = {"zlib": DEFLATE, "zstd": ZSTD, "bzip2": BZIP2}
-# In the order of Blosc's own numbers.
-_BLOSC_METHODS = ["blosc_lz", "blosc_lz4", "blosc_lz4hc", "blosc_snappy", "blosc_zlib", "blosc_zstd"]
-_SZIP_CODINGS = {"ec": 4, "nn": 32}
+BLOSC, FLETCHER32, SHUFFLE, SZIP = (FILTERS[name] for name in ("blosc", "fletcher32", "shuffle", "szip"))
+_LEVELLED = {"zlib": FILTERS["deflate"], "zstd": FILTERS["zstd"], "bzip2": FILTERS["bzip2"]}
+_BLOSC_METHODS = [f"blosc_{name.removeprefix('blosc')}" for name in BLOSC_METHODS]
 
 Filters = list[tuple[int, list[int]]]
 
@@ -56,9 +56,9 @@ def compression_filters(
     if not compression or not level:
         return []
     if compression == "szip":
-        if szip_coding not in _SZIP_CODINGS:
+        if szip_coding not in SZIP_CODINGS:
             raise ValueError("unknown szip coding ('ec' or 'nn' supported)")
-        return [(SZIP, [_SZIP_CODINGS[szip_coding], int(szip_pixels)])]
+        return [(SZIP, [SZIP_CODINGS[szip_coding], int(szip_pixels)])]
     # Zstandard has negative levels, and a filter's parameters are unsigned.
     stored_level = int(level) & 0xFFFFFFFF
     if compression in _BLOSC_METHODS:
@@ -67,10 +67,6 @@ def compression_filters(
         raise ValueError(f"Unsupported value for compression kwarg: {compression!r}")
     shuffling: Filters = [(SHUFFLE, [])] if shuffle and compression == "zlib" else []
     return [*shuffling, (_LEVELLED[compression], [stored_level])]
-
-
-def checksum_filters(fletcher32: bool) -> Filters:
-    return [(FLETCHER32, [])] if fletcher32 else []
 
 
 def describe_filters(filters: Filters) -> dict[str, Any]:
@@ -87,7 +83,7 @@ def describe_filters(filters: Filters) -> dict[str, Any]:
         )
     if len(szip := stored.get(SZIP, [])) >= 2:
         found["szip"] = {
-            "coding": "nn" if szip[0] & _SZIP_CODINGS["nn"] else "ec",
+            "coding": "nn" if szip[0] & SZIP_CODINGS["nn"] else "ec",
             "pixels_per_block": szip[1],
         }
     return found

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from esker._native.netcdf import DEFAULT_FILLS
+from esker._native.netcdf import fixed_types
 
 if TYPE_CHECKING:
     from ._dataset import Dataset
@@ -17,15 +17,12 @@ Dtype = np.dtype[Any]
 
 CHAR, STRING = 2, 12
 # By netCDF-C's type ids.
-ATOMIC: dict[int, Dtype] = {
-    number: np.dtype(code)
-    for number, code in enumerate(["i1", "S1", "i2", "i4", "f4", "f8", "u1", "u2", "u4", "i8", "u8"], 1)
-}
+ATOMIC = {number: np.dtype("S1") if dtype is None else dtype for number, dtype, _ in fixed_types()}
 _IDS = {dtype.newbyteorder(order): number for number, dtype in ATOMIC.items() for order in ("<", ">")}
 
 default_fillvals: dict[str, Any] = {
-    dtype.str[1:]: np.frombuffer(fill, dtype).item() if number != CHAR else fill.decode()
-    for (number, dtype), fill in zip(ATOMIC.items(), DEFAULT_FILLS, strict=False)
+    ATOMIC[number].str[1:]: fill.decode() if dtype is None else np.frombuffer(fill, dtype).item()
+    for number, dtype, fill in fixed_types()
 }
 default_fillvals |= {"c8": default_fillvals["f4"], "c16": default_fillvals["f8"]}
 

@@ -78,7 +78,7 @@ class Variable(Attributed):
         storage = _definition.Storage(no_fill=fill_value is False and not isinstance(resolved, UserType))
         if session.data_model.startswith("NETCDF4"):
             if axes:
-                storage.filters = filters + _definition.checksum_filters(fletcher32)
+                storage.filters = [*filters, (_definition.FLETCHER32, [])] if fletcher32 else filters
                 storage.contiguous = bool(contiguous)
                 if chunksizes is not None:
                     storage.chunks = _definition.checked_chunks(chunksizes, axes, contiguous)

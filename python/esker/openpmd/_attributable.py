@@ -79,7 +79,7 @@ class WideProperty(Property[_Value]):
     """One that openPMD-api stores as a long double. In BP5 it could not append to another type."""
 
     def _dtype(self, owner: Attributable) -> Any:
-        return np.longdouble if owner._node.series().is_bp5() else None
+        return np.longdouble if SeriesHandle.of(owner._node).is_bp5() else None
 
 
 def setter(name: str) -> Callable[[Any, Any], Any]:
@@ -152,12 +152,12 @@ class Attributable:
 
     def series_flush(self, backend_config: Any = "{}") -> None:
         check_flush(backend_config)
-        self._node.series().flush()
+        SeriesHandle.of(self._node).flush()
 
     iteration_flush = series_flush
 
     def my_path(self) -> AttributablePath:
-        series, index = self._node.series(), self._node.index()
+        series, index = SeriesHandle.of(self._node), self._node.index()
         directory, name = os.path.split(series.path())
         group = [name for _, name in self._node.route()]
         group = group if index is None else ["data", str(index), *group]
@@ -167,7 +167,7 @@ class Attributable:
         """What is unpickled reads the same object from the file."""
         index = self._node.index()
         route = [] if index is None else self._node.route()
-        return _unpickle, (type(self), self._node.series().path(), index, route)
+        return _unpickle, (type(self), SeriesHandle.of(self._node).path(), index, route)
 
     def __repr__(self) -> str:
         return f"<openPMD.{type(self).__name__} at '{self.my_path().openPMD_path}'>"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from esker._native.openpmd import SeriesHandle
+
 from . import _frames
 from ._attributable import Container, Property, WideProperty, setter, wrap
 from ._component import SCALAR, Mesh_Record_Component, Patch_Record_Component, Record_Component
@@ -35,7 +37,7 @@ class _Record(Container[_Component], Record_Component):
         if key != SCALAR:
             return wrap(self._member, self._node.member(key))
         if names := self._node.names():
-            error = ErrorNotFound if self._node.series().access() < 2 else ErrorWrongAPIUsage
+            error = ErrorNotFound if SeriesHandle.of(self._node).access() < 2 else ErrorWrongAPIUsage
             raise error(f"{self.my_path().openPMD_path} is not scalar: it has the components {names}")
         return wrap(self._member, self._node)
 
@@ -132,7 +134,9 @@ class Mesh(_Record[Mesh_Record_Component], Mesh_Record_Component_Container, Mesh
     @grid_unit_SI.setter
     def grid_unit_SI(self, value: Any) -> None:
         is_list = getattr(value, "ndim", 0) or isinstance(value, Sequence)
-        if is_list and wrap(Mesh, self._node.series().root()).get_attribute("openPMD").startswith("1."):
+        if is_list and wrap(Mesh, SeriesHandle.of(self._node).root()).get_attribute("openPMD").startswith(
+            "1."
+        ):
             raise ErrorIllegalInOpenPMDStandard("before openPMD 2.0, gridUnitSI is one number for all axes")
         self.set_attribute("gridUnitSI", list(map(float, value)) if is_list else float(value))
 

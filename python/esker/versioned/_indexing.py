@@ -8,9 +8,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from esker._native.hdf5 import resolve_index
 
 if TYPE_CHECKING:
     from esker._h5.dtypes import Array, Dtype
@@ -43,19 +46,11 @@ def _outside(index: int, length: int) -> IndexError:
 
 def plain_block(key: tuple[Any, ...], shape: Shape) -> Block | None:
     """The block that is exactly what `key` selects, if the key is only integers and rising slices."""
-    if len(key) > len(shape):
-        return None
-    block: list[Any] = []
-    for term, length in zip(key, shape, strict=False):
-        if type(term) is int and -length <= term < length:
-            block.append(term % length)
-        elif type(term) is slice and (indices := range(length)[term]).step > 0:
-            block.append(indices)
-        elif term is ... and len(key) == 1:
-            block.append(range(length))
-        else:
-            return None
-    return block + [range(length) for length in shape[len(key) :]]
+    if all(type(term) in (int, slice) for term in key) or (len(key) == 1 and key[0] is ...):
+        # What h5py's rules refuse is left to NumPy's.
+        with suppress(IndexError, ValueError):
+            return resolve_index(shape, key)
+    return None
 
 
 class Index:

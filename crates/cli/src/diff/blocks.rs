@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use esker_array::Dims;
 use esker_error::Result;
 use esker_hdf5::{Dataset, Layout};
-use esker_versions::{ChunkMap, History};
+use esker_versions::{ChunkMap, raw_data_of};
 
 use super::element::is_literal;
 use super::object::{Array, Stored};
@@ -76,9 +76,7 @@ impl Blocks {
         let block = Dims::from_elem(1, shape.len());
         let mut blocks = Self { shape, block, wanted: Wanted::All, encoded: None };
         match (&a.stored, &b.stored) {
-            (Stored::Versioned(a), Stored::Versioned(b))
-                if *History::raw_data_of(a)? == *History::raw_data_of(b)? =>
-            {
+            (Stored::Versioned(a), Stored::Versioned(b)) if *raw_data_of(a)? == *raw_data_of(b)? => {
                 let (a, b) = (ChunkMap::of_version(a)?, ChunkMap::of_version(b)?);
                 return Ok(Self { wanted: Wanted::Changed(a.changed_cells(&b)), block: a.chunk, ..blocks });
             }

@@ -21,6 +21,16 @@ pub struct Settings {
     pub element_size: usize,
 }
 
+/// Blosc's compressors by name, in the order of their numbers.
+pub const METHODS: [(&str, Method); 6] = [
+    ("blosclz", Method::BloscLz),
+    ("lz4", Method::Lz4),
+    ("lz4hc", Method::Lz4Hc),
+    ("snappy", Method::Snappy),
+    ("zlib", Method::Zlib),
+    ("zstd", Method::Zstd),
+];
+
 /// The filter's parameters are two version numbers, the element size and the chunk's size, then the user's
 /// level, shuffle and compressor.
 pub fn prepare(filter: &mut Filter, datatype: &Datatype, chunk_bytes: u32) -> Result<()> {
@@ -41,14 +51,9 @@ impl Settings {
             Some(2) => Shuffle::Bits,
             Some(other) => fail!(Misuse, "Blosc shuffle {other} is not 0, 1 or 2"),
         };
-        let method = match filter.parameter(6) {
-            Some(0) | None => Method::BloscLz,
-            Some(1) => Method::Lz4,
-            Some(2) => Method::Lz4Hc,
-            Some(3) => Method::Snappy,
-            Some(4) => Method::Zlib,
-            Some(5) => Method::Zstd,
-            Some(other) => fail!(Unsupported, "Blosc's compressor {other} is not supported"),
+        let number = filter.parameter(6).unwrap_or(0);
+        let Some(&(_, method)) = METHODS.get(number as usize) else {
+            fail!(Unsupported, "Blosc's compressor {number} is not supported");
         };
         let level = filter.parameter(4).unwrap_or(5);
         Ok(Self { method, level, shuffle, element_size: filter.required(2)? as usize })

@@ -5,8 +5,8 @@ mod encode;
 mod frame;
 mod header;
 
-pub use encode::Settings;
 pub(crate) use encode::prepare;
+pub use encode::{METHODS, Settings};
 pub use header::Header;
 
 use crate::compressors::Compressors;

@@ -14,16 +14,29 @@ use crate::shuffle::{shuffle, unshuffle};
 
 const ALLOW_K13: u32 = 1;
 const CHIP: u32 = 2;
+const ENTROPY_CODING: u32 = 4;
 const LITTLE_ENDIAN: u32 = 8;
 const BIG_ENDIAN: u32 = 16;
 const NEAREST_NEIGHBOUR: u32 = 32;
 const RAW: u32 = 128;
+/// The options that a user chooses.
+pub const CODINGS: u32 = CHIP | ENTROPY_CODING | NEAREST_NEIGHBOUR;
+/// Each option by the name that it has in HDF5.
+pub const OPTIONS: [(&str, u32); 7] = [
+    ("allow_k13", ALLOW_K13),
+    ("chip", CHIP),
+    ("ec", ENTROPY_CODING),
+    ("lsb", LITTLE_ENDIAN),
+    ("msb", BIG_ENDIAN),
+    ("nn", NEAREST_NEIGHBOUR),
+    ("raw", RAW),
+];
 
-const MAX_BLOCK: u32 = 32;
+pub const MAX_BLOCK: u32 = 32;
 const MAX_BLOCKS_IN_LINE: u32 = 128;
 
 /// A user gives the mask and the pixels in a block.
-pub fn prepare(filter: &mut Filter, datatype: &Datatype, chunk: &[u64], elements: u32) -> Result<()> {
+pub(crate) fn prepare(filter: &mut Filter, datatype: &Datatype, chunk: &[u64], elements: u32) -> Result<()> {
     let [mask, block, ..] = filter.parameters[..] else {
         fail!(Misuse, "szip needs an option mask and the pixels in a block");
     };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use esker_array::{Datatype, Dims, Elements};
 use esker_error::Result;
-use esker_versions::{Draft, History, Template, check_linked};
+use esker_versions::{Draft, Template, check_linked, raw_data_of};
 
 use super::group::Place;
 use crate::transfer::{selected, transfer_methods};
@@ -73,7 +73,7 @@ impl Dataset {
     /// The shape of its chunks, which are what versions share.
     pub fn chunks(&self) -> Result<Vec<u64>> {
         self.0.either(
-            |dataset| Ok(Template::of(&History::raw_data_of(dataset)?)?.chunk.to_vec()),
+            |dataset| Ok(Template::of(&raw_data_of(dataset)?)?.chunk.to_vec()),
             |draft| Ok(draft.template().chunk.to_vec()),
         )
     }

@@ -76,6 +76,12 @@ impl Description {
         if self.fill.time == FillTime::Never && !self.has_slots { &[] } else { &self.fill.value }
     }
 
+    /// Whether the chunk is stored as it is in memory.
+    pub fn is_raw(&self, record: Record) -> bool {
+        let all = (1u64 << self.filters.len()) - 1;
+        u64::from(record.skipped) & all == all && record.size >= self.chunk_len as u64
+    }
+
     pub fn decode(pager: &Pager, header: &Header) -> Result<Self> {
         let optional = |kind| header.find(kind).map(|message| messages::message(pager, message)).transpose();
         let required = |kind, what| {

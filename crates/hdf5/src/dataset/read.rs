@@ -242,7 +242,7 @@ fn fill_tiles<'a>(
                 sink.fill(description.unwritten());
                 continue;
             };
-            if is_raw(description, record) {
+            if description.is_raw(record) {
                 let span = sink.tile().span();
                 let extent = Extent::new(record.address.saturating_add(span.start), span.end - span.start);
                 fetches.push(Fetch { chunk, record, extent, sink, keep: false });
@@ -260,12 +260,6 @@ fn fill_tiles<'a>(
         let near = |a: &Fetch<'_>, b: &Fetch<'_>| b.extent.address.wrapping_sub(a.extent.end()) <= GAP;
         fetches.chunk_by_mut(near).try_for_each(|group| fetch_together(pager, description, group, scratch))
     })
-}
-
-/// Whether the chunk is stored as it is in memory.
-pub fn is_raw(description: &Description, record: Record) -> bool {
-    let all = (1u64 << description.filters.len()) - 1;
-    u64::from(record.skipped) & all == all && record.size >= description.chunk_len as u64
 }
 
 fn decode(
@@ -289,7 +283,7 @@ fn fetch_together(
     let whole = Extent::new(start, group[group.len() - 1].extent.end() - start);
     pager.journal.check(whole)?;
     if let [only] = group
-        && is_raw(description, only.record)
+        && description.is_raw(only.record)
         && let Some(run) = only.sink.as_run()
     {
         return pager.journal.read(start, run);
@@ -298,7 +292,7 @@ fn fetch_together(
     pager.journal.read(start, bytes)?;
     for Fetch { chunk, record, extent, sink, keep } in group {
         let stored = &bytes[(extent.address - start) as usize..][..extent.len as usize];
-        if is_raw(description, *record) {
+        if description.is_raw(*record) {
             sink.gather(stored);
         } else if *keep {
             let mut raw = zeroed(description.chunk_len)?;
@@ -323,7 +317,7 @@ pub fn load_chunk(
     chunk: &[u64],
     record: Record,
 ) -> Result<Vec<u8>> {
-    if is_raw(description, record) {
+    if description.is_raw(record) {
         return pager.journal.read_vec(Extent::new(record.address, description.chunk_len as u64));
     }
     if let Some(raw) = pager.chunks.get(record.address).filter(|raw| raw.len() == description.chunk_len) {

@@ -7,7 +7,6 @@ use esker_error::Result;
 use esker_store::{GAP, WINDOW, Window};
 
 use super::description::Description;
-use super::read::is_raw;
 use crate::journal::Volume;
 use crate::pager::Pager;
 
@@ -79,7 +78,7 @@ pub fn in_windows<'a>(
             batch.push((chunk, sink));
             let Some(record) = record else { continue };
             pager.journal.check(record.extent())?;
-            let part = if is_raw(description, record) { span } else { 0..record.size };
+            let part = if description.is_raw(record) { span } else { 0..record.size };
             let range = base + record.address + part.start..base + record.address + part.end;
             let run = runs.push(&range);
             let (start, len) = (range.start, range.end - range.start);

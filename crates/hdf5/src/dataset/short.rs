@@ -8,7 +8,6 @@ use esker_error::{Result, ensure};
 
 use super::Writing;
 use super::description::Description;
-use super::read::is_raw;
 use super::reindex::make_editable;
 use super::resize::MOST_CELLS;
 use super::staged::Staged;
@@ -95,7 +94,7 @@ impl Description {
     }
 
     fn pad_if_short(&mut self, to: &mut Writing<'_>, chunk: &[u64], record: Record) -> Result<()> {
-        if is_raw(self, record) {
+        if self.is_raw(record) {
             return Ok(());
         }
         let (mut coder, mut raw) = (Coder::default(), zeroed(self.chunk_len)?);

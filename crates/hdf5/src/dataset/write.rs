@@ -103,7 +103,8 @@ pub fn put_whole(
                 &mut files,
                 |files, at, buffer| files.read(at, buffer),
                 |files, at, bytes| files.write(at, bytes),
-            )
+            )?;
+            files.close(to.pager.journal.writer()?.is_durable())
         }
         &mut Storage::Contiguous { address: Some(address), len } => {
             let old = Extent::new(address, len.unwrap_or(0));
@@ -173,7 +174,7 @@ pub fn put_tile(
     let covers = tile.covers(&description.extent_of(chunk, &description.space.shape));
     let existing = if covers { None } else { description.record(to.pager, chunk)? };
     let mut bytes = match existing {
-        Some(record) if !filtered && read::is_raw(description, record) => {
+        Some(record) if !filtered && description.is_raw(record) => {
             let (span, writer) = (tile.span(), to.pager.journal.writer()?);
             if writer.swmr || writer.is_fresh(record.extent()) || 2 * (span.end - span.start) < len as u64 {
                 return patch(to.pager, record.address, tile, values);

@@ -1,6 +1,6 @@
 //! The filter pipeline message (specification IV.A.2.l).
 
-use esker_codec::Filter;
+use esker_codec::{Filter, id};
 use esker_error::Result;
 
 use super::{Cursor, Encoder, Release, Sizes, until_nul};
@@ -33,8 +33,7 @@ pub fn decode(bytes: &[u8]) -> Result<Vec<Filter>> {
 
 /// The name that the stock library gives a filter in version 1.
 fn old_name(filter: &Filter) -> &str {
-    const OWN: [&str; 7] = ["", "deflate", "shuffle", "fletcher32", "szip", "nbit", "scaleoffset"];
-    OWN.get(usize::from(filter.id)).copied().unwrap_or(&filter.name)
+    id::name(filter.id).filter(|_| filter.id < FIRST_NAMED).unwrap_or(&filter.name)
 }
 
 pub fn encode(filters: &[Filter], low: Release) -> Vec<u8> {

@@ -125,6 +125,7 @@ impl Engine {
     /// An object's node, to change it.
     pub fn change<'a>(&mut self, slot: &'a Arc<Slot>) -> Result<MappedRwLockWriteGuard<'a, Node>> {
         let mut node = slot.write(&self.pager)?;
+        node.edits += 1;
         if !node.listed {
             node.header.allow_writing()?;
             node.listed = true;
@@ -247,7 +248,8 @@ impl Engine {
             self.staging.changed = slots;
             self.store_all()?;
             self.heap.store(&mut self.pager, |freed| self.mappings.0.remove(freed))?;
-            self.pager.journal.writer()?.commit(deletes, &std::mem::take(&mut self.staging.notes))?;
+            let notes = std::mem::take(&mut self.staging.notes);
+            self.pager.journal.writer()?.commit(deletes, &notes, closing)?;
             (self.staging.active, self.held.has_decoded, self.held.raw_bytes) = (false, false, 0);
             Ok(())
         };

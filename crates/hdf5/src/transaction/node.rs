@@ -24,6 +24,8 @@ pub struct Node {
     pub metadata: Metadata,
     /// Whether the transaction lists the object as changed.
     pub listed: bool,
+    /// Counts the edits since the node was loaded.
+    pub edits: u64,
     /// Whether elements have been written since it was last stored.
     pub written: bool,
     pub dataset: OnceLock<Box<Description>>,

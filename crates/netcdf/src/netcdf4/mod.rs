@@ -37,14 +37,16 @@ pub struct Netcdf4 {
 
 impl Netcdf4 {
     pub fn open(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
-        let &Options { locking, durable, confine, memory, .. } = options;
+        let &Options { locking, durable, confine, embeds, memory, load, .. } = options;
         // netCDF-C writes the messages of HDF5 1.8.
         let libver = esker_hdf5::Release::V108.into();
         let mut options = esker_hdf5::Options {
             locking,
             durable,
             confine,
+            embeds,
             libver,
+            load,
             track_order: true,
             ..Default::default()
         };
@@ -100,13 +102,47 @@ impl Drop for Netcdf4 {
     }
 }
 
+/// Defines calls that take the tree through `$lock`, and are then its own method of that name.
+macro_rules! through {
+    ($lock:ident $(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
+        fn $name(&self, $($argument: $type),*) -> $result {
+            self.$lock()?.$name($($argument),*)
+        }
+    )*};
+}
+
 impl Model for Netcdf4 {
-    fn name(&self) -> String {
-        self.file.name().to_owned()
+    through! { tree
+        fn kind() -> Result<Kind>;
+        fn special_attribute(name: &[u8]) -> Result<Option<Attribute>>;
+        fn find_group(group: Key, name: &[u8]) -> Result<Option<Key>>;
+        fn find_dimension(group: Key, name: &[u8]) -> Result<Option<Key>>;
+        fn dimension_len(dimension: Key) -> Result<u64>;
+        fn find_variable(group: Key, name: &[u8]) -> Result<Option<Key>>;
+        fn variable_type(variable: Key) -> Result<Type>;
+        fn extent(variable: Key) -> Result<Dims>;
+        fn storage(variable: Key) -> Result<Storage>;
+        fn endian(variable: Key) -> Result<Endian>;
+        fn fill_value(variable: Key) -> Result<Elements>;
+        fn attributes(owner: Owner) -> Result<Arc<Vec<Attribute>>>;
+        fn attribute(owner: Owner, name: &[u8]) -> Result<Option<Attribute>>;
     }
 
-    fn kind(&self) -> Result<Kind> {
-        self.tree()?.kind()
+    through! { editing
+        fn add_group(parent: Key, name: BString) -> Result<Key>;
+        fn rename_group(group: Key, name: BString) -> Result<()>;
+        fn add_type(group: Key, name: BString, class: TypeClass) -> Result<UserType>;
+        fn add_dimension(group: Key, name: BString, len: Option<u64>) -> Result<Key>;
+        fn rename_dimension(dimension: Key, name: BString) -> Result<()>;
+        fn add_variable(group: Key, name: BString, of: &Type, axes: &[Key], storage: Storage) -> Result<Key>;
+        fn set_storage(variable: Key, storage: Storage) -> Result<()>;
+        fn rename_variable(variable: Key, name: BString) -> Result<()>;
+        fn delete_attribute(owner: Owner, name: &[u8]) -> Result<()>;
+        fn rename_attribute(owner: Owner, old: &[u8], new: BString) -> Result<()>;
+    }
+
+    fn name(&self) -> String {
+        self.file.name().to_owned()
     }
 
     fn store(&self) -> Result<Arc<dyn Store>> {
@@ -185,10 +221,6 @@ impl Model for Netcdf4 {
         Some(&self.file)
     }
 
-    fn special_attribute(&self, name: &[u8]) -> Result<Option<Attribute>> {
-        self.tree()?.special_attribute(name)
-    }
-
     fn group_name(&self, group: Key) -> Result<BString> {
         Ok(self.tree()?.group(group)?.name.clone())
     }
@@ -214,18 +246,6 @@ impl Model for Netcdf4 {
         tree.scan(group).map(|()| tree.contents(group).groups.keys.clone())
     }
 
-    fn find_group(&self, group: Key, name: &[u8]) -> Result<Option<Key>> {
-        self.tree()?.find_group(group, name)
-    }
-
-    fn add_group(&self, parent: Key, name: BString) -> Result<Key> {
-        self.editing()?.add_group(parent, name)
-    }
-
-    fn rename_group(&self, group: Key, name: BString) -> Result<()> {
-        self.editing()?.rename_group(group, name)
-    }
-
     fn types(&self, group: Key) -> Result<Vec<UserType>> {
         let mut tree = self.tree()?;
         tree.variables_in(group)?;
@@ -243,16 +263,8 @@ impl Model for Netcdf4 {
         Ok(self.surveyed()?.found.types.by_id(id))
     }
 
-    fn add_type(&self, group: Key, name: BString, class: TypeClass) -> Result<UserType> {
-        self.editing()?.add_type(group, name, class)
-    }
-
     fn dimensions(&self, group: Key) -> Result<Vec<Key>> {
         self.tree()?.dimensions_in(group)
-    }
-
-    fn find_dimension(&self, group: Key, name: &[u8]) -> Result<Option<Key>> {
-        self.tree()?.find_dimension(group, name)
     }
 
     fn dimension_by_id(&self, id: i32) -> Result<Option<Key>> {
@@ -261,10 +273,6 @@ impl Model for Netcdf4 {
             tree.survey()?;
         }
         Ok(tree.found.dimensions_by_id.get(&id).copied())
-    }
-
-    fn add_dimension(&self, group: Key, name: BString, len: Option<u64>) -> Result<Key> {
-        self.editing()?.add_dimension(group, name, len)
     }
 
     fn dimension_id(&self, dimension: Key) -> Result<i32> {
@@ -283,16 +291,8 @@ impl Model for Netcdf4 {
         self.tree.lock().dimensions[dimension].group
     }
 
-    fn dimension_len(&self, dimension: Key) -> Result<u64> {
-        self.tree()?.dimension_len(dimension)
-    }
-
     fn is_unlimited(&self, dimension: Key) -> Result<bool> {
         Ok(self.tree()?.dimension(dimension)?.unlimited)
-    }
-
-    fn rename_dimension(&self, dimension: Key, name: BString) -> Result<()> {
-        self.editing()?.rename_dimension(dimension, name)
     }
 
     fn variables(&self, group: Key) -> Result<Vec<Key>> {
@@ -303,23 +303,8 @@ impl Model for Netcdf4 {
         Ok(self.tree()?.variables_in(group)?.len())
     }
 
-    fn find_variable(&self, group: Key, name: &[u8]) -> Result<Option<Key>> {
-        self.tree()?.find_variable(group, name)
-    }
-
     fn variable_by_id(&self, group: Key, id: usize) -> Result<Option<Key>> {
         Ok(self.tree()?.variables_in(group)?.get(id).copied())
-    }
-
-    fn add_variable(
-        &self,
-        group: Key,
-        name: BString,
-        datatype: &Type,
-        axes: &[Key],
-        storage: Storage,
-    ) -> Result<Key> {
-        self.editing()?.add_variable(group, name, datatype, axes, storage)
     }
 
     fn variable_id(&self, variable: Key) -> Result<i32> {
@@ -334,40 +319,12 @@ impl Model for Netcdf4 {
         self.tree.lock().variables[variable].group
     }
 
-    fn variable_type(&self, variable: Key) -> Result<Type> {
-        self.tree()?.variable_type(variable)
-    }
-
     fn variable_dimensions(&self, variable: Key) -> Result<Vec<Key>> {
         Ok(self.tree()?.axes(variable)?.to_vec())
     }
 
-    fn extent(&self, variable: Key) -> Result<Dims> {
-        self.tree()?.extent(variable)
-    }
-
     fn extend(&self, variable: Key, extent: &[u64]) -> Result<()> {
         self.editing()?.grow(variable, &Selection::all(extent))
-    }
-
-    fn storage(&self, variable: Key) -> Result<Storage> {
-        self.tree()?.storage(variable)
-    }
-
-    fn endian(&self, variable: Key) -> Result<Endian> {
-        self.tree()?.endian(variable)
-    }
-
-    fn set_storage(&self, variable: Key, storage: Storage) -> Result<()> {
-        self.editing()?.set_storage(variable, storage)
-    }
-
-    fn fill_value(&self, variable: Key) -> Result<Elements> {
-        self.tree()?.fill_value(variable)
-    }
-
-    fn rename_variable(&self, variable: Key, name: BString) -> Result<()> {
-        self.editing()?.rename_variable(variable, name)
     }
 
     fn dataset(&self, variable: Key) -> Result<Option<esker_hdf5::Dataset>> {
@@ -390,14 +347,6 @@ impl Model for Netcdf4 {
         self.write_values(variable, selection, values, None)
     }
 
-    fn attributes(&self, owner: Owner) -> Result<Arc<Vec<Attribute>>> {
-        self.tree()?.attributes(owner)
-    }
-
-    fn attribute(&self, owner: Owner, name: &[u8]) -> Result<Option<Attribute>> {
-        self.tree()?.attribute(owner, name)
-    }
-
     fn set_attribute(&self, owner: Owner, attribute: Attribute) -> Result<()> {
         let mut tree = self.editing()?;
         tree.check_fill_value(owner, &attribute).and_then(|()| tree.set_attribute(owner, attribute))
@@ -405,13 +354,5 @@ impl Model for Netcdf4 {
 
     fn adopt_attribute(&self, owner: Owner, attribute: Attribute) -> Result<()> {
         self.editing()?.set_attribute(owner, attribute)
-    }
-
-    fn delete_attribute(&self, owner: Owner, name: &[u8]) -> Result<()> {
-        self.editing()?.delete_attribute(owner, name)
-    }
-
-    fn rename_attribute(&self, owner: Owner, old: &[u8], new: BString) -> Result<()> {
-        self.editing()?.rename_attribute(owner, old, new)
     }
 }

@@ -4,33 +4,15 @@
 //! may have been deleted, and some lead to bare dimensions or to types. So each earlier link is looked at, but only
 //! as far as it takes to tell what it is, and for most variables that is not as far as their attributes.
 
-use std::collections::VecDeque;
-
-use bstr::BString;
 use esker_error::Result;
 use esker_hdf5::{Link, Order, Target};
-use foldhash::HashMap;
 
 use super::members::plain_type;
-use super::tree::{Member, Tree};
+use super::tree::{Member, Outline, Tree};
 use crate::model::{Key, ROOT};
 
 /// The most links that are peeked at together.
 const BATCH: usize = 48;
-
-/// What is known of a group's first links.
-pub struct Outline {
-    rest: std::vec::IntoIter<Link>,
-    /// For the first of those, whether its header showed it to be a variable.
-    plain: VecDeque<bool>,
-    /// The ids of the variables by their links, up to the first whose type only the survey knows.
-    variables: HashMap<BString, usize>,
-    stopped_counting: bool,
-    children: Vec<Key>,
-    /// How far the first children's ids lie beyond the group's, and how many groups are in and below those.
-    offsets: HashMap<Key, usize>,
-    below: usize,
-}
 
 impl Tree {
     /// `None` if another link has led to the same group, which the survey guards against.
@@ -40,15 +22,8 @@ impl Tree {
             if !self.found.outlined.insert((node.object.file().name().to_owned(), node.object.address())) {
                 return Ok(None);
             }
-            node.contents.outline = Some(Box::new(Outline {
-                rest: node.object.links(Order::Creation)?.into_iter(),
-                plain: VecDeque::new(),
-                variables: HashMap::default(),
-                stopped_counting: false,
-                children: Vec::new(),
-                offsets: HashMap::default(),
-                below: 0,
-            }));
+            let rest = node.object.links(Order::Creation)?.into_iter();
+            node.contents.outline = Some(Box::new(Outline { rest, ..Outline::default() }));
         }
         Ok(node.contents.outline.as_deref_mut())
     }

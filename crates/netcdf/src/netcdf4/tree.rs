@@ -4,12 +4,12 @@
 //! the survey of the whole file. Definitions and renames survey first, and from then on this tree is the truth
 //! and the file follows it at each commit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use bstr::BString;
 use esker_error::Result;
-use esker_hdf5::{Dataset, Object};
+use esker_hdf5::{Dataset, Link, Object};
 use foldhash::{HashMap, HashSet};
 
 use super::datatypes::TypeTable;
@@ -80,7 +80,7 @@ pub struct Contents {
     /// Every link's name in order, once the group is scanned.
     pub scan: Option<Vec<BString>>,
     /// The first links, as far as an id needed them.
-    pub outline: Option<Box<super::outline::Outline>>,
+    pub outline: Option<Box<Outline>>,
     /// Whether `variables` is complete, and their ids are set.
     pub numbered: bool,
     pub groups: Roll,
@@ -95,6 +95,21 @@ pub struct Contents {
     pub link_names: HashMap<u64, BString>,
     pub links_read: u64,
     pub attributes: Option<AttributeList>,
+}
+
+/// What is known of a group's first links.
+#[derive(Default)]
+pub struct Outline {
+    pub rest: std::vec::IntoIter<Link>,
+    /// For the first of those, whether its header showed it to be a variable.
+    pub plain: VecDeque<bool>,
+    /// The ids of the variables by their links, up to the first whose type only the survey knows.
+    pub variables: HashMap<BString, usize>,
+    pub stopped_counting: bool,
+    pub children: Vec<Key>,
+    /// How far the first children's ids lie beyond the group's, and how many groups are in and below those.
+    pub offsets: HashMap<Key, usize>,
+    pub below: usize,
 }
 
 /// The dataset that stands for a dimension in the file.

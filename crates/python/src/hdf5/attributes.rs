@@ -7,7 +7,7 @@ use esker_hdf5::{Attribute, Dataspace, Object, TypeSpec};
 use pyo3::exceptions::{PyKeyError, PyRuntimeError};
 use pyo3::prelude::*;
 
-use super::object::{Handle, Name, type_spec};
+use super::handles::{Handle, Name, type_spec};
 use super::session::raise;
 use crate::dtype::Dtype;
 use crate::errors::exception;

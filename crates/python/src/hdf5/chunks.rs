@@ -9,11 +9,8 @@ use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use super::dataset::DatasetHandle;
+use super::handles::{Chunk, DatasetHandle, remembered};
 use super::session::raise;
-
-/// A chunk's first element, filter mask, place in the file and size.
-pub type Chunk = (Vec<u64>, u32, u64, u64);
 
 #[pyclass(frozen, module = "esker._native.hdf5")]
 pub struct StoredChunks(pub Py<DatasetHandle>);
@@ -43,8 +40,8 @@ fn located(info: ChunkInfo, shape: &[u64]) -> Chunk {
 
 impl StoredChunks {
     fn listed(&self, py: Python<'_>) -> PyResult<Arc<[Chunk]>> {
-        let handle @ DatasetHandle { dataset, session, .. } = self.0.get();
-        handle.remembered(&handle.listed, || {
+        let DatasetHandle { dataset, session, known } = self.0.get();
+        remembered(&known.chunks, session.run(py, &[], || dataset.revision())?, || {
             session.run(py, &[(ErrorKind::WrongType, raise::<PyRuntimeError>)], || {
                 let shape = chunk_shape(dataset)?;
                 Ok(dataset.chunks()?.into_iter().map(|info| located(info, &shape)).collect())

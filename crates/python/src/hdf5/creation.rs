@@ -11,7 +11,7 @@ use esker_hdf5::{
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::object::type_spec;
+use super::handles::type_spec;
 use crate::dtype::Dtype;
 use crate::errors::exception;
 use crate::form::{self, Context, Form};

@@ -1,40 +1,26 @@
 //! The handle on a dataset.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-
-use esker_array::{Datatype, Dims, Elements};
+use esker_array::{Dims, Elements};
 use esker_error::{ErrorKind, ensure};
-use esker_hdf5::{Dataset, Dataspace, FillTime, Layout, Referent, Region};
+use esker_hdf5::{Dataspace, FillTime, Layout, Referent, Region};
 use numpy::{PyArrayDescrMethods, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use super::chunks::{Chunk, StoredChunks};
+use super::chunks::StoredChunks;
 use super::creation::Spans;
 use super::element_type::ElementType;
+use super::handles::{CLOSED, DatasetHandle, Handle, remembered};
 use super::index::Index;
-use super::object::{CLOSED, Handle};
 use super::scales::Scales;
-use super::session::{Raises, Session, raise};
+use super::session::{Raises, raise};
 use super::transfer::{TRANSFER, WRITING, to_stored};
 use crate::dtype::Dtype;
 use crate::errors::exception;
-use crate::form::{Form, Reading};
+use crate::form::Form;
 use crate::ndarray::{self, Array};
 use crate::reference::Reference;
-
-#[pyclass(frozen, extends = Handle, module = "esker._native.hdf5")]
-pub struct DatasetHandle {
-    pub dataset: Dataset,
-    typing: OnceLock<(Arc<Datatype>, Arc<Reading>)>,
-    is_chunked: OnceLock<()>,
-    /// A reader's dataspace, and the generation that it belongs to.
-    space: Mutex<Option<(u64, Dataspace)>>,
-    /// A reader's list of chunks, likewise.
-    pub listed: Mutex<Option<(u64, Arc<[Chunk]>)>>,
-    pub session: Arc<Session>,
-}
 
 /// A filter's number, whether it is optional, its parameters and its name.
 type Filter = (u16, bool, Vec<u32>, Vec<u8>);
@@ -65,40 +51,13 @@ fn spans(region: Region) -> Vec<Spans> {
 }
 
 impl DatasetHandle {
-    pub fn new(dataset: Dataset, session: Arc<Session>) -> Self {
-        let (typing, is_chunked) = Default::default();
-        Self { dataset, typing, is_chunked, space: None.into(), listed: None.into(), session }
-    }
-
-    pub fn typing(&self, py: Python<'_>) -> PyResult<&(Arc<Datatype>, Arc<Reading>)> {
-        if let Some(typing) = self.typing.get() {
-            return Ok(typing);
-        }
-        let datatype = self.session.run(py, &[], || self.dataset.datatype())?;
-        let reading = Reading::of(py, &datatype)?;
-        Ok(self.typing.get_or_init(|| (datatype, reading)))
-    }
-
-    /// What `find` gives, which for a reader holds until the next refresh.
-    pub fn remembered<T: Clone>(
-        &self,
-        memory: &Mutex<Option<(u64, T)>>,
-        find: impl FnOnce() -> PyResult<T>,
-    ) -> PyResult<T> {
-        let (file, known) = (self.dataset.file(), || memory.lock().unwrap_or_else(PoisonError::into_inner));
-        let generation = file.generation();
-        if let Some((_, value)) = known().as_ref().filter(|known| known.0 == generation && file.is_open()) {
-            return Ok(value.clone());
-        }
-        let value = find()?;
-        if !file.is_writable() {
-            *known() = Some((generation, value.clone()));
-        }
-        Ok(value)
-    }
-
     fn space(&self, py: Python<'_>) -> PyResult<Dataspace> {
-        self.remembered(&self.space, || self.session.run(py, CLOSED, || self.dataset.space()))
+        let (file, find) = (self.dataset.file(), || self.session.run(py, CLOSED, || self.dataset.space()));
+        if file.is_writable() || !file.is_open() {
+            find()
+        } else {
+            remembered(&self.known.space, file.generation(), find)
+        }
     }
 
     fn region(&self, place: &Scattered<'_>, py: Python<'_>) -> PyResult<Region> {
@@ -261,10 +220,10 @@ impl DatasetHandle {
             (ErrorKind::ReadOnly, raise::<PyRuntimeError>),
         ];
         self.session.run(size.py(), RESIZING, || {
-            if self.is_chunked.get().is_none() {
+            if self.known.is_chunked.get().is_none() {
                 let chunked = matches!(self.dataset.layout()?, Layout::Chunked(_));
                 ensure!(chunked, WrongType, "Only chunked datasets can be resized");
-                self.is_chunked.get_or_init(|| ());
+                self.known.is_chunked.get_or_init(|| ());
             }
             self.dataset.resize(&shape)
         })

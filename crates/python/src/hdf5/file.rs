@@ -88,6 +88,12 @@ pub fn open_file(
     FileHandle(Session::new(file, origin, None, is_file_object)).root(py)
 }
 
+/// Commits what this process has written to a file whose bytes are about to be copied.
+#[pyfunction]
+pub fn commit_for_reader(py: Python<'_>, path: PathBuf) -> PyResult<()> {
+    gil::call(py, || esker_store::commit_for_reader(&path))
+}
+
 #[pyfunction]
 pub fn is_hdf5(py: Python<'_>, path: PathBuf) -> PyResult<bool> {
     gil::detach(py, || Ok(find_signature(&*esker_store::open(&path, Access::Read, Locking::Off)?)?.is_some()))

@@ -1,7 +1,5 @@
 //! The handle on a group.
 
-use std::sync::Arc;
-
 use bstr::{BString, ByteSlice};
 use esker_error::{ErrorKind, Result, ensure, error};
 use esker_hdf5::{CopyOptions, Group, Link, Object, Order, Target};
@@ -11,17 +9,10 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use super::creation::Creation;
-use super::object::{Handle, Name, Opened};
-use super::session::{Raises, Session, raise};
+use super::handles::{GroupHandle, Handle, Name, Opened};
+use super::session::{Raises, raise};
 use crate::dtype::{self, Dtype};
 use crate::form::Form;
-
-#[pyclass(frozen, extends = Handle, module = "esker._native.hdf5")]
-pub struct GroupHandle {
-    pub group: Group,
-    pub path: Option<BString>,
-    pub session: Arc<Session>,
-}
 
 const CREATING: Raises = &[
     (ErrorKind::ReadOnly, raise::<PyValueError>),

@@ -4,20 +4,23 @@ mod attributes;
 pub mod broadcast;
 mod chunks;
 mod creation;
-pub mod dataset;
+mod dataset;
 mod element_type;
 mod file;
 mod file_object;
-pub mod group;
+mod group;
+pub mod handles;
 pub mod index;
-pub mod object;
+mod object;
 mod scales;
 pub mod session;
 mod transfer;
 
 use std::sync::PoisonError;
 
+use esker_codec::{blosc, id, szip};
 use pyo3::prelude::*;
+use pyo3::types::IntoPyDict;
 
 use crate::{dtype, form, reference};
 
@@ -44,17 +47,21 @@ fn can_encode(filter: u16) -> bool {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("FILTERS", id::NAMES.iter().map(|&(id, name)| (name, id)).into_py_dict(module.py())?)?;
+    module.add("SZIP_OPTIONS", szip::OPTIONS.into_py_dict(module.py())?)?;
+    module.add("BLOSC_METHODS", blosc::METHODS.map(|(name, _)| name))?;
     module.add_class::<reference::Reference>()?;
     module.add_class::<reference::RegionReference>()?;
     module.add_class::<file::FileHandle>()?;
     module.add_class::<element_type::ElementType>()?;
-    module.add_class::<object::Handle>()?;
-    module.add_class::<group::GroupHandle>()?;
-    module.add_class::<dataset::DatasetHandle>()?;
+    module.add_class::<handles::Handle>()?;
+    module.add_class::<handles::GroupHandle>()?;
+    module.add_class::<handles::DatasetHandle>()?;
     module.add_class::<chunks::StoredChunks>()?;
     module.add_class::<scales::Scales>()?;
     module.add_function(wrap_pyfunction!(file::open_file, module)?)?;
     module.add_function(wrap_pyfunction!(file::is_hdf5, module)?)?;
+    module.add_function(wrap_pyfunction!(file::commit_for_reader, module)?)?;
     module.add_function(wrap_pyfunction!(index::resolve_index, module)?)?;
     module.add_function(wrap_pyfunction!(set_spellings, module)?)?;
     module.add_function(wrap_pyfunction!(index::selected_shape, module)?)?;

@@ -1,117 +1,22 @@
 //! The handle on any object.
 
-use std::sync::Arc;
-
-use bstr::BString;
-use esker_error::{ErrorKind, Result, ensure};
-use esker_hdf5::{Dataset, Group, Kind, Object, Order, Referent, TypeSpec};
-use pyo3::exceptions::{PyKeyError, PyRuntimeError, PyTypeError, PyValueError};
+use esker_error::{ErrorKind, ensure};
+use esker_hdf5::{Order, Referent};
+use pyo3::exceptions::{PyKeyError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyTuple};
 
 use super::attributes;
-use super::dataset::DatasetHandle;
 use super::element_type::ElementType;
 use super::file::FileHandle;
-use super::group::GroupHandle;
-use super::session::{Raises, Session, raise};
+use super::handles::{CLOSED, Handle, Name, Opened};
+use super::session::raise;
 use crate::dtype::{self, Dtype};
-use crate::form::Form;
 use crate::ndarray::Array;
 use crate::reference::Reference;
 
-/// On its own, the handle on a named datatype.
-#[pyclass(frozen, subclass, module = "esker._native.hdf5")]
-pub struct Handle {
-    // The session comes last, so that it is what closes the file, and does so without the GIL.
-    pub object: Object,
-    /// The path by which the object was reached.
-    pub path: Option<BString>,
-    pub session: Arc<Session>,
-}
-
-pub enum Opened {
-    Group(Group),
-    Dataset(Dataset),
-    Datatype(Object),
-}
-
-impl Opened {
-    pub fn new(object: Object) -> Result<Self> {
-        Ok(match object.kind()? {
-            Kind::Group => Self::Group(object.into_group()?),
-            Kind::Dataset => Self::Dataset(object.into_dataset()?),
-            Kind::Datatype => Self::Datatype(object),
-        })
-    }
-}
-
-/// A name or a path, from `str` or `bytes`.
-#[derive(Clone, Copy)]
-pub struct Name<'a>(pub &'a [u8]);
-
-impl<'a> Name<'a> {
-    pub fn of(name: &'a Bound<'_, PyAny>) -> PyResult<Self> {
-        if let Ok(text) = name.cast::<PyString>() {
-            return Ok(Self(text.to_str()?.as_bytes()));
-        }
-        let refused =
-            |_| PyTypeError::new_err(format!("A name should be string or bytes, not {}", name.get_type()));
-        Ok(Self(name.cast::<PyBytes>().map_err(refused)?.as_bytes()))
-    }
-}
-
-/// The type for a new dataset or attribute, from a dtype, an element type or a named datatype's handle.
-pub fn type_spec(given: &Bound<'_, PyAny>) -> PyResult<TypeSpec> {
-    if let Ok(dtype) = given.cast() {
-        return Ok(Form::of(dtype)?.datatype.clone().into());
-    }
-    Ok(match given.cast::<Handle>() {
-        Ok(named) => TypeSpec::Named(named.get().object.clone()),
-        Err(_) => (*given.cast::<ElementType>()?.get().0).clone().into(),
-    })
-}
-
 /// An attribute's shape, type, named datatype and stored size.
 type Described<'py> = (Option<Bound<'py, PyTuple>>, ElementType, Option<Py<PyAny>>, usize);
-
-pub const CLOSED: Raises = &[(ErrorKind::Closed, raise::<PyRuntimeError>)];
-
-impl Handle {
-    /// The handle on the named datatype at `address`, if there is one.
-    pub fn named_at(
-        py: Python<'_>,
-        session: &Arc<Session>,
-        address: Option<u64>,
-    ) -> PyResult<Option<Py<PyAny>>> {
-        let Some(address) = address else { return Ok(None) };
-        let named = session.run(py, &[], || session.file.object_at(address))?;
-        Self::wrap(py, session, Opened::Datatype(named), None).map(Some)
-    }
-
-    pub fn wrap(
-        py: Python<'_>,
-        from: &Arc<Session>,
-        opened: Opened,
-        path: Option<BString>,
-    ) -> PyResult<Py<PyAny>> {
-        let object = match &opened {
-            Opened::Group(group) => Object::clone(group),
-            Opened::Dataset(dataset) => Object::clone(dataset),
-            Opened::Datatype(object) => object.clone(),
-        };
-        let session = from.reach(py, object.file());
-        let path = if Arc::ptr_eq(from, &session) { path } else { object.path().map(Into::into) };
-        let base = Self { object, path, session: session.clone() };
-        Ok(match opened {
-            Opened::Group(group) => {
-                Py::new(py, (GroupHandle { group, path: base.path.clone(), session }, base))?.into_any()
-            }
-            Opened::Dataset(dataset) => Py::new(py, (DatasetHandle::new(dataset, session), base))?.into_any(),
-            Opened::Datatype(_) => Py::new(py, base)?.into_any(),
-        })
-    }
-}
 
 #[pymethods]
 impl Handle {

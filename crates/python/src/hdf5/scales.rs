@@ -7,8 +7,7 @@ use esker_hdf5::{Dataset, scales};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 
-use super::dataset::DatasetHandle;
-use super::object::{Handle, Name, Opened};
+use super::handles::{DatasetHandle, Handle, Name, Opened};
 use super::session::{Raises, Session, raise};
 
 const SCALING: Raises = &[

@@ -11,7 +11,7 @@ use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
 use super::broadcast;
-use super::dataset::DatasetHandle;
+use super::handles::DatasetHandle;
 use super::index::Index;
 use super::session::{Raises, raise};
 use crate::dtype::Dtype;

@@ -11,9 +11,8 @@ mod variable;
 
 use std::cell::Cell;
 
-use esker_codec::id;
 use esker_error::{Error, ErrorKind, Result, ensure};
-use esker_netcdf::{File, Type, status};
+use esker_netcdf::{File, status};
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError};
 use pyo3::prelude::*;
 
@@ -21,17 +20,7 @@ use crate::{errors, gil};
 pub use variable::NcVariable;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    let filters = [
-        ("DEFLATE", id::DEFLATE),
-        ("SHUFFLE", id::SHUFFLE),
-        ("FLETCHER32", id::FLETCHER32),
-        ("SZIP", id::SZIP),
-        ("BZIP2", id::BZIP2),
-        ("BLOSC", id::BLOSC),
-        ("ZSTD", id::ZSTD),
-    ];
-    filters.into_iter().try_for_each(|(name, id)| module.add(name, id))?;
-    module.add("DEFAULT_FILLS", Type::ATOMIC.map(|atomic| atomic.default_fill().bytes))?;
+    module.add_function(wrap_pyfunction!(types::fixed_types, module)?)?;
     module.add_class::<attributes::NcOwner>()?;
     module.add_class::<file::NcFile>()?;
     module.add_class::<dimension::NcDimension>()?;

@@ -56,6 +56,13 @@ pub fn number_dtype<'py>(py: Python<'py>, datatype: &Type) -> Option<Dtype<'py>>
     })
 }
 
+/// By its id, each atomic type of fixed size: its dtype if it is a number, and its default fill value.
+#[pyfunction]
+pub fn fixed_types(py: Python<'_>) -> Vec<(i32, Option<Dtype<'_>>, Vec<u8>)> {
+    let fixed = Type::ATOMIC.into_iter().filter(|atomic| !atomic.has_slots());
+    fixed.map(|atomic| (atomic.id(), number_dtype(py, &atomic), atomic.default_fill().bytes)).collect()
+}
+
 /// The bytes of each string or list, whose items have `item_size` bytes.
 pub fn lists(values: &Elements, item_size: usize) -> impl ExactSizeIterator<Item = &[u8]> {
     let slots = values.bytes.chunks_exact(Type::String.size());

@@ -8,7 +8,6 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
 
-use super::series::SeriesHandle;
 use super::{DatasetOptions, call, element};
 use crate::dtype::{decode, encode};
 use crate::ndarray;
@@ -64,10 +63,6 @@ pub struct NodeHandle(pub(super) Node);
 
 #[pymethods]
 impl NodeHandle {
-    fn series(&self) -> SeriesHandle {
-        SeriesHandle(self.0.series().clone())
-    }
-
     fn index(&self, py: Python<'_>) -> Option<u64> {
         crate::gil::released(py, || self.0.index())
     }

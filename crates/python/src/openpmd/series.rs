@@ -42,7 +42,7 @@ fn with_ending(path: PathBuf, backend: Option<Format>) -> PathBuf {
 }
 
 #[pyclass(frozen, module = "esker._native.openpmd")]
-pub struct SeriesHandle(pub(super) Series);
+pub struct SeriesHandle(Series);
 
 #[pymethods]
 impl SeriesHandle {
@@ -50,6 +50,11 @@ impl SeriesHandle {
     fn new(py: Python<'_>, path: PathBuf, access: usize, options: &Options) -> PyResult<Self> {
         let access = pick(&ACCESSES, access)?;
         call(py, || Series::open(with_ending(path, options.0.format), access, options.0.clone())).map(Self)
+    }
+
+    #[staticmethod]
+    fn of(node: &NodeHandle) -> Self {
+        Self(node.0.series().clone())
     }
 
     fn path(&self) -> &std::ffi::OsStr {

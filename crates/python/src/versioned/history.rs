@@ -10,9 +10,7 @@ use pyo3::prelude::*;
 use super::stage::Stage;
 use super::{Corners, REFUSED, commit_after, corners};
 use crate::dtype;
-use crate::hdf5::dataset::DatasetHandle;
-use crate::hdf5::group::GroupHandle;
-use crate::hdf5::object::{Handle, Name, Opened};
+use crate::hdf5::handles::{DatasetHandle, GroupHandle, Handle, Name, Opened};
 use crate::hdf5::session::Session;
 
 #[pyclass(frozen, module = "esker._native.versioned")]

@@ -11,8 +11,7 @@ use pyo3::types::PyTuple;
 use super::transfer::{self, Block};
 use super::{Corners, REFUSED, commit_after, corners};
 use crate::dtype;
-use crate::hdf5::dataset::DatasetHandle;
-use crate::hdf5::object::{Handle, Opened};
+use crate::hdf5::handles::{DatasetHandle, Handle, Opened};
 use crate::hdf5::session::Session;
 use crate::ndarray::Array;
 

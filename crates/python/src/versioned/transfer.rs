@@ -10,7 +10,7 @@ use super::REFUSED;
 use crate::errors::exception;
 use crate::form;
 use crate::hdf5::broadcast;
-use crate::hdf5::dataset::DatasetHandle;
+use crate::hdf5::handles::DatasetHandle;
 use crate::hdf5::index::Resolved;
 use crate::ndarray::{self, Array};
 

@@ -144,7 +144,7 @@ fn copy_of(source: &Dataset, like: &Object) -> Result<Option<Dataset>> {
     let copy = source.file().create_dataset(&DatasetSpec { layout, fill: source.fill()?, ..plain })?;
     attributes::copy(like, &copy)?;
     if like != &**source {
-        let chunk = crate::Template::of(&History::raw_data_of(source)?)?.chunk;
+        let chunk = crate::Template::of(&attributes::raw_data_of(source)?)?.chunk;
         attributes::set_storage(&copy, &attributes::required_text(source, "raw_data")?, &chunk)?;
     }
     Ok(Some(copy))

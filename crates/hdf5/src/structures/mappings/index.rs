@@ -7,14 +7,12 @@ use esker_array::probe::Probe;
 use esker_array::{Dims, Region, Span, element_count};
 use esker_error::{Result, ensure};
 
-use super::phases::Phases;
+use super::phases::{Bounds, Phases};
 use crate::structures::mappings::Mappings;
 
 /// The most mappings in a leaf of the tree.
 const LEAF: usize = 8;
 const EMPTY: u32 = u32::MAX;
-
-pub type Bounds = (u64, u64);
 
 /// What is known of a dataset's mappings without opening their sources.
 pub struct Index {

@@ -6,7 +6,8 @@ use esker_array::Blocks;
 use esker_array::footprint::{Footprint, Line};
 use esker_array::probe::Probe;
 
-use super::index::Bounds;
+/// The first and the last index along an axis.
+pub type Bounds = (u64, u64);
 
 /// One axis of one mapping's target, where it skips indices.
 pub struct Strided {

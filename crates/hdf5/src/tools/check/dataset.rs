@@ -147,7 +147,7 @@ impl Description {
         record: Record,
         (coder, raw): &mut (Coder, Vec<u8>),
     ) -> Result<()> {
-        if read::is_raw(self, record) {
+        if self.is_raw(record) {
             return scan(engine, record.extent(), 1, |_| Ok(()));
         }
         let stored = engine.pager.journal.read_vec(record.extent())?;
