@@ -1,5 +1,6 @@
 """Files that earlier releases wrote, some with a log that was never recovered, open whole."""
 
+import gzip
 import shutil
 import struct
 from pathlib import Path
@@ -64,6 +65,27 @@ def test_recovery_shows_stock_readers_the_commit_in_the_log(release, tmp_path, b
     assert b"ESKERLOG" not in path.read_bytes()
     with h5py.File(path) as f:
         assert_last_commit(f)
+
+
+@pytest.mark.parametrize("loses_data", [False, True])
+def test_commits_after_a_checkpoint_count_if_they_are_whole(release, tmp_path, loses_data):
+    if release.name == "0.1.0":
+        pytest.skip("it had no checkpoints")
+    image, path = gzip.decompress((release / "unsynced.h5.gz").read_bytes()), tmp_path / "unsynced.h5"
+    path.write_bytes(image.replace(np.full(50, 1001, "<i2").tobytes(), bytes(100)) if loses_data else image)
+    for library in (esker, h5py):
+        with library.File(path) as f:
+            if loses_data:
+                assert_closed(f)
+                assert "late 0" not in f
+            else:
+                assert (f["plain"][:] == -1).all() and [f[f"late {n}"][49] for n in range(3)] == [
+                    1000,
+                    1001,
+                    1002,
+                ]
+        program("repair", path)
+    program("check", path)
 
 
 def test_the_log_can_be_replayed_from_its_description_in_the_docs(release, tmp_path):

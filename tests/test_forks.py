@@ -155,3 +155,19 @@ def test_a_fork_does_not_wait_for_a_thread_that_waits_for_the_child(path):
         assert status_of_child(lambda: write(path, 1) is None) == 0
         waiting.join()
         assert reader["data"][0] == 1
+
+
+def test_a_child_never_reads_space_that_the_parent_has_reused(tmp_path):
+    with esker.File(tmp_path / "a.h5", "w") as f:
+        old = f.create_dataset("old", data=[1.0] * 5000)
+        f.flush()
+        with child(lambda: old[:].max()) as ask:
+            for count in range(3):
+                f.attrs["count"] = count
+                f.flush()
+            assert ask() == 1
+            old[:] = 2
+            f.flush()
+            f["new"] = [3.0] * 5000
+            f.flush()
+            assert "reused space since the fork" in ask()

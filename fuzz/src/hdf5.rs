@@ -28,7 +28,9 @@ pub fn hdf5(input: &[u8]) -> bool {
 
 /// Reads through the log, replays it, and reads what that left.
 pub fn log(input: &[u8]) -> bool {
-    let (store, mut errors) = (Arc::new(Memory::new(input.to_vec())), Errors::default());
+    // A log with checkpoints lies among a megabyte of zeros, which would take most of the mutations.
+    let parts: Vec<_> = bstr::ByteSlice::splitn_str(input, 32, "\nzeros\n").collect();
+    let (store, mut errors) = (Arc::new(Memory::new(parts.join(&[0; 64 << 10][..]))), Errors::default());
     visit(&store, Access::Read, &mut errors);
     errors.note(esker_hdf5::repair(store.clone()));
     visit(&store, Access::Read, &mut errors);

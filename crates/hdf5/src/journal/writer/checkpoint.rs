@@ -291,7 +291,7 @@ impl Writer {
             self.zone = Zone { wanted: self.zone.wanted, ..Zone::default() };
         }
         (self.zone.used, self.zone.last_commit) = (0, 0);
-        self.retire(self.trailer.head, held);
+        self.retire(held);
         self.release()
     }
 }

@@ -38,7 +38,7 @@ impl Writer {
         }
         self.unpark(0, true)?;
         let last_record = std::mem::take(&mut self.last_record);
-        self.retire(self.trailer.head, last_record);
+        self.retire(last_record);
         self.release()?;
         self.sync_if_durable()?;
 

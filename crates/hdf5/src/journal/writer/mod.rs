@@ -79,8 +79,9 @@ pub struct Writer {
     retired: VecDeque<reuse::Retired>,
     retired_len: u64,
     parked: reuse::Parked,
-    /// The last record, and the freed space that it patches. The next commit retires them, since recovery may replay
-    /// the record until then.
+    /// The space of the last record, and that of its spilled bytes and of what it frees but patches. The next commit
+    /// retires them, since recovery may replay the record until then.
+    last_room: Option<Extent>,
     last_record: Vec<Extent>,
     pub tombstones: tombstones::Tombstones,
 
@@ -294,6 +295,7 @@ impl Writer {
 
     pub fn read_up_to(&self, address: u64, buffer: &mut [u8]) -> Result<usize> {
         let len = self.volume.read_up_to(address, buffer)?;
+        self.check_inherited()?;
         let buffer = &mut buffer[..len];
         let from = address.max(self.run_address);
         let to = Extent::of(address, buffer).end().min(Extent::of(self.run_address, &self.run).end());

@@ -75,6 +75,7 @@ impl Writer {
             retired: VecDeque::new(),
             retired_len: 0,
             parked: Default::default(),
+            last_room: None,
             last_record: Vec::new(),
             tombstones: Default::default(),
             fresh: Extents::default(),
@@ -134,7 +135,7 @@ impl Writer {
             holes.into_iter().for_each(|hole| self.allocator.free(hole));
             return Ok(());
         }
-        self.retire(self.trailer.head, holes);
+        self.retire(holes);
         self.release()
     }
 }

@@ -15,6 +15,8 @@ const WORTH_ASKING: u64 = 256 << 10;
 pub struct Retired {
     pub commit: u64,
     pub extents: Vec<Extent>,
+    /// Whether it is only that of a record, whose checksum shows when it has gone.
+    is_record: bool,
 }
 
 /// Space that a stock reader may still refer to. It has no snapshot, so all that was freed while it is there.
@@ -42,15 +44,17 @@ impl Parked {
 }
 
 impl Writer {
-    pub(super) fn retire(&mut self, commit: u64, extents: Vec<Extent>) {
+    /// Gives up `extents` and the last record's room, as of the last commit.
+    pub(super) fn retire(&mut self, mut extents: Vec<Extent>) {
+        let is_record = extents.is_empty();
+        extents.extend(self.last_room.take());
         self.retired_len = self.retired_len.saturating_add(total(&extents));
-        self.retired.push_back(Retired { commit, extents });
+        self.retired.push_back(Retired { commit: self.trailer.head, extents, is_record });
     }
 
     /// Passes on what the last commit freed, and the `room` of its record.
-    pub(super) fn give_up_space(&mut self, room: Option<Extent>) -> Result<()> {
+    pub(super) fn give_up_space(&mut self, mut room: Option<Extent>) -> Result<()> {
         let mut retired = std::mem::replace(&mut self.last_record, std::mem::take(&mut self.scratch));
-        self.last_record.extend(room);
         self.erased.extend(self.tombstones.commit());
         let (mut freed, mut erased) = (std::mem::take(&mut self.freed), std::mem::take(&mut self.erased));
         let len = total(freed.iter().chain(&erased));
@@ -60,10 +64,12 @@ impl Writer {
         }
         self.last_record.append(&mut erased);
         if let Some(interval) = &mut self.interval {
+            self.last_record.extend(room.take());
             interval.hold(&mut freed, std::mem::take(&mut self.last_record));
         }
         retired.append(&mut freed);
-        self.retire(self.trailer.head, retired);
+        self.retire(retired);
+        self.last_room = room;
         Ok(())
     }
 
@@ -116,7 +122,9 @@ impl Writer {
             if retired.commit > oldest && (self.retired_len <= RETENTION || is_last) {
                 break;
             }
-            self.trailer.floor = self.trailer.floor.max(retired.commit);
+            if !retired.is_record {
+                self.trailer.floor = self.trailer.floor.max(retired.commit);
+            }
             self.retired_len = self.retired_len.saturating_sub(total(&retired.extents));
             released.extend(self.retired.pop_front());
         }

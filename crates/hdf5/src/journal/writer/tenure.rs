@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use esker_error::{Result, ensure};
-use esker_store::{Claim, Presence};
+use esker_store::{Claim, Presence, process_id};
 
 use super::Writer;
 use crate::journal::Volume;
@@ -25,6 +25,7 @@ pub struct Tenure {
     tail: Tail,
     version: Option<String>,
     checked_at: Instant,
+    process: u32,
 }
 
 /// Fails if the writer of `trailer` may still be at work.
@@ -47,7 +48,7 @@ impl Tenure {
             volume.write(trailer.address - Claim::LEN as u64, &claim)?;
         }
         let version = (!claim.is_empty()).then(|| volume.store.version()).transpose()?;
-        Ok(Self { claim, has_front, tail, version, checked_at: Instant::now() })
+        Ok(Self { claim, has_front, tail, version, checked_at: Instant::now(), process: process_id() })
     }
 }
 
@@ -62,6 +63,22 @@ impl Writer {
         let version = self.tenure.version.as_ref().filter(|_| !self.begun);
         ensure_own(version.map_or(Ok(true), |old| self.volume.store.version().map(|new| new == *old))?)?;
         ensure_own(self.in_doubt || self.is_tail_own()?)
+    }
+
+    /// In a forked child, fails if the parent may have reused the space that was just read.
+    pub(super) fn check_inherited(&self) -> Result<()> {
+        if self.tenure.process == process_id() || self.tenure.claim.is_empty() {
+            return Ok(());
+        }
+        let (tail, Trailer { first, head, .. }) =
+            (Tail::read(&self.volume, self.volume.size()?)?, self.trailer);
+        let is_kept = match (tail.trailer, tail.number()) {
+            (Some(trailer), _) => trailer.first == first && trailer.floor <= head,
+            (None, Some(number)) => number == head || number == head + 1,
+            (None, None) => head == first,
+        };
+        ensure!(is_kept, Expired, "the parent process has reused space since the fork; open the file again");
+        Ok(())
     }
 
     fn is_tail_own(&self) -> Result<bool> {
