@@ -4,12 +4,16 @@
 //! thread, and work that is already on a worker does not spread again.
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use esker_error::Result;
+use esker_error::{Result, error};
 
-use crate::fork;
+use crate::{cores, fork};
+
+const MOST_THREADS: usize = 4096;
 
 /// Asked between pieces of work on the calling thread. An error ends the call.
 pub type Interrupt = fn() -> Result<()>;
@@ -27,16 +31,42 @@ impl<F: FnMut()> Drop for Restore<F> {
     }
 }
 
+/// What `ESKER_THREADS` said when a file was last opened, or 0.
+static ASKED: AtomicUsize = AtomicUsize::new(0);
+
+fn cores() -> (usize, Option<usize>) {
+    static CORES: OnceLock<(usize, Option<usize>)> = OnceLock::new();
+    *CORES.get_or_init(cores::survey)
+}
+
+/// Reads `ESKER_THREADS`, as each opening of a file does.
+pub fn read_environment() -> Result<()> {
+    let text = std::env::var_os("ESKER_THREADS").filter(|text| !text.is_empty());
+    let count = text.map_or(Ok(0), |text| {
+        let count = text.to_str().and_then(cores::count).filter(|&count| count <= MOST_THREADS);
+        count
+            .ok_or_else(|| error!(Misuse, "ESKER_THREADS is {text:?}, not a number from 1 to {MOST_THREADS}"))
+    })?;
+    if ASKED.load(Relaxed) != count {
+        ASKED.store(count, Relaxed);
+    }
+    Ok(())
+}
+
+/// The most threads that the environment allows a call, if it has a say. Threads that only wait have no other bound.
+pub fn limit() -> Option<usize> {
+    Some(ASKED.load(Relaxed)).filter(|&asked| asked > 0).or_else(|| cores().1)
+}
+
 /// How many threads a call on this thread may use.
 pub fn threads() -> usize {
-    static CORES: OnceLock<usize> = OnceLock::new();
     match THREADS.get() {
-        0 => *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from)),
+        0 => limit().unwrap_or_else(|| cores().0),
         chosen => chosen,
     }
 }
 
-/// Runs `body` with at most `count` threads for each call in it. 0 means one for each core.
+/// Runs `body` with at most `count` threads for each call in it. 0 means the usual number.
 pub fn with_threads<T>(count: usize, body: impl FnOnce() -> T) -> T {
     let before = THREADS.replace(count);
     let _restore = Restore(|| THREADS.set(before));

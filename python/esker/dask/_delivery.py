@@ -13,6 +13,8 @@ import dask
 import distributed
 import numpy as np
 
+from esker._native import cluster
+
 from ._blocks import Answer
 
 # The most answers that are in this process at once.
@@ -42,7 +44,8 @@ def on_threads(arrays: list[Any], place: Callable[[Answer], None]) -> None:
 
     nothing = [np.empty((0,) * array.ndim, bool) for array in arrays]
     done = [array.map_blocks(placed, meta=meta) for array, meta in zip(arrays, nothing, strict=True)]
-    dask.compute(*done, scheduler="threads")
+    threads = dask.config.get("num_workers", None) or cluster.thread_limit()
+    dask.compute(*done, scheduler="threads", num_workers=threads)
 
 
 def on_cluster(client: Any, arrays: list[Any], gate: Gate, place: Callable[[Answer], None]) -> None:
