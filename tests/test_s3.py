@@ -164,6 +164,43 @@ def test_access_is_by_key_profile_signed_url_or_none(s3, tmp_path, monkeypatch):
     esker("check", "s3://closed/a.nc")
 
 
+PROFILES = {
+    "services": "services = lab\n[services lab]\ns3 =\n  endpoint_url = {url}",
+    "services first": "endpoint_url = {url}/no\nservices = lab\n[services lab]\ns3 =\n  endpoint_url = {url}",
+    "nested": "s3 =\n  addressing_style = virtual\n  endpoint_url = {url}",
+}
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_profile_names_the_server(profile, tmp_path, monkeypatch):
+    (tmp_path / "bucket").mkdir()
+    make(tmp_path / "bucket" / "a.nc", 1)
+    with Server(tmp_path) as server:
+        configure(monkeypatch, "")
+        # Should the profile be passed over, the request still goes no further than this machine.
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        for name in ("https_proxy", "HTTPS_PROXY"):
+            monkeypatch.setenv(name, server.url)
+        (tmp_path / "config").write_text("[profile lab]\n" + PROFILES[profile].format(url=server.url))
+        monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+        monkeypatch.setenv("AWS_PROFILE", "lab")
+        esker("check", "s3://bucket/a.nc")
+        assert {request.target for request in server.log} == {"/bucket/a.nc"}
+        assert profile == "nested" or boto3.Session().client("s3").meta.endpoint_url == server.url
+
+
+def test_a_redirect_takes_no_token_to_another_server(tmp_path, monkeypatch):
+    make(tmp_path / "a.nc", 1)
+    with Server(tmp_path) as front, Server(tmp_path) as back:
+        configure(monkeypatch, front.url)
+        monkeypatch.setenv("AWS_SESSION_TOKEN", "TOKEN")
+        front.behaviour.fault = lambda request: 302
+        front.behaviour.extra_headers = {"Location": f"{back.url}/a.nc"}
+        esker("check", "s3://bucket/a.nc")
+    assert all("TOKEN" in str(request.headers) for request in front.log)
+    assert back.log and not any("TOKEN" in str(it.headers) or KEY in str(it.headers) for it in back.log)
+
+
 def test_an_object_that_is_replaced_while_open_is_an_error(s3, tmp_path):
     make(tmp_path / "a.nc", 3)
     make(tmp_path / "b.nc", 3, seed=1)

@@ -4,6 +4,7 @@
 //! holds a URL or a server's own words, either of which may hold a secret: the caller names the file.
 
 mod failure;
+mod ini;
 mod object;
 mod place;
 mod profile;

@@ -13,7 +13,7 @@ use crate::place::Place;
 use crate::session::wait;
 
 /// The most requests that one call has under way.
-const CONCURRENCY: usize = 32;
+pub const CONCURRENCY: usize = 32;
 
 pub struct Object {
     place: Place,

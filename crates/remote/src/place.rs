@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use esker_error::{Result, ensure, error};
+use esker_error::{Result, error};
 use object_store::ObjectStore;
 use object_store::aws::AmazonS3Builder;
 use object_store::path::Path;
@@ -39,23 +39,14 @@ fn known() -> MutexGuard<'static, BTreeMap<String, Known>> {
 
 fn connect(bucket: &str, settings: &Settings, region: Option<&str>) -> Result<Arc<dyn ObjectStore>> {
     settings.check()?;
-    for name in ["endpoint", "endpoint_url", "endpoint_url_s3"] {
-        let valid = |text: &str| {
-            let url = reqwest::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-            url && text.parse::<http::Uri>().is_ok()
-        };
-        let variable = name.to_ascii_uppercase();
-        ensure!(
-            settings.get(name).is_none_or(valid),
-            Misuse,
-            "AWS_{variable} is not an http:// or https:// URL"
-        );
-    }
     let mut builder = AmazonS3Builder::new();
     for (name, value) in &settings.0 {
         if let Ok(key) = format!("aws_{name}").parse() {
             builder = builder.with_config(key, value);
         }
+    }
+    if let Some(endpoint) = settings.virtual_endpoint(bucket, region) {
+        builder = builder.with_endpoint(endpoint).with_virtual_hosted_style_request(true);
     }
     if let Some(region) = region {
         builder = builder.with_region(region);

@@ -42,8 +42,14 @@ fn tls() -> Result<rustls::ClientConfig> {
 
 impl Session {
     fn new() -> Result<Self> {
+        esker_array::parallel::read_environment()?;
+        let lookups = esker_array::parallel::limit().unwrap_or(crate::object::CONCURRENCY);
         // A thread that looked a host up must be gone before the process forks.
-        let runtime = Builder::new_current_thread().enable_all().thread_keep_alive(Duration::ZERO).build()?;
+        let runtime = Builder::new_current_thread()
+            .enable_all()
+            .thread_keep_alive(Duration::ZERO)
+            .max_blocking_threads(lookups)
+            .build()?;
         let tls = tls()?;
         let client = |redirects| {
             reqwest::Client::builder()

@@ -4,8 +4,10 @@
 use std::time::Duration;
 
 use esker_error::{Result, error};
-use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, RANGE};
-use http::{HeaderMap, Method, StatusCode};
+use http::header::{
+    ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, LOCATION, RANGE,
+};
+use http::{HeaderMap, HeaderName, Method, StatusCode};
 use object_store::client::{HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService};
 use object_store::{BackoffConfig, ClientOptions, RetryConfig};
 
@@ -16,6 +18,8 @@ use crate::session::Session;
 const MOST_PROSE: u64 = 1 << 20;
 /// Where S3 says that a bucket is.
 const REGION: &str = "x-amz-bucket-region";
+/// How the names of headers begin that hold a secret.
+const PRIVATE: [&str; 2] = ["x-amz-security-token", "x-amz-server-side-encryption-customer"];
 
 pub fn retries() -> RetryConfig {
     let backoff = BackoffConfig {
@@ -101,13 +105,32 @@ impl Transport {
         let (head, body) = request.into_parts();
         let session = Session::current().map_err(|error| Failure::Lasting(error.to_string()))?;
         let reads = head.method == Method::GET;
-        let client = if reads { &session.reader } else { &session.writer };
         // Nothing tells how far an upload has come, so it gets as long again for each megabyte.
         let timeout = self.timeout * (1 + (body.content_length() >> 20) as u32);
-        let request = client.request(head.method, head.uri.to_string()).headers(head.headers);
-        let request = request.header(ACCEPT_ENCODING, "identity").body(reqwest::Body::wrap(body)).build()?;
-        let sent = tokio::time::timeout(timeout, client.execute(request));
-        let response = sent.await.map_err(|_| Failure::Silent(timeout))??;
+        let execute = async |request: reqwest::RequestBuilder| -> Result<_, Failure> {
+            let sent = tokio::time::timeout(timeout, request.header(ACCEPT_ENCODING, "identity").send());
+            Ok(sent.await.map_err(|_| Failure::Silent(timeout))??)
+        };
+        // The client that follows redirects would pass these on to any host.
+        let is_private = |name: &HeaderName| PRIVATE.iter().any(|start| name.as_str().starts_with(start));
+        let follows = reads && !head.headers.keys().any(is_private);
+        let client = if follows { &session.reader } else { &session.writer };
+        let request = client.request(head.method, head.uri.to_string()).headers(head.headers.clone());
+        let response = execute(request.body(reqwest::Body::wrap(body))).await?;
+        let next =
+            text(response.headers(), LOCATION.as_str()).and_then(|next| response.url().join(next).ok());
+        if let Some(next) = next.filter(|_| reads && !follows && response.status().is_redirection()) {
+            let is_near = next.origin() == response.url().origin();
+            let kept = head
+                .headers
+                .iter()
+                .filter(|(name, _)| is_near || !(is_private(name) || *name == AUTHORIZATION));
+            let client = if is_near { &session.writer } else { &session.reader };
+            return execute(
+                kept.fold(client.get(next), |request, (name, value)| request.header(name, value)),
+            )
+            .await;
+        }
         if !reads && response.status().is_redirection() && !response.headers().contains_key(REGION) {
             Err(Failure::Redirected)
         } else {
