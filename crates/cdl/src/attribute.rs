@@ -8,7 +8,7 @@ use crate::escape::{Quoting, until_null};
 use crate::printer::Printer;
 use crate::special::PROVENANCE;
 use crate::time::TimeScale;
-use crate::value::{Value, is_number, push_string};
+use crate::value::{Value, push_string};
 
 /// Directly before a colon these would start a section.
 const KEYWORDS: [&str; 5] = ["variables", "dimensions", "data", "group", "types"];
@@ -37,7 +37,7 @@ impl Printer<'_> {
                 .map_err(|error| error.in_object(format_args!("attribute {name}")))?;
             self.page.put(" ;");
             if let Some(variable) = variable
-                && is_number(datatype)
+                && datatype.is_number()
                 && let Some(scale) = self.time_scale(variable, attributes)?
             {
                 self.dates(attribute, &scale);

@@ -10,7 +10,7 @@ use crate::escape::until_null;
 use crate::printer::Printer;
 use crate::rows::Rows;
 use crate::time::TimeScale;
-use crate::value::{Value, is_number, push_non_finite};
+use crate::value::{Value, push_non_finite};
 
 /// ncdump ignores a `C_format` of this many bytes or more.
 const C_FORMAT_LIMIT: usize = 100;
@@ -75,7 +75,7 @@ impl Printer<'_> {
 
     fn notation(&self, variable: &Variable, datatype: &Type) -> Result<Notation> {
         let attributes = variable.attributes();
-        if is_number(datatype)
+        if datatype.is_number()
             && let Some(scale) = self.time_scale(&variable.name()?, &attributes)?
         {
             return Ok(Notation::Dates(scale));

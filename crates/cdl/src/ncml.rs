@@ -6,7 +6,7 @@ use esker_netcdf::{Attributes, File, Kind, Type, Variable};
 use crate::escape::without_trailing_nulls;
 use crate::page::Page;
 use crate::special::PROVENANCE;
-use crate::value::{Speller, Value, is_number};
+use crate::value::{Speller, Value};
 use crate::{Options, choice};
 
 const NAMESPACE: &str = "https://www.unidata.ucar.edu/namespaces/netcdf/ncml-2.2";
@@ -52,7 +52,7 @@ fn attributes(page: &mut Page, speller: &Speller, attributes: &Attributes, globa
             text(page.put("\" value=\""), &attribute.values().bytes);
         } else {
             ensure!(
-                is_number(datatype),
+                datatype.is_number(),
                 Unsupported,
                 "attribute {name} has a type that NcML (-x) cannot show"
             );

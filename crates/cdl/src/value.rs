@@ -111,10 +111,6 @@ impl<'a> Value<'a> {
     }
 }
 
-pub fn is_number(datatype: &Type) -> bool {
-    datatype.is_integer() || matches!(datatype, Type::Float | Type::Double)
-}
-
 /// Appends a NaN or an infinity.
 pub fn push_non_finite(out: &mut Vec<u8>, value: f64, datatype: &Type) {
     let sign = if value < 0.0 { "-" } else { "" };

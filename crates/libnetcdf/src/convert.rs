@@ -22,17 +22,13 @@ fn number(datatype: &Type) -> Result<Number> {
     })
 }
 
-pub fn is_number(datatype: &Type) -> bool {
-    number(datatype).is_ok()
-}
-
 /// Whether values must be converted between a type in a file of this kind and another in memory.
 pub fn is_needed(stored: &Type, memory: &Type, kind: impl FnOnce() -> Result<Kind>) -> Result<bool> {
     if stored == memory {
         return Ok(false);
     }
     require(*stored != Type::Char && *memory != Type::Char, ECHAR)?;
-    require(is_number(stored) && is_number(memory), EBADTYPE)?;
+    require(stored.is_number() && memory.is_number(), EBADTYPE)?;
     // Where there is no unsigned byte, a byte is whichever the program takes it for.
     Ok((stored, memory) != (&Type::Byte, &Type::UByte) || kind()?.holds(&Type::UByte))
 }

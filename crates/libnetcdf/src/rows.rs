@@ -8,7 +8,7 @@ use std::ffi::{c_int, c_void};
 use esker_netcdf::Type;
 
 use crate::boundary::{Result, Status};
-use crate::convert::{convert, is_number};
+use crate::convert::convert;
 use crate::pointers::{In, Out};
 use crate::session::Session;
 use crate::slab::Slab;
@@ -43,7 +43,7 @@ unsafe fn span<'a>(slab: Slab, rank: usize) -> Option<(&'a [usize], usize)> {
 /// The type in memory, unless the pair has rules of its own.
 fn in_memory<'a>(stored: &'a Type, memory: Option<&'a Type>) -> Option<&'a Type> {
     let Some(memory) = memory.filter(|&memory| memory != stored) else { return Some(stored) };
-    (is_number(stored) && is_number(memory) && *memory != Type::UByte).then_some(memory)
+    (stored.is_number() && memory.is_number() && *memory != Type::UByte).then_some(memory)
 }
 
 #[inline(always)]

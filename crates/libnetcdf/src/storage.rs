@@ -114,7 +114,7 @@ calls! {
 
     fn nc_def_var_endian(ncid: c_int, varid: c_int, endian: c_int) {
         Place::of(ncid)?.change_storage(varid, |storage, variable| {
-            require(crate::convert::is_number(&variable.datatype()?), EINVAL)?;
+            require(variable.datatype()?.is_number(), EINVAL)?;
             storage.endian = match endian {
                 NC_ENDIAN_NATIVE => Endian::Native,
                 NC_ENDIAN_LITTLE => Endian::Little,

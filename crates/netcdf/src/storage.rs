@@ -116,7 +116,7 @@ impl Storage {
         }
         self.check_filters(datatype, axes)?;
         self.choose_layout(datatype, axes)?;
-        let numeric = datatype.is_integer() || matches!(datatype, Type::Float | Type::Double);
+        let numeric = datatype.is_number();
         require!(numeric || self.endian == Endian::Native, Misuse, EINVAL, "only numbers have a byte order");
         // HDF5 always fills elements of variable length.
         self.no_fill &= !datatype.has_slots();

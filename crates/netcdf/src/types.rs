@@ -116,6 +116,10 @@ impl Type {
         matches!(self.id(), 1 | 3 | 4 | 7..=11)
     }
 
+    pub fn is_number(&self) -> bool {
+        matches!(self.id(), 1 | 3..=11)
+    }
+
     /// Whether elements have parts of variable length, in [`Elements::heap`].
     pub fn has_slots(&self) -> bool {
         match self {
