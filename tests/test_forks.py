@@ -163,7 +163,7 @@ def test_a_child_never_reads_space_that_the_parent_has_reused(tmp_path):
         f.flush()
         with child(lambda: old[:].max()) as ask:
             for count in range(3):
-                f.attrs["count"] = count
+                old[count] = 0
                 f.flush()
             assert ask() == 1
             old[:] = 2

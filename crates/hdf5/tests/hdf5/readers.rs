@@ -191,9 +191,9 @@ fn a_snapshot_lasts_for_256_mib_of_changes_and_then_says_so() {
 fn a_reader_without_locks_expires_rather_than_read_another_commit() {
     let (_folder, path) = scratch();
     let writer = open(&path, Access::Edit);
-    fill(&writer, 100, 0);
+    (0..3).for_each(|_| fill(&writer, 300_000, 0));
     let reader = forgetful(&path, Locking::Off);
-    (1..4).for_each(|value| fill(&writer, 100, value));
+    (1..4).for_each(|value| fill(&writer, 300_000, value));
     assert_eq!(first_byte(&reader).unwrap_err().kind(), ErrorKind::Expired);
     writer.close().unwrap();
     assert_eq!(first_byte(&reader).unwrap_err().kind(), ErrorKind::Expired);

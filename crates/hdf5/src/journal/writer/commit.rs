@@ -28,7 +28,7 @@ impl Writer {
             // What an earlier commit left unsynced is just as old.
             return self.checkpoint_if(is_due && self.trailer.head > self.trailer.first);
         }
-        self.check_tail()?;
+        if self.begun { self.check_tail() } else { self.begin() }?;
         self.flush_fresh()?;
         let commit = self.trailer.head + 1;
         let mut record = Builder::new(commit, self.trailer.record, notes);

@@ -21,9 +21,8 @@ pub struct Tenure {
     pub claim: Vec<u8>,
     /// Whether the bytes before the trailer are padding, and hold the claim.
     pub has_front: bool,
-    /// The file's end until it has a trailer, and its version until it is changed.
+    /// The file's end until it has a trailer.
     tail: Tail,
-    version: Option<String>,
     checked_at: Instant,
     process: u32,
 }
@@ -47,8 +46,7 @@ impl Tenure {
         if has_front && !claim.is_empty() {
             volume.write(trailer.address - Claim::LEN as u64, &claim)?;
         }
-        let version = (!claim.is_empty()).then(|| volume.store.version()).transpose()?;
-        Ok(Self { claim, has_front, tail, version, checked_at: Instant::now(), process: process_id() })
+        Ok(Self { claim, has_front, tail, checked_at: Instant::now(), process: process_id() })
     }
 }
 
@@ -60,8 +58,6 @@ fn ensure_own(is_own: bool) -> Result<()> {
 impl Writer {
     /// Fails if the file is not as this writer left it.
     pub fn check_tenure(&self) -> Result<()> {
-        let version = self.tenure.version.as_ref().filter(|_| !self.begun);
-        ensure_own(version.map_or(Ok(true), |old| self.volume.store.version().map(|new| new == *old))?)?;
         ensure_own(self.in_doubt || self.is_tail_own()?)
     }
 
