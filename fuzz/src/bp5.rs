@@ -51,7 +51,7 @@ pub fn bp5(input: &[u8]) -> bool {
     }
     errors.note(esker_bp5::repair_in(folder.clone()));
     // A sound dataset of the other byte order refuses this.
-    let _ = append(&*folder);
+    let _ = append(folder);
     errors.0
 }
 
@@ -72,7 +72,7 @@ fn read(reader: &Reader, variable: &Variable) -> Result<bool> {
     Ok(true)
 }
 
-fn append(folder: &dyn Folder) -> Result<()> {
+fn append(folder: Arc<dyn Folder>) -> Result<()> {
     let mut writer = Writer::in_folder(folder, Options::default())?;
     writer.set_attribute("new", &Value::string("text"))?;
     writer.put_value("new", &Value::scalar(Type::U8, &[1]))?;

@@ -1,20 +1,20 @@
 //! Writing blocks to the subfile.
 
-use std::sync::Arc;
-
 use esker_array::{Dims, MAX_RANK, byte_len};
 use esker_codec::blosc::Blosc;
 use esker_error::{Result, ensure};
-use esker_store::Store;
+use xxhash_rust::xxh3::Xxh3Default;
 
+use crate::format::seal::Gain;
 use crate::format::signature::Signature;
+use crate::log::Log;
 use crate::statistics::{Pair, min_max};
 use crate::{Kind, Operator, Type};
 
 /// Bytes up to this many are gathered with their neighbours; more go straight from the caller to the file.
 const GATHERED: usize = 64 << 10;
 const MOST_PENDING: usize = 1 << 20;
-/// Statistics are taken in pieces that are still in the processor's cache when they are written.
+/// Statistics and the checksum are taken in pieces that are still in the processor's cache when they are written.
 const PIECE: usize = 1 << 20;
 /// Room for more bytes than this is reserved first, which takes a fifth off the write on ext4.
 const RESERVED: usize = 4 << 20;
@@ -71,40 +71,49 @@ pub struct Staged {
 
 /// The end of the subfile.
 pub struct Tail {
-    pub store: Arc<dyn Store>,
-    written: u64,
+    pub log: Log,
     pending: Vec<u8>,
+    /// Where the bytes start that no step has sealed, and their hash.
+    unsealed: u64,
+    hasher: Box<Xxh3Default>,
 }
 
 impl Tail {
-    pub fn new(store: Arc<dyn Store>) -> Result<Self> {
-        Ok(Self { written: store.size()?, store, pending: Vec::new() })
+    pub fn new(log: Log) -> Self {
+        Self { unsealed: log.end, log, pending: Vec::new(), hasher: Box::default() }
     }
 
     pub fn end(&self) -> u64 {
-        self.written + self.pending.len() as u64
+        self.log.end + self.pending.len() as u64
     }
 
-    pub fn flush(&mut self) -> Result<()> {
-        if !self.pending.is_empty() {
-            self.store.write_at(self.written, &self.pending)?;
-            self.written = self.end();
-            self.pending.clear();
+    fn flush(&mut self) -> Result<()> {
+        self.hasher.update(&self.pending);
+        self.log.push(&self.pending).map(|()| self.pending.clear())
+    }
+
+    /// Writes what waits, and gives all that was written since the last call.
+    pub fn seal(&mut self) -> Result<Gain> {
+        if self.unsealed == self.end() {
+            return Ok(Gain::default());
         }
-        Ok(())
+        self.flush()?;
+        let gain = Gain { bytes: self.unsealed..self.log.end, hash: self.hasher.digest() };
+        self.unsealed = self.log.end;
+        self.hasher.reset();
+        Ok(gain)
     }
 
     fn push(&mut self, bytes: &[u8]) -> Result<()> {
         if bytes.len() > GATHERED || self.pending.len() > MOST_PENDING {
             self.flush()?;
         }
-        if bytes.len() > GATHERED {
-            self.store.write_at(self.written, bytes)?;
-            self.written += bytes.len() as u64;
-        } else {
+        if bytes.len() <= GATHERED {
             self.pending.extend_from_slice(bytes);
+            return Ok(());
         }
-        Ok(())
+        self.hasher.update(bytes);
+        self.log.push(bytes)
     }
 
     /// Stores a checked block as `signature` says.
@@ -123,7 +132,7 @@ impl Tail {
             }
         };
         if data.len() > RESERVED && !signature.has_operator {
-            self.store.reserve(offset..offset + data.len() as u64);
+            self.log.store.reserve(offset..offset + data.len() as u64);
         }
         if signature.has_operator {
             widen(data);
@@ -131,7 +140,7 @@ impl Tail {
                 .operator
                 .unwrap_or(&Operator::NULL)
                 .encode(element, data, blosc, |bytes| self.push(bytes))?;
-        } else if signature.statistics.are_stored() && data.len() > PIECE {
+        } else if data.len() > PIECE {
             data.chunks(PIECE).inspect(|piece| widen(piece)).try_for_each(|piece| self.push(piece))?;
         } else {
             widen(data);

@@ -35,7 +35,7 @@ pub fn check_in(
     folder: Arc<dyn Folder>,
     mut found: impl FnMut(&str, &Error) -> Result<()>,
 ) -> Result<Report> {
-    let reader = &Reader::new(folder.clone(), Steps::read(&*folder, true)?)?;
+    let reader = &Reader::new(Steps::read(folder, true)?)?;
     let mut checker = Checker { reader, blocks: 0, named: BTreeSet::new() };
     let (steps, mut next, mut damaged, mut alone_until) = (reader.step_count(), 0, 0, 0);
     while next < steps && damaged < MOST_DAMAGED {

@@ -6,7 +6,7 @@ use esker_array::parallel::check_interrupt;
 use esker_error::{Result, ensure};
 
 use crate::folder::Location;
-use crate::{Kind, Operator, Options, Put, Reader, Statistics, Type, Variable, Writer};
+use crate::{Draft, Kind, Operator, Options, Put, Reader, Statistics, Type, Variable, Writer};
 
 /// Copies every step, block by block, with `operator` in place of any that the input has.
 ///
@@ -15,24 +15,29 @@ pub fn copy(input: &Path, output: &Path, operator: Option<&Operator>) -> Result<
     let reader = Reader::open(input)?;
     reader.damage().cloned().map_or(Ok(()), Err)?;
     let keeps_statistics = !is_own_series(&reader)?;
-    Location::replace(output, |draft| {
-        let mut writer = Writer::in_folder(draft, Options::default())?;
-        reader.for_each_step(0..reader.step_count(), |step| {
-            let number = step.number;
-            reader.changes(number..number + 1, |_, name, value| writer.set_attribute(name, &value))?;
-            for name in step.unsupported.keys().chain(step.variables.keys()) {
-                let variable = step.variable(name)?;
-                let has_them = variable.statistics == Statistics::On || variable.kind.is_value();
-                writer.options.statistics =
-                    if has_them && keeps_statistics { Statistics::On } else { Statistics::Unannounced };
-                copy_variable(&reader, variable, &mut writer, operator)?;
-            }
-            check_interrupt()?;
-            writer.end_step()
-        })?;
-        writer.close()?;
-        reader.check_uncut()
-    })
+    let name = esker_store::shown(output);
+    ensure!(!output.is_file(), Exists, "{name}: a BP5 dataset is a folder, and a file is in its way");
+    let mut draft = Draft::new(output)?;
+    let mut folder = Location::make(&draft.path)?;
+    folder.name = name;
+    let mut writer = Writer::replacing(folder, Options::default())?;
+    draft.own();
+    reader.for_each_step(0..reader.step_count(), |step| {
+        let number = step.number;
+        reader.changes(number..number + 1, |_, name, value| writer.set_attribute(name, &value))?;
+        for name in step.unsupported.keys().chain(step.variables.keys()) {
+            let variable = step.variable(name)?;
+            let has_them = variable.statistics == Statistics::On || variable.kind.is_value();
+            writer.options.statistics =
+                if has_them && keeps_statistics { Statistics::On } else { Statistics::Unannounced };
+            copy_variable(&reader, variable, &mut writer, operator)?;
+        }
+        check_interrupt()?;
+        writer.end_step()
+    })?;
+    writer.close()?;
+    reader.check_uncut()?;
+    draft.place(false)
 }
 
 /// Esker 0.1.0 announced a series' statistics unasked, and openPMD-api cannot append to that with its defaults.

@@ -1,18 +1,30 @@
 //! Where a dataset's files are.
 
-use std::os::unix::fs::MetadataExt;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use esker_error::{ErrorKind, Result, ensure};
-use esker_store::{Access, Disk, Locking, Store};
+use esker_store::{Access, Disk, Locking, Presence, Store};
+
+use crate::lease::Lease;
 
 pub const INDEX: &str = "md.idx";
 pub const METADATA: &str = "md.0";
 pub const FORMATS: &str = "mmd.0";
+const LEASE: &str = "esker.writer";
 
 pub fn subfile(number: u64) -> String {
     format!("data.{number}")
+}
+
+/// Whether a file belongs to the dataset whose folder it is in.
+pub fn is_part(name: &OsStr) -> bool {
+    let numbered =
+        |(stem, number): (&str, &str)| ["data", "md", "mmd"].contains(&stem) && number.parse::<u64>().is_ok();
+    name.to_str().is_some_and(|name| {
+        [INDEX, LEASE, "profiling.json"].contains(&name) || name.split_once('.').is_some_and(numbered)
+    })
 }
 
 /// Files that are found by name. It is never listed, since a web server cannot do that.
@@ -21,13 +33,28 @@ pub trait Folder: Send + Sync {
     fn name(&self) -> String;
 
     fn open(&self, name: &str, access: Access) -> Result<Arc<dyn Store>>;
+
+    /// Keeps other writers out, if any can reach the files.
+    fn lease(&self) -> Result<Option<Lease>> {
+        Ok(None)
+    }
+
+    /// Of the writer that holds the lease.
+    fn presence(&self) -> Presence {
+        Presence::Gone
+    }
+
+    /// Returns once the names of the folder and its files would survive a loss of power.
+    fn sync_names(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A folder on disk, or behind a URL.
 pub struct Location {
     path: PathBuf,
     /// As the caller gave it.
-    name: String,
+    pub name: String,
 }
 
 impl Location {
@@ -48,56 +75,22 @@ impl Location {
         make().map_err(|error| error.in_file(esker_store::shown(path)))
     }
 
-    /// Has `write` make a dataset in a hidden folder, and then puts it at `path`.
-    pub fn replace(path: &Path, write: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        let (existed, names) = (path.exists(), [&subfile(0), FORMATS, METADATA, INDEX]);
-        let target = Self::make(path)?;
-        let draft = Self::make(&target.path.join(format!(".esker-{}.tmp", std::process::id())))?;
-        let draft = Self { name: target.name(), ..draft };
-        // What is replaced may be the only other copy.
-        let sync = |name: &&str| if existed { draft.open(name, Access::Read)?.sync() } else { Ok(()) };
-        let lock = write(&draft).and_then(|()| names.iter().try_for_each(sync)).and_then(|()| target.lock());
-        let lock = lock
-            .inspect_err(|_| _ = std::fs::remove_dir_all(if existed { &draft.path } else { &target.path }))?;
-        let swap = || -> Result<()> {
-            target.remove_files(lock)?;
-            names
-                .iter()
-                .try_for_each(|name| std::fs::rename(draft.path.join(name), target.path.join(name)))?;
-            Ok(std::fs::remove_dir(&draft.path)?)
-        };
-        swap().map_err(|error| {
-            error
-                .context(format_args!("moving the copy in from {}", draft.path.display()))
-                .in_file(target.name())
-        })
-    }
-
-    /// Removes a dataset's files, and no others. Readers that have them open are not disturbed.
-    pub fn clear(&self) -> Result<()> {
-        self.remove_files(self.lock()?).map_err(|error| error.in_file(self.name()))
-    }
-
-    /// Keeps other writers out for as long as the index is there.
-    fn lock(&self) -> Result<Disk> {
-        let index = Disk::open(self.path.join(INDEX), Access::EditOrCreate, Locking::BestEffort)?;
-        ensure!(index.file().metadata()?.nlink() > 0, Locked, "another writer has {} open", self.name());
-        Ok(index)
-    }
-
-    fn remove_files(&self, _lock: Disk) -> Result<()> {
-        let numbered = |(stem, number): (&str, &str)| {
-            ["data", "md", "mmd"].contains(&stem) && number.parse::<u64>().is_ok()
-        };
+    /// Removes a dataset's files, and no others, for a new one's writer. Readers that have them open are not disturbed.
+    pub fn clear(&self) -> Result<Option<Lease>> {
+        let (lease, index) = (self.lease()?, self.path.join(INDEX));
+        // A writer that knows nothing of leases holds this lock.
+        let lock = index.exists().then(|| self.open(INDEX, Access::Edit)).transpose()?;
         for entry in std::fs::read_dir(&self.path)? {
             let name = entry?.file_name();
-            if name == "profiling.json"
-                || name.to_str().and_then(|name| name.split_once('.')).is_some_and(numbered)
-            {
+            if is_part(&name) && name != INDEX && name != LEASE {
                 std::fs::remove_file(self.path.join(name))?;
             }
         }
-        Ok(std::fs::remove_file(self.path.join(INDEX))?)
+        if lock.is_some() {
+            drop(lock);
+            std::fs::remove_file(index)?;
+        }
+        Ok(lease)
     }
 }
 
@@ -118,6 +111,25 @@ impl Folder for Location {
                 .in_file(self.name()),
             false => error,
         })
+    }
+
+    fn lease(&self) -> Result<Option<Lease>> {
+        Lease::take(self.path.join(LEASE)).map(Some)
+    }
+
+    fn presence(&self) -> Presence {
+        if esker_store::is_url(&self.path) {
+            Presence::Unknown
+        } else {
+            Lease::presence(&self.path.join(LEASE))
+        }
+    }
+
+    fn sync_names(&self) -> Result<()> {
+        // The folder above may be one that can only be passed through.
+        let above = self.path.parent().and_then(|above| Disk::unlocked(above, false).ok());
+        Disk::unlocked(&self.path, false)?.sync()?;
+        above.map_or(Ok(()), |above| above.sync())
     }
 }
 

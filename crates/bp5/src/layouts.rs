@@ -117,8 +117,8 @@ impl Layouts {
     }
 
     /// Where the entries that can be found end, and the damage there, if it is more than a torn write.
-    pub fn end(&self) -> Result<(u64, Option<Error>)> {
-        let (size, mut end) = (self.store.size()?, 0);
+    pub fn end(&self, limit: u64) -> Result<(u64, Option<Error>)> {
+        let (size, mut end) = (self.store.size()?.min(limit), 0);
         let mut window = Window::new(&*self.store, size);
         loop {
             match entry(&mut window, self.order, end, size).map_err(|error| error.in_file(self.store.name()))

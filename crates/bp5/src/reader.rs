@@ -28,11 +28,11 @@ impl Reader {
     }
 
     pub fn in_folder(folder: Arc<dyn Folder>) -> Result<Self> {
-        Steps::read(&*folder, false).and_then(|steps| Self::new(folder, steps))
+        Self::new(Steps::read(folder, false)?)
     }
 
-    pub(crate) fn new(folder: Arc<dyn Folder>, steps: Steps) -> Result<Self> {
-        Ok(Self { subfiles: Subfiles::new(folder, &steps)?, steps, replay: Mutex::default() })
+    pub(crate) fn new(steps: Steps) -> Result<Self> {
+        Ok(Self { subfiles: Subfiles::new(&steps)?, steps, replay: Mutex::default() })
     }
 
     pub fn step_count(&self) -> u64 {

@@ -8,6 +8,7 @@ use esker_store::{Access, Store};
 
 use crate::folder::{FORMATS, Folder, INDEX, Location, METADATA, subfile};
 use crate::format::index::{self, Header};
+use crate::log::Log;
 use crate::steps::{Steps, is_unborn};
 use crate::window::Window;
 use crate::{Block, Reader};
@@ -39,17 +40,19 @@ pub fn repair_in(folder: Arc<dyn Folder>) -> Result<Repair> {
 
 fn mend(folder: &Arc<dyn Folder>) -> Result<Repair> {
     let index = folder.open(INDEX, Access::Edit)?;
+    let lease = folder.lease()?.map(Arc::new);
     if is_unborn(&**folder, &*index)? {
         start(&**folder, &*index, Header::new())?;
+        index.check_close()?;
         return Ok(Repair { was_open: true, ..Repair::default() });
     }
-    let mut reader = Reader::new(folder.clone(), Steps::open(&**folder, index.clone(), Access::Edit, true)?)?;
+    let mut reader = Reader::new(Steps::open(folder.clone(), index.clone(), Access::Edit, true)?)?;
     let (was_open, mut damage) = (reader.steps.header.is_active(), reader.damage().cloned());
     let had_gaps = !reader.steps.gaps.is_empty();
     if !was_open && damage.is_none() && !had_gaps {
         return Ok(Repair { steps: reader.step_count(), ..Repair::default() });
     }
-    // After a loss of power, or with stock's AsyncWrite, the index can be ahead of the other files.
+    // After a loss of power, or with AsyncWrite, a stock writer's index can be ahead of the other files.
     while let Err(error) = check_last(&reader) {
         if error.kind() != ErrorKind::Damaged {
             return Err(error);
@@ -58,22 +61,24 @@ fn mend(folder: &Arc<dyn Folder>) -> Result<Repair> {
         reader.steps.keep(reader.steps.count() - 1)?;
     }
     let steps = &reader.steps;
-    let (formats_end, in_formats) = steps.layouts.end()?;
+    let (formats_end, in_formats) = steps.layouts.end(steps.formats_end)?;
     let damage = damage.or(in_formats);
     let damaged = [(INDEX, &index), (METADATA, &steps.metadata), (FORMATS, &steps.layouts.store)];
     let damaged = damaged.into_iter().filter(|_| damage.is_some());
     let saved = damaged.map(|(name, store)| save(&**folder, name, &**store)).collect::<Result<_>>()?;
-    steps.close_gaps()?;
+    steps.close_gaps(&mut Log::new(index.clone(), lease.clone())?)?;
     // The subfiles stay as they are: bytes that no step refers to trouble no reader.
     let ends = [
         (&index, steps.index_end),
         (&steps.metadata, steps.metadata_end),
         (&steps.layouts.store, formats_end),
+        (&folder.open(&subfile(0), Access::EditOrCreate)?, u64::MAX),
     ];
     for (store, end) in ends {
-        cut(&**store, end)?;
-        store.sync()?;
+        let mut log = Log::new(store.clone(), lease.clone())?;
+        log.cut(end).and_then(|()| log.sync())?;
     }
+    folder.sync_names()?;
     index.write_at(0, steps.header.closed().bytes())?;
     index.sync()?;
     Ok(Repair { steps: reader.step_count(), was_open, damage, saved, had_gaps })
@@ -112,9 +117,4 @@ pub fn start(folder: &dyn Folder, index: &dyn Store, header: Header) -> Result<(
     let mut bytes = header.bytes().to_vec();
     index::encode_single_writer(&mut bytes);
     index.write_at(0, &bytes)
-}
-
-/// Drops what lies past `end`.
-pub fn cut(store: &dyn Store, end: u64) -> Result<()> {
-    if store.size()? > end { store.set_size(end) } else { Ok(()) }
 }

@@ -59,7 +59,7 @@ fn needed_by(steps: &Steps, count: u64) -> Result<Needed> {
         Ok(())
     })?;
     // The formats of the steps that go would bind their variables to a type.
-    steps.layouts.for_each(u64::MAX, |id, layout, end| {
+    steps.layouts.for_each(steps.formats_end, |id, layout, end| {
         if used.remove(&id) || matches!(layout, Layout::Other) {
             needed.formats = end;
         }

@@ -6,27 +6,31 @@ use std::sync::Arc;
 use esker_array::ByteOrder;
 use esker_error::{Error, ErrorKind, Result, ensure, error};
 use esker_store::sync::Mutex;
-use esker_store::{Access, Store};
+use esker_store::{Access, Presence, Store};
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::Step;
-use crate::folder::{FORMATS, Folder, INDEX, METADATA};
+use crate::folder::{FORMATS, Folder, INDEX, METADATA, subfile};
 use crate::format::attributes::keyframes_up_to;
-use crate::format::index::{self, HEADER_SIZE, Header, PREFIX_SIZE, SHORTEST_RECORD, StepRecord};
+use crate::format::index::{self, HEADER_SIZE, Header, PREFIX_SIZE, SHORTEST_RECORD, StepRecord, Synced};
 use crate::format::metadata::Metadata;
 use crate::format::variables::Origin;
-use crate::format::{Cursor, record, unsigned};
+use crate::format::{Cursor, seal, unsigned};
 use crate::layouts::{Layouts, Recent};
+use crate::log::Log;
 use crate::window::{Pane, Window};
 
 /// An index is read whole up to this size.
 const SMALL: u64 = 64 << 10;
+/// The most bytes to hash at a time.
+const PIECE: u64 = 1 << 20;
 const CUT_BACK: &str = "the dataset was cut back or replaced while it was open";
 
 /// Whether more steps may come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     Closed,
-    /// A writer has the dataset open. One that takes no lock, as stock does not, looks the same once it has died.
+    /// A writer has the dataset open. A stock one, or one on another machine, looks the same once it has died.
     Writing,
     /// The writer died.
     Abandoned,
@@ -63,9 +67,12 @@ pub struct StoredStep<'a> {
     pub record: StepRecord<'a>,
     pub subfiles: &'a [u64],
     pub metadata: Metadata<'a>,
+    /// The step as the index and `md.0` hold it.
+    bytes: [&'a [u8]; 2],
 }
 
 pub struct Steps {
+    pub folder: Arc<dyn Folder>,
     pub index: Arc<dyn Store>,
     pub metadata: Arc<dyn Store>,
     pub layouts: Layouts,
@@ -75,6 +82,8 @@ pub struct Steps {
     /// Where the records that are whole and sound end, in the index and in the metadata.
     pub index_end: u64,
     pub metadata_end: u64,
+    /// Where the formats end that are known to be whole, if others may not be.
+    pub formats_end: u64,
     /// Each writer's subfile, as the last record of writers has them.
     pub subfiles: Arc<[u64]>,
     pub gaps: Vec<Gap>,
@@ -83,6 +92,10 @@ pub struct Steps {
     panes: Mutex<[Pane; 2]>,
     /// Whether to check every record of the index, even those that can be passed over.
     thorough: bool,
+    /// Whether this is for the holder of the lease, who knows that no other writer of Esker's is at work.
+    is_holder: bool,
+    /// The first subfile, once a seal has needed it.
+    data: Option<Arc<dyn Store>>,
 }
 
 fn read_header(index: &dyn Store) -> Result<Header> {
@@ -103,10 +116,15 @@ pub fn is_unborn(folder: &dyn Folder, index: &dyn Store) -> Result<bool> {
 }
 
 impl Steps {
-    pub fn open(folder: &dyn Folder, index: Arc<dyn Store>, access: Access, thorough: bool) -> Result<Self> {
+    pub fn open(
+        folder: Arc<dyn Folder>,
+        index: Arc<dyn Store>,
+        access: Access,
+        thorough: bool,
+    ) -> Result<Self> {
         let header = || {
             ensure!(
-                index.size()? > 0 && !is_unborn(folder, &*index)?,
+                index.size()? > 0 && !is_unborn(&*folder, &*index)?,
                 NotFound,
                 "the index is empty: no writer has committed a step, or it is truncated"
             );
@@ -116,28 +134,37 @@ impl Steps {
         let mut steps = Self {
             metadata: folder.open(METADATA, access)?,
             layouts: Layouts::new(folder.open(FORMATS, access)?, header.order()),
+            folder,
             index,
             header,
             state: State::Closed,
             damage: None,
             index_end: HEADER_SIZE as u64,
             metadata_end: 0,
+            formats_end: u64::MAX,
             subfiles: Arc::default(),
             gaps: Vec::new(),
             runs: Vec::new(),
             panes: Mutex::default(),
             thorough,
+            is_holder: access != Access::Read,
+            data: None,
         };
         steps.refresh()?;
         Ok(steps)
     }
 
-    pub fn read(folder: &dyn Folder, thorough: bool) -> Result<Self> {
-        Self::open(folder, folder.open(INDEX, Access::Read)?, Access::Read, thorough)
+    pub fn read(folder: Arc<dyn Folder>, thorough: bool) -> Result<Self> {
+        Self::open(folder.clone(), folder.open(INDEX, Access::Read)?, Access::Read, thorough)
     }
 
     pub fn count(&self) -> u64 {
         self.runs.last().map_or(0, |run| run.steps.end)
+    }
+
+    /// Where the last step's record ends in the index.
+    pub fn steps_end(&self) -> u64 {
+        self.runs.last().map_or(0, |run| run.offset_of(run.steps.end))
     }
 
     /// Forgets all but the first `count` steps, and what the index has after those.
@@ -162,27 +189,12 @@ impl Steps {
     }
 
     /// Has the step before each gap take it in.
-    pub fn close_gaps(&self) -> Result<()> {
+    pub fn close_gaps(&self, index: &mut Log) -> Result<()> {
         self.gaps.iter().try_for_each(|&Gap { record, size, .. }| {
             let bytes =
                 if self.header.order() == ByteOrder::Big { size.to_be_bytes() } else { size.to_le_bytes() };
-            self.index.write_at(record + index::METADATA_SIZE_AT, &bytes)
+            index.write_at(record + index::METADATA_SIZE_AT, &bytes)
         })
-    }
-
-    /// Whether the writer that has the dataset open, or had when it died, takes a lock.
-    ///
-    /// A stock writer that follows a killed one leaves the header as it finds it, but its steps lack Esker's mark.
-    pub fn writer_locks(&self) -> bool {
-        let mut is_own = self.header.writer_locks();
-        if is_own && self.header.begun().is_some_and(|begun| self.index_end > begun) {
-            // A step that cannot be read says nothing, and is an error for whoever asks for it.
-            let _ = self.for_each(self.count().saturating_sub(1)..self.count(), |mut stored| {
-                is_own = stored.metadata.variables.any(record::is_marked);
-                Ok(())
-            });
-        }
-        is_own
     }
 
     /// Whether `bytes` of the metadata are one step, or as much of one as a kill can leave: that ends with a page.
@@ -208,15 +220,34 @@ impl Steps {
         // The state comes before the sizes, so a dataset that is called closed is seen whole.
         let header = read_header(&*self.index)?;
         ensure!(header.cuts() == self.header.cuts(), Expired, "{CUT_BACK}");
-        self.header = header;
-        self.state = self.find_state()?;
+        let was_active = std::mem::replace(&mut self.header, header).is_active();
+        let mut presence = self.find_writer()?;
+        if presence == Presence::Gone && was_active && !self.is_holder && !self.index.is_remote() {
+            // Opening a file makes a network file system forget what it has cached of it.
+            for name in [INDEX, METADATA, FORMATS, &subfile(0)] {
+                let _ = self.folder.open(name, Access::Read);
+            }
+            // A writer that closed just now is gone too.
+            if read_header(&*self.index)? != header {
+                presence = Presence::Unknown;
+            }
+        }
         let size = self.index.size()?;
         let metadata_size = self.metadata.size()?;
         ensure!(size >= self.index_end, Expired, "{CUT_BACK}");
-        let walked = self.walk(size, metadata_size);
-        if self.state == State::Abandoned && !self.writer_locks() {
-            self.state = State::Writing;
-        }
+        let mut is_stock = false;
+        // While a writer lives on this machine, all that it wrote can be read.
+        let walked = match header.synced().filter(|_| presence != Presence::Alive) {
+            Some(synced) => self
+                .walk(synced.index.clamp(self.index_end, size), metadata_size, true)
+                .and_then(|()| self.walk_unsynced(synced, [size, metadata_size], &mut is_stock)),
+            None => self.walk(size, metadata_size, true),
+        };
+        self.state = match presence {
+            Presence::Gone if !header.is_active() => State::Closed,
+            Presence::Gone if !is_stock => State::Abandoned,
+            _ => State::Writing,
+        };
         self.damage = match walked {
             Err(error) if error.kind() != ErrorKind::Damaged => return Err(error),
             Err(error) => Some(error),
@@ -242,24 +273,85 @@ impl Steps {
         Ok(())
     }
 
-    fn find_state(&self) -> Result<State> {
-        if !self.header.is_active() {
-            return Ok(State::Closed);
-        }
-        let locks = self.index.locks().filter(|locks| self.header.writer_locks() && locks.is_enforced());
-        let unlocked = locks.map(|locks| locks.has_writer()).transpose()? == Some(false);
-        // A writer that closed just now has let go of its lock too.
-        Ok(if unlocked && read_header(&*self.index)? == self.header {
-            State::Abandoned
-        } else {
-            State::Writing
+    fn find_writer(&self) -> Result<Presence> {
+        Ok(match self.index.locks().filter(|locks| self.header.writer_locks() && locks.is_enforced()) {
+            _ if !self.header.is_active() => Presence::Gone,
+            _ if self.header.synced().is_some() && self.is_holder => Presence::Gone,
+            _ if self.header.synced().is_some() => self.folder.presence(),
+            Some(locks) if !locks.has_writer()? => Presence::Gone,
+            _ => Presence::Unknown,
         })
     }
 
-    fn walk(&mut self, size: u64, metadata_size: u64) -> Result<()> {
+    /// Takes in the steps that a loss of power may have torn, up to the first that is not whole.
+    ///
+    /// A stock writer that follows a killed one leaves the header as it finds it, and is known by a step with no seal.
+    /// Tearing only zeroes bytes, and so cannot make a step's records fill all of its length.
+    fn walk_unsynced(&mut self, synced: Synced, sizes: [u64; 2], is_stock: &mut bool) -> Result<()> {
+        let unless_torn = |result: Result<()>| match result {
+            Err(error) if error.kind() == ErrorKind::Damaged => Ok(()),
+            other => other,
+        };
+        let (first, end, subfiles) = (self.count(), self.index_end, self.subfiles.clone());
+        let (walked, mut whole, mut ends) =
+            (self.walk(sizes[0], sizes[1], false), first, [0, synced.formats]);
+        let mut checked = unless_torn(walked.clone());
+        if checked.is_ok() && self.index_end != synced.index && self.steps_end() != synced.inherited {
+            checked = unless_torn(self.for_each(self.count().saturating_sub(1)..self.count(), |last| {
+                *is_stock = last.metadata.seal.bytes.is_empty();
+                Ok(())
+            }));
+        }
+        if checked.is_ok() && !*is_stock {
+            checked = unless_torn(self.check_seals(&mut whole, &mut ends, is_stock));
+        }
+        if *is_stock {
+            return walked;
+        }
+        self.formats_end = ends[1];
+        if whole < self.count() {
+            self.keep(whole)?;
+            if whole == first {
+                (self.index_end, self.subfiles) = (end, subfiles);
+            }
+        }
+        checked
+    }
+
+    /// Counts the steps from `whole` on that match their seals, and notes where their data and formats end.
+    fn check_seals(&mut self, whole: &mut u64, ends: &mut [u64; 2], is_stock: &mut bool) -> Result<()> {
+        if *whole < self.count() && self.data.is_none() {
+            self.data = Some(self.folder.open(&subfile(0), Access::Read)?);
+        }
+        let Some(data) = &self.data else { return Ok(()) };
+        let window = |store| Ok::<_, Error>(Window::new(store, store.size()?));
+        let (mut windows, mut hasher) =
+            ([window(&**data)?, window(&*self.layouts.store)?], Xxh3Default::new());
+        self.for_each(*whole..self.count(), |stored| {
+            *is_stock = stored.metadata.seal.bytes.is_empty();
+            let ((mut gains, checksum), mut reached) = (seal::decode(stored.metadata.seal)?, *ends);
+            for ((gain, window), end) in gains.iter_mut().zip(&mut windows).zip(&mut reached) {
+                if !gain.bytes.is_empty() {
+                    ensure!(gain.bytes.start >= *end, Damaged, "two steps seal the same bytes");
+                    hasher.reset();
+                    for offset in gain.bytes.clone().step_by(PIECE as usize) {
+                        hasher.update(window.get(offset, PIECE.min(gain.bytes.end - offset), 0)?);
+                    }
+                    (gain.hash, *end) = (hasher.digest(), gain.bytes.end);
+                }
+            }
+            let [record, metadata] = stored.bytes;
+            let is_whole = cfg!(fuzzing) || checksum == seal::checksum(metadata, record, &gains);
+            ensure!(is_whole, Damaged, "the step is torn");
+            (*whole, *ends) = (*whole + 1, reached);
+            Ok(())
+        })
+    }
+
+    fn walk(&mut self, size: u64, metadata_size: u64, may_leap: bool) -> Result<()> {
         let (index, order) = (self.index.clone(), self.header.order());
         let mut window = Window::new(&*index, size);
-        let mut may_leap = !self.thorough && size - self.index_end > SMALL;
+        let mut may_leap = may_leap && !self.thorough && size - self.index_end > SMALL;
         while size - self.index_end >= PREFIX_SIZE as u64 {
             let (offset, ahead) = (self.index_end, if may_leap { 4096 } else { u64::MAX });
             let bytes = window.get(offset, PREFIX_SIZE as u64, ahead)?;
@@ -394,16 +486,18 @@ impl Steps {
         for run in runs.iter().take_while(|run| run.steps.start < steps.end) {
             for number in run.steps.start.max(steps.start)..run.steps.end.min(steps.end) {
                 let (left, subfiles) = (steps.end - number, &*run.subfiles);
-                let record = records
+                let (indexed, record) = records
                     .get(run.offset_of(number), run.record_len, left.saturating_mul(run.record_len))
-                    .and_then(|bytes| StepRecord::decode(Cursor { bytes, order }, subfiles.len()))
+                    .and_then(|bytes| {
+                        Ok((bytes, StepRecord::decode(Cursor { bytes, order }, subfiles.len())?))
+                    })
                     .map_err(|error| at_step(error, number, &*self.index))?;
                 let (start, len) = (record.metadata.start, record.metadata.end - record.metadata.start);
-                let metadata = contents
+                let (bytes, metadata) = contents
                     .get(start, len, left.saturating_mul(len))
-                    .and_then(|bytes| Metadata::decode(Cursor { bytes, order }, subfiles.len()))
+                    .and_then(|bytes| Ok((bytes, Metadata::decode(Cursor { bytes, order }, subfiles.len())?)))
                     .map_err(|error| at_step(error, number, &*self.metadata))?;
-                visit(StoredStep { number, record, subfiles, metadata })?;
+                visit(StoredStep { number, record, subfiles, metadata, bytes: [indexed, bytes] })?;
             }
         }
         Ok([records.into_pane(), contents.into_pane()])

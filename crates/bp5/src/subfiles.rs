@@ -28,8 +28,9 @@ pub struct Subfiles {
 }
 
 impl Subfiles {
-    pub fn new(folder: Arc<dyn Folder>, steps: &Steps) -> Result<Self> {
-        let (is_remote, order) = (steps.index.is_remote(), steps.header.order());
+    pub fn new(steps: &Steps) -> Result<Self> {
+        let (folder, is_remote, order) =
+            (steps.folder.clone(), steps.index.is_remote(), steps.header.order());
         let subfiles =
             Self { folder, is_remote, order, open: Mutex::default(), decoded: DecodedChunks::new(None)? };
         if !is_remote {

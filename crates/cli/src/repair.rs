@@ -21,7 +21,9 @@ pub struct Args {
 }
 
 pub fn run(Args { file }: Args) -> Result<()> {
-    crate::series::files(&file)?.into_iter().try_for_each(repair)
+    let pattern = esker_series::Pattern::of(&file).filter(|_| crate::series::is_pattern(&file));
+    crate::series::files(&file)?.into_iter().try_for_each(repair)?;
+    pattern.iter().try_for_each(esker_series::clear_writers)
 }
 
 fn repair(file: PathBuf) -> Result<()> {
@@ -38,7 +40,7 @@ fn say(file: &Path, done: &[impl Borrow<str>]) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{}: {text}", printable(&esker_store::shown(file)))?)
 }
 
-/// Opening a classic file to edit finishes a rewrite of its header, and takes that log off its end.
+/// Opening a classic file to edit finishes its last commit, and takes the log off its end.
 fn classic(store: Arc<dyn Store>) -> Result<Vec<&'static str>> {
     let size = store.size()?;
     esker_netcdf::File::from_store(store.clone(), Access::Edit, &Default::default())?.close()?;

@@ -16,6 +16,11 @@ pub trait Container: Send {
         Ok(self.root()?.is_some())
     }
 
+    /// Makes an appender known to followers before it has anything to commit.
+    fn announce(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// The root's attributes, and the names of what lies beside the iterations. `None` until a writer has stored them.
     fn root(&mut self) -> Result<Option<Tree>>;
 

@@ -5,9 +5,9 @@ use std::path::Path;
 use bstr::ByteSlice;
 use esker_array::parallel::check_interrupt;
 use esker_array::{Dims, Selection, byte_len, zeroed};
+use esker_bp5::Draft;
 use esker_error::{Result, ensure, fail};
 
-use crate::draft::Draft;
 use crate::tree::{Array, Entry, Id, Storage, TOP};
 use crate::{Access, Block, Format, Node, Options, Pattern, Role, Series, Type, pattern};
 
@@ -120,7 +120,9 @@ pub fn copy(
     mut options: Options,
     progress: &mut dyn FnMut(u64, u64),
 ) -> Result<()> {
-    let from = Series::open(input, Access::ReadOnly, Options::default())?;
+    let mut reading = Options::default();
+    reading.embeds = true;
+    let from = Series::open(input, Access::ReadOnly, reading)?;
     from.damage().map_or(Ok(()), Err)?;
     from.root().view(|root| match root[TOP].children.first() {
         Some(&id) => {
@@ -140,5 +142,5 @@ pub fn copy(
     draft.iter_mut().for_each(Draft::own);
     copy_series(&from, &to, progress).inspect_err(|_| to.abandon())?;
     from.close()?;
-    draft.map_or(Ok(()), |draft| draft.place(true))
+    draft.map_or(Ok(()), |draft| draft.place(false))
 }

@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use esker_bp5::{Draft, Lease};
 use esker_error::{Error, Result, ensure};
-use esker_store::{Access, Disk, Locking, Store};
+use esker_store::{Access, Disk, Store, sync_file_system, sync_path};
 use foldhash::HashMap;
 
 use crate::container::{Borrowed, Container, Source};
-use crate::draft::{self, Draft};
 use crate::pattern::Pattern;
 use crate::tree::{Id, TOP, Tree};
-use crate::{Format, Indices, Options, bp5, hdf5};
+use crate::{Format, Indices, Options, bp5, hdf5, writers};
+
+/// Past this many files, it is quicker to sync their whole file system.
+const MOST_SYNCED_ALONE: usize = 128;
 
 /// Opens one HDF5 file or one BP5 dataset.
 pub fn open_one(
@@ -45,8 +48,15 @@ pub struct Files {
     reading: Option<(u64, Box<dyn Container>)>,
     /// The last iteration that was written, and the revision of the root that went with it.
     written: Option<(u64, u64)>,
-    /// A writer holds a lock on the folder, at a byte that the pattern picks. That tells readers to wait for more.
+    /// It knows when it was last synced.
     folder: Disk,
+    /// The files that got their names since then.
+    unsynced: Vec<u64>,
+    /// Whether the series is an old one or has been synced, and so must be synced when it is closed.
+    is_guarded: bool,
+    lease: Option<Lease>,
+    /// For a reader, the lease of the writer that it last saw.
+    followed: Option<PathBuf>,
 }
 
 impl Files {
@@ -54,9 +64,9 @@ impl Files {
         if format == Format::Bp5 {
             options.check_bp5(access != Access::Read)?;
         }
-        let (indices, widths, writing, reading, written) = Default::default();
-        let (folder, width) =
-            (Disk::open(&pattern.folder, Access::Read, Locking::BestEffort)?, pattern.width);
+        let (indices, widths, writing, reading, written, unsynced, is_guarded, lease, followed) =
+            Default::default();
+        let (folder, width) = (Disk::unlocked(&pattern.folder, false)?, pattern.width);
         let options = options.clone();
         let mut files = Self {
             pattern,
@@ -70,18 +80,32 @@ impl Files {
             reading,
             written,
             folder,
+            unsynced,
+            is_guarded,
+            lease,
+            followed,
         };
         if access != Access::Create {
             files.list()?;
         }
-        if let Some(locks) = files.folder.locks().filter(|_| access != Access::Read) {
-            locks.register(files.lock_number())?;
+        files.is_guarded = !files.indices.is_empty();
+        if access != Access::Read {
+            // An editor needs no right to the folder. Without it no iteration is added, so nobody need wait.
+            files.lease = writers::join(&files.pattern)
+                .map(Some)
+                .or_else(|error| if access == Access::Edit { Ok(None) } else { Err(error) })?;
+            // Another user's may not be ours to remove.
+            let _ = writers::clear_writers(&files.pattern);
         }
         Ok(files)
     }
 
-    fn lock_number(&self) -> u64 {
-        xxhash_rust::xxh3::xxh3_64(&self.pattern.name(0, 0)) >> 4
+    fn sync(&mut self) -> Result<()> {
+        if self.unsynced.len() <= MOST_SYNCED_ALONE || !sync_file_system(&self.folder)? {
+            self.unsynced.iter().try_for_each(|&index| sync_path(&self.path(index)))?;
+        }
+        (self.unsynced, self.is_guarded) = (Vec::new(), true);
+        self.folder.sync()
     }
 
     fn list(&mut self) -> Result<()> {
@@ -133,10 +157,18 @@ impl Files {
     fn end(&mut self, root: &Tree, index: u64) -> Result<()> {
         let Some(Writing { container, draft }) = self.writing.remove(&index) else { return Ok(()) };
         container.close(root)?;
-        draft.map_or(Ok(()), |draft| draft.place(self.options.durable))?;
+        if self.lease.as_ref().is_some_and(|lease| lease.renew().is_err()) {
+            // A writer on another machine has taken this one's silence for its death.
+            self.lease = Some(writers::join(&self.pattern)?);
+        }
+        if let Some(draft) = draft {
+            let is_due = self.folder.is_sync_due();
+            draft.place(self.options.durable || is_due)?;
+            self.unsynced.extend((!self.options.durable && !is_due).then_some(index));
+        }
         self.indices.insert(index);
         self.written = Some((index, root.revision));
-        Ok(())
+        if self.folder.is_sync_due() { self.sync() } else { Ok(()) }
     }
 }
 
@@ -176,10 +208,8 @@ impl Container for Files {
 
     fn refresh(&mut self) -> Result<bool> {
         // Asked first, so that a writer that is said to be gone has been seen whole.
-        let number = self.lock_number();
-        let writer = self.folder.locks().map(|locks| locks.any_reader(number..number + 1)).transpose()?;
-        self.list()?;
-        Ok(writer.flatten().is_some())
+        self.followed = writers::find(&self.pattern, self.followed.take())?;
+        self.list().map(|()| self.followed.is_some())
     }
 
     fn source(&mut self, tree: &Tree, id: Id) -> Result<Source> {
@@ -214,7 +244,8 @@ impl Container for Files {
         self.reading = None;
         let is_draft = self.writing.remove(&index).is_some_and(|writing| writing.draft.is_some());
         if !is_draft {
-            draft::remove(&self.path(index)).map_err(|error| error.in_file(self.path(index).display()))?;
+            esker_bp5::remove(&self.path(index))
+                .map_err(|error| error.in_file(self.path(index).display()))?;
             self.indices.remove(index);
         }
         Ok(())
@@ -229,6 +260,8 @@ impl Container for Files {
             _ => self.indices.last().into_iter().collect(),
         };
         due.into_iter()
-            .try_for_each(|index| self.begin(index, false).map(drop).and_then(|()| self.end(root, index)))
+            .try_for_each(|index| self.begin(index, false).map(drop).and_then(|()| self.end(root, index)))?;
+        let _ = writers::clear_writers(&self.pattern);
+        if self.is_guarded && !self.unsynced.is_empty() { self.sync() } else { Ok(()) }
     }
 }

@@ -56,7 +56,7 @@ pub fn parse_number(digits: &[u8]) -> Option<(u64, usize)> {
     Some((number, if digits.len() > 1 && digits[0] == b'0' { digits.len() } else { 0 }))
 }
 
-pub(crate) fn folder_of(path: &Path) -> &Path {
+fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

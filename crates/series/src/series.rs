@@ -121,7 +121,10 @@ fn open_writer(path: &Path, format: Format, access: Access, options: &Options) -
     let known = if access == Access::ReadWrite { container.indices()?.clone() } else { Indices::default() };
     let has_written = root.is_some();
     let root = match root {
-        Some(root) => check_continuation(&root, usual, path, format, options).map(|()| root)?,
+        Some(root) => {
+            check_continuation(&root, usual, path, format, options)?;
+            if access.is_appending() { container.announce().map(|()| root)? } else { root }
+        }
         None => {
             let mut root = standard::new_root();
             set_encoding(&mut root, encoding, path);

@@ -7,7 +7,7 @@ use esker_array::ByteOrder;
 use esker_error::{Result, ensure, error, fail};
 use smallvec::SmallVec;
 
-use super::{Cursor, put_words, set_word, unsigned};
+use super::{Cursor, put_words, unsigned};
 
 pub const HEADER_SIZE: usize = 64;
 /// A record's kind and length.
@@ -17,16 +17,25 @@ pub const SHORTEST_RECORD: u64 = 41;
 pub const STEP: u8 = b's';
 pub const WRITERS: u8 = b'w';
 
-/// The last byte of the label, which no reader looks at. It says that the active writer holds a lock.
-const LOCKED_AT: usize = 31;
+/// The last byte of the label, which no reader looks at. An active writer of Esker's puts a `C` there, and 0.1.0 an `L`.
+const WRITER_AT: usize = 31;
 /// The byte before it counts the times that Esker has dropped steps, so that a reader can tell.
 const CUTS_AT: usize = 30;
 const ACTIVE_AT: usize = 39;
-/// The last word, which stock leaves alone: the length of the index when the writer that holds the lock began.
-const BEGUN_AT: usize = 56;
+/// The bytes that stock leaves alone hold [`Synced`], in three little-endian numbers of six bytes.
+const SYNCED_AT: usize = 46;
 const LABEL: &[u8] = b"ADIOS-BP v2.9.0 Index Table";
 /// Where a step's record has the length of its metadata.
 pub const METADATA_SIZE_AT: u64 = PREFIX_SIZE as u64 + 8;
+
+/// How much of a dataset that Esker has open is known to be on the disk.
+#[derive(Clone, Copy)]
+pub struct Synced {
+    pub index: u64,
+    pub formats: u64,
+    /// Where the record ends of the last step that the writer found and kept. Only later ones must have seals.
+    pub inherited: u64,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Header([u8; HEADER_SIZE]);
@@ -65,13 +74,18 @@ impl Header {
         self.0[ACTIVE_AT] == 1
     }
 
+    /// Whether the active writer is one that only its lock tells of.
     pub fn writer_locks(&self) -> bool {
-        self.0[LOCKED_AT] == b'L'
+        self.0[WRITER_AT] == b'L'
     }
 
-    /// The length of the index when the writer began, if it marks its records.
-    pub fn begun(&self) -> Option<u64> {
-        Some(unsigned(&self.0[BEGUN_AT..], self.order())).filter(|&len| len > 0)
+    pub fn synced(&self) -> Option<Synced> {
+        let number = |at: usize| unsigned(&self.0[SYNCED_AT + 6 * at..][..6], ByteOrder::Little);
+        (self.is_active() && self.0[WRITER_AT] == b'C').then(|| Synced {
+            index: number(0),
+            formats: number(1),
+            inherited: number(2),
+        })
     }
 
     pub fn cuts(&self) -> u8 {
@@ -92,13 +106,11 @@ impl Header {
         self.0[41] != 0
     }
 
-    pub fn opened(mut self, locked: bool) -> Self {
-        (self.0[ACTIVE_AT], self.0[LOCKED_AT]) = (1, if locked { b'L' } else { 0 });
-        self.begun_at(0)
-    }
-
-    pub fn begun_at(mut self, index_end: u64) -> Self {
-        set_word(&mut self.0, BEGUN_AT, index_end);
+    pub fn opened(mut self, Synced { index, formats, inherited }: Synced) -> Self {
+        (self.0[ACTIVE_AT], self.0[WRITER_AT]) = (1, b'C');
+        for (room, number) in self.0[SYNCED_AT..].chunks_mut(6).zip([index, formats, inherited]) {
+            room.copy_from_slice(&number.to_le_bytes()[..6]);
+        }
         self
     }
 
@@ -108,8 +120,9 @@ impl Header {
     }
 
     pub fn closed(mut self) -> Self {
-        (self.0[ACTIVE_AT], self.0[LOCKED_AT]) = (0, 0);
-        self.begun_at(0)
+        (self.0[ACTIVE_AT], self.0[WRITER_AT]) = (0, 0);
+        self.0[SYNCED_AT..].fill(0);
+        self
     }
 }
 

@@ -7,6 +7,8 @@ use super::{Cursor, set_word};
 pub struct Metadata<'a> {
     pub variables: Records<'a>,
     pub attributes: Records<'a>,
+    /// What follows the records, within the stated length. Stock leaves nothing there.
+    pub seal: Cursor<'a>,
 }
 
 /// Each writer's record, which is empty if it has none.
@@ -42,16 +44,17 @@ impl<'a> Metadata<'a> {
             }
             Ok(Records { sizes, bytes: input.take(total)? })
         };
-        Ok(Self { variables: records(sizes[0])?, attributes: records(sizes[1])? })
+        let (variables, attributes) = (records(sizes[0])?, records(sizes[1])?);
+        input.bytes = &input.bytes[..input.bytes.len().saturating_sub((len - stated) as usize)];
+        Ok(Self { variables, attributes, seal: input })
     }
 }
 
 /// What stands before the records of a single writer.
 pub const HEADER_SIZE: usize = 24;
 
-/// Fills in the header at the start of `step`, given the sizes of the two records that follow it.
+/// Fills in the sizes of the two records of `step`. Its own length comes with its seal.
 pub fn set_header(step: &mut [u8], variables: u64, attributes: u64) {
-    set_word(step, 0, 16 + variables + attributes);
     set_word(step, 8, variables);
     set_word(step, 16, attributes);
 }

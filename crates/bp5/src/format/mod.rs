@@ -5,6 +5,7 @@ pub mod description;
 pub mod index;
 pub mod metadata;
 pub mod record;
+pub mod seal;
 pub mod signature;
 pub mod variables;
 

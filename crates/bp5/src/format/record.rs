@@ -11,16 +11,10 @@ use super::{Cursor, cut_short, pad, set_word, unsigned};
 use crate::{Type, Value};
 
 const HEADER_SIZE: usize = 24;
-/// What Esker puts in the padding at the end of a header, which no stock reader looks at.
-const MARK: &[u8] = b"eskr";
 
 #[inline]
 pub fn id(record: &[u8]) -> Result<Id> {
     record.first_chunk().copied().ok_or_else(cut_short)
-}
-
-pub fn is_marked(record: &[u8]) -> bool {
-    record.get(..HEADER_SIZE).is_some_and(|header| header.ends_with(MARK))
 }
 
 /// What all records of one format share.
@@ -164,8 +158,6 @@ impl<'a> Builder<'a> {
     pub fn new(out: &'a mut Vec<u8>, id: Id, size: usize) -> Self {
         let body = out.len() + HEADER_SIZE;
         out.extend(id);
-        out.resize(body - MARK.len(), 0);
-        out.extend(MARK);
         out.resize(body + size, 0);
         Self { out, body }
     }

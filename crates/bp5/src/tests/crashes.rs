@@ -1,4 +1,4 @@
-//! A kill, a loss of power or a full disk at every write.
+//! A kill or a full disk at every write.
 
 use super::*;
 use crate::{State, repair_in};
@@ -6,9 +6,9 @@ use crate::{State, repair_in};
 const STEPS: u64 = 7;
 
 /// A writer's events, and how many of them there were when each step was committed.
-fn history(durable: bool) -> (Vec<(String, Event)>, Vec<usize>) {
+fn history() -> (Vec<(String, Event)>, Vec<usize>) {
     let tape = Tape::default();
-    let mut writer = Writer::in_folder(&tape, Options { durable, ..Options::default() }).unwrap();
+    let mut writer = tape.writer();
     let commit = |_| write_step(&mut writer).map(|()| tape.0.lock().events.len()).unwrap();
     let commits = (0..STEPS).map(commit).collect();
     writer.close().unwrap();
@@ -17,7 +17,7 @@ fn history(durable: bool) -> (Vec<(String, Event)>, Vec<usize>) {
 
 fn image<'a>(events: impl IntoIterator<Item = &'a (String, Event)>) -> Tape {
     let tape = Tape::of(["md.idx", "md.0", "mmd.0", "data.0"].map(|name| (name.into(), Vec::new())).into());
-    events.into_iter().for_each(|(name, event)| event.apply(&tape.0.lock().files[name]).unwrap());
+    events.into_iter().for_each(|(name, event)| event.apply(&*tape.0.lock().files[name]).unwrap());
     tape
 }
 
@@ -35,7 +35,7 @@ fn recover(tape: &Tape) -> u64 {
 
 #[test]
 fn a_kill_inside_any_write_keeps_exactly_the_committed_steps() {
-    let (events, commits) = history(false);
+    let (events, commits) = history();
     for (done, (name, event)) in events.iter().enumerate().skip(1) {
         let Event::Write(offset, bytes) = event else { panic!("a plain writer only writes") };
         // The header lies within one page, where a write cannot tear.
@@ -45,7 +45,7 @@ fn a_kill_inside_any_write_keeps_exactly_the_committed_steps() {
             let tape = image(events[..done].iter().chain([&torn]));
             let (reader, committed) = (tape.reader(), commits.partition_point(|&at| at <= done) as u64);
             assert_steps(&reader, committed);
-            assert!(reader.damage().is_none() && reader.state() == State::Writing);
+            assert!(reader.damage().is_none() && reader.state() == State::Abandoned);
             assert_eq!(recover(&tape), committed);
             assert_eq!(tape.files().len(), 4, "a kill is no damage, so nothing is saved");
         }
@@ -58,36 +58,14 @@ fn a_kill_before_the_header_leaves_what_a_repair_or_a_writer_can_start_from() {
     write_step(&mut image([]).writer()).unwrap();
 }
 
-/// Each way in which whole files can lose what was not synced after `done` events.
-fn power_losses(events: &[(String, Event)], done: usize) -> impl Iterator<Item = Tape> {
-    (0..16).map(move |lost: u8| {
-        let survives = move |&(at, (name, _)): &(usize, &(String, Event))| {
-            let file = ["md.idx", "md.0", "mmd.0", "data.0"].iter().position(|it| it == name).unwrap();
-            let is_synced = |later: &(String, Event)| later.0 == *name && matches!(later.1, Event::Sync);
-            lost >> file & 1 == 0 || events[at..done].iter().any(is_synced)
-        };
-        image(events[..done].iter().enumerate().filter(survives).map(|(_, event)| event))
-    })
-}
-
-#[test]
-fn a_durable_step_survives_a_loss_of_power() {
-    let (events, commits) = history(true);
-    for done in commits[0]..=events.len() {
-        let committed = commits.partition_point(|&at| at <= done) as u64;
-        for tape in power_losses(&events, done) {
-            assert!(tape.reader().damage().is_none());
-            assert!((committed..=committed + 1).contains(&recover(&tape)));
-        }
-    }
-}
-
 #[test]
 fn a_repair_drops_the_steps_that_the_index_lists_ahead_of_the_other_files() {
-    let (events, commits) = history(false);
+    let (events, commits) = history();
     for (behind, kept) in [("data.0", 4), ("md.0", 4), ("mmd.0", 6)] {
         let reached = |&(at, (name, _)): &(usize, &(String, Event))| name != behind || at < commits[3];
         let tape = image(events[..commits[6]].iter().enumerate().filter(reached).map(|(_, event)| event));
+        // A stock writer leaves no word of how far it has synced.
+        tape.0.lock().files["md.idx"].write_at(31, &[0]).unwrap();
         let index = tape.files()["md.idx"].clone();
         assert_eq!(recover(&tape), kept, "{behind}");
         assert_eq!(tape.files()["md.idx.damaged"], index);
@@ -96,7 +74,7 @@ fn a_repair_drops_the_steps_that_the_index_lists_ahead_of_the_other_files() {
 
 #[test]
 fn a_failed_write_ends_the_writer_and_leaves_a_sound_dataset() {
-    let (events, commits) = history(false);
+    let (events, commits) = history();
     for failing in commits[0]..events.len() - 1 {
         let tape = Tape::default();
         tape.0.lock().failing = Some(failing);

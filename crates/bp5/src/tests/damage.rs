@@ -34,7 +34,7 @@ fn assert_cut_back_to(tape: &Tape, count: u64) {
         message.starts_with("md.idx: at byte ") && message.contains(&format!("the {count} steps before"))
     );
     assert_eq!(faults(tape), [message]);
-    let refusal = Writer::in_folder(tape, Options::default()).err().unwrap();
+    let refusal = Writer::in_folder(tape.shared(), Options::default()).err().unwrap();
     assert!(refusal.to_string().contains("esker repair"));
     assert_eq!(repair_in(tape.shared()).unwrap().steps, count);
     assert!(faults(tape).is_empty());

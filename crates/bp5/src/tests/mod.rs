@@ -4,6 +4,7 @@ mod cost;
 mod crashes;
 mod damage;
 mod live;
+mod power;
 mod restarts;
 mod round_trip;
 
@@ -27,11 +28,11 @@ enum Event {
 }
 
 impl Event {
-    fn apply(&self, file: &Memory) -> Result<()> {
+    fn apply(&self, file: &dyn Store) -> Result<()> {
         match self {
             Self::Write(offset, bytes) => file.write_at(*offset, bytes),
             Self::SetSize(size) => file.set_size(*size),
-            Self::Sync => Ok(()),
+            Self::Sync => file.sync(),
         }
     }
 }
@@ -42,6 +43,8 @@ struct Shared {
     events: Vec<(String, Event)>,
     /// The event that fails. A write gets halfway.
     failing: Option<usize>,
+    is_sync_due: bool,
+    has_synced_names: bool,
     reads: u64,
     bytes_read: u64,
 }
@@ -74,7 +77,7 @@ impl Tape {
     }
 
     fn writer(&self) -> Writer {
-        Writer::in_folder(self, Options::default()).unwrap()
+        Writer::in_folder(self.shared(), Options::default()).unwrap()
     }
 
     /// The reads and their bytes since the last call.
@@ -97,6 +100,11 @@ impl Folder for Tape {
         let bytes = files.entry(name.into()).or_default().clone();
         Ok(Arc::new(Taped { tape: self.clone(), name: name.into(), bytes }))
     }
+
+    fn sync_names(&self) -> Result<()> {
+        self.0.lock().has_synced_names = true;
+        Ok(())
+    }
 }
 
 impl Taped {
@@ -106,7 +114,7 @@ impl Taped {
         if let (true, Event::Write(_, bytes)) = (fails, &mut event) {
             bytes.truncate(bytes.len() / 2);
         }
-        event.apply(&self.bytes)?;
+        event.apply(&*self.bytes)?;
         shared.events.push((self.name.clone(), event));
         if fails { Err(error!(Io, "the disk is full")) } else { Ok(()) }
     }
@@ -138,6 +146,10 @@ impl Store for Taped {
 
     fn sync(&self) -> Result<()> {
         self.take(Event::Sync)
+    }
+
+    fn is_sync_due(&self) -> bool {
+        std::mem::take(&mut self.tape.0.lock().is_sync_due)
     }
 }
 

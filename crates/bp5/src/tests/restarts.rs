@@ -6,7 +6,7 @@ use super::*;
 use crate::repair_in;
 
 fn restart(tape: &Tape, append_after: i32) -> Writer {
-    Writer::in_folder(tape, Options { append_after, ..Options::default() }).unwrap()
+    Writer::in_folder(tape.shared(), Options { append_after, ..Options::default() }).unwrap()
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn a_kill_or_a_loss_of_power_leaves_all_the_steps_or_those_that_were_to_stay() {
                 let file = before.keys().position(|it| it == name).unwrap();
                 let is_sync = |later: &(String, Event)| later.0 == *name && matches!(later.1, Event::Sync);
                 if lost >> file & 1 == 0 || events[at..done].iter().any(is_sync) {
-                    event.apply(&image.0.lock().files[name]).unwrap();
+                    event.apply(&*image.0.lock().files[name]).unwrap();
                 }
             }
             let reader = image.reader();

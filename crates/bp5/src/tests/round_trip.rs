@@ -92,7 +92,8 @@ fn statistics_pass_over_nans_and_can_be_turned_off() {
         [(Statistics::On, pair.clone()), (Statistics::Unannounced, pair), (Statistics::Off, None)]
     {
         let tape = Tape::default();
-        let mut writer = Writer::in_folder(&tape, Options { statistics, ..Options::default() }).unwrap();
+        let mut writer =
+            Writer::in_folder(tape.shared(), Options { statistics, ..Options::default() }).unwrap();
         let data = numbers(values.clone().map(f64::to_bits));
         writer.put("x", &Put { element: Type::F64, ..whole(&[100]) }, &data).unwrap();
         writer.close().unwrap();

@@ -41,7 +41,11 @@ struct Listing {
 
 impl File {
     pub fn open(path: &Path, access: Access, options: &Options) -> Result<Self> {
-        let options = esker_hdf5::Options { durable: options.durable, ..Default::default() };
+        let &Options { durable, embeds, .. } = options;
+        let options = esker_hdf5::Options { durable, embeds, ..Default::default() };
+        if access == Access::Read {
+            esker_store::commit_for_reader(path)?;
+        }
         // A series keeps its tree in memory, so it cannot share a writer.
         let store = esker_store::open(path, access, options.locking)?;
         let file = esker_hdf5::File::from_store(store, access, &options)?;
@@ -144,6 +148,12 @@ impl File {
 }
 
 impl Container for File {
+    /// A file names its writer once that has taken space in it.
+    fn announce(&mut self) -> Result<()> {
+        let _unnamed = self.file.create_group(false)?;
+        self.file.commit()
+    }
+
     fn root(&mut self) -> Result<Option<Tree>> {
         let (mut tree, root) = (Tree::new(None), self.file.root());
         if root.attribute_count()? + root.link_total()? == 0 {
@@ -190,7 +200,7 @@ impl Container for File {
 
     fn refresh(&mut self) -> Result<bool> {
         // Asked first, so that a writer that is said to be gone has been seen whole.
-        let has_writer = self.file.store()?.locks().map_or(Ok(false), |locks| locks.has_writer())?;
+        let has_writer = self.file.has_writer()?;
         if self.file.refresh()? {
             (self.data, self.outline) = (None, None);
             self.extend_listing()?;

@@ -42,6 +42,8 @@ pub struct Options {
     pub encoding: Option<Encoding>,
     /// Whether a closed iteration must survive a loss of power too.
     pub durable: bool,
+    /// Whether what is read goes into a copy, which takes nothing from outside the file's folder unasked.
+    pub(crate) embeds: bool,
     pub(crate) statistics: Statistics,
     /// ADIOS2's `AppendAfterSteps`.
     pub(crate) append_after: Option<i32>,
@@ -69,6 +71,7 @@ impl Default for Options {
             format,
             encoding,
             durable,
+            embeds: false,
             statistics: Statistics::Unannounced,
             append_after,
             chunks,

@@ -1,0 +1,122 @@
+//! A dataset, or a file of a series, that is written under a hidden name and appears only once it is sound.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use esker_error::{Error, Result, ensure};
+use esker_store::{Access, Disk, Locking, Presence, Store, exchange, process_id, sync_path};
+
+use crate::folder::{Folder, INDEX, Location, is_part};
+use crate::lease::Lease;
+
+/// Dropping it removes what was written.
+pub struct Draft {
+    pub path: PathBuf,
+    target: PathBuf,
+    /// A forked process leaves the draft to its parent. There is none once it is in place.
+    owner: Option<u32>,
+}
+
+fn hidden(path: &Path, ending: &str) -> PathBuf {
+    let name = path.file_name().unwrap_or_default();
+    path.with_file_name(OsString::from_iter([".".as_ref(), name, ending.as_ref()]))
+}
+
+/// Removes a file or a dataset that no writer has open.
+pub fn remove(path: &Path) -> Result<()> {
+    // A network file system cannot remove a folder whose files are open.
+    hold(path).map(drop).and_then(|()| erase(path))
+}
+
+fn erase(path: &Path) -> Result<()> {
+    Ok(if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }?)
+}
+
+fn lock(path: &Path) -> Result<Option<Disk>> {
+    let file = if path.is_dir() { path.join(INDEX) } else { path.into() };
+    let is_bare =
+        || path.read_dir().map_or(true, |entries| entries.flatten().all(|entry| is_part(&entry.file_name())));
+    ensure!(file.exists() || is_bare(), Exists, "a folder that is no BP5 dataset is in the way");
+    let is_taken = path.is_dir() && Location::new(path)?.presence() == Presence::Alive;
+    ensure!(!is_taken, Locked, "another writer has the dataset open");
+    file.exists().then(|| Disk::open(file, Access::Edit, Locking::BestEffort)).transpose()
+}
+
+fn hold(path: &Path) -> Result<(Option<Disk>, Option<Lease>)> {
+    Ok((lock(path)?, if path.is_dir() { Location::new(path)?.lease()? } else { None }))
+}
+
+impl Draft {
+    pub fn new(target: &Path) -> Result<Self> {
+        let new = || {
+            ensure!(!esker_store::is_url(target), ReadOnly, "a URL can only be opened for reading");
+            lock(target)?;
+            let target = fs::canonicalize(target).or_else(|_| std::path::absolute(target))?;
+            Ok(Self { path: hidden(&target, ".draft"), target, owner: None })
+        };
+        new().map_err(|error: Error| error.in_file(esker_store::shown(target)))
+    }
+
+    /// Takes charge of what is at the draft's path, once a writer has opened it and so shown that no other has.
+    pub fn own(&mut self) {
+        self.owner = Some(process_id());
+    }
+
+    /// Puts the draft in place of whatever has its name. It is synced first if something has, or if `durable`.
+    pub fn place(mut self, durable: bool) -> Result<()> {
+        self.swap(durable).map_err(|error| error.in_file(self.target.display()))
+    }
+
+    fn swap(&mut self, durable: bool) -> Result<()> {
+        let (path, target, former) = (&self.path, &self.target, self.target.metadata().ok());
+        let (syncs, mut old) = (durable || former.is_some(), None);
+        if syncs {
+            sync_path(path)?;
+            // Meanwhile another writer of the same target may have begun the draft again.
+            lock(path)?;
+        }
+        let held = former.as_ref().map(|_| hold(target)).transpose()?;
+        if let Some(former) = former.as_ref().filter(|former| former.is_dir() == path.is_dir()) {
+            // Not every file system has permissions.
+            let _ = fs::set_permissions(path, former.permissions());
+        }
+        // A rename replaces a file by a file, but nothing else.
+        if former.is_none_or(|former| !former.is_dir() && !path.is_dir()) {
+            fs::rename(path, target)?;
+        } else if exchange(path, target) {
+            old = Some(path.clone());
+        } else {
+            let aside = old.insert(hidden(target, ".old"));
+            // If one is there and cannot be removed, the rename says so.
+            let _ = erase(aside);
+            fs::rename(target, &aside)?;
+            fs::rename(path, target).inspect_err(|_| _ = fs::rename(aside, target))?;
+        }
+        self.owner = None;
+        // What a user keeps in a dataset's folder stays.
+        for entry in old.iter().filter(|_| target.is_dir()).flat_map(fs::read_dir).flatten() {
+            let entry = entry?;
+            if !is_part(&entry.file_name()) {
+                fs::rename(entry.path(), target.join(entry.file_name()))?;
+            }
+        }
+        if let Some(folder) = target.parent().filter(|_| syncs) {
+            Disk::unlocked(folder, false)?.sync()?;
+        }
+        drop(held);
+        old.map_or(Ok(()), |old| {
+            // NFS keeps the folder while a reader has one of its files open, and the next draft clears it away.
+            erase(&old).or_else(|error| if old.join(INDEX).exists() { Err(error) } else { Ok(()) })
+        })
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if self.owner == Some(process_id()) {
+            // The error that brought this about matters more.
+            let _ = lock(&self.path).map(drop).and_then(|()| erase(&self.path));
+        }
+    }
+}
