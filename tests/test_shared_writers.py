@@ -1,19 +1,24 @@
 """A process has one state for each file that it writes, however often and by whatever name it opens it."""
 
+import _thread
+import filecmp
 import os
 import shutil
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import esker
+import numpy as np
 import pytest
+from esker import openpmd
 from esker.netcdf import Dataset
 from esker.versioned import VersionedHDF5File
 from processes import in_child
 
+WAYS = pytest.mark.parametrize("way", ["link", "view"])
 KINDS = pytest.mark.parametrize("format", ["NETCDF4", "NETCDF3_CLASSIC"])
 
 
@@ -129,36 +134,51 @@ def test_a_forked_child_does_not_share_the_writer():
         assert os.waitpid(child, 0)[1] == 0
 
 
-def test_links_and_sources_show_what_the_writer_wrote_and_leave_it_its_changes():
-    with esker.File("a.h5", "a") as source, esker.File("master.h5", "w") as master:
-        layout = esker.VirtualLayout((2,), "i8")
-        layout[:] = esker.VirtualSource(source["x"])
-        view = master.create_virtual_dataset("view", layout)
-        master["link"] = esker.ExternalLink("a.h5", "x")
+def lead(name="master.h5", to="a.h5", path="x"):
+    master, layout = esker.File(name, "a"), esker.VirtualLayout((2,), "i8")
+    layout[:] = esker.VirtualSource(to, path, (2,))
+    master.create_virtual_dataset("view", layout)
+    master["link"] = esker.ExternalLink(to, path)
+    return master
+
+
+@WAYS
+def test_links_and_sources_share_the_writer(way):
+    with esker.File("a.h5", "a") as source, lead() as master:
         with suppress(KeyError), master.transaction():
-            for value in 5, 1:
-                source["x"][0] = value
-                assert view[0] == master["link"][0] == value
-            source["x"][1] = 2
+            source["x"][0] = 1
+            assert master[way][0] == 1 and committed() == [0, 0]
             raise KeyError
-        with pytest.raises(OSError, match="reading only"):
-            master["link"][1] = 9
-    assert committed() == [1, 2]
+        with suppress(KeyError), master.transaction():
+            master[way][1] = 9
+            source.flush()
+            assert source["x"][1] == 9
+            raise KeyError
+        assert source["x"][:].tolist() == [1, 0]
+        master[way][1] = 2
+        master.close()
+        assert committed() == [1, 2]
+        source["x"][0] = 3
+    assert committed() == [3, 2] and not is_refused_elsewhere()
 
 
-def test_two_writers_that_link_to_each_other_close_from_two_threads():
+@WAYS
+@pytest.mark.parametrize("in_transaction", [False, True])
+def test_two_writers_write_through_links_to_each_other_from_two_threads(way, in_transaction):
     def work(name):
         for turn in range(50):
             with esker.File(name, "a") as f:
                 both_open.wait(60)
-                assert len(f["link"]) == 2
+                f[way][1] = turn
                 f["x"][0] = turn
-            both_open.wait(60)
+                both_open.wait(60)
+                with f.transaction() if in_transaction else nullcontext():
+                    f.flush()
+                both_open.wait(60)
 
     shutil.copy("a.h5", "b.h5")
-    for name, other in ("a.h5", "b.h5"), ("b.h5", "a.h5"):
-        with esker.File(name, "a") as f:
-            f["link"] = esker.ExternalLink(other, "x")
+    lead("a.h5", "b.h5").close()
+    lead("b.h5", "a.h5").close()
 
     def both():
         with ThreadPoolExecutor(2) as pool:
@@ -166,7 +186,170 @@ def test_two_writers_that_link_to_each_other_close_from_two_threads():
 
     both_open = threading.Barrier(2)
     in_child(both)
-    assert committed() == [49, 0]
+    assert committed() == committed("b.h5") == [49, 49]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_transaction_that_comes_back_through_a_link_ends_in_both_files(fails):
+    shutil.copy("a.h5", "b.h5")
+    with lead("a.h5", "b.h5") as a, lead("b.h5", "a.h5") as b:
+        with suppress(KeyError), a.transaction():
+            a["link"][0] = b["link"][0] = 1
+            if fails:
+                raise KeyError
+        assert committed() == committed("b.h5") == [not fails, 0]
+
+
+@WAYS
+@pytest.mark.parametrize("replace", [os.replace, shutil.copy])
+def test_a_write_goes_to_the_file_that_has_replaced_a_source(way, replace):
+    shutil.copy("a.h5", "new.h5")
+    with lead() as master:
+        held = master[way]
+        held[0] = 1
+        master.flush()
+        assert held[0] == 1
+        replace("new.h5", "a.h5")
+        master[way][1] = 2
+    assert committed() == [0, 2]
+
+
+def test_a_writer_that_only_reads_a_source_leaves_it_to_netcdf():
+    create("NETCDF4").close()
+    with lead(to="a.nc", path="v") as master:
+        view = master["view"]
+        assert view[0] == 1
+        with Dataset("a.nc", "a") as source:
+            source["v"][0] = 5
+            assert view[0] == 5
+
+
+def test_threads_that_require_one_name_by_two_ways_get_one_whole_object():
+    def require(group, folder):
+        found = []
+        for turn in range(100):
+            barrier.wait(60)
+            found.append(group.require_dataset(f"{folder}/{turn}", (2,), "i4", data=[len(folder)] * 2)[1])
+        return found
+
+    with esker.File("a.h5", "a") as source, lead(path="/") as master, ThreadPoolExecutor(2) as pool:
+        assert master._file_of("link/new/name").key == source._file_of("name").key
+        barrier = threading.Barrier(2)
+        first, second = pool.map(require, [source, master], ["g", "link/g"])
+        assert first == second
+
+
+class Either:
+    """The array `v` of a file of any kind."""
+
+    def __init__(self, kind):
+        self.kind = kind
+        create(kind if kind.startswith("NETCDF") else "NETCDF4").close()
+
+    def open(self, mode="a", **options):
+        if self.kind.startswith("NETCDF"):
+            return Dataset("a.nc", mode, **options)
+        return esker.File("a.nc", mode, **options, **({"driver": "core"} if self.kind == "core" else {}))
+
+    def flush(self, file):
+        file.sync() if isinstance(file, Dataset) else file.flush()
+
+    def values(self):
+        with self.open("r") as f:
+            return f["v"][:].tolist()
+
+
+@pytest.fixture(params=["NETCDF4", "NETCDF3_CLASSIC", "hdf5", "core"])
+def either(request):
+    return Either(request.param)
+
+
+@pytest.mark.parametrize("stage", ["read", "changed", "flushed", "changed again"])
+@pytest.mark.parametrize("reopens", [True, False])
+def test_a_writer_whose_file_is_copied_over_never_writes_again(either, stage, reopens):
+    shutil.copy("a.nc", "template")
+    os.utime("a.nc", (0, 0))
+    stale = either.open()
+    if stage != "read":
+        stale["v"][:] = stale["v"][:] + 10
+    if stage in ("flushed", "changed again"):
+        either.flush(stale)
+    if stage == "changed again":
+        stale["v"][1] = 7
+    shutil.copy("template", "a.nc")
+    with either.open() if reopens else nullcontext() as fresh:
+        if reopens:
+            assert fresh["v"][:].tolist() == [1, 2]
+            fresh["v"][0] = 3
+        with pytest.raises(Exception, match="overwritten") if "changed" in stage else nullcontext():
+            stale.close()
+    assert either.values() == [3 if reopens else 1, 2]
+    assert reopens or filecmp.cmp("template", "a.nc", shallow=False)
+
+
+def test_a_transaction_waits_for_another_handles(either):
+    def add(_):
+        with either.open() as f, f.transaction():
+            f["v"][0] = f["v"][0] + 1
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, range(60)))
+    assert either.values() == [61, 2]
+
+
+def test_a_thread_that_has_a_transaction_waits_for_no_other():
+    def nest():
+        with esker.File("b.h5", "w") as b, b.transaction(), esker.File("a.h5", "a") as second:
+            second.transaction().__enter__()
+
+    with esker.File("a.h5", "a") as f, f.transaction(), ThreadPoolExecutor(1) as pool:
+        assert "cannot wait" in str(pool.submit(nest).exception(60))
+
+
+def test_a_wait_for_a_transaction_can_be_interrupted():
+    with esker.File("a.h5", "a") as f, esker.File("a.h5", "a") as second, ThreadPoolExecutor(1) as pool:
+        other = f.transaction()
+        pool.submit(other.__enter__).result()
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.1, _thread.interrupt_main).start()
+            second.transaction().__enter__()
+        other.__exit__(None, None, None)
+        with second.transaction():
+            second["x"][0] = 1
+    assert committed() == [1, 0]
+
+
+def test_a_handle_learns_that_another_threads_rollback_dropped_its_changes(either):
+    with either.open() as f, ThreadPoolExecutor(1) as pool:
+        second = either.open()
+        with suppress(KeyError), f.transaction():
+            pool.submit(second["v"].__setitem__, 0, 5).result()
+            raise KeyError
+        for end in lambda: either.flush(second), second.close:
+            with pytest.raises((ValueError, RuntimeError), match="were dropped"):
+                end()
+        f["v"][1] = 3
+    assert either.values() == [1, 3]
+
+
+@pytest.mark.parametrize("mode", ["r", "a"])
+def test_a_copy_in_memory_has_what_the_process_wrote_and_needs_no_disk(either, mode):
+    memory = {"driver": "core", "backing_store": False} if either.kind == "hdf5" else {"backing_store": False}
+    with either.open() as f:
+        f["v"][0] = 5
+        copy = either.open(mode, **({"diskless": True} if isinstance(f, Dataset) else memory))
+    os.truncate("a.nc", 0)
+    with copy:
+        assert copy["v"][:].tolist() == [5, 2]
+
+
+def test_an_openpmd_reader_has_what_the_process_wrote():
+    openpmd.Series("series.h5", openpmd.Access.create).close()
+    with esker.File("series.h5", "a") as f:
+        f.attrs["author"] = np.bytes_("me")
+        series = openpmd.Series("series.h5", openpmd.Access.read_only)
+        assert series.author == "me"
+        series.close()
 
 
 def test_a_flush_does_not_succeed_while_another_threads_transaction_may_drop_its_changes():
@@ -211,7 +394,6 @@ def test_netcdf_writers_share_a_file(format):
     first = create(format)
     with Dataset("a.nc") as reader:
         assert reader["v"][:].tolist() == [1, 2]
-    # A classic file moves to another inode.
     first.history = "x" * 100_000
     first.sync()
     second, mine = Dataset("a.nc", "a"), first["v"]

@@ -26,13 +26,13 @@ os.register_at_fork(after_in_child=_renew_locks)
 
 
 def atomic(call: _Call) -> _Call:
-    """For a method of a class that has `_file_key`."""
+    """For a method that takes a name first. Its class's `_file_of` gives the file that holds that name."""
 
     @wraps(call)
     def locked(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        key = self._file_key()
+        file = self._file_of(next(iter(arguments), None) or keywords.get("name") or keywords.get("source"))
         with _finding:
-            lock = _locks.setdefault(key, threading.RLock())
+            lock = _locks.setdefault(file.key, threading.RLock())
         with lock:
             return call(self, *arguments, **keywords)
 

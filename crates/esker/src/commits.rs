@@ -21,7 +21,7 @@ macro_rules! commit_methods {
             &self,
             change: impl FnOnce() -> Result<T, E>,
         ) -> Result<T, E> {
-            let transaction = esker_store::Transaction::begin(self.0.clone())?;
+            let transaction = esker_store::Transaction::begin(self.0.clone(), true)?;
             match change() {
                 Ok(value) => Ok(transaction.commit().map(|()| value)?),
                 failed => transaction.rollback().map_err(E::from).and(failed),

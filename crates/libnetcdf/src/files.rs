@@ -70,7 +70,8 @@ fn evict_readers(path: &Path) -> esker_error::Result<()> {
 
 fn sessions_writing(path: &Path) -> impl Iterator<Item = Arc<Session>> {
     let writer = writer_of(path);
-    table::sessions().filter(move |it| writer.as_ref().is_some_and(|writer| std::ptr::eq(writer.gate(), it.file.gate())))
+    table::sessions()
+        .filter(move |it| writer.as_ref().is_some_and(|writer| std::ptr::eq(writer.gate(), it.file.gate())))
 }
 
 fn create_on_disk(path: &Path, kind: Kind, flags: c_int) -> Result<File> {

@@ -107,7 +107,9 @@ impl Attributes {
                 EINVAL,
                 "{len} bytes are not whole elements of {name}"
             );
-            self.file.0.set_attribute(self.owner, Attribute::new(name, datatype.clone(), values.clone()))
+            self.file.edit(|| {
+                self.file.0.set_attribute(self.owner, Attribute::new(name, datatype.clone(), values.clone()))
+            })
         };
         self.file.named(set())
     }
@@ -116,10 +118,12 @@ impl Attributes {
     /// [`Self::set`] this takes any `_FillValue`. One that is not an element of its variable fills nothing.
     pub fn adopt(&self, attribute: &Attribute, datatype: &Type) -> Result<()> {
         let adopt = |name| {
-            self.file.0.adopt_attribute(
-                self.owner,
-                Attribute::new(name, datatype.clone(), attribute.values().clone()),
-            )
+            self.file.edit(|| {
+                self.file.0.adopt_attribute(
+                    self.owner,
+                    Attribute::new(name, datatype.clone(), attribute.values().clone()),
+                )
+            })
         };
         self.file.named(name::checked(attribute.name()).and_then(adopt))
     }
@@ -138,7 +142,8 @@ impl Attributes {
 
     pub fn delete(&self, name: impl AsRef<[u8]>) -> Result<()> {
         self.file.named(
-            self.existing(name.as_ref()).and_then(|name| self.file.0.delete_attribute(self.owner, &name)),
+            self.existing(name.as_ref())
+                .and_then(|name| self.file.edit(|| self.file.0.delete_attribute(self.owner, &name))),
         )
     }
 
@@ -148,7 +153,7 @@ impl Attributes {
             let new = name::checked(new.as_ref())?;
             let taken = self.file.0.attribute(self.owner, &new)?.is_some();
             require!(!taken, Exists, ENAMEINUSE, "there is already an attribute {new}");
-            self.file.0.rename_attribute(self.owner, &self.existing(old.as_ref())?, new)
+            self.file.edit(|| self.file.0.rename_attribute(self.owner, &self.existing(old.as_ref())?, new))
         };
         self.file.named(rename())
     }

@@ -38,8 +38,8 @@ impl Dimension {
     }
 
     pub fn rename(&self, name: impl AsRef<[u8]>) -> Result<()> {
-        let renamed =
-            name::checked(name.as_ref()).and_then(|name| self.file.0.rename_dimension(self.key, name));
+        let renamed = name::checked(name.as_ref())
+            .and_then(|name| self.file.edit(|| self.file.0.rename_dimension(self.key, name)));
         self.file.named(renamed)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use bstr::BString;
 use esker_error::{Error, Result};
-use esker_store::{Access, Ending, FileState, Gate, Locking, Share, Store, Transactional};
+use esker_store::{Access, Ending, FileState, Gate, Loaded, Locking, Share, Store, Terms, Transactional};
 
 use crate::classic::{self, Classic};
 use crate::model::{Model, ROOT};
@@ -61,11 +61,21 @@ pub struct Options {
     pub durable: bool,
     /// Follow links and sources only to files in this file's folder.
     pub confine: bool,
+    /// What is read goes into a copy, which takes nothing from outside this file's folder unasked.
+    pub embeds: bool,
     /// If not the usual, the most bytes to keep of decoded chunks, and as many of metadata and edits.
     pub memory: Option<usize>,
     /// Small reads and writes of a classic file go through pages in memory, as netCDF-C's do without `NC_SHARE`.
     /// Values that are overwritten may then pass between processes only at a commit and a refresh.
     pub buffered: bool,
+    /// A reader takes the whole file into memory, and reads from there.
+    pub load: bool,
+}
+
+impl Options {
+    fn terms(&self) -> Terms {
+        Terms { durable: self.durable, confine: self.confine, locking: self.locking }
+    }
 }
 
 /// The room that a classic file leaves for its header and its fixed variables to grow, as `nc__enddef` takes it.
@@ -99,7 +109,6 @@ pub(crate) struct Opening {
 
 struct Shared {
     model: Box<dyn Model>,
-    options: Options,
 }
 
 impl Deref for Opening {
@@ -125,13 +134,21 @@ impl Shared {
             let mut magic = [0; 4];
             let len = store.read_up_to(0, &mut magic)?;
             require!(len > 0, WrongFormat, ENOTNC, "the file is empty");
-            if classic::kind_of(&magic).is_some() {
+            if classic::is_classic(magic) {
+                if options.load && access == Access::Read {
+                    return Ok(Box::new(Classic::open(
+                        Arc::new(Loaded::new(store.clone())?),
+                        false,
+                        options,
+                        false,
+                    )?));
+                }
                 return Ok(Box::new(Classic::open(store.clone(), access == Access::Edit, options, by_path)?));
             }
             Ok(Box::new(Netcdf4::open(store.clone(), access, options)?))
         };
         let model = open().map_err(|error| error.in_file(store.name()))?;
-        Ok(Arc::new(Self { model, options: options.clone() }))
+        Ok(Arc::new(Self { model }))
     }
 
     fn create(store: Arc<dyn Store>, kind: Kind, options: &Options) -> Result<Arc<Self>> {
@@ -142,18 +159,7 @@ impl Shared {
             Ok(Box::new(Classic::create(store.clone(), kind, options)?))
         };
         let model = create().map_err(|error| error.in_file(store.name()))?;
-        Ok(Arc::new(Self { model, options: options.clone() }))
-    }
-
-    /// An option that another opening asks for, and would not get.
-    fn conflict(&self, asked: &Options) -> Option<&'static str> {
-        let has = &self.options;
-        let conflicts = [
-            (asked.durable && !has.durable, "durable"),
-            (asked.confine && !has.confine, "confine"),
-            (asked.locking != Locking::Off && has.locking == Locking::Off, "locking"),
-        ];
-        conflicts.into_iter().find_map(|(conflicts, name)| conflicts.then_some(name))
+        Ok(Arc::new(Self { model }))
     }
 }
 
@@ -175,7 +181,16 @@ impl Transactional for Shared {
     }
 }
 
-impl FileState for Shared {}
+impl FileState for Shared {
+    fn store(&self) -> Result<Arc<dyn Store>> {
+        self.model.store()
+    }
+
+    fn is_overwritten(&self) -> bool {
+        self.model.hdf5().is_some_and(esker_hdf5::File::is_overwritten)
+            || self.model.classic().is_some_and(Classic::is_overwritten)
+    }
+}
 
 impl File {
     /// Opens a file of any kind, or plain HDF5, to read.
@@ -192,7 +207,7 @@ impl File {
             return esker_store::commit_for_reader(path).and_then(|()| Self::open_last_commit(path, options));
         }
         let open = || Shared::open(esker_store::open(path, access, options.locking)?, access, options, true);
-        esker_store::open_writer(path, access, |has: &Shared| has.conflict(options), open).map(Self::new)
+        esker_store::open_writer(path, access, options.terms(), |_| None, open).map(Self::new)
     }
 
     /// Opens a file to read, and leaves the changes of this process's writer uncommitted.
@@ -227,12 +242,12 @@ impl File {
         require!(creates, Misuse, EINVAL, "a file that exists keeps its kind");
         let path = path.as_ref();
         let create = || Shared::create(esker_store::open(path, access, options.locking)?, kind, options);
-        esker_store::open_writer(path, access, |_| None, create).map(Self::new).map_err(|error| {
-            match error.kind() {
+        esker_store::open_writer(path, access, options.terms(), |_| None, create).map(Self::new).map_err(
+            |error| match error.kind() {
                 esker_error::ErrorKind::Exists => error.with_code(crate::status::EEXIST),
                 _ => error,
-            }
-        })
+            },
+        )
     }
 
     /// Creates a file in a store, dropping what the store held.
@@ -243,6 +258,17 @@ impl File {
     /// Names this file in the error, if there is one.
     pub(crate) fn named<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|error: Error| error.in_file(self.0.name()))
+    }
+
+    /// Makes a change, so that this opening learns if another drops it.
+    #[inline(always)]
+    pub fn edit<T>(&self, change: impl FnOnce() -> T) -> T {
+        self.0.share.edit(self.gate(), change)
+    }
+
+    /// Rises with the first change that another opening makes after a commit.
+    pub fn foreign_changes(&self) -> usize {
+        self.0.share.foreign_changes(self.gate())
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -277,6 +303,11 @@ impl File {
 
     pub fn is_open(&self) -> bool {
         self.0.is_open()
+    }
+
+    /// Whether it is a classic file that had a writer's log when it was opened.
+    pub fn had_log(&self) -> bool {
+        self.0.had_log()
     }
 
     /// The HDF5 file under a netCDF-4 file.
@@ -342,8 +373,7 @@ impl File {
         self.named(self.end(Ending::Commit))
     }
 
-    /// Returns to the last commit. Handles to what was defined since then become errors. A classic file cannot
-    /// restore values that were overwritten: it drops the rest, and then reports that.
+    /// Returns to the last commit. Handles to what was defined since then become errors.
     pub fn rollback(&self) -> Result<()> {
         self.named(self.end(Ending::Rollback))
     }
@@ -382,6 +412,13 @@ impl Transactional for File {
 
     fn check_sound(&self) -> Result<()> {
         self.named(self.0.check_sound())
+    }
+
+    fn end_linked(&self, ending: Ending) -> Result<()> {
+        // All openings have the same links.
+        let stays = matches!(ending, Ending::Close | Ending::Discard) && self.gate().is_shared();
+        let hdf5 = self.hdf5().filter(|_| self.0.share.is_open());
+        hdf5.map_or(Ok(()), |file| file.end_linked(if stays { Ending::Commit } else { ending }))
     }
 
     fn apply(&self, ending: Ending) -> Result<()> {

@@ -56,8 +56,10 @@ impl Group {
     }
 
     pub fn rename(&self, name: impl AsRef<[u8]>) -> Result<()> {
-        self.file
-            .named(name::checked(name.as_ref()).and_then(|name| self.file.0.rename_group(self.key, name)))
+        self.file.named(
+            name::checked(name.as_ref())
+                .and_then(|name| self.file.edit(|| self.file.0.rename_group(self.key, name))),
+        )
     }
 
     pub fn groups(&self) -> Result<Vec<Self>> {
@@ -71,7 +73,8 @@ impl Group {
     }
 
     pub fn add_group(&self, name: impl AsRef<[u8]>) -> Result<Self> {
-        let added = name::checked(name.as_ref()).and_then(|name| self.file.0.add_group(self.key, name));
+        let added = name::checked(name.as_ref())
+            .and_then(|name| self.file.edit(|| self.file.0.add_group(self.key, name)));
         Ok(self.group_at(self.file.named(added)?))
     }
 
@@ -88,7 +91,9 @@ impl Group {
 
     /// The user-defined types in `class` must be this file's.
     pub fn add_type(&self, name: impl AsRef<[u8]>, class: TypeClass) -> Result<UserType> {
-        let add = || self.file.0.add_type(self.key, name::checked(name.as_ref())?, class.checked()?);
+        let add = || {
+            self.file.edit(|| self.file.0.add_type(self.key, name::checked(name.as_ref())?, class.checked()?))
+        };
         self.file.named(add())
     }
 
@@ -115,8 +120,8 @@ impl Group {
     /// A length of `None` or 0 makes the dimension unlimited.
     pub fn add_dimension(&self, name: impl AsRef<[u8]>, len: Option<u64>) -> Result<Dimension> {
         let len = len.filter(|&len| len > 0);
-        let added =
-            name::checked(name.as_ref()).and_then(|name| self.file.0.add_dimension(self.key, name, len));
+        let added = name::checked(name.as_ref())
+            .and_then(|name| self.file.edit(|| self.file.0.add_dimension(self.key, name, len)));
         Ok(self.dimension_at(self.file.named(added)?))
     }
 
@@ -162,7 +167,8 @@ impl Group {
             let own = axes.iter().all(|axis| axis.file.is(&self.file));
             require!(own, Misuse, EBADDIM, "a dimension of {name} belongs to another file");
             let keys: Vec<Key> = axes.iter().map(|axis| axis.key).collect();
-            let added = self.file.0.add_variable(self.key, name.clone(), datatype, &keys, storage);
+            let added =
+                self.file.edit(|| self.file.0.add_variable(self.key, name.clone(), datatype, &keys, storage));
             added.map_err(|error| error.in_object(name))
         };
         Ok(self.variable_at(self.file.named(add())?))

@@ -36,7 +36,10 @@ impl Variable {
     }
 
     pub fn rename(&self, name: impl AsRef<[u8]>) -> Result<()> {
-        self.named(name::checked(name.as_ref()).and_then(|name| self.file.0.rename_variable(self.key, name)))
+        self.named(
+            name::checked(name.as_ref())
+                .and_then(|name| self.file.edit(|| self.file.0.rename_variable(self.key, name))),
+        )
     }
 
     pub fn attributes(&self) -> Attributes {
@@ -66,7 +69,7 @@ impl Variable {
 
     /// Grows the unlimited axes to at least `extent`, as a write there would. Nothing shrinks.
     pub fn extend(&self, extent: &[u64]) -> Result<()> {
-        self.named(self.file.0.extend(self.key, extent))
+        self.named(self.file.edit(|| self.file.0.extend(self.key, extent)))
     }
 
     /// The layout is never `Default`.
@@ -81,7 +84,7 @@ impl Variable {
 
     /// Allowed until the variable is first written, or its definition is ended or committed.
     pub fn set_storage(&self, storage: Storage) -> Result<()> {
-        self.named(self.file.0.set_storage(self.key, storage))
+        self.named(self.file.edit(|| self.file.0.set_storage(self.key, storage)))
     }
 
     /// The one element that values never written read as.
@@ -125,11 +128,11 @@ impl Variable {
 
     /// Writes elements of any type. Unlimited dimensions grow to hold them.
     pub fn write(&self, selection: &Selection, values: &Elements) -> Result<()> {
-        self.named(self.file.0.write(self.key, selection, values))
+        self.named(self.file.edit(|| self.file.0.write(self.key, selection, values)))
     }
 
     /// Writes elements of a type without slots.
     pub fn write_from(&self, selection: &Selection, values: &[u8]) -> Result<()> {
-        self.named(self.file.0.write_from(self.key, selection, values))
+        self.named(self.file.edit(|| self.file.0.write_from(self.key, selection, values)))
     }
 }

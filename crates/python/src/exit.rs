@@ -22,7 +22,13 @@ pub trait Writer: Send + Sync {
 
 /// Ends a file in the `usual` way, or discards it if a transaction has not ended.
 pub fn leave(file: &impl Transactional, usual: Ending) -> Result<()> {
-    file.gate().as_one_step(|| file.end(if file.gate().is_held() { Ending::Discard } else { usual }))
+    let gate = file.gate();
+    gate.close_if_overwritten();
+    file.end(match gate.is_held() {
+        true => Ending::Discard,
+        false if gate.has_handles() => usual,
+        false => Ending::Close,
+    })
 }
 
 /// Each with the process that opened it.

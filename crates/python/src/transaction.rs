@@ -31,17 +31,7 @@ impl Block {
     ) -> Self {
         let begin = Box::new(move || {
             ensure!(writable, ReadOnly, "a transaction needs a file that is open for writing");
-            file.gate().as_one_step(|| {
-                // A closed file says so itself.
-                file.check_sound()?;
-                let whose = if file.gate().is_held_by_this_thread() { "" } else { " of another thread" };
-                ensure!(
-                    !file.gate().is_held(),
-                    Misuse,
-                    "cannot begin a transaction inside a transaction{whose}"
-                );
-                Transaction::begin(file.clone())
-            })
+            Transaction::begin(file.clone(), false)
         });
         Self { begin, call, target, undone, open: Mutex::default() }
     }

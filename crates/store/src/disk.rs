@@ -7,21 +7,19 @@ use std::os::fd::IntoRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use esker_error::{Error, Result, ensure};
 use parking_lot::Mutex;
 use rustix::fs::{FallocateFlags, fallocate};
 
+use crate::claim::{self, refuse_claimed};
 use crate::locks::{Hold, READERS, Sight, WRITER};
-use crate::mount::{Kind, Mount};
+use crate::mount::Kind;
 use crate::{Claim, Locking, Locks, Origin, Presence, Store, company, process_id, sync};
 
 /// With the time that a sync takes, a loss of power then costs about five seconds of commits.
 pub const SYNC_INTERVAL: Duration = Duration::from_secs(4);
-
-/// Allows for a network file system's caches, and for clocks that differ a little.
-const RECENT: Duration = Duration::from_secs(60);
 
 /// What a handle may do, and what happens to a file that exists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -96,10 +94,14 @@ impl Disk {
                 tries += 1;
                 let is_current =
                     || Ok::<_, Error>(tries == 3 || file.metadata()?.ino() == path.metadata()?.ino());
-                // ext4 writes a file out at close if it was ever truncated to nothing, so leave an empty one alone.
-                let empty = || match (&file).seek(SeekFrom::End(0))? > 0 && is_current()? {
-                    true => Ok(file.set_len(0)?),
-                    false => Ok(()),
+                let empty = |hold: &Hold| {
+                    // ext4 writes a file out at close if it was ever truncated to nothing, so leave an empty one alone.
+                    let size = (&file).seek(SeekFrom::End(0))?;
+                    if size > 0 && is_current()? {
+                        refuse_claimed(&file, hold, size)?;
+                        file.set_len(0)?;
+                    }
+                    Ok(())
                 };
                 let empty = (access == Access::Create).then_some(&empty as _);
                 let hold = Hold::acquire(&file, locking.resolve(), writing, empty)?;
@@ -125,22 +127,11 @@ impl Disk {
         Ok(Self::new(file, path, Hold::default(), writing))
     }
 
-    fn kind(&self) -> Kind {
-        self.hold.kind().or_else(|| Some(Mount::of(&self.file).ok()?.kind)).unwrap_or(Kind::Network)
-    }
-
     /// Whether nothing else has the file open, where that can be known.
     fn is_only_description(&self) -> Option<bool> {
         let _turn = self.claim.lock();
-        (self.writing && self.opener == process_id() && self.kind() == Kind::Local)
+        (self.writing && self.opener == process_id() && self.hold.kind(&self.file) == Kind::Local)
             .then(|| company::is_only_description(&self.file))?
-    }
-
-    /// Names the file by the path that it is about to be renamed to.
-    #[must_use]
-    pub fn known_as(mut self, path: &Path) -> Self {
-        self.path = path.to_owned();
-        self
     }
 
     pub fn file(&self) -> &File {
@@ -240,7 +231,7 @@ impl Store for Disk {
     }
 
     fn judge(&self, claim: &Claim) -> Result<Presence> {
-        claim.judge(&self.file, &self.hold, || Ok(self.kind() != Kind::Local && self.is_recently_written()?))
+        claim.judge(&self.file, &self.hold)
     }
 
     fn origin(&self) -> Option<Origin> {
@@ -248,8 +239,7 @@ impl Store for Disk {
     }
 
     fn is_recently_written(&self) -> Result<bool> {
-        let age = SystemTime::now().duration_since(self.file.metadata()?.modified()?);
-        Ok(age.unwrap_or_else(|ahead| ahead.duration()) < RECENT)
+        claim::is_recently_written(&self.file)
     }
 
     fn let_go(&self) {
@@ -274,15 +264,11 @@ impl Locks for Disk {
     }
 
     fn any_reader(&self, commits: Range<u64>) -> Result<Option<u64>> {
-        Ok(match self.hold.reader(&self.file, libc::F_OFD_GETLK, commits.clone())? {
+        Ok(match self.hold.reader(&self.file, commits.clone())? {
             Sight::Free => None,
             Sight::Mark(byte) => Some(byte - READERS),
             Sight::Covered => self.writing.then_some(commits.start),
         })
-    }
-
-    fn is_read(&self, commit: u64) -> Result<bool> {
-        Ok(self.hold.reader(&self.file, libc::F_GETLK, commit..commit + 1)? != Sight::Free)
     }
 
     fn has_writer(&self) -> Result<bool> {
@@ -298,6 +284,6 @@ impl Locks for Disk {
     }
 
     fn has_stock_reader(&self) -> Result<bool> {
-        company::has_stock_reader(&self.file, &self.hold, self.kind(), self.is_only_description())
+        company::has_stock_reader(&self.file, &self.hold, self.is_only_description())
     }
 }

@@ -5,11 +5,13 @@ mod company;
 mod decoded;
 mod disk;
 pub mod faults;
+mod folders;
 mod loaded;
 mod location;
 mod locks;
 mod memory;
 mod mount;
+mod origin;
 mod process;
 mod remote;
 pub mod sync;
@@ -24,18 +26,18 @@ use esker_error::{Result, ensure, error};
 
 pub use claim::{Claim, Presence};
 pub use decoded::DecodedChunks;
-pub use disk::{Access, Disk, check_close};
+pub use disk::{Access, Disk, SYNC_INTERVAL, check_close};
+pub use folders::{exchange, sync_file_system, sync_path};
 pub use loaded::{Loaded, load};
 pub use location::{child, is_url, open, parent, shown};
 pub use locks::{Locking, Locks};
 pub use memory::Memory;
+pub use origin::Origin;
 pub use process::{hold_forks, process_id};
 pub use remote::network::{Upload, upload_to};
 pub use transaction::{Ending, Gate, Share, Transaction, Transactional};
 pub use window::{GAP, Held, WINDOW, Window, read_slabs};
-pub use writers::{
-    FileState, commit_for_reader, has_writer, identity, is_writer_of, note_replacement, open_writer,
-};
+pub use writers::{FileState, Terms, commit_for_reader, identity, open_writer, writer_of};
 
 fn ensure_whole(whole: bool, end: u64) -> Result<()> {
     ensure!(whole, Damaged, "the file is truncated: it ends before byte {end}");
@@ -150,6 +152,11 @@ pub trait Store: Send + Sync {
         Ok(Presence::Gone)
     }
 
+    /// `None` for what is not a file.
+    fn origin(&self) -> Option<Origin> {
+        None
+    }
+
     /// Whether anyone has written to the file within about a minute.
     fn is_recently_written(&self) -> Result<bool> {
         Ok(false)
@@ -157,6 +164,11 @@ pub trait Store: Send + Sync {
 
     /// Gives up this handle's locks and its claim, before it is closed. It must write no more.
     fn let_go(&self) {}
+
+    /// Whether the store is read from a copy that its bytes no longer match.
+    fn is_stale(&self) -> bool {
+        false
+    }
 
     /// How this handle and others on the same bytes know of each other. `None` if no other can write.
     fn locks(&self) -> Option<&dyn Locks> {

@@ -91,6 +91,18 @@ impl Store for Loaded {
         self.store.sync_name()
     }
 
+    fn outlives_power(&self) -> bool {
+        self.store.outlives_power()
+    }
+
+    fn is_sync_due(&self) -> bool {
+        self.store.is_sync_due()
+    }
+
+    fn check_close(&self) -> Result<()> {
+        self.store.check_close()
+    }
+
     fn claim(&self) -> Option<Claim> {
         self.store.claim()
     }
@@ -105,6 +117,14 @@ impl Store for Loaded {
 
     fn let_go(&self) {
         self.store.let_go();
+    }
+
+    fn is_stale(&self) -> bool {
+        let tail = |store: &dyn Store| {
+            let (size, mut tail) = (store.size().ok()?, [0; 4096]);
+            store.read_up_to(size.saturating_sub(4096), &mut tail).ok().map(|_| (size, tail))
+        };
+        tail(&*self.store).is_some_and(|found| Some(found) != tail(&self.copy))
     }
 
     fn locks(&self) -> Option<&dyn Locks> {

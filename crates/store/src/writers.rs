@@ -10,13 +10,38 @@ use std::time::{Duration, Instant};
 use esker_error::{Error, ErrorKind, Result, error};
 
 use crate::sync::Mutex;
-use crate::{Access, Ending, Gate, Transactional, hold_forks, process_id};
+use crate::{Access, Ending, Gate, Locking, Store, Transactional, hold_forks, process_id};
 
 /// How long to wait for another thread that has locked the file and is still opening it.
 const OPENING_TIME: Duration = Duration::from_secs(5);
 
 /// What all of a process's writing handles on one file share.
-pub trait FileState: Transactional + Any {}
+pub trait FileState: Transactional + Any {
+    fn store(&self) -> Result<Arc<dyn Store>>;
+
+    /// Whether the file no longer holds what this writer left in it, as after a copy over it.
+    fn is_overwritten(&self) -> bool;
+}
+
+/// The options that a writer must honour for every handle that shares it.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub durable: bool,
+    pub confine: bool,
+    pub locking: Locking,
+}
+
+impl Terms {
+    /// An option that another opening asks for, and would not get.
+    fn conflict(self, asked: Self) -> Option<&'static str> {
+        let conflicts = [
+            (asked.durable && !self.durable, "durable"),
+            (asked.confine && !self.confine, "confine"),
+            (asked.locking != Locking::Off && self.locking == Locking::Off, "locking"),
+        ];
+        conflicts.into_iter().find_map(|(conflicts, name)| conflicts.then_some(name))
+    }
+}
 
 struct Entry {
     /// A forked child inherits the list, but none of the writers.
@@ -25,6 +50,7 @@ struct Entry {
     /// The address of the state's gate.
     gate: usize,
     state: Weak<dyn FileState>,
+    terms: Terms,
 }
 
 /// Never held while a file is read, written or locked.
@@ -48,38 +74,48 @@ fn change(edit: impl FnOnce(&mut Vec<Entry>)) {
     CHANGES.fetch_add(1, Ordering::AcqRel);
 }
 
-fn find(path: &Path) -> Option<Arc<dyn FileState>> {
-    if COUNT.load(Ordering::Acquire) == 0 {
-        return None;
+/// The first of this process's writers that is wanted. One whose file has been overwritten is closed instead.
+fn find(is_wanted: impl Fn(&Entry) -> bool) -> Option<(Arc<dyn FileState>, Terms)> {
+    let own = |entry: &&Entry| entry.process == process_id() && is_wanted(entry);
+    let (state, terms) =
+        WRITERS.lock().iter().filter(own).find_map(|it| Some((it.state.upgrade()?, it.terms)))?;
+    if !state.is_overwritten() {
+        return Some((state, terms));
     }
-    let wanted = (process_id(), identity(path)?);
-    WRITERS.lock().iter().filter(|it| (it.process, it.identity) == wanted).find_map(|it| it.state.upgrade())
+    let (_busy, gate) = (hold_forks(), state.gate());
+    gate.as_one_step(|| {
+        if !gate.has_handles() {
+            return;
+        }
+        let _ = state.store().map(|store| store.let_go());
+        let _ = gate.close(|| state.apply(Ending::Discard));
+        gate.note_loss(error!(Io, "the file was overwritten while it was open, so this handle has closed"));
+    });
+    None
+}
+
+fn find_at(path: &Path) -> Option<(Arc<dyn FileState>, Terms)> {
+    let wanted = (COUNT.load(Ordering::Acquire) > 0).then(|| identity(path))??;
+    find(|entry| entry.identity == wanted)
+}
+
+pub(crate) fn verify(gate: &Gate) {
+    find(|entry| entry.gate == std::ptr::from_ref(gate).addr());
 }
 
 pub(crate) fn forget(gate: &Gate) {
     change(|writers| writers.retain(|entry| entry.gate != std::ptr::from_ref(gate).addr()));
 }
 
-/// Notes that a writer has renamed a copy over its file.
-pub fn note_replacement(old: Option<(u64, u64)>, new: Option<(u64, u64)>) {
-    let Some((old, new)) = old.zip(new) else { return };
-    change(|writers| writers.iter_mut().filter(|it| it.identity == old).for_each(|it| it.identity = new));
-}
-
-/// Whether this process has `path` open for writing.
-pub fn has_writer(path: &Path) -> bool {
-    find(path).is_some()
-}
-
-/// Whether `gate` is that of this process's writer of `path`.
-pub fn is_writer_of(gate: &Gate, path: &Path) -> bool {
-    find(path).is_some_and(|state| std::ptr::eq(state.gate(), gate))
+/// This process's writer of `path`.
+pub fn writer_of(path: &Path) -> Option<Arc<dyn FileState>> {
+    Some(find_at(path)?.0)
 }
 
 /// Commits what this process has written to `path`, for a reader that is about to open it. A transaction holds that
 /// back, and a writer that has dropped its changes has none.
 pub fn commit_for_reader(path: &Path) -> Result<()> {
-    let Some(state) = find(path) else { return Ok(()) };
+    let Some(state) = writer_of(path) else { return Ok(()) };
     let _busy = hold_forks();
     state.gate().as_one_step(|| if is_sound(&*state).is_ok() { state.end(Ending::Commit) } else { Ok(()) })
 }
@@ -93,20 +129,21 @@ fn refusal(why: impl std::fmt::Display) -> Error {
 }
 
 /// Gives this process's writer of `path` with one more handle counted, or else the one that `open` makes.
-/// `conflict` names an option that the new handle asks for, and that the open writer does not honour.
+/// `conflict` names any option beyond the `terms` that the new handle asks for, and that the open writer does not honour.
 pub fn open_writer<S: FileState>(
     path: &Path,
     access: Access,
+    terms: Terms,
     conflict: impl Fn(&S) -> Option<&'static str>,
     open: impl Fn() -> Result<Arc<S>>,
 ) -> Result<Arc<S>> {
-    let join = |found: &Arc<dyn FileState>| {
+    let join = |found: &Arc<dyn FileState>, has: Terms| {
         if access == Access::Create {
             return Err(refusal("so it cannot be replaced"));
         }
         let state = (found.clone() as Arc<dyn Any + Send + Sync>).downcast::<S>();
         let state = state.map_err(|_| refusal("and netCDF and plain HDF5 cannot share a writer"))?;
-        if let Some(option) = conflict(&state) {
+        if let Some(option) = has.conflict(terms).or_else(|| conflict(&state)) {
             return Err(refusal(format_args!("with another setting of `{option}`")));
         }
         is_sound(&*state).map_err(|error| refusal(format_args!("and must close it: {}", error.cause())))?;
@@ -116,10 +153,10 @@ pub fn open_writer<S: FileState>(
     let (_busy, mut refused_at) = (hold_forks(), None);
     loop {
         let changes = CHANGES.load(Ordering::Acquire);
-        if let Some(found) = find(path).filter(|_| access != Access::CreateNew) {
+        if let Some((found, has)) = find_at(path).filter(|_| access != Access::CreateNew) {
             // The last handle closes in a step.
             if let Some(joined) =
-                found.gate().as_one_step(|| found.gate().has_handles().then(|| join(&found)))
+                found.gate().as_one_step(|| found.gate().has_handles().then(|| join(&found, has)))
             {
                 return joined.map_err(|error| error.in_file(path.display()));
             }
@@ -128,8 +165,10 @@ pub fn open_writer<S: FileState>(
         let opened = open().inspect(|state| {
             let Some(identity) = identity(path) else { return };
             let (gate, weak) = (std::ptr::from_ref(state.gate()).addr(), Arc::downgrade(state));
-            state.gate().note_listed();
-            change(|writers| writers.push(Entry { process: process_id(), identity, gate, state: weak }));
+            state.gate().is_listed.store(true, Ordering::SeqCst);
+            change(|writers| {
+                writers.push(Entry { process: process_id(), identity, gate, state: weak, terms })
+            });
         });
         let has_rival = OPENING.fetch_sub(1, Ordering::AcqRel) > 1;
         let may_be_own = opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::Locked)

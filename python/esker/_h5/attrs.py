@@ -88,8 +88,8 @@ class AttributeManager(Members):
         given = array, values.element_dtype(array, dtype), shape[: len(shape) - dtype.ndim]
         handle.set_attribute(name, given, dtype if stored is None else stored)
 
-    def _file_key(self) -> int:
-        return self._id._handle.file.key
+    def _file_of(self, name: Any) -> Any:
+        return self._id._handle.file
 
     @atomic
     def modify(self, name: str | bytes, value: Any) -> None:

@@ -121,8 +121,13 @@ class Group(HLObject, Members):
         else:
             handle.link_hard(name, self.create_dataset(None, data=obj)._id._handle)
 
-    def _file_key(self) -> int:
-        return self._id._handle.file.key
+    def _file_of(self, name: Any) -> Any:
+        """That of the last group on the way to `name` that exists, which an external link may have led to."""
+        folder = encoded(name).rstrip(b"/") if isinstance(name, (str, bytes)) else b""
+        while (folder := posixpath.dirname(folder)).strip(b"/"):
+            if (found := self.get(folder)) is not None:
+                return found._id._handle.file
+        return self._id._handle.file
 
     @atomic
     def __delitem__(self, name: str | bytes) -> None:
@@ -158,7 +163,10 @@ class Group(HLObject, Members):
     def require_group(self, name: str | bytes) -> Group:
         """Opens a group, or makes it."""
         made = self._create_if_absent(name, lambda: self.create_group(name))
-        found = self[name] if made is None else made
+        return self._as_group(self[name] if made is None else made)
+
+    @staticmethod
+    def _as_group(found: Any) -> Group:
         if not isinstance(found, Group):
             raise TypeError(f"Incompatible object ({type(found).__name__}) already exists")
         return found
@@ -175,7 +183,7 @@ class Group(HLObject, Members):
         if CONFIG.track_order:
             kwds.setdefault("track_order", True)
         if name and (folder := posixpath.dirname(encoded(name).rstrip(b"/"))) and folder in self:
-            self.require_group(folder)
+            self._as_group(self[folder])
         access = self._take_access(kwds)
         return Dataset(creation.create_dataset(self._id._handle, name, shape, dtype, data, access, **kwds))
 

@@ -64,6 +64,7 @@ def _image(filename: str, mode: str) -> bytes:
     """What a file that is only changed in memory starts from."""
     if mode in ("w", "w-", "x") or (mode == "a" and not os.path.exists(filename)):
         return b""
+    hdf5.commit_for_reader(filename)
     with open(filename, "rb") as file:
         return file.read()
 

@@ -220,8 +220,8 @@ class Dataset(Switches):
         """Values that are never written are undefined."""
         self._session.file.set_fill(False)
 
-    def _file_key(self) -> int:
-        return self._session.file.key
+    def _file_of(self, name: Any) -> Any:
+        return self._session.file
 
     @atomic
     def createGroup(self, groupname: str) -> Dataset:

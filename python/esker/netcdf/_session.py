@@ -11,6 +11,7 @@ import re
 import weakref
 from typing import TYPE_CHECKING, Any
 
+from esker._native.hdf5 import commit_for_reader
 from esker._native.netcdf import NcFile
 
 from ._entry import Entry
@@ -166,7 +167,8 @@ def open_session(
     target = _plain_url(location) if remote else location
     if access == "r":
         image = memory if memory is None or type(memory) is bytes else memoryview(memory).tobytes()
-        return Session(NcFile(target, "r", 1, image, False, confine), location, image, None)
+        usage = False, confine, bool(diskless) and image is None
+        return Session(NcFile(target, "r", 1, image, usage), location, image, None)
 
     if access == "a" and not remote and not os.path.exists(location):
         access = "x"
@@ -179,7 +181,8 @@ def open_session(
     if memory is not None or (diskless and not persist):
         image = b""
         if access == "a":
+            commit_for_reader(location)
             with open(location, "rb") as source:
                 image = source.read()
-    file = NcFile(target, access, number, image, durable, confine)
+    file = NcFile(target, access, number, image, (durable, confine, False))
     return WritingSession(file, location, None if access == "a" else FORMATS[number], memory is not None)

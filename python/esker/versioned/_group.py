@@ -156,8 +156,8 @@ class InMemoryGroup(Member, Group):
             self._version, path, shape, dtype, data, chunks=chunks, fillvalue=fillvalue, **filters
         )
 
-    def _file_key(self) -> int:
-        return self._version.owner._file_key()
+    def _file_of(self, name: Any) -> Any:
+        return self._version.owner._file_of(None)
 
     @atomic
     def require_dataset(

@@ -3,13 +3,13 @@
 use std::ops::Deref;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use esker_array::{Datatype, parallel};
 use esker_error::{Error, ErrorKind, Result, ensure, error, fail};
 use esker_store::sync::RwLock;
-use esker_store::{Access, Ending, FileState, Gate, Locking, Share, Store, Transactional};
+use esker_store::{Access, Ending, FileState, Gate, Share, Store, Terms, Transaction, Transactional};
 
 use crate::api::linked::Linked;
 use crate::format::global_heap::HeapId;
@@ -27,8 +27,8 @@ pub struct File(pub(crate) Arc<Opening>);
 pub(crate) struct Opening {
     shared: Arc<Shared>,
     share: Share,
-    /// The gates of the files whose links led here.
-    owners: OnceLock<Vec<Arc<Gate>>>,
+    /// Whether other openings can share its state.
+    may_share: bool,
     pub linked: Linked,
 }
 
@@ -52,14 +52,19 @@ pub(crate) struct Shared {
     /// The process that may write, if any may.
     writer: Option<u32>,
     generation: AtomicU64,
-    pub gate: Arc<Gate>,
+    pub gate: Gate,
 }
 
+#[derive(Clone)]
 pub(crate) struct WeakFile(Weak<Opening>);
 
 impl WeakFile {
     pub fn upgrade(&self) -> Option<File> {
         self.0.upgrade().map(File).filter(File::is_open)
+    }
+
+    pub fn is(&self, file: &File) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(&file.0)
     }
 
     pub fn is_dropped(&self) -> bool {
@@ -75,10 +80,6 @@ impl PartialEq for File {
 
 impl Eq for File {}
 
-fn closed() -> Error {
-    error!(Closed, "the file is closed")
-}
-
 impl File {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(path, Access::Read, &Options::default())
@@ -89,21 +90,23 @@ impl File {
         options.check()?;
         let path = path.as_ref();
         let open = || Shared::open(esker_store::open(path, access, options.locking)?, access, options);
-        let shared = match access {
-            Access::Read => esker_store::commit_for_reader(path).and_then(|()| open()),
-            _ => esker_store::open_writer(path, access, |has: &Shared| has.conflict(options), open),
-        };
-        shared.map(Self::new)
+        if access == Access::Read {
+            return esker_store::commit_for_reader(path).and_then(|()| open()).map(|it| Self::new(it, false));
+        }
+        let &Options { durable, confine, locking, libver, .. } = options;
+        let conflict =
+            |has: &Shared| (libver != Libver::default() && libver != has.options.libver).then_some("libver");
+        let terms = Terms { durable, confine, locking };
+        esker_store::open_writer(path, access, terms, conflict, open).map(|it| Self::new(it, true))
     }
 
     /// Shares nothing with the process's other handles.
     pub fn from_store(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
-        Shared::open(store, access, options).map(Self::new)
+        Shared::open(store, access, options).map(|it| Self::new(it, false))
     }
 
-    fn new(shared: Arc<Shared>) -> Self {
-        let (share, owners, linked) = Default::default();
-        Self(Arc::new(Opening { shared, share, owners, linked }))
+    fn new(shared: Arc<Shared>, may_share: bool) -> Self {
+        Self(Arc::new(Opening { shared, share: Share::default(), may_share, linked: Linked::default() }))
     }
 
     pub(crate) fn downgrade(&self) -> WeakFile {
@@ -116,7 +119,7 @@ impl File {
             .read()
             .as_ref()
             .filter(|_| self.is_open())
-            .ok_or_else(closed)
+            .ok_or_else(|| self.0.closed())
             .and_then(read)
             .map_err(|error| error.in_file(self.name()))
     }
@@ -124,43 +127,33 @@ impl File {
     /// Runs `change` with the engine to itself. An error from its store ends writing; any other must leave the
     /// transaction whole, or say otherwise through [`Engine::fail`].
     pub(crate) fn edit<T>(&self, change: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
-        if self.0.share.is_idle() && self.is_writable() && self.is_open() {
-            self.follow_owners()?;
+        if self.0.may_share && self.is_open() {
+            for owner in self.0.linked.owners().iter().filter_map(WeakFile::upgrade) {
+                Transaction::extend(&owner, self).map_err(|error| error.in_file(self.name()))?;
+            }
         }
-        let mut engine = self.0.engine.write();
-        let result = engine.as_mut().filter(|_| self.is_open()).ok_or_else(closed).and_then(|engine| {
-            let result = self.0.edit(engine, |engine| {
-                let result = change(engine)?;
-                if engine.is_full() {
-                    engine.spill()?;
-                }
-                Ok(result)
-            });
-            self.0.generation.store(engine.generation(), Ordering::Release);
+        let edit = || {
+            self.with_engine(|engine| {
+                self.0.edit(engine, |engine| {
+                    let result = change(engine)?;
+                    if engine.is_full() {
+                        engine.spill()?;
+                    }
+                    Ok(result)
+                })
+            })
+        };
+        if self.0.may_share { self.0.share.edit(&self.0.gate, edit) } else { edit() }
+    }
+
+    fn with_engine<T>(&self, work: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
+        self.0.with_engine(|engine| {
+            if !self.is_open() {
+                return Err(self.0.closed());
+            }
+            let result = work(engine);
             self.keep_if_edited(Some(engine));
             result
-        });
-        result.map_err(|error| error.in_file(self.name()))
-    }
-
-    /// Makes this file, which a link in `owner` led to, commit and roll back with that one whenever it has changes.
-    pub(crate) fn serve(&self, owner: &File) {
-        let above = owner.0.owners.get().into_iter().flatten();
-        self.0.owners.get_or_init(|| above.chain([&owner.0.gate]).cloned().collect());
-        self.0.share.stand_by(&self.0.gate);
-    }
-
-    /// Comes before the first change through a link. What other handles wrote is not the owners' to roll back.
-    #[cold]
-    fn follow_owners(&self) -> Result<()> {
-        self.as_one_step(|| {
-            if self.0.share.is_idle() {
-                if self.0.gate.is_shared() {
-                    self.0.shared.end(Ending::Commit)?;
-                }
-                self.0.share.follow(&self.0.gate, self.0.owners.get().map_or(&[], Vec::as_slice));
-            }
-            Ok(())
         })
     }
 
@@ -199,6 +192,11 @@ impl File {
 
     pub fn store(&self) -> Result<Arc<dyn Store>> {
         self.view(|engine| Ok(engine.pager.journal.volume().store.clone()))
+    }
+
+    /// Whether another handle is writing the file, or may be on another machine.
+    pub fn has_writer(&self) -> Result<bool> {
+        self.view(|engine| engine.pager.journal.volume().has_writer())
     }
 
     pub fn root(&self) -> Group {
@@ -268,13 +266,6 @@ impl File {
         self.edit(|engine| engine.heap.add_heap_object(&mut engine.pager, object))
     }
 
-    /// Passes over the files whose changes are all other handles'.
-    fn each_linked(&self, action: fn(&File) -> Result<()>) -> Result<()> {
-        let visit =
-            |file: &File| if file.0.share.is_idle() { file.each_linked(action) } else { action(file) };
-        self.0.linked.opened().iter().try_for_each(visit)
-    }
-
     /// Runs several edits while other threads can neither commit nor do the same.
     pub fn as_one_step<T>(&self, edits: impl FnOnce() -> T) -> T {
         self.0.gate.as_one_step(edits)
@@ -295,19 +286,8 @@ impl File {
     pub fn abandon(&self, error: Error) -> Error {
         let error = self.0.gate.note_loss(error);
         // The first error is the one to report.
-        let _ = self.undo();
+        let _ = self.apply(Ending::Rollback);
         error
-    }
-
-    fn undo(&self) -> Result<()> {
-        self.each_linked(File::rollback)?;
-        let mut engine = self.0.engine.write();
-        let engine =
-            engine.as_mut().filter(|_| self.is_open()).ok_or_else(|| closed().in_file(self.name()))?;
-        engine.rollback();
-        self.0.generation.store(engine.generation(), Ordering::Release);
-        self.keep_if_edited(Some(engine));
-        Ok(())
     }
 
     /// Commits, and keeps freed space from reuse from now on, so that stock SWMR readers can follow.
@@ -338,14 +318,7 @@ impl File {
 
     /// Moves to the last commit, or with `stepping` to the next. `None` if all that was read still holds.
     pub(crate) fn advance(&self, stepping: bool) -> Result<Option<Advance>> {
-        let mut engine = self.0.engine.write();
-        let refreshed = engine
-            .as_mut()
-            .filter(|_| self.is_open())
-            .ok_or_else(closed)
-            .and_then(|engine| engine.refresh(stepping));
-        engine.as_ref().inspect(|engine| self.0.generation.store(engine.generation(), Ordering::Release));
-        refreshed.map_err(|error| error.in_file(self.name()))
+        self.with_engine(|engine| engine.refresh(stepping))
     }
 
     pub(crate) fn is_behind(&self) -> Result<bool> {
@@ -371,18 +344,9 @@ impl File {
         self.end(Ending::Discard)
     }
 
-    fn close_all(&self, ending: Ending) -> Result<()> {
-        if ending == Ending::Discard {
-            // A file that stays open for another handle must not keep a part of this one's changes.
-            let _ = self.each_linked(File::undo);
-        }
-        let others = self
-            .let_go()
-            .iter()
-            .filter(|file| file.is_writable())
-            .map(|file| file.end(ending))
-            .fold(Ok(()), Result::and);
-        self.0.share.leave(&self.0.gate, || self.0.close(ending == Ending::Close)).and(others)
+    /// Whether the file no longer holds what this writer left in it, as after a copy over it.
+    pub fn is_overwritten(&self) -> bool {
+        self.0.is_overwritten()
     }
 }
 
@@ -392,7 +356,7 @@ impl Transactional for File {
     }
 
     fn share(&self) -> Option<&Share> {
-        Some(&self.0.share)
+        self.0.may_share.then_some(&self.0.share)
     }
 
     fn check_sound(&self) -> Result<()> {
@@ -401,20 +365,21 @@ impl Transactional for File {
 
     fn apply(&self, ending: Ending) -> Result<()> {
         match ending {
-            Ending::Commit => {
-                self.each_linked(File::commit)?;
-                if !self.is_writable() {
-                    return self.check_sound();
-                }
-                self.edit(|engine| engine.commit(false))?;
-                if self.0.owners.get().is_some() && self.0.gate.is_shared() {
-                    self.0.share.stand_by(&self.0.gate);
-                }
-                Ok(())
+            Ending::Commit if !self.is_writable() => self.check_sound(),
+            Ending::Commit | Ending::Rollback => {
+                self.with_engine(|engine| self.0.end_changes(engine, ending))
             }
-            Ending::Rollback => self.undo(),
-            Ending::Close | Ending::Discard => self.close_all(ending),
+            Ending::Close | Ending::Discard => {
+                self.let_go();
+                self.0.share.leave(&self.0.gate, || self.0.close(ending == Ending::Close))
+            }
         }
+    }
+
+    fn end_linked(&self, ending: Ending) -> Result<()> {
+        let files =
+            if matches!(ending, Ending::Close | Ending::Discard) { self.opened() } else { self.edited() };
+        files.iter().filter(|file| file.is_writable()).map(|file| file.end(ending)).fold(Ok(()), Result::and)
     }
 }
 
@@ -425,22 +390,32 @@ impl Transactional for Shared {
     }
 
     fn check_sound(&self) -> Result<()> {
-        self.edit_alone(|_| Ok(()))
+        self.with_engine(|engine| self.edit(engine, |_| Ok(())))
     }
 
     fn apply(&self, ending: Ending) -> Result<()> {
         match ending {
-            Ending::Commit => self.edit_alone(|engine| engine.commit(false)),
-            Ending::Rollback => self.edit_alone(|engine| {
-                engine.rollback();
-                Ok(())
-            }),
+            Ending::Commit | Ending::Rollback => self.with_engine(|engine| self.end_changes(engine, ending)),
             Ending::Close | Ending::Discard => self.close(ending == Ending::Close),
         }
     }
 }
 
-impl FileState for Shared {}
+impl FileState for Shared {
+    fn store(&self) -> Result<Arc<dyn Store>> {
+        self.with_engine(|engine| Ok(engine.pager.journal.volume().store.clone()))
+    }
+
+    fn is_overwritten(&self) -> bool {
+        self.engine.read().as_ref().is_some_and(|engine| match &engine.pager.journal {
+            Journal::Writer(writer) => {
+                writer.volume.store.is_stale()
+                    || writer.check_tenure().is_err_and(|error| error.kind() == ErrorKind::Locked)
+            }
+            Journal::Reader(_) => false,
+        })
+    }
+}
 
 impl Shared {
     fn open(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Arc<Self>> {
@@ -457,31 +432,36 @@ impl Shared {
             user_block: engine.pager.journal.volume().base,
             writer: (access != Access::Read).then(esker_store::process_id),
             generation: 0.into(),
-            gate: Arc::default(),
+            gate: Gate::default(),
             engine: RwLock::new(Some(engine)),
         }))
     }
 
-    /// An option that another opening asks for, and would not get.
-    fn conflict(&self, asked: &Options) -> Option<&'static str> {
-        let has = &self.options;
-        let conflicts = [
-            (asked.durable && !has.durable, "durable"),
-            (asked.confine && !has.confine, "confine"),
-            (asked.locking != Locking::Off && has.locking == Locking::Off, "locking"),
-            (asked.libver != Libver::default() && asked.libver != has.libver, "libver"),
-        ];
-        conflicts.into_iter().find_map(|(conflicts, name)| conflicts.then_some(name))
+    fn closed(&self) -> Error {
+        let loss = self.gate.check_no_loss().err().filter(|_| !self.gate.has_handles());
+        error!(
+            Closed,
+            "{}",
+            loss.as_ref().map_or("the file is closed".into(), |loss| loss.cause().to_string())
+        )
     }
 
-    fn edit_alone(&self, change: impl FnOnce(&mut Engine) -> Result<()>) -> Result<()> {
+    fn with_engine<T>(&self, work: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {
         let mut engine = self.engine.write();
-        let result = engine.as_mut().ok_or_else(closed).and_then(|engine| {
-            let result = self.edit(engine, change);
+        let result = engine.as_mut().ok_or_else(|| self.closed()).and_then(|engine| {
+            let result = work(engine);
             self.generation.store(engine.generation(), Ordering::Release);
             result
         });
         result.map_err(|error| error.in_file(&self.name))
+    }
+
+    fn end_changes(&self, engine: &mut Engine, ending: Ending) -> Result<()> {
+        if ending == Ending::Commit {
+            return self.edit(engine, |engine| engine.commit(false));
+        }
+        engine.rollback();
+        Ok(())
     }
 
     fn edit<T>(&self, engine: &mut Engine, change: impl FnOnce(&mut Engine) -> Result<T>) -> Result<T> {

@@ -7,8 +7,7 @@ use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, OnceLock};
 
 use bstr::{BStr, BString};
 use esker_error::{ErrorKind, Result};
@@ -20,6 +19,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::Dataset;
 use crate::api::file::{File, WeakFile};
 use crate::dataset::Purpose;
+use crate::format::Libver;
 use crate::journal::Journal;
 use crate::transaction::{Engine, Options};
 
@@ -27,8 +27,6 @@ use crate::transaction::{Engine, Options};
 const MOST_KEPT: usize = 64;
 /// The id of the file that the caller opened.
 const HEAD: u64 = 0;
-/// How long to wait for another thread to finish closing a file that is wanted again.
-const CLOSING: Duration = Duration::from_secs(5);
 
 /// The id of the file that holds a name, the name, what it is for, and the dataset's prefix.
 type Name = (u64, BString, Purpose, Option<Arc<Path>>);
@@ -52,8 +50,8 @@ pub struct Linked {
 struct Place {
     family: Arc<Family>,
     id: u64,
-    /// Goes only after the file's locks have.
-    presence: Arc<()>,
+    /// The files whose links led here. It commits, rolls back and closes with each of them.
+    owners: Vec<WeakFile>,
 }
 
 /// The files that were opened from one another, so that each is open once.
@@ -72,18 +70,15 @@ struct Family {
 struct Table {
     members: Vec<Member>,
     last_id: u64,
-    by_name: HashMap<Name, WeakFile>,
+    by_name: HashMap<Name, (PathBuf, WeakFile)>,
     /// Each path that was tried, as it was then or at the last refresh. `None` if there was no file.
     versions: HashMap<PathBuf, Option<Version>>,
 }
 
 struct Member {
     id: u64,
-    /// It commits, rolls back and closes with this one.
-    opener: u64,
     identity: Identity,
     file: WeakFile,
-    presence: Weak<()>,
 }
 
 #[derive(Default)]
@@ -135,26 +130,17 @@ impl Version {
 }
 
 impl Table {
-    /// Forgets the files that have closed. Those that they opened pass to their own openers.
+    /// Forgets the files that have closed.
     fn prune(&mut self) {
-        while let Some(at) = self.members.iter().position(|member| member.presence.strong_count() == 0) {
-            let Member { id, opener, .. } = self.members.remove(at);
-            self.members.iter_mut().filter(|it| it.opener == id).for_each(|it| it.opener = opener);
-        }
+        self.members.retain(|member| !member.file.is_dropped());
         if self.by_name.len() == self.by_name.capacity() {
-            self.by_name.retain(|_, file| !file.is_dropped());
+            self.by_name.retain(|_, (_, file)| !file.is_dropped());
         }
     }
 
-    fn find(&self, identity: &Identity) -> Option<File> {
-        self.members.iter().filter(|member| member.identity == *identity).find_map(|member| {
-            let (file, start) = (member.file.upgrade(), Instant::now());
-            while member.file.is_dropped() && member.presence.strong_count() > 0 && start.elapsed() < CLOSING
-            {
-                std::thread::yield_now();
-            }
-            file
-        })
+    fn find(&self, identity: &Identity, is_wanted: impl Fn(&File) -> bool) -> Option<File> {
+        let same = self.members.iter().filter(|member| member.identity == *identity);
+        same.filter_map(|member| member.file.upgrade()).find(is_wanted)
     }
 }
 
@@ -178,9 +164,12 @@ impl Family {
 }
 
 impl Claim {
-    /// `holder` has the mapping that names `source`.
+    /// `holder` has the mapping that names `source`. A writer is not kept, since it would keep others out.
     fn keep(&self, holder: &File, source: &File) {
-        let Some(place) = holder.0.linked.place.get().filter(|_| holder != source) else { return };
+        let Some(place) = holder.0.linked.place.get().filter(|_| holder != source && !source.is_writable())
+        else {
+            return;
+        };
         let (family, id) = self.0.get_or_init(|| (place.family.clone(), place.id));
         let (mut kept, claim) = (family.kept.lock(), (std::ptr::from_ref(self).addr(), *id));
         match kept.sources.iter_mut().rev().find(|(file, _)| file == source) {
@@ -214,13 +203,8 @@ impl Linked {
         self.place.get().is_some()
     }
 
-    /// The files that this one was the first to open, and that are open still.
-    pub fn opened(&self) -> Vec<File> {
-        let Some(Place { family, id, .. }) = self.place.get() else { return Vec::new() };
-        let mut table = family.table.lock();
-        table.prune();
-        let opened = table.members.iter().filter(|member| member.opener == *id && member.id != HEAD);
-        opened.filter_map(|member| member.file.upgrade()).collect()
+    pub(crate) fn owners(&self) -> &[WeakFile] {
+        self.place.get().map_or(&[], |place| &place.owners)
     }
 }
 
@@ -242,23 +226,15 @@ fn identity(path: &Path) -> Option<Identity> {
 
 impl Dataset {
     /// The file that one of this virtual dataset's mappings names, if it exists.
-    pub(crate) fn source_file(&self, name: &[u8]) -> Result<Option<File>> {
+    pub(crate) fn source_file(&self, name: &[u8], to_write: bool) -> Result<Option<File>> {
         let prefix = self.slot.prefix.lock().clone();
-        let source = self.file().linked_under(prefix, name, Purpose::VirtualSource)?;
+        let source = self.file().linked_under(prefix, name, Purpose::VirtualSource, to_write)?;
         Ok(source.inspect(|source| self.keep_open(source)))
     }
 
     /// Keeps a file that this virtual dataset reads open for its handle's later reads.
     pub(crate) fn keep_open(&self, source: &File) {
         self.1.keep(self.file(), source);
-    }
-
-    /// Before a write: a source that could only be read when it was opened may have lost its other writer since.
-    pub(crate) fn reopen_read_only_sources(&self) {
-        let Some(Place { family, .. }) = self.file().0.linked.place.get() else { return };
-        if family.kept.lock().sources.iter().any(|(file, _)| !file.is_writable()) {
-            family.release(|file, _| !file.is_writable());
-        }
     }
 
     /// Makes this a source of `outer`, whose handle then keeps this one's own sources open too.
@@ -285,20 +261,29 @@ impl File {
 
     /// The file that `name` means here, if it exists. A virtual dataset calls its own file `.`.
     pub fn linked(&self, name: &[u8], purpose: Purpose) -> Result<Option<File>> {
-        self.linked_under(None, name, purpose)
+        self.linked_under(None, name, purpose, true)
     }
 
-    fn linked_under(&self, prefix: Option<Arc<Path>>, name: &[u8], purpose: Purpose) -> Result<Option<File>> {
+    fn linked_under(
+        &self,
+        prefix: Option<Arc<Path>>,
+        name: &[u8],
+        purpose: Purpose,
+        to_write: bool,
+    ) -> Result<Option<File>> {
         if name == b"." && purpose == Purpose::VirtualSource {
             return Ok(Some(self.clone()));
         }
         let _busy = esker_store::hold_forks();
         let Place { family, id, .. } = self.place()?;
         let key = (*id, BStr::new(name).to_owned(), purpose, prefix);
-        let known = family.table.lock().by_name.get(&key).and_then(WeakFile::upgrade);
-        let Some(file) = known.map_or_else(|| self.search(key), |file| Ok(Some(file)))? else {
-            return Ok(None);
+        let known = family.table.lock().by_name.get(&key).cloned();
+        let file = match known.and_then(|(path, file)| Some((path, file.upgrade()?))) {
+            // A reader keeps its snapshot, but a writer must find what the path leads to now.
+            Some((_, file)) if !family.is_writers => Some(file),
+            known => self.search(key, known.as_ref().map(|known| &*known.0), to_write)?,
         };
+        let Some(file) = file else { return Ok(None) };
         if family.is_writers && file != *self && !file.is_writable() {
             file.store()?.path().map_or(Ok(()), esker_store::commit_for_reader)?;
             if file.is_behind()? {
@@ -316,69 +301,88 @@ impl File {
         }
         let own = self.view(|engine| Ok(engine.search_path.path().and_then(identity)))?;
         Ok(self.0.linked.place.get_or_init(|| {
-            let presence = Arc::new(());
-            let head = own.map(|identity| self.member(HEAD, HEAD, identity, &presence));
+            let head = own.map(|identity| Member { id: HEAD, identity, file: self.downgrade() });
             let family = Family {
                 table: Mutex::new(Table { members: head.into_iter().collect(), ..Table::default() }),
                 kept: Mutex::default(),
                 changes: 0.into(),
                 is_writers: self.is_writable(),
             };
-            Place { family: Arc::new(family), id: HEAD, presence }
+            Place { family: Arc::new(family), id: HEAD, owners: Vec::new() }
         }))
     }
 
-    fn member(&self, id: u64, opener: u64, identity: Identity, presence: &Arc<()>) -> Member {
-        Member { id, opener, identity, file: self.downgrade(), presence: Arc::downgrade(presence) }
-    }
-
-    fn search(&self, key: Name) -> Result<Option<File>> {
+    /// Looks where the name `led` the last time, and then along the search path.
+    fn search(&self, key: Name, led: Option<&Path>, to_write: bool) -> Result<Option<File>> {
         let (search_path, family) =
             (self.view(|engine| Ok(engine.search_path.clone()))?, &self.place()?.family);
         let mut table = family.table.lock();
         table.prune();
-        for path in search_path.places(key.3.as_deref(), &key.1, key.2)? {
+        for path in
+            led.map(Into::into).into_iter().chain(search_path.places(key.3.as_deref(), &key.1, key.2)?)
+        {
             let is_new = !is_url(&path) && !table.versions.contains_key(&path);
             if is_new {
                 table.versions.insert(path.clone(), Version::of(&path));
             }
-            let Some(identity) = identity(&path) else { continue };
-            let file = match table.find(&identity) {
-                Some(file) => file,
-                None => {
-                    // What is done through a file in memory must not last.
-                    let file = match self.open_linked(&path, search_path.path().is_some()) {
-                        Err(error) if error.kind() == ErrorKind::NotFound => continue,
-                        opened => opened?,
-                    };
-                    file.serve(self);
-                    table.last_id += 1;
-                    let place = Place { family: family.clone(), id: table.last_id, presence: Arc::new(()) };
-                    table.members.push(file.member(place.id, key.0, identity, &place.presence));
-                    file.0.linked.place.get_or_init(|| place);
-                    file
-                }
+            // What is done through a file in memory must not last.
+            let may_edit = self.is_writable() && search_path.path().is_some();
+            let file = match self.member_at(&mut table, &path, may_edit, to_write) {
+                Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                Ok(None) => continue,
+                Ok(Some(file)) => file,
+                failed => return failed,
             };
             if let Some(Some(version)) = table.versions.get_mut(&path).filter(|_| is_new) {
                 version.commit = file.logged_commit();
             }
-            table.by_name.insert(key, file.downgrade());
+            let path = if is_url(&path) { path } else { std::path::absolute(path)? };
+            table.by_name.insert(key, (path, file.downgrade()));
             return Ok(Some(file));
         }
         Ok(None)
     }
 
-    /// Opens a file as this one was opened, or else for reading. It is never loaded, since it may be open for one read.
-    fn open_linked(&self, path: &Path, may_edit: bool) -> Result<File> {
-        let options = Options { load: false, ..self.0.options.clone() };
-        let open = |access| File::open_with(path, access, &options);
-        // Two writers that committed each other's files could wait for each other, and roll back each other's changes.
-        match (may_edit && self.is_writable() && !esker_store::has_writer(path)).then(|| open(Access::Edit)) {
-            Some(Err(error)) if matches!(error.kind(), ErrorKind::Locked | ErrorKind::Io) => {
-                open(Access::Read)
-            }
-            opened => opened.unwrap_or_else(|| open(Access::Read)),
+    /// The family's file at `path`, opened as this one was. It is a writer if the process has one to share, or if it
+    /// is wanted `to_write` and can be had. It is never loaded, since it may be open for one read.
+    fn member_at(
+        &self,
+        table: &mut Table,
+        path: &Path,
+        may_edit: bool,
+        to_write: bool,
+    ) -> Result<Option<File>> {
+        let (Place { family, owners, .. }, Some(identity)) = (self.place()?, identity(path)) else {
+            return Ok(None);
+        };
+        if let Some(head) = table.find(&identity, |file| file.0.linked.owners().is_empty()) {
+            return Ok(Some(head));
         }
+        let has_writer = family.is_writers && esker_store::writer_of(path).is_some();
+        if let Some(writer) = table.find(&identity, |file| file.is_writable() && file.0.gate.has_handles()) {
+            return Ok(Some(writer));
+        }
+        let libver = if has_writer { Libver::default() } else { self.libver() };
+        let open = |access| {
+            File::open_with(path, access, &Options { load: false, libver, ..self.0.options.clone() })
+        };
+        let reader = table.find(&identity, |file| !file.is_writable());
+        let file = match (may_edit && (to_write || has_writer) && !is_url(path)).then(|| open(Access::Edit)) {
+            Some(Ok(writer)) => {
+                family.release(|file, _| Some(file) == reader.as_ref());
+                writer
+            }
+            Some(Err(error)) if !matches!(error.kind(), ErrorKind::Locked | ErrorKind::Io) => {
+                return Err(error);
+            }
+            _ if reader.is_some() => return Ok(reader),
+            _ => open(Access::Read)?,
+        };
+        table.last_id += 1;
+        table.members.push(Member { id: table.last_id, identity, file: file.downgrade() });
+        let owners = owners.iter().cloned().chain([self.downgrade()]).collect();
+        file.0.linked.place.get_or_init(|| Place { family: family.clone(), id: table.last_id, owners });
+        Ok(Some(file))
     }
 
     fn logged_commit(&self) -> Option<u64> {
@@ -442,13 +446,29 @@ impl File {
         }
     }
 
-    /// For a file that is closing: lets go of all that it keeps open, and gives the files that close with it.
-    pub(crate) fn let_go(&self) -> Vec<File> {
-        let opened = self.0.linked.opened();
+    fn owns(&self, file: &File) -> bool {
+        file.0.linked.owners().iter().any(|owner| owner.is(self))
+    }
+
+    /// The open files that this one has led to, the latest first.
+    pub(crate) fn opened(&self) -> Vec<File> {
+        let Some(place) = self.0.linked.place.get() else { return Vec::new() };
+        let open: Vec<_> =
+            place.family.table.lock().members.iter().filter_map(|it| it.file.upgrade()).collect();
+        open.into_iter().rev().filter(|file| self.owns(file)).collect()
+    }
+
+    /// Those of them that have something to commit, or to report.
+    pub(crate) fn edited(&self) -> Vec<File> {
+        let Some(place) = self.0.linked.place.get() else { return Vec::new() };
+        place.family.kept.lock().edited.iter().filter(|file| self.owns(file)).cloned().collect()
+    }
+
+    /// For a file that is closing: lets go of all that it keeps open.
+    pub(crate) fn let_go(&self) {
         if let Some(Place { family, id, .. }) = self.0.linked.place.get() {
             family.release(|_, claim| claim.1 == *id);
             self.keep_if_edited(None);
         }
-        opened
     }
 }

@@ -259,7 +259,7 @@ impl Writer {
                 Blanks { places: self.filled.places.clone(), placement: self.filled.placement.clone() };
             let (part, words) = Part::of(self.open.changes.len, &blanks.encode());
             self.write_body(part.at, &words)?;
-            self.make_room(self.open.changes.len)?;
+            self.make_room(self.open.changes.len + arrival::hole(&*self.log.store))?;
             self.log.write_at(self.log.start() + part.at, &words)?;
             let (Committed { header, records, .. }, is_protected) =
                 (self.committed, self.log.is_protected.into());

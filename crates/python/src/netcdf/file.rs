@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use esker_error::{Error, ErrorKind, Result};
 use esker_netcdf::{Access, File, Kind, Options, status};
-use esker_store::{Ending, Memory};
+use esker_store::{Ending, Memory, Share, Transactional};
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -32,7 +32,7 @@ struct Writing {
 impl Writing {
     /// After a fork the file is the parent's, and a thread that no longer exists may hold its lock.
     fn if_open(&self, end: impl FnOnce(&File) -> Result<()>) -> Result<()> {
-        if self.process == esker_store::process_id() && self.file.is_open() {
+        if self.process == esker_store::process_id() && self.file.share().is_some_and(Share::is_open) {
             end(&self.file)
         } else {
             Ok(())
@@ -82,7 +82,8 @@ fn open_error(error: Error, path: &Path) -> PyErr {
 
 #[pymethods]
 impl NcFile {
-    /// `mode` is `r`, `a`, `w` or `x`. With an `image` the file is in memory.
+    /// `mode` is `r`, `a`, `w` or `x`. With an `image` the file is in memory. `usage` is `durable`, `confine`
+    /// and `load`.
     #[new]
     fn new(
         py: Python<'_>,
@@ -90,11 +91,10 @@ impl NcFile {
         mode: char,
         format: u8,
         image: Option<&[u8]>,
-        durable: bool,
-        confine: bool,
+        usage: (bool, bool, bool),
     ) -> PyResult<Self> {
-        let kind = kind(format)?;
-        let options = Options { durable, confine, ..Options::default() };
+        let (kind, (durable, confine, load)) = (kind(format)?, usage);
+        let options = Options { durable, confine, load, ..Options::default() };
         let access = match mode {
             'r' => Access::Read,
             'a' => Access::Edit,

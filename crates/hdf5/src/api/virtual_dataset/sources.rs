@@ -30,6 +30,7 @@ pub struct Sources<'a> {
     dataset: &'a Dataset,
     mappings: &'a Mappings,
     open: HashMap<([u32; 2], u64), Option<Rc<Source>>>,
+    pub to_write: bool,
 }
 
 /// The lines of a hyperslab, with `line` in place of its unlimited `axis`.
@@ -62,7 +63,7 @@ fn leading(shape: &[u64], count: u64) -> Result<Footprint> {
 
 impl<'a> Sources<'a> {
     pub fn new(dataset: &'a Dataset, mappings: &'a Mappings) -> Self {
-        Self { dataset, mappings, open: HashMap::default() }
+        Self { dataset, mappings, open: HashMap::default(), to_write: false }
     }
 
     /// The source of a mapping's block, if it exists.
@@ -81,7 +82,7 @@ impl<'a> Sources<'a> {
     }
 
     fn find(&self, file: &[u8], path: &[u8]) -> Result<Option<Source>> {
-        let Some(file) = self.dataset.source_file(file)? else { return Ok(None) };
+        let Some(file) = self.dataset.source_file(file, self.to_write)? else { return Ok(None) };
         let dataset = match file.root().get(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             found => found?.into_dataset()?.under(self.dataset),
