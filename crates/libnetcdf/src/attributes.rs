@@ -9,7 +9,7 @@ use esker_netcdf::{Attribute, Attributes, FILL_VALUE, Kind, Type, checked_name};
 use crate::boundary::{Result, calls, require};
 use crate::constants::{NC_DOUBLE, NC_GLOBAL, NC_MAX_NAME};
 use crate::place::Place;
-use crate::pointers::{In, Out, Strings, Text, TextOut, nc_type};
+use crate::pointers::{In, NameOut, Out, Strings, Text, TextOut, nc_type};
 use crate::session::Namespace;
 use crate::{convert, elements};
 

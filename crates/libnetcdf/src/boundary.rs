@@ -2,7 +2,6 @@
 
 use std::ffi::c_int;
 use std::io::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -47,8 +46,7 @@ pub fn result_of(status: c_int) -> Result {
 }
 
 pub fn value_of<T>(on_panic: T, call: impl FnOnce() -> T) -> T {
-    let _busy = esker_store::hold_forks();
-    catch_unwind(AssertUnwindSafe(call)).unwrap_or(on_panic)
+    esker_ffi::guard(call).unwrap_or(on_panic)
 }
 
 /// Exports functions, and lists them in `DECLARATIONS` for the headers.
@@ -92,23 +90,3 @@ macro_rules! calls {
 }
 
 pub(crate) use calls;
-
-/// Exports a function of `variadic.c`. Only symbols that Rust defines leave the library, so this one jumps there.
-macro_rules! variadic {
-    ($name:ident => $target:ident) => {
-        unsafe extern "C" {
-            fn $target();
-        }
-
-        #[unsafe(no_mangle)]
-        #[unsafe(naked)]
-        extern "C" fn $name() {
-            #[cfg(target_arch = "x86_64")]
-            std::arch::naked_asm!("jmp {}", sym $target);
-            #[cfg(target_arch = "aarch64")]
-            std::arch::naked_asm!("b {}", sym $target);
-        }
-    };
-}
-
-pub(crate) use variadic;

@@ -8,7 +8,7 @@ use esker_netcdf::status::{EBADDIM, EBADTYPE, ENAMEINUSE, ENOTINDEFINE};
 use crate::boundary::{Result, calls, require};
 use crate::groups::{lineage, qualified, unlimited_ids};
 use crate::place::Place;
-use crate::pointers::{Out, Text, TextOut, set_list};
+use crate::pointers::{NameOut, Out, Text, TextOut, set_list};
 use crate::session::Namespace;
 
 pub fn dimension(place: &Place, dimid: c_int) -> Result<Dimension> {

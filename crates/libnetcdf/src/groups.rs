@@ -7,7 +7,7 @@ use esker_netcdf::{Group, checked_name};
 
 use crate::boundary::{Result, Status, calls, require, result_of};
 use crate::place::Place;
-use crate::pointers::{Out, Text, TextOut, set_list};
+use crate::pointers::{NameOut, Out, Text, TextOut, set_list};
 
 fn child(group: &Group, name: &[u8]) -> Result<Group> {
     // Plain HDF5 can hold a name that netCDF would not give.

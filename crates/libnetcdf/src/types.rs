@@ -11,7 +11,7 @@ use crate::constants::*;
 use crate::elements::{bytes_of, nc_vlen_t};
 use crate::groups::{lineage, qualified};
 use crate::place::Place;
-use crate::pointers::{In, Out, Text, TextOut, nc_type, set_list};
+use crate::pointers::{In, NameOut, Out, Text, TextOut, nc_type, set_list};
 
 /// Looks at a type's name and members, without ending its definition.
 pub fn describe<T>(

@@ -9,7 +9,7 @@ use crate::boundary::{Result, calls, require, result_of};
 use crate::constants::{NC_DOUBLE, NC_GLOBAL, NC_MAX_VAR_DIMS, NC_NAT};
 use crate::dimensions::{dimension, ids};
 use crate::place::Place;
-use crate::pointers::{In, Out, Text, TextOut, nc_type};
+use crate::pointers::{In, NameOut, Out, Text, TextOut, nc_type};
 use crate::session::Namespace;
 
 fn count_attributes(place: &Place, varid: c_int) -> Result<c_int> {

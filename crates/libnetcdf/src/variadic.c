@@ -3,8 +3,10 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#pragma GCC visibility push(hidden)
 void esker_advise(const char *routine, int status, const char *message);
 void esker_log(int level, const char *message);
+#pragma GCC visibility pop
 
 #define FORMAT(message, format)                            \
     char message[1024] = "";                               \

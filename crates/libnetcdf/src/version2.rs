@@ -12,7 +12,7 @@ use esker_netcdf::Type;
 use esker_netcdf::status::EDIMSIZE;
 
 use crate::attributes::*;
-use crate::boundary::{Result, calls, status_of, variadic};
+use crate::boundary::{Result, calls, status_of};
 use crate::constants::{NC_FATAL, NC_SYSERR, NC_VERBOSE};
 use crate::copying::nc_copy_att;
 use crate::dimensions::*;
@@ -45,7 +45,7 @@ fn advise(routine: &[u8], status: c_int, message: &[u8]) {
     }
 }
 
-variadic!(nc_advise => esker_nc_advise);
+esker_ffi::variadic!(nc_advise => esker_nc_advise);
 
 /// What a failure's message names.
 enum Subject<'a> {

@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use bstr::ByteSlice;
 use esker_netcdf::status::{EBADNAME, EDAPURL};
 
-use crate::boundary::{calls, require, variadic};
+use crate::boundary::{calls, require};
 use crate::location::Url;
 use crate::pointers::{Out, Text, TextOut, duplicate, duplicate_text};
 
 static LOG_LEVEL: AtomicI32 = AtomicI32::new(0);
 
-variadic!(nclog => esker_nclog);
+esker_ffi::variadic!(nclog => esker_nclog);
 
 fn copy(text: Option<impl AsRef<[u8]>>) -> TextOut {
     text.and_then(|text| duplicate_text(text.as_ref()).ok()).unwrap_or(Out::NULL)

@@ -6,9 +6,6 @@
     __attribute__((used)) static void (*const use_##name)(void) = name;
 #define CRC(name) HIDE(crc_fast_##name)
 
-/* What variadic.c calls. */
-HIDE(esker_advise) HIDE(esker_log)
-
 /* The C interface of the crate crc-fast, which object_store uses. */
 CRC(checksum) CRC(checksum_combine) CRC(checksum_combine_with_params) CRC(checksum_file)
 CRC(checksum_file_with_params) CRC(checksum_with_params) CRC(clear_error) CRC(crc32_iscsi) CRC(crc32_iso_hdlc)

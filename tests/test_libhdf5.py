@@ -1,0 +1,66 @@
+"""Esker's libhdf5, under C programs that pass on HDF5's own library too.
+
+`ESKER_LIBHDF5` names a built library to test. `HDF5_1_14` names a prefix that holds HDF5 1.14, for the older ABI.
+"""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from conftest import ROOT, STOCK, STOCK_PLUGINS, run
+
+PROGRAMS = sorted((ROOT / "tests" / "c" / "hdf5").glob("*.c"))
+PREFIXES = {"320": STOCK, "310": Path(os.environ.get("HDF5_1_14", ROOT / ".oracles" / "hdf5-1.14"))}
+
+
+@pytest.fixture(scope="session")
+def built():
+    if given := os.environ.get("ESKER_LIBHDF5"):
+        return Path(given).read_bytes()
+    run("cargo", "build", "--locked", "-p", "esker-libhdf5", cwd=ROOT)
+    return (ROOT / "target" / "debug" / "libhdf5.so").read_bytes()
+
+
+@pytest.fixture(scope="session", params=PREFIXES)
+def libraries(request, built, tmp_path_factory):
+    """Stock's prefix for one ABI, and our library under the same soname."""
+    prefix, name = PREFIXES[request.param], f"libhdf5.so.{request.param}"
+    if not (prefix / "lib" / name).exists():
+        pytest.skip(f"{prefix} has no {name}")
+    ours = tmp_path_factory.mktemp("libhdf5") / name
+    ours.write_bytes(built.replace(b"libhdf5.so.320\0", name.encode() + b"\0", 1))
+    return prefix, ours
+
+
+def symbols(library):
+    return {
+        line.split()[2] for line in run("nm", "-D", "--defined-only", library).stdout.decode().splitlines()
+    }
+
+
+def test_every_public_symbol_is_exported(libraries):
+    prefix, ours = libraries
+    headers = "".join(header.read_text() for header in (prefix / "include").glob("H5*.h"))
+    declared = set(re.findall(r"H5_DLL(?:VAR)?\s[\w\s*]*?\b(H5\w+)\s*[(;]", headers))
+    public = declared & symbols(prefix / "lib" / ours.name)
+    assert len(public) > 1000
+    assert public - symbols(ours) == set()
+    assert {name for name in symbols(ours) if not name.startswith("H5")} == set()
+
+
+@pytest.mark.parametrize("way", ["stock", "esker", "valgrind"])
+@pytest.mark.parametrize("source", PROGRAMS, ids=lambda source: source.stem)
+def test_program(libraries, source, way, tmp_path):
+    prefix, ours = libraries
+    if way == "valgrind" and not shutil.which("valgrind"):
+        pytest.skip("valgrind is not installed")
+    program, lib, folder = tmp_path / source.stem, prefix / "lib", tmp_path / "files"
+    flags = ["-g", "-pthread", f"-I{prefix / 'include'}", f"-L{lib}", f"-Wl,--enable-new-dtags,-rpath,{lib}"]
+    run("cc", *flags, source, "-o", program, "-Wl,--as-needed", "-lhdf5_hl", "-lhdf5", "-lm")
+    folder.mkdir()
+    changes = STOCK_PLUGINS if way == "stock" else {"LD_LIBRARY_PATH": str(ours.parent), "ON_ESKER": "1"}
+    leaks = ["--leak-check=full", "--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]
+    checker = ["valgrind", "-q", "--error-exitcode=9", *leaks] if way == "valgrind" else []
+    run(*checker, program, env=os.environ | changes, cwd=folder, timeout=600)
