@@ -1,6 +1,6 @@
 """Esker's libhdf5, under C programs that pass on HDF5's own library too.
 
-`ESKER_LIBHDF5` names a built library to test. `HDF5_1_14` names a prefix that holds HDF5 1.14, for the older ABI.
+`ESKER_LIBHDF5` names a built library to test, and `HDF5_1_14` a prefix with HDF5 1.14, for the older ABI.
 """
 
 import os
