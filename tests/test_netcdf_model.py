@@ -237,9 +237,6 @@ def order(group):
 
 def make_doomed_edits(rng, file, root):
     turn = Turn(rng, file, copy.deepcopy(root), True)
-    if file.disk_format != "HDF5":
-        # A classic file cannot restore values that were overwritten.
-        turn.write = turn.sync
     for _ in range(8):
         turn.edit()
 

@@ -53,6 +53,12 @@ fn read(file: &File) -> Result<()> {
 
 fn edit(file: &File) -> Result<()> {
     let root = file.root();
+    // This overwrites what is committed, and the definitions then move it.
+    if let Some(last) = root.variables()?.last().filter(|_| file.hdf5().is_none())
+        && let Some(part) = corner(&last.shape()?, last.datatype()?.size())
+    {
+        last.write(&part, &last.read(&part)?)?;
+    }
     root.attributes().set_text("new", "text")?;
     root.add_variable("new", &Type::Int, &[root.add_dimension("new", Some(2))?])?;
     root.variables()?.first().map(|first| first.rename("renamed")).transpose()?;

@@ -133,8 +133,11 @@ fn series(series: &Series, findings: &mut Findings) -> Result<String> {
 }
 
 fn classic(store: Arc<dyn Store>, findings: &mut Findings) -> Result<String> {
-    let variables =
-        esker_netcdf::File::from_store(store, Access::Read, &Default::default())?.root().variables()?;
+    let file = esker_netcdf::File::from_store(store, Access::Read, &Default::default())?;
+    let variables = file.root().variables()?;
+    if file.had_log() {
+        findings.say("it has a commit log, which the next writer or `esker repair` finishes and removes")?;
+    }
     for variable in &variables {
         match read_all(variable) {
             Err(error) if error.kind() != ErrorKind::Io => {

@@ -41,6 +41,11 @@ fn count_stored(store: &dyn Store, placement: &Placement, records: Range<u64>) -
     Ok(all)
 }
 
+/// The least hole to leave with a log that [`has_lost_nothing`] may be asked about. Only a file can have one.
+pub fn hole(store: &dyn Store) -> u64 {
+    if store.path().is_some() { 64 << 10 } else { 0 }
+}
+
 /// What a trailer keeps for [`has_lost_nothing`].
 pub fn origin(store: &dyn Store) -> [u64; 3] {
     let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());

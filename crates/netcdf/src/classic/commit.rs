@@ -3,6 +3,7 @@
 use esker_error::Result;
 use esker_store::Store;
 
+use super::arrival;
 use super::blanks::Blanks;
 use super::changes::Changes;
 use super::header::{HIDDEN, RECORDS_AT, VERSION_AT};
@@ -114,13 +115,11 @@ impl Writer {
     fn guard(&mut self, new: Committed) -> Result<()> {
         let is_new = self.log.trailer.is_none();
         if is_new {
-            // Records that reach the log cost a sync. Only a file has holes, which make the room free.
-            let commits = if self.log.store.path().is_some() { 4096 } else { 8 };
-            let expected = (new.end - self.committed.end).saturating_mul(commits).min(WIDEST_GAP / 16);
-            self.log.begin(
-                new.end + expected.max((new.end - self.first_end).saturating_mul(8)).min(WIDEST_GAP),
-                0,
-            );
+            // Records that reach the log cost a sync. A hole makes the room free.
+            let hole = arrival::hole(&*self.log.store);
+            let expected = (new.end - self.committed.end).saturating_mul(if hole > 0 { 4096 } else { 8 });
+            let gap = expected.min(WIDEST_GAP / 16).max((new.end - self.first_end).saturating_mul(8));
+            self.log.begin(new.end + gap.clamp(hole, WIDEST_GAP), 0);
         }
         let (synced_records, records) = (new.records, new.records);
         let noted = self.log.announce(|log| {

@@ -112,12 +112,9 @@ impl Writer {
         Ok(())
     }
 
-    /// Fails if the file is not as this writer left it. Only a `thorough` look finds the same bytes written again.
+    /// Fails if the file is not as this writer left it.
     pub fn check(&self, thorough: bool) -> Result<()> {
         self.log.check(thorough)?;
-        if let Some(version) = self.log.version.as_ref().filter(|_| thorough) {
-            check_alone(self.log.store.version()? == *version)?;
-        }
         if !self.open.has_written && !self.open.began_with_log {
             let mut digest = self.open.replaced;
             self.open.changes.parts().try_for_each(|(run, _)| self.digest(run).map(|its| digest ^= its))?;
@@ -129,7 +126,6 @@ impl Writer {
     /// Comes before anything is written to the file.
     pub fn prepare(&mut self) -> Result<()> {
         self.check(false)?;
-        self.log.version = None;
         if self.has_junk {
             self.log.cut(self.committed.end)?;
             self.has_junk = false;

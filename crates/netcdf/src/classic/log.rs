@@ -17,8 +17,6 @@ pub struct Log {
     pub head: Vec<u8>,
     /// The store's size, as this writer left it.
     size: u64,
-    /// The store's version, until this writer changes it.
-    pub version: Option<String>,
     pub trailer: Option<Trailer>,
     /// A loss of power must leave a commit. Not so in a new file, until its first sync.
     pub is_protected: bool,
@@ -29,8 +27,7 @@ pub struct Log {
 impl Log {
     pub fn new(store: Arc<dyn Store>, head: Vec<u8>, is_protected: bool) -> Result<Self> {
         // Whoever wrote the file last may not have synced it.
-        let (size, version) = (store.size()?, Some(store.version()?));
-        Ok(Self { size, version, store, head, trailer: None, is_protected, is_dirty: true })
+        Ok(Self { size: store.size()?, store, head, trailer: None, is_protected, is_dirty: true })
     }
 
     /// Fails if the file is not as this writer left it. Only a `thorough` look reads all of the header.
@@ -51,7 +48,6 @@ impl Log {
 
     /// Notes the size that a change leaves, even one that fails.
     fn resized(&mut self, size: u64, change: Result<()>) -> Result<()> {
-        self.version = None;
         self.size = if change.is_ok() { size } else { self.store.size()? };
         change
     }
