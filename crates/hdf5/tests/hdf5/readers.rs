@@ -193,12 +193,12 @@ fn a_reader_without_locks_expires_rather_than_read_another_commit() {
     let writer = open(&path, Access::Edit);
     (0..3).for_each(|_| fill(&writer, 300_000, 0));
     let reader = forgetful(&path, Locking::Off);
-    (1..4).for_each(|value| fill(&writer, 300_000, value));
+    (1..=20).for_each(|value| fill(&writer, 300_000, value));
     assert_eq!(first_byte(&reader).unwrap_err().kind(), ErrorKind::Expired);
     writer.close().unwrap();
     assert_eq!(first_byte(&reader).unwrap_err().kind(), ErrorKind::Expired);
     assert!(reader.refresh().unwrap());
-    assert_eq!(first_byte(&reader).unwrap(), 3);
+    assert_eq!(first_byte(&reader).unwrap(), 20);
 }
 
 #[test]
