@@ -76,6 +76,14 @@ class DatasetID(ObjectID):
     def set_extent(self, shape: Sequence[int]) -> None:
         self._handle.resize(shape)
 
+    def extend(self, shape: Sequence[int]) -> None:
+        """Grows each axis that is shorter than `shape` says, and shrinks none."""
+        if len(shape) != self.rank:
+            raise TypeError(f"New shape length ({len(shape)}) must match dataset rank ({self.rank})")
+        grown = tuple(map(max, self.shape or (), shape))
+        if grown != (self.shape or ()):
+            self.set_extent(grown)
+
     def get_storage_size(self) -> int:
         return self._handle.stored_size()
 

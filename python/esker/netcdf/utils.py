@@ -8,15 +8,26 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
-from ._conventions import quantized as _quantize
-from ._dataset import Dataset
-from ._hyperslabs import _out_array_shape, _StartCountStride
-from ._variable import Variable
+import numpy as np
+
+# Under an alias in `sys.modules` this file is loaded again as `netCDF4.utils`. Relative imports would be too.
+from esker.netcdf._conventions import quantized as _quantize
+from esker.netcdf._dataset import Dataset
+from esker.netcdf._hyperslabs import _out_array_shape, _StartCountStride
+from esker.netcdf._variable import Variable
 
 __all__ = ["_StartCountStride", "_out_array_shape", "_quantize", "nc3tonc4", "nc4tonc3", "ncinfo"]
 
 _Path = str | os.PathLike[str]
 _UNPACKED_FILL = 1e30
+
+
+def _safecast(given: Any, cast: Any) -> bool:
+    """Whether a cast changed no value. cf-python asks this before it masks by an attribute."""
+    try:
+        return bool(np.all((given == cast) | ((given != given) & (cast != cast))))
+    except (TypeError, ValueError):
+        return False
 
 
 class _Parser(argparse.ArgumentParser):
