@@ -276,6 +276,11 @@ def test_a_writer_whose_file_is_copied_over_never_writes_again(either, stage, re
         either.flush(stale)
     if stage == "changed again":
         stale["v"][1] = 7
+    if stage == "changed" and not reopens:
+        os.utime("a.nc")
+        stale.close()
+        assert either.values() == [11, 12], "a touch costs a closing writer nothing"
+        return
     shutil.copy("template", "a.nc")
     with either.open() if reopens else nullcontext() as fresh:
         if reopens:
@@ -330,6 +335,19 @@ def test_a_handle_learns_that_another_threads_rollback_dropped_its_changes(eithe
                 end()
         f["v"][1] = 3
     assert either.values() == [1, 3]
+
+
+@WAYS
+def test_a_file_learns_that_another_thread_dropped_what_it_wrote_through_a_link(way):
+    master = lead()
+    with esker.File("a.h5", "a") as f, ThreadPoolExecutor(1) as pool, suppress(KeyError), f.transaction():
+        pool.submit(lambda: master[way].__setitem__(0, 5)).result()
+        raise KeyError
+    master.refresh()
+    for end in master.flush, master.close:
+        with pytest.raises(ValueError, match="were dropped"):
+            end()
+    assert committed() == [0, 0] and not is_refused_elsewhere()
 
 
 @pytest.mark.parametrize("mode", ["r", "a"])

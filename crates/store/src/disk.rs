@@ -58,6 +58,7 @@ pub struct Disk {
     claim: sync::Mutex<Option<Claim>>,
     /// When the file was opened, or last synced.
     synced_at: Mutex<Instant>,
+    has_written: AtomicBool,
     has_let_go: AtomicBool,
 }
 
@@ -73,7 +74,17 @@ impl Drop for Disk {
 impl Disk {
     fn new(file: File, path: &Path, hold: Hold, writing: bool) -> Self {
         let (path, claim, synced_at) = (path.to_owned(), sync::Mutex::new(None), Instant::now().into());
-        Self { file, path, hold, writing, opener: process_id(), claim, synced_at, has_let_go: false.into() }
+        Self {
+            file,
+            path,
+            hold,
+            writing,
+            opener: process_id(),
+            claim,
+            synced_at,
+            has_written: false.into(),
+            has_let_go: false.into(),
+        }
     }
 
     /// Opens and locks `path`. Nothing in the file changes before the locks are held.
@@ -113,11 +124,32 @@ impl Disk {
         open().map_err(|error| error.in_file(path.display()))
     }
 
+    /// Opens a file that another is to be renamed over, and keeps writers away from it. It can only be read.
+    pub fn guard(path: &Path) -> Result<Self> {
+        rustix::fs::access(path, rustix::fs::Access::WRITE_OK).map_err(std::io::Error::from)?;
+        let mut disk = Self::open(path, Access::Read, Locking::BestEffort)?;
+        if disk.hold.has_bytes() {
+            disk.hold.mark_writer(&disk.file, false)?;
+        }
+        // So that its locks go with it, whatever has been forked.
+        disk.writing = true;
+        refuse_claimed(&disk.file, &disk.hold, disk.size()?).map(|()| disk)
+    }
+
     /// Fails where [`Access::Create`] would because the file is open elsewhere, but leaves it as it is.
-    pub fn check_replaceable(path: &Path) -> Result<()> {
-        let file = OpenOptions::new().read(true).write(true).open(path)?;
-        let hold = Hold::acquire(&file, Locking::Default.resolve(), true, Some(&|| Ok(())))?;
-        drop(Self::new(file, path, hold, true));
+    pub fn check_unread(path: &Path) -> Result<()> {
+        let locking =
+            if Locking::Default.resolve() == Locking::Off { Locking::Off } else { Locking::BestEffort };
+        // Only an exclusive byte lock needs a descriptor that can write.
+        for writing in [false, true] {
+            let file = OpenOptions::new().read(true).write(writing).open(path)?;
+            let hold = Hold::acquire(&file, locking, false, Some(&|_| Ok(())))?;
+            let is_known = hold.has_flock() || locking == Locking::Off;
+            hold.release(&file);
+            if is_known {
+                break;
+            }
+        }
         Ok(())
     }
 
@@ -140,6 +172,7 @@ impl Disk {
 
     fn file_to_write(&self) -> Result<&File> {
         ensure!(!self.has_let_go.load(Ordering::Acquire), Closed, "the file has been given up");
+        self.has_written.store(true, Ordering::Release);
         Ok(&self.file)
     }
 }
@@ -240,6 +273,10 @@ impl Store for Disk {
 
     fn is_recently_written(&self) -> Result<bool> {
         claim::is_recently_written(&self.file)
+    }
+
+    fn has_written(&self) -> bool {
+        self.has_written.load(Ordering::Acquire)
     }
 
     fn let_go(&self) {

@@ -165,6 +165,11 @@ pub trait Store: Send + Sync {
     /// Gives up this handle's locks and its claim, before it is closed. It must write no more.
     fn let_go(&self) {}
 
+    /// Whether this handle may have changed the store.
+    fn has_written(&self) -> bool {
+        true
+    }
+
     /// Whether the store is read from a copy that its bytes no longer match.
     fn is_stale(&self) -> bool {
         false

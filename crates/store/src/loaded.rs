@@ -119,6 +119,10 @@ impl Store for Loaded {
         self.store.let_go();
     }
 
+    fn has_written(&self) -> bool {
+        self.store.has_written()
+    }
+
     fn is_stale(&self) -> bool {
         let tail = |store: &dyn Store| {
             let (size, mut tail) = (store.size().ok()?, [0; 4096]);

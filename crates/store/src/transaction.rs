@@ -118,7 +118,7 @@ impl Share {
         gate.turns.load(SeqCst) - self.author.turns.load(SeqCst)
     }
 
-    fn check_not_undone(&self) -> Result<()> {
+    pub fn check_not_undone(&self) -> Result<()> {
         let is_kept = !self.author.was_undone.load(SeqCst);
         ensure!(
             is_kept,

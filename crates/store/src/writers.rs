@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use esker_error::{Error, ErrorKind, Result, error};
 
@@ -47,6 +47,8 @@ struct Entry {
     /// A forked child inherits the list, but none of the writers.
     process: u32,
     identity: (u64, u64),
+    /// The file's time when it was opened.
+    modified: Option<SystemTime>,
     /// The address of the state's gate.
     gate: usize,
     state: Weak<dyn FileState>,
@@ -74,12 +76,21 @@ fn change(edit: impl FnOnce(&mut Vec<Entry>)) {
     CHANGES.fetch_add(1, Ordering::AcqRel);
 }
 
-/// The first of this process's writers that is wanted. One whose file has been overwritten is closed instead.
-fn find(is_wanted: impl Fn(&Entry) -> bool) -> Option<(Arc<dyn FileState>, Terms)> {
+/// The first of this process's writers that is wanted. One whose file has been overwritten is closed instead. Before
+/// its first write, only the time that the file was last `modified` may show that.
+fn find(
+    is_wanted: impl Fn(&Entry) -> bool,
+    modified: Option<SystemTime>,
+) -> Option<(Arc<dyn FileState>, Terms)> {
     let own = |entry: &&Entry| entry.process == process_id() && is_wanted(entry);
-    let (state, terms) =
-        WRITERS.lock().iter().filter(own).find_map(|it| Some((it.state.upgrade()?, it.terms)))?;
-    if !state.is_overwritten() {
+    let (state, terms, opened) = WRITERS
+        .lock()
+        .iter()
+        .filter(own)
+        .find_map(|it| Some((it.state.upgrade()?, it.terms, it.modified)))?;
+    let is_touched =
+        modified.is_some() && modified != opened && state.store().is_ok_and(|it| !it.has_written());
+    if !is_touched && !state.is_overwritten() {
         return Some((state, terms));
     }
     let (_busy, gate) = (hold_forks(), state.gate());
@@ -94,13 +105,13 @@ fn find(is_wanted: impl Fn(&Entry) -> bool) -> Option<(Arc<dyn FileState>, Terms
     None
 }
 
-fn find_at(path: &Path) -> Option<(Arc<dyn FileState>, Terms)> {
-    let wanted = (COUNT.load(Ordering::Acquire) > 0).then(|| identity(path))??;
-    find(|entry| entry.identity == wanted)
+fn find_at(path: &Path, to_write: bool) -> Option<(Arc<dyn FileState>, Terms)> {
+    let found = (COUNT.load(Ordering::Acquire) > 0).then(|| path.metadata().ok())??;
+    find(|entry| entry.identity == (found.dev(), found.ino()), found.modified().ok().filter(|_| to_write))
 }
 
 pub(crate) fn verify(gate: &Gate) {
-    find(|entry| entry.gate == std::ptr::from_ref(gate).addr());
+    find(|entry| entry.gate == std::ptr::from_ref(gate).addr(), None);
 }
 
 pub(crate) fn forget(gate: &Gate) {
@@ -109,7 +120,7 @@ pub(crate) fn forget(gate: &Gate) {
 
 /// This process's writer of `path`.
 pub fn writer_of(path: &Path) -> Option<Arc<dyn FileState>> {
-    Some(find_at(path)?.0)
+    Some(find_at(path, false)?.0)
 }
 
 /// Commits what this process has written to `path`, for a reader that is about to open it. A transaction holds that
@@ -153,7 +164,7 @@ pub fn open_writer<S: FileState>(
     let (_busy, mut refused_at) = (hold_forks(), None);
     loop {
         let changes = CHANGES.load(Ordering::Acquire);
-        if let Some((found, has)) = find_at(path).filter(|_| access != Access::CreateNew) {
+        if let Some((found, has)) = find_at(path, true).filter(|_| access != Access::CreateNew) {
             // The last handle closes in a step.
             if let Some(joined) =
                 found.gate().as_one_step(|| found.gate().has_handles().then(|| join(&found, has)))
@@ -163,11 +174,12 @@ pub fn open_writer<S: FileState>(
         }
         OPENING.fetch_add(1, Ordering::AcqRel);
         let opened = open().inspect(|state| {
-            let Some(identity) = identity(path) else { return };
+            let Ok(found) = path.metadata() else { return };
+            let (identity, modified) = ((found.dev(), found.ino()), found.modified().ok());
             let (gate, weak) = (std::ptr::from_ref(state.gate()).addr(), Arc::downgrade(state));
             state.gate().is_listed.store(true, Ordering::SeqCst);
             change(|writers| {
-                writers.push(Entry { process: process_id(), identity, gate, state: weak, terms })
+                writers.push(Entry { process: process_id(), identity, modified, gate, state: weak, terms })
             });
         });
         let has_rival = OPENING.fetch_sub(1, Ordering::AcqRel) > 1;

@@ -26,7 +26,7 @@ pub struct File(pub(crate) Arc<Opening>);
 /// What one call to open gave. All that write one file in a process have the same [`Shared`].
 pub(crate) struct Opening {
     shared: Arc<Shared>,
-    share: Share,
+    pub share: Share,
     /// Whether other openings can share its state.
     may_share: bool,
     pub linked: Linked,
@@ -120,7 +120,7 @@ impl File {
             .as_ref()
             .filter(|_| self.is_open())
             .ok_or_else(|| self.0.closed())
-            .and_then(read)
+            .and_then(|engine| self.0.on_threads(|| read(engine)))
             .map_err(|error| error.in_file(self.name()))
     }
 
@@ -437,6 +437,10 @@ impl Shared {
         }))
     }
 
+    fn on_threads<T>(&self, work: impl FnOnce() -> T) -> T {
+        if self.options.keeps_to_caller { parallel::with_threads(1, work) } else { work() }
+    }
+
     fn closed(&self) -> Error {
         let loss = self.gate.check_no_loss().err().filter(|_| !self.gate.has_handles());
         error!(
@@ -476,7 +480,7 @@ impl Shared {
         }
         engine.pager.journal.writer()?;
         let guard = Guard(engine);
-        let result = parallel::with_interrupt(None, || change(guard.0));
+        let result = parallel::with_interrupt(None, || self.on_threads(|| change(guard.0)));
         std::mem::forget(guard);
         let is_fatal = |error: &Error| error.kind() == ErrorKind::Io && !error.is_external();
         let result = result.map_err(|error| if is_fatal(&error) { engine.fail(error) } else { error });

@@ -435,7 +435,9 @@ impl File {
         let Some(place) = self.0.linked.place.get().filter(|place| place.id != HEAD) else { return };
         let is_edited = engine.is_some_and(|engine| {
             let has_failed = matches!(&engine.pager.journal, Journal::Writer(it) if it.has_failed());
-            engine.has_changes() || has_failed || self.0.gate.check_no_loss().is_err()
+            engine.has_changes()
+                || has_failed
+                || self.0.gate.check_no_loss().and(self.0.share.check_not_undone()).is_err()
         });
         if self.0.linked.is_edited.swap(is_edited, Ordering::Relaxed) != is_edited {
             let mut kept = place.family.kept.lock();

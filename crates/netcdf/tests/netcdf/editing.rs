@@ -138,3 +138,20 @@ fn a_readers_handles_never_pass_to_what_takes_a_deleted_objects_place() {
     assert_eq!(status_of(old_group.unwrap().name()), status::EBADGRPID);
     assert_eq!(kept.name().unwrap(), "renamed");
 }
+
+#[test]
+fn a_rollback_that_overlaps_another_openings_write_fails_that_ones_commit() {
+    for kind in KINDS {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a.nc");
+        let first = File::create(&path, kind).unwrap();
+        let second = File::open_with(&path, Access::Edit, &Default::default()).unwrap();
+        // The write has been made, and its call has yet to return.
+        first.edit(|| {
+            second.root().add_dimension("x", Some(1)).unwrap();
+            second.rollback().unwrap();
+        });
+        second.close().unwrap();
+        assert!(first.commit().is_err() && first.close().is_err());
+    }
+}
