@@ -3,21 +3,25 @@
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, SystemTime};
 
 use esker_error::Result;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::locks::{CLAIMS, Hold, Sight};
+use crate::locks::{CLAIMS, Hold, Sight, refusal};
+use crate::mount::Kind;
 use crate::process_id;
 use crate::sync::Mutex;
 
 const HAS_LOCK: u32 = 1 << 31;
 /// Stands for every descriptor from this one up.
 const HIGH_DESCRIPTOR: u32 = 0xFFFF;
+/// Allows for a network file system's caches, and for clocks that differ a little.
+const RECENT: Duration = Duration::from_secs(60);
 
 /// Whether the writer that made a [`Claim`] still has the file open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,18 +148,14 @@ impl Claim {
         HELD.lock().retain(|held| held.0 != self);
     }
 
-    /// `may_be_twin` says whether another machine that has this one's name may be writing the file.
-    pub(crate) fn judge(
-        &self,
-        file: &File,
-        hold: &Hold,
-        may_be_twin: impl FnOnce() -> Result<bool>,
-    ) -> Result<Presence> {
+    pub(crate) fn judge(&self, file: &File, hold: &Hold) -> Result<Presence> {
         let (this, other, found) = (Process::this(), self.process, file.metadata()?);
         let known = |is_alive| if is_alive { Presence::Alive } else { Presence::Gone };
         if other == this {
             return Ok(known(self.inode == inode_of(&found) && HELD.lock().contains(&(*self, found.dev()))));
         }
+        // Another machine can have this one's name.
+        let may_be_twin = || is_recently_written(file).map(|is| is && hold.kind(file) != Kind::Local);
         let sight = hold.look(file, libc::F_GETLK, self.byte()..self.byte() + 1)?;
         Ok(match sight {
             Sight::Mark(_) => Presence::Alive,
@@ -187,6 +187,33 @@ impl Claim {
             Err(error) => Some(error.kind() != ErrorKind::NotFound),
         }
     }
+}
+
+pub(crate) fn is_recently_written(file: &File) -> Result<bool> {
+    let age = SystemTime::now().duration_since(file.metadata()?.modified()?);
+    Ok(age.unwrap_or_else(|ahead| ahead.duration()) < RECENT)
+}
+
+/// Keeps a file of `size` bytes from being emptied under a writer that no lock shows. Whatever the format, the claim
+/// lies in the file's last sector, a whole number of words from the end.
+pub(crate) fn refuse_claimed(file: &File, hold: &Hold, size: u64) -> Result<()> {
+    let mut tail = [0; 512];
+    let tail = &mut tail[..size.min(512) as usize];
+    file.read_at(tail, size - tail.len() as u64)?;
+    for claim in
+        tail.windows(Claim::LEN).rev().step_by(8).filter_map(|it| Claim::from_bytes(it.first_chunk()?))
+    {
+        let presence = claim.judge(file, hold)?;
+        if presence == Presence::Alive {
+            return Err(refusal("another writer has the file open"));
+        }
+        if presence == Presence::Unknown && is_recently_written(file)? {
+            return Err(refusal(
+                "a writer on another machine has it open; if that has died, try again in a minute",
+            ));
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

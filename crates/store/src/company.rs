@@ -75,14 +75,14 @@ fn has_unmarked_descriptor(file: &File) -> bool {
 }
 
 /// `alone` is what a lease said. The cheap signs come first.
-pub(crate) fn has_stock_reader(file: &File, hold: &Hold, kind: Kind, alone: Option<bool>) -> Result<bool> {
+pub(crate) fn has_stock_reader(file: &File, hold: &Hold, alone: Option<bool>) -> Result<bool> {
     if alone == Some(true) {
         return Ok(false);
     }
-    if kind == Kind::Opaque || hold.is_covered(file)? {
+    if hold.kind(file) == Kind::Opaque || hold.is_covered(file)? {
         return Ok(true);
     }
-    if alone == Some(false) && hold.reader(file, libc::F_OFD_GETLK, 0..u64::MAX)? == Sight::Free {
+    if alone == Some(false) && hold.reader(file, 0..u64::MAX)? == Sight::Free {
         return Ok(true);
     }
     // The list comes a page at a time, and can skip a line if locks change meanwhile. So it is read twice.

@@ -13,8 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use esker_error::{Error, Result, error};
-use libc::{F_GETLK, F_OFD_GETLK, F_OFD_SETLK, F_RDLCK, F_UNLCK, F_WRLCK, c_int};
-use rustix::fs::{FlockOperation, flock};
+use libc::{F_GETLK, F_OFD_GETLK, F_OFD_SETLK, F_RDLCK, F_UNLCK, F_WRLCK, LOCK_EX, LOCK_SH, LOCK_UN, c_int};
 use rustix::io::Errno;
 
 use crate::company;
@@ -76,9 +75,6 @@ pub trait Locks: Send + Sync {
     /// readers, a writer is told the first.
     fn any_reader(&self, commits: Range<u64>) -> Result<Option<u64>>;
 
-    /// Whether any handle reads `commit`, this one included. After a fork, two processes share what this one holds.
-    fn is_read(&self, commit: u64) -> Result<bool>;
-
     /// Whether another handle is seen to have the file open for writing.
     fn has_writer(&self) -> Result<bool>;
 
@@ -100,6 +96,16 @@ pub trait Locks: Send + Sync {
     }
 }
 
+fn outcome(code: c_int) -> Result<(), Errno> {
+    let errno = || Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO);
+    if code == -1 { Err(errno()) } else { Ok(()) }
+}
+
+fn flock(file: &File, how: c_int) -> Result<(), Errno> {
+    // SAFETY: the descriptor is open.
+    outcome(unsafe { libc::flock(file.as_raw_fd(), how | libc::LOCK_NB) })
+}
+
 fn range_lock(file: &File, command: c_int, kind: c_int, bytes: Range<u64>) -> Result<libc::flock, Errno> {
     // SAFETY: `flock` is plain data, for which zeros are valid.
     let mut lock: libc::flock = unsafe { std::mem::zeroed() };
@@ -109,10 +115,7 @@ fn range_lock(file: &File, command: c_int, kind: c_int, bytes: Range<u64>) -> Re
     // A length of 0 reaches the last byte.
     lock.l_len = if bytes.end > LAST { 0 } else { (bytes.end - bytes.start) as _ };
     // SAFETY: the descriptor is open, and these commands take a pointer to a `flock`.
-    if unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) } == -1 {
-        return Err(Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO));
-    }
-    Ok(lock)
+    outcome(unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) }).map(|()| lock)
 }
 
 fn set(file: &File, kind: c_int, byte: u64) -> Result<(), Errno> {
@@ -129,7 +132,7 @@ fn is_conflict(errno: Errno) -> bool {
     matches!(errno, Errno::AGAIN | Errno::ACCESS)
 }
 
-fn refusal(cause: &str) -> Error {
+pub(crate) fn refusal(cause: &str) -> Error {
     error!(Locked, "unable to lock file: {cause}").with_code(libc::EAGAIN)
 }
 
@@ -141,6 +144,8 @@ pub(crate) enum Sight {
     /// Another program's lock on the whole file, behind which there may be marks.
     Covered,
 }
+
+type Emptying<'a> = &'a dyn Fn(&Hold) -> Result<()>;
 
 /// The locks that one description of a file holds.
 #[derive(Default)]
@@ -157,17 +162,17 @@ impl Hold {
         file: &File,
         locking: Locking,
         writing: bool,
-        empty: Option<&dyn Fn() -> Result<()>>,
+        empty: Option<Emptying<'_>>,
     ) -> Result<Self> {
         let mut hold = Self::default();
         if locking == Locking::Off {
-            return empty.map_or(Ok(()), |empty| empty()).map(|()| hold);
+            return empty.map_or(Ok(()), |empty| empty(&hold)).map(|()| hold);
         }
         hold.mount = Some(Mount::of(file)?);
         match hold.enter(file, writing, empty.is_some()) {
             Err(errno) if is_conflict(errno) => {
-                return Err(refusal(match () {
-                    _ if writing && is_marked(file) => "another writer has the file open",
+                return Err(refusal(match writing && is_marked(file) {
+                    true => "another writer has the file open",
                     _ if empty.is_some() => "the file is open elsewhere, so it cannot be replaced",
                     _ => "another program has locked the file to write it",
                 }));
@@ -180,21 +185,21 @@ impl Hold {
             _ => {}
         }
         if let Some(empty) = empty {
-            empty()?;
+            empty(&hold)?;
             hold.share(file).map_err(std::io::Error::from)?;
         }
         if writing && hold.has_bytes() {
-            hold.mark_writer(file)?;
+            hold.mark_writer(file, true)?;
         }
         Ok(hold)
     }
 
-    pub fn kind(&self) -> Option<Kind> {
-        self.mount.map(|mount| mount.kind)
+    pub fn kind(&self, file: &File) -> Kind {
+        self.mount.or_else(|| Mount::of(file).ok()).map_or(Kind::Network, |mount| mount.kind)
     }
 
     fn is_mandatory(&self) -> bool {
-        self.kind() == Some(Kind::Mandatory)
+        self.mount.is_some_and(|mount| mount.kind == Kind::Mandatory)
     }
 
     pub fn is_plain(&self) -> bool {
@@ -211,8 +216,7 @@ impl Hold {
 
     /// Takes `flock`, or the byte that stands for it. Fails if another holds it, or if no kind of lock works.
     fn enter(&mut self, file: &File, writing: bool, alone: bool) -> Result<(), Errno> {
-        use FlockOperation::{NonBlockingLockExclusive, NonBlockingLockShared};
-        let how = if alone { NonBlockingLockExclusive } else { NonBlockingLockShared };
+        let how = if alone { LOCK_EX } else { LOCK_SH };
         match if self.is_mandatory() { Err(Errno::NOTSUP) } else { flock(file, how) } {
             Ok(()) => *self.has_flock.get_mut() = true,
             // Only where `flock` is a byte lock can a writer's mark be what stands in its way.
@@ -242,7 +246,7 @@ impl Hold {
     /// Turns the exclusive lock into the shared one.
     fn share(&mut self, file: &File) -> Result<(), Errno> {
         if self.has_flock() {
-            flock(file, FlockOperation::NonBlockingLockShared)?;
+            flock(file, LOCK_SH)?;
             self.trim(file, true);
         } else if self.has_bytes() {
             // An SMB server converts no lock.
@@ -264,8 +268,8 @@ impl Hold {
 
     /// An exclusive mark would shut stock readers out where `flock` is a byte lock. So there it is shared, and the
     /// writer looks for a rival, unless a stock reader's lock would forbid its writes.
-    fn mark_writer(&self, file: &File) -> Result<()> {
-        let kind = if self.is_plain() || self.is_mandatory() { F_WRLCK } else { F_RDLCK };
+    pub fn mark_writer(&self, file: &File, can_write: bool) -> Result<()> {
+        let kind = if can_write && (self.is_plain() || self.is_mandatory()) { F_WRLCK } else { F_RDLCK };
         let mut sight = Sight::Free;
         // Two writers that come together both step back, and a handle covers the file for a moment as it opens.
         for _ in 0..if self.is_plain() { 1 } else { 8 } {
@@ -342,15 +346,15 @@ impl Hold {
         }
     }
 
-    pub fn reader(&self, file: &File, command: c_int, commits: Range<u64>) -> Result<Sight> {
+    pub fn reader(&self, file: &File, commits: Range<u64>) -> Result<Sight> {
         let byte = |commit: u64| READERS + commit.min(READERS - 1);
-        self.look(file, command, byte(commits.start)..byte(commits.end))
+        self.look(file, F_OFD_GETLK, byte(commits.start)..byte(commits.end))
     }
 
     /// Gives up `flock` for the byte that stands for it, since it has turned out to forbid writes.
     pub fn make_way_for_writes(&self, file: &File) {
         if self.is_plain() && self.has_flock.swap(false, Relaxed) {
-            let _ = flock(file, FlockOperation::NonBlockingUnlock);
+            let _ = flock(file, LOCK_UN);
             let _ = set(file, F_RDLCK, LAST);
         }
     }
@@ -358,7 +362,7 @@ impl Hold {
     /// Gives up every lock. Closing the file does so anyway, so a failure is only a delay.
     pub fn release(&self, file: &File) {
         if self.has_flock.swap(false, Relaxed) {
-            let _ = flock(file, FlockOperation::NonBlockingUnlock);
+            let _ = flock(file, LOCK_UN);
         }
         if self.has_bytes.swap(false, Relaxed) {
             let _ = range_lock(file, F_OFD_SETLK, F_UNLCK, 0..LAST + 1);

@@ -1,10 +1,11 @@
 //! What kind of file system a file is on. Each device is examined once.
 
 use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 
 use esker_error::Result;
-use rustix::fs::{fstatfs, major, minor};
+use rustix::fs::{major, minor};
 
 use crate::sync::Mutex;
 
@@ -38,7 +39,13 @@ fn has_option(device: u64, option: &str) -> bool {
 }
 
 fn kind_of(file: &File, device: u64) -> Kind {
-    match fstatfs(file).map_or(0, |found| found.f_type as u32) {
+    // SAFETY: zeros are a valid `statfs`, and stay if the call fails. The descriptor is open.
+    let found = unsafe {
+        let mut found: libc::statfs = std::mem::zeroed();
+        libc::fstatfs(file.as_raw_fd(), &raw mut found);
+        found
+    };
+    match found.f_type as u32 {
         // ext4, XFS, Btrfs, tmpfs, ramfs, overlayfs, ZFS, F2FS, bcachefs
         0xEF53 | 0x5846_5342 | 0x9123_683E | 0x0102_1994 | 0x8584_58F6 | 0x794C_7630 | 0x2FC1_2FC1
         | 0xF2F5_2010 | 0xCA45_1A4E => Kind::Local,
