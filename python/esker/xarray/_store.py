@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 import xarray
-from xarray.backends import BackendArray, CachingFileManager, NetCDF4DataStore
-from xarray.backends.locks import ensure_lock
+from xarray.backends import BackendArray, CachingFileManager, NetCDF4DataStore, locks
 from xarray.coding.strings import create_vlen_dtype
 from xarray.core import indexing
 
 from esker import netcdf
+
+# Older releases of xarray keep it private.
+get_dask_scheduler = vars(locks).get("get_dask_scheduler") or vars(locks)["_get_scheduler"]
 
 
 class _Reader(netcdf.Dataset):
@@ -64,7 +66,7 @@ class Store(NetCDF4DataStore):
         autoclose: bool = False,
     ) -> None:
         self._manager, self._group, self._mode = manager, group, mode
-        self.lock, self.autoclose, self.is_remote = ensure_lock(lock), autoclose, False
+        self.lock, self.autoclose, self.is_remote = locks.ensure_lock(lock), autoclose, False
         dataset = self.ds
         self.format, self._filename = dataset.data_model, dataset.filepath()
 
@@ -86,6 +88,10 @@ class Store(NetCDF4DataStore):
         except BaseException:
             manager.close()
             raise
+
+    def get_child_store(self, group: str) -> Store:
+        path = os.path.join(self._group or "", group)
+        return Store(self._manager, path, self._mode, self.lock, self.autoclose)
 
     def _acquire(self, needs_lock: bool = True) -> Any:
         if self._group is not None and not isinstance(self._group, str):
