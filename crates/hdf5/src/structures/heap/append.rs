@@ -50,7 +50,10 @@ impl Appender {
         lens: impl Iterator<Item = usize>,
     ) -> Option<Self> {
         let (header, tail) = (&heap.header, tails.get(&heap.address).copied());
-        let appendable = header.free_space_manager.is_none()
+        // Damaged counts would overflow.
+        let Header { allocated, managed_count, last_huge_id, huge_bytes, huge_count, .. } = *header;
+        let appendable = (allocated | managed_count | last_huge_id | huge_bytes | huge_count) < 1 << 62
+            && header.free_space_manager.is_none()
             && header.filters.is_empty()
             && header.unused <= header.allocated / 2 + 4096
             && shape::keeps(pager, header, tail.map_or(0, |tail| tail.len - tail.used), lens);

@@ -53,7 +53,7 @@ impl Update<'_> {
                 let address = self
                     .pager
                     .allocate(before.index_block_len() as u64, Placement::Patched(Arena::IndexRoots))?;
-                self.header.capacity += direct;
+                self.header.capacity = self.header.capacity.saturating_add(direct);
                 let start = prefix(self.pager, INDEX_BLOCK, codec, self.address).finish();
                 Draft::new(address, start, codec, direct as usize, before.index_block_len())
             }
@@ -100,7 +100,7 @@ impl Update<'_> {
             return self.recent.load(self.pager, SUPER_BLOCK, address, len);
         }
         let [count, bytes] = self.header.super_blocks;
-        self.header.super_blocks = [count + 1, bytes + len as u64];
+        self.header.super_blocks = [count.saturating_add(1), bytes.saturating_add(len as u64)];
         let (address, mut start) = self.begin(SUPER_BLOCK, len as u64, run.first)?;
         start.resize(self.header.super_pointers_at(run), 0);
         Ok(Draft::new(address, start, self.codec, 0, len))
@@ -120,8 +120,8 @@ impl Update<'_> {
                 Some(address) => self.recent.load(self.pager, DATA_BLOCK, address, stored_len)?,
                 None => {
                     let [blocks, bytes] = self.header.data_blocks;
-                    self.header.data_blocks = [blocks + 1, bytes + len];
-                    self.header.capacity += run.block_elements;
+                    self.header.data_blocks = [blocks.saturating_add(1), bytes.saturating_add(len)];
+                    self.header.capacity = self.header.capacity.saturating_add(run.block_elements);
                     let (address, start) =
                         self.begin(DATA_BLOCK, len, run.first + block * run.block_elements)?;
                     Draft::new(
