@@ -131,22 +131,21 @@ def test_names_outlive_their_file(tmp_path, format, mode):
     assert (list(variables), "x" in dimensions, len(dimensions)) == (["v"], True, 2)
 
 
-@pytest.mark.parametrize("copying", [False, True])
-def test_a_classic_file_that_was_moved_does_not_replace_its_successor(tmp_path, copying):
+@pytest.mark.parametrize("appending", [False, True])
+def test_a_classic_file_that_was_renamed_keeps_its_changes_and_spares_its_successor(tmp_path, appending):
     path = make(tmp_path / "a.nc", "NETCDF3_CLASSIC")
     file = Dataset(path, "a")
     for size in (9_000, 90_000):
         file.history = "x" * size
         file.sync()
     file.history = "x" * 900_000
-    if copying:
+    if appending:
         file["v"][2] = 2
     path.rename(tmp_path / "old.nc")
     path.write_text("another file")
-    with pytest.raises(RuntimeError, match="moved or removed"):
-        file.close()
+    file.close()
     assert path.read_text() == "another file"
-    assert records(tmp_path / "old.nc") == [0, 1]
+    assert records(tmp_path / "old.nc") == [0, 1, 2][: 2 + appending]
     assert sorted(os.listdir(tmp_path)) == ["a.nc", "old.nc"]
 
 
