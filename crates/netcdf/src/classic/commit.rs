@@ -188,7 +188,6 @@ impl Writer {
         // With all of the header among the changes, they do not count once another library has changed any of it.
         self.hold(0, &header)?;
         self.open.changes.cut(self.size);
-        self.log.is_dirty |= moves || self.size > self.committed.end;
         if moves {
             self.write_beyond()?;
         }
@@ -206,6 +205,8 @@ impl Writer {
             changes
                 .sums(&*store, start, |sums| store.write_at(at, sums).map(|()| at += sums.len() as u64))?;
         }
+        // A trailer that outruns the body does not count, which is harmless only if the file is still as it was.
+        self.log.is_dirty |= moves || self.open.blanks.is_some() || self.size > self.committed.end;
         self.log.sync_if_dirty()?;
 
         // The commit point is this trailer or, if values move, the hiding of the file.

@@ -253,8 +253,9 @@ impl Verdict {
     }
 }
 
-fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("ESKER_SEEDS").map_or(7, |seeds| seeds.parse().unwrap())
+/// In the first, the log grows just before a commit of values that replace fill.
+fn seeds() -> impl Iterator<Item = u64> {
+    [84].into_iter().chain(0..std::env::var("ESKER_SEEDS").map_or(7, |seeds| seeds.parse().unwrap()))
 }
 
 #[test]
