@@ -46,6 +46,10 @@ pub(crate) trait Model: Send + Sync {
     fn classic(&self) -> Option<&crate::classic::Classic> {
         None
     }
+    /// And this.
+    fn had_log(&self) -> bool {
+        false
+    }
     fn hdf5(&self) -> Option<&esker_hdf5::File> {
         None
     }
