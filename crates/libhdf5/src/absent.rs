@@ -7,7 +7,7 @@ crate::boundary::absent! {
         H5Pget_mpio_actual_chunk_opt_mode H5Pget_mpio_actual_io_mode H5Pget_mpio_no_collective_cause
         H5Pset_all_coll_metadata_ops H5Pset_coll_metadata_write H5Pset_dxpl_mpio H5Pset_dxpl_mpio_chunk_opt
         H5Pset_dxpl_mpio_chunk_opt_num H5Pset_dxpl_mpio_chunk_opt_ratio H5Pset_dxpl_mpio_collective_opt
-        H5Pset_fapl_mpio H5Pset_mpi_params H5Tcompiler_conv;
+        H5Pset_fapl_mpio H5Pset_mpi_params;
     "VOL connectors", -1:
         H5ESinsert_request H5Iregister_future H5VL_pass_through_register H5VLattr_close H5VLattr_get
         H5VLattr_optional H5VLattr_optional_op H5VLattr_read H5VLattr_specific H5VLattr_write H5VLblob_get

@@ -7,7 +7,7 @@ use esker_array::{Datatype, Elements};
 use esker_error::{Result, ensure};
 
 use crate::format::header::flag;
-use crate::format::{datatype, shared};
+use crate::format::{Cursor, Libver, Sizes, datatype, shared};
 use crate::transaction::Engine;
 use crate::{File, Object};
 
@@ -21,6 +21,23 @@ pub enum TypeSpec {
 impl From<Datatype> for TypeSpec {
     fn from(datatype: Datatype) -> Self {
         Self::Inline(datatype)
+    }
+}
+
+/// A type's message, as a file with 8-byte addresses would hold it.
+pub fn encode_datatype(datatype: &Datatype) -> Result<Vec<u8>> {
+    datatype::encode(datatype, Libver::default())
+}
+
+/// The type whose message starts `bytes`, with the sizes that 8-byte addresses give it.
+pub fn decode_datatype(bytes: &[u8]) -> Result<Datatype> {
+    datatype::decode(&mut Cursor::new(bytes, Sizes::EIGHT, "datatype"))
+}
+
+impl File {
+    /// The type with the sizes that this file's addresses give it.
+    pub fn fitted(&self, datatype: &Datatype) -> Datatype {
+        datatype::for_file(datatype, self.sizes())
     }
 }
 
@@ -41,7 +58,7 @@ impl TypeSpec {
                 (object.named_datatype()?, (object.file() == file).then(|| object.address()))
             }
         };
-        let datatype = datatype::for_file(&given, file.sizes());
+        let datatype = file.fitted(&given);
         let message = match named {
             Some(address) => shared::encode_pointer(address, file.sizes()),
             None => datatype::encode(&datatype, file.libver())?,

@@ -45,18 +45,24 @@ pub fn for_file(datatype: &Datatype, sizes: Sizes) -> Datatype {
 }
 
 fn fit(datatype: &mut Datatype, address: usize) {
-    datatype.size = match &mut datatype.class {
+    resize_leaves(datatype, &|class| match class {
         Class::Reference(ReferenceKind::Object) => address,
         Class::Reference(ReferenceKind::Region) => address + 4,
         Class::Reference(ReferenceKind::Revised(_)) => address + 10,
-        Class::String(_) => address + 8,
-        Class::Sequence(base) => {
-            fit(base, address);
-            address + 8
-        }
+        _ => address + 8,
+    });
+}
+
+/// Gives each string, list and reference the size that `size_of` says, and moves the members after it.
+pub fn resize_leaves(datatype: &mut Datatype, size_of: &impl Fn(&Class) -> usize) {
+    if let Class::Sequence(base) = &mut datatype.class {
+        resize_leaves(base, size_of);
+    }
+    datatype.size = match &mut datatype.class {
+        class @ (Class::Reference(_) | Class::String(_) | Class::Sequence(_)) => size_of(class),
         Class::Array { base, .. } => {
             let count = datatype.size / base.size.max(1);
-            fit(base, address);
+            resize_leaves(base, size_of);
             count.saturating_mul(base.size)
         }
         Class::Compound(members) => {
@@ -65,7 +71,7 @@ fn fit(datatype: &mut Datatype, address: usize) {
             let mut shift = 0isize;
             for member in by_offset {
                 let before = member.datatype.size;
-                fit(&mut member.datatype, address);
+                resize_leaves(&mut member.datatype, size_of);
                 member.offset = member.offset.saturating_add_signed(shift);
                 shift = shift.saturating_add(member.datatype.size.wrapping_sub(before) as isize);
             }

@@ -58,7 +58,10 @@ calls! {
     }
 
     fn H5close() {
-        closing(ids::destroy_all)
+        closing(|| {
+            crate::types::forget_conversions();
+            ids::destroy_all()
+        })
     }
 
     fn H5dont_atexit() {

@@ -1,84 +1,155 @@
 //! Datatypes, conversion, variable-length memory and references.
 
-mod pending;
+mod building;
+mod committed;
+mod conversion;
+mod exceptions;
+mod foreign;
+mod layout;
+mod lent;
+mod native;
+mod path;
 mod predefined;
+mod properties;
+mod references;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use esker_array::{Datatype, Elements};
+use esker_array::{Class, Datatype};
 use parking_lot::RwLock;
 
+pub use self::conversion::{Conversion, fill_to_memory, fill_to_stored};
+pub use self::foreign::forget_conversions;
 pub use self::predefined::Predefined;
 use crate::c::*;
 use crate::files::Location;
-use crate::plists::Properties;
 
-/// What a datatype's id stands for.
-pub struct Type(RwLock<State>);
+/// What a datatype's id stands for. Its sizes and offsets are those in a program's memory.
+pub struct Type(Inner);
+
+enum Inner {
+    /// It is read without a lock, so that threads share no cache line that they write.
+    Predefined(Arc<Datatype>),
+    Made(RwLock<State>),
+}
 
 struct State {
     datatype: Arc<Datatype>,
+    /// What `H5Tset_pad` and `H5Tset_inpad` were told: low, high and inner.
+    pads: [c_int; 3],
     committed: Option<Location>,
-    locked: bool,
+    access: Access,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Editable,
+    ReadOnly,
+    /// It cannot be closed either.
+    Locked,
 }
 
 impl Payload for Type {
     const KIND: Kind = Kind::DATATYPE;
     const NOUN: &str = "datatype";
+
+    fn predefined(number: usize) -> Option<&'static Self> {
+        static TYPES: LazyLock<Vec<Type>> = LazyLock::new(|| {
+            Predefined::ALL.iter().map(|name| Type(Inner::Predefined(name.datatype().into()))).collect()
+        });
+        TYPES.get(number)
+    }
 }
 
 impl Type {
     /// The id that `H5Dget_type` and its like give for a type in a file, or `H5Oopen` for a committed one.
     pub fn register(stored: Arc<Datatype>, committed: Option<Location>) -> Result<hid_t> {
-        ids::register(Self(RwLock::new(State { datatype: stored, committed, locked: true })))
+        Self::from(State { committed, ..State::new(layout::in_memory(stored), Access::ReadOnly) }).id()
+    }
+
+    /// The id of a type that the program may change.
+    fn editable(datatype: impl Into<Arc<Datatype>>) -> Result<hid_t> {
+        Self::from(State::new(datatype.into(), Access::Editable)).id()
+    }
+
+    fn id(self) -> Result<hid_t> {
+        ids::register(self)
     }
 
     /// The type as a new dataset or attribute stores it.
     pub fn stored(&self) -> Result<Arc<Datatype>> {
-        Ok(self.0.read().datatype.clone())
+        let datatype = self.datatype();
+        let is_empty = match &datatype.class {
+            Class::Compound(members) => members.is_empty(),
+            Class::Enum { members, .. } => members.is_empty(),
+            _ => false,
+        };
+        ensure!(!is_empty, ARGS, BADTYPE, "datatype is not sensible");
+        Ok(layout::in_file(datatype))
     }
 
     pub fn committed(&self) -> Option<Location> {
-        self.0.read().committed.clone()
+        self.state(|state| state.committed.clone()).flatten()
     }
 
     /// The size of an element in a program's memory.
     pub fn size(&self) -> usize {
-        self.0.read().datatype.size
+        self.with(|datatype| datatype.size)
+    }
+
+    /// `look` runs under the type's lock.
+    #[inline]
+    fn with<T>(&self, look: impl FnOnce(&Arc<Datatype>) -> T) -> T {
+        match &self.0 {
+            Inner::Predefined(datatype) => look(datatype),
+            Inner::Made(state) => look(&state.read().datatype),
+        }
+    }
+
+    fn datatype(&self) -> Arc<Datatype> {
+        self.with(Arc::clone)
+    }
+
+    fn state<T>(&self, look: impl FnOnce(&State) -> T) -> Option<T> {
+        if let Inner::Made(state) = &self.0 { Some(look(&state.read())) } else { None }
+    }
+
+    fn change_state<T>(&self, change: impl FnOnce(&mut State) -> T) -> Option<T> {
+        if let Inner::Made(state) = &self.0 { Some(change(&mut state.write())) } else { None }
+    }
+
+    fn access(&self) -> Access {
+        self.state(|state| state.access).unwrap_or(Access::Locked)
     }
 }
 
-/// Moves elements between a type in a program's memory and a type in a file.
-pub struct Conversion<'a> {
-    pub memory: &'a Type,
-    pub stored: &'a Arc<Datatype>,
-    /// Any place in the file, for references.
-    pub location: &'a Location,
-    pub transfer: &'a Properties,
+impl From<State> for Type {
+    fn from(state: State) -> Self {
+        Self(Inner::Made(state.into()))
+    }
 }
 
-impl Conversion<'_> {
-    /// Whether the bytes are the same on both sides, so that the engine can use the program's buffer.
-    pub fn is_plain(&self) -> bool {
-        false
+impl State {
+    fn new(datatype: Arc<Datatype>, access: Access) -> Self {
+        Self { datatype, pads: [0; 3], committed: None, access }
     }
+}
 
-    /// Whether a write leaves part of each stored element as it was, so that it needs the old ones.
-    pub fn needs_old(&self) -> bool {
-        false
-    }
+fn datatype(id: hid_t) -> Result<Arc<Datatype>> {
+    Ok(ids::get::<Type>(id)?.datatype())
+}
 
-    /// Fills packed elements of the memory type. What they held is the background.
-    ///
-    /// # Safety
-    /// Any conversion that the program registered keeps its contract.
-    pub unsafe fn to_memory(&self, _elements: Elements, _buffer: &mut [u8]) -> Result {
-        fail!(DATATYPE, UNSUPPORTED, "no appropriate function for conversion path")
-    }
+fn look<T>(id: hid_t, look: impl FnOnce(&Datatype) -> Result<T>) -> Result<T> {
+    ids::get::<Type>(id)?.with(|datatype| look(datatype))
+}
 
-    /// # Safety
-    /// `buffer` holds packed elements of the memory type, and each pointer in them is good.
-    pub unsafe fn to_stored(&self, _buffer: &[u8], _old: Option<Elements>) -> Result<Elements> {
-        fail!(DATATYPE, UNSUPPORTED, "no appropriate function for conversion path")
-    }
+fn edit_state(id: hid_t, change: impl FnOnce(&mut State) -> Result) -> Result {
+    let edited =
+        ids::get::<Type>(id)?.change_state(|state| (state.access == Access::Editable).then(|| change(state)));
+    edited.flatten().unwrap_or_else(|| fail!(ARGS, CANTINIT, "datatype is read-only"))
+}
+
+/// `change` must check before it changes anything.
+fn edit(id: hid_t, change: impl FnOnce(&mut Datatype) -> Result) -> Result {
+    edit_state(id, |state| change(Arc::make_mut(&mut state.datatype)))
 }
