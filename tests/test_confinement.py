@@ -56,6 +56,9 @@ def assert_refused(path):
 def test_the_switch_confines_names_to_the_folder(naming, tmp_path, way, monkeypatch):
     inside = ["sub/é #1", "./sub/../sub/é #1", "alias", f"{tmp_path}/in/sub/é #1"]
     outside = ["../inner/é #1", "door/é #1", "door/../inner/é #1", f"{tmp_path}/inner/é #1"]
+    for name in inside + ([] if way == "storage" else outside):
+        assert read(naming(way, name)) == VALUES.tolist()
+    monkeypatch.setenv("ESKER_CONFINE", "0")
     for name in inside + outside:
         assert read(naming(way, name)) == VALUES.tolist()
     monkeypatch.setenv("ESKER_CONFINE", "1")
@@ -73,6 +76,71 @@ def test_the_switch_holds_in_every_front_end(naming, way, monkeypatch):
     assert b"which is outside" in esker("dump", path, check=False).stderr
     with pytest.raises((OSError, RuntimeError), match="which is outside"), nc.Dataset(path) as f:
         f["x"][:]
+
+
+OUTSIDE = ["../inner/é #1", "door/é #1", "{}/inner/é #1", "é #1"]
+
+
+@pytest.mark.parametrize("name", OUTSIDE)
+def test_storage_outside_the_folder_is_refused_unasked(naming, tmp_path, name, monkeypatch):
+    monkeypatch.chdir(tmp_path / "inner")
+    path, before = naming("storage", name.format(tmp_path)), (tmp_path / "inner" / "é #1").read_bytes()
+    with es.File(path, "r+") as f, es.File(tmp_path / "in" / "own.h5", "w") as own:
+        # Neither a copy of its definition nor a namesake in another file vouches for it.
+        f.copy("x", "twin")
+        own.create_dataset("x", (4,), "u1", external=[(name.format(tmp_path), 0, 4)])
+        for dataset in f.values():
+            with pytest.raises(OSError, match="ESKER_CONFINE=0"):
+                dataset[0]
+            with pytest.raises(OSError, match="ESKER_CONFINE=0"):
+                dataset[...] = 9
+        f["still"] = "writable"
+    with es.File.in_memory(path.read_bytes()) as f, pytest.raises(OSError, match="ESKER_CONFINE=0"):
+        f["x"][0]
+    with nc.Dataset(path) as f, pytest.raises((OSError, RuntimeError), match="ESKER_CONFINE=0"):
+        f["x"][:]
+    assert b"ESKER_CONFINE=0" in esker("dump", path, check=False).stderr
+    assert (tmp_path / "inner" / "é #1").read_bytes() == before
+
+
+def test_storage_creates_nothing_outside_unasked(naming, tmp_path):
+    for name in ("dangling", "door/new", "../inner/new", "missing/../../inner/new"):
+        with es.File(naming("storage", name), "r+") as f, pytest.raises(OSError, match="outside"):
+            f["x"][...] = 1
+    assert not (tmp_path / "inner" / "new").exists()
+
+
+def test_storage_that_this_process_defined_may_lie_anywhere(tmp_path):
+    (tmp_path / "in").mkdir()
+    with es.File(tmp_path / "in" / "a.h5", "w") as f, es.File(tmp_path / "in" / "b.h5", "w") as g:
+        g.copy(f.create_dataset("x", data=VALUES, external=tmp_path / "raw"), "x")
+    (tmp_path / "in" / "a.h5").rename(tmp_path / "in" / "c.h5")
+    assert read(tmp_path / "in" / "b.h5") == read(tmp_path / "in" / "c.h5") == VALUES.tolist()
+    assert b"which is outside" in esker("dump", tmp_path / "in" / "c.h5", check=False).stderr
+
+
+def test_a_prefix_opens_its_own_folder_and_no_other(naming, tmp_path, monkeypatch):
+    (tmp_path / "private").write_bytes(b"text")
+    monkeypatch.setenv("HDF5_EXTFILE_PREFIX", str(tmp_path / "inner"))
+    assert read(naming("storage", "é #1")) == VALUES.tolist()
+    for name in ("../private", f"{tmp_path}/private"):
+        assert_refused(naming("storage", name))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_copy_embeds_nothing_from_outside_unasked(naming, tmp_path, way, monkeypatch):
+    monkeypatch.chdir(tmp_path / "inner")
+    out = tmp_path / "out.nc"
+    for name in OUTSIDE:
+        path = naming(way, name.format(tmp_path))
+        assert b"ESKER_CONFINE=0" in esker("copy", path, out, check=False).stderr and not out.exists()
+    esker("repack", path, out)
+    assert VALUES.tobytes() not in out.read_bytes()
+    esker("copy", naming(way, "sub/é #1"), out)
+    assert read(out) == VALUES.tolist()
+    monkeypatch.setenv("ESKER_CONFINE", "0")
+    esker("copy", naming(way, "../inner/é #1"), out)
+    assert read(out) == VALUES.tolist()
 
 
 def test_confined_storage_creates_nothing_outside(naming, tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ import pytest
 from conftest import run
 
 FOLDERS = ["first", "second", "own", "view", "view/sub", "cwd", "raw", "far"]
+ANYWHERE = {"ESKER_CONFINE": "0"}
 #: Reads with one library, takes away the folder's files that it found, and goes on until it finds none.
 PROBE = """
 import importlib, json, os, sys
@@ -67,7 +68,7 @@ def test_files_are_tried_in_the_order_of_h5py(root, value):
     variables = dict.fromkeys(
         ["HDF5_EXT_PREFIX", "HDF5_VDS_PREFIX", "HDF5_EXTFILE_PREFIX"], value.format(root=root)
     )
-    done = run(sys.executable, "-c", PROBE, root, json.dumps(FOLDERS), env=os.environ | variables)
+    done = run(sys.executable, "-c", PROBE, root, json.dumps(FOLDERS), env=os.environ | variables | ANYWHERE)
     for case, (theirs, ours) in json.loads(done.stdout).items():
         assert ours[: len(theirs)] == theirs, case
         assert "storage" in case or "raw" in theirs
@@ -105,6 +106,7 @@ def test_storage_under_a_prefix_never_writes_a_namesake(root, monkeypatch):
 
 @pytest.mark.parametrize("library", [h5py, esker])
 def test_a_file_in_memory_finds_files_on_disk(root, library, monkeypatch):
+    monkeypatch.setenv("ESKER_CONFINE", "0")
     monkeypatch.chdir(root / "cwd")
     master, names = root / "raw" / "master.h5", ["link", "virtual", "absolute_virtual", "storage"]
     with library.File(master, "r+", driver="core", backing_store=False) as f:

@@ -73,6 +73,22 @@ impl File {
         spec: &DatasetSpec,
         attributes: Vec<FirstAttribute>,
     ) -> Result<Dataset> {
+        let dataset = self.create_foreign_dataset(spec, attributes)?;
+        if let crate::Layout::External(files) = &spec.layout {
+            self.view(|engine| {
+                files.iter().for_each(|file| engine.search_path.define(&file.name));
+                Ok(())
+            })?;
+        }
+        Ok(dataset)
+    }
+
+    /// For a definition that came from a file: its external storage is not of this process's choosing.
+    pub(crate) fn create_foreign_dataset(
+        &self,
+        spec: &DatasetSpec,
+        attributes: Vec<FirstAttribute>,
+    ) -> Result<Dataset> {
         assert!(attributes.is_empty() || !spec.track_order, "first attributes have no creation order");
         let stored_type = spec.datatype.stored_in(self)?;
         let slot = self.edit(|engine| super::new_dataset::create(engine, spec, &stored_type, attributes))?;

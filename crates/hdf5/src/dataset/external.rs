@@ -19,6 +19,12 @@ pub struct ExternalFile {
     pub size: u64,
 }
 
+impl ExternalFile {
+    fn blame(&self, error: Error) -> Error {
+        error.external().context(format_args!("external file {}", self.name))
+    }
+}
+
 /// Where a dataset's files are looked for: its file's search path, and the prefix that it may have been given.
 #[derive(Clone, Copy)]
 pub struct Lookup<'a> {
@@ -71,8 +77,7 @@ impl<'a> Files<'a> {
         for (stretch, opened) in self.stretches.iter().zip(&self.opened) {
             let part = stretch.size.saturating_sub(offset).min((len - done) as u64) as usize;
             if part > 0 {
-                let named =
-                    |error: Error| error.external().context(format_args!("external file {}", stretch.name));
+                let named = |error| stretch.blame(error);
                 let file = opened
                     .get_or_init(|| self.open(&stretch.name))
                     .as_ref()
@@ -95,5 +100,16 @@ impl<'a> Files<'a> {
 
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.each(offset, bytes.len(), |file, at, part| file.write_at(at, &bytes[part]))
+    }
+
+    /// Ends a write. No commit covers these files, so a `durable` write is synced here.
+    pub fn close(self, durable: bool) -> Result<()> {
+        for (stretch, opened) in self.stretches.iter().zip(self.opened) {
+            let Some(Ok(file)) = opened.into_inner() else { continue };
+            let closed =
+                if durable { file.sync().and_then(|()| file.sync_name()) } else { file.check_close() };
+            closed.map_err(|error| stretch.blame(error))?;
+        }
+        Ok(())
     }
 }

@@ -1,12 +1,20 @@
-//! Where a name in a file may lead: the stock library's order of search, and confinement.
+//! Where a name in a file may lead: the stock library's order of search, and what keeps a file to its folder.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
-use esker_error::{Error, Result, error, fail};
-use esker_store::{child, is_url, parent, shown};
+use esker_error::{Error, ErrorKind, Result, error, fail};
+use esker_store::sync::Mutex;
+use esker_store::{child, identity, is_url, parent, shown};
+
+/// A file's device and inode. Files in memory have none.
+type Identity = Option<(u64, u64)>;
+
+/// The names of the external storage that this process has defined, each with the file that holds it.
+static DEFINED: Mutex<BTreeSet<(Identity, Vec<u8>)>> = Mutex::new(BTreeSet::new());
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Purpose {
@@ -24,14 +32,17 @@ pub struct SearchPath {
     real: Option<PathBuf>,
     /// What stands for the path of a file in memory. A store with neither can name no other file.
     assumed: OnceLock<PathBuf>,
+    identity: OnceLock<Identity>,
     confine: bool,
+    /// Whether links and virtual sources are kept to the folder, as external storage is.
+    embeds: bool,
 }
 
 impl SearchPath {
-    pub fn new(path: Option<PathBuf>, confine: bool) -> Self {
+    pub fn new(path: Option<PathBuf>, confine: bool, embeds: bool) -> Self {
         let link = path.as_deref().filter(|path| !is_url(path) && path.is_symlink());
         let real = link.and_then(|link| link.canonicalize().ok());
-        Self { path, real, assumed: OnceLock::new(), confine }
+        Self { path, real, assumed: OnceLock::new(), identity: OnceLock::new(), confine, embeds }
     }
 
     pub fn path(&self) -> Option<&Path> {
@@ -40,6 +51,21 @@ impl SearchPath {
 
     pub fn assume(&self, path: PathBuf) {
         self.assumed.get_or_init(|| path);
+    }
+
+    fn key(&self, name: &[u8]) -> (Identity, Vec<u8>) {
+        (*self.identity.get_or_init(|| self.path().and_then(identity)), name.to_vec())
+    }
+
+    /// Notes that this process has chosen `name` for external storage in this file, so that it may lead anywhere.
+    pub fn define(&self, name: &[u8]) {
+        let key = self.key(name);
+        DEFINED.lock().insert(key);
+    }
+
+    pub fn is_defined(&self, name: &[u8]) -> bool {
+        let key = self.key(name);
+        DEFINED.lock().contains(&key)
     }
 
     /// The paths that `name` may mean, in the stock library's order. `prefix` is the dataset's own.
@@ -68,21 +94,23 @@ impl SearchPath {
         };
         let real_folder = self.real.as_deref().and_then(Path::parent);
         let folders: Vec<&Path> = [folder].into_iter().chain(real_folder).collect();
-        if self.confine || confined_by_environment() {
+        let switch = confined_by_environment();
+        if self.confine || switch == Some(true) {
             return confined(&folders, prefix.map(|prefix| expand(prefix, folder)), name, purpose);
         }
         let variable = ["HDF5_EXT_PREFIX", "HDF5_VDS_PREFIX", "HDF5_EXTFILE_PREFIX"][purpose as usize];
         let variable = std::env::var_os(variable).unwrap_or_default();
         // The variable, taken whole, replaces the dataset's prefix.
         let prefix = if variable.is_empty() { prefix } else { Some(Path::new(&variable)) };
+        let listed: Vec<_> =
+            std::env::split_paths(&variable).filter(|entry| !entry.as_os_str().is_empty()).collect();
+        let chosen = listed.iter().map(PathBuf::as_path).chain(prefix).map(|prefix| expand(prefix, folder));
         let prefix = prefix.filter(|prefix| purpose != Purpose::ExternalLink && prefix.as_os_str() != ".");
         let prefix = prefix.map(|prefix| expand(prefix, folder));
         let places: Vec<PathBuf> = if purpose == Purpose::ExternalStorage {
             let name = prefix.unwrap_or_default().join(name);
             [Path::new("")].iter().chain(&folders).map(|folder| folder.join(&name)).collect()
         } else {
-            let listed: Vec<_> =
-                std::env::split_paths(&variable).filter(|entry| !entry.as_os_str().is_empty()).collect();
             let stock = (listed.iter().cloned().chain(prefix))
                 .chain([folder.to_owned(), PathBuf::new()])
                 .chain(real_folder.map(Path::to_owned));
@@ -92,11 +120,42 @@ impl SearchPath {
             let whole = name.is_absolute().then(|| name.to_owned());
             whole.into_iter().chain(folders.map(|folder| folder.join(relative))).collect()
         };
-        match is_url(name) || places.iter().any(|place| is_url(place)) {
-            true => Err(outside(name, "this machine: only the caller can name a URL")),
-            false => Ok(places),
+        if is_url(name) || places.iter().any(|place| is_url(place)) {
+            return Err(outside(name, "this machine: only the caller can name a URL"));
         }
+        let is_free = match purpose {
+            Purpose::ExternalStorage => self.is_defined(name.as_os_str().as_bytes()),
+            _ => !self.embeds,
+        };
+        if is_free || switch == Some(false) {
+            return Ok(places);
+        }
+        // A prefix is the user's choice. An image that was never on disk has no folder of its own.
+        let mut allowed: Vec<_> = chosen.flat_map(|prefix| [folder.join(&prefix), prefix]).collect();
+        if self.path.is_some() || self.assumed.get().is_some_and(|path| path.is_file()) {
+            allowed.extend(folders.iter().map(PathBuf::from));
+        }
+        guarded(&places, &allowed, purpose).ok_or_else(|| {
+            let refusal = outside(name, "its folder; if you trust the file, set ESKER_CONFINE=0");
+            Error::new(ErrorKind::Io, refusal.cause()).external()
+        })
     }
+}
+
+/// Those of `places` that lie in the `allowed` folders. `None` if the name means a file elsewhere.
+fn guarded(places: &[PathBuf], allowed: &[PathBuf], purpose: Purpose) -> Option<Vec<PathBuf>> {
+    let is_allowed =
+        |place: &&PathBuf| std::path::absolute(place).is_ok_and(|it| inside(allowed, &it).is_some());
+    let kept: Vec<_> = places.iter().filter(is_allowed).cloned().collect();
+    let is_storage = purpose == Purpose::ExternalStorage;
+    let sound = match places.iter().find(|place| place.exists()) {
+        // Storage beside the file is taken before a namesake in the working directory.
+        Some(_) if is_storage => kept.iter().any(|place| place.exists()),
+        // A copy must hold what a reader sees, so no namesake stands in for a link's file.
+        Some(first) => kept.contains(first),
+        None => !is_storage || !kept.is_empty(),
+    };
+    sound.then_some(kept)
 }
 
 fn outside(name: &Path, what: &str) -> Error {
@@ -111,10 +170,10 @@ fn expand(prefix: &Path, folder: &Path) -> PathBuf {
     }
 }
 
-/// Any value confines but these, so a misspelt one errs on the safe side.
-fn confined_by_environment() -> bool {
-    let value = std::env::var_os("ESKER_CONFINE").unwrap_or_default();
-    !["", "0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off))
+/// `None` if the switch is not set. Any value confines but these, so a misspelt one errs on the safe side.
+fn confined_by_environment() -> Option<bool> {
+    let value = std::env::var_os("ESKER_CONFINE").filter(|value| !value.is_empty())?;
+    Some(!["0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off)))
 }
 
 /// The places of `name` inside a file's `folders`. One that leads outside is an error, unless another exists.
@@ -139,13 +198,13 @@ fn confined(
 }
 
 /// Where `place` really leads, if that is inside one of `folders`. The last parts need not exist.
-fn inside(folders: &[&Path], place: &Path) -> Option<PathBuf> {
+fn inside(folders: &[impl AsRef<Path>], place: &Path) -> Option<PathBuf> {
     let existing = place.ancestors().find(|path| path.symlink_metadata().is_ok())?;
     let (mut real, rest) = (existing.canonicalize().ok()?, place.strip_prefix(existing).ok()?);
     real.extend(rest);
     let descends = rest.components().all(|part| matches!(part, Component::Normal(_)));
-    let holds = |folder: &&Path| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder));
-    (descends && folders.iter().any(holds)).then_some(real)
+    let holds = |folder: &Path| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder));
+    (descends && folders.iter().any(|folder| holds(folder.as_ref()))).then_some(real)
 }
 
 /// The URL of `name` in the folder of `url`, if the name only descends.

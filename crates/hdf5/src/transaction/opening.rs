@@ -28,10 +28,14 @@ pub struct Options {
     pub working_memory: usize,
     /// Whether the files that this one names must lie in its folder. `ESKER_CONFINE` turns it on too.
     pub confine: bool,
+    /// Whether what is read goes into a copy. Links and virtual sources then keep to the folder, as storage does.
+    pub embeds: bool,
     /// Whether to read a file that is shorter than its superblock says. What lies past its end is an error still.
     pub allow_truncated: bool,
     /// Whether to read the whole file into memory, and from there afterwards. Commits still go to the file.
     pub load: bool,
+    /// Whether the store must be used only by the thread that makes a call.
+    pub keeps_to_caller: bool,
     /// For a new file: the bytes left free before the superblock.
     pub user_block: u64,
     /// For a new file: whether the root group tracks creation order.
@@ -50,8 +54,10 @@ impl Default for Options {
             chunk_cache: None,
             working_memory: 128 << 20,
             confine: false,
+            embeds: false,
             allow_truncated: false,
             load: false,
+            keeps_to_caller: false,
             user_block: 0,
             track_order: false,
             track_times: false,
@@ -128,7 +134,7 @@ impl Engine {
             pager: Pager::new(journal, superblock, options.libver, quarter, chunks),
             heap: GlobalHeap::new(quarter),
             slots: Default::default(),
-            search_path: SearchPath::new(path, options.confine),
+            search_path: SearchPath::new(path, options.confine, options.embeds),
             mappings: StoredMappings(Cache::new(quarter)),
             held: Default::default(),
             staging: Default::default(),

@@ -16,7 +16,7 @@ use esker_error::{ErrorKind, Result, ensure};
 use foldhash::{HashMap, HashSet};
 
 use crate::tools::scales::{self, REFERENCE_LIST, User};
-use crate::{Dataset, DatasetSpec, File, Group, Kind, Link, Object, Order, Target, TypeSpec};
+use crate::{Creation, Dataset, DatasetSpec, File, Group, Kind, Link, Object, Order, Target, TypeSpec};
 
 /// What [`Object::copy_to`] takes along, beside all that hard links reach.
 #[derive(Clone, Copy, Debug, Default)]
@@ -136,12 +136,9 @@ impl Copier {
         self.depth += 1;
         let copy = match original.kind()? {
             Kind::Group => {
-                let group = original.clone().into_group()?;
-                Object::clone(
-                    &*self
-                        .target
-                        .create_group(group.tracks_link_order()? || group.tracks_attribute_order()?)?,
-                )
+                let creation = Creation { tracks_times: false, ..original.creation()? };
+                let group = self.target.create_group(creation.attribute_order.is_tracked)?;
+                group.set_creation(&creation).map(|()| Object::clone(&group))?
             }
             Kind::Datatype => self.target.create_datatype(&*original.named_datatype()?)?,
             Kind::Dataset => Object::clone(&*self.create_dataset(&original.clone().into_dataset()?)?),
@@ -188,6 +185,11 @@ impl Copier {
             track_order: original.tracks_attribute_order()?,
             track_times: false,
         };
+        if let crate::Layout::External(files) = &spec.layout
+            && !file.view(|engine| Ok(files.iter().all(|it| engine.search_path.is_defined(&it.name))))?
+        {
+            return self.target.create_foreign_dataset(&spec, Vec::new());
+        }
         self.target.create_dataset(&spec)
     }
 
