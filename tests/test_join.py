@@ -46,7 +46,7 @@ def test_a_join_equals_the_copy_of_one_file_with_all_the_records(tmp_path, count
 def test_the_files_may_be_stored_differently_and_the_first_may_be_the_target(tmp_path):
     kinds = [("NETCDF4_CLASSIC", 2), ("NETCDF3_64BIT_OFFSET", 2), ("NETCDF4_CLASSIC", 4)]
     parts = [write(tmp_path / f"{n}.nc", range(4 * n, 4 * n + 4), *kind) for n, kind in enumerate(kinds)]
-    esker("copy", "--join", *parts, parts[0])
+    esker("copy", "--join", "--force", *parts, parts[0])
     assert dump(parts[0]) == dump(write(tmp_path / "whole.nc", range(12), "NETCDF4_CLASSIC"))
 
 
@@ -70,3 +70,47 @@ def test_several_inputs_need_the_flag(tmp_path):
     parts = [write(tmp_path / f"{n}.nc", [n]) for n in range(3)]
     before = parts[-1].read_bytes()
     assert b"--join" in esker("copy", *parts, check=False).stderr and parts[-1].read_bytes() == before
+
+
+def refusal(*arguments):
+    """The message of a copy that must change none of the files."""
+    before = [path.read_bytes() for path in arguments if not isinstance(path, str) and path.exists()]
+    done = esker("copy", *arguments, check=False)
+    assert before == [path.read_bytes() for path in arguments if not isinstance(path, str) and path.exists()]
+    assert done.returncode == 1
+    return done.stderr.decode()
+
+
+def test_a_join_replaces_nothing_unasked(tmp_path):
+    a, b, c = (write(tmp_path / f"{n}.nc", [n]) for n in range(3))
+    (link := tmp_path / "link.nc").symlink_to(b)
+    assert "--force" in refusal("--join", a, b, c) and "--force" in refusal("--join", a, b)
+    assert "later input" in refusal("--join", "--force", a, b, link)
+    assert "repeat or go back" in refusal("--join", "--force", b, a, b)
+    assert esker("copy", "--join", "--force", a, b, c).stderr == b""
+
+
+@pytest.mark.parametrize("flag", ["-vt", "-Vt", "-gg", "-Gg"])
+def test_a_subset_replaces_its_input_only_by_force(tmp_path, flag):
+    path = write(tmp_path / "a.nc", [0])
+    assert "--force" in refusal(flag, path, path)
+    esker("copy", "--force", flag, path, path)
+
+
+@pytest.mark.parametrize("last", [[3, 4], [0], [5, 4]])
+def test_times_that_repeat_or_go_back_are_warned_of(tmp_path, last):
+    parts = [write(tmp_path / f"{n}.nc", records) for n, records in enumerate([[1], [2, 3], [], last])]
+    message = esker("copy", "--join", *parts, tmp_path / "all.nc").stderr.decode()
+    assert message == f"esker: warning: the times repeat or go back in {parts[3]}\n"
+
+
+def test_grids_and_calendars_must_agree(tmp_path):
+    a, b = (write(tmp_path / f"{n}.nc", [n]) for n in range(2))
+    with netCDF4.Dataset(b, "a") as f:
+        f["t"].calendar = "Gregorian"
+        f["x"][:] = f["x"][::-1]
+    assert "coordinate /x differs" in refusal("--join", a, b, tmp_path / "all.nc")
+    assert b"coordinates are not" in esker("copy", "--join", "--force", a, b, tmp_path / "all.nc").stderr
+    with netCDF4.Dataset(b, "a") as f:
+        f["t"].calendar = "noleap"
+    assert "calendar differs" in refusal("--join", "--force", a, b, tmp_path / "all.nc")

@@ -55,6 +55,7 @@ impl Source<'_> {
             let spool = tempfile::tempfile().map_err(spool_error)?;
             return for_each_box(self.shape, &band, |start, count| {
                 self.spool_band(start, count, &widen(chunk.clone(), count, budget.band / size / 2), &spool)?;
+                esker_store::check_close(&spool).map_err(spool_error)?;
                 replay(&spool, element_count(count)?, self.element_size, budget.block, visit)
             });
         };

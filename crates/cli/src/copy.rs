@@ -7,7 +7,8 @@ mod series;
 use std::path::{Path, PathBuf};
 
 use esker_copy::{Progress, Workers, copy_all};
-use esker_error::{Error, ErrorKind, Result, ensure};
+use esker_error::{Error, ErrorKind, Result, ensure, fail};
+use esker_store::{Access, Locking};
 pub use flags::Args;
 use flags::Flags;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -40,6 +41,11 @@ fn copy(flags: &Flags, given: &[String], connect: Connect<'_>) -> Result<()> {
     }
     ensure!(flags.operator.is_none(), Misuse, "--operator is only for BP5 datasets");
     flags.input.iter().try_for_each(|input| crate::format::check_is_file(input))?;
+    // Else `esker copy --join *.nc`, with the output forgotten, would replace the last of them.
+    if flags.join && !flags.force && exists(&flags.output) {
+        let output = esker_store::shown(&flags.output);
+        fail!(Exists, "{output}: the output exists; name a new one last, or give --force to replace it");
+    }
     let workers = flags.scheduler.as_deref().map(connect).transpose()?;
     let inputs: Vec<&Path> = flags.input.iter().map(PathBuf::as_path).collect();
     let style =
@@ -60,8 +66,12 @@ fn copy(flags: &Flags, given: &[String], connect: Connect<'_>) -> Result<()> {
         bar.finish_and_clear();
         outcome
     });
-    for warning in outcome?.warnings {
-        crate::complain(&format!("warning: {warning}"));
+    outcome.map(|report| crate::warn(&report.warnings))
+}
+
+fn exists(path: &Path) -> bool {
+    match esker_store::is_url(path) {
+        true => esker_store::open(path, Access::Read, Locking::Off).is_ok(),
+        false => path.exists(),
     }
-    Ok(())
 }

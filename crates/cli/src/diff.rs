@@ -84,12 +84,12 @@ fn compare(Args { quiet, regions, file, others }: Args) -> Result<u8> {
             (files(paths)?, paths.map(shown))
         }
     };
-    let mut out = BufWriter::new(crate::standard_output()?);
+    let mut out = BufWriter::new(crate::standard_output());
     let both = names.join(" and ");
     let mut report = Report::new((!quiet).then_some(&mut out), names, regions);
     let walked = walk::compare(roots, &mut report);
     let (differs, failures) = (report.differs, report.failures);
-    match walked.and_then(|()| Ok(out.flush()?)) {
+    match walked.and_then(|()| Ok(out.flush()?)).and_then(|()| crate::check_output()) {
         // The exit status must still tell the truth, as in `esker diff A B | head -1`.
         Err(error) if error.code() != Some(libc::EPIPE) => return Err(error),
         _ => {}

@@ -95,7 +95,7 @@ fn indexing(text: &str) -> Result<Indexing, &'static str> {
 
 pub fn run(args: Args) -> Result<()> {
     let file = crate::format::open_netcdf(&args.file)?;
-    let mut out = crate::standard_output()?;
+    let mut out = crate::standard_output();
     if args.kind {
         return Ok(out.write_all(format!("{}\n", file.kind()?.name()).as_bytes())?);
     }

@@ -41,7 +41,7 @@ pub fn run(Args { json, file }: Args) -> Result<()> {
         list().map_err(|error: esker_error::Error| error.in_file(history.file().name()))?;
     let newest_first = versions.iter().zip(added).rev();
 
-    let mut out = BufWriter::new(crate::standard_output()?);
+    let mut out = BufWriter::new(crate::standard_output());
     if json {
         let object = |(Version { name, parent, timestamp }, added): (&Version, u64)| {
             json!({

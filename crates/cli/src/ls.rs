@@ -36,7 +36,7 @@ pub struct Args {
 fn list_bp5(args: &Args) -> Result<()> {
     let listing =
         bp5::Listing::new(esker_store::shown(&args.file), esker_bp5::Reader::open(&args.file)?, args.step)?;
-    let mut out = BufWriter::new(crate::standard_output()?);
+    let mut out = BufWriter::new(crate::standard_output());
     if args.json { listing.write_json(args.values, &mut out) } else { listing.write_text(&mut out) }?;
     out.flush()?;
     listing.finish()
@@ -62,7 +62,7 @@ pub fn run(args: Args) -> Result<()> {
     .map_err(|error| error.in_file(file.name()))?;
     let listing = Listing { file: file.name(), format, size: file.store()?.size()?, entries };
 
-    let mut out = BufWriter::new(crate::standard_output()?);
+    let mut out = BufWriter::new(crate::standard_output());
     if args.json { json::write(&listing, &mut out) } else { tree::write(&listing, &mut out) }?;
     out.flush()?;
 

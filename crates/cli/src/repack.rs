@@ -48,5 +48,5 @@ fn repack(input: &Path, output: &Path, latest: bool) -> Result<()> {
         return Err(error.in_file(source.name()));
     }
     target.close()?;
-    draft.publish(&[input])
+    draft.publish(false).map(|warnings| crate::warn(&warnings))
 }

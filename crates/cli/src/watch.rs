@@ -66,7 +66,7 @@ fn open(file: &Path, raw: bool) -> Result<Box<dyn Watcher>> {
 
 pub fn run(Args { count, raw, file }: Args) -> Result<()> {
     let mut watcher = open(&file, raw)?;
-    let mut out = crate::standard_output()?;
+    let mut out = crate::standard_output();
     let name = printable(&esker_store::shown(&file));
     out.write_all(format!("watching {name}: {}\n", watcher.contents()).as_bytes())?;
     let mut number = 0;

@@ -14,6 +14,7 @@ mod options;
 mod pair;
 mod plan;
 mod run;
+mod slips;
 mod variable;
 mod verify;
 
@@ -73,6 +74,9 @@ pub fn copy_all(
     observer: Observer<'_>,
 ) -> Result<Report> {
     let first = sources.first().ok_or_else(|| error!(Misuse, "there is no file to copy"))?;
+    // The draft keeps writers away from the file that it replaces, so it comes first: a commit made to an input
+    // after it was opened would be lost.
+    let draft = Draft::beside(target)?;
     let input = File::open_with(first, Access::Read, &options.for_files())?;
     let named = |error: esker_error::Error| error.in_file(input.name());
     let join =
@@ -82,16 +86,12 @@ pub fn copy_all(
         |workers| Part::new(first, &input, 0..0).map(|part| Cluster::new(workers, part, options.memory));
     let cluster = workers.map(connect).transpose()?;
     let omissions = request.omissions().map_err(named)?;
-    if let Some(names) = summary(&omissions)
-        && std::fs::metadata(target).is_ok_and(|former| draft::is_among(&former, sources))
-    {
-        let loss = error!(Unsupported, "a copy onto itself would lose what netCDF cannot describe: {names}");
-        return Err(named(loss));
-    }
-    let draft = Draft::beside(target)?;
+    let doubts = join.as_ref().map_or(&[][..], |join| &join.doubts);
+    slips::check_target(sources, target, options, &omissions, doubts)
+        .map_err(|error| error.in_file(esker_store::shown(target)))?;
     let mut report =
         copy_into(&request, cluster.as_ref(), draft.store(), draft.folder(), observer).map_err(named)?;
-    draft.publish(sources)?;
+    report.warnings.extend(draft.publish(false)?.into_iter().chain(doubts.iter().cloned()));
     let warn = |name| format!("{name} is left out, as netCDF cannot describe it; `esker repack` keeps all");
     report.warnings.extend(omissions.iter().map(warn));
     Ok(report)

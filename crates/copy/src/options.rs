@@ -41,6 +41,8 @@ pub struct Options {
     pub memory: u64,
     /// Read both files again and compare their values before the target is replaced.
     pub verify: bool,
+    /// Allow a copy onto one of its inputs that is a join or a subset, and a join of grids that differ.
+    pub force: bool,
 }
 
 impl Default for Options {
@@ -58,6 +60,7 @@ impl Default for Options {
             threads: 0,
             memory: 512_000_000,
             verify: false,
+            force: false,
         }
     }
 }
@@ -68,9 +71,13 @@ impl Options {
         self.memory / 16
     }
 
-    /// How to open a file so that its caches stay within the budget.
+    /// How to open a file so that its caches stay within the budget, and it gives nothing from outside its folder.
     pub fn for_files(&self) -> esker_netcdf::Options {
-        esker_netcdf::Options { memory: Some(self.file_memory() as usize), ..Default::default() }
+        esker_netcdf::Options {
+            memory: Some(self.file_memory() as usize),
+            embeds: true,
+            ..Default::default()
+        }
     }
 
     /// What is left for blocks and for coding chunks.

@@ -59,7 +59,7 @@ impl CopyOptions {
         self.with(|it| it.variables = Some(esker_copy::Subset { names, define_others: false }))
     }
 
-    /// `--threads`: how many. The default is one for each core.
+    /// `--threads`: how many. The default is one for each core, unless the environment limits them.
     #[must_use]
     pub fn threads(self, threads: usize) -> Self {
         self.with(|it| it.threads = threads)
@@ -76,11 +76,18 @@ impl CopyOptions {
     pub fn verify(self) -> Self {
         self.with(|it| it.verify = true)
     }
+
+    /// `--force`: lets a copy of only some [variables](Self::variables) replace its source.
+    #[must_use]
+    pub fn force(self) -> Self {
+        self.with(|it| it.force = true)
+    }
 }
 
 /// Copies a netCDF file, and returns a warning for each thing that the copy could not keep.
 ///
-/// `target` may be `source`. After an error it is as it was.
+/// `target` may be `source`. After an error it is as it was. Values that lie outside the source's folder are
+/// refused, unless the environment has `ESKER_CONFINE=0`.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();

@@ -25,8 +25,14 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(copy, module)?)?;
     module.add_function(wrap_pyfunction!(work, module)?)?;
     module.add_function(wrap_pyfunction!(encode_block, module)?)?;
+    module.add_function(wrap_pyfunction!(thread_limit, module)?)?;
     module.add_class::<Draft>()?;
     module.add_class::<Receiver>()
+}
+
+#[pyfunction]
+fn thread_limit() -> Option<usize> {
+    esker_array::parallel::limit()
 }
 
 /// A missing file is an `OSError`, and a missing variable a wrong argument.
@@ -101,6 +107,7 @@ struct Flags {
     threads: Option<String>,
     memory: Option<String>,
     verify: bool,
+    force: bool,
 }
 
 fn parsed<T>(flag: &str, text: Option<String>, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
@@ -130,6 +137,7 @@ impl Flags {
             threads: parsed("threads", self.threads, count)?.map_or(usual.threads, usize::from),
             memory: parsed("memory", self.memory, parse_memory)?.unwrap_or(usual.memory),
             verify: self.verify,
+            force: self.force,
         })
     }
 }
@@ -207,18 +215,29 @@ impl Draft {
 
 #[pymethods]
 impl Draft {
+    /// `path` is that of a draft that was set aside.
     #[new]
-    fn new(py: Python<'_>, target: PathBuf) -> PyResult<Self> {
-        let draft = call(py, || esker_copy::Draft::beside(&target))?;
+    #[pyo3(signature = (target, path=None))]
+    fn new(py: Python<'_>, target: PathBuf, path: Option<PathBuf>) -> PyResult<Self> {
+        let draft = call(py, || esker_copy::Draft::resume(&target, path.as_deref()))?;
         Ok(Self { path: draft.path().to_owned(), draft: Mutex::new(Some(draft)) })
     }
 
-    /// `source` may have been read to make it.
-    fn publish(&self, py: Python<'_>, source: PathBuf) -> PyResult<()> {
-        call(py, || self.take().ok_or_else(|| error!(Closed, "the draft is gone"))?.publish(&[&source]))
+    #[staticmethod]
+    fn check_unread(py: Python<'_>, target: PathBuf) -> PyResult<()> {
+        call(py, || esker_copy::Draft::check_unread(&target))
     }
 
-    /// Removes the file, unless it was published.
+    /// Returns the warnings.
+    fn publish(&self, py: Python<'_>, durable: bool) -> PyResult<Vec<String>> {
+        call(py, || self.take().ok_or_else(|| error!(Closed, "the draft is gone"))?.publish(durable))
+    }
+
+    fn set_aside(&self) {
+        self.take().into_iter().for_each(esker_copy::Draft::set_aside);
+    }
+
+    /// Removes the file, unless it was published or set aside.
     fn close(&self) {
         self.take();
     }

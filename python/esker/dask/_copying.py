@@ -51,6 +51,7 @@ def copy(
     threads: int | None = None,
     memory: int | str | None = None,
     verify: bool = False,
+    force: bool = False,
     client: distributed.Client | None = None,
 ) -> None:
     """Makes the file that `esker copy` makes. Each option means what the flag of that long name means.
@@ -75,6 +76,7 @@ def copy(
         "threads": _text(threads),
         "memory": _text(memory),
         "verify": bool(verify),
+        "force": bool(force),
     }
     paths = [sources] if isinstance(sources, (str, os.PathLike)) else sources
     client = current_client(client)

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import distributed
 
 from esker import netcdf
-from esker._native import cluster
 
 from ._blocks import Answer, Blocks
 from ._delivery import Gate, on_cluster, on_threads
@@ -40,19 +38,19 @@ def to_netcdf(
     # A copy needs no xarray, and would wait a second for it.
     from xarray.backends import DummyFileManager
 
+    from esker.xarray._drafts import drafted, publish
     from esker.xarray._store import Store, location
     from esker.xarray._writing import _define, _parts
 
     parts = _parts(dataset, group or "", encoding, unlimited_dims, write_inherited_coords)
     client, target = current_client(client), location(path)
-    with closing(cluster.Draft(target)) as draft:
+    with drafted(target) as draft:
         file = netcdf.Dataset(draft.path, "w", format=format.upper(), auto_complex=auto_complex)
         with file, file.transaction():
             pending = _define(Store(DummyFileManager(file), mode="w"), parts, None)
             pairs = zip(pending.sources, pending.targets, strict=True)
             _write([Blocks(array, into.get_array()) for array, into in pairs if array.size], client)
-        # The values may have come from the file that is about to be replaced.
-        draft.publish(target)
+        publish(draft)
 
 
 def _write(variables: list[Blocks], client: distributed.Client | None) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import os
 import warnings
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +13,15 @@ import xarray
 from xarray.backends import DummyFileManager
 from xarray.backends.api import DATAARRAY_NAME, DATAARRAY_VARIABLE
 from xarray.backends.common import ArrayWriter
-from xarray.backends.locks import get_dask_scheduler, get_write_lock
+from xarray.backends.locks import get_write_lock
 
 from esker import netcdf
+from esker._native import cluster
 
 from ._appending import append
-from ._store import Store, location
+from ._drafts import drafted, publish, publish_later, set_aside
+from ._store import Store, get_dask_scheduler, location
+from ._times import with_room
 
 _ATTRIBUTE_TYPES = (str, bytes, numbers.Number, np.ndarray, np.number, list, tuple)
 
@@ -88,7 +91,7 @@ def _parts(data: Any, group: str, encoding: Any, unlimited: Any, inherit: bool) 
 
 
 def _check_not_source(parts: list[_Part], path: str) -> None:
-    """Mode "w" empties the file before a value is read."""
+    """Afterwards the dataset would read the new file as if it were the old."""
     for part in parts:
         for name, variable in part.dataset.variables.items():
             source = variable.encoding.get("source", "")
@@ -110,7 +113,10 @@ def _define(root: Store, parts: list[_Part], append_dim: str | None) -> ArrayWri
             append(store, part.dataset, append_dim, end, writer)
         else:
             unlimited = part.unlimited | ({append_dim} & set(part.dataset.dims))
-            part.dataset.dump_to_store(store, writer=writer, encoding=part.encoding, unlimited_dims=unlimited)
+            dataset, encoding = part.dataset, part.encoding
+            if append_dim is not None:
+                dataset, encoding = with_room(dataset, encoding, append_dim, store.format == "NETCDF4")
+            dataset.dump_to_store(store, writer=writer, encoding=encoding, unlimited_dims=unlimited)
     return writer
 
 
@@ -131,6 +137,8 @@ def to_netcdf(
 ) -> Any:
     """Writes what xarray's `to_netcdf` methods write, in one commit. Without a path it returns the bytes.
 
+    In mode "w", a file that exists is replaced only when the new one is whole.
+
     `mode="a"` adds variables to a file or overwrites them. With `append_dim`, the records go after the
     file's own along that unlimited dimension, in the file's encoding; a file that does not exist is made.
 
@@ -141,8 +149,6 @@ def to_netcdf(
     parts = _parts(data, group or "", encoding, unlimited_dims, write_inherited_coords)
     if append_dim is not None and not any(append_dim in part.dataset.dims for part in parts):
         raise ValueError(f"there is no dimension {append_dim!r} to append along")
-    if path is not None and mode == "w":
-        _check_not_source(parts, location(path))
     options: dict[str, Any] = {"auto_complex": bool(auto_complex), "durable": durable}
     options["format"] = (format or "NETCDF4").upper()
     chunked = any(
@@ -156,10 +162,29 @@ def to_netcdf(
         if elsewhere:
             parts = [part._replace(dataset=part.dataset.compute()) for part in parts]
         file = netcdf.Dataset("<xarray-in-memory-write>", "w", memory=0, **options)
-    elif compute and not elsewhere:
-        file = netcdf.Dataset(location(path), mode, **options)
-    else:
-        return _write_in_blocks(location(path), mode, options, parts, append_dim, compute)
+        return _write_at_once(file, mode, parts, append_dim)
+
+    def write(path: str, **changes: Any) -> Any:
+        if compute and not elsewhere:
+            return _write_at_once(netcdf.Dataset(path, mode, **options | changes), mode, parts, append_dim)
+        return _write_in_blocks(path, mode, options | changes, parts, append_dim, compute)
+
+    target = location(path)
+    # Until a delayed write is computed, a file that is new shows its definitions.
+    if mode != "w" or "://" in target or not (compute or os.path.exists(target)):
+        writes = write(target)
+        return None if compute else _delayed(_nothing, writes)
+    _check_not_source(parts, target)
+    cluster.Draft.check_unread(target)
+    with drafted(target) as draft:
+        writes = write(os.fspath(draft.path), durable=False)
+        if chunked and not compute:
+            return _delayed(publish_later, target, set_aside(draft), durable, writes)
+        publish(draft, durable)
+    return None if compute else _delayed(_nothing, writes)
+
+
+def _write_at_once(file: netcdf.Dataset, mode: str, parts: list[_Part], append_dim: str | None) -> Any:
     with file:
         with file.transaction():
             _define(Store(DummyFileManager(file), mode=mode), parts, append_dim).sync()
@@ -170,8 +195,6 @@ def _write_in_blocks(
     path: str, mode: str, options: dict[str, Any], parts: list[_Part], append_dim: str | None, compute: bool
 ) -> Any:
     """Each task opens the file in its turn, wherever it runs."""
-    import dask
-
     root = Store.of(path, mode, None, get_write_lock(path), **options)
     try:
         with root.ds.transaction():
@@ -180,8 +203,13 @@ def _write_in_blocks(
         root.close()
     for target in writer.targets:
         target.datastore.autoclose = True
-    writes = writer.sync(compute=compute)
-    return None if compute else dask.delayed(_nothing)(writes)
+    return writer.sync(compute=compute)
+
+
+def _delayed(last: Callable[..., None], *arguments: Any) -> Any:
+    import dask
+
+    return dask.delayed(last)(*arguments)
 
 
 def _nothing(writes: object) -> None:

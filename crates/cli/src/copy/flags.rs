@@ -27,7 +27,10 @@ pub struct Flags {
     pub output: PathBuf,
     /// Take several inputs, and put their records end to end
     #[arg(long)]
-    join: bool,
+    pub join: bool,
+    /// Let a join replace an output that exists, and a subset its own input
+    #[arg(long)]
+    pub force: bool,
 
     /// The output's kind: nc3, nc6, nc5, nc4, nc7, or nccopy's long names [default: the input's, if it can be]
     #[arg(short, long, value_parser = parse_kind)]
@@ -86,7 +89,7 @@ pub struct Flags {
     #[arg(short = 'G', long, value_name = "GROUP,...")]
     only_groups: Option<OsString>,
 
-    /// How many threads to use [default: one for each core]
+    /// How many threads to use [default: ESKER_THREADS, OMP_NUM_THREADS, or one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// How much memory to use, such as 200M or 4GiB
@@ -193,6 +196,7 @@ impl Flags {
             threads: self.threads.map_or(0, usize::from),
             memory: self.memory,
             verify: self.verify,
+            force: self.force,
         }
     }
 }

@@ -52,7 +52,7 @@ fn json(series: &Series, index: Option<u64>) -> Result<String> {
 pub fn list(series: &Series, index: Option<u64>, as_json: bool) -> Result<()> {
     let index = index.or(series.with_indices(Indices::last)?);
     let listing = if as_json { json(series, index) } else { text(series, index) }?;
-    crate::standard_output()?.write_all(listing.as_bytes())?;
+    crate::standard_output().write_all(listing.as_bytes())?;
     series.damage().map_or(Ok(()), Err)
 }
 
@@ -60,5 +60,5 @@ pub fn list(series: &Series, index: Option<u64>, as_json: bool) -> Result<()> {
 pub fn introduce(path: &Path) -> Result<()> {
     let found =
         recognise(path).and_then(|series| text(&series, series.with_indices(Indices::last).ok()?).ok());
-    found.map_or(Ok(()), |text| Ok(writeln!(crate::standard_output()?, "{text}")?))
+    found.map_or(Ok(()), |text| Ok(writeln!(crate::standard_output(), "{text}")?))
 }

@@ -1,20 +1,22 @@
 //! Many files as one, end to end along their record dimension. The first gives every definition.
 
+mod coordinates;
 mod parts;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use bstr::BString;
+use bstr::{BString, ByteSlice};
 use esker_array::parallel;
 use esker_error::{Result, ensure, error, fail};
-use esker_netcdf::{Access, Dimension, File, Type, Variable};
+use esker_netcdf::{Access, Attribute, Dimension, File, Type, Variable};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::Options;
 use crate::names::{all_groups, path_from_root};
 use crate::variable::stored_alike;
+use crate::{Options, summary};
+use coordinates::Coordinates;
 pub use parts::{Joined, Part, Parts};
 
 /// The attributes that say what a stored number means. The values are copied as they are, so these must agree.
@@ -30,6 +32,8 @@ pub struct Join {
     parts: Arc<Parts>,
     /// For each record variable's path, whether all the files store it with the same chunks and filters.
     alike: HashMap<BString, bool>,
+    /// What suggests that these files, or this order, were not meant.
+    pub doubts: Vec<String>,
 }
 
 /// How one variable runs through the files.
@@ -80,6 +84,17 @@ fn record_variables(file: &File, dimension: &Dimension) -> Result<HashMap<BStrin
     Ok(found)
 }
 
+/// One name for each of CF's calendars.
+fn calendar(attribute: Option<Attribute>) -> Vec<u8> {
+    let name = attribute.as_ref().and_then(Attribute::text).map(|text| text.to_ascii_lowercase());
+    match name.as_deref().map(|name| name.trim_end_with(|c| c == '\0')) {
+        None | Some(b"gregorian") => b"standard".into(),
+        Some(b"365_day") => b"noleap".into(),
+        Some(b"366_day") => b"all_leap".into(),
+        Some(other) => other.into(),
+    }
+}
+
 /// Checks that `later` can follow `first`, and says whether its chunks can too.
 fn follows(first: &Variable, later: &Variable, axis: usize) -> Result<bool> {
     let outline = |variable: &Variable| {
@@ -96,6 +111,7 @@ fn follows(first: &Variable, later: &Variable, axis: usize) -> Result<bool> {
     ensure!(same_type(&datatype, &later.datatype()?), Misuse, "it has another type than in the first file");
     for name in MEANING {
         let same = match (first.attributes().get(name)?, later.attributes().get(name)?) {
+            (a, b) if name == "calendar" => calendar(a) == calendar(b),
             (Some(a), Some(b)) if a.text().is_some() => a.text() == b.text(),
             // These only mark values, so their own type does not count.
             (Some(a), Some(b)) if a.datatype() != b.datatype() && MARKS.contains(&name) => {
@@ -117,7 +133,8 @@ impl Join {
         let variables = record_variables(first, &dimension)?;
         let alike: Mutex<HashMap<_, _>> =
             Mutex::new(variables.keys().map(|path| (path.clone(), true)).collect());
-        let check = |file: &File| -> Result<u64> {
+        let grid = Coordinates::of(&dimension, variables.values().map(|(variable, _)| variable))?;
+        let check = |file: &File| -> Result<_> {
             let own = record_dimension(file)?;
             let found = record_variables(file, &own)?;
             if let Some(path) = found.keys().filter(|path| !variables.contains_key(*path)).min() {
@@ -131,26 +148,46 @@ impl Join {
                     alike.lock().insert(path.clone(), false);
                 }
             }
-            own.len()
+            let coordinates = Coordinates::of(&own, found.values().map(|(variable, _)| variable))?;
+            let moved = coordinates.differing(&grid).cloned();
+            if let Some(path) = moved.as_ref().filter(|_| !options.force) {
+                fail!(
+                    Misuse,
+                    "its coordinate {path} differs from the first file's; give --force to take that"
+                );
+            }
+            Ok((own.len()?, coordinates.times, moved.is_some()))
         };
-        let parts = Mutex::new(vec![Part::default(); sources.len()]);
+        let surveyed = Mutex::new(vec![Default::default(); sources.len()]);
         let visit = |(): &mut (), (number, path): (usize, &&Path)| {
             let open = || File::open_with(path, Access::Read, &options.for_files());
             let file = if number == 0 { first.clone() } else { open()? };
-            let records = check(&file).map_err(|error| error.in_file(file.name()))?;
-            parts.lock()[number] = Part::new(path, &file, 0..records)?;
+            let (records, times, moved) = check(&file).map_err(|error| error.in_file(file.name()))?;
+            surveyed.lock()[number] = (Part::new(path, &file, 0..records)?, times, moved);
             Ok(())
         };
-        parallel::with_threads(SURVEYORS, || {
+        parallel::with_threads(parallel::limit().unwrap_or(SURVEYORS), || {
             parallel::for_each(sources.iter().enumerate(), sources.len(), visit)
         })?;
-        let (mut parts, mut end) = (parts.into_inner(), 0u64);
-        for part in &mut parts {
+        let (mut parts, mut end, mut latest) = (Vec::new(), 0u64, f64::NAN);
+        let (mut early, mut elsewhere) = (Vec::new(), Vec::new());
+        for ((mut part, times, moved), path) in surveyed.into_inner().into_iter().zip(sources) {
             let start = end;
             end = start.checked_add(part.records.end).ok_or_else(|| error!(Limit, "too many records"))?;
             part.records = start..end;
+            parts.push(part);
+            let [from, to] = times.unwrap_or([f64::NAN; 2]);
+            early.extend((from <= latest || to < from).then(|| esker_store::shown(path)));
+            elsewhere.extend(moved.then(|| esker_store::shown(path)));
+            latest = latest.max(to);
         }
-        Ok(Self { dimension, parts: Arc::new(Parts::new(parts, options.memory)), alike: alike.into_inner() })
+        let doubts = [
+            summary(&early).map(|names| format!("the times repeat or go back in {names}")),
+            summary(&elsewhere).map(|names| format!("the coordinates are not the first file's in {names}")),
+        ];
+        let (parts, doubts) =
+            (Arc::new(Parts::new(parts, options.memory)), doubts.into_iter().flatten().collect());
+        Ok(Self { dimension, parts, alike: alike.into_inner(), doubts })
     }
 
     pub fn records(&self) -> u64 {

@@ -25,6 +25,11 @@ impl Intermediate {
         let file = tempfile::tempfile_in(folder).map_err(|error| blame(&name, error))?;
         Ok(Self { file, folder: name })
     }
+
+    /// A network file system may have dropped what it had no room for, and would read zeros there.
+    pub fn check_written(&self) -> Result<()> {
+        esker_store::check_close(&self.file).map_err(|error| blame(&self.folder, error))
+    }
 }
 
 fn blame(folder: &str, error: std::io::Error) -> Error {

@@ -168,6 +168,10 @@ pub fn run(jobs: &[Job<'_>], budget: Budget, folder: &Path, progress: Progress<'
     let done = AtomicU64::new(0);
     let advance = |bytes| progress(done.fetch_add(bytes, Relaxed) + bytes, total);
     advance(0)?;
-    parallel::with_threads(budget.threads, || phases.iter().try_for_each(|phase| phase.run(&advance)))?;
+    let run = |phase: &Phase<'_>| {
+        phase.run(&advance)?;
+        file.as_ref().map_or(Ok(()), Intermediate::check_written)
+    };
+    parallel::with_threads(budget.threads, || phases.iter().try_for_each(run))?;
     Ok(staged.len())
 }

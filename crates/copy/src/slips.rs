@@ -1,0 +1,36 @@
+//! Copies that would destroy what nobody is likely to have meant to lose.
+
+use std::path::Path;
+
+use esker_error::{Result, ensure, fail};
+use esker_store::identity;
+
+use crate::{Options, summary};
+
+fn is_same(a: &Path, b: &Path) -> bool {
+    a == b || identity(a).is_some_and(|file| identity(b) == Some(file))
+}
+
+/// Refuses a target that is among `sources`, unless the copy keeps all that it holds. `doubts` are a join's.
+pub fn check_target(
+    sources: &[&Path],
+    target: &Path,
+    options: &Options,
+    omissions: &[String],
+    doubts: &[String],
+) -> Result<()> {
+    let Some(last) = sources.iter().rposition(|source| is_same(source, target)) else { return Ok(()) };
+    if let Some(names) = summary(omissions) {
+        fail!(Unsupported, "a copy onto itself would lose what netCDF cannot describe: {names}");
+    }
+    if sources.len() > 1 {
+        // Only the first gives its definitions.
+        ensure!(last == 0, Misuse, "the output is also a later input, and a join can replace only its first");
+        doubts.first().map_or(Ok(()), |doubt| fail!(Misuse, "the output is also an input, and {doubt}"))?;
+        ensure!(options.force, Misuse, "the output is also an input; give --force to replace it");
+    }
+    let is_whole = options.variables.is_none() && options.groups.is_none();
+    let loss = "a copy onto itself would lose the values that it leaves out; give --force if that is meant";
+    ensure!(is_whole || options.force, Misuse, "{loss}");
+    Ok(())
+}
