@@ -3,6 +3,7 @@
 import contextlib
 import pickle
 
+import cftime
 import dask
 import netCDF4
 import numpy as np
@@ -234,3 +235,119 @@ def test_a_delayed_write(tmp_path):
     assert load(tmp_path / "a.nc", decode_times=False).heat.isnull().all()
     delayed.compute()
     xarray.testing.assert_identical(load(tmp_path / "a.nc"), sample())
+
+
+def failing():
+    data = sample().chunk(time=1)
+    return data.assign(heat=data.heat.copy(data=data.heat.data.map_blocks(lambda _: 1 // 0, dtype="f8")))
+
+
+@pytest.mark.parametrize("format", ["NETCDF3_64BIT_OFFSET", "NETCDF4"])
+def test_an_old_file_stays_until_the_new_one_is_whole(tmp_path, format):
+    (path := tmp_path / "a.nc").write_bytes(b"old")
+    with pytest.raises(ValueError, match="zlibb"):
+        to_netcdf(sample(), path, format=format, encoding={"heat": {"zlibb": True}})
+    for target in (path, tmp_path / "new.nc"):
+        with pytest.raises(ZeroDivisionError):
+            to_netcdf(failing(), target, format=format, encoding=ENCODING)
+    assert list(tmp_path.iterdir()) == [path]
+    with pytest.raises(ZeroDivisionError):
+        to_netcdf(failing(), path, format=format, encoding=ENCODING, compute=False).compute()
+    delayed = to_netcdf(sample().chunk(time=1), path, format=format, encoding=ENCODING, compute=False)
+    assert path.read_bytes() == b"old"
+    delayed.compute()
+    with xarray.open_dataset(path, engine="esker") as found:
+        with pytest.raises(BlockingIOError):
+            to_netcdf(sample(4), path)
+        xarray.testing.assert_identical(found, sample())
+
+
+def step(*times, **attributes):
+    return xarray.Dataset({"a": ("time", np.ones(len(times)))}, {"time": ("time", list(times), attributes)})
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    "start",
+    [
+        pd.Timestamp("2024"),
+        pd.Timestamp("2024").as_unit("ns"),
+        cftime.DatetimeNoLeap(1, 1, 1),
+        pd.Timedelta(0),
+    ],
+)
+def test_later_times_fit_the_units_that_the_first_chose(tmp_path, format, start):
+    gaps = [pd.Timedelta(gap).to_pytimedelta() for gap in ("0h", "1h", "61min", "3661.25s", "30000D")]
+    steps = [step(start + gap) for gap in gaps]
+    for each in steps:
+        each["bounds"] = ("time", "side"), np.stack([each.time.values] * 2, 1)
+        if each.time.dtype.kind != "m":
+            each.time.attrs["bounds"] = "bounds"
+        to_netcdf(each, tmp_path / "a.nc", format=format, append_dim="time")
+        assert not each.time.encoding
+    xarray.testing.assert_equal(load(tmp_path / "a.nc"), xarray.concat(steps, "time"))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "fits"),
+    [
+        ({"units": "days since 2000-01-01"}, True),
+        ({"dtype": "i4"}, True),
+        ({"units": "days since 1900-01-01", "dtype": "f4"}, False),
+    ],
+)
+def test_an_hour_is_appended_exactly_or_refused(tmp_path, encoding, fits):
+    times = pd.date_range("2024", periods=2, freq="h")
+    to_netcdf(step(times[0]), tmp_path / "a.nc", append_dim="time", encoding={"time": encoding})
+    with contextlib.nullcontext() if fits else pytest.raises(ValueError, match="cannot express"):
+        to_netcdf(step(times[1]), tmp_path / "a.nc", append_dim="time")
+    assert list(load(tmp_path / "a.nc").indexes["time"].round("us")) == list(times[: 1 + fits])
+
+
+SINCE = "days since 2000-01-01"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cause"),
+    [
+        (step(cftime.DatetimeNoLeap(2000, 1, 1)), step(cftime.Datetime360Day(2001, 6, 1)), "calendar"),
+        (step(cftime.DatetimeNoLeap(2000, 1, 1)), step(pd.Timestamp("2001")), "calendar"),
+        (step(pd.Timestamp("2000")), step(cftime.DatetimeJulian(2001, 1, 1)), "calendar"),
+        (step(0, units=SINCE), step(cftime.DatetimeNoLeap(2001, 1, 1)), "calendar"),
+        (step(0, units=SINCE), step(1, units=SINCE, calendar="360_day"), "calendar"),
+        (step(0, units=SINCE, calendar="360_day"), step(1, units=SINCE), "calendar"),
+        (
+            step(cftime.DatetimeGregorian(1500, 1, 1)),
+            step(cftime.DatetimeProlepticGregorian(1501, 1, 1)),
+            "calendar",
+        ),
+        (step(cftime.DatetimeGregorian(2000, 1, 1)), step(pd.Timestamp("2001")), None),
+        (step(pd.Timestamp("2000")), step(cftime.DatetimeGregorian(2001, 1, 1)), None),
+        (step(0, units=SINCE, calendar="gregorian"), step(1, units=SINCE, calendar="standard"), None),
+        (step(0, units=SINCE, calendar="365_day"), step(cftime.DatetimeNoLeap(2001, 1, 1)), None),
+        (step(0), step(cftime.DatetimeNoLeap(2001, 1, 1)), "no units"),
+        (step(pd.Timestamp("2000")), step(pd.Timedelta("1D")), "cannot express"),
+        (step(pd.Timestamp("2000")), step(pd.Timestamp("2000")), "repeat or go back"),
+        (
+            step(cftime.DatetimeNoLeap(2000, 1, 1)),
+            step(cftime.DatetimeNoLeap(1999, 1, 1)),
+            "repeat or go back",
+        ),
+        (step(0.0, 2.0), step(1.0, 3.0), "repeat or go back"),
+        (step(0.0, np.nan), step(0.0), "repeat or go back"),
+        (step(0), step(2, 1), "repeat or go back"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Unable to decode time axis")
+def test_appended_times_keep_the_calendar_and_go_on(tmp_path, first, second, cause):
+    to_netcdf(first, tmp_path / "a.nc", append_dim="time")
+    with pytest.raises(ValueError, match=cause) if cause else contextlib.nullcontext():
+        to_netcdf(second, tmp_path / "a.nc", append_dim="time")
+    assert load(tmp_path / "a.nc").sizes["time"] == first.sizes["time"] + (not cause)
+
+
+def test_dates_are_counted_in_the_calendar_that_a_file_only_implies(tmp_path):
+    to_netcdf(step(730000, units="days since 0001-01-01"), tmp_path / "a.nc", append_dim="time")
+    to_netcdf(step(pd.Timestamp("2024")), tmp_path / "a.nc", append_dim="time")
+    with netCDF4.Dataset(tmp_path / "a.nc") as file:
+        assert str(cftime.num2date(file["time"][1], file["time"].units)) == "2024-01-01 00:00:00"

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-import os
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray
-from numpy.typing import NDArray
 from xarray.backends import StoreBackendEntrypoint
 from xarray.backends.common import ArrayWriter
 from xarray.backends.netCDF4_ import NetCDF4ArrayWrapper
 
 from esker import netcdf
 
+from . import _times
 from ._store import Store
-
-Array = NDArray[Any]
+from ._times import Array
 
 _TIME_KEYS = ("units", "calendar")
-# What gives stored numbers their meaning.
-_MEANING = (*_TIME_KEYS, "scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
+# What gives stored numbers their meaning, beside the calendar.
+_MEANING = ("units", "scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
 
 
 def _in_encoding_of(
@@ -34,10 +33,18 @@ def _in_encoding_of(
             raise ValueError(
                 f"cannot append to {name}: its {key} is {attributes[key]!r}, not {variable.attrs[key]!r}"
             )
-    is_time = variable.dtype.kind in "mM" or (variable.dtype.kind == "O" and "units" in present.encoding)
-    if is_time and "units" not in present.encoding and "units" not in attributes:
+    # Bounds have their coordinate's.
+    scale = {key: attributes.get(key, present.encoding.get(key)) for key in _TIME_KEYS}
+    is_time, is_date = _times.is_time(variable), variable.dtype.kind != "m"
+    if is_time and scale["units"] is None:
         raise ValueError(f"cannot append times to {name}, which has no units")
-    copy = variable.to_base_variable()
+    if is_time and is_date != (" since " in str(scale["units"])):
+        raise _inexpressible(name)
+    copy, calendar = variable.to_base_variable(), _times.calendar_named(scale["calendar"])
+    if is_time and is_date:
+        copy.data = _lazily(copy, partial(_times.in_calendar, name=name, calendar=calendar))
+    else:
+        _times.check_numbers(variable.attrs, name, calendar)
     is_packed = any(key in variable.attrs for key in ("scale_factor", "add_offset", "_Unsigned"))
     if present.dtype.kind == "b" and variable.dtype.kind != "b" and "dtype" not in variable.attrs:
         raise _inexpressible(name)
@@ -48,10 +55,9 @@ def _in_encoding_of(
         # xarray gives the length of the longest string so far, and would cut new ones to it.
         copy.encoding.pop("dtype", None)
     if is_time:
-        copy.encoding |= {key: attributes[key] for key in _TIME_KEYS if key in attributes}
-        if np.dtype(stored.dtype).kind in "iu":
-            # Their range is checked once they are numbers.
-            copy.encoding["dtype"] = np.dtype(np.int64)
+        copy.encoding |= {"units": scale["units"]} | ({"calendar": calendar} if is_date else {})
+        # Their range and precision are checked once they are numbers.
+        copy.encoding["dtype"] = np.dtype(np.int64 if np.dtype(stored.dtype).kind in "iu" else np.float64)
     else:
         copy.encoding = {key: value for key, value in copy.encoding.items() if key not in _TIME_KEYS}
     # The file's own variable decides these.
@@ -66,18 +72,26 @@ def _same(first: Any, second: Any) -> bool:
     )
 
 
-def _unit(units: Any) -> str:
-    return os.fsdecode(units).split()[0].lower().removesuffix("s")
+def _lazily(variable: xarray.Variable, check: Callable[[Array], Array]) -> Any:
+    if variable.chunks is None:
+        return check(variable.values)
+    return variable.data.map_blocks(check, dtype=variable.dtype, meta=variable.data._meta)
+
+
+def _rounded(times: Array, name: str, dtype: np.dtype[Any], seconds: float) -> Array:
+    """The times, unless the file's floats would put one nearer to another second."""
+    if (abs(times.astype(dtype) - times) * seconds >= 0.5).any():
+        raise _inexpressible(name)
+    return times
 
 
 def _checked(variable: xarray.Variable, stored: netcdf.Variable, attributes: dict[str, Any]) -> Any:
     """The variable's data, refused when it is computed if the file's numbers cannot hold it."""
     if np.dtype(stored.dtype).kind not in "iufc":
         raise _inexpressible(stored.name)
-    check = partial(_check_range, name=stored.name, dtype=stored.dtype, attributes=attributes)
-    if variable.chunks is None:
-        return check(variable.values)
-    return variable.data.map_blocks(check, dtype=variable.dtype)
+    return _lazily(
+        variable, partial(_check_range, name=stored.name, dtype=stored.dtype, attributes=attributes)
+    )
 
 
 def _check_range(values: Array, name: str, dtype: np.dtype[Any], attributes: dict[str, Any]) -> Array:
@@ -117,6 +131,23 @@ def _inexpressible(name: str) -> ValueError:
     return ValueError(f"cannot append to {name}: the file's encoding cannot express the new values")
 
 
+def _check_goes_on(encoded: xarray.Variable, store: Store, name: str, end: int) -> None:
+    """Compares numbers as they will be stored. Records that have no time do not count."""
+    stored = store.raw_variable(name)
+    attributes = stored._attributes()
+    marks = [attributes.get(key) for key in ("_FillValue", "missing_value")]
+    marks += [netcdf.default_fillvals[stored.dtype.str[1:]], np.iinfo(np.int64).min]
+
+    def known(numbers: Array) -> Array:
+        for mark in marks:
+            numbers = numbers if mark is None else numbers[~np.isin(numbers, mark)]
+        return numbers[~np.isnan(numbers)]
+
+    earlier = known(stored[max(end - 1, 0) : end])
+    earlier = earlier if earlier.size else known(stored[:end])[-1:]
+    _times.check_order(name, np.concatenate([earlier, known(encoded.values.astype(stored.dtype))]))
+
+
 def append(store: Store, dataset: xarray.Dataset, dimension: str, end: int, writer: ArrayWriter) -> None:
     """Writes the variables that have the dimension after its first `end` records, and no others."""
     present = StoreBackendEntrypoint().open_dataset(store).variables
@@ -137,12 +168,17 @@ def append(store: Store, dataset: xarray.Dataset, dimension: str, end: int, writ
     for name, variable in store.encode(wanted, {})[0].items():
         stored = store.ds.variables[name]
         # xarray picks finer units, or floats, for times that the given ones cannot express.
-        units = variable.attrs.get("units") if "units" in wanted[name].encoding else None
-        if (units is not None and _unit(units) != _unit(stored.units)) or (
+        units = wanted[name].encoding.get("units")
+        if (units is not None and _times.unit(variable.attrs.get("units", units)) != _times.unit(units)) or (
             variable.dtype.kind == "f" and np.dtype(stored.dtype).kind in "iu"
         ):
             raise _inexpressible(name)
         data = variable.data if units is None else _checked(variable, stored, {})
+        if units is not None and np.dtype(stored.dtype).kind == "f":
+            seconds = _times.SECONDS.get(_times.unit(units), 0)
+            data = _lazily(variable, partial(_rounded, name=name, dtype=stored.dtype, seconds=seconds))
+        if name == dimension and _times.is_axis(name, wanted[name]):
+            _check_goes_on(variable, store, name, end)
         region = []
         for axis, (given, room) in enumerate(zip(variable.shape, stored.shape, strict=True)):
             along, is_text = stored.dimensions[axis], axis >= wanted[name].ndim
