@@ -228,3 +228,14 @@ def test_the_environment_limits_threads(start, library, tmp_path, variables, is_
 def test_a_bad_number_of_threads_is_named(value):
     done = esker("ls", ROOT / "examples" / "ocean.nc", env={"ESKER_THREADS": value}, check=False)
     assert done.returncode and b"ESKER_THREADS" in done.stderr
+
+
+@pytest.mark.parametrize("mount", ["local", "bytes", "nfs", "smb"])
+def test_our_own_reader_holds_no_space_back(start, tmp_path, mount):
+    writer, reader = start(mount), start(mount)
+    writer("f = esker.File('a.h5', 'w'); f['x'] = np.zeros(125_000); f.flush()")
+    reader("f = esker.File('a.h5')")
+    for value in range(40):
+        writer(f"f['x'][:] = {value}; f.flush()")
+        reader(f"f.refresh(); assert f['x'][0] == {value}")
+    assert (tmp_path / "a.h5").stat().st_size < 15_000_000
