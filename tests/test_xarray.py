@@ -304,6 +304,20 @@ def test_an_hour_is_appended_exactly_or_refused(tmp_path, encoding, fits):
     assert list(load(tmp_path / "a.nc").indexes["time"].round("us")) == list(times[: 1 + fits])
 
 
+@pytest.mark.parametrize("format", ["NETCDF3_CLASSIC", "NETCDF4"])
+@pytest.mark.parametrize("calendar", ["standard", "360_day"])
+@pytest.mark.parametrize("gap", ["h", "D"])
+def test_a_loop_goes_on_from_a_lone_date_that_xarray_wrote(tmp_path, format, calendar, gap):
+    whole = step(*xarray.date_range("2024", periods=3, freq=gap, calendar=calendar))
+    whole.isel(time=[0]).to_netcdf(
+        tmp_path / "a.nc", engine="netcdf4", format=format, unlimited_dims=["time"]
+    )
+    for record in (1, 2):
+        to_netcdf(whole.isel(time=[record]), tmp_path / "a.nc", append_dim="time")
+    xarray.testing.assert_equal(found := load(tmp_path / "a.nc"), whole)
+    assert found.time.encoding["units"].startswith("days") == (gap == "D")
+
+
 SINCE = "days since 2000-01-01"
 
 

@@ -66,6 +66,19 @@ def _in_encoding_of(
     return copy
 
 
+def _refine_days(variable: xarray.Variable, present: xarray.Variable, stored: netcdf.Variable) -> None:
+    """xarray stores a lone date as 0 days since itself. If the next needs finer units, that stays true."""
+    attributes, dtype = stored._attributes(), np.dtype(stored.dtype)
+    step, _, origin = str(attributes.get("units")).partition(" since ")
+    is_plain = not {"bounds", "climatology", "scale_factor", "add_offset"} & set(attributes)
+    if step != "days" or dtype not in (np.int32, np.int64) or not is_plain or stored[:].any():
+        return
+    if variable.size and present.size and _times.is_time(variable) and variable.dtype.kind != "m":
+        finer = "microseconds" if dtype == np.int64 else "seconds"
+        if not _times.times_of_day(variable) <= _times.times_of_day(present):
+            stored.units = f"{finer} since {origin}"
+
+
 def _same(first: Any, second: Any) -> bool:
     return np.array_equal(
         first, second, equal_nan=np.asarray(first).dtype.kind == np.asarray(second).dtype.kind == "f"
@@ -161,6 +174,8 @@ def append(store: Store, dataset: xarray.Dataset, dimension: str, end: int, writ
                     f"cannot append to {name}: its dimensions are {present[name].dims}, not {variable.dims}"
                 )
             turned = variable.transpose(*present[name].dims)
+            if end == 1:
+                _refine_days(turned, present[name], store.raw_variable(str(name)))
             wanted[name] = _in_encoding_of(turned, present[name], store.ds.variables[name])
         elif name in dataset.coords and variable.ndim and not _is_kept_as(variable, present[name]):
             raise ValueError(f"cannot append: coordinate {name!r} differs from the file's")

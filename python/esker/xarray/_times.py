@@ -30,6 +30,12 @@ def unit(units: Any) -> str:
     return os.fsdecode(units).split()[0].lower().removesuffix("s")
 
 
+def times_of_day(variable: xarray.Variable) -> set[tuple[int, ...]]:
+    dates = variable.values[variable.notnull().values]
+    dates = dates.astype("M8[us]").astype(object) if dates.dtype.kind == "M" else dates
+    return {(date.hour, date.minute, date.second, date.microsecond) for date in dates}
+
+
 def calendar_named(name: Any) -> str:
     name = "standard" if name is None else os.fsdecode(name).lower()
     return str(_SYNONYMS.get(name, name))
