@@ -93,6 +93,7 @@ def tasks_run(client):
         ("mixed mixed", {"only_variables": ["short", "big", "words"]}, "--join -V short,big,words"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the times repeat")
 def test_a_copy_on_workers_equals_the_local_one(client, sources, tmp_path, names, options, flags):
     paths, before = [sources / f"{name}.nc" for name in names.split()], tasks_run(client)
     on_dask.copy(paths, tmp_path / "cluster.nc", **options)
@@ -247,8 +248,8 @@ def test_many_files_open_on_the_workers_with_their_own_chunks(client, tmp_path):
 def test_the_command_takes_a_scheduler(client, sources, tmp_path):
     flags, before = ["-d1", "--join", sources / "classic.nc", sources / "maps.nc"], tasks_run(client)
     address = ["--scheduler", client.scheduler.address]
-    assert not run(*COMMAND, *address, *flags, tmp_path / "cluster.nc").stderr
-    esker("copy", *flags, tmp_path / "local.nc")
+    done = run(*COMMAND, *address, *flags, tmp_path / "cluster.nc")
+    assert done.stderr == esker("copy", *flags, tmp_path / "local.nc").stderr
     assert contents(tmp_path / "cluster.nc") == contents(tmp_path / "local.nc")
     assert tasks_run(client) > before
     assert b"esker[dask]" in esker("copy", *address, *flags, tmp_path / "a.nc", check=False).stderr

@@ -167,7 +167,7 @@ def test_a_join_compares_fill_values_as_numbers(tmp_path):
     program("copy", "--join", "--verify", *paths[:2], paths[3])
     with netCDF4.Dataset(paths[3]) as f:
         assert f["v"][:].tolist() == [1, None, 3] * 2
-    assert b"_FillValue differs" in program("copy", "--join", *paths, check=False).stderr
+    assert b"_FillValue differs" in program("copy", "--join", "--force", *paths, check=False).stderr
 
 
 @pytest.mark.parametrize("tracked", [True, False])

@@ -144,3 +144,13 @@ def test_a_file_that_is_written_meanwhile_is_not_replaced(source):
     with pytest.raises(BlockingIOError, match="meanwhile"):
         to_netcdf(xarray.Dataset({"a": ("x", values)}), source)
     assert source.read_bytes().endswith(b"more")
+
+
+def test_a_full_quota_under_the_intermediate_file_is_an_error(shimmed, tmp_path):
+    with netCDF4.Dataset(tmp_path / "maps.nc", "w") as file:
+        for name, length in (("t", 64), ("y", 128), ("x", 128)):
+            file.createDimension(name, length)
+        file.createVariable("v", "f4", ("t", "y", "x"), zlib=True, chunksizes=(1, 128, 128))[:] = 1
+    command = [ESKER, "copy", "-ct/64,y/8,x/8", "--memory=1M", tmp_path / "maps.nc", tmp_path / "out.nc"]
+    assert b"the intermediate file" in shimmed(*command, FULL="(deleted)").stderr
+    assert os.listdir(tmp_path) == ["maps.nc"]

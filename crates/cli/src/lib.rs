@@ -12,15 +12,18 @@ mod ls;
 mod path;
 mod repack;
 mod repair;
+mod run;
 mod series;
 mod signals;
 mod text;
 mod watch;
 
 use std::ffi::OsString;
+use std::fs::File;
 use std::io::Write;
-use std::os::fd::AsFd;
+use std::os::fd::FromRawFd;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use clap::error::ErrorKind as Complaint;
 use clap::{Parser, Subcommand};
@@ -56,6 +59,8 @@ enum Command {
     Log(log::Args),
     /// Name what differs between two files, or two versions in one
     Diff(diff::Args),
+    /// Run a program on Esker's libhdf5 and libnetcdf
+    Run(run::Args),
     /// Print a script that makes a shell complete esker's commands
     Completions(completions::Args),
 }
@@ -63,6 +68,11 @@ enum Command {
 impl Command {
     /// Returns the exit status.
     fn run(self, connect: Connect<'_>) -> u8 {
+        if !matches!(self, Self::Run(_)) {
+            // SAFETY: ignoring a signal installs no handler. A write past `ulimit -f` then fails with EFBIG, and
+            // the command can clean up after it.
+            unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+        }
         let outcome = match self {
             Self::Copy(args) => copy::run(args, connect),
             Self::Ls(args) => ls::run(args),
@@ -73,9 +83,10 @@ impl Command {
             Self::Watch(args) => watch::run(args),
             Self::Log(args) => log::run(args),
             Self::Diff(args) => return diff::run(args),
+            Self::Run(args) => return run::run(args),
             Self::Completions(args) => completions::run(args),
         };
-        outcome.map_or_else(|error| report(&error), |()| 0)
+        outcome.and_then(|()| check_output()).map_or_else(|error| report(&error), |()| 0)
     }
 }
 
@@ -91,9 +102,6 @@ pub fn run(args: impl IntoIterator<Item = OsString>) -> u8 {
 
 /// As [`run`], with a way to serve `--scheduler`.
 pub fn run_with_dask(args: impl IntoIterator<Item = OsString>, connect: Connect<'_>) -> u8 {
-    // SAFETY: ignoring a signal installs no handler. A write past `ulimit -f` then fails with EFBIG, and
-    // the command can clean up after it.
-    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     match Program::try_parse_from(args) {
         Ok(program) => program.command.run(connect),
         Err(complaint) => report_usage(&complaint),
@@ -137,8 +145,25 @@ fn cause_of(complaint: &clap::Error) -> String {
 }
 
 /// Standard output without the line buffer, for commands that write in large blocks.
-fn standard_output() -> Result<std::fs::File> {
-    Ok(std::io::stdout().as_fd().try_clone_to_owned()?.into())
+fn standard_output() -> &'static File {
+    // SAFETY: a static is never dropped, so the descriptor is only borrowed. Closing even a copy of it would use up
+    // the error that `check_output` must find.
+    static OUTPUT: LazyLock<File> = LazyLock::new(|| unsafe { File::from_raw_fd(libc::STDOUT_FILENO) });
+    &OUTPUT
+}
+
+/// Standard output may be a file on a network, where a full quota shows only at its close.
+fn check_output() -> Result<()> {
+    match esker_store::check_close(standard_output()) {
+        Err(error) if error.raw_os_error() != Some(libc::EBADF) => {
+            Err(Error::from(error).in_file("standard output"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| complain(&format!("warning: {warning}")));
 }
 
 /// Writes one line to standard error, whatever the names in it hold.
