@@ -1,4 +1,4 @@
-"""Classic files beside the stock library: logs that this release leaves, kills, and readers of values that move."""
+"""Classic files beside the stock library: stored logs, kills, and readers of values that move."""
 
 import os
 import shutil
@@ -11,6 +11,8 @@ import netCDF4
 import numpy as np
 import pytest
 from conftest import esker as program
+
+from bench.server import Server
 
 FIXTURES = Path(__file__).with_name("fixtures") / "0.2.0"
 
@@ -28,9 +30,12 @@ def contents(library, path):
         ("records", {"fixed": [None] * 5000, "time": [1, 2, 3, 4]}),
     ],
 )
-def test_a_stored_log_is_recovered(tmp_path, name, expected):
+def test_a_stored_log_is_recovered(tmp_path, monkeypatch, name, expected):
     path = shutil.copy(FIXTURES / f"unrecovered_{name}.nc", tmp_path)
     assert contents(esker.netcdf, path) == expected
+    monkeypatch.setenv("no_proxy", "*")
+    with Server(tmp_path) as server:
+        assert contents(esker.netcdf, f"{server.url}/unrecovered_{name}.nc") == expected
     assert b"commit log" in program("check", path).stdout
     if name == "move":
         with pytest.raises(OSError):

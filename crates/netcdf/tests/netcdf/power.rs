@@ -66,7 +66,7 @@ impl Run {
         let header_free = [0, 0, 3000][run.rng.usize(..3)];
         run.file.end_definitions(Some(Padding { header_free, ..Padding::default() })).unwrap();
         run.commit(false);
-        if seed % 3 != 0 {
+        if !seed.is_multiple_of(3) {
             run.append();
             run.file.close().unwrap();
             run.store = Injector::new(run.store.to_vec());
