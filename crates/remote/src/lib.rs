@@ -15,5 +15,8 @@ mod upload;
 pub use object::Object;
 pub use upload::Target;
 
+/// The most requests that one call has under way.
+const CONCURRENCY: usize = 32;
+
 /// Asked now and then while a call waits. An error ends the call.
 pub type Interrupt<'a> = &'a dyn Fn() -> esker_error::Result<()>;

@@ -7,13 +7,10 @@ use esker_error::{Result, error};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::{GetOptions, ObjectMeta};
 
-use crate::Interrupt;
 use crate::failure::{Failure, explain};
 use crate::place::Place;
 use crate::session::wait;
-
-/// The most requests that one call has under way.
-pub const CONCURRENCY: usize = 32;
+use crate::{CONCURRENCY, Interrupt};
 
 pub struct Object {
     place: Place,

@@ -43,7 +43,7 @@ fn tls() -> Result<rustls::ClientConfig> {
 impl Session {
     fn new() -> Result<Self> {
         esker_array::parallel::read_environment()?;
-        let lookups = esker_array::parallel::limit().unwrap_or(crate::object::CONCURRENCY);
+        let lookups = esker_array::parallel::limit().unwrap_or(crate::CONCURRENCY);
         // A thread that looked a host up must be gone before the process forks.
         let runtime = Builder::new_current_thread()
             .enable_all()

@@ -2,11 +2,10 @@
 
 use std::fs::{File, read_dir, read_link, read_to_string};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
 
 use esker_error::Result;
 
-use crate::locks::{Hold, MOVED, READERS, Sight, WRITER};
+use crate::locks::{Hold, Sight, listed};
 use crate::mount::Kind;
 
 const F_SETSIG: libc::c_int = 10;
@@ -25,32 +24,6 @@ pub(crate) fn is_only_description(file: &File) -> Option<bool> {
         return Some(true);
     }
     (std::io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN)).then_some(false)
-}
-
-/// How many of each kind of lock this machine holds on a file.
-#[derive(Default)]
-pub(crate) struct Listed {
-    flocks: usize,
-    readers: usize,
-    pub writers: usize,
-}
-
-pub(crate) fn listed(file: &File) -> Option<Listed> {
-    // The device is left out, since Btrfs and overlayfs give `stat` another.
-    let inode = format!(":{}", file.metadata().ok()?.ino());
-    let mut listed = Listed::default();
-    for line in read_to_string("/proc/locks").ok()?.lines() {
-        let words: Vec<_> = line.split_whitespace().collect();
-        let [_, kind, _, _, _, place, start, _] = words[..] else { continue };
-        match (kind, start.parse()) {
-            _ if !place.ends_with(&inode) => {}
-            ("FLOCK", _) => listed.flocks += 1,
-            ("OFDLCK", Ok(MOVED | READERS)) => listed.readers += 1,
-            ("OFDLCK", Ok(WRITER)) => listed.writers += 1,
-            _ => {}
-        }
-    }
-    Some(listed)
 }
 
 /// Whether a process that we may inspect has the file open to read, with none of Esker's locks.

@@ -5,6 +5,8 @@
 //! description locks, on bytes far beyond any file's end. Where `flock` is a lock on every byte, a handle
 //! keeps only the last byte of it.
 
+mod list;
+
 use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
@@ -16,7 +18,7 @@ use esker_error::{Error, Result, error};
 use libc::{F_GETLK, F_OFD_GETLK, F_OFD_SETLK, F_RDLCK, F_UNLCK, F_WRLCK, LOCK_EX, LOCK_SH, LOCK_UN, c_int};
 use rustix::io::Errno;
 
-use crate::company;
+pub(crate) use self::list::listed;
 use crate::mount::{Kind, Mount};
 
 /// The holder of a [`Claim`](crate::Claim) has a read lock on one of the 2^60 bytes from here.
@@ -291,7 +293,7 @@ impl Hold {
             }
         }
         match sight {
-            Sight::Covered if company::listed(file).is_none_or(|listed| listed.writers <= 1) => Ok(()),
+            Sight::Covered if listed(file).is_none_or(|listed| listed.writers <= 1) => Ok(()),
             _ if kind == F_WRLCK && self.is_covered(file)? => {
                 Err(refusal("another program has a lock on the whole file"))
             }

@@ -8,7 +8,7 @@ use esker_array::{Datatype, Dims, Elements, Selection, byte_len, zeroed};
 use esker_codec::Filter;
 use esker_error::{Result, ensure};
 
-use super::linked::Claim;
+use super::file::linked::Claim;
 use super::new_dataset::{Fill, Layout};
 use super::virtual_dataset;
 use crate::Object;
@@ -17,7 +17,7 @@ use crate::format::dataspace::Dataspace;
 use crate::format::layout::Storage;
 use crate::structures::heap::vlen::Resolver;
 use crate::structures::mappings::Mappings;
-use crate::transaction::Engine;
+use crate::transaction::{Engine, View};
 
 /// An array in a file. Elements are read and written in the file's own type and byte order.
 #[derive(Clone)]
@@ -78,6 +78,17 @@ impl Dataset {
     /// Names the folder of the external files or virtual sources, for as long as the dataset is open.
     pub fn set_prefix(&self, folder: &Path) {
         *self.slot.prefix.lock() = Some(folder.into());
+    }
+
+    /// Chooses where a virtual dataset ends, for as long as it is open.
+    pub fn set_view(&self, view: View) -> Result<()> {
+        if std::mem::replace(&mut *self.slot.view.lock(), view) == view {
+            return Ok(());
+        }
+        self.view(|engine, node| {
+            node.sources.at(engine.stamp()).blocks_found.clear();
+            Ok(())
+        })
     }
 
     pub fn filters(&self) -> Result<Vec<Filter>> {

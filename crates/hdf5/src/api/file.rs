@@ -1,5 +1,7 @@
 //! The handle on a file.
 
+pub mod linked;
+
 use std::ops::Deref;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,7 +13,7 @@ use esker_error::{Error, ErrorKind, Result, ensure, error, fail};
 use esker_store::sync::RwLock;
 use esker_store::{Access, Ending, FileState, Gate, Share, Store, Terms, Transaction, Transactional};
 
-use crate::api::linked::Linked;
+use self::linked::Linked;
 use crate::format::global_heap::HeapId;
 use crate::format::header::{Header, flag, kind};
 use crate::format::{Libver, Sizes};

@@ -2,17 +2,18 @@
 
 mod attribute;
 pub mod chunks;
+pub mod creation;
 pub mod dataset;
 pub mod file;
 pub mod first_attributes;
 pub mod follow;
 pub mod group;
 mod growing_attribute;
-mod linked;
 pub mod new_dataset;
 pub mod object;
 mod peek;
 mod reference;
 mod region;
+pub mod storage;
 pub mod types;
 mod virtual_dataset;
