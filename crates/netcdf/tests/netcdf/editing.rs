@@ -118,6 +118,10 @@ fn a_readers_handles_never_pass_to_what_takes_a_deleted_objects_place() {
     };
     let addresses = add(["old", "old group"]);
     add(["kept", "kept group"]);
+    // Beside a reader, space is reused only once there is much of it.
+    let large = writer.create_dataset(&DatasetSpec::new(Datatype::U8, Dataspace::fixed(&[300_000]))).unwrap();
+    large.write_from(&esker_array::Selection::all(&[300_000]), &[1; 300_000]).unwrap();
+    writer.commit().unwrap();
     let reader = File::open(&path).unwrap();
     let (old, old_group) = (variable(&reader.root(), "old"), reader.root().group("old group").unwrap());
     let kept = variable(&reader.root(), "kept");
@@ -126,6 +130,7 @@ fn a_readers_handles_never_pass_to_what_takes_a_deleted_objects_place() {
     writer.commit().and_then(|()| reader.refresh()).unwrap();
     assert_eq!(kept.name().unwrap(), "renamed");
     ["old", "old group"].iter().for_each(|name| writer.root().remove(name.as_bytes()).unwrap());
+    drop(large);
     let (mut reused, mut round) = ([false; 2], 0);
     while reused != [true; 2] {
         round += 1;
