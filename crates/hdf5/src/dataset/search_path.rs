@@ -101,11 +101,12 @@ impl SearchPath {
         let variable = ["HDF5_EXT_PREFIX", "HDF5_VDS_PREFIX", "HDF5_EXTFILE_PREFIX"][purpose as usize];
         let variable = std::env::var_os(variable).unwrap_or_default();
         // The variable, taken whole, replaces the dataset's prefix.
-        let prefix = if variable.is_empty() { prefix } else { Some(Path::new(&variable)) };
+        let replaces = !variable.is_empty() && purpose != Purpose::ExternalLink;
+        let prefix = if replaces { Some(Path::new(&variable)) } else { prefix };
         let listed: Vec<_> =
             std::env::split_paths(&variable).filter(|entry| !entry.as_os_str().is_empty()).collect();
         let chosen = listed.iter().map(PathBuf::as_path).chain(prefix).map(|prefix| expand(prefix, folder));
-        let prefix = prefix.filter(|prefix| purpose != Purpose::ExternalLink && prefix.as_os_str() != ".");
+        let prefix = prefix.filter(|prefix| prefix.as_os_str() != ".");
         let prefix = prefix.map(|prefix| expand(prefix, folder));
         let places: Vec<PathBuf> = if purpose == Purpose::ExternalStorage {
             let name = prefix.unwrap_or_default().join(name);

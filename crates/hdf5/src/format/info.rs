@@ -55,10 +55,31 @@ impl Info {
 /// A group info message that leaves everything at its default.
 pub const DEFAULT_GROUP_INFO: [u8; 2] = [0, 0];
 
-/// The most compact links that a group info message allows.
-pub fn max_compact_links(group_info: &[u8]) -> usize {
-    match *group_info {
-        [0, flags, low, high, ..] if flags & 1 != 0 => u16::from_le_bytes([low, high]).into(),
-        _ => MAX_COMPACT,
+/// A group info message. `None` stands for the defaults.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct GroupInfo {
+    /// The most compact links and the fewest dense ones.
+    pub limits: Option<[u16; 2]>,
+    /// The expected number of links, and length of their names.
+    pub estimates: Option<[u16; 2]>,
+}
+
+impl GroupInfo {
+    pub(crate) fn decode(bytes: &[u8]) -> Self {
+        let [0, flags, rest @ ..] = bytes else { return Self::default() };
+        let mut pairs =
+            rest.chunks_exact(4).map(|pair| [0, 2].map(|at| u16::from_le_bytes([pair[at], pair[at + 1]])));
+        let [limits, estimates] = [1, 2].map(|bit| if flags & bit != 0 { pairs.next() } else { None });
+        Self { limits, estimates }
+    }
+
+    pub(crate) fn encode(self) -> Vec<u8> {
+        let flags = u8::from(self.limits.is_some()) | u8::from(self.estimates.is_some()) << 1;
+        let fields = self.limits.into_iter().chain(self.estimates).flatten();
+        [0, flags].into_iter().chain(fields.flat_map(u16::to_le_bytes)).collect()
+    }
+
+    pub(crate) fn most_compact(self) -> usize {
+        self.limits.map_or(MAX_COMPACT, |[most, _]| most.into())
     }
 }

@@ -144,7 +144,7 @@ impl FileHandle {
     }
 
     fn locate_linked(&self, py: Python<'_>, name: &[u8]) -> PyResult<Option<OsString>> {
-        Ok(self.0.run(py, &[], || self.0.file.locate_linked(name))?.map(Into::into))
+        Ok(self.0.run(py, &[], || self.0.file.locate_linked(None, name))?.map(Into::into))
     }
 
     fn set_alignment(&self, py: Python<'_>, threshold: u64, interval: u64) -> PyResult<()> {

@@ -254,8 +254,8 @@ impl File {
     }
 
     /// Where an external link to `name` leads, if there is such a file. It is not opened.
-    pub fn locate_linked(&self, name: &[u8]) -> Result<Option<PathBuf>> {
-        let places = self.view(|engine| engine.search_path.places(None, name, Purpose::ExternalLink))?;
+    pub fn locate_linked(&self, prefix: Option<&Path>, name: &[u8]) -> Result<Option<PathBuf>> {
+        let places = self.view(|engine| engine.search_path.places(prefix, name, Purpose::ExternalLink))?;
         Ok(places.into_iter().find(|path| identity(path).is_some()))
     }
 

@@ -4,7 +4,7 @@ use esker_error::{Result, error};
 
 use super::{Catalog, Changes, Entry, MOST_IN_NEW_HEADER, Place, old_style};
 use crate::format::header::{Header, MAX_MESSAGE, Message, flag, kind};
-use crate::format::info::{DEFAULT_GROUP_INFO, Dense, Info, MAX_COMPACT, max_compact_links};
+use crate::format::info::{DEFAULT_GROUP_INFO, Dense, GroupInfo, Info, MAX_COMPACT};
 use crate::format::{Extent, btree2, lookup3};
 use crate::object::Metadata;
 use crate::pager::{Pager, Walk};
@@ -173,7 +173,9 @@ impl Catalog {
         let most = match self {
             Self::Links => {
                 header.remove(kind::SYMBOL_TABLE);
-                header.find(kind::GROUP_INFO).map_or(MAX_COMPACT, |message| max_compact_links(&message.data))
+                header
+                    .find(kind::GROUP_INFO)
+                    .map_or(MAX_COMPACT, |it| GroupInfo::decode(&it.data).most_compact())
             }
             Self::Attributes => match header.phase_change {
                 Some([most, _]) => most.into(),
