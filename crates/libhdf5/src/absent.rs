@@ -35,6 +35,23 @@ crate::boundary::absent! {
         H5FDonion_get_revision_count H5Pget_fapl_family H5Pget_fapl_multi H5Pget_fapl_onion
         H5Pget_fapl_splitter H5Pset_fapl_family H5Pset_fapl_multi H5Pset_fapl_onion H5Pset_fapl_split
         H5Pset_fapl_splitter;
+    "drivers other than sec2, stdio, core and a program's own", -1:
+        H5Pget_fapl_direct H5Pget_fapl_ros3 H5Pget_fapl_ros3_block_caching H5Pget_fapl_ros3_endpoint
+        H5Pget_fapl_ros3_token H5Pset_fapl_direct H5Pset_fapl_log H5Pset_fapl_ros3
+        H5Pset_fapl_ros3_block_caching H5Pset_fapl_ros3_endpoint H5Pset_fapl_ros3_token;
+    "calling a driver directly", -1:
+        H5FDalloc H5FDclose H5FDcmp H5FDctl H5FDdelete H5FDflush H5FDfree H5FDget_eoa H5FDget_eof
+        H5FDget_vfd_handle H5FDlock H5FDquery H5FDread H5FDread_from_selection H5FDread_selection
+        H5FDread_vector H5FDread_vector_from_selection H5FDset_eoa H5FDtruncate H5FDunlock H5FDwrite
+        H5FDwrite_from_selection H5FDwrite_selection H5FDwrite_vector H5FDwrite_vector_from_selection;
+    "calling a driver directly", 0:
+        H5FDopen;
+    "user-defined links", -1:
+        H5Lregister H5Lunregister;
+    "logging the metadata cache", -1:
+        H5Fstart_mdc_logging H5Fstop_mdc_logging;
+    "changing a file's format or end by hand", -1:
+        H5Fformat_convert H5Fincrement_filesize;
     "encoded property lists", -1:
         H5Pdecode H5Pencode1 H5Pencode2;
 }

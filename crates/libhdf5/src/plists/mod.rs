@@ -9,9 +9,8 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 
 use self::generic::{ListClass, UserProperties};
-#[allow(unused_imports, reason = "for the calls on files")]
-pub use self::irregular::{CacheConfig, CacheImageConfig};
-pub use self::table::Properties;
+pub use self::irregular::CacheConfig;
+pub use self::table::{Properties, latest_libver};
 use crate::c::*;
 
 macro_rules! classes {

@@ -25,7 +25,6 @@ type Opaque = [u8; REFERENCE_SIZE];
 
 #[derive(Clone)]
 struct Referred {
-    kind: c_int,
     reference: Reference,
     /// The root of the file that the reference was made in or read from.
     home: Location,
@@ -33,12 +32,15 @@ struct Referred {
 
 impl Referred {
     fn new(reference: Reference, place: &Location) -> Self {
-        let kind = match reference.referent {
+        Self { reference, home: place.unnamed((*place.file.engine.root()).clone()) }
+    }
+
+    fn kind(&self) -> c_int {
+        match self.reference.referent {
             Referent::Object => OBJECT,
             Referent::Region(_) => REGION,
             Referent::Attribute(_) => ATTRIBUTE,
-        };
-        Self { kind, reference, home: place.unnamed((*place.file.engine.root()).clone()) }
+        }
     }
 
     /// # Safety
@@ -127,11 +129,8 @@ pub unsafe fn convert(
         // SAFETY: by this function's contract.
         ReferenceKind::Revised(_) if !route.from_file => unsafe { Referred::at(source.1) }.cloned(),
         kind => {
-            let (place, old) = (place()?, OLD_KINDS.iter().position(|old| old.0 == kind));
-            let referred =
-                place.file.engine.decode_reference(kind, source.1)?.map(|found| Referred::new(found, place));
-            referred
-                .map(|referred| Referred { kind: old.map_or(referred.kind, |old| old as c_int), ..referred })
+            let place = place()?;
+            place.file.engine.decode_reference(kind, source.1)?.map(|found| Referred::new(found, place))
         }
     };
     match referred {
@@ -259,12 +258,12 @@ calls! {
     }
 
     fn H5Rget_type(element: In<Opaque>) -> c_int {
-        Ok(Referred::at(&element.slice(1)?[0]).map_or(OLD_OBJECT, |referred| referred.kind))
+        Ok(Referred::at(&element.slice(1)?[0]).map_or(OLD_OBJECT, Referred::kind))
     }
 
     fn H5Requal(one: In<Opaque>, other: In<Opaque>) -> htri_t {
         let essence = |referred: &'static Referred| {
-            (referred.kind, referred.reference.address, &referred.reference.referent, referred.file_name())
+            (referred.reference.address, &referred.reference.referent, referred.file_name())
         };
         Ok((Referred::at(&one.slice(1)?[0]).map(essence) == Referred::at(&other.slice(1)?[0]).map(essence)).into())
     }
@@ -282,7 +281,7 @@ calls! {
     fn H5Ropen_attr(element: In<Opaque>, file_access: hid_t, access: hid_t) -> hid_t
     [REFERENCE CANTOPENOBJ "unable to open attribute synchronously"] {
         let referred = Referred::of(element)?;
-        ids::register(crate::files::Attribute { owner: referred.open()?, name: referred.attribute_name()?.into() })
+        crate::files::open_attribute(referred.open()?, referred.attribute_name()?)
     }
 
     fn H5Rget_obj_type3(element: In<Opaque>, file_access: hid_t, out: Out<c_int>) {
