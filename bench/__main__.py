@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import c, committing, copying, flushing, opening, reading, remote, stepping, versioning
+from . import c, committing, copying, flushing, opening, reading, remote, stepping, syncing, versioning
 from .chart import draw
 from .floor import Machine
 from .frame import Failed, Row, Run, Topic
@@ -17,6 +17,7 @@ TOPICS: dict[str, Topic] = {
     "copy": copying.rows,
     "flush": flushing.rows,
     "commit": committing.rows,
+    "syncs": syncing.rows,
     "opening": opening.rows,
     "reading": reading.rows,
     "versions": versioning.rows,

@@ -286,6 +286,8 @@ impl Writer {
             let syncs = this.options.durable || this.index.store.is_sync_due();
             if syncs {
                 this.sync_contents()?;
+            } else {
+                this.data.log.store.expect_sync();
             }
             this.index.push(&this.record).inspect_err(|_| this.metadata.end = bytes.start)?;
             if syncs {

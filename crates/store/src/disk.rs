@@ -16,6 +16,7 @@ use rustix::fs::{FallocateFlags, fallocate};
 use crate::claim::{self, refuse_claimed};
 use crate::locks::{Hold, READERS, Sight, WRITER};
 use crate::mount::Kind;
+use crate::writeback::{LEAST_WRITE, Writeback};
 use crate::{Claim, Locking, Locks, Origin, Presence, Store, company, process_id, sync};
 
 /// With the time that a sync takes, a loss of power then costs about five seconds of commits.
@@ -58,6 +59,7 @@ pub struct Disk {
     claim: sync::Mutex<Option<Claim>>,
     /// When the file was opened, or last synced.
     synced_at: Mutex<Instant>,
+    writeback: Mutex<Writeback>,
     has_written: AtomicBool,
     has_let_go: AtomicBool,
 }
@@ -82,6 +84,7 @@ impl Disk {
             opener: process_id(),
             claim,
             synced_at,
+            writeback: Writeback::new().into(),
             has_written: false.into(),
             has_let_go: false.into(),
         }
@@ -210,6 +213,9 @@ impl Store for Disk {
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        if bytes.len() >= LEAST_WRITE {
+            self.writeback.lock().note(offset..offset.saturating_add(bytes.len() as u64));
+        }
         // Where locks are mandatory, one may be in the way: our own, or for a moment that of a handle that is opening.
         for pause in 0..8 {
             match self.file_to_write()?.write_all_at(bytes, offset) {
@@ -236,7 +242,12 @@ impl Store for Disk {
         // On macOS the standard library asks for `F_FULLFSYNC`.
         self.file.sync_data()?;
         *self.synced_at.lock() = Instant::now();
+        self.writeback.lock().note_sync();
         Ok(())
+    }
+
+    fn expect_sync(&self) {
+        self.writeback.lock().send(&self.file);
     }
 
     fn outlives_power(&self) -> bool {

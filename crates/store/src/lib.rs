@@ -17,6 +17,7 @@ mod remote;
 pub mod sync;
 mod transaction;
 mod window;
+mod writeback;
 mod writers;
 
 use std::ops::Range;
@@ -125,6 +126,9 @@ pub trait Store: Send + Sync {
     fn sync_name(&self) -> Result<()> {
         Ok(())
     }
+
+    /// Says, at a commit, that a sync will come within seconds. A store may start on it.
+    fn expect_sync(&self) {}
 
     /// Whether a loss of power can leave a mixture of what was written since the last sync.
     fn outlives_power(&self) -> bool {

@@ -91,6 +91,10 @@ impl Store for Loaded {
         self.store.sync_name()
     }
 
+    fn expect_sync(&self) {
+        self.store.expect_sync();
+    }
+
     fn outlives_power(&self) -> bool {
         self.store.outlives_power()
     }

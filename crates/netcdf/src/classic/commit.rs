@@ -28,6 +28,9 @@ impl Writer {
         let Progress { changes, has_overwritten, .. } = &self.open;
         let only_appends = matches!(head, Head::Count(_)) && !has_overwritten && changes.shift.is_none();
         let is_due = !is_last && self.log.store.is_sync_due();
+        if !is_last {
+            self.log.store.expect_sync();
+        }
         if only_appends && new.records == self.committed.records && !(is_due && self.owes_sync) {
             return Ok(());
         }

@@ -68,6 +68,9 @@ impl Writer {
             self.sync()?;
         }
         self.checkpoint_if(is_due)?;
+        if !closing {
+            self.volume.store.expect_sync();
+        }
         self.in_doubt = false;
         Ok(())
     }
