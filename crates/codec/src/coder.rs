@@ -10,7 +10,7 @@ use crate::id::*;
 use crate::shuffle::{shuffle, unshuffle};
 use crate::szip::Szip;
 use crate::zfp::Zfp;
-use crate::{Anchor, Filter, bzip2, can_decode, can_encode, fletcher32, lz4, nbit, scale_offset};
+use crate::{Anchor, Filter, bzip2, can_decode, can_encode, fletcher32, foreign, lz4, nbit, scale_offset};
 
 /// A chunk's mask has one bit for each filter.
 pub(crate) const MAX_FILTERS: usize = 32;
@@ -84,7 +84,11 @@ impl Coder {
 
     /// Fails if the pipeline cannot encode chunks of `len` bytes. Only a doubtful one costs a trial.
     pub fn check_encodes(filters: &[Filter], len: usize) -> Result<()> {
-        if let Some(filter) = filters.iter().find(|filter| !can_encode(filter.id)) {
+        // As in the stock library, a program's optional filter is skipped where it is missing.
+        let is_foreign = |filter: &Filter| {
+            foreign::installed().is_some_and(|all| filter.optional || all.can_encode(filter.id))
+        };
+        if let Some(filter) = filters.iter().find(|filter| !can_encode(filter.id) && !is_foreign(filter)) {
             fail!(Unsupported, "data cannot be written with the filter {}", filter.label());
         }
         let is_sure = |filter: &Filter| match (filter.id, filter.parameter(0)) {
@@ -140,7 +144,7 @@ impl Coder {
         // The most that each filter can have been given, and so the most that it may give back.
         let (mut limits, mut limit) = ([0; MAX_FILTERS], raw.len());
         for index in (0..filters.len()).filter(applied) {
-            if !can_decode(filters[index].id) {
+            if !can_decode(filters[index].id) && foreign::installed().is_none() {
                 return Err(filters[index].unsupported("read"));
             }
             limits[index] = limit;
@@ -202,12 +206,22 @@ impl Stages {
                 let level = filter.parameter(0).unwrap_or(0) as i32;
                 compressors.compress(Method::Zstd, level, input, room(out, bound(input.len())))?
             }
-            _ => return Err(filter.unsupported("write")),
+            _ => {
+                let filters = foreign::installed().ok_or_else(|| filter.unsupported("write"))?;
+                return Ok(filters.encode(filter, input, out).then_some(out.len()));
+            }
         };
         Ok(Some(length))
     }
 
     fn decode(&mut self, filter: &Filter, input: &[u8], out: &mut [u8]) -> Result<usize> {
+        self.decode_built_in(filter, input, out).or_else(|error| {
+            let filters = foreign::installed().filter(|_| error.kind() == ErrorKind::Unsupported);
+            filters.and_then(|filters| filters.decode(filter, input, out)).unwrap_or(Err(error))
+        })
+    }
+
+    fn decode_built_in(&mut self, filter: &Filter, input: &[u8], out: &mut [u8]) -> Result<usize> {
         let compressors = &mut self.compressors;
         match filter.id {
             DEFLATE => compressors.decompress(Method::Zlib, input, out),

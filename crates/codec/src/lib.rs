@@ -11,6 +11,7 @@ mod compressors;
 pub mod deflate;
 mod filter;
 mod fletcher32;
+pub mod foreign;
 pub mod id;
 mod lz4;
 mod lzf;

@@ -64,6 +64,11 @@ impl Dataset {
         }
     }
 
+    /// Runs the filters now on the chunks that wait for the commit.
+    pub fn encode_chunks(&self) -> Result<()> {
+        self.with_stored(None, |_, _| Ok(()))
+    }
+
     /// Every chunk that has been written, in row-major order.
     pub fn chunks(&self) -> Result<Vec<ChunkInfo>> {
         self.with_stored(None, |engine, description| {
@@ -110,7 +115,7 @@ impl Dataset {
     /// Moves each chunk to the place that `place` gives, or deletes it if that gives none. No two may get one place.
     /// Only the index is written.
     pub fn rearrange_chunks(&self, place: &dyn Fn(&[u64]) -> Option<Dims>) -> Result<()> {
-        self.with_stored(None, |_, _| Ok(()))?;
+        self.encode_chunks()?;
         self.edit(|engine| {
             let mut node = engine.change(&self.slot)?;
             engine.store(self.address(), &mut node).map_err(|error| engine.fail(error))?;

@@ -48,6 +48,8 @@ pub struct DatasetSpec {
     /// The filters come from a file, so their parameters are stored as they are.
     pub filters_are_complete: bool,
     pub fill: Fill,
+    /// What to record, if not what is usual for the layout. [`Dataset::allocate`](crate::Dataset::allocate) acts on it.
+    pub allocation: Option<Allocation>,
     /// Whether the order of attributes is tracked.
     pub track_order: bool,
     pub track_times: bool,
@@ -63,6 +65,7 @@ impl DatasetSpec {
             filters: Vec::new(),
             filters_are_complete: false,
             fill: Fill::default(),
+            allocation: None,
             track_order: false,
             track_times: false,
         }
@@ -148,7 +151,8 @@ pub fn create(
     // A stock writer would take whatever an unfilled element holds for the address of a string or a list.
     let must_fill = datatype.has_slots() && (value.is_empty() || spec.fill.time == FillTime::Never);
     let time = if must_fill && !undefined { FillTime::Alloc } else { spec.fill.time };
-    let (fill, low) = (FillMessage { value, time, undefined }, engine.pager.libver.low);
+    let (fill, low) =
+        (FillMessage { value, time, undefined, allocation: spec.allocation }, engine.pager.libver.low);
     let mut filters = spec.filters.clone();
     let data_len = || if space.null { Ok(0) } else { byte_len(&space.shape, datatype.size) };
     let (storage, allocation) = match &spec.layout {

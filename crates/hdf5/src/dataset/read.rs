@@ -217,6 +217,7 @@ fn fill_tiles<'a>(
     let (grid, total) = (description.grid()?, (count as usize).saturating_mul(description.chunk_len));
     // A thread takes about 50 µs to start, in which one decodes 32 kB or copies ten times that.
     let worth = if grid.filtered { total >> 16 } else { (total >> 20).max(count as usize >> 9) };
+    let worth = if esker_codec::foreign::is_needed(&description.filters) { 1 } else { worth };
     let threads = worth.min(count as usize).max(1);
     let per_batch = (BATCH / description.chunk_len).min(count as usize / threads.min(64)).clamp(1, 256);
     let batches = std::iter::from_fn(move || {

@@ -61,7 +61,7 @@ fn is_everything(description: &Description, selection: &Selection) -> bool {
 }
 
 /// Gives a contiguous dataset new space, and sets it to the fill value if `fill`.
-fn allocate(to: &mut Writing<'_>, description: &mut Description, fill: bool) -> Result<()> {
+pub fn allocate(to: &mut Writing<'_>, description: &mut Description, fill: bool) -> Result<()> {
     let size = description.datatype.size;
     let len = esker_array::byte_len(&description.space.shape, size)?;
     let (address, zeros) = to.pager.journal.writer()?.allocate(len as u64, Placement::Anywhere)?;
@@ -199,6 +199,19 @@ pub fn put_tile(
 }
 
 impl Description {
+    /// Makes a chunk of the fill value, unless the chunk exists.
+    pub fn allocate_chunk(&mut self, to: &mut Writing<'_>, chunk: &[u64]) -> Result<()> {
+        let is_decoded = matches!(self.staged.get(chunk), Some(Staged::Raw { .. } | Staged::Spilled { .. }));
+        if is_decoded || self.record(to.pager, chunk)?.is_some() {
+            return Ok(());
+        }
+        let mut bytes = zeroed(self.chunk_len)?;
+        repeat_into(&mut bytes, self.unwritten());
+        self.anchor_replaced(to.pager, chunk, false, &bytes)?;
+        let written = (self.chunk_len / self.datatype.size) as u64;
+        self.stage(to, chunk, Staged::Raw { bytes, written })
+    }
+
     /// A stored chunk, decoded, that is to be changed in part.
     pub fn load_to_edit(&mut self, pager: &Pager, chunk: &[u64], record: Record) -> Result<Vec<u8>> {
         let bytes = read::load_chunk(pager, self, chunk, record)?;

@@ -19,10 +19,11 @@ pub struct FillMessage {
     pub value: Vec<u8>,
     pub time: FillTime,
     pub undefined: bool,
+    pub allocation: Option<Allocation>,
 }
 
 /// When a stock writer allocates a dataset's storage.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Allocation {
     Early = 1,
     Late = 2,
@@ -43,23 +44,30 @@ impl FillMessage {
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
         let mut cursor = Cursor::new(bytes, Sizes::EIGHT, "fill value");
-        let (time, undefined, present) = if cursor.version(1..=3)? < 3 {
-            cursor.skip(1)?;
-            let (time, defined) = (cursor.u8()?, cursor.u8()? != 0);
-            (time, !defined, defined)
+        let (allocation, time, undefined, present) = if cursor.version(1..=3)? < 3 {
+            let (allocation, time, defined) = (cursor.u8()?, cursor.u8()?, cursor.u8()? != 0);
+            (allocation, time, !defined, defined)
         } else {
             let flags = cursor.u8()?;
-            (flags >> 2 & 3, flags & 0x10 != 0, flags & 0x20 != 0)
+            (flags & 3, flags >> 2 & 3, flags & 0x10 != 0, flags & 0x20 != 0)
         };
         let time = match time {
             0 => FillTime::Alloc,
             1 => FillTime::Never,
             _ => FillTime::IfSet,
         };
-        Ok(Self { value: if present { value(&mut cursor)? } else { Vec::new() }, time, undefined })
+        let known = [Allocation::Early, Allocation::Late, Allocation::Incremental];
+        let allocation = known.into_iter().find(|&known| known as u8 == allocation);
+        Ok(Self {
+            value: if present { value(&mut cursor)? } else { Vec::new() },
+            time,
+            undefined,
+            allocation,
+        })
     }
 
-    pub fn encode(&self, allocation: Allocation, low: Release) -> Vec<u8> {
+    pub fn encode(&self, usual: Allocation, low: Release) -> Vec<u8> {
+        let allocation = self.allocation.unwrap_or(usual);
         let mut present = !self.value.is_empty();
         let mut out = Encoder::new(Sizes::EIGHT);
         if low == Release::Earliest {

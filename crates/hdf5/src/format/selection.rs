@@ -4,7 +4,9 @@ use esker_array::{Dims, MAX_RANK, Region, Span};
 use esker_error::{Result, ensure};
 use smallvec::SmallVec;
 
-use super::{Cursor, Encoder};
+use super::dataspace::Dataspace;
+use super::header::kind;
+use super::{Cursor, Encoder, Release, Sizes};
 
 const NONE: u64 = 0;
 const POINTS: u64 = 1;
@@ -103,6 +105,36 @@ pub fn encode(region: &Region, out: &mut Encoder) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A dataspace and its selection, as `H5Sencode` gives them.
+pub fn encode_space(space: &Dataspace, region: &Region) -> Result<Vec<u8>> {
+    let (mut out, extent) = (Encoder::new(Sizes::EIGHT), space.encode(Sizes::EIGHT, Release::Earliest));
+    out.bytes(&[kind::DATASPACE as u8, 0, Sizes::EIGHT.length]);
+    out.u32(extent.len() as u32);
+    out.bytes(&extent);
+    encode(region, &mut out).map(|()| out.finish())
+}
+
+/// The reverse, for bytes of unknown length: `first` gives as many as it is asked for.
+pub fn decode_space<'a>(first: impl Fn(usize) -> &'a [u8]) -> Result<(Dataspace, Region)> {
+    let cursor = |start: usize, len| {
+        let bytes = first(start.saturating_add(len));
+        Cursor::new(bytes.get(start..).unwrap_or_default(), Sizes::EIGHT, "encoded dataspace")
+    };
+    ensure!(first(2) == [kind::DATASPACE as u8, 0], Misuse, "it is not an encoded dataspace");
+    let (length, len) = (cursor(2, 1).u8()?, cursor(3, 4).u32()? as usize);
+    ensure!(
+        [2, 4, 8].contains(&length) && len <= 8 + 24 * MAX_RANK,
+        Misuse,
+        "the encoded dataspace is damaged"
+    );
+    let space = Dataspace::decode(cursor(7, len).take(len)?, Sizes { length, ..Sizes::EIGHT })?;
+    // The longest head has 26 bytes.
+    let head =
+        (13..=26).find_map(|head_len| Some((head_len, Head::decode(&mut cursor(7 + len, head_len)).ok()?)));
+    let whole = head.map_or(0, |(head_len, head)| head.len().saturating_add(head_len));
+    Ok((space, decode(&mut cursor(7 + len, whole))?))
 }
 
 fn words(out: &mut Encoder, values: &[u64]) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use esker_array::{Plan, Selection, zeroed};
+use esker_array::{Axis, Plan, Selection, zeroed};
 use esker_error::Result;
 
 use super::{Engine, Slot};
@@ -61,6 +61,37 @@ impl Engine {
                 self.spill()?;
                 node = self.change(slot)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Gives storage to the elements that lack it. Those in an array of the shape `done` have it.
+    pub fn allocate(&mut self, slot: &Arc<Slot>, done: &[u64]) -> Result<()> {
+        let mut node = self.change(slot)?;
+        let description = node.description_mut(&self.pager)?;
+        let shape = description.space.shape.clone();
+        let chunk_shape = match &description.storage {
+            _ if description.space.element_count() == 0 => return Ok(()),
+            Storage::Chunked(chunking) => chunking.shape.clone(),
+            Storage::Contiguous { address: None, .. } if description.external.is_empty() => {
+                return write::allocate(&mut self.writing(), description, true);
+            }
+            _ => return Ok(()),
+        };
+        let mut gained = Selection::all(&shape);
+        write::prepare(&mut self.writing(), description, &gained)?;
+        for (axis, &extent) in shape.iter().enumerate() {
+            let start = done.get(axis).map_or(0, |&done| done.min(extent));
+            gained.0[axis] = Axis::range(start, extent - start);
+            for tile in Plan::new(&gained, &chunk_shape, 1).tiles() {
+                node.description_mut(&self.pager)?.allocate_chunk(&mut self.writing(), tile.chunk())?;
+                if self.is_full() {
+                    drop(node);
+                    self.spill()?;
+                    node = self.change(slot)?;
+                }
+            }
+            gained.0[axis] = Axis::range(0, start);
         }
         Ok(())
     }

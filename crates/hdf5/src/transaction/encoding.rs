@@ -62,7 +62,8 @@ impl Engine {
     fn store_jobs(&mut self, mut jobs: Vec<Job<'_>>) -> Result<()> {
         let work: usize =
             jobs.iter().filter(|job| !job.filters.is_empty()).map(|job| job.bytes.len() + 4096).sum();
-        let threads = (work >> 15).min(jobs.len());
+        let is_foreign = jobs.iter().any(|job| esker_codec::foreign::is_needed(&job.filters));
+        let threads = if is_foreign { 1 } else { (work >> 15).min(jobs.len()) };
         parallel::for_each(
             jobs.iter_mut().filter(|job| !job.filters.is_empty()),
             threads,

@@ -21,6 +21,7 @@ use parking_lot::MappedRwLockWriteGuard;
 pub use node::{Node, Slot, Slots};
 pub use opening::{GROUP_SPARE, Options, group_header};
 pub use refresh::{Touched, components};
+pub use sources::View;
 
 use crate::dataset::{Decoded, Description, Held, SearchPath, Writing};
 use crate::format::Extent;

@@ -74,6 +74,7 @@ pub struct Slot {
     pub path: OnceLock<BString>,
     /// Where a dataset's external files or virtual sources are looked for.
     pub prefix: Mutex<Option<Arc<Path>>>,
+    pub view: Mutex<super::View>,
     node: RwLock<Option<Node>>,
     gone: AtomicBool,
     /// See [`crate::Object::revoke`].
@@ -161,6 +162,7 @@ impl Slots {
             address,
             path: OnceLock::new(),
             prefix: Mutex::default(),
+            view: Mutex::default(),
             node: RwLock::new(None),
             gone: false.into(),
             revoked: false.into(),

@@ -19,6 +19,15 @@ pub struct Facts {
     pub blocks_found: HashMap<usize, u64>,
 }
 
+/// Where a virtual dataset ends along an unlimited axis.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct View {
+    /// Before the first data that is missing, and not after the last that is there.
+    pub ends_at_first_missing: bool,
+    /// How many numbered sources in a row may be missing before the search for more ends.
+    pub gap: u32,
+}
+
 /// Every dataset has one, so it is small until it is used.
 #[derive(Default)]
 pub struct KnownSources(Mutex<Option<Box<Facts>>>);

@@ -36,7 +36,9 @@ pub(crate) fn shape(dataset: &Dataset, mappings: &Mappings, stored: &Dataspace) 
         let mut ends = vec![None; stored.shape.len()];
         for &number in &index.unlimited {
             let (axis, end) = sources.unlimited_end(number as usize)?;
-            ends[axis] = ends[axis].max(Some(end.max(index.least_shape[axis]).min(stored.max_shape[axis])));
+            let end = end.max(index.least_shape[axis]).min(stored.max_shape[axis]);
+            let choose = if sources.view.ends_at_first_missing { u64::min } else { u64::max };
+            ends[axis] = Some(ends[axis].map_or(end, |other| choose(other, end)));
         }
         Ok(ends.iter().zip(&stored.shape).map(|(end, &stored)| end.unwrap_or(stored)).collect())
     })

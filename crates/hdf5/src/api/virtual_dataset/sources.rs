@@ -10,9 +10,9 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::source::Source;
-use crate::Dataset;
 use crate::structures::mappings::Mappings;
 use crate::structures::mappings::check::{expand, is_numbered};
+use crate::{Dataset, View};
 
 /// The most sources that one call keeps open.
 const KEPT: usize = 32;
@@ -31,6 +31,7 @@ pub struct Sources<'a> {
     mappings: &'a Mappings,
     open: HashMap<([u32; 2], u64), Option<Rc<Source>>>,
     pub to_write: bool,
+    pub view: View,
 }
 
 /// The lines of a hyperslab, with `line` in place of its unlimited `axis`.
@@ -63,7 +64,7 @@ fn leading(shape: &[u64], count: u64) -> Result<Footprint> {
 
 impl<'a> Sources<'a> {
     pub fn new(dataset: &'a Dataset, mappings: &'a Mappings) -> Self {
-        Self { dataset, mappings, open: HashMap::default(), to_write: false }
+        Self { dataset, mappings, open: HashMap::default(), to_write: false, view: *dataset.slot.view.lock() }
     }
 
     /// The source of a mapping's block, if it exists.
@@ -99,7 +100,7 @@ impl<'a> Sources<'a> {
         }))
     }
 
-    /// How many of a numbered mapping's blocks, up to `most`, come before the first whose source is missing.
+    /// How many of a numbered mapping's blocks, up to `most`, come before too long a run of missing sources.
     fn blocks_present(&mut self, number: usize, most: u64) -> Result<u64> {
         let [file, path] = self.mappings.names(number);
         ensure!(
@@ -120,9 +121,13 @@ impl<'a> Sources<'a> {
             })
         };
         let mut count = remember(self.dataset, 0)?;
-        while count < most && self.get(number, count)?.is_some() {
+        let (mut next, gap) = (count, if self.view.ends_at_first_missing { 0 } else { self.view.gap.into() });
+        while next < most && next - count <= gap {
             esker_array::parallel::check_interrupt()?;
-            count += 1;
+            next += 1;
+            if self.get(number, next - 1)?.is_some() {
+                count = next;
+            }
         }
         remember(self.dataset, count).map(|_| count.min(most))
     }
@@ -137,7 +142,10 @@ impl<'a> Sources<'a> {
             Some(_) => self.get(number, 0)?.map_or(Ok(0), |found| available(&source, &found))?,
             None => self.blocks_present(number, u64::MAX)?.saturating_mul(spans[axis].block),
         };
-        let end = Line::new(&spans[axis], len).bounds().map_or(0, |(_, last)| last.saturating_add(1));
+        let end = match self.view.ends_at_first_missing {
+            true => Line::new(&spans[axis], len.saturating_add(1)).index(len),
+            false => Line::new(&spans[axis], len).bounds().map_or(0, |(_, last)| last.saturating_add(1)),
+        };
         ensure!(end < u64::MAX, Damaged, "an unlimited mapping reaches past index 2^64");
         Ok((axis, end))
     }

@@ -182,6 +182,7 @@ impl Copier {
             filters: original.filters()?,
             filters_are_complete: true,
             fill,
+            allocation: None,
             track_order: original.tracks_attribute_order()?,
             track_times: false,
         };
