@@ -52,6 +52,8 @@ crate::boundary::absent! {
         H5Fstart_mdc_logging H5Fstop_mdc_logging;
     "changing a file's format or end by hand", -1:
         H5Fformat_convert H5Fincrement_filesize;
+    "this aid to HDF5's own tests and tools", -1:
+        H5Ddebug H5Dformat_convert;
     "encoded property lists", -1:
         H5Pdecode H5Pencode1 H5Pencode2;
 }

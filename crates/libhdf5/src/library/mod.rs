@@ -60,7 +60,9 @@ calls! {
     fn H5close() {
         closing(|| {
             crate::types::forget_conversions();
-            ids::destroy_all()
+            let closed = ids::destroy_all();
+            crate::datasets::forget_filters();
+            closed
         })
     }
 

@@ -1,12 +1,11 @@
 //! Strings and lists in a program's memory, which its own functions may allocate and free.
 
 use esker_array::{Class, Datatype, byte_len};
-use esker_hdf5::Region;
 
 use super::layout::{base, has_pointers, is_pointer};
 use super::{Conversion, Type, datatype, references};
 use crate::c::*;
-use crate::datasets::{Dataset, Space};
+use crate::datasets::{Dataset, Runs, Space};
 use crate::plists::{self, Properties};
 
 type Allocate = unsafe extern "C" fn(usize, Address) -> Out<u8>;
@@ -111,16 +110,11 @@ unsafe fn reclaim_selected(id: hid_t, space: hid_t, transfer: hid_t, buffer: In<
         return Ok(());
     }
     region.check(&extent.shape)?;
-    for_each_run(&region, &extent.shape, |start, count| {
+    Runs::new(region, &extent.shape)?.try_for_each(|(start, count)| {
         let [start, len] = [start, count].map(|count| byte_len(&[count], datatype.size));
         // SAFETY: by this function's contract.
         unsafe { reclaim(&datatype, buffer.offset(start? as isize).slice(len?)?, &transfer) }
     })
-}
-
-fn for_each_run(region: &Region, shape: &[u64], mut visit: impl FnMut(u64, u64) -> Result) -> Result {
-    let _ = region;
-    visit(0, shape.iter().product())
 }
 
 unsafe extern "C" fn count_bytes(len: usize, tally: Address) -> Out<u8> {
