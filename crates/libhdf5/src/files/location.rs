@@ -231,6 +231,11 @@ impl Location {
         Walk::new(access).resolve(self, path)
     }
 
+    /// Opens another file as an external link from here would.
+    pub fn linked_file(&self, name: &[u8], access: &Properties) -> Result<Arc<Opened>> {
+        Walk::new(access).open_linked(self, name, b"/")
+    }
+
     /// Follows one of this group's links.
     pub(super) fn follow(&self, group: &esker_hdf5::Group, link: &Link, access: &Properties) -> Result<Self> {
         Walk::new(access).follow(self, group, link)

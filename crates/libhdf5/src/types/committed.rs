@@ -2,7 +2,7 @@
 
 use super::{Access, Type};
 use crate::c::*;
-use crate::files::Location;
+use crate::files::{self, Location, Opened};
 use crate::plists::{self, Class, Properties};
 
 /// Without a path, the object has no name.
@@ -11,15 +11,18 @@ fn commit(place: hid_t, path: Option<&[u8]>, id: hid_t, [links, creation, access
     ensure!(datatype.committed().is_none(), ARGS, CANTSET, "datatype is already committed");
     let (links, access) =
         (plists::read(links, Class::LinkCreate)?, plists::read(access, Class::DatatypeAccess)?);
-    plists::read(creation, Class::DatatypeCreate)?;
+    let creation = files::creation_of(&*plists::read(creation, Class::DatatypeCreate)?, false);
     let place = Location::of(place)?;
     ensure!(datatype.access() != Access::Locked, ARGS, BADVALUE, "datatype is immutable");
     let stored = datatype.stored()?;
+    let make = |file: &Opened| {
+        file.check_writable()?;
+        let object = file.engine.create_datatype(&stored)?;
+        Ok(object.set_creation(&creation).map(|()| object)?)
+    };
     let location = match path {
-        Some(path) => {
-            place.create(path, &links, &access, |file| Ok(file.engine.create_datatype(&stored)?))?
-        }
-        None => place.unnamed(place.file.engine.create_datatype(&stored)?),
+        Some(path) => place.create(path, &links, &access, |file| make(file))?,
+        None => place.unnamed(make(&place.file)?),
     };
     datatype.change_state(|state| (state.committed, state.access) = (Some(location), Access::ReadOnly));
     Ok(())
@@ -30,8 +33,9 @@ fn open(place: hid_t, path: &[u8], access: hid_t) -> Result<hid_t> {
     Type::register(location.object.named_datatype()?, Some(location))
 }
 
-fn location(id: hid_t) -> Result<Location> {
-    ids::get::<Type>(id)?.committed().ok_or_else(|| failure!(ARGS, BADTYPE, "not a committed datatype"))
+fn require_committed(id: hid_t) -> Result {
+    ensure!(ids::get::<Type>(id)?.committed().is_some(), ARGS, BADTYPE, "not a committed datatype");
+    Ok(())
 }
 
 calls! {
@@ -63,21 +67,18 @@ calls! {
     }
 
     fn H5Tget_create_plist(id: hid_t) -> hid_t {
-        let mut properties = Properties::default();
-        if let Some(Location { object, .. }) = ids::get::<Type>(id)?.committed() {
-            properties.tracks_times = object.tracks_times()?;
-            properties.attribute_order = if object.tracks_attribute_order()? { 3 } else { 0 };
-        }
+        let properties = match ids::get::<Type>(id)?.committed() {
+            Some(location) => files::properties_of(&location.object)?,
+            None => Properties::default(),
+        };
         plists::create(Class::DatatypeCreate, properties)
     }
 
     fn H5Tflush(id: hid_t) {
-        let engine = &location(id)?.file.engine;
-        Ok(if engine.is_writable() { engine.commit() } else { Ok(()) }?)
+        require_committed(id).and_then(|()| files::flush_object(id))
     }
 
     fn H5Trefresh(id: hid_t) {
-        let engine = &location(id)?.file.engine;
-        Ok(if engine.is_writable() { Ok(()) } else { engine.refresh().map(drop) }?)
+        require_committed(id).and_then(|()| files::refresh_object(id))
     }
 }

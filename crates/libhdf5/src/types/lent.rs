@@ -79,10 +79,7 @@ unsafe fn reclaim(datatype: &Datatype, elements: &[u8], transfer: &Properties) -
             let element = &element[offset..][..leaf.size];
             // SAFETY: by this function's contract.
             unsafe {
-                let Some(base) = base(leaf) else {
-                    references::destroy(element);
-                    return Ok(());
-                };
+                let Some(base) = base(leaf) else { return references::destroy(element) };
                 let is_string = matches!(leaf.class, Class::String(_));
                 let Some(items) = items(element, is_string, base.size)? else { return Ok(()) };
                 if has_pointers(base) {

@@ -59,6 +59,11 @@ impl Payload for Type {
         });
         TYPES.get(number)
     }
+
+    fn close(&self) -> Result {
+        let location = self.change_state(|state| state.committed.take()).flatten();
+        location.map_or(Ok(()), |location| location.close())
+    }
 }
 
 impl Type {

@@ -2,10 +2,10 @@
 
 use esker_array::convert::Converter;
 use esker_array::datatype::{Bits, Member, ReferenceKind};
-use esker_array::{ByteOrder, Class, Datatype};
+use esker_array::{Class, Datatype};
 
 use super::building::array;
-use super::{Predefined, Type, datatype};
+use super::{Type, datatype};
 use crate::c::*;
 
 /// Whether a number is one of C's, in this machine's byte order.
@@ -22,12 +22,9 @@ fn bytes_for(bits: &Bits) -> usize {
     usize::from(bits.precision).div_ceil(8).next_power_of_two().min(8)
 }
 
+/// Many builds of HDF5 have no `_Float16`, and their programs expect none.
 fn float(datatype: &Datatype) -> Datatype {
-    use Predefined::*;
-    let small = [H5T_FLOAT_F8E4M3, H5T_FLOAT_F8E5M2, H5T_FLOAT_F6E2M3, H5T_FLOAT_F6E3M2, H5T_FLOAT_F4E2M1];
     match datatype.size {
-        1 if small.iter().any(|name| name.datatype() == *datatype) => Datatype::F16,
-        2 if datatype.clone().with_order(ByteOrder::NATIVE) == Datatype::F16 => Datatype::F16,
         ..=4 => Datatype::F32,
         5..=8 => Datatype::F64,
         _ => Datatype::long_double(),

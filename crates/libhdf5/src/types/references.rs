@@ -1,5 +1,7 @@
 //! References: the old kinds, which are the file's own bytes, and `H5R_ref_t`, which points to a [`Referred`].
 
+use std::sync::{Arc, OnceLock};
+
 use esker_array::convert::Converter;
 use esker_array::datatype::ReferenceKind;
 use esker_array::{Datatype, Elements};
@@ -10,8 +12,8 @@ use super::lent::word;
 use super::path::Route;
 use crate::c::*;
 use crate::datasets::Space;
-use crate::files::Location;
-use crate::plists::{self, Class};
+use crate::files::{self, Location, Opened};
+use crate::plists::{self, Class, Properties};
 
 /// `H5R_type_t`.
 const OLD_OBJECT: c_int = 0;
@@ -26,13 +28,15 @@ type Opaque = [u8; REFERENCE_SIZE];
 #[derive(Clone)]
 struct Referred {
     reference: Reference,
-    /// The root of the file that the reference was made in or read from.
-    home: Location,
+    /// The file that the reference was made in or read from.
+    home: Arc<Opened>,
+    /// The file that it names, once that has been opened.
+    other: OnceLock<Arc<Opened>>,
 }
 
 impl Referred {
     fn new(reference: Reference, place: &Location) -> Self {
-        Self { reference, home: place.unnamed((*place.file.engine.root()).clone()) }
+        Self { reference, home: place.file.clone(), other: OnceLock::new() }
     }
 
     fn kind(&self) -> c_int {
@@ -65,18 +69,36 @@ impl Referred {
     }
 
     fn file_name(&self) -> &[u8] {
-        self.reference.file.as_ref().map_or(self.home.file.engine.name().as_bytes(), |name| name)
+        self.reference.file.as_ref().unwrap_or(&self.home.name)
     }
 
-    fn open(&self) -> Result<Location> {
-        Ok(self.home.unnamed(self.home.file.engine.dereference(&self.reference)?))
+    /// `access` is the list for another file.
+    fn open(&self, access: hid_t) -> Result<Location> {
+        let file = match (&self.reference.file, self.other.get()) {
+            (None, _) => &self.home,
+            (_, Some(other)) => other,
+            (Some(name), None) => {
+                let mut links = Properties::default();
+                if access != DEFAULT {
+                    links.external_link_access =
+                        Some(Arc::new((*plists::read(access, Class::FileAccess)?).clone()));
+                }
+                let other = self.home.root().linked_file(name, &links)?;
+                self.other.get_or_init(|| other)
+            }
+        };
+        Ok(Location {
+            file: file.clone(),
+            object: file.engine.object_at(self.reference.address)?,
+            name: None,
+        })
     }
 
-    fn region(&self) -> Result<hid_t> {
+    fn region(&self, access: hid_t) -> Result<hid_t> {
         let Referent::Region(region) = &self.reference.referent else {
             return fail!(ARGS, BADVALUE, "invalid reference type");
         };
-        Space::register(self.open()?.object.into_dataset()?.space()?, region.clone())
+        Space::register(self.open(access)?.object.into_dataset()?.space()?, region.clone())
     }
 
     fn attribute_name(&self) -> Result<&[u8]> {
@@ -87,8 +109,8 @@ impl Referred {
     }
 
     /// `H5O_type_t`.
-    fn object_kind(&self) -> Result<c_int> {
-        Ok(match self.open()?.object.kind()? {
+    fn object_kind(&self, access: hid_t) -> Result<c_int> {
+        Ok(match self.open(access)?.object.kind()? {
             esker_hdf5::Kind::Group => 0,
             esker_hdf5::Kind::Dataset => 1,
             _ => 2,
@@ -97,8 +119,8 @@ impl Referred {
 
     /// # Safety
     /// `out` is good for `room` bytes.
-    unsafe fn object_name(&self, out: TextOut, room: usize) -> Result<isize> {
-        let name = self.open()?.name.unwrap_or_default();
+    unsafe fn object_name(&self, access: hid_t, out: TextOut, room: usize) -> Result<isize> {
+        let name = self.open(access)?.path()?.unwrap_or_default();
         // SAFETY: by this function's contract.
         Ok(unsafe { out.set_cut(&name, room) })
     }
@@ -106,11 +128,18 @@ impl Referred {
 
 /// # Safety
 /// `element` is an `H5R_ref_t` that is not used again.
-pub unsafe fn destroy(element: &[u8]) {
-    if word(element) != 0 {
-        // SAFETY: by this function's contract.
-        drop(unsafe { Box::from_raw(word(element) as *mut Referred) });
+pub unsafe fn destroy(element: &[u8]) -> Result {
+    if word(element) == 0 {
+        return Ok(());
     }
+    // SAFETY: by this function's contract.
+    let referred = unsafe { Box::from_raw(word(element) as *mut Referred) };
+    referred
+        .other
+        .get()
+        .into_iter()
+        .chain([&referred.home])
+        .try_for_each(|file| file.close_if_last().map(drop))
 }
 
 /// Converts one reference of any kind to one of the revised kind.
@@ -135,9 +164,11 @@ pub unsafe fn convert(
     };
     match referred {
         Some(referred) if route.to_file => {
-            let (engine, mut reference) = (&place()?.file.engine, referred.reference.clone());
-            if *engine != referred.home.file.engine {
-                reference.file = Some(referred.file_name().into()).filter(|name| name != engine.name());
+            let (file, mut reference) = (&place()?.file, referred.reference.clone());
+            let engine = &file.engine;
+            if *engine != referred.home.engine {
+                let is_here = reference.file.as_ref().is_some_and(|name| *name == file.name);
+                reference.file = (!is_here).then(|| referred.file_name().into());
             }
             let element = engine.encode_reference(target.0, &reference)?;
             target.1.fill(0);
@@ -204,35 +235,35 @@ calls! {
     fn H5Rcreate(out: Out<u8>, place: hid_t, name: Text, kind: c_int, space: hid_t) {
         let referent = if kind == OLD_REGION { region_of(space)? } else { Referent::Object };
         let ((kind, in_memory), referred) = (old_kind(kind)?, refer(place, name, DEFAULT, referent)?);
-        let engine = &referred.home.file.engine;
+        let engine = &referred.home.engine;
         let stored = engine.encode_reference(*kind, &referred.reference)?;
         Ok(Converter::new(&engine.fitted(in_memory), in_memory)?.convert_into(&stored, out.slice(in_memory.size)?)?)
     }
 
     fn H5Rdereference1(place: hid_t, kind: c_int, element: In<u8>) -> hid_t
     [REFERENCE CANTOPENOBJ "unable to open object by token"] {
-        old(place, kind, element)?.open()?.register()
+        old(place, kind, element)?.open(DEFAULT)?.register()
     }
 
     fn H5Rdereference2(place: hid_t, access: hid_t, kind: c_int, element: In<u8>) -> hid_t {
-        let location = old(place, kind, element)?.open();
+        let location = old(place, kind, element)?.open(DEFAULT);
         location.under(Code::REFERENCE, Code::CANTOPENOBJ, "unable to open object by token")?.register()
     }
 
     fn H5Rget_region(place: hid_t, kind: c_int, element: In<u8>) -> hid_t {
-        old(place, kind, element)?.region()
+        old(place, kind, element)?.region(DEFAULT)
     }
 
     fn H5Rget_obj_type1(place: hid_t, kind: c_int, element: In<u8>) -> c_int {
-        old(place, kind, element)?.object_kind()
+        old(place, kind, element)?.object_kind(DEFAULT)
     }
 
     fn H5Rget_obj_type2(place: hid_t, kind: c_int, element: In<u8>, out: Out<c_int>) {
-        old(place, kind, element)?.object_kind().map(|kind| out.set(kind))
+        old(place, kind, element)?.object_kind(DEFAULT).map(|kind| out.set(kind))
     }
 
     fn H5Rget_name(place: hid_t, kind: c_int, element: In<u8>, out: TextOut, room: usize) -> isize {
-        old(place, kind, element)?.object_name(out, room)
+        old(place, kind, element)?.object_name(DEFAULT, out, room)
     }
 
     fn H5Rcreate_object(place: hid_t, name: Text, access: hid_t, out: Out<Opaque>) {
@@ -248,8 +279,7 @@ calls! {
     }
 
     fn H5Rdestroy(element: Out<Opaque>) {
-        destroy(&std::mem::replace(element.get()?, [0; REFERENCE_SIZE]));
-        Ok(())
+        destroy(&std::mem::replace(element.get()?, [0; REFERENCE_SIZE]))
     }
 
     fn H5Rcopy(source: In<Opaque>, out: Out<Opaque>) {
@@ -270,22 +300,22 @@ calls! {
 
     fn H5Ropen_object(element: In<Opaque>, file_access: hid_t, access: hid_t) -> hid_t
     [REFERENCE CANTOPENOBJ "unable to open object synchronously"] {
-        Referred::of(element)?.open()?.register()
+        Referred::of(element)?.open(file_access)?.register()
     }
 
     fn H5Ropen_region(element: In<Opaque>, file_access: hid_t, access: hid_t) -> hid_t
     [REFERENCE CANTOPENOBJ "unable to open region synchronously"] {
-        Referred::of(element)?.region()
+        Referred::of(element)?.region(file_access)
     }
 
     fn H5Ropen_attr(element: In<Opaque>, file_access: hid_t, access: hid_t) -> hid_t
     [REFERENCE CANTOPENOBJ "unable to open attribute synchronously"] {
         let referred = Referred::of(element)?;
-        crate::files::open_attribute(referred.open()?, referred.attribute_name()?)
+        files::open_attribute(referred.open(file_access)?, referred.attribute_name()?)
     }
 
     fn H5Rget_obj_type3(element: In<Opaque>, file_access: hid_t, out: Out<c_int>) {
-        Referred::of(element)?.object_kind().map(|kind| out.set(kind))
+        Referred::of(element)?.object_kind(file_access).map(|kind| out.set(kind))
     }
 
     fn H5Rget_file_name(element: In<Opaque>, out: TextOut, room: usize) -> isize {
@@ -293,7 +323,7 @@ calls! {
     }
 
     fn H5Rget_obj_name(element: In<Opaque>, file_access: hid_t, out: TextOut, room: usize) -> isize {
-        Referred::of(element)?.object_name(out, room)
+        Referred::of(element)?.object_name(file_access, out, room)
     }
 
     fn H5Rget_attr_name(element: In<Opaque>, out: TextOut, room: usize) -> isize {
