@@ -184,14 +184,15 @@ calls! {
     /// The descriptor is only for reading, syncing and asking about the file.
     fn H5Fget_vfd_handle(id: hid_t, access: hid_t, handle: Out<Address>) [FILE CANTGET "unable to get VFD handle"] {
         let file = file(id)?;
-        *handle.get()? = match (&file.foreign, &file.access.driver.driver) {
+        *handle.get()? = match (&file.foreign, &file.memory) {
             (Some(foreign), _) => foreign.handle(access)?,
-            (_, driver) if driver.has_descriptor() => {
-                let opened = std::fs::File::open(path_of(&file.name)).map_err(esker_error::Error::from)?;
+            (_, Some(memory)) => memory.handle(),
+            _ if file.access.driver.driver == Driver::default() => {
+                let opened = std::fs::File::open(&file.path).map_err(esker_error::Error::from)?;
                 let number = opened.as_raw_fd();
                 std::ptr::from_ref(&file.descriptor.get_or_init(|| (opened, number)).1).expose_provenance()
             }
-            _ => return fail!(FUNC, UNSUPPORTED, "Esker does not support the handles of the core and stdio drivers"),
+            _ => return fail!(FUNC, UNSUPPORTED, "Esker does not support a handle on this file, which is not in memory or opened by sec2"),
         };
         Ok(())
     }

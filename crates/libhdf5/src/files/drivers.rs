@@ -31,10 +31,6 @@ impl Default for Driver {
 }
 
 impl Driver {
-    pub fn has_descriptor(&self) -> bool {
-        *self == Self::default()
-    }
-
     /// # Safety
     /// `info` is null, or what this driver takes.
     unsafe fn new(id: hid_t, info: Address) -> Result<Self> {

@@ -3,13 +3,15 @@
 use std::cell::Cell;
 use std::ffi::{CStr, CString};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use esker_error::error;
 use esker_store::Store;
-use parking_lot::ReentrantMutex;
+use parking_lot::{Mutex, ReentrantMutex};
 
 use super::location::terminated;
-use super::opening::WRITE;
+use super::opening::{CREATE, WRITE};
+use super::recall::Recall;
 use crate::c::*;
 use crate::plists::{self, Class, Properties};
 
@@ -165,7 +167,9 @@ impl Drop for Chosen {
 pub struct ForeignFile {
     chosen: Arc<Chosen>,
     name: String,
-    may_write: bool,
+    /// Whether it has been written since any call failed. Python cannot run with an exception pending.
+    may_flush: AtomicBool,
+    recall: Mutex<Option<Recall>>,
     /// The driver's structure, which is 0 once it is closed, and the file's size.
     state: ReentrantMutex<(Cell<Address>, Cell<u64>)>,
 }
@@ -197,7 +201,13 @@ impl ForeignFile {
         unsafe { (file as *mut Base).write(base) };
         let (name, state) =
             (String::from_utf8_lossy(name).into(), ReentrantMutex::new((file.into(), 0.into())));
-        let opened = Self { chosen: chosen.clone(), name, may_write, state };
+        let opened = Self {
+            chosen: chosen.clone(),
+            name,
+            may_flush: false.into(),
+            recall: (flags & CREATE != 0).then(Recall::default).into(),
+            state,
+        };
         opened.call("open", |table, file, size| {
             // SAFETY: the file is this driver's, and open.
             unsafe {
@@ -220,8 +230,14 @@ impl ForeignFile {
         let (_turn, state) = (TURN.lock(), self.state.lock());
         let is_open = state.0.get() != 0;
         match is_open.then(|| work(&self.chosen.driver.table, state.0.get(), &state.1)).flatten() {
-            Some(0) => Ok(()),
-            _ => Err(error!(Io, "driver {verb} request failed")),
+            Some(0) => {
+                self.may_flush.fetch_or(verb == "write", Ordering::Relaxed);
+                Ok(())
+            }
+            _ => {
+                self.may_flush.store(false, Ordering::Relaxed);
+                Err(error!(Io, "driver {verb} request failed"))
+            }
         }
     }
 
@@ -237,7 +253,7 @@ impl ForeignFile {
     }
 
     fn flush(&self, is_closing: bool) -> esker_error::Result<()> {
-        let flush = self.chosen.driver.table.flush.filter(|_| self.may_write);
+        let flush = self.chosen.driver.table.flush.filter(|_| self.may_flush.load(Ordering::Relaxed));
         // SAFETY: the file is this driver's, and open.
         self.call("flush", |_, file, _| {
             Some(flush.map_or(0, |flush| unsafe { flush(file, TRANSFER, is_closing) }))
@@ -275,7 +291,7 @@ impl Store for ForeignFile {
 
     fn read_up_to(&self, offset: u64, buffer: &mut [u8]) -> esker_error::Result<usize> {
         let len = self.size()?.saturating_sub(offset).min(buffer.len() as u64) as usize;
-        if len > 0 {
+        if len > 0 && !self.recall.lock().as_ref().is_some_and(|it| it.read(offset, &mut buffer[..len])) {
             let into = buffer.as_mut_ptr() as Address;
             // SAFETY: the file is this driver's, and the buffer is long enough.
             self.call("read", |table, file, _| {
@@ -289,6 +305,7 @@ impl Store for ForeignFile {
         if bytes.is_empty() {
             return Ok(());
         }
+        self.recall.lock().take_if(|recall| !recall.write(offset, bytes));
         self.call("write", |table, file, size| {
             let end = size.get().max(offset + bytes.len() as u64);
             // SAFETY: the file is this driver's, and it only reads the bytes.
@@ -305,6 +322,9 @@ impl Store for ForeignFile {
         // Truncating does not lengthen every kind of file.
         if new > self.size()? {
             return self.write_at(new - 1, &[0]);
+        }
+        if let Some(recall) = &mut *self.recall.lock() {
+            recall.truncate(new);
         }
         self.call("truncate", |table, file, size| {
             size.set(new);

@@ -118,12 +118,21 @@ impl<'a> Named<'a> {
             CANTINIT,
             "moving a link across files is not allowed"
         );
-        if !moves || !is_local {
-            to.group.insert_link(to.name, link.target)?;
-            return if moves { remove(&from.parent, from.name) } else { Ok(()) };
+        if !moves {
+            return Ok(to.group.insert_link(to.name, link.target)?);
         }
-        from.parent.file.note_stale_paths();
-        from.group.move_link(from.name, &to.group, to.name)?;
+        // The engine moves no group into itself, but one that has another name is not lost by that.
+        if is_local
+            && !(matches!(link.target, Target::Hard(_)) && from.group.follow(&link)?.link_count()? > 1)
+        {
+            from.parent.file.note_stale_paths();
+            from.group.move_link(from.name, &to.group, to.name)?;
+        } else {
+            from.parent.file.engine.as_one_step(|| {
+                to.group.insert_link(to.name, link.target)?;
+                remove(&from.parent, from.name)
+            })?;
+        }
         if let (Some(old), Some(new)) = (from.path(), to.path()) {
             from.parent.file.note_move(old, new);
         }

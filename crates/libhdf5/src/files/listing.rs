@@ -115,6 +115,8 @@ impl<T: Clone> Cache<T> {
 pub struct Listings {
     pub links: Cache<Link>,
     pub attributes: Cache<BString>,
+    /// Where the last search for a name met each object, by its address.
+    pub paths: Mutex<foldhash::HashMap<u64, BString>>,
 }
 
 impl Listings {

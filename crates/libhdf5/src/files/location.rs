@@ -279,6 +279,14 @@ impl Location {
         Self { file: self.file.clone(), object, name: None }
     }
 
+    /// The object of the same file at an address. One that was deleted stays until a commit, but is not found.
+    pub fn at_address(&self, address: u64) -> Result<Self> {
+        let object = self.file.engine.object_at(address)?;
+        let is_there = object.link_count()? > 0 || super::open_ids().any(|(_, open)| open.object == object);
+        ensure!(is_there, OHDR, NOTFOUND, "the object at address {address} was deleted");
+        Ok(self.unnamed(object))
+    }
+
     /// An id of whichever kind the object is.
     pub fn register(self) -> Result<hid_t> {
         match self.object.kind()? {

@@ -14,6 +14,7 @@ mod mounts;
 mod names;
 mod objects;
 mod opening;
+mod recall;
 mod statistics;
 
 use self::attributes::Attribute;

@@ -44,15 +44,24 @@ impl Location {
             return Ok(None);
         }
         let (root, access) = (self.file.top().root(), plists::defaults());
-        let known = self.name.clone().into_iter().chain(self.object.path().map(Into::into));
+        let paths = &self.file.listings.paths;
+        let met = paths.lock().get(&self.object.address()).cloned();
+        let known = self.name.clone().into_iter().chain(met).chain(self.object.path().map(Into::into));
         let mut guesses = known.flat_map(|path| [path.clone(), self.file.after_moves(path)]);
         let mut found =
             guesses.find(|path| root.resolve(path, &access).is_ok_and(|it| it.object == self.object));
         if found.is_none() {
+            // Each search goes twice as far as the last, so that naming every object takes few of them.
+            let (enough, mut met) = (2 * paths.lock().len(), foldhash::HashMap::default());
             visit(&root, Index::BY_NAME, |path, _, child| {
-                found = child.filter(|child| child.object == self.object).map(|_| join(b"", path.to_bytes()));
-                Ok(found.is_some().into())
-            })?;
+                if let Some(child) = child.filter(|child| child.file.number == self.file.number) {
+                    let path = met.entry(child.object.address()).or_insert(join(b"", path.to_bytes()));
+                    found = found.take().or_else(|| (child.object == self.object).then(|| path.clone()));
+                }
+                Ok((found.is_some() && met.len() >= enough).into())
+            })
+            .or_else(|failure| found.as_ref().map(|_| 0).ok_or(failure))?;
+            *paths.lock() = met;
         }
         Ok(found)
     }

@@ -209,11 +209,6 @@ unsafe fn visit_objects<T: Form>(
     })
 }
 
-fn open_at(id: hid_t, address: haddr_t) -> Result<hid_t> {
-    let location = Location::of(id)?;
-    location.unnamed(location.file.engine.object_at(address)?).register()
-}
-
 /// The whole of `H5Xflush`: commits the object's file, and tells the program if it has asked.
 pub fn flush_object(id: hid_t) -> Result {
     let file = Location::of(id)?.file;
@@ -248,8 +243,10 @@ unsafe fn set_comment(location: &Location, comment: Text) -> Result {
 /// # Safety
 /// `comment` is good for `size` bytes.
 unsafe fn get_comment(location: &Location, comment: TextOut, size: usize) -> Result<isize> {
-    // SAFETY: by this function's contract.
-    Ok(unsafe { comment.set_cut(&location.object.comment()?.unwrap_or_default(), size) })
+    let text = location.object.comment()?.unwrap_or_default();
+    // SAFETY: by this function's contract. h5dump leaves no room for a terminator, and HDF5 then writes none.
+    unsafe { comment.cast::<u8>().fill(text.iter().copied().chain([0]).take(size)) };
+    Ok(text.len() as isize)
 }
 
 /// The calls that fill one [`Form`]. Those of the first version take no choice of fields.
@@ -312,11 +309,11 @@ calls! {
     }
 
     fn H5Oopen_by_token(id: hid_t, token: Token) -> hid_t [OHDR CANTOPENOBJ "unable to open object"] {
-        open_at(id, token.address())
+        Location::of(id)?.at_address(token.address())?.register()
     }
 
     fn H5Oopen_by_addr(id: hid_t, address: haddr_t) -> hid_t [OHDR CANTOPENOBJ "unable to open object"] {
-        open_at(id, address)
+        Location::of(id)?.at_address(address)?.register()
     }
 
     fn H5Oclose(id: hid_t) {

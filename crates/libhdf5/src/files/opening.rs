@@ -5,17 +5,18 @@ use std::ffi::OsStr;
 use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use bstr::BString;
 use esker_hdf5::{Libver, Options, Release};
-use esker_store::{Access, Locking, Memory, Store, process_id};
+use esker_store::{Access, Locking, Store, process_id};
 use parking_lot::Mutex;
 
 use super::drivers::Driver;
 use super::foreign::ForeignFile;
+use super::image::CoreFile;
 use super::listing::Listings;
 use super::mounts::Mounts;
 use super::{Location, creation_of};
@@ -29,6 +30,9 @@ pub const EXCLUSIVE: c_uint = 0x04;
 pub const CREATE: c_uint = 0x10;
 pub const SWMR_WRITE: c_uint = 0x20;
 pub const SWMR_READ: c_uint = 0x40;
+
+/// `H5F_FSPACE_STRATEGY_PAGE`.
+const PAGED: c_int = 1;
 
 pub const WEAK: c_int = 1;
 pub const SEMI: c_int = 2;
@@ -60,6 +64,9 @@ pub struct Shared {
     pub(super) corked: Mutex<foldhash::HashSet<u64>>,
     pub(super) descriptor: OnceLock<(std::fs::File, c_int)>,
     pub(super) foreign: Option<Arc<ForeignFile>>,
+    pub(super) memory: Option<Arc<CoreFile>>,
+    /// The working directory may have changed since.
+    pub(super) path: PathBuf,
 }
 
 /// One opening of a file, which its own id and those of its objects share.
@@ -122,26 +129,34 @@ fn options_of(creation: &Properties, access: &Properties) -> Result<Options> {
     })
 }
 
-/// The bytes of a file that the core driver keeps from the disk, if this is one.
-fn memory_of(path: &Path, flags: c_uint, access: &Properties) -> Result<Option<Memory>> {
-    let Driver::Core { is_backed, .. } = access.driver.driver else { return Ok(None) };
-    if flags & CREATE != 0 {
-        return Ok((!is_backed).then(Memory::default));
-    }
-    let Some(image) = &access.driver.image else {
-        if is_backed || flags & WRITE == 0 {
-            return Ok(None);
+/// The file in memory, if the core driver keeps it from the disk.
+fn memory_of(name: &[u8], flags: c_uint, access: &Properties) -> Result<Option<Arc<CoreFile>>> {
+    let Driver::Core { is_backed, increment } = access.driver.driver else { return Ok(None) };
+    let (path, writes) = (path_of(name), flags & WRITE != 0);
+    let holding = |bytes: &[u8]| Ok(Some(Arc::new(CoreFile::new(name, bytes, increment, &access.driver)?)));
+    match &access.driver.image {
+        _ if flags & CREATE != 0 => {
+            if is_backed {
+                Ok(None)
+            } else {
+                holding(&[])
+            }
         }
-        esker_store::commit_for_reader(path)?;
-        let disk = esker_store::open(path, Access::Read, Locking::Off)?;
-        return Ok(Some(esker_store::load(disk.size()?, |at, piece| disk.read_up_to(at, piece))?));
-    };
-    ensure!(!path.exists(), FILE, FILEEXISTS, "file already exists");
-    if is_backed && flags & WRITE != 0 {
-        esker_store::open(path, Access::CreateNew, Locking::Off)?.write_at(0, image.bytes())?;
-        return Ok(None);
+        None if is_backed || !writes => Ok(None),
+        None => {
+            esker_store::commit_for_reader(path)?;
+            holding(
+                &std::fs::read(path)
+                    .map_err(|error| esker_error::Error::from(error).in_file(path.display()))?,
+            )
+        }
+        Some(_) if path.exists() => fail!(FILE, FILEEXISTS, "file already exists"),
+        Some(image) if is_backed && writes => {
+            esker_store::open(path, Access::CreateNew, Locking::Off)?.write_at(0, image.bytes())?;
+            Ok(None)
+        }
+        Some(image) => holding(image.bytes()),
     }
-    Ok(Some(Memory::new(image.bytes().to_vec())))
 }
 
 impl Shared {
@@ -155,13 +170,17 @@ impl Shared {
         static NUMBER: AtomicU64 = AtomicU64::new(1);
         let (path, defaults) = (path_of(name), plists::defaults());
         let options = options_of(creation.as_deref().unwrap_or(&defaults), &access)?;
+        let is_paged = creation.as_ref().is_some_and(|list| list.space_strategy == PAGED);
+        let can_buffer = access.page_buffer == 0 || is_paged || creation.is_none();
+        ensure!(can_buffer, FILE, CANTINIT, "Enabling Page Buffering requires PAGE file space strategy");
         let foreign = match &access.driver.driver {
             Driver::Foreign(driver) => Some(Arc::new(ForeignFile::open(driver, name, flags, &access)?)),
             _ => None,
         };
+        let memory = memory_of(name, flags, &access)?;
         let store: Option<Arc<dyn Store>> = match &foreign {
             Some(foreign) => Some(foreign.clone()),
-            None => memory_of(path, flags, &access)?.map(|memory| Arc::new(memory) as _),
+            None => memory.clone().map(|memory| memory as _),
         };
         let is_empty = || store.is_some() || path.metadata().is_ok_and(|found| found.len() == 0);
         let mode = match flags {
@@ -188,9 +207,9 @@ impl Shared {
         if flags & SWMR_WRITE != 0 {
             engine.set_swmr()?;
         }
-        if access.driver.image.is_some() {
+        if access.driver.image.is_some() || access.page_buffer > 0 && !is_paged {
             let mut without = (*access).clone();
-            without.driver.image = None;
+            (without.driver.image, without.page_buffer) = (None, 0);
             access = Held::Counted(Arc::new(without));
         }
         let shared = Self {
@@ -211,6 +230,8 @@ impl Shared {
             corked: Mutex::default(),
             descriptor: OnceLock::new(),
             foreign,
+            memory,
+            path: std::path::absolute(path).map_err(esker_error::Error::from)?,
         };
         Ok((shared, identity))
     }
@@ -256,6 +277,7 @@ impl Shared {
 
     fn close(&self) -> Result {
         let closed = if self.engine.is_open() { self.engine.close() } else { Ok(()) };
+        self.memory.iter().for_each(|memory| memory.close());
         Ok(closed.and(self.foreign.as_ref().map_or(Ok(()), |foreign| foreign.close()))?)
     }
 }

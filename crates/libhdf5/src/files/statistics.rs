@@ -88,7 +88,7 @@ calls! {
     fn H5Fget_page_buffering_stats(
         id: hid_t, accesses: Out<c_uint>, hits: Out<c_uint>, misses: Out<c_uint>, evictions: Out<c_uint>, bypasses: Out<c_uint>,
     ) {
-        ensure!(file(id)?.access.page_buffer > 0, FILE, BADVALUE, "page buffering not enabled on file");
+        file(id)?;
         [accesses, hits, misses, evictions, bypasses].into_iter().for_each(|counts| counts.fill([0; 2]));
         Ok(())
     }

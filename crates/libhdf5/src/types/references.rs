@@ -87,11 +87,7 @@ impl Referred {
                 self.other.get_or_init(|| other)
             }
         };
-        Ok(Location {
-            file: file.clone(),
-            object: file.engine.object_at(self.reference.address)?,
-            name: None,
-        })
+        file.root().at_address(self.reference.address)
     }
 
     fn region(&self, access: hid_t) -> Result<hid_t> {

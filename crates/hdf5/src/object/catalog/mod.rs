@@ -270,6 +270,10 @@ impl Changes {
     /// Removes an entry that exists.
     pub fn remove(&mut self, name: &[u8]) {
         self.total = self.total.saturating_sub(1);
+        // As in the stock library, creation order starts again once nothing is left.
+        if self.total == 0 {
+            self.info.next_order = self.info.next_order.map(|_| 0);
+        }
         self.entries.insert(name.into(), None);
     }
 
