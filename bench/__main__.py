@@ -7,7 +7,19 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from . import c, committing, copying, flushing, opening, reading, remote, stepping, syncing, versioning
+from . import (
+    c,
+    committing,
+    copying,
+    flushing,
+    libhdf5,
+    opening,
+    reading,
+    remote,
+    stepping,
+    syncing,
+    versioning,
+)
 from .chart import draw
 from .floor import Machine
 from .frame import Failed, Row, Run, Topic
@@ -23,6 +35,7 @@ TOPICS: dict[str, Topic] = {
     "versions": versioning.rows,
     "steps": stepping.rows,
     "c": c.rows,
+    "libhdf5": libhdf5.rows,
     "remote": remote.rows,
 }
 

@@ -100,7 +100,7 @@ def timed(job: Callable[[], object], count: int, output: Path | None = None, sec
 def compile_c(source: str, program: Path, library: str) -> None:
     """Links a program of this folder with a stock library."""
     stock = [f"-I{STOCK}/include", f"-L{STOCK}/lib", f"-Wl,-rpath,{STOCK}/lib", f"-l{library}", "-lm"]
-    subprocess.run(["cc", "-O2", ROOT / "bench" / source, "-o", program, *stock], check=True)
+    subprocess.run(["cc", "-O2", "-pthread", ROOT / "bench" / source, "-o", program, *stock], check=True)
 
 
 def fastest(costs: Iterable[Cost]) -> Cost:

@@ -193,7 +193,16 @@ pub fn complete(
                 foreigners.push((foreign, filter.optional));
             }
             None if can_encode(filter.id) => {
-                esker_codec::prepare(std::slice::from_mut(filter), datatype, chunk, fill)?
+                let is_number = matches!(
+                    datatype.class,
+                    esker_array::Class::Integer { .. } | esker_array::Class::Float(_)
+                );
+                let mut prepared = [filter.clone()];
+                match esker_codec::prepare(&mut prepared, datatype, chunk, fill) {
+                    // Stock takes a kind of scaling that does not suit the numbers, and skips it on each chunk.
+                    Err(_) if filter.id == id::SCALE_OFFSET && filter.optional && is_number => {}
+                    outcome => [*filter] = outcome.map(|()| prepared)?,
+                }
             }
             None => {
                 ensure!(filter.optional, PLINE, NOTFOUND, "required filter {} is not registered", filter.id);

@@ -124,7 +124,7 @@ impl Dataset {
 fn fill_value(list: &DatasetProperties, memory: &Type, stored: &Datatype) -> Result<Option<Elements>> {
     let FillValue::Given(given) = &list.fill else { return Ok(None) };
     let (from, value) = &**given;
-    if **from == *stored || stored.has_slots() || stored.size != memory.size() {
+    if **from == *stored || from.has_slots() || stored.has_slots() || stored.size != memory.size() {
         return Ok(Some(Converter::new(from, stored)?.convert(value)?));
     }
     let mut bytes = esker_array::zeroed(stored.size)?;
@@ -268,6 +268,11 @@ calls! {
         for (variable, prefix) in [("HDF5_EXTFILE_PREFIX", &mut list.external_file_prefix), ("HDF5_VDS_PREFIX", &mut list.virtual_prefix)] {
             if let Some(chosen) = std::env::var_os(variable).filter(|value| !value.is_empty()) {
                 *prefix = chosen.into_vec();
+            }
+            if let Some(rest) = prefix.strip_prefix(b"${ORIGIN}")
+                && let Ok(file) = std::path::absolute(OsStr::from_bytes(&dataset.location.file.name))
+            {
+                *prefix = [file.parent().unwrap_or(&file).as_os_str().as_bytes(), b"/", rest].concat();
             }
         }
         plists::create(Class::DatasetAccess, list)
