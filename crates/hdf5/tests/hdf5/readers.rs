@@ -330,3 +330,16 @@ fn a_second_writer_is_refused_before_a_byte_changes() {
     refused(Access::Create);
     assert_eq!(first_byte(&reader).unwrap(), 1);
 }
+
+#[test]
+fn a_backup_that_is_restored_over_a_transaction_is_noticed_and_kept() {
+    let (_folder, path) = scratch();
+    let writer = open(&path, Access::Edit);
+    (1..3).for_each(|value| fill(&writer, 100_000, value));
+    let backup = std::fs::read(&path).unwrap();
+    let data = writer.root().get(b"data").unwrap().into_dataset().unwrap();
+    data.write_from(&Selection::all(&[100_000]), &vec![3; 100_000]).unwrap();
+    std::fs::write(&path, &backup).unwrap();
+    assert!(writer.close().is_err());
+    assert_eq!(first_byte(&open(&path, Access::Read)).unwrap(), 2);
+}

@@ -30,6 +30,7 @@ impl Writer {
         }
         if self.begun { self.check_tail() } else { self.begin() }?;
         self.flush_fresh()?;
+        self.tenure.sample = None;
         let commit = self.trailer.head + 1;
         let mut record = Builder::new(commit, self.trailer.record, notes);
         let widest_gap = self.log_patches(&mut record)?;

@@ -205,14 +205,12 @@ impl Writer {
         Ok(())
     }
 
-    fn write_early(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
-        self.check_tenure_now_and_then().and_then(|()| self.volume.write(address, bytes))
-    }
-
     fn flush_run(&mut self) -> Result<()> {
         if !self.run.is_empty() {
-            self.check_tenure_now_and_then()?;
-            self.volume.write(self.run_address, &self.run)?;
+            let run = std::mem::take(&mut self.run);
+            let written = self.write_early(self.run_address, &run);
+            self.run = run;
+            written?;
             self.run.clear();
         }
         Ok(())
@@ -329,6 +327,7 @@ impl Writer {
         self.pending = Overlay::default();
         self.spill_at = self.most_pending;
         self.starts.clear();
+        self.tenure.sample = None;
         self.freed.clear();
         self.erased.clear();
         self.tombstones.start_transaction();

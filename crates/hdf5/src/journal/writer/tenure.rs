@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use esker_error::{Result, ensure};
 use esker_store::{Claim, Presence, process_id};
+use smallvec::SmallVec;
 
 use super::Writer;
 use crate::journal::Volume;
@@ -16,6 +17,8 @@ use crate::journal::trailer::Trailer;
 /// Far less than a file must be idle for, before another machine takes it over.
 const RECHECK: Duration = Duration::from_millis(20);
 
+const SAMPLE: usize = 64;
+
 pub struct Tenure {
     /// Empty if no other writer can reach the store.
     pub claim: Vec<u8>,
@@ -23,6 +26,8 @@ pub struct Tenure {
     pub has_front: bool,
     /// The file's end until it has a trailer.
     tail: Tail,
+    /// The start of what the open transaction wrote last. A copy from before that has the same tail.
+    pub sample: Option<(u64, SmallVec<[u8; SAMPLE]>)>,
     checked_at: Instant,
     process: u32,
 }
@@ -46,7 +51,7 @@ impl Tenure {
         if has_front && !claim.is_empty() {
             volume.write(trailer.address - Claim::LEN as u64, &claim)?;
         }
-        Ok(Self { claim, has_front, tail, checked_at: Instant::now(), process: process_id() })
+        Ok(Self { claim, has_front, tail, sample: None, checked_at: Instant::now(), process: process_id() })
     }
 }
 
@@ -82,6 +87,12 @@ impl Writer {
         if claim.is_empty() || self.trailer.address == 0 {
             return Ok(claim.is_empty() || tail.is_current(&self.volume)?);
         }
+        if let Some((address, sample)) = &self.tenure.sample {
+            let mut found = sample.clone();
+            if self.volume.read_up_to(*address, &mut found)? < found.len() || found != *sample {
+                return Ok(false);
+            }
+        }
         // Up to the number of the last commit.
         const FIELDS: usize = 40;
         let mut bytes = [0; Claim::LEN + Trailer::LEN as usize + 1];
@@ -98,7 +109,14 @@ impl Writer {
         Ok(())
     }
 
-    pub(super) fn check_tenure_now_and_then(&mut self) -> Result<()> {
-        if self.tenure.checked_at.elapsed() < RECHECK { Ok(()) } else { self.check_tail() }
+    /// Writes to fresh space, ahead of the commit.
+    pub(super) fn write_early(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
+        if self.tenure.checked_at.elapsed() >= RECHECK {
+            self.check_tail()?;
+        }
+        self.tenure.sample = None;
+        self.volume.write(address, bytes)?;
+        self.tenure.sample = Some((address, bytes[..bytes.len().min(SAMPLE)].into()));
+        Ok(())
     }
 }
