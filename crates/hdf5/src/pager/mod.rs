@@ -1,15 +1,19 @@
 //! Reading, patching, allocating and freeing a file's blocks, and the caches that go by address.
 
 mod cache;
+mod chunks;
 mod read_ahead;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use esker_error::{ErrorKind, Result, error};
 use esker_store::DecodedChunks;
 
 pub use cache::Cache;
+pub use chunks::Chunks;
 
 use crate::format::superblock::Superblock;
 use crate::format::{Extent, Libver, Sizes, is_sealed};
@@ -28,7 +32,9 @@ pub struct Pager {
     read_ahead: ReadAhead,
     pub blocks: Cache<[u8]>,
     /// Decoded chunks, by stored address.
-    pub chunks: DecodedChunks,
+    pub chunks: Chunks,
+    /// A read has failed for longer than a stock writer takes, so the file is damaged and waiting is of little use.
+    has_waited_in_vain: AtomicBool,
 }
 
 /// `None` if what was to be read is damaged or unsupported. That must not stop it from being replaced or deleted:
@@ -79,20 +85,31 @@ impl Pager {
         chunks: DecodedChunks,
     ) -> Self {
         let (sizes, blocks) = (superblock.sizes, Cache::new(blocks));
-        Self { journal, superblock, sizes, libver, read_ahead: ReadAhead::default(), blocks, chunks }
+        let chunks = Chunks::new(chunks.into());
+        Self {
+            journal,
+            superblock,
+            sizes,
+            libver,
+            read_ahead: ReadAhead::default(),
+            blocks,
+            chunks,
+            has_waited_in_vain: false.into(),
+        }
     }
 
     /// Runs `read`, again if it fails while a stock writer may be changing the same bytes.
     pub fn retrying<T>(&self, read: impl Fn() -> Result<T>) -> Result<T> {
         let mut result = read();
         if matches!(&self.journal, Journal::Reader(snapshot) if snapshot.has_stock_writer()) {
-            for pause in 0..12 {
+            for pause in 0..if self.has_waited_in_vain.load(Relaxed) { 2 } else { 12 } {
                 if result.is_ok() {
                     break;
                 }
                 std::thread::sleep(Duration::from_micros(50 << pause));
                 result = read();
             }
+            self.has_waited_in_vain.fetch_or(result.is_err(), Relaxed);
         }
         result
     }
@@ -188,6 +205,7 @@ impl Pager {
 
     pub fn forget_all(&mut self) {
         self.read_ahead = ReadAhead::default();
+        self.has_waited_in_vain = false.into();
         self.blocks.clear();
         self.chunks.clear();
     }
