@@ -15,7 +15,7 @@ crate::boundary::absent! {
         H5VLconnector_info_to_str H5VLconnector_str_to_info H5VLcopy_connector_info H5VLdataset_close
         H5VLdataset_get H5VLdataset_optional H5VLdataset_optional_op H5VLdataset_read H5VLdataset_specific
         H5VLdataset_write H5VLdatatype_close H5VLdatatype_get H5VLdatatype_optional H5VLdatatype_optional_op
-        H5VLdatatype_specific H5VLfile_close H5VLfile_get H5VLfile_optional H5VLfile_optional_op
+        H5VLdatatype_specific H5VLfile_close H5VLfile_optional H5VLfile_optional_op
         H5VLfile_specific H5VLfind_opt_operation H5VLfinish_lib_state H5VLfree_lib_state H5VLfree_wrap_ctx
         H5VLget_file_type H5VLget_wrap_ctx H5VLgroup_close H5VLgroup_get H5VLgroup_optional
         H5VLgroup_optional_op H5VLgroup_specific H5VLinitialize H5VLintrospect_get_cap_flags
@@ -30,7 +30,7 @@ crate::boundary::absent! {
     "VOL connectors", 0:
         H5VLattr_create H5VLattr_open H5VLdataset_create H5VLdataset_open H5VLdatatype_commit
         H5VLdatatype_open H5VLfile_create H5VLfile_open H5VLget_object H5VLgroup_create H5VLgroup_open
-        H5VLobject H5VLobject_open H5VLunwrap_object H5VLwrap_object;
+        H5VLobject_open H5VLunwrap_object H5VLwrap_object;
     "drivers for several files", -1:
         H5FDonion_get_revision_count H5Pget_fapl_family H5Pget_fapl_multi H5Pget_fapl_onion
         H5Pget_fapl_splitter H5Pset_fapl_family H5Pset_fapl_multi H5Pset_fapl_onion H5Pset_fapl_split

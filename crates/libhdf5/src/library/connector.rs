@@ -1,5 +1,7 @@
 //! `H5VL`: every file is said to be on the native connector, and there is no other.
 
+use esker_array::Datatype;
+
 use crate::c::*;
 use crate::files::Location;
 use crate::plists::{self, Class};
@@ -15,7 +17,37 @@ fn native_if(is: bool) -> Result<hid_t> {
     Ok(NATIVE)
 }
 
+/// `H5VL_file_cont_info_t`.
+#[repr(C)]
+pub struct Container {
+    version: c_uint,
+    features: u64,
+    token_size: usize,
+    blob_size: usize,
+}
+
+/// `H5VL_file_get_args_t`, for its first operation.
+#[repr(C)]
+pub struct FileQuery {
+    operation: c_int,
+    container: Out<Container>,
+}
+
 calls! {
+    /// The handle is the id itself.
+    fn H5VLobject(object: hid_t) -> Address {
+        Location::of(object).map(|_| object as Address)
+    }
+
+    /// HDF5's tools ask for the size of tokens this way.
+    fn H5VLfile_get(object: Address, connector: hid_t, query: Out<FileQuery>, transfer: hid_t, request: Address) {
+        let (file, query) = (Location::of(object as hid_t)?.file, query.get()?);
+        ensure!(query.operation == 0, VOL, UNSUPPORTED, "Esker does not support this query of H5VLfile_get");
+        let token_size = file.engine.fitted(&Datatype::OBJECT_REFERENCE).size;
+        query.container.set(Container { version: 1, features: 0, token_size, blob_size: token_size + 4 });
+        Ok(())
+    }
+
     fn H5VL_native_register() -> hid_t {
         Ok(NATIVE)
     }

@@ -173,13 +173,13 @@ unsafe fn convert(
             return Ok(());
         }
         let input = buffer.as_in().slice(from_len)?.to_vec();
-        let output = buffer.slice(to_len)?;
-        if path.needs_background() {
+        if path.needs_background() && background.raw() != buffer.raw() {
             match background.optional(to_len) {
-                Some(background) => output.copy_from_slice(background),
-                None => output.fill(0),
+                Some(background) => buffer.slice(to_len)?.copy_from_slice(background),
+                None => buffer.slice(to_len)?.fill(0),
             }
         }
+        let output = buffer.slice(to_len)?;
         path.run(&input, output, &route, &mut Heaps { from: &[], to: &mut Vec::new() }).under(
             Code::DATATYPE,
             Code::CANTINIT,
