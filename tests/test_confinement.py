@@ -172,3 +172,10 @@ def test_a_remote_file_names_only_its_neighbours(naming, tmp_path, way, monkeypa
         assert_refused(naming(way, elsewhere))
         assert not other.log
         assert all(r.target.startswith("/in/") and r.target.endswith("?key=1") for r in server.log)
+
+
+def test_no_namesake_stands_in_for_storage_in_the_working_directory(naming, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path / "inner")
+    (tmp_path / "in" / "é #1").write_bytes(bytes(4))
+    with es.File(naming("storage", "é #1")) as f, pytest.raises(OSError, match="ESKER_CONFINE=0"):
+        f["x"][0]

@@ -114,3 +114,36 @@ def test_grids_and_calendars_must_agree(tmp_path):
     with netCDF4.Dataset(b, "a") as f:
         f["t"].calendar = "noleap"
     assert "calendar differs" in refusal("--join", "--force", a, b, tmp_path / "all.nc")
+
+
+def located(path, times, name, values):
+    with netCDF4.Dataset(path, "w") as f:
+        f.createDimension("record", None)
+        f.createDimension("x", 2)
+        f.createVariable("time", "f8", "record")[:] = times
+        f.createVariable("v", "f4", ("record", "x")).coordinates = "time lat"
+        f.createVariable(name, str if values.dtype == object else values.dtype, "x")[:] = values
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "agree"),
+    [
+        ("x", np.array(["Oslo", "Rome"], object), np.array(["Rome", "Oslo"], object), False),
+        ("x", np.array(["Oslo", "Rome"], object), np.array(["Oslo", "Rome"], object), True),
+        ("lat", np.array([1.0, 2]), np.array([1.0, np.nan]), False),
+        ("x", np.array([5e6, 5e6 + 1]), np.array([5e6 + 1, 5e6 + 2]), False),
+        ("lat", np.array([0.1, 0.3]), np.array([0.1, 0.1 + 0.2]), True),
+        ("lat", np.array([0.1, 0.3]), np.array([0.1, 0.3], "f4"), True),
+    ],
+)
+def test_coordinates_of_every_kind_are_compared(tmp_path, name, first, second, agree):
+    parts = [located(tmp_path / f"{n}.nc", [n], name, values) for n, values in enumerate([first, second])]
+    done = esker("copy", "--join", *parts, tmp_path / "all.nc", check=False)
+    assert done.stderr == b"" if agree else f"coordinate /{name} differs".encode() in done.stderr
+
+
+@pytest.mark.parametrize("last", [[1, 2], [2, 3, 3, 4], [2, 9, 7]])
+def test_all_times_are_checked_whatever_their_dimension(tmp_path, last):
+    parts = [located(tmp_path / f"{n}.nc", times, "x", np.ones(2)) for n, times in enumerate([[0, 1], last])]
+    assert b"repeat or go back" in esker("copy", "--join", *parts, tmp_path / "all.nc").stderr

@@ -123,3 +123,55 @@ def test_watch_reports_each_iteration(tmp_path, name, encoding):
             assert watcher.stdout.read() == "change 2\n  the writer has gone\n"
         finally:
             watcher.kill()
+
+
+def small(path, indices, value=1):
+    with io.Series(str(path), io.Access.create) as series:
+        for index in indices:
+            component = series.write_iterations()[index].meshes["E"]["x"]
+            component.reset_dataset(io.Dataset(np.dtype("u1"), [4]))
+            component.store_chunk(np.full(4, value, "u1"))
+    return path
+
+
+@pytest.mark.parametrize("name", ["o.h5", "o.bp5"])
+def test_a_copy_inherits_from_what_it_replaces(tmp_path, name):
+    source, target = small(tmp_path / "a.bp5", [0]), small(tmp_path / name, [5])
+    file = target / "data.0" if target.is_dir() else target
+    file.chmod(0o600)
+    os.link(file, tmp_path / "link")
+    if os.geteuid() == 0:
+        os.chown(file, 5, 6)
+    before = file.stat()
+    assert b"other hard links" in esker("copy", source, target).stderr
+    after = file.stat()
+    assert (after.st_mode, after.st_uid, after.st_gid) == (before.st_mode, before.st_uid, before.st_gid)
+
+
+@pytest.mark.parametrize("ending", ["h5", "bp5"])
+def test_a_copy_onto_a_pattern_never_mixes_two_runs(tmp_path, ending):
+    def contents():
+        return {path: path.read_bytes() for path in target.parent.rglob("*") if path.is_file()}
+
+    target = small(tmp_path / "out" / f"o_%T.{ending}", [0, 1, 2], 2)
+    before, source = contents(), small(tmp_path / "a_%T.h5", [0, 1])
+    assert b"would be mixed" in esker("copy", source, target, check=False).stderr
+    small(source, [0, 1, 2])
+    os.truncate(tmp_path / "a_2.h5", 900)
+    assert esker("copy", source, target, check=False).returncode == 1 and contents() == before
+    esker("copy", small(source, [0, 1, 2]), target)
+    assert contents().keys() == before.keys() and contents() != before and len(os.listdir(target.parent)) == 3
+
+
+def test_a_bp5_file_that_leads_out_of_its_folder_is_refused(tmp_path, monkeypatch):
+    path = small(tmp_path / "a.bp5", [0])
+    before = (path / "data.0").rename(private := tmp_path / "private").read_bytes()
+    (path / "data.0").symlink_to(private)
+    assert b"ESKER_CONFINE=0" in esker("copy", path, tmp_path / "b.bp5", check=False).stderr
+    with pytest.raises(Exception, match="ESKER_CONFINE=0"), io.Series(str(path), io.Access.append) as series:
+        component = series.write_iterations()[1].meshes["E"]["x"]
+        component.reset_dataset(io.Dataset(np.dtype("u1"), [4]))
+        component.store_chunk(np.ones(4, "u1"))
+    assert private.read_bytes() == before
+    monkeypatch.setenv("ESKER_CONFINE", "0")
+    esker("copy", path, tmp_path / "b.bp5")

@@ -5,7 +5,9 @@ import shutil
 import stat
 import struct
 import sys
+import tempfile
 
+import h5py
 import netCDF4
 import pytest
 from conftest import ESKER, esker, run
@@ -154,3 +156,63 @@ def test_a_full_quota_under_the_intermediate_file_is_an_error(shimmed, tmp_path)
     command = [ESKER, "copy", "-ct/64,y/8,x/8", "--memory=1M", tmp_path / "maps.nc", tmp_path / "out.nc"]
     assert b"the intermediate file" in shimmed(*command, FULL="(deleted)").stderr
     assert os.listdir(tmp_path) == ["maps.nc"]
+
+
+@pytest.mark.parametrize("make", [tempfile.NamedTemporaryFile, tempfile.TemporaryFile])
+def test_an_open_temporary_file_gets_the_bytes(tmp_path, make):
+    import xarray
+    from esker.xarray import to_netcdf
+
+    with make(dir=tmp_path, buffering=0) as file:
+        path = file.name if isinstance(file.name, str) else f"/proc/self/fd/{file.fileno()}"
+        for length in (1000, 2, 3000):
+            to_netcdf(xarray.Dataset({"a": ("x", range(length))}), path)
+            file.seek(0)
+            assert netCDF4.Dataset("bytes", memory=file.read())["a"][-1] == length - 1
+    assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it needs two users")
+@pytest.mark.parametrize("mode", [0o755, 0o1777])
+def test_a_file_is_overwritten_where_its_folder_allows_no_rename(mode):
+    import xarray
+    from esker.xarray import to_netcdf
+
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, mode)
+        to_netcdf(xarray.Dataset({"a": 1}), path := f"{folder}/a.nc")
+        os.chmod(path, 0o666)
+        before = os.stat(path)
+        os.seteuid(65534)
+        try:
+            to_netcdf(xarray.Dataset({"b": 2}), path)
+        finally:
+            os.seteuid(0)
+        assert os.path.samestat(before, os.stat(path)) and os.listdir(folder) == ["a.nc"]
+        assert list(xarray.load_dataset(path, engine="netcdf4")) == ["b"]
+
+
+def test_a_repack_spares_a_file_that_holds_other_things(source):
+    with h5py.File(other := source.with_name("other.h5"), "w") as file:
+        file["w"] = 1
+    assert b"--force" in esker("repack", source, other, check=False).stderr
+    esker("repack", "--force", source, other)
+    esker("repack", source, other)
+
+
+def test_virtual_sources_are_neither_replaced_nor_lost_in_silence(tmp_path):
+    with h5py.File(part := tmp_path / "part.h5", "w") as file:
+        file["d"] = [1, 2]
+    for name, below in (("middle.h5", "part.h5"), ("all.h5", "middle.h5")):
+        with h5py.File(tmp_path / name, "w") as file:
+            layout = h5py.VirtualLayout((2,), "i8")
+            layout[:] = h5py.VirtualSource(below, "d", (2,))
+            file.create_virtual_dataset("d", layout)
+    whole, moved = tmp_path / "all.h5", tmp_path / "out" / "all.h5"
+    for command in ("repack", "copy"):
+        assert b"takes values from the output" in esker(command, "--force", whole, part, check=False).stderr
+    moved.parent.mkdir()
+    assert esker("repack", whole, tmp_path / "twin.h5").stderr == b""
+    assert b"middle.h5, which is not beside it" in esker("repack", whole, moved).stderr
+    assert b"sources are missing" not in esker("copy", whole, tmp_path / "a.nc").stderr
+    assert b"sources are missing" in esker("copy", moved, tmp_path / "a.nc").stderr

@@ -10,8 +10,8 @@ use crate::{Draft, Kind, Operator, Options, Put, Reader, Statistics, Type, Varia
 
 /// Copies every step, block by block, with `operator` in place of any that the input has.
 ///
-/// The copy takes the place of `output` only once it is whole.
-pub fn copy(input: &Path, output: &Path, operator: Option<&Operator>) -> Result<()> {
+/// The copy takes the place of `output` only once it is whole. Returns warnings.
+pub fn copy(input: &Path, output: &Path, operator: Option<&Operator>) -> Result<Vec<String>> {
     let reader = Reader::open(input)?;
     reader.damage().cloned().map_or(Ok(()), Err)?;
     let keeps_statistics = !is_own_series(&reader)?;

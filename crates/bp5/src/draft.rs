@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use esker_error::{Error, Result, ensure};
-use esker_store::{Access, Disk, Locking, Presence, Store, exchange, process_id, sync_path};
+use esker_store::{Access, Disk, Locking, Presence, Store, exchange, heritage, process_id, sync_path};
 
 use crate::folder::{Folder, INDEX, Location, is_part};
 use crate::lease::Lease;
@@ -47,13 +47,31 @@ fn hold(path: &Path) -> Result<(Option<Disk>, Option<Lease>)> {
     Ok((lock(path)?, if path.is_dir() { Location::new(path)?.lease()? } else { None }))
 }
 
+/// As for any file that is replaced. A dataset's files take after their namesakes, or else after its index.
+fn hand_down(old: &Path, new: &Path) -> Result<Vec<String>> {
+    let mut lost = heritage::hand_down(&fs::File::open(old)?, &fs::File::open(new)?)?;
+    for entry in new.read_dir().into_iter().flatten() {
+        let entry = entry?;
+        let model = [old.join(entry.file_name()), old.join(INDEX)].into_iter().find(|path| path.is_file());
+        lost.extend(model.map_or(Ok(Vec::new()), |model| hand_down(&model, &entry.path()))?);
+    }
+    lost.sort_unstable();
+    lost.dedup();
+    Ok(lost)
+}
+
 impl Draft {
     pub fn new(target: &Path) -> Result<Self> {
         let new = || {
             ensure!(!esker_store::is_url(target), ReadOnly, "a URL can only be opened for reading");
             lock(target)?;
             let target = fs::canonicalize(target).or_else(|_| std::path::absolute(target))?;
-            Ok(Self { path: hidden(&target, ".draft"), target, owner: None })
+            let path = hidden(&target, ".draft");
+            // No writer leaves a link there, and it could lead anywhere.
+            if path.is_symlink() {
+                fs::remove_file(&path)?;
+            }
+            Ok(Self { path, target, owner: None })
         };
         new().map_err(|error: Error| error.in_file(esker_store::shown(target)))
     }
@@ -64,8 +82,13 @@ impl Draft {
     }
 
     /// Puts the draft in place of whatever has its name. It is synced first if something has, or if `durable`.
-    pub fn place(mut self, durable: bool) -> Result<()> {
-        self.swap(durable).map_err(|error| error.in_file(self.target.display()))
+    /// Returns a warning for each thing of the old one's that is not kept.
+    pub fn place(mut self, durable: bool) -> Result<Vec<String>> {
+        let name = self.target.display().to_string();
+        let is_alike = self.target.exists() && self.target.is_dir() == self.path.is_dir();
+        let lost = if is_alike { hand_down(&self.target, &self.path) } else { Ok(Vec::new()) };
+        let placed = lost.and_then(|lost| self.swap(durable).map(|()| heritage::warnings(&name, &lost)));
+        placed.map_err(|error| error.in_file(name))
     }
 
     fn swap(&mut self, durable: bool) -> Result<()> {
@@ -77,10 +100,6 @@ impl Draft {
             lock(path)?;
         }
         let held = former.as_ref().map(|_| hold(target)).transpose()?;
-        if let Some(former) = former.as_ref().filter(|former| former.is_dir() == path.is_dir()) {
-            // Not every file system has permissions.
-            let _ = fs::set_permissions(path, former.permissions());
-        }
         // A rename replaces a file by a file, but nothing else.
         if former.is_none_or(|former| !former.is_dir() && !path.is_dir()) {
             fs::rename(path, target)?;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use esker_error::{ErrorKind, Result, ensure};
-use esker_store::{Access, Disk, Locking, Presence, Store};
+use esker_store::{Access, Disk, Locking, Presence, Store, confinement};
 
 use crate::lease::Lease;
 
@@ -102,14 +102,17 @@ impl Folder for Location {
     fn open(&self, name: &str, access: Access) -> Result<Arc<dyn Store>> {
         // Stock takes no locks, so BP5 is at home on file systems that have none.
         let locking = if name == INDEX { Locking::BestEffort } else { Locking::Off };
-        esker_store::open(&esker_store::child(&self.path, name), access, locking).map_err(|error| match error
-            .kind()
-            == ErrorKind::Io
-            && self.path.is_file()
-        {
-            true => esker_error::error!(WrongFormat, "this is a file, and a BP5 dataset is a folder")
-                .in_file(self.name()),
-            false => error,
+        let path = esker_store::child(&self.path, name);
+        let leads_out = path.is_symlink() && confinement::inside(&[&self.path], &path).is_none();
+        if leads_out && confinement::switch() != Some(false) {
+            return Err(confinement::refusal(Path::new(name)).in_file(self.name()));
+        }
+        esker_store::open(&path, access, locking).map_err(|error| {
+            match error.kind() == ErrorKind::Io && self.path.is_file() {
+                true => esker_error::error!(WrongFormat, "this is a file, and a BP5 dataset is a folder")
+                    .in_file(self.name()),
+                false => error,
+            }
         })
     }
 

@@ -38,6 +38,7 @@ use pair::Pair;
 use plan::Budget;
 pub use plan::Region;
 use run::Delegate;
+pub use slips::check_ties;
 
 /// How far a copy has come, in bytes of uncompressed values.
 #[derive(Clone, Copy, Debug)]
@@ -87,14 +88,29 @@ pub fn copy_all(
     let cluster = workers.map(connect).transpose()?;
     let omissions = request.omissions().map_err(named)?;
     let doubts = join.as_ref().map_or(&[][..], |join| &join.doubts);
+    // A virtual dataset is among the omissions.
+    let may_matter = !omissions.is_empty() || target.exists();
+    let ties = if may_matter { ties_of(&input, &sources[1..], options)? } else { Vec::new() };
     slips::check_target(sources, target, options, &omissions, doubts)
+        .and_then(|()| check_ties(&ties, target))
         .map_err(|error| error.in_file(esker_store::shown(target)))?;
     let mut report =
         copy_into(&request, cluster.as_ref(), draft.store(), draft.folder(), observer).map_err(named)?;
     report.warnings.extend(draft.publish(false)?.into_iter().chain(doubts.iter().cloned()));
     let warn = |name| format!("{name} is left out, as netCDF cannot describe it; `esker repack` keeps all");
     report.warnings.extend(omissions.iter().map(warn));
+    report.warnings.extend(slips::missing_sources(&ties));
     Ok(report)
+}
+
+/// Those of all inputs. The `later` ones are opened only if the first has any.
+fn ties_of(first: &File, later: &[&Path], options: &Options) -> Result<Vec<esker_hdf5::Tie>> {
+    let of = |file: &File| file.hdf5().map_or(Ok(Vec::new()), |file| esker_hdf5::ties(&file));
+    let mut ties = of(first)?;
+    for path in if ties.is_empty() { &[] } else { later } {
+        ties.extend(of(&File::open_with(path, Access::Read, &options.for_files())?)?);
+    }
+    Ok(ties)
 }
 
 /// The first of `names`, and how many follow.

@@ -3,12 +3,27 @@
 use std::path::Path;
 
 use esker_error::{Result, ensure, fail};
+use esker_hdf5::Tie;
 use esker_store::identity;
 
 use crate::{Options, summary};
 
 fn is_same(a: &Path, b: &Path) -> bool {
     a == b || identity(a).is_some_and(|file| identity(b) == Some(file))
+}
+
+/// Refuses a target that an input takes values from, since the input would then have lost them.
+pub fn check_ties(ties: &[Tie], target: &Path) -> Result<()> {
+    let is_tied = ties.iter().filter_map(|tie| tie.found.as_deref()).any(|found| is_same(found, target));
+    ensure!(!is_tied, Misuse, "the input takes values from the output, which would lose them");
+    Ok(())
+}
+
+/// The warning for virtual sources that are not found.
+pub fn missing_sources(ties: &[Tie]) -> Option<String> {
+    let names =
+        Vec::from_iter(ties.iter().filter(|tie| tie.is_fill).map(|tie| esker_store::shown(&tie.name)));
+    summary(&names).map(|names| format!("virtual sources are missing, and copied as the fill value: {names}"))
 }
 
 /// Refuses a target that is among `sources`, unless the copy keeps all that it holds. `doubts` are a join's.

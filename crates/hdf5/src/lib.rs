@@ -48,4 +48,5 @@ pub use tools::check::{Tally, check};
 pub use tools::copy::{CopyOptions, repack};
 pub use tools::repair::{Repair, repair};
 pub use tools::scales;
+pub use tools::ties::{Tie, ties};
 pub use transaction::{Options, Touched, View};

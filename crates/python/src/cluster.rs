@@ -215,11 +215,9 @@ impl Draft {
 
 #[pymethods]
 impl Draft {
-    /// `path` is that of a draft that was set aside.
     #[new]
-    #[pyo3(signature = (target, path=None))]
-    fn new(py: Python<'_>, target: PathBuf, path: Option<PathBuf>) -> PyResult<Self> {
-        let draft = call(py, || esker_copy::Draft::resume(&target, path.as_deref()))?;
+    fn new(py: Python<'_>, target: PathBuf) -> PyResult<Self> {
+        let draft = call(py, || esker_copy::Draft::beside(&target))?;
         Ok(Self { path: draft.path().to_owned(), draft: Mutex::new(Some(draft)) })
     }
 
@@ -233,11 +231,7 @@ impl Draft {
         call(py, || self.take().ok_or_else(|| error!(Closed, "the draft is gone"))?.publish(durable))
     }
 
-    fn set_aside(&self) {
-        self.take().into_iter().for_each(esker_copy::Draft::set_aside);
-    }
-
-    /// Removes the file, unless it was published or set aside.
+    /// Removes the file, unless it was published.
     fn close(&self) {
         self.take();
     }

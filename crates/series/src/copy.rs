@@ -1,5 +1,6 @@
 //! Copying a series to another format or encoding, one iteration at a time.
 
+use std::fs;
 use std::path::Path;
 
 use bstr::ByteSlice;
@@ -113,13 +114,40 @@ fn copy_series(from: &Series, to: &Series, progress: &mut dyn FnMut(u64, u64)) -
     to.close()
 }
 
-/// Copies every iteration. A file appears only once it is whole. `progress` hears how many are done, of how many.
+/// Has `write` make the files of `pattern` in a hidden folder, and only then replaces the old ones.
+fn replace_files(
+    pattern: &Pattern,
+    output: &Path,
+    write: impl FnOnce(&Path) -> Result<()>,
+) -> Result<Vec<String>> {
+    let time = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+    let folder = pattern.folder.join(format!(".esker-{}-{time:x}.tmp", esker_store::process_id()));
+    fs::create_dir(&folder)?;
+    let hidden = folder.join(output.file_name().unwrap_or_default());
+    let drafts = write(&hidden).and_then(|()| {
+        let draft = |made: &Path| {
+            let mut draft = Draft::new(&pattern.folder.join(made.file_name().unwrap_or_default()))?;
+            if draft.path.exists() {
+                esker_bp5::remove(&draft.path)?;
+            }
+            fs::rename(made, &draft.path)?;
+            draft.own();
+            Ok(draft)
+        };
+        let made = Pattern::of(&hidden).expect("it has the same name").files()?;
+        made.iter().map(|made| draft(made)).collect::<Result<Vec<_>>>()
+    });
+    let _ = fs::remove_dir_all(&folder);
+    Ok(drafts?.into_iter().map(|draft| draft.place(false)).collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// Copies every iteration, and returns warnings. A file appears only once it is whole. `progress` hears how many are done, of how many.
 pub fn copy(
     input: &Path,
     output: &Path,
     mut options: Options,
     progress: &mut dyn FnMut(u64, u64),
-) -> Result<()> {
+) -> Result<Vec<String>> {
     let mut reading = Options::default();
     reading.embeds = true;
     let from = Series::open(input, Access::ReadOnly, reading)?;
@@ -136,11 +164,26 @@ pub fn copy(
     let has_files = !is_many || from.with_indices(|indices| !indices.is_empty())?;
     ensure!(has_files, Misuse, "a file-based series needs an iteration, and {} has none", from.name());
     options.format = Some(format);
-    let mut draft = (!is_many).then(|| Draft::new(&output)).transpose()?;
-    let to =
-        Series::open(draft.as_ref().map_or(&output, |draft| &draft.path), Access::CreateLinear, options)?;
-    draft.iter_mut().for_each(Draft::own);
-    copy_series(&from, &to, progress).inspect_err(|_| to.abandon())?;
-    from.close()?;
-    draft.map_or(Ok(()), |draft| draft.place(false))
+    let write = |path: &Path, draft: Option<&mut Draft>| {
+        let to = Series::open(path, Access::CreateLinear, options)?;
+        draft.into_iter().for_each(Draft::own);
+        copy_series(&from, &to, progress).inspect_err(|_| to.abandon())?;
+        from.close()
+    };
+    let Some(pattern) = Pattern::of(&output) else {
+        let mut draft = Draft::new(&output)?;
+        return write(&draft.path.clone(), Some(&mut draft)).and_then(|()| draft.place(false));
+    };
+    let old = pattern.list().unwrap_or_default();
+    for &(index, width) in &old {
+        let path = pattern.path(index, width);
+        let is_replaced =
+            path == pattern.path(index, pattern.width) && from.with_indices(|all| all.contains(index))?;
+        let advice = "remove it, or choose another name";
+        ensure!(is_replaced, Exists, "{} would be mixed in with the copy: {advice}", path.display());
+    }
+    match old.is_empty() {
+        true => write(&output, None).map(|()| Vec::new()),
+        false => replace_files(&pattern, &output, |hidden| write(hidden, None)),
+    }
 }

@@ -2,10 +2,12 @@
 
 mod claim;
 mod company;
+pub mod confinement;
 mod decoded;
 mod disk;
 pub mod faults;
 mod folders;
+pub mod heritage;
 mod loaded;
 mod location;
 mod locks;

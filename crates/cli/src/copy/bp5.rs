@@ -24,5 +24,5 @@ pub fn run(input: &Path, output: &Path, operator: Option<&Operator>, given: &[St
     let other = given.iter().find(|flag| *flag != "operator");
     other.map_or(Ok(()), |flag| Err(error!(Misuse, "--{flag} does not apply to a BP5 dataset")))?;
     ensure!(is_named_bp5(output), Misuse, "the copy of a BP5 dataset needs a name that ends in .bp or .bp5");
-    until_signal(|| esker_bp5::copy(input, output, operator))
+    until_signal(|| esker_bp5::copy(input, output, operator)).map(|warnings| crate::warn(&warnings))
 }

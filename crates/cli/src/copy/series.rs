@@ -50,4 +50,5 @@ pub fn run(flags: &Flags, given: &[String]) -> Result<()> {
             _ => error,
         })
     })
+    .map(|warnings| crate::warn(&warnings))
 }

@@ -1,28 +1,43 @@
 //! What the coordinates of joined files say: whether their times go on, and whether their grids are one.
 
 use bstr::{BString, ByteSlice};
-use esker_array::Selection;
 use esker_array::convert::Converter;
+use esker_array::parallel::check_interrupt;
+use esker_array::{Dims, Selection};
 use esker_error::Result;
 use esker_netcdf::{Dimension, Type, Variable};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::names::path_from_root;
 
-/// Longer coordinates are compared only this far.
-const MOST_COMPARED: u64 = 1 << 16;
+/// Larger coordinates are compared only this far, and times are read in pieces of this many.
+const MOST_COMPARED: u64 = 1 << 20;
 
-/// One file's, from the dimensions of its record variables.
+#[derive(Clone, PartialEq)]
+enum Values {
+    /// With the share of the largest that rounding can explain.
+    Numbers(Vec<f64>, f64),
+    Text(Vec<BString>),
+}
+
+/// Of one file's records that have a time.
+#[derive(Clone, Copy)]
+pub struct Times {
+    pub first: f64,
+    pub latest: f64,
+    pub go_on: bool,
+}
+
+/// Those of one file's record variables.
 #[derive(Clone, Default)]
 pub struct Coordinates {
-    /// Its first time and its last.
-    pub times: Option<[f64; 2]>,
-    /// The others, by path.
-    fixed: HashMap<BString, Vec<f64>>,
+    pub times: Option<Times>,
+    /// Those without the record dimension, by path.
+    fixed: HashMap<BString, Values>,
 }
 
 /// Unpacked, with NaN for the fill value.
-fn numbers(variable: &Variable, start: u64, count: u64) -> Result<Vec<f64>> {
+fn numbers(variable: &Variable, selection: &Selection) -> Result<Vec<f64>> {
     let doubles = |datatype: &Type, values| -> Result<Vec<f64>> {
         let values = Converter::new(&datatype.datatype(), &Type::Double.datatype())?.convert(values)?;
         Ok(values.bytes.as_chunks().0.iter().map(|bytes| f64::from_ne_bytes(*bytes)).collect())
@@ -33,55 +48,135 @@ fn numbers(variable: &Variable, start: u64, count: u64) -> Result<Vec<f64>> {
     };
     let (scale, offset) = (attribute("scale_factor")?.unwrap_or(1.), attribute("add_offset")?.unwrap_or(0.));
     let (datatype, fill) = (variable.datatype()?, variable.fill_value()?);
-    let values = variable.read(&Selection::block(&[start], &[count]))?;
+    let values = variable.read(selection)?;
     let fill = doubles(&datatype, &fill)?;
     let unpack = |value: f64| if fill.contains(&value) { f64::NAN } else { value * scale + offset };
     Ok(doubles(&datatype, &values)?.into_iter().map(unpack).collect())
 }
 
-/// The numeric variable that has the dimension's name, and no other dimension.
-fn coordinate(dimension: &Dimension) -> Result<Option<Variable>> {
-    let Some(variable) = dimension.group().variable(dimension.name()?)? else { return Ok(None) };
-    let datatype = variable.datatype()?;
-    let is_number = datatype.is_integer() || matches!(datatype, Type::Float | Type::Double);
-    Ok((is_number && variable.dimensions()? == [dimension.clone()]).then_some(variable))
+fn is_number(datatype: &Type) -> bool {
+    datatype.is_integer() || matches!(datatype, Type::Float | Type::Double)
 }
 
-fn is_time(variable: &Variable) -> Result<bool> {
-    let (name, units) = (variable.name()?.to_ascii_lowercase(), variable.attributes().get("units")?);
-    let has_origin = units.is_some_and(|units| units.text().is_some_and(|text| text.contains_str(" since ")));
-    Ok(has_origin || name == b"t" || name.contains_str("time"))
+fn text(variable: &Variable, name: &str) -> Result<BString> {
+    let found = variable.attributes().get(name)?;
+    Ok(found
+        .and_then(|it| it.text().map(|text| text.trim_end_with(|c| c == '\0').into()))
+        .unwrap_or_default())
+}
+
+fn values(variable: &Variable) -> Result<Option<Values>> {
+    let (datatype, mut count, mut room) = (variable.datatype()?, variable.shape()?, MOST_COMPARED);
+    for len in count.iter_mut().rev() {
+        *len = room.min(*len);
+        room /= (*len).max(1);
+    }
+    let part = Selection::block(&Dims::from_elem(0, count.len()), &count);
+    let rounding = match datatype {
+        _ if count.contains(&0) => return Ok(None),
+        Type::Char => {
+            let rows = variable.read(&part)?.bytes;
+            let rows = rows.chunks(count.last().map_or(1, |&len| len as usize));
+            return Ok(Some(Values::Text(rows.map(|row| row.trim_end_with(|c| c == '\0').into()).collect())));
+        }
+        Type::String => {
+            let all = variable.read(&part)?;
+            let slots = all.bytes.chunks(datatype.datatype().size);
+            return Ok(Some(Values::Text(
+                slots.map(|it| all.items(it, 1).unwrap_or_default().into()).collect(),
+            )));
+        }
+        Type::Float => f32::EPSILON.into(),
+        Type::Double => 1e-13,
+        _ if is_number(&datatype) => 0.,
+        _ => return Ok(None),
+    };
+    Ok(Some(Values::Numbers(numbers(variable, &part)?, rounding)))
+}
+
+/// The records' time: their own coordinate, or else the variable that is called so, or else the only one.
+fn time_axis(record: &Dimension, along: Vec<(Variable, bool)>) -> Result<Option<Variable>> {
+    let mut ranked = [const { Vec::new() }; 3];
+    for (variable, is_coordinate) in along {
+        let name = variable.name()?.to_ascii_lowercase();
+        let is_time =
+            text(&variable, "units")?.contains_str(" since ") || name == b"t" || name.contains_str("time");
+        let is_called_so =
+            name == b"time" || text(&variable, "axis")? == "T" || text(&variable, "standard_name")? == "time";
+        let rank =
+            [variable.name()? == record.name()?, is_called_so, is_coordinate].iter().position(|&is| is);
+        if let Some(rank) = rank.filter(|_| is_time) {
+            ranked[rank].push(variable);
+        }
+    }
+    // Observations at several places share their times.
+    let is_sampled = record.group().file().root().attributes().get("featureType")?.is_some();
+    let best = ranked.into_iter().take(if is_sampled { 1 } else { 3 }).find(|found| !found.is_empty());
+    Ok(best.filter(|found| found.len() == 1).and_then(|mut found| found.pop()))
+}
+
+fn times(variable: &Variable) -> Result<Option<Times>> {
+    let (len, mut found) = (variable.extent()?[0], None);
+    for start in (0..len).step_by(MOST_COMPARED as usize) {
+        check_interrupt()?;
+        let piece = numbers(variable, &Selection::block(&[start], &[MOST_COMPARED.min(len - start)]))?;
+        for time in piece.into_iter().filter(|time| !time.is_nan()) {
+            found = Some(match found {
+                None => Times { first: time, latest: time, go_on: true },
+                Some(Times { first, latest, go_on }) => {
+                    Times { first, latest: time.max(latest), go_on: go_on && time > latest }
+                }
+            });
+        }
+    }
+    Ok(found)
+}
+
+impl Values {
+    /// Whether they differ by more than rounding explains.
+    fn differ(&self, other: &Self) -> bool {
+        let (Self::Numbers(a, coarse), Self::Numbers(b, other)) = (self, other) else { return self != other };
+        let finite = a.iter().filter(|value| value.is_finite());
+        let most = coarse.max(*other) * finite.fold(0., |most: f64, value| most.max(value.abs()));
+        a.len() != b.len() || a.iter().zip(b).any(|(a, b)| (a - b).abs() > most || a.is_nan() != b.is_nan())
+    }
 }
 
 impl Coordinates {
     pub fn of<'a>(record: &Dimension, variables: impl Iterator<Item = &'a Variable>) -> Result<Self> {
-        let (mut found, mut seen) = (Self::default(), foldhash::HashSet::default());
+        let (mut names, mut along, mut all) = (HashSet::default(), Vec::new(), HashMap::default());
         for variable in variables {
-            seen.extend(variable.dimensions()?);
+            let (group, dimensions) = (variable.group(), variable.dimensions()?);
+            if dimensions.len() == 1 && is_number(&variable.datatype()?) {
+                along.push(variable.clone());
+            }
+            let mut wanted: Vec<_> = dimensions.iter().map(Dimension::name).collect::<Result<_>>()?;
+            wanted.extend(text(variable, "coordinates")?.fields_with(char::is_whitespace).map(BString::from));
+            let path = group.path()?;
+            for name in wanted.into_iter().filter(|name| names.insert((path.clone(), name.clone()))) {
+                for group in std::iter::successors(Some(group.clone()), |group| group.parent()) {
+                    // A name that no variable can have names none.
+                    if let Some(found) = group.variable(&name).ok().flatten() {
+                        all.insert(path_from_root(&found)?, found);
+                        break;
+                    }
+                }
+            }
         }
-        for dimension in seen {
-            let (Some(variable), len @ 1..) = (coordinate(&dimension)?, dimension.len()?) else { continue };
-            if dimension != *record {
-                found
-                    .fixed
-                    .insert(path_from_root(&variable)?, numbers(&variable, 0, len.min(MOST_COMPARED))?);
-            } else if is_time(&variable)? {
-                found.times = Some([numbers(&variable, 0, 1)?[0], numbers(&variable, len - 1, 1)?[0]]);
+        let along = along.into_iter().map(|it| Ok((it.clone(), all.contains_key(&path_from_root(&it)?))));
+        let axis = time_axis(record, along.collect::<Result<_>>()?)?;
+        let mut found = Self { times: axis.as_ref().map_or(Ok(None), times)?, ..Self::default() };
+        for (path, variable) in all {
+            if !variable.dimensions()?.contains(record) {
+                found.fixed.extend(values(&variable)?.map(|values| (path, values)));
             }
         }
         Ok(found)
     }
 
-    /// A coordinate that differs from `first`'s by more than single precision explains.
+    /// A coordinate that differs from `first`'s.
     pub fn differing(&self, first: &Self) -> Option<&BString> {
-        let differs = |(a, b): (&f64, &f64), largest: f64| (a - b).abs() > 1e-6 * largest;
-        let differing = self.fixed.iter().filter(|(path, values)| {
-            let largest = values.iter().fold(0., |most: f64, value| most.max(value.abs()));
-            first
-                .fixed
-                .get(*path)
-                .is_some_and(|other| values.iter().zip(other).any(|it| differs(it, largest)))
-        });
-        differing.map(|(path, _)| path).min()
+        let differs = |path, values: &Values| first.fixed.get(path).is_some_and(|other| values.differ(other));
+        self.fixed.iter().filter(|(path, values)| differs(*path, values)).map(|(path, _)| path).min()
     }
 }

@@ -176,10 +176,10 @@ impl Join {
             end = start.checked_add(part.records.end).ok_or_else(|| error!(Limit, "too many records"))?;
             part.records = start..end;
             parts.push(part);
-            let [from, to] = times.unwrap_or([f64::NAN; 2]);
-            early.extend((from <= latest || to < from).then(|| esker_store::shown(path)));
+            let goes_back = times.is_some_and(|times| times.first <= latest || !times.go_on);
+            early.extend(goes_back.then(|| esker_store::shown(path)));
             elsewhere.extend(moved.then(|| esker_store::shown(path)));
-            latest = latest.max(to);
+            latest = times.map_or(latest, |times| latest.max(times.latest));
         }
         let doubts = [
             summary(&early).map(|names| format!("the times repeat or go back in {names}")),

@@ -6,7 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
-use esker_error::{Error, ErrorKind, Result, error, fail};
+use esker_error::{Error, Result, error, fail};
+use esker_store::confinement::{self, inside};
 use esker_store::sync::Mutex;
 use esker_store::{child, identity, is_url, parent, shown};
 
@@ -94,7 +95,7 @@ impl SearchPath {
         };
         let real_folder = self.real.as_deref().and_then(Path::parent);
         let folders: Vec<&Path> = [folder].into_iter().chain(real_folder).collect();
-        let switch = confined_by_environment();
+        let switch = confinement::switch();
         if self.confine || switch == Some(true) {
             return confined(&folders, prefix.map(|prefix| expand(prefix, folder)), name, purpose);
         }
@@ -136,10 +137,7 @@ impl SearchPath {
         if self.path.is_some() || self.assumed.get().is_some_and(|path| path.is_file()) {
             allowed.extend(folders.iter().map(PathBuf::from));
         }
-        guarded(&places, &allowed, purpose).ok_or_else(|| {
-            let refusal = outside(name, "its folder; if you trust the file, set ESKER_CONFINE=0");
-            Error::new(ErrorKind::Io, refusal.cause()).external()
-        })
+        guarded(&places, &allowed, purpose).ok_or_else(|| confinement::refusal(name).external())
     }
 }
 
@@ -148,13 +146,10 @@ fn guarded(places: &[PathBuf], allowed: &[PathBuf], purpose: Purpose) -> Option<
     let is_allowed =
         |place: &&PathBuf| std::path::absolute(place).is_ok_and(|it| inside(allowed, &it).is_some());
     let kept: Vec<_> = places.iter().filter(is_allowed).cloned().collect();
-    let is_storage = purpose == Purpose::ExternalStorage;
     let sound = match places.iter().find(|place| place.exists()) {
-        // Storage beside the file is taken before a namesake in the working directory.
-        Some(_) if is_storage => kept.iter().any(|place| place.exists()),
-        // A copy must hold what a reader sees, so no namesake stands in for a link's file.
+        // No namesake stands in for the file that the name's maker, or the stock library, would use.
         Some(first) => kept.contains(first),
-        None => !is_storage || !kept.is_empty(),
+        None => purpose != Purpose::ExternalStorage || !kept.is_empty(),
     };
     sound.then_some(kept)
 }
@@ -169,12 +164,6 @@ fn expand(prefix: &Path, folder: &Path) -> PathBuf {
         Some(rest) => OsStr::from_bytes(&[folder.as_os_str().as_bytes(), b"/", rest].concat()).into(),
         None => prefix.to_owned(),
     }
-}
-
-/// `None` if the switch is not set. Any value confines but these, so a misspelt one errs on the safe side.
-fn confined_by_environment() -> Option<bool> {
-    let value = std::env::var_os("ESKER_CONFINE").filter(|value| !value.is_empty())?;
-    Some(!["0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off)))
 }
 
 /// The places of `name` inside a file's `folders`. One that leads outside is an error, unless another exists.
@@ -196,16 +185,6 @@ fn confined(
         true => Ok(places),
         false => Err(outside(&named, "the folder that it is confined to")),
     }
-}
-
-/// Where `place` really leads, if that is inside one of `folders`. The last parts need not exist.
-fn inside(folders: &[impl AsRef<Path>], place: &Path) -> Option<PathBuf> {
-    let existing = place.ancestors().find(|path| path.symlink_metadata().is_ok())?;
-    let (mut real, rest) = (existing.canonicalize().ok()?, place.strip_prefix(existing).ok()?);
-    real.extend(rest);
-    let descends = rest.components().all(|part| matches!(part, Component::Normal(_)));
-    let holds = |folder: &Path| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder));
-    (descends && folders.iter().any(|folder| holds(folder.as_ref()))).then_some(real)
 }
 
 /// The URL of `name` in the folder of `url`, if the name only descends.

@@ -4,3 +4,4 @@ pub mod check;
 pub mod copy;
 pub mod repair;
 pub mod scales;
+pub mod ties;

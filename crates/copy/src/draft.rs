@@ -1,6 +1,5 @@
 //! The output while it is being written: a file beside the target, which replaces it whole or vanishes.
-
-mod heritage;
+//! Where a rename cannot do that, the finished bytes are copied into the target.
 
 use std::env;
 use std::fs::{self, File};
@@ -10,12 +9,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use esker_error::{Error, Result, ensure, fail};
-use esker_store::{Disk, Store, Upload, upload_to};
+use esker_store::{Access, Disk, Locking, Store, Upload, heritage, identity, upload_to};
 use rustix::io::Errno;
 use tempfile::TempPath;
 
 /// As many symbolic links as Linux follows.
 const MOST_LINKS: usize = 40;
+/// The bytes that are copied into a target at once.
+const PIECE: usize = 4 << 20;
 
 pub struct Draft {
     path: TempPath,
@@ -40,6 +41,60 @@ struct Former {
     version: String,
 }
 
+impl Former {
+    fn check_unchanged(&self, path: &Path) -> Result<()> {
+        let held = self.disk.file().metadata()?;
+        let is_there = identity(path).is_none_or(|file| file == (held.dev(), held.ino()));
+        let is_unchanged = is_there && self.disk.version()? == self.version;
+        ensure!(is_unchanged, Locked, "another program has written to the file meanwhile");
+        Ok(())
+    }
+
+    /// Whether somebody may mean to read the new bytes through a descriptor, as of a temporary file.
+    fn is_awaited(&self, path: &Path) -> Result<bool> {
+        // The link of a descriptor has the rights that it was opened with.
+        let writes = |link: &Path| link.symlink_metadata().is_ok_and(|link| link.mode() & 0o200 != 0);
+        let (file, mut own) = (identity(path), fs::read_dir("/proc/self/fd").into_iter().flatten().flatten());
+        Ok(self.disk.size()? == 0
+            || is_descriptor(path)
+            || (file.is_some() && own.any(|link| writes(&link.path()) && identity(&link.path()) == file)))
+    }
+
+    /// Copies `draft` into the file. What is longer goes first, so that a full disk leaves the old bytes.
+    fn overwrite(self, path: &Path, draft: &Disk, durable: bool) -> Result<()> {
+        self.check_unchanged(path)?;
+        drop(self);
+        Disk::check_unread(path)?;
+        let file = Disk::open(path, Access::Edit, Locking::BestEffort)?;
+        let (old, new, mut buffer) = (file.size()?, draft.size()?, vec![0; PIECE]);
+        let mut copy = |from: u64, to: u64| {
+            for offset in (from..to).step_by(PIECE) {
+                let piece = &mut buffer[..(to - offset).min(PIECE as u64) as usize];
+                draft.read_at(offset, piece).and_then(|()| file.write_at(offset, piece))?;
+            }
+            file.check_close()
+        };
+        copy(old, new).inspect_err(|_| _ = file.set_size(old))?;
+        copy(0, old.min(new))?;
+        file.set_size(new)?;
+        if durable || old > 0 {
+            file.sync()?;
+        }
+        file.check_close()
+    }
+}
+
+/// Whether `path` stands for an open file, which need have no name.
+fn is_descriptor(path: &Path) -> bool {
+    folder_of(path).canonicalize().is_ok_and(|it| it.starts_with("/proc") || it == Path::new("/dev/fd"))
+}
+
+/// Whether a folder refuses a new name, though its files may be written.
+fn is_closed(error: &std::io::Error) -> bool {
+    use ErrorKind::{CrossesDevices, PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
+    matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy | CrossesDevices)
+}
+
 impl Target {
     fn of(target: &Path) -> Result<Self> {
         if esker_store::is_url(target) {
@@ -52,15 +107,18 @@ impl Target {
     }
 
     fn new_draft(&self) -> Result<TempPath> {
-        // Until it has the permissions of the file that it replaces, the draft is private.
-        let (folder, mode) = match self {
-            Self::Local { path, former } => {
-                (folder_of(path).into(), if former.is_some() { 0o600 } else { 0o666 })
-            }
-            Self::Remote(_) => (env::temp_dir(), 0o600),
+        let make = |folder: &Path, mode| {
+            let create = |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
+            tempfile::Builder::new().prefix(".esker-").suffix(".tmp").make_in(folder, create)
         };
-        let create = |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
-        let made = tempfile::Builder::new().prefix(".esker-").suffix(".tmp").make_in(folder, create);
+        // Until it has the permissions of the file that it replaces, the draft is private.
+        let elsewhere = || make(&env::temp_dir(), 0o600);
+        let made = match self {
+            Self::Local { path, former: None } => make(folder_of(path), 0o666),
+            Self::Local { path, .. } if !is_descriptor(path) => make(folder_of(path), 0o600)
+                .or_else(|error| if is_closed(&error) { elsewhere() } else { Err(error) }),
+            _ => elsewhere(),
+        };
         Ok(made
             .map_err(|error| match error.kind() {
                 ErrorKind::PermissionDenied => {
@@ -89,25 +147,14 @@ fn lock(target: &Path) -> Result<Option<Box<Former>>> {
 
 impl Draft {
     pub fn beside(target: &Path) -> Result<Self> {
-        Self::resume(target, None)
-    }
-
-    /// Takes charge of the file that [`Draft::set_aside`] left at `path`, or else makes one.
-    pub fn resume(target: &Path, path: Option<&Path>) -> Result<Self> {
         let name = esker_store::shown(target);
         let open = || -> Result<Self> {
-            let (path, target) = (path.map(TempPath::try_from_path).transpose()?, Target::of(target)?);
-            let path = path.map_or_else(|| target.new_draft(), Ok)?;
-            ensure!(path.exists(), Io, "its draft has been removed");
+            let target = Target::of(target)?;
+            let path = target.new_draft()?;
             let store = Arc::new(Disguised { disk: Disk::unlocked(&path, true)?, name: name.clone() });
             Ok(Self { path, store, target })
         };
         open().map_err(|error| error.in_file(&name))
-    }
-
-    /// Leaves the draft where it is, perhaps for another process to finish.
-    pub fn set_aside(mut self) {
-        self.path.disable_cleanup(true);
     }
 
     /// Refuses a target that a reader has open, for callers whose readers open a file again by its name.
@@ -134,7 +181,7 @@ impl Draft {
     pub fn publish(self, durable: bool) -> Result<Vec<String>> {
         let name = self.store.name.clone();
         let lost = self.replace(durable).map_err(|error| error.in_file(&name))?;
-        Ok(lost.iter().map(|what| format!("{name} was replaced, but {what}")).collect())
+        Ok(heritage::warnings(&name, &lost))
     }
 
     fn replace(self, durable: bool) -> Result<Vec<String>> {
@@ -145,6 +192,15 @@ impl Draft {
             Target::Local { path, former } => (path, former),
             Target::Remote(upload) => return upload(disk.file()).map(|()| Vec::new()),
         };
+        let former = match former {
+            Some(former)
+                if identity(folder_of(&self.path)) != identity(folder_of(&path))
+                    || former.is_awaited(&path)? =>
+            {
+                return former.overwrite(&path, disk, durable).map(|()| Vec::new());
+            }
+            former => former,
+        };
         let inherit = |former: &Former| heritage::hand_down(former.disk.file(), disk.file());
         let mut lost = former.as_deref().map(inherit).transpose()?.unwrap_or_default();
         let syncs = durable || former.is_some();
@@ -152,16 +208,15 @@ impl Draft {
             disk.file().sync_all()?;
         }
         esker_array::parallel::check_interrupt()?;
-        if let Some(Former { disk, version }) = former.as_deref() {
-            let held = disk.file().metadata()?;
-            let is_there = esker_store::identity(&path).is_none_or(|file| file == (held.dev(), held.ino()));
-            ensure!(
-                is_there && disk.version()? == *version,
-                Locked,
-                "another program has written to the file meanwhile"
-            );
+        former.iter().try_for_each(|former| former.check_unchanged(&path))?;
+        match (self.path.persist(&path), former) {
+            (Ok(()), _) => {}
+            // The folder is sticky, or the file is mounted on its name.
+            (Err(refusal), Some(former)) if is_closed(&refusal.error) => {
+                return former.overwrite(&path, disk, durable).map(|()| Vec::new());
+            }
+            (Err(refusal), _) => return Err(refusal.error.into()),
         }
-        self.path.persist(path).map_err(|refusal| Error::from(refusal.error))?;
         match syncs.then(|| disk.sync_name()) {
             // Some file systems sync no folders.
             Some(Err(error)) if error.code() == Some(Errno::INVAL.raw_os_error()) => {}
@@ -181,7 +236,7 @@ fn folder_of(path: &Path) -> &Path {
 fn follow_links(path: &Path) -> Result<PathBuf> {
     let mut path = path.to_owned();
     for _ in 0..=MOST_LINKS {
-        if !path.is_symlink() {
+        if !path.is_symlink() || is_descriptor(&path) {
             return Ok(path);
         }
         path = folder_of(&path).join(path.read_link()?);

@@ -5,7 +5,6 @@ use std::fs::{File, Permissions};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 
-use bstr::ByteSlice;
 use esker_error::Result;
 use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fremovexattr, fsetxattr};
 
@@ -19,7 +18,7 @@ const NOT_HANDED_DOWN: [&str; 5] =
 /// Gives `new` the owner, group, extended attributes and permissions of `old`. Returns what it could not keep.
 pub fn hand_down(old: &File, new: &File) -> Result<Vec<String>> {
     let (was, mut lost) = (old.metadata()?, Vec::new());
-    if was.nlink() > 1 {
+    if was.is_file() && was.nlink() > 1 {
         lost.push("its other hard links still name the old file".to_owned());
     }
     // Only root can give a file away, and only a member can give it to a group.
@@ -44,6 +43,11 @@ pub fn hand_down(old: &File, new: &File) -> Result<Vec<String>> {
     Ok(lost)
 }
 
+/// A warning for each thing that [`hand_down`] could not keep of the file called `name`.
+pub fn warnings(name: &str, lost: &[String]) -> Vec<String> {
+    lost.iter().map(|what| format!("{name} was replaced, but {what}")).collect()
+}
+
 /// Returns the names of those that could not be copied.
 fn copy_attributes(old: &File, new: &File) -> Vec<String> {
     let read = |file: &File, name: &OsStr| {
@@ -57,10 +61,10 @@ fn copy_attributes(old: &File, new: &File) -> Vec<String> {
     let mut list = vec![0; MOST_BYTES];
     // The file system may have none.
     let len = flistxattr(old, &mut list[..]).unwrap_or(0);
-    let mut names: Vec<_> = list[..len].split_str("\0").filter(|name| !name.is_empty()).collect();
-    names.retain(|name| !NOT_HANDED_DOWN.iter().any(|start| name.starts_with_str(start)));
+    let mut names: Vec<_> = list[..len].split(|&byte| byte == 0).filter(|name| !name.is_empty()).collect();
+    names.retain(|name| !NOT_HANDED_DOWN.iter().any(|start| name.starts_with(start.as_bytes())));
     // An access list can take away the right to set the others.
-    names.sort_by_key(|name| name.starts_with_str("system."));
+    names.sort_by_key(|name| name.starts_with(b"system."));
     names.retain(|name| copy(OsStr::from_bytes(name)).is_err());
-    names.iter().map(|name| name.as_bstr().to_string()).collect()
+    names.iter().map(|name| String::from_utf8_lossy(name).into_owned()).collect()
 }
