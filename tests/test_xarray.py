@@ -191,12 +191,17 @@ def test_a_value_is_appended_whole_or_refused(tmp_path, first, encoding, second,
     np.testing.assert_array_equal(load(path).v, np.concatenate(expected))
 
 
-def test_an_appended_fill_value_is_missing_as_one_that_xarray_writes_is(tmp_path):
-    data, encoding = xarray.Dataset({"v": ("t", [1.0, -9.0])}), {"v": {"dtype": "i2", "_FillValue": -9}}
-    data.to_netcdf(tmp_path / "whole.nc", engine="netcdf4", encoding=encoding)
-    for record in range(2):
-        to_netcdf(data.isel(t=[record]), tmp_path / "a.nc", append_dim="t", encoding=encoding)
-    xarray.testing.assert_identical(load(tmp_path / "a.nc"), load(tmp_path / "whole.nc"))
+@pytest.mark.parametrize("encoding", [{"dtype": "i2"}, {"dtype": "f4"}, {"dtype": "i2", "scale_factor": 1.0}])
+def test_an_appended_value_never_becomes_missing(tmp_path, encoding):
+    def append(value):
+        keys = {"v": encoding | {"_FillValue": -9}}
+        to_netcdf(xarray.Dataset({"v": ("t", [value])}), tmp_path / "a.nc", append_dim="t", encoding=keys)
+
+    append(1.0)
+    append(np.nan)
+    with pytest.raises(ValueError, match="_FillValue"):
+        append(-9.0)
+    np.testing.assert_array_equal(load(tmp_path / "a.nc").v, [1, np.nan])
 
 
 def test_a_fixed_dimension_cannot_grow(tmp_path):
@@ -237,6 +242,15 @@ def test_a_delayed_write(tmp_path):
     xarray.testing.assert_identical(load(tmp_path / "a.nc"), sample())
 
 
+def test_a_delayed_write_replaces_at_once_and_keeps_what_is_added_meanwhile(tmp_path):
+    to_netcdf(xarray.Dataset({"old": 1}), path := tmp_path / "a.nc")
+    delayed = to_netcdf(xarray.Dataset({"v": ("x", [1.0, 2.0])}).chunk(x=1), path, group="g", compute=False)
+    assert not load(path).variables and list(load(path, group="g")) == ["v"]
+    to_netcdf(xarray.Dataset({"mask": 2}), path, "a")
+    delayed.compute()
+    assert load(path).mask == 2 and load(path, group="g").v.values.tolist() == [1, 2]
+
+
 def failing():
     data = sample().chunk(time=1)
     return data.assign(heat=data.heat.copy(data=data.heat.data.map_blocks(lambda _: 1 // 0, dtype="f8")))
@@ -251,11 +265,10 @@ def test_an_old_file_stays_until_the_new_one_is_whole(tmp_path, format):
         with pytest.raises(ZeroDivisionError):
             to_netcdf(failing(), target, format=format, encoding=ENCODING)
     assert list(tmp_path.iterdir()) == [path]
-    with pytest.raises(ZeroDivisionError):
-        to_netcdf(failing(), path, format=format, encoding=ENCODING, compute=False).compute()
-    delayed = to_netcdf(sample().chunk(time=1), path, format=format, encoding=ENCODING, compute=False)
+    with pytest.raises(ValueError, match="zlibb"):
+        to_netcdf(sample(), path, format=format, encoding={"heat": {"zlibb": True}}, compute=False)
     assert path.read_bytes() == b"old"
-    delayed.compute()
+    to_netcdf(sample().chunk(time=1), path, format=format, encoding=ENCODING, compute=False).compute()
     with xarray.open_dataset(path, engine="esker") as found:
         with pytest.raises(BlockingIOError):
             to_netcdf(sample(4), path)
@@ -365,3 +378,70 @@ def test_dates_are_counted_in_the_calendar_that_a_file_only_implies(tmp_path):
     to_netcdf(step(pd.Timestamp("2024")), tmp_path / "a.nc", append_dim="time")
     with netCDF4.Dataset(tmp_path / "a.nc") as file:
         assert str(cftime.num2date(file["time"][1], file["time"].units)) == "2024-01-01 00:00:00"
+
+
+HOURS = pd.date_range("2020", periods=4, freq="h")
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize(("fraction", "unit"), [("0s", "seconds"), ("1ms", "microseconds"), ("1ns", "nano")])
+def test_times_are_in_seconds_unless_the_first_need_less(tmp_path, fraction, unit, chunked):
+    data = step(HOURS[0]).assign(seen=("time", [HOURS[0].as_unit("ns") + pd.Timedelta(fraction)]))
+    to_netcdf(data.chunk() if chunked else data, tmp_path / "a.nc", append_dim="time")
+    xarray.testing.assert_equal(found := load(tmp_path / "a.nc"), data)
+    assert found.time.encoding["units"].startswith("seconds") and found.seen.encoding["units"].startswith(
+        unit
+    )
+
+
+def test_a_loop_may_ask_for_a_calendar(tmp_path):
+    for time in HOURS:
+        to_netcdf(step(time), tmp_path / "a.nc", append_dim="time", encoding={"time": {"calendar": "noleap"}})
+    assert list(load(tmp_path / "a.nc").time.values) == [
+        cftime.DatetimeNoLeap(2020, 1, 1, h) for h in range(4)
+    ]
+
+
+@pytest.mark.parametrize("format", ["NETCDF3_CLASSIC", "NETCDF4"])
+@pytest.mark.parametrize("width", ["1h", "1D"])
+@pytest.mark.parametrize("lead", ["0D", "1D"])
+@pytest.mark.filterwarnings("ignore:Variable .* has datetime type and a bounds")
+def test_a_loop_goes_on_from_a_plain_write_with_bounds_and_durations(tmp_path, format, width, lead):
+    whole = step(*HOURS, bounds="edges").assign(
+        edges=(("time", "side"), np.stack([HOURS, HOURS + pd.Timedelta(width)], 1)),
+        lead=("time", HOURS - HOURS[0] + pd.Timedelta(lead)),
+    )
+    to_netcdf(whole.isel(time=[0]), tmp_path / "a.nc", format=format, unlimited_dims=["time"])
+    for record in (1, 2, 3):
+        to_netcdf(whole.isel(time=[record]), tmp_path / "a.nc", append_dim="time")
+    xarray.testing.assert_equal(load(tmp_path / "a.nc"), whole)
+
+
+@pytest.mark.parametrize("dimension", ["time", "record"])
+def test_an_append_needs_later_times_and_all_that_cannot_be_missing(tmp_path, dimension):
+    def record(hour):
+        return xarray.Dataset(
+            {"a": (dimension, [1.0]), "n": (dimension, [3])}, {"time": (dimension, [HOURS[hour]])}
+        )
+
+    to_netcdf(record(1), path := tmp_path / "a.nc", append_dim=dimension)
+    refused = {"repeat": record(1), "'n'": record(2).drop_vars("n"), "'time'": record(2).drop_vars("time")}
+    for cause, data in refused.items():
+        with pytest.raises(ValueError, match=cause):
+            to_netcdf(data, path, append_dim=dimension)
+    to_netcdf(record(2).drop_vars("a"), path, append_dim=dimension)
+    np.testing.assert_array_equal(load(path).a, [1, np.nan])
+
+
+def test_an_append_under_a_client_is_one_commit(tmp_path):
+    from distributed import Client
+
+    to_netcdf(sample(), path := tmp_path / "a.nc", append_dim="time", encoding=ENCODING)
+    more = sample(4).chunk(time=1, x=2)
+    broken = more.assign(heat=more.heat.copy(data=more.heat.data.map_blocks(lambda _: 1 // 0, dtype="f8")))
+    with Client(n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None):
+        with pytest.raises(ZeroDivisionError):
+            to_netcdf(broken, path, append_dim="time")
+        xarray.testing.assert_identical(load(path), sample())
+        to_netcdf(more, path, append_dim="time")
+    xarray.testing.assert_identical(load(path), sample(0, 4 + more.sizes["time"]))

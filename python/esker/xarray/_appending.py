@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -18,13 +18,14 @@ from . import _times
 from ._store import Store
 from ._times import Array
 
+_MARKS = ("_FillValue", "missing_value")
 _TIME_KEYS = ("units", "calendar")
 # What gives stored numbers their meaning, beside the calendar.
 _MEANING = ("units", "scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
 
 
 def _in_encoding_of(
-    variable: xarray.Variable, present: xarray.Variable, stored: netcdf.Variable
+    variable: xarray.Variable, present: xarray.Variable, stored: netcdf.Variable, asked: Any
 ) -> xarray.Variable:
     """The variable, set to be encoded as the file's is. A key among its attributes says that it is."""
     name, attributes = stored.name, stored._attributes()
@@ -42,14 +43,16 @@ def _in_encoding_of(
         raise _inexpressible(name)
     copy, calendar = variable.to_base_variable(), _times.calendar_named(scale["calendar"])
     if is_time and is_date:
-        copy.data = _lazily(copy, partial(_times.in_calendar, name=name, calendar=calendar))
+        copy.data = _lazily(copy, partial(_times.in_calendar, name=name, calendar=calendar, asked=asked))
     else:
         _times.check_numbers(variable.attrs, name, calendar)
     is_packed = any(key in variable.attrs for key in ("scale_factor", "add_offset", "_Unsigned"))
     if present.dtype.kind == "b" and variable.dtype.kind != "b" and "dtype" not in variable.attrs:
         raise _inexpressible(name)
     if variable.dtype.kind in "iuf":
-        copy.data = _checked(copy, stored, {} if is_packed else attributes)
+        # Numbers that bring their own mark for what is missing may use it.
+        is_marked = any(key in variable.attrs for key in _MARKS)
+        copy.data = _checked(copy, stored, {} if is_packed else attributes, is_marked)
     copy.encoding = {key: value for key, value in present.encoding.items() if key not in variable.attrs}
     if np.dtype(stored.dtype).kind == "U":
         # xarray gives the length of the longest string so far, and would cut new ones to it.
@@ -66,17 +69,39 @@ def _in_encoding_of(
     return copy
 
 
-def _refine_days(variable: xarray.Variable, present: xarray.Variable, stored: netcdf.Variable) -> None:
-    """xarray stores a lone date as 0 days since itself. If the next needs finer units, that stays true."""
-    attributes, dtype = stored._attributes(), np.dtype(stored.dtype)
-    step, _, origin = str(attributes.get("units")).partition(" since ")
-    is_plain = not {"bounds", "climatology", "scale_factor", "add_offset"} & set(attributes)
-    if step != "days" or dtype not in (np.int32, np.int64) or not is_plain or stored[:].any():
+def _refine(store: Store, names: list[str], dataset: xarray.Dataset, present: Mapping[Any, Any]) -> None:
+    """xarray counts a lone record's times in the coarsest whole units, and its dates from themselves.
+
+    If the next need finer units, it is restated in those. `names` are a variable and the bounds in its units.
+    """
+    family = [store.raw_variable(name) for name in names]
+    step, since, origin = str(family[0]._attributes().get("units", "none")).partition(" since ")
+    old = _times.NANOSECONDS.get(_times.unit(step.strip() or "none"))
+    for name, stored in zip(names, family, strict=True):
+        is_plain = not {"scale_factor", "add_offset", "valid_range", "valid_max"} & set(stored._attributes())
+        is_whole = is_plain and stored.dtype in (np.int32, np.int64) and _times.is_time(present[name])
+        if not is_whole or name not in dataset.variables or not _times.is_time(dataset.variables[name]):
+            return
+    if old is None or any(not present[name].size or present[name].isnull().any() for name in names):
         return
-    if variable.size and present.size and _times.is_time(variable) and variable.dtype.kind != "m":
-        finer = "microseconds" if dtype == np.int64 else "seconds"
-        if not _times.times_of_day(variable) <= _times.times_of_day(present):
-            stored.units = f"{finer} since {origin}"
+    if since and family[0][:].flat[0] != 0:
+        return
+    offsets = np.concatenate([_times.within_day(dataset.variables[name]) for name in names])
+    offsets -= _times.within_day(present[names[0]])[0]
+    finer = _times.step_for(offsets)
+    factor = old // _times.NANOSECONDS[finer]
+    fits = all(int(abs(stored[:]).max()) * factor <= np.iinfo(stored.dtype).max for stored in family)
+    if (offsets % old).any() and fits:
+        for stored in family:
+            stored[:] = stored[:].astype("i8") * factor
+        family[0].units = f"{finer}s{since}{origin}"
+
+
+def _check_left_out(name: str, stored: netcdf.Variable, is_axis: bool) -> None:
+    if is_axis:
+        raise ValueError(f"cannot append without the coordinate {name!r}")
+    if np.dtype(stored.dtype).kind not in "SU" and "_FillValue" not in stored._attributes():
+        raise ValueError(f"cannot append without {name!r}, which has no _FillValue to mark what is missing")
 
 
 def _same(first: Any, second: Any) -> bool:
@@ -98,21 +123,36 @@ def _rounded(times: Array, name: str, dtype: np.dtype[Any], seconds: float) -> A
     return times
 
 
-def _checked(variable: xarray.Variable, stored: netcdf.Variable, attributes: dict[str, Any]) -> Any:
+def _checked(
+    variable: xarray.Variable, stored: netcdf.Variable, attributes: dict[str, Any], is_marked: bool = False
+) -> Any:
     """The variable's data, refused when it is computed if the file's numbers cannot hold it."""
     if np.dtype(stored.dtype).kind not in "iufc":
         raise _inexpressible(stored.name)
     return _lazily(
-        variable, partial(_check_range, name=stored.name, dtype=stored.dtype, attributes=attributes)
+        variable,
+        partial(
+            _check_range, name=stored.name, dtype=stored.dtype, attributes=attributes, is_marked=is_marked
+        ),
     )
 
 
-def _check_range(values: Array, name: str, dtype: np.dtype[Any], attributes: dict[str, Any]) -> Array:
-    """xarray would let a number wrap round, lose its fraction or become infinite."""
+def _check_range(
+    values: Array, name: str, dtype: np.dtype[Any], attributes: dict[str, Any], is_marked: bool
+) -> Array:
+    """xarray would let a number wrap round, lose its fraction, or become infinite or missing."""
     packed = values
     if "scale_factor" in attributes or "add_offset" in attributes:
         packed = (values - attributes.get("add_offset", 0)) / attributes.get("scale_factor", 1)
         packed = packed if dtype.kind in "fc" else np.around(packed)
+    for key in () if is_marked else attributes.keys() & _MARKS:
+        with np.errstate(over="ignore", invalid="ignore"):
+            kept = packed[~np.isnan(packed)]
+            kept = kept.astype(dtype) if dtype.kind in "fc" or "_Unsigned" in attributes else kept
+        if np.isin(kept, attributes[key]).any():
+            raise ValueError(
+                f"cannot append to {name}: a value would be stored as its {key}; give NaN for none"
+            )
     if dtype.kind in "fc":
         with np.errstate(over="ignore"):
             if (np.isinf(packed.astype(dtype, copy=False)) != np.isinf(packed)).any():
@@ -148,7 +188,7 @@ def _check_goes_on(encoded: xarray.Variable, store: Store, name: str, end: int) 
     """Compares numbers as they will be stored. Records that have no time do not count."""
     stored = store.raw_variable(name)
     attributes = stored._attributes()
-    marks = [attributes.get(key) for key in ("_FillValue", "missing_value")]
+    marks = [attributes.get(key) for key in _MARKS]
     marks += [netcdf.default_fillvals[stored.dtype.str[1:]], np.iinfo(np.int64).min]
 
     def known(numbers: Array) -> Array:
@@ -161,10 +201,31 @@ def _check_goes_on(encoded: xarray.Variable, store: Store, name: str, end: int) 
     _times.check_order(name, np.concatenate([earlier, known(encoded.values.astype(stored.dtype))]))
 
 
-def append(store: Store, dataset: xarray.Dataset, dimension: str, end: int, writer: ArrayWriter) -> None:
+def append(
+    store: Store,
+    dataset: xarray.Dataset,
+    encoding: Mapping[Any, Any],
+    dimension: str,
+    end: int,
+    writer: ArrayWriter,
+) -> None:
     """Writes the variables that have the dimension after its first `end` records, and no others."""
-    present = StoreBackendEntrypoint().open_dataset(store).variables
-    wanted = {}
+    whole = StoreBackendEntrypoint().open_dataset(store)
+    owners, time = _times.bounded(whole.variables), _times.axis_of(whole, dimension)
+    along: list[Any] = [name for name, variable in whole.variables.items() if dimension in variable.dims]
+    for name in along:
+        if name not in dataset.variables and dataset.sizes.get(dimension):
+            _check_left_out(name, store.ds.variables[name], name in (dimension, time))
+    if end == 1:
+        has_units = [name for name in along if "units" in store.ds.variables[name]._attributes()]
+        for name in has_units:
+            bounds = [each for each in along if owners.get(each) == name and each not in has_units]
+            _refine(store, [name, *bounds], dataset, whole.variables)
+        whole = StoreBackendEntrypoint().open_dataset(store)
+    present, wanted = whole.variables, {}
+    calendars = {
+        name: encoding.get(name, it.encoding).get("calendar") for name, it in dataset.variables.items()
+    }
     for name, variable in dataset.variables.items():
         if name not in present:
             raise ValueError(f"cannot append: the file has no variable {name!r}")
@@ -174,9 +235,8 @@ def append(store: Store, dataset: xarray.Dataset, dimension: str, end: int, writ
                     f"cannot append to {name}: its dimensions are {present[name].dims}, not {variable.dims}"
                 )
             turned = variable.transpose(*present[name].dims)
-            if end == 1:
-                _refine_days(turned, present[name], store.raw_variable(str(name)))
-            wanted[name] = _in_encoding_of(turned, present[name], store.ds.variables[name])
+            asked = calendars[name] or calendars.get(owners.get(name))
+            wanted[name] = _in_encoding_of(turned, present[name], store.ds.variables[name], asked)
         elif name in dataset.coords and variable.ndim and not _is_kept_as(variable, present[name]):
             raise ValueError(f"cannot append: coordinate {name!r} differs from the file's")
 
@@ -192,14 +252,14 @@ def append(store: Store, dataset: xarray.Dataset, dimension: str, end: int, writ
         if units is not None and np.dtype(stored.dtype).kind == "f":
             seconds = _times.SECONDS.get(_times.unit(units), 0)
             data = _lazily(variable, partial(_rounded, name=name, dtype=stored.dtype, seconds=seconds))
-        if name == dimension and _times.is_axis(name, wanted[name]):
+        if name == time:
             _check_goes_on(variable, store, name, end)
         region = []
         for axis, (given, room) in enumerate(zip(variable.shape, stored.shape, strict=True)):
-            along, is_text = stored.dimensions[axis], axis >= wanted[name].ndim
-            if along != dimension and given != room and not (is_text and given < room):
+            own, is_text = stored.dimensions[axis], axis >= wanted[name].ndim
+            if own != dimension and given != room and not (is_text and given < room):
                 raise ValueError(
-                    f"cannot append to {name}: its dimension {along} has length {room}, not {given}"
+                    f"cannot append to {name}: its dimension {own} has length {room}, not {given}"
                 )
-            region.append(slice(end, end + given) if along == dimension else slice(0, given))
+            region.append(slice(end, end + given) if own == dimension else slice(0, given))
         writer.add(data, NetCDF4ArrayWrapper(name, store), tuple(region))

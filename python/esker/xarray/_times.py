@@ -19,6 +19,8 @@ _SYNONYMS = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"
 _GREGORIAN = {"standard", "proleptic_gregorian"}
 _REFORM = (1582, 10, 15)
 SECONDS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
+NANOSECONDS = {step: length * 10**9 for step, length in SECONDS.items()}
+NANOSECONDS |= {"millisecond": 10**6, "microsecond": 1000, "nanosecond": 1}
 
 
 def is_time(variable: xarray.Variable) -> bool:
@@ -30,10 +32,19 @@ def unit(units: Any) -> str:
     return os.fsdecode(units).split()[0].lower().removesuffix("s")
 
 
-def times_of_day(variable: xarray.Variable) -> set[tuple[int, ...]]:
-    dates = variable.values[variable.notnull().values]
-    dates = dates.astype("M8[us]").astype(object) if dates.dtype.kind == "M" else dates
-    return {(date.hour, date.minute, date.second, date.microsecond) for date in dates}
+def within_day(variable: xarray.Variable) -> Array:
+    """The nanoseconds past a whole day, of the times that are not missing."""
+    times = variable.values[variable.notnull().values]
+    if times.dtype.kind == "O":
+        parts = [((it.hour * 60 + it.minute) * 60 + it.second) * 10**6 + it.microsecond for it in times]
+        return np.asarray(np.array(parts, "i8") * 1000)
+    return np.asarray((times - times.astype(f"{times.dtype.kind}8[D]")).astype("m8[ns]").view("i8"))
+
+
+def step_for(nanoseconds: Array) -> str:
+    """Seconds, which every tool reads, unless these need less."""
+    steps = ("second", "microsecond", "nanosecond")
+    return next(step for step in steps if not (nanoseconds % NANOSECONDS[step]).any())
 
 
 def calendar_named(name: Any) -> str:
@@ -46,9 +57,11 @@ def _check_calendars(name: str, stored: str, given: str, is_after_reform: bool) 
         raise ValueError(f"cannot append to {name}: its calendar is {stored!r}, not {given!r}")
 
 
-def in_calendar(dates: Array, name: str, calendar: str) -> Array:
-    """The dates, unless the file's calendar would make other days of them."""
-    if dates.dtype.kind == "M":
+def in_calendar(dates: Array, name: str, calendar: str, asked: Any) -> Array:
+    """The dates, unless the file's calendar would make other days of them. NumPy's are in the one `asked`."""
+    if dates.dtype.kind == "M" and (
+        asked is None or calendar_named(asked) != calendar or calendar in _GREGORIAN
+    ):
         is_early = (dates.astype("M8[s]") < np.datetime64("{}-{}-{}".format(*_REFORM))).any()
         _check_calendars(name, calendar, "proleptic_gregorian", not is_early)
     for date in dates.flat if dates.dtype.kind == "O" else ():
@@ -66,10 +79,29 @@ def check_numbers(attributes: Mapping[Any, Any], name: str, calendar: str) -> No
         _check_calendars(name, calendar, calendar_named(attributes.get("calendar")), is_late)
 
 
-def is_axis(name: str, variable: xarray.Variable) -> bool:
-    """Whether a record dimension's coordinate is a time, decoded or not."""
-    says_so = " since " in str(variable.attrs.get("units")) or name.lower() == "t" or "time" in name.lower()
-    return variable.ndim == 1 and (is_time(variable) or (says_so and variable.dtype.kind in "iuf"))
+def axis_of(dataset: xarray.Dataset, dimension: str) -> Hashable | None:
+    """The records' time, decoded or not: their coordinate, or the variable so called, or the only one."""
+    ranked: list[list[Hashable]] = [[], [], []]
+    for name, variable in dataset.variables.items():
+        word, notes = str(name).lower(), variable.attrs
+        says_so = " since " in str(notes.get("units")) or word == "t" or "time" in word
+        if variable.dims == (dimension,) and (
+            is_time(variable) or (says_so and variable.dtype.kind in "iuf")
+        ):
+            is_called_so = "time" in (word, str(notes.get("standard_name"))) or str(notes.get("axis")) == "T"
+            for rank, holds in zip(
+                ranked, (name == dimension, is_called_so, name in dataset.coords), strict=True
+            ):
+                rank += [name] * holds
+    # Observations at several places share their times.
+    best = next(filter(None, ranked[: 1 if "featureType" in dataset.attrs else 3]), [])
+    return best[0] if len(best) == 1 else None
+
+
+def bounded(variables: Mapping[Any, xarray.Variable]) -> dict[Any, Any]:
+    """For the name of each variable of bounds, that of its coordinate."""
+    notes = {name: each.encoding | each.attrs for name, each in variables.items()}
+    return {it[key]: name for name, it in notes.items() for key in ("bounds", "climatology") if key in it}
 
 
 def check_order(name: str, times: Array) -> None:
@@ -84,20 +116,19 @@ def _roomy(variable: xarray.Variable, given: Mapping[str, Any], has_int64: bool)
         return {
             "dtype": np.dtype("f8") if unit(given["units"]) in SECONDS and "dtype" not in given else dtype
         }
-    step = "microseconds"
-    if variable.dtype.kind != "O" and np.datetime_data(variable.dtype)[0] == "ns":
-        values = variable.values if variable.chunks is None else None
-        if values is None or (values[~np.isnat(values)].view("i8") % 1000).any():
-            step = "nanoseconds"
+    step = step_for(within_day(variable)) + "s"
+    if step == "seconds" and "dtype" not in given:
+        # Whole seconds are exact in these, and later fractions fit.
+        dtype = np.dtype("f8")
+    step = step if dtype.itemsize == 8 else "seconds"
     if variable.dtype.kind == "m":
-        return {"units": step if dtype.itemsize == 8 else "seconds", "dtype": dtype}
+        return {"units": step, "dtype": dtype}
     if dtype == np.int64:
         return {"units": f"{step} since 1970-01-01", "dtype": dtype}
     # Other types need an origin nearby.
     known = variable[dict.fromkeys(variable.dims, slice(1))].values.ravel()
     is_known = known.size and xarray.Variable("first", known[:1]).notnull().all()
     origin = str(known[0]).replace("T", " ")[:19] if is_known else "1970-01-01"
-    step = step if dtype.itemsize == 8 else "seconds"
     return {"units": f"{step} since {origin}", "dtype": dtype}
 
 
@@ -107,22 +138,20 @@ def with_room(
     """Both, for a file's first records. xarray would take the coarsest units that fit those, such as days."""
     dataset, encoding = dataset.copy(), {name: dict(keys) for name, keys in encoding.items()}
     variables = dataset.variables
-    if dimension in variables and is_axis(dimension, axis := variables[dimension]):
-        check_order(dimension, axis.values[axis.notnull().values])
+    if (axis := axis_of(dataset, dimension)) is not None:
+        check_order(str(axis), variables[axis].values[variables[axis].notnull().values])
     chosen = {name: encoding.get(name, variable.encoding) for name, variable in variables.items()}
-    bounded = {
-        each.attrs.get("bounds", each.encoding.get("bounds")): name for name, each in variables.items()
-    }
+    owners = bounded(variables)
     # Bounds come last, since they take their coordinate's units.
-    for name in sorted(variables, key=bounded.__contains__):
+    for name in sorted(variables, key=owners.__contains__):
         variable, keys = variables[name], chosen[name]
         if (
             dimension in variable.dims
             and is_time(variable)
             and not {"scale_factor", "add_offset"} & set(keys)
         ):
-            if "units" not in keys and name in bounded:
-                above = chosen[bounded[name]]
+            if "units" not in keys and name in owners:
+                above = chosen[owners[name]]
                 keys |= {key: above[key] for key in ("units", "calendar", "dtype") if key in above} | keys
             keys |= _roomy(variable, keys, has_int64)
     return dataset, encoding

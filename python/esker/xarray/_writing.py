@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import os
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,16 +16,19 @@ from xarray.backends import DummyFileManager
 from xarray.backends.api import DATAARRAY_NAME, DATAARRAY_VARIABLE
 from xarray.backends.common import ArrayWriter
 from xarray.backends.locks import get_write_lock
+from xarray.backends.netCDF4_ import NetCDF4ArrayWrapper
 
 from esker import netcdf
 from esker._native import cluster
 
 from ._appending import append
-from ._drafts import drafted, publish, publish_later, set_aside
+from ._drafts import drafted, publish
 from ._store import Store, get_dask_scheduler, location
 from ._times import with_room
 
 _ATTRIBUTE_TYPES = (str, bytes, numbers.Number, np.ndarray, np.number, list, tuple)
+# How much of an append comes from a cluster at once.
+_BATCH_BYTES = 256 << 20
 
 
 class _Part(NamedTuple):
@@ -110,7 +115,7 @@ def _define(root: Store, parts: list[_Part], append_dim: str | None) -> ArrayWri
     ends = [store.records(append_dim) if append_dim else None for store in stores]
     for store, part, end in zip(stores, parts, ends, strict=True):
         if append_dim is not None and end is not None and store.ds.variables:
-            append(store, part.dataset, append_dim, end, writer)
+            append(store, part.dataset, part.encoding, append_dim, end, writer)
         else:
             unlimited = part.unlimited | ({append_dim} & set(part.dataset.dims))
             dataset, encoding = part.dataset, part.encoding
@@ -142,8 +147,8 @@ def to_netcdf(
     `mode="a"` adds variables to a file or overwrites them. With `append_dim`, the records go after the
     file's own along that unlimited dimension, in the file's encoding; a file that does not exist is made.
 
-    With `compute=False` it returns a dask `Delayed`. Then, and under a scheduler with several processes, the
-    definitions are one commit and each block of a dask array is another.
+    With `compute=False` the definitions replace an old file at once, and it returns a dask `Delayed`. Then,
+    and under a scheduler with several processes unless it appends, each block of a dask array is a commit.
     """
     mode = mode or ("w" if append_dim is None else "a")
     parts = _parts(data, group or "", encoding, unlimited_dims, write_inherited_coords)
@@ -164,52 +169,77 @@ def to_netcdf(
         file = netcdf.Dataset("<xarray-in-memory-write>", "w", memory=0, **options)
         return _write_at_once(file, mode, parts, append_dim)
 
-    def write(path: str, **changes: Any) -> Any:
-        if compute and not elsewhere:
-            return _write_at_once(netcdf.Dataset(path, mode, **options | changes), mode, parts, append_dim)
-        return _write_in_blocks(path, mode, options | changes, parts, append_dim, compute)
-
     target = location(path)
-    # Until a delayed write is computed, a file that is new shows its definitions.
-    if mode != "w" or "://" in target or not (compute or os.path.exists(target)):
-        writes = write(target)
-        return None if compute else _delayed(_nothing, writes)
-    _check_not_source(parts, target)
-    cluster.Draft.check_unread(target)
-    with drafted(target) as draft:
-        writes = write(os.fspath(draft.path), durable=False)
-        if chunked and not compute:
-            return _delayed(publish_later, target, set_aside(draft), durable, writes)
-        publish(draft, durable)
-    return None if compute else _delayed(_nothing, writes)
+
+    def write(path: str, **changes: Any) -> ArrayWriter | None:
+        """Returns the blocks that are left for later."""
+        file = netcdf.Dataset(path, mode, **options | changes)
+        if compute and (append_dim is not None or not elsewhere):
+            _write_at_once(file, mode, parts, append_dim, elsewhere)
+            return None
+        with file, file.transaction():
+            writer = _define(Store(DummyFileManager(file), mode=mode), parts, append_dim)
+        if compute:
+            _write_blocks(writer, path, options | changes, compute)
+        return None if compute else writer
+
+    if mode != "w" or "://" in target or (os.path.exists(target) and not os.path.isfile(target)):
+        left = write(target)
+    else:
+        _check_not_source(parts, target)
+        cluster.Draft.check_unread(target)
+        with drafted(target) as draft:
+            left = write(os.fspath(draft.path), durable=False)
+            publish(draft, durable)
+    if left is None:
+        return None
+    import dask
+
+    return dask.delayed(_nothing)(_write_blocks(left, target, options, compute))
 
 
-def _write_at_once(file: netcdf.Dataset, mode: str, parts: list[_Part], append_dim: str | None) -> Any:
+def _write_at_once(
+    file: netcdf.Dataset, mode: str, parts: list[_Part], append_dim: str | None, elsewhere: bool = False
+) -> Any:
     with file:
         with file.transaction():
-            _define(Store(DummyFileManager(file), mode=mode), parts, append_dim).sync()
+            writer = _define(Store(DummyFileManager(file), mode=mode), parts, append_dim)
+            if elsewhere:
+                _gather(writer)
+            else:
+                writer.sync()
         return file.close()
 
 
-def _write_in_blocks(
-    path: str, mode: str, options: dict[str, Any], parts: list[_Part], append_dim: str | None, compute: bool
-) -> Any:
-    """Each task opens the file in its turn, wherever it runs."""
-    root = Store.of(path, mode, None, get_write_lock(path), **options)
-    try:
-        with root.ds.transaction():
-            writer = _define(root, parts, append_dim)
-    finally:
-        root.close()
-    for target in writer.targets:
-        target.datastore.autoclose = True
-    return writer.sync(compute=compute)
-
-
-def _delayed(last: Callable[..., None], *arguments: Any) -> Any:
+def _gather(writer: ArrayWriter) -> None:
+    """Other processes compute the blocks, and this one writes them."""
     import dask
+    from dask.array.core import slices_from_chunks
 
-    return dask.delayed(last)(*arguments)
+    batches: list[list[Any]] = [[]]
+    size = 0
+    for source, target, region in zip(writer.sources, writer.targets, writer.regions, strict=True):
+        corner = [part.start for part in region] if region else [0] * source.ndim
+        for block, parts in zip(source.to_delayed().flat, slices_from_chunks(source.chunks), strict=True):
+            if size >= _BATCH_BYTES:
+                batches, size = [*batches, []], 0
+            where = tuple(slice(at + it.start, at + it.stop) for at, it in zip(corner, parts, strict=True))
+            batches[-1].append((block, target, where))
+            size += source.itemsize * math.prod(part.stop - part.start for part in parts)
+    for batch in batches:
+        for values, (_, target, where) in zip(dask.compute(*(it[0] for it in batch)), batch, strict=True):
+            target[where] = values
+
+
+def _write_blocks(writer: ArrayWriter, path: str, options: dict[str, Any], compute: bool) -> Any:
+    """Each task opens the file at `path` in its turn, wherever it runs."""
+    if writer.targets:
+        with closing(Store.of(path, "a", None, get_write_lock(path), True, **options)) as root:
+            writer.targets = [
+                NetCDF4ArrayWrapper(target.variable_name, root.get_child_store(target.datastore._group))
+                for target in writer.targets
+            ]
+    return writer.sync(compute=compute)
 
 
 def _nothing(writes: object) -> None:
