@@ -3,6 +3,8 @@
 import gzip
 import shutil
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import esker
@@ -86,6 +88,19 @@ def test_commits_after_a_checkpoint_count_if_they_are_whole(release, tmp_path, l
                 ]
         program("repair", path)
     program("check", path)
+
+
+def test_a_killed_stock_writers_change_is_not_taken_for_a_loss_of_power(release, tmp_path):
+    if release.name == "0.1.0":
+        pytest.skip("it had no checkpoints")
+    path = tmp_path / "unsynced.h5"
+    path.write_bytes(gzip.decompress((release / "unsynced.h5.gz").read_bytes()))
+    job = "import h5py, os, sys; f = h5py.File(sys.argv[1], 'r+'); f['late 1'][:] = 7; os._exit(0)"
+    subprocess.run([sys.executable, "-c", job, path], check=True)
+    for _ in range(2):
+        with esker.File(path) as f:
+            assert [f[f"late {n}"][49] for n in range(3)] == [1000, 7, 1002]
+        program("repair", path)
 
 
 def test_the_log_can_be_replayed_from_its_description_in_the_docs(release, tmp_path):

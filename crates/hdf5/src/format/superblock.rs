@@ -103,6 +103,16 @@ impl Superblock {
         self.status & 0b101 != 0
     }
 
+    /// Whether a stock writer has opened the file since [`Self::encode`], and not closed it. In versions before 3,
+    /// the flag may also be far older.
+    pub fn is_flagged(&self) -> bool {
+        self.bytes[self.status_at()] & 1 != 0
+    }
+
+    fn status_at(&self) -> usize {
+        if self.version < 2 { 20 } else { 11 }
+    }
+
     pub fn len(&self) -> u64 {
         self.bytes.len() as u64
     }
@@ -113,8 +123,9 @@ impl Superblock {
         put_uint(&mut self.bytes[self.base_at..][..size], base);
         put_uint(&mut self.bytes[self.base_at + 2 * size..][..size], base + self.end);
         self.status = 0;
+        let status_at = self.status_at();
+        self.bytes[status_at] = 0;
         if self.version >= 2 {
-            self.bytes[11] = 0;
             seal(&mut self.bytes);
         }
         &self.bytes

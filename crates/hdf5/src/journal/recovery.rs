@@ -20,9 +20,10 @@ pub struct Recovery {
 impl Recovery {
     /// With a `live` writer, everything that it wrote is there, and only its last commit can be unapplied.
     pub fn plan(volume: &Volume, found: Trailer, live: bool) -> Result<Self> {
-        if found.undo != 0 && !live {
+        if found.undo != 0 && !live && !is_under_stock_writer(volume, &found)? {
             return Self::from_checkpoint(volume, found);
         }
+        let found = Trailer { undo: 0, ..found };
         let mut trailer = found;
         let mut patches = Vec::new();
         if found.applied < found.head {
@@ -126,6 +127,25 @@ impl Recovery {
             volume.write(first.address, &bytes)?;
         }
         Ok(())
+    }
+}
+
+/// Whether a stock writer has opened the file since `trailer` was placed. What it changes is no sign of a loss of power.
+fn is_under_stock_writer(volume: &Volume, trailer: &Trailer) -> Result<bool> {
+    let (_, superblock, _) = Volume::open(volume.store.clone(), true)?;
+    Ok(superblock.is_flagged() && superblock.end == trailer.recorded_end())
+}
+
+impl Volume {
+    /// Before a stock writer's flag is cleared: keeps recovery from going back over what that writer changed.
+    pub fn accept_stock_changes(&self, size: u64) -> Result<()> {
+        match Trailer::read(self, size)?.1 {
+            Some(trailer) if trailer.undo != 0 && is_under_stock_writer(self, &trailer)? => {
+                self.store.sync()?;
+                Trailer { undo: 0, ..trailer }.write(self).and_then(|()| self.store.sync())
+            }
+            _ => Ok(()),
+        }
     }
 }
 

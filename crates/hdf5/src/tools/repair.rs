@@ -29,6 +29,7 @@ pub fn repair(store: Arc<dyn Store>) -> Result<Repair> {
         let had_log = size > superblock.end && volume.ends_in_trailer(size)?;
         let moved_end = !had_log && size > superblock.end;
         if cleared_flags || moved_end {
+            volume.accept_stock_changes(size)?;
             // The dead writer may have used space beyond the end that it last recorded, or not all before it.
             superblock.end = if moved_end { size } else { superblock.end };
             volume.set_size(superblock.end.max(size))?;

@@ -7,7 +7,7 @@ use esker_codec::Filter;
 use esker_error::Result;
 use esker_hdf5::{DatasetSpec, Dataspace, File, Layout, Options, UNLIMITED};
 use esker_store::faults::{Crash, Injector};
-use esker_store::{Access, Memory};
+use esker_store::{Access, Memory, Store};
 use fastrand::Rng;
 
 use crate::crashes::{assert_recovers, read};
@@ -158,6 +158,23 @@ fn the_proof_fails_without_any_one_kind_of_sync() {
             is_broken
         };
         assert!((0..8).any(breaks), "sync {skipped}");
+    }
+}
+
+#[test]
+fn overwriting_a_large_array_seldom_syncs_and_needs_little_room() {
+    for count in [800_000, 760_000] {
+        let store = Injector::new(STOCK.to_vec());
+        let file = File::from_store(store.clone(), Access::Edit, &Options::default()).unwrap();
+        let state =
+            file.create_dataset(&DatasetSpec::new(Datatype::U8, Dataspace::fixed(&[800_000]))).unwrap();
+        file.root().insert(b"state", &state).unwrap();
+        for round in 0..64 {
+            state.write_from(&Selection::block(&[0], &[count]), &vec![round; count as usize]).unwrap();
+            file.commit().unwrap();
+            assert!(store.size().unwrap() < if round < 2 { 6 << 20 } else { 32 << 20 }, "{count}, {round}");
+        }
+        assert!(store.syncs() < 32, "{count}: {}", store.syncs());
     }
 }
 

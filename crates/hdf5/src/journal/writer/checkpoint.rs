@@ -6,7 +6,7 @@
 
 use std::time::Instant;
 
-use esker_error::{ErrorKind, Result};
+use esker_error::Result;
 use esker_store::SYNC_INTERVAL;
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
@@ -22,7 +22,7 @@ use crate::journal::volume::PAGE;
 
 /// A commit syncs for itself rather than sum more new data than this, or copy more pages.
 const HEAVY: u64 = 64 << 20;
-/// The zone has room for this many records like the present one, within [`ZONE`].
+/// The zone grows to hold this many records like the present one, or a quarter as many in a small file.
 const RECORDS: u64 = 64;
 const ZONE: std::ops::RangeInclusive<u64> = 512 << 10..=128 << 20;
 /// The most bytes that an entry of the undo log copies in case later commits patch them.
@@ -145,10 +145,13 @@ impl Writer {
     pub(super) fn cover_patches(&mut self, record_len: u64) -> Result<Option<bool>> {
         let mut pages = self.uncovered();
         if total(&pages) <= HEAVY && self.zone.used + undo::len(&pages) + record_len > self.zone.place.len {
-            let copied = self.interval.as_ref().map_or(0, |interval| interval.copied);
+            // A zone that has filled grows, until it has room for many records. So a short edit has a small one.
+            let (copied, used) =
+                (self.interval.as_ref().map_or(0, |interval| interval.copied), self.zone.used);
+            let many = (RECORDS * record_len).min((self.allocator.end() / 2).max(RECORDS / 4 * record_len));
             self.checkpoint()?;
             pages = self.uncovered();
-            let roomy = (RECORDS * record_len).max(4 * copied).clamp(*ZONE.start(), *ZONE.end());
+            let roomy = (4 * used).min(many.max(4 * copied)).clamp(*ZONE.start(), *ZONE.end());
             let wanted = if total(&pages) <= HEAVY { undo::len(&pages) + roomy.max(record_len) } else { 0 };
             if self.zone.place.len < wanted && !self.make_zone(wanted)? {
                 return Ok(None);
@@ -177,19 +180,15 @@ impl Writer {
     fn make_zone(&mut self, len: u64) -> Result<bool> {
         self.give_up_zone()?;
         self.zone.wanted = len;
-        let needed = self.allocator.end() + 2 * SLACK + len;
-        if 2 * needed > self.most_addresses() {
-            return Ok(false);
+        let start = self.allocator.end() + 2 * SLACK;
+        if start + len > self.trailer.front() {
+            self.try_to_grow(start)?;
         }
-        let before = self.trailer.address;
-        if needed > self.trailer.front()
-            && let Err(error) = self.grow(needed)
-        {
-            let lacks_room = error.kind() == ErrorKind::Io && self.trailer.address == before;
-            return if lacks_room { Ok(false) } else { Err(error) };
+        let fits = start + len <= self.trailer.front();
+        if fits {
+            self.zone.place = Extent::new(self.trailer.front() - len, len);
         }
-        self.zone.place = Extent::new(self.trailer.front() - len, len);
-        Ok(true)
+        Ok(fits)
     }
 
     /// Makes a checkpoint, and lets the zone be ordinary padding again.

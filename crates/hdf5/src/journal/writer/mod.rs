@@ -116,8 +116,10 @@ impl Writer {
         let (threshold, interval) = self.alignment;
         let end = self.allocator.end().saturating_add(len).saturating_add(interval).saturating_add(2 * PAGE);
         ensure!(end < most, Limit, "the file cannot grow by {len} bytes: its addresses end at {most}");
-        if self.zone.is_reached(self.allocator.reach(len.saturating_add(interval))) {
+        let reach = self.allocator.reach(len.saturating_add(interval));
+        if self.zone.is_reached(reach) {
             self.give_up_zone()?;
+            self.try_to_grow(reach)?;
         }
         let address = match placement {
             Placement::Anywhere if interval > 1 && len >= threshold => self.allocator.aligned(len, interval),

@@ -93,10 +93,11 @@ impl Writer {
         // A log that was left behind is removed at close, even if nothing else is written.
         if trailer.address != 0 {
             // The last writer may have died as it moved the trailer, or as it closed, or have kept a log of version 1.
-            if writer.superblock.end != trailer.recorded_end() {
+            if writer.superblock.end != trailer.recorded_end() || writer.superblock.is_flagged() {
                 trailer.write(&writer.volume)?;
                 writer.barrier()?;
                 writer.set_end(trailer.recorded_end())?;
+                writer.barrier()?;
             }
             writer.begin()?;
         }

@@ -1,6 +1,6 @@
 //! Keeping the file's end ahead of its data.
 
-use esker_error::Result;
+use esker_error::{ErrorKind, Result};
 
 use super::{Safety, Writer};
 use crate::format::Extent;
@@ -19,11 +19,10 @@ impl Writer {
         // The trailer shares a sector with its front.
         let needed = end.max(size).next_multiple_of(2 * Trailer::FRONT) + Trailer::FRONT;
         // With checkpoints, growing takes syncs.
-        let padding = match self.safety {
-            Safety::Checkpoints => (needed / 2).clamp(1 << 20, 256 << 20) + self.zone.wanted(),
-            _ => (needed / 4).clamp(64 << 10, 256 << 20),
-        };
-        let padded = (needed + padding).next_multiple_of(PAGE) + Trailer::FRONT;
+        let (least, zone) =
+            if self.safety == Safety::Checkpoints { (1 << 20, self.zone.wanted()) } else { (64 << 10, 0) };
+        let padded = needed.max(end + (end / 4).clamp(least, 256 << 20) + zone).next_multiple_of(PAGE)
+            + Trailer::FRONT;
         self.check_tail()?;
         // While the trailer moves, a loss of power may lose it, so nothing may depend on it.
         self.give_up_zone()?;
@@ -43,10 +42,11 @@ impl Writer {
         self.trailer =
             place(if padded < most - PAGE { padded } else { needed }).or_else(|_| place(needed))?;
         let had_front = std::mem::replace(&mut self.tenure.has_front, true);
-        // Writing to space that is reserved is quicker. One large allocation is no sign that more will follow.
-        if size >= WORTH_RESERVING && needed - size < padded - needed {
-            let end = self.trailer.address.saturating_sub(self.zone.wanted()).max(size);
-            self.volume.store.reserve(self.volume.base + size..self.volume.base + end);
+        // Writing to space that is reserved is quicker. One allocation is no sign that more will follow.
+        let room = size..self.trailer.address.saturating_sub(zone);
+        if old.address != 0 && size >= WORTH_RESERVING && needed - size < padded - needed && !room.is_empty()
+        {
+            self.volume.store.reserve(self.volume.base + room.start..self.volume.base + room.end);
         }
         self.barrier()?;
         self.set_end(self.trailer.recorded_end())?;
@@ -55,6 +55,19 @@ impl Writer {
         }
         let start = if had_front { old.front() } else { old.address };
         self.volume.write(start, &vec![0; (size - start) as usize])
+    }
+
+    /// As [`Self::grow`], but a lack of room is no error.
+    pub(super) fn try_to_grow(&mut self, end: u64) -> Result<()> {
+        let before = self.trailer.address;
+        if end.saturating_mul(2) > self.most_addresses() {
+            return Ok(());
+        }
+        self.grow(end).or_else(|error| {
+            let lacks_room =
+                error.kind() == ErrorKind::Io && self.trailer.address == before && !self.has_lost_writes;
+            if lacks_room { Ok(()) } else { Err(error) }
+        })
     }
 
     /// Notes that `extent` is about to be written, and says whether it holds zeros.
