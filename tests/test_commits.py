@@ -413,6 +413,35 @@ def test_a_file_whose_objects_are_replaced_for_ever_stops_growing(tmp_path, othe
     program("check", path)
 
 
+def test_references_into_another_file_keep_no_space(tmp_path):
+    def grow(path):
+        with esker.File(path, "w") as f:
+            for _ in range(100):
+                f.pop("group", None)
+                f.create_group("group")
+                f.flush()
+        return path.stat().st_size
+
+    size = grow(tmp_path / "alone.h5")
+    with esker.File(tmp_path / "other.h5", "w") as f:
+        references = [f.create_group(str(number)).ref for number in range(1000)]
+    assert grow(tmp_path / "beside.h5") == size and all(references)
+
+
+@pytest.mark.parametrize("chunks", [(10,), None])
+def test_references_that_were_never_written_keep_no_space(tmp_path, chunks):
+    path = with_scale(tmp_path / "a.h5")
+    with h5py.File(path, "r+") as f:
+        holder = f.create_dataset("holder", (10**10,), h5py.ref_dtype, chunks=chunks)
+        if chunks:
+            holder[10**9 + 3] = f["gone"].ref
+    sizes = replace_often(path, 20, 8)
+    assert max(sizes[10:]) <= max(sizes[:10]) + 512
+    if chunks:
+        with esker.File(path) as f, pytest.raises(KeyError):
+            f[f["holder"][10**9 + 3]]
+
+
 def test_stock_detaches_a_scale_that_had_a_deleted_dataset(tmp_path):
     path = tmp_path / "a.h5"
     with esker.File(path, "w") as f:

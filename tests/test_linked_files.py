@@ -1,6 +1,8 @@
 """The files that links and virtual datasets lead to: what is read from them, and how long they are locked."""
 
 import os
+import resource
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import esker
 import h5py
 import pytest
+from processes import child, in_child
 
 
 def write(name, value, mode="a", length=4):
@@ -163,3 +166,43 @@ def test_a_view_follows_a_stock_writer():
             endless.refresh()
             assert endless[:].tolist() == list(range(count))
             writer.stdin.write(b"\n")
+
+
+@pytest.mark.parametrize("name", ["link", "view"])
+def test_a_forked_child_only_reads_through_its_parents_writer(name):
+    def follow(pipe):
+        dataset = f[name]
+        assert dataset[0] == 1
+        with pytest.raises((OSError, ValueError)):
+            dataset[1] = 8
+        pipe.send("holding")
+        pipe.recv()
+
+    with esker.File("master.h5", "r+") as f, child(follow) as running:
+        running.receive()
+        f[name][0] = 2
+        f.flush()
+        assert list(f[name][:]) == [2, 1, 1, 1]
+
+
+def test_more_files_are_written_through_links_than_there_are_descriptors():
+    def change():
+        most = len(os.listdir("/dev/fd")) + 100
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        with esker.File("master.h5", "r+") as f:
+            for name in names:
+                f[name] = esker.ExternalLink(name, "x")
+                f[name][0] = 2
+            f.flush()
+            with pytest.raises(ZeroDivisionError), f.transaction():
+                for name in names[:70]:
+                    f[name][0] = 3
+                raise ZeroDivisionError
+
+    names = [f"{number}.h5" for number in range(150)]
+    for name in names:
+        shutil.copy("source.h5", name)
+    in_child(change)
+    for name in names:
+        with h5py.File(name) as f:
+            assert f["x"][0] == 2

@@ -1,7 +1,9 @@
 """The process's budget for decoded chunks, and requests that must cost no more than their job."""
 
 import io
+import os
 import resource
+from pathlib import Path
 
 import esker
 import h5py
@@ -54,6 +56,29 @@ def test_files_share_one_budget(monkeypatch):
 def test_rdcc_nbytes_bounds_a_file(limit, rereads):
     shard = Shard(rdcc_nbytes=limit)
     assert [shard.reads(), shard.reads()] == [True, rereads]
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/io"), reason="counts the bytes that Linux has read")
+@pytest.mark.parametrize(("files", "rereads"), [(1.5, True), (2.5, False)])
+def test_rdcc_nbytes_bounds_a_file_together_with_those_that_it_leads_to(tmp_path, files, rereads):
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    values = np.random.default_rng(0).integers(0, 256, (2, CHUNKS, CHUNK), "u1")
+    for name, part in zip("ab", values, strict=True):
+        with h5py.File(tmp_path / name, "w") as f:
+            f.create_dataset("x", data=part, chunks=(1, CHUNK), compression="gzip")
+    with h5py.File(tmp_path / "master", "w") as f:
+        f["link"] = h5py.ExternalLink("a", "x")
+        layout = h5py.VirtualLayout((CHUNKS, CHUNK), "u1")
+        layout[:] = h5py.VirtualSource("b", "x", (CHUNKS, CHUNK))
+        f.create_virtual_dataset("view", layout)
+    with esker.File(tmp_path / "master", rdcc_nbytes=int(files * CHUNKS * CHUNK)) as f:
+        datasets = f["link"], f["view"]
+        for _ in range(2):
+            before = bytes_read()
+            assert [[d[n, 5] for n in range(CHUNKS)] for d in datasets] == values[..., 5].tolist()
+        assert (bytes_read() - before > CHUNK) == rereads
 
 
 def test_a_budget_that_is_no_size_is_refused_by_name(monkeypatch):

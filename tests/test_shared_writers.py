@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 
@@ -237,6 +238,18 @@ def test_threads_that_require_one_name_by_two_ways_get_one_whole_object():
         barrier = threading.Barrier(2)
         first, second = pool.map(require, [source, master], ["g", "link/g"])
         assert first == second
+
+
+def test_no_interrupt_is_lost_in_the_callback_of_a_weak_reference():
+    with esker.File("a.h5", "a") as f:
+        f.require_group("g")
+        files = set()
+        sys.setprofile(lambda frame, event, argument: files.add(frame.f_code.co_filename))
+        try:
+            f.require_group("g")
+        finally:
+            sys.setprofile(None)
+    assert files and weakref.__file__ not in files
 
 
 class Either:

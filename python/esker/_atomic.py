@@ -7,11 +7,12 @@ import threading
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
-from weakref import WeakValueDictionary
+
+from esker._weak import WeakValues
 
 _Call = TypeVar("_Call", bound=Callable[..., Any])
 #: By the key of a file, for as long as a call holds or awaits its lock.
-_locks: WeakValueDictionary[int, threading.RLock] = WeakValueDictionary()
+_locks: WeakValues[threading.RLock] = WeakValues()
 #: Held only to find one of those.
 _finding = threading.RLock()
 
@@ -19,7 +20,7 @@ _finding = threading.RLock()
 def _renew_locks() -> None:
     """A thread that a forked child lacks may hold the old ones."""
     global _locks, _finding
-    _locks, _finding = WeakValueDictionary(), threading.RLock()
+    _locks, _finding = WeakValues(), threading.RLock()
 
 
 os.register_at_fork(after_in_child=_renew_locks)
@@ -32,7 +33,8 @@ def atomic(call: _Call) -> _Call:
     def locked(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
         file = self._file_of(next(iter(arguments), None) or keywords.get("name") or keywords.get("source"))
         with _finding:
-            lock = _locks.setdefault(file.key, threading.RLock())
+            if (lock := _locks.get(file.key)) is None:
+                lock = _locks[file.key] = threading.RLock()
         with lock:
             return call(self, *arguments, **keywords)
 

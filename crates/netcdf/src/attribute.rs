@@ -85,7 +85,7 @@ impl Attributes {
         self.file.named(self.file.0.attributes(self.owner))
     }
 
-    /// At the root this also finds those of [`File::special_attribute`].
+    /// At a netCDF-4 root this also finds `_NCProperties`, `_SuperblockVersion` and `_IsNetcdf4`, which no list has.
     pub fn get(&self, name: impl AsRef<[u8]>) -> Result<Option<Attribute>> {
         let name = name.as_ref();
         self.file.named(match name::find(name, |name| self.file.0.attribute(self.owner, name)) {

@@ -4,7 +4,6 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use bstr::BString;
 use esker_error::{Error, Result};
 use esker_store::{Access, Ending, FileState, Gate, Loaded, Locking, Share, Store, Terms, Transactional};
 
@@ -12,7 +11,7 @@ use crate::classic::{self, Classic};
 use crate::model::{Model, ROOT};
 use crate::netcdf4::Netcdf4;
 use crate::status::{refusal, require};
-use crate::{Attribute, Dimension, Group, Type, UserType};
+use crate::{Dimension, Group, Type, UserType};
 
 /// The five kinds of netCDF file. The values are netCDF-C's `NC_FORMAT_*`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -313,16 +312,6 @@ impl File {
     /// The HDF5 file under a netCDF-4 file.
     pub fn hdf5(&self) -> Option<&esker_hdf5::File> {
         self.0.shared.model.hdf5()
-    }
-
-    /// `_NCProperties`, `_SuperblockVersion` or `_IsNetcdf4`, which no listing shows. Classic files have none.
-    pub fn special_attribute(&self, name: impl AsRef<[u8]>) -> Result<Option<Attribute>> {
-        self.named(self.0.special_attribute(name.as_ref()))
-    }
-
-    /// The text of `_NCProperties`, which names the library that made the file.
-    pub fn provenance(&self) -> Result<Option<BString>> {
-        Ok(self.special_attribute("_NCProperties")?.map(|found| found.values().bytes.clone().into()))
     }
 
     /// The group whose [`Group::id`] is `id`.

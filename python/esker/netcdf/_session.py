@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from esker._native.hdf5 import commit_for_reader
 from esker._native.netcdf import NcFile
+from esker._weak import WeakValues
 
 from ._entry import Entry
 from ._settings import get_alignment
@@ -67,7 +68,7 @@ class Session:
         self.auto_complex = self.keepweakref = self.confine = self.closed = False
         self.entries: dict[int, Entry] = {}
         self.views: dict[tuple[type, int], weakref.ref[Any]] = {}
-        self.listings: weakref.WeakValueDictionary[int, Names] | None = None
+        self.listings: WeakValues[Names] | None = None
         # The switches that were set for a whole group, oldest first, by the group's key and their names.
         self.rules: dict[tuple[int, str], bool] = {}
 
@@ -110,13 +111,13 @@ class Session:
     def keep(self, names: Names) -> None:
         """Has the names listed before the file closes, if they are still wanted then."""
         if self.listings is None:
-            self.listings = weakref.WeakValueDictionary()
+            self.listings = WeakValues()
         self.listings[id(names)] = names
 
     def close(self) -> memoryview | None:
         self.closed = True
         try:
-            for names in list(self.listings.values()) if self.listings else ():
+            for names in self.listings.values() if self.listings else ():
                 names.freeze()
         finally:
             self.file.close()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
@@ -15,6 +14,7 @@ from esker._h5.files import File
 from esker._h5.group import Group
 from esker._h5.ids import GroupID, ObjectID
 from esker._native.versioned import History, Stage
+from esker._weak import WeakValues
 
 
 class Version:
@@ -28,7 +28,7 @@ class Version:
         #: An empty dataset for each one that is new, with its type, chunks, fill value and filters.
         self.patterns: dict[bytes, Dataset] = {}
         #: The handles on what is staged, by `id`.
-        self.members: weakref.WeakValueDictionary[int, Member] = weakref.WeakValueDictionary()
+        self.members: WeakValues[Member] = WeakValues()
         self._opened: dict[bytes, Any] = {}
         self._epoch = Version.epoch
         self._group = self._find_group() if stage is None else None
@@ -82,7 +82,8 @@ class Version:
         aside.patterns = dict(self.patterns)
         for member in held:
             member._version = aside
-            aside.members[id(member)] = self.members.pop(id(member))
+            aside.members[id(member)] = member
+            del self.members[id(member)]
 
     def _remembered(self, key: bytes, find: Callable[[], Any]) -> Any:
         if self._epoch != Version.epoch:

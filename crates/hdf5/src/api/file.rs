@@ -18,6 +18,7 @@ use crate::format::global_heap::HeapId;
 use crate::format::header::{Header, flag, kind};
 use crate::format::{Libver, Sizes};
 use crate::journal::{Advance, Journal};
+use crate::object::reference::Home;
 use crate::transaction::{Engine, GROUP_SPARE, Options, Slot, group_header};
 use crate::{Dataset, DatasetSpec, Group, Object, TypeSpec};
 
@@ -48,6 +49,7 @@ pub(crate) struct Shared {
     root: Arc<Slot>,
     name: String,
     pub options: Options,
+    pub home: Home,
     sizes: Sizes,
     superblock_version: u8,
     user_block: u64,
@@ -429,6 +431,7 @@ impl Shared {
             root,
             name,
             options: options.clone(),
+            home: engine.home,
             sizes: engine.pager.sizes,
             superblock_version: engine.pager.superblock.version,
             user_block: engine.pager.journal.volume().base,

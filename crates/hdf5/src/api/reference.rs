@@ -10,7 +10,7 @@ use crate::{File, Object, Purpose};
 impl Reference {
     /// A reference to be stored in the object's own file.
     pub fn to(object: &Object, referent: Referent) -> Self {
-        Self::new(None, object.address(), referent)
+        Self::new(None, object.address(), referent).pinned(object.file.0.home)
     }
 }
 
@@ -25,7 +25,8 @@ fn put_counted_string(out: &mut Encoder, string: &[u8]) -> Result<()> {
 impl File {
     /// Decodes one element of this file. `None` is the null reference.
     pub fn decode_reference(&self, kind: ReferenceKind, element: &[u8]) -> Result<Option<Reference>> {
-        Reference::decode(self.sizes(), &|id| self.heap_object(id), kind, element)
+        let found = Reference::decode(self.sizes(), &|id| self.heap_object(id), kind, element)?;
+        Ok(found.map(|reference| reference.pinned(self.0.home)))
     }
 
     /// Makes an element of this file. All but a plain reference to an object is stored in the file's heap, so the

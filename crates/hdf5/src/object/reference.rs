@@ -1,11 +1,13 @@
 //! What a reference names (specification VIII), and which addresses this process holds references to.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use bstr::BString;
 use esker_array::Region;
 use esker_array::datatype::ReferenceKind;
 use esker_error::Result;
+use esker_store::sync::{Mutex, MutexGuard};
 
 use crate::format::global_heap::HeapId;
 use crate::format::{Cursor, Sizes, selection};
@@ -24,7 +26,7 @@ pub struct Reference {
     pub file: Option<BString>,
     pub address: u64,
     pub referent: Referent,
-    pin: Pin,
+    pin: Option<Pin>,
 }
 
 /// The part of an object that a reference names.
@@ -35,39 +37,55 @@ pub enum Referent {
     Attribute(BString),
 }
 
-/// Counts the references in memory by their addresses' remainders. They outlive their files' handles, so the
-/// count is the process's.
-static PINS: [AtomicUsize; 16_381] = [const { AtomicUsize::new(0) }; 16_381];
+/// The device and inode of an object's file. `None` may be any file.
+pub type Home = Option<(u64, u64)>;
+type Pins = BTreeMap<(u64, Home), usize>;
 
-#[derive(Debug, PartialEq, Eq)]
-struct Pin(u64);
+/// Counts the references in memory. They outlive their files' handles, so the count is the process's. It is split
+/// by address, so that threads seldom meet.
+static PINS: [Mutex<Pins>; 61] = [const { Mutex::new(Pins::new()) }; 61];
+
+fn pins(address: u64) -> MutexGuard<'static, Pins> {
+    PINS[(address % PINS.len() as u64) as usize].lock()
+}
+
+#[derive(Debug, Eq)]
+struct Pin(u64, Home);
 
 impl Pin {
-    fn count(address: u64) -> &'static AtomicUsize {
-        &PINS[(address % PINS.len() as u64) as usize]
+    fn new(address: u64, home: Home) -> Self {
+        *pins(address).entry((address, home)).or_default() += 1;
+        Self(address, home)
     }
+}
 
-    fn new(address: u64) -> Self {
-        Self::count(address).fetch_add(1, Ordering::Relaxed);
-        Self(address)
+impl PartialEq for Pin {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
     }
 }
 
 impl Clone for Pin {
     fn clone(&self) -> Self {
-        Self::new(self.0)
+        Self::new(self.0, self.1)
     }
 }
 
 impl Drop for Pin {
     fn drop(&mut self) {
-        Self::count(self.0).fetch_sub(1, Ordering::Relaxed);
+        if let Entry::Occupied(count) = pins(self.0).entry((self.0, self.1)).and_modify(|count| *count -= 1)
+            && *count.get() == 0
+        {
+            count.remove();
+        }
     }
 }
 
-/// Whether a reference in memory may hold `address`.
-pub fn is_pinned(address: u64) -> bool {
-    Pin::count(address).load(Ordering::Relaxed) > 0
+/// Whether a reference in memory may name `address` in the file `home`.
+pub fn is_pinned(address: u64, home: Home) -> bool {
+    let pins = pins(address);
+    let mut same = pins.range((address, None)..).take_while(|(pin, _)| pin.0 == address);
+    same.any(|(pin, _)| home.is_none() || pin.1.is_none() || pin.1 == home)
 }
 
 /// Gives an object of the global heap.
@@ -80,7 +98,12 @@ fn counted_string(cursor: &mut Cursor<'_>) -> Result<BString> {
 
 impl Reference {
     pub(crate) fn new(file: Option<BString>, address: u64, referent: Referent) -> Self {
-        Self { file, address, referent, pin: Pin::new(address) }
+        Self { file, address, referent, pin: None }
+    }
+
+    /// Keeps the address from reuse for as long as this lives. `home` is the file that it came from.
+    pub(crate) fn pinned(self, home: Home) -> Self {
+        Self { pin: Some(Pin::new(self.address, home.filter(|_| self.file.is_none()))), ..self }
     }
 
     /// Decodes one element. `None` is the null reference.

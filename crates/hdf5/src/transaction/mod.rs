@@ -29,6 +29,7 @@ use crate::format::header::{Header, MAX_MESSAGE, kind};
 use crate::format::layout::Storage;
 use crate::journal::{Arena, Journal, Placement, Stage};
 use crate::object::Metadata;
+use crate::object::reference::{Home, is_pinned};
 use crate::pager::Pager;
 use crate::structures::heap::append::Tails;
 use crate::structures::heap::global::GlobalHeap;
@@ -41,6 +42,7 @@ pub struct Engine {
     pub heap: GlobalHeap,
     pub slots: Slots,
     pub search_path: SearchPath,
+    pub home: Home,
     mappings: StoredMappings,
     held: Held,
     staging: Staging,
@@ -285,7 +287,7 @@ impl Engine {
                 slot.replace(None);
             }
         }
-        writer.bury_undone(crate::object::reference::is_pinned);
+        writer.bury_undone(|address| is_pinned(address, self.home));
         writer.rollback();
         let mut orphans = std::mem::take(&mut self.staging).orphans;
         // Only a node that this transaction never touched still knows that no link names it.

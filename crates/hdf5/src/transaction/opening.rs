@@ -107,6 +107,7 @@ fn create(store: Arc<dyn Store>, options: &Options) -> Result<(Journal, Superblo
 impl Engine {
     pub fn open(store: Arc<dyn Store>, access: Access, options: &Options) -> Result<Self> {
         let chunks = DecodedChunks::new(options.chunk_cache)?;
+        let home = store.path().and_then(esker_store::identity);
         // The working directory may change before another file is looked for.
         let path = store.path().map(std::path::absolute).transpose()?.or_else(|| store.url().map(Into::into));
         // A writer may be at work beside a local reader, which so loads its snapshot instead.
@@ -135,6 +136,7 @@ impl Engine {
             heap: GlobalHeap::new(quarter),
             slots: Default::default(),
             search_path: SearchPath::new(path, options.confine, options.embeds),
+            home,
             mappings: StoredMappings(Cache::new(quarter)),
             held: Default::default(),
             staging: Default::default(),

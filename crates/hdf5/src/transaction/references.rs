@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use esker_array::{Class, Datatype, Selection, Slot, byte_len, parallel, zeroed};
+use esker_array::{Class, Datatype, Dims, Selection, Slot, byte_len, parallel, zeroed};
 use esker_error::{Result, ensure, error};
 use foldhash::HashSet;
 
 use super::Engine;
-use crate::dataset::read;
+use crate::dataset::{Description, read};
 use crate::format::attribute::AttributeMessage;
 use crate::format::dataspace::Dataspace;
 use crate::format::layout::Storage;
@@ -15,11 +15,11 @@ use crate::format::link::{Link, Target};
 use crate::object::catalog::{Catalog, Entry};
 use crate::object::reference::{Reference, is_pinned};
 use crate::object::{Attribute, Kind, REFERENCE_LIST};
-use crate::pager::unless_damaged;
+use crate::pager::{Walk, unless_damaged};
 use crate::structures::heap::vlen::Resolver;
 
 /// A search may take this many steps, and so many more for each tombstone. A step is a link, an attribute, or
-/// [`STEP_BYTES`] of elements that hold references.
+/// a chunk or [`STEP_BYTES`] of stored elements that hold references.
 const STEPS: (u64, u64) = (64, 16);
 const STEP_BYTES: u64 = 1024;
 
@@ -78,6 +78,29 @@ impl Engine {
         })
     }
 
+    /// Calls `visit` with each part of a dataset that may have been written.
+    fn for_each_stored_part(
+        &self,
+        description: &Description,
+        visit: &mut dyn FnMut(&Selection) -> Result<()>,
+    ) -> Result<()> {
+        let shape = &description.space.shape;
+        match &description.storage {
+            Storage::Virtual(_) => Ok(()),
+            Storage::Contiguous { address: None, .. } if description.external.is_empty() => Ok(()),
+            Storage::Chunked(chunking) => {
+                let mut visit = |chunk: &Dims| {
+                    let start: Dims =
+                        chunk.iter().zip(&chunking.shape).map(|(at, &len)| at.saturating_mul(len)).collect();
+                    visit(&Selection::block(&start, &description.extent_of(chunk, shape)))
+                };
+                description.staged.chunks().try_for_each(&mut visit)?;
+                description.index(&self.pager)?.walk(&mut Walk::default(), &mut |chunk, _| visit(&chunk))
+            }
+            _ => visit(&Selection::all(shape)),
+        }
+    }
+
     /// Calls `visit` with the address of every reference in the file, or fails if that takes more than `steps`.
     fn search(&self, mut steps: u64, visit: &mut dyn FnMut(u64)) -> Result<()> {
         let mut spend = |cost: u64| {
@@ -113,13 +136,14 @@ impl Engine {
                 let (datatype, space) = (&description.datatype, &description.space);
                 waiting.extend(description.named_type);
                 self.for_each_address(datatype, &description.fill.value, visit)?;
-                let is_stored = !space.null && !matches!(description.storage, Storage::Virtual(_));
-                if is_stored && datatype.contains(&is_reference) {
-                    let len = byte_len(&space.shape, datatype.size)?;
-                    spend(len as u64 / STEP_BYTES)?;
-                    let (mut stored, files) = (zeroed(len)?, slot.lookup(&self.search_path));
-                    read::read(pager, files, description, &Selection::all(&space.shape), &mut stored)?;
-                    self.for_each_address(datatype, &stored, visit)?;
+                if !space.null && datatype.contains(&is_reference) {
+                    self.for_each_stored_part(description, &mut |part| {
+                        let len = byte_len(&part.shape(), datatype.size)?;
+                        spend(1 + len as u64 / STEP_BYTES)?;
+                        let (mut stored, files) = (zeroed(len)?, slot.lookup(&self.search_path));
+                        read::read(pager, files, description, part, &mut stored)?;
+                        self.for_each_address(datatype, &stored, visit)
+                    })?;
                 }
             }
         }
@@ -132,7 +156,7 @@ impl Engine {
         let Some(tombstones) = self.pager.journal.writer()?.tombstones.due() else { return Ok(()) };
         let steps = STEPS.0 + STEPS.1 * tombstones.len() as u64;
         let mut unnamed: HashSet<u64> =
-            tombstones.into_iter().filter(|&address| !is_pinned(address)).collect();
+            tombstones.into_iter().filter(|&address| !is_pinned(address, self.home)).collect();
         let search = || self.search(steps, &mut |address| _ = unnamed.remove(&address));
         if parallel::with_interrupt(None, search).is_ok() {
             self.pager.journal.writer()?.tombstones.keep_only(|address| !unnamed.contains(&address));

@@ -7,12 +7,12 @@ use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use bstr::{BStr, BString};
 use esker_error::{ErrorKind, Result};
 use esker_store::sync::Mutex;
-use esker_store::{Access, Locking, is_url};
+use esker_store::{Access, DecodedChunks, Locking, is_url};
 use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -21,9 +21,11 @@ use crate::api::file::{File, WeakFile};
 use crate::dataset::Purpose;
 use crate::format::Libver;
 use crate::journal::Journal;
+use crate::pager::Chunks;
 use crate::transaction::{Engine, Options};
 
-/// The most sources that virtual datasets keep open between reads. Each takes a descriptor.
+/// The most sources that virtual datasets keep open between reads, and the most files that stay open only for their
+/// changes. Each takes a descriptor.
 const MOST_KEPT: usize = 64;
 /// The id of the file that the caller opened.
 const HEAD: u64 = 0;
@@ -64,6 +66,8 @@ struct Family {
     changes: AtomicU64,
     /// A writer has no snapshot, so neither have the files that it can only read.
     is_writers: bool,
+    /// The head's cache. If that was given a size, the size is for them all.
+    chunks: Weak<DecodedChunks>,
 }
 
 #[derive(Default)]
@@ -152,6 +156,17 @@ impl Family {
         (unclaimed, kept.sources) = kept.sources.drain(..).partition(|(_, claims)| claims.is_empty());
         drop(kept);
         drop(unclaimed);
+    }
+
+    /// Commits the oldest files that only their changes keep open, which closes them, to make room for one more.
+    fn commit_oldest(&self) {
+        let kept = self.kept.lock();
+        let idle =
+            kept.edited.iter().filter(|file| Arc::strong_count(&file.0) == 1 && !file.0.gate.is_held());
+        let oldest: Vec<_> = idle.rev().skip(MOST_KEPT - 1).cloned().collect();
+        drop(kept);
+        // One that fails stays among the edited, for the next commit to report.
+        oldest.into_iter().for_each(|file| _ = file.commit());
     }
 
     fn lose_head(&self) {
@@ -299,7 +314,8 @@ impl File {
         if let Some(place) = self.0.linked.place.get().filter(|_| self.is_open()) {
             return Ok(place);
         }
-        let own = self.view(|engine| Ok(engine.search_path.path().and_then(identity)))?;
+        let (own, chunks) = self
+            .view(|engine| Ok((engine.search_path.path().and_then(identity), engine.pager.chunks.cache())))?;
         Ok(self.0.linked.place.get_or_init(|| {
             let head = own.map(|identity| Member { id: HEAD, identity, file: self.downgrade() });
             let family = Family {
@@ -307,6 +323,7 @@ impl File {
                 kept: Mutex::default(),
                 changes: 0.into(),
                 is_writers: self.is_writable(),
+                chunks,
             };
             Place { family: Arc::new(family), id: HEAD, owners: Vec::new() }
         }))
@@ -316,6 +333,11 @@ impl File {
     fn search(&self, key: Name, led: Option<&Path>, to_write: bool) -> Result<Option<File>> {
         let (search_path, family) =
             (self.view(|engine| Ok(engine.search_path.clone()))?, &self.place()?.family);
+        // What is done through a file in memory must not last, and a forked child only reads.
+        let may_edit = self.0.writer == Some(esker_store::process_id()) && search_path.path().is_some();
+        if may_edit {
+            family.commit_oldest();
+        }
         let mut table = family.table.lock();
         table.prune();
         for path in
@@ -325,8 +347,6 @@ impl File {
             if is_new {
                 table.versions.insert(path.clone(), Version::of(&path));
             }
-            // What is done through a file in memory must not last.
-            let may_edit = self.is_writable() && search_path.path().is_some();
             let file = match self.member_at(&mut table, &path, may_edit, to_write) {
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 Ok(None) => continue,
@@ -378,6 +398,13 @@ impl File {
             _ if reader.is_some() => return Ok(reader),
             _ => open(Access::Read)?,
         };
+        let has_size = self.0.options.chunk_cache.is_some() && !file.0.gate.is_shared();
+        if let Some(cache) = family.chunks.upgrade().filter(|_| has_size) {
+            file.with_engine(|engine| {
+                engine.pager.chunks = Chunks::new(cache);
+                Ok(())
+            })?;
+        }
         table.last_id += 1;
         table.members.push(Member { id: table.last_id, identity, file: file.downgrade() });
         let owners = owners.iter().cloned().chain([self.downgrade()]).collect();
