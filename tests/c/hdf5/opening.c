@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <hdf5_hl.h>
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -206,8 +207,32 @@ static void mounts(void) {
     OK(H5Gclose(inner) | H5Fclose(child) | H5Fclose(parent));
 }
 
+static void *add_many(void *prefix) {
+    for (int number = 0; number < 20; number++) {
+        char name[16];
+        sprintf(name, "%s%d", (char *)prefix, number);
+        hid_t file = H5Fopen("threads.h5", H5F_ACC_RDWR, D);
+        add(file, name);
+        OK(H5Lget_name_by_idx(file, ".", H5_INDEX_NAME, H5_ITER_DEC, number, NULL, 0, D));
+        OK(H5Fclose(file));
+    }
+    return NULL;
+}
+
+static void threads(void) {
+    pthread_t all[3];
+    OK(H5Fclose(H5Fcreate("threads.h5", H5F_ACC_TRUNC, D, D)));
+    for (int number = 0; number < 3; number++) pthread_create(all + number, NULL, add_many, "abc" + number);
+    for (int number = 0; number < 3; number++) pthread_join(all[number], NULL);
+    H5G_info_t info;
+    hid_t file = H5Fopen("threads.h5", H5F_ACC_RDONLY, D);
+    CHECK(H5Gget_info(file, &info) == 0 && info.nlinks == 60);
+    OK(H5Fclose(file));
+}
+
 int main(void) {
     sharing(), degrees(), endings(), creation(), images(), own_driver(), mounts();
+    if (ON_ESKER) threads();
     CHECK(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_ALL) == 0);
     return 0;
 }

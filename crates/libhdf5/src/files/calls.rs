@@ -86,7 +86,11 @@ fn listed(id: hid_t, kinds: c_uint) -> Result<impl Iterator<Item = hid_t>> {
 fn set_bounds(id: hid_t, low: c_int, high: c_int) -> Result {
     let is_valid = (1..=plists::latest_libver()).contains(&high) && (0..=high).contains(&low);
     ensure!(is_valid, ARGS, BADVALUE, "Invalid (low,high) combination of library version bound");
-    file(id)?.change_settings(|list| (list.libver_low, list.libver_high) = (low, high));
+    // What is written still follows the first bounds. HDF5 1.8 reads what the two lowest give.
+    let file = file(id)?;
+    let is_kept = file.access.libver_low <= low.max(1);
+    ensure!(is_kept, FUNC, UNSUPPORTED, "Esker does not support lowering the bounds of an open file");
+    file.change_settings(|list| (list.libver_low, list.libver_high) = (low, high));
     Ok(())
 }
 

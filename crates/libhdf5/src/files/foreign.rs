@@ -254,8 +254,8 @@ impl ForeignFile {
 
     fn flush(&self, is_closing: bool) -> esker_error::Result<()> {
         let flush = self.chosen.driver.table.flush.filter(|_| self.may_flush.load(Ordering::Relaxed));
-        // SAFETY: the file is this driver's, and open.
         self.call("flush", |_, file, _| {
+            // SAFETY: the file is this driver's, and open.
             Some(flush.map_or(0, |flush| unsafe { flush(file, TRANSFER, is_closing) }))
         })
     }
@@ -293,8 +293,8 @@ impl Store for ForeignFile {
         let len = self.size()?.saturating_sub(offset).min(buffer.len() as u64) as usize;
         if len > 0 && !self.recall.lock().as_ref().is_some_and(|it| it.read(offset, &mut buffer[..len])) {
             let into = buffer.as_mut_ptr() as Address;
-            // SAFETY: the file is this driver's, and the buffer is long enough.
             self.call("read", |table, file, _| {
+                // SAFETY: the file is this driver's, and the buffer is long enough.
                 Some(unsafe { table.read?(file, ANY, TRANSFER, offset, len, into) })
             })?;
         }

@@ -33,8 +33,8 @@ pub struct Table {
 impl Table {
     /// The same, with a copy of its datum.
     unsafe fn duplicate(self) -> Self {
-        // SAFETY: the program gave this function for this datum.
         Self {
+            // SAFETY: the program gave this function for this datum.
             data: self.copy_data.filter(|_| self.data != 0).map_or(0, |copy| unsafe { copy(self.data) }),
             ..self
         }

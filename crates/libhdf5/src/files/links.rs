@@ -232,8 +232,8 @@ unsafe fn visit_links<const WORDS: usize>(
     data: Address,
 ) -> Result<herr_t> {
     let callback = operator(callback)?;
-    // SAFETY: by this function's contract.
     group.with_id(|id| {
+        // SAFETY: by this function's contract.
         visit(group, index, |path, link, _| Ok(unsafe { callback(id, path.as_ptr(), &Info::of(link), data) }))
     })
 }

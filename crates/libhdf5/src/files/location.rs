@@ -122,12 +122,7 @@ impl<'a> Walk<'a> {
             Some(file) => {
                 self.open_linked(parent, file, path).and_then(|file| self.resolve(&file.root(), path))
             }
-            None => self.resolve(parent, path).map(|found| {
-                match Arc::ptr_eq(&found.file.top(), &parent.file.top()) {
-                    true => Location { name, ..found },
-                    false => found,
-                }
-            }),
+            None => self.resolve(parent, path).map(|found| Location { name, ..found }),
         };
         self.creates_groups = creates_groups;
         found
