@@ -25,6 +25,17 @@ static void in_place(void) {
     OK(H5Tclose(spaced) | H5Tclose(ended));
 }
 
+/* A member that the target lacks does not reach the target's gaps. */
+static void gaps(void) {
+    hid_t both = H5Tcreate(H5T_COMPOUND, 2 * sizeof(int));
+    OK(H5Tinsert(both, "first", 0, H5T_NATIVE_INT));
+    hid_t first = H5Tcopy(both);
+    OK(H5Tinsert(both, "second", sizeof(int), H5T_NATIVE_INT));
+    int buffer[] = {1, 2}, background[] = {8, 9};
+    OK(H5Tconvert(both, first, 1, buffer, background, H5P_DEFAULT) | H5Tclose(both) | H5Tclose(first));
+    CHECK(buffer[0] == 1 && buffer[1] == 9);
+}
+
 static int seen[8];
 
 static H5T_conv_ret_t on_exception(H5T_conv_except_t kind, hid_t from, hid_t to, void *source, void *target, void *stop) {
@@ -157,6 +168,7 @@ static void strings_and_lists(void) {
 
 int main(void) {
     in_place();
+    gaps();
     exceptions();
     registered(H5T_PERS_HARD);
     registered(H5T_PERS_SOFT);

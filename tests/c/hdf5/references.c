@@ -80,6 +80,8 @@ static void revised_kinds(const char *path) {
     CHECK(H5Rget_obj_name(revised, H5P_DEFAULT, name, sizeof name) == 6 && strcmp(name, "/group") == 0);
     CHECK(H5Rget_file_name(revised, name, sizeof name) == 10 && strcmp(name, "targets.h5") == 0);
     FAILS(H5Ropen_object(revised + 3, H5P_DEFAULT, H5P_DEFAULT));
+    memset(&copy, 0x55, sizeof copy);
+    FAILS(H5Rget_obj_type3(&copy, H5P_DEFAULT, &kind));
     OK(H5Rcopy(revised + 2, &copy));
     CHECK(H5Requal(revised, revised) == 1 && H5Requal(revised, &copy) == 0);
     OK(H5Rdestroy(&copy) | H5Treclaim(H5T_STD_REF, space, H5P_DEFAULT, revised) | H5Sclose(space));

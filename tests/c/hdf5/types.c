@@ -27,10 +27,7 @@ static void numbers(void) {
     OK(H5Tset_size(type, 2));
     CHECK(H5Tget_offset(type) == 4 && H5Tget_precision(type) == 12);
     OK(H5Tset_sign(type, H5T_SGN_NONE));
-    OK(H5Tset_pad(type, H5T_PAD_ONE, H5T_PAD_ZERO));
-    H5T_pad_t low, high;
-    OK(H5Tget_pad(type, &low, &high));
-    CHECK(low == H5T_PAD_ONE && high == H5T_PAD_ZERO);
+    if (ON_ESKER) FAILS(H5Tset_pad(type, H5T_PAD_ONE, H5T_PAD_ZERO));
     hid_t native = H5Tget_native_type(type, H5T_DIR_DEFAULT);
     CHECK(H5Tequal(native, H5T_NATIVE_USHORT) == 1);
     FAILS(H5Tset_order(type, H5T_ORDER_NONE));

@@ -48,6 +48,10 @@ impl Space {
         self.0.lock().selected.extent.clone()
     }
 
+    pub fn require_extent(&self) -> Result {
+        self.lock()?.require_extent()
+    }
+
     /// The selection, moved by its offset.
     pub fn region(&self) -> Result<Region> {
         self.lock()?.moved()

@@ -6,7 +6,7 @@ use esker_array::{Class, Datatype, MAX_RANK};
 use esker_ffi::duplicate_text;
 
 use super::layout::{self, class, class_of};
-use super::{Access, State, Type, datatype, edit, look};
+use super::{Access, Type, datatype, edit, look};
 use crate::c::*;
 use crate::datasets::Dataset;
 
@@ -145,8 +145,7 @@ calls! {
             return Type::editable(layout::in_memory(dataset.engine.datatype()?));
         }
         let original = ids::find::<Type>(id).ok_or_else(|| failure!(ARGS, BADTYPE, "not a datatype or dataset"))?;
-        let pads = original.state(|state| state.pads).unwrap_or_default();
-        Type::from(State { pads, ..State::new(original.datatype(), Access::Editable) }).id()
+        Type::editable(original.datatype())
     }
 
     fn H5Tclose(id: hid_t) {

@@ -102,6 +102,7 @@ unsafe fn reclaim_selected(id: hid_t, space: hid_t, transfer: hid_t, buffer: In<
     let (datatype, space) = (datatype(id)?, ids::get::<Space>(space)?);
     let transfer = plists::read(transfer, plists::Class::Transfer)?;
     ensure!(!buffer.is_null(), ARGS, BADVALUE, "'buf' pointer is NULL");
+    space.require_extent()?;
     let (extent, region) = (space.extent(), space.region()?);
     if !has_pointers(&datatype) || extent.null {
         return Ok(());
@@ -134,7 +135,9 @@ calls! {
     fn H5Dvlen_get_buf_size(dataset: hid_t, id: hid_t, space: hid_t, size: Out<hsize_t>) {
         let (dataset, memory, size) = (ids::get::<Dataset>(dataset)?, ids::get::<Type>(id)?, size.get()?);
         let (stored, mut tally) = (dataset.engine.datatype()?, (0, Vec::<u8>::new()));
-        let elements = dataset.engine.read_region(&ids::get::<Space>(space)?.region()?)?;
+        let space = ids::get::<Space>(space)?;
+        space.require_extent()?;
+        let elements = dataset.engine.read_region(&space.region()?)?;
         let mut buffer = esker_array::zeroed(byte_len(&[(elements.bytes.len() / stored.size) as u64], memory.size())?)?;
         let (allocate, allocate_data) = (count_bytes as Allocate as Address, &raw mut tally as Address);
         let transfer = Properties { allocate, allocate_data, ..Properties::default() };

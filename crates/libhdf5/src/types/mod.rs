@@ -35,8 +35,6 @@ enum Inner {
 
 struct State {
     datatype: Arc<Datatype>,
-    /// What `H5Tset_pad` and `H5Tset_inpad` were told: low, high and inner.
-    pads: [c_int; 3],
     committed: Option<Location>,
     access: Access,
 }
@@ -69,16 +67,16 @@ impl Payload for Type {
 impl Type {
     /// The id that `H5Dget_type` and its like give for a type in a file, or `H5Oopen` for a committed one.
     pub fn register(stored: Arc<Datatype>, committed: Option<Location>) -> Result<hid_t> {
-        Self::from(State { committed, ..State::new(layout::in_memory(stored), Access::ReadOnly) }).id()
+        Self::make(layout::in_memory(stored), committed, Access::ReadOnly)
     }
 
     /// The id of a type that the program may change.
     fn editable(datatype: impl Into<Arc<Datatype>>) -> Result<hid_t> {
-        Self::from(State::new(datatype.into(), Access::Editable)).id()
+        Self::make(datatype.into(), None, Access::Editable)
     }
 
-    fn id(self) -> Result<hid_t> {
-        ids::register(self)
+    fn make(datatype: Arc<Datatype>, committed: Option<Location>, access: Access) -> Result<hid_t> {
+        ids::register(Self(Inner::Made(State { datatype, committed, access }.into())))
     }
 
     /// The type as a new dataset or attribute stores it.
@@ -128,18 +126,6 @@ impl Type {
     }
 }
 
-impl From<State> for Type {
-    fn from(state: State) -> Self {
-        Self(Inner::Made(state.into()))
-    }
-}
-
-impl State {
-    fn new(datatype: Arc<Datatype>, access: Access) -> Self {
-        Self { datatype, pads: [0; 3], committed: None, access }
-    }
-}
-
 fn datatype(id: hid_t) -> Result<Arc<Datatype>> {
     Ok(ids::get::<Type>(id)?.datatype())
 }
@@ -148,13 +134,10 @@ fn look<T>(id: hid_t, look: impl FnOnce(&Datatype) -> Result<T>) -> Result<T> {
     ids::get::<Type>(id)?.with(|datatype| look(datatype))
 }
 
-fn edit_state(id: hid_t, change: impl FnOnce(&mut State) -> Result) -> Result {
-    let edited =
-        ids::get::<Type>(id)?.change_state(|state| (state.access == Access::Editable).then(|| change(state)));
-    edited.flatten().unwrap_or_else(|| fail!(ARGS, CANTINIT, "datatype is read-only"))
-}
-
 /// `change` must check before it changes anything.
 fn edit(id: hid_t, change: impl FnOnce(&mut Datatype) -> Result) -> Result {
-    edit_state(id, |state| change(Arc::make_mut(&mut state.datatype)))
+    let edited = ids::get::<Type>(id)?.change_state(|state| {
+        (state.access == Access::Editable).then(|| change(Arc::make_mut(&mut state.datatype)))
+    });
+    edited.flatten().unwrap_or_else(|| fail!(ARGS, CANTINIT, "datatype is read-only"))
 }

@@ -123,8 +123,13 @@ impl<'a> Path<'a> {
         };
         let is_engines =
             |path: &Path<'_>| matches!(path.step, Step::Engine(_)) || path.from == path.to && path.is_copy();
+        // The engine copies whole elements where it can, and would put a member that the target lacks into its gaps.
+        let may_spill =
+            |kept| from.size == to.size && matches!(&from.class, Class::Compound(all) if all.len() > kept);
         match &composed {
-            Step::Members(parts) if parts.iter().all(|part| is_engines(&part.2)) => {
+            Step::Members(parts)
+                if parts.iter().all(|part| is_engines(&part.2)) && !may_spill(parts.len()) =>
+            {
                 step(Step::Engine(Converter::new(from, to)?))
             }
             _ => step(composed),
@@ -176,6 +181,14 @@ impl<'a> Path<'a> {
                             *from_offset..from_offset + path.from.size,
                             *to_offset..to_offset + path.to.size,
                         );
+                        if path.is_copy() {
+                            let rows =
+                                input.chunks_exact(self.from.size).zip(output.chunks_exact_mut(self.to.size));
+                            rows.for_each(|(source, target)| {
+                                target[to.clone()].copy_from_slice(&source[from.clone()])
+                            });
+                            continue;
+                        }
                         column(input, self.from.size, from, &mut before);
                         column(output, self.to.size, to.clone(), &mut after);
                         path.run(&before, &mut after, route, heaps)?;

@@ -6,7 +6,7 @@ use esker_ffi::duplicate_text;
 
 use super::building::VARIABLE;
 use super::layout::base;
-use super::{Type, edit, edit_state, look};
+use super::{Type, edit, look};
 use crate::c::*;
 
 /// Each in the order of HDF5's numbers.
@@ -136,7 +136,8 @@ fn order(datatype: &Datatype) -> c_int {
 
 fn set_order(datatype: &mut Datatype, order: c_int) -> Result {
     change_base(datatype, |datatype| match &mut datatype.class {
-        Class::Text(_) | Class::String(_) | Class::Opaque { .. } | Class::Reference(_) => Ok(()),
+        Class::Text(_) | Class::Opaque { .. } | Class::Reference(_) => Ok(()),
+        Class::String(_) => numbered(&ORDERS, order, "byte order for type").map(drop),
         Class::Compound(members) => {
             ensure!(!members.is_empty(), DATATYPE, UNINITIALIZED, "no member is in the compound data type");
             members.iter_mut().try_for_each(|member| set_order(&mut member.datatype, order))
@@ -177,16 +178,15 @@ fn edit_encoding(id: hid_t, change: impl FnOnce(Encoding) -> Encoding) -> Result
     })
 }
 
-fn pads(id: hid_t) -> Result<[c_int; 3]> {
-    look(id, extent)?;
-    Ok(ids::get::<Type>(id)?.state(|state| state.pads).unwrap_or_default())
-}
-
-fn set_pads(id: hid_t, first: usize, pads: &[c_int]) -> Result {
-    ensure!(pads.iter().all(|pad| (0..3).contains(pad)), ARGS, BADVALUE, "invalid pad type");
-    edit_state(id, |state| {
-        extent(&state.datatype).map(|_| state.pads[first..][..pads.len()].copy_from_slice(pads))
-    })
+/// The engine's types have zeros in their unused bits.
+fn set_pads(id: hid_t, pads: &[c_int]) -> Result {
+    ensure!(
+        pads.iter().all(|&pad| pad == 0),
+        DATATYPE,
+        UNSUPPORTED,
+        "Esker does not support padding other than zeros"
+    );
+    edit_base(id, |datatype| extent(datatype).map(drop))
 }
 
 calls! {
@@ -311,22 +311,22 @@ calls! {
     }
 
     fn H5Tget_pad(id: hid_t, low: Out<c_int>, high: Out<c_int>) {
-        let pads = pads(id)?;
-        low.set(pads[0]);
-        high.set(pads[1]);
+        look(id, extent)?;
+        low.set(0);
+        high.set(0);
         Ok(())
     }
 
     fn H5Tset_pad(id: hid_t, low: c_int, high: c_int) {
-        set_pads(id, 0, &[low, high])
+        set_pads(id, &[low, high])
     }
 
     fn H5Tget_inpad(id: hid_t) -> c_int {
-        float(id).and_then(|_| Ok(pads(id)?[2]))
+        float(id).map(|_| 0)
     }
 
     fn H5Tset_inpad(id: hid_t, pad: c_int) {
-        float(id).and_then(|_| set_pads(id, 2, &[pad]))
+        float(id).and_then(|_| set_pads(id, &[pad]))
     }
 
     fn H5Tget_cset(id: hid_t) -> c_int {

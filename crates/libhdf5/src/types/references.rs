@@ -22,7 +22,8 @@ const OBJECT: c_int = 2;
 const REGION: c_int = 3;
 const ATTRIBUTE: c_int = 4;
 
-/// `H5R_ref_t`. Its first word points to a [`Referred`], and all zeros is the null reference.
+/// `H5R_ref_t`. Its first word points to a [`Referred`], and its second is the complement of that. All zeros is the
+/// null reference.
 type Opaque = [u8; REFERENCE_SIZE];
 
 #[derive(Clone)]
@@ -32,6 +33,12 @@ struct Referred {
     home: Arc<Opened>,
     /// The file that it names, once that has been opened.
     other: OnceLock<Arc<Opened>>,
+}
+
+fn pointer(element: &[u8]) -> Result<*mut Referred> {
+    let (pointer, check) = (word(element), word(&element[size_of::<usize>()..]));
+    ensure!(pointer == !check || pointer | check == 0, ARGS, BADVALUE, "invalid reference type");
+    Ok(pointer as *mut Referred)
 }
 
 impl Referred {
@@ -49,23 +56,26 @@ impl Referred {
 
     /// # Safety
     /// `element` is an `H5R_ref_t` that is not destroyed during `'a`.
-    unsafe fn at<'a>(element: &[u8]) -> Option<&'a Self> {
+    unsafe fn at<'a>(element: &[u8]) -> Result<Option<&'a Self>> {
         // SAFETY: by this function's contract.
-        unsafe { (word(element) as *const Self).as_ref() }
+        Ok(unsafe { pointer(element)?.as_ref() })
     }
 
     /// # Safety
     /// As for [`Self::at`].
     unsafe fn of<'a>(pointer: In<Opaque>) -> Result<&'a Self> {
         // SAFETY: by this function's contract.
-        unsafe { Self::at(&pointer.slice(1)?[0]) }
+        unsafe { Self::at(&pointer.slice(1)?[0]) }?
             .ok_or_else(|| failure!(REFERENCE, BADVALUE, "the reference is null"))
     }
 
     fn lend(referred: Option<Self>, element: &mut [u8]) {
-        let pointer = referred.map_or(0, |referred| Box::into_raw(Box::new(referred)) as usize);
         element.fill(0);
-        element[..size_of::<usize>()].copy_from_slice(&pointer.to_ne_bytes());
+        if let Some(referred) = referred {
+            let pointer = Box::into_raw(Box::new(referred)) as usize;
+            let words = [pointer, !pointer].map(usize::to_ne_bytes);
+            element[..size_of_val(&words)].copy_from_slice(words.as_flattened());
+        }
     }
 
     fn file_name(&self) -> &[u8] {
@@ -125,11 +135,12 @@ impl Referred {
 /// # Safety
 /// `element` is an `H5R_ref_t` that is not used again.
 pub unsafe fn destroy(element: &[u8]) -> Result {
-    if word(element) == 0 {
+    let pointer = pointer(element)?;
+    if pointer.is_null() {
         return Ok(());
     }
     // SAFETY: by this function's contract.
-    let referred = unsafe { Box::from_raw(word(element) as *mut Referred) };
+    let referred = unsafe { Box::from_raw(pointer) };
     referred
         .other
         .get()
@@ -152,7 +163,7 @@ pub unsafe fn convert(
     let referred = match source.0 {
         _ if source.1.iter().all(|&byte| byte == 0) => None,
         // SAFETY: by this function's contract.
-        ReferenceKind::Revised(_) if !route.from_file => unsafe { Referred::at(source.1) }.cloned(),
+        ReferenceKind::Revised(_) if !route.from_file => unsafe { Referred::at(source.1) }?.cloned(),
         kind => {
             let place = place()?;
             place.file.engine.decode_reference(kind, source.1)?.map(|found| Referred::new(found, place))
@@ -279,19 +290,19 @@ calls! {
     }
 
     fn H5Rcopy(source: In<Opaque>, out: Out<Opaque>) {
-        let copy = Referred::at(&source.slice(1)?[0]).cloned();
+        let copy = Referred::at(&source.slice(1)?[0])?.cloned();
         out.get().map(|out| Referred::lend(copy, out))
     }
 
     fn H5Rget_type(element: In<Opaque>) -> c_int {
-        Ok(Referred::at(&element.slice(1)?[0]).map_or(OLD_OBJECT, Referred::kind))
+        Ok(Referred::at(&element.slice(1)?[0])?.map_or(OLD_OBJECT, Referred::kind))
     }
 
     fn H5Requal(one: In<Opaque>, other: In<Opaque>) -> htri_t {
         let essence = |referred: &'static Referred| {
             (referred.reference.address, &referred.reference.referent, referred.file_name())
         };
-        Ok((Referred::at(&one.slice(1)?[0]).map(essence) == Referred::at(&other.slice(1)?[0]).map(essence)).into())
+        Ok((Referred::at(&one.slice(1)?[0])?.map(essence) == Referred::at(&other.slice(1)?[0])?.map(essence)).into())
     }
 
     fn H5Ropen_object(element: In<Opaque>, file_access: hid_t, access: hid_t) -> hid_t
