@@ -8,6 +8,9 @@ import re
 import shutil
 from pathlib import Path
 
+import h5py
+import hdf5plugin
+import numpy as np
 import pytest
 from conftest import ROOT, STOCK, STOCK_PLUGINS, run
 
@@ -64,3 +67,15 @@ def test_program(libraries, source, way, tmp_path):
     leaks = ["--leak-check=full", "--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]
     checker = ["valgrind", "-q", "--error-exitcode=9", *leaks] if way == "valgrind" else []
     run(*checker, program, env=os.environ | changes, cwd=folder, timeout=600)
+
+
+def test_filters_come_from_the_plugin_path(libraries, tmp_path):
+    prefix, ours = libraries
+    path = tmp_path / "packed.h5"
+    with h5py.File(path, "w") as f:
+        f.create_dataset("x", data=np.arange(400, dtype="u2").reshape(20, 20), **hdf5plugin.FciDecomp())
+        assert f["x"].id.get_chunk_info(0).filter_mask == 0
+    dump, preload = [prefix / "bin" / "h5dump", path], {"LD_PRELOAD": str(ours)}
+    found = os.environ | {"HDF5_PLUGIN_PATH": f"{tmp_path / 'missing'}:{hdf5plugin.PLUGIN_PATH}"}
+    assert b"399" in run(*dump, env=found | preload).stdout
+    assert run(*dump, env=found | preload | {"HDF5_PLUGIN_PRELOAD": "::"}, check=False).returncode != 0

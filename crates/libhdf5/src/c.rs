@@ -5,7 +5,6 @@
 pub use std::ffi::{c_char, c_int, c_uint, c_void};
 
 pub(crate) use crate::boundary::calls;
-#[allow(unused_imports, reason = "the areas that use `Context` are being built")]
 pub(crate) use crate::errors::{Code, Context, Failure, Result, ensure, fail, failure};
 pub(crate) use crate::ids::{self, Held, Kind, Payload};
 

@@ -4,7 +4,6 @@
 
 #![allow(non_camel_case_types, non_snake_case, non_upper_case_globals, reason = "the names are HDF5's")]
 #![allow(clippy::upper_case_acronyms, clippy::too_many_arguments, reason = "as are the signatures")]
-#![allow(dead_code, reason = "the areas that use the shared parts are being built")]
 
 mod abi;
 mod absent;

@@ -78,6 +78,32 @@ static void transforms(void) {
     OK(H5Dclose(dataset) | H5Pclose(list));
 }
 
+/* A conversion too large to be made at once. */
+static void bands(void) {
+    enum { HEIGHT = 2200, WIDTH = 4000 };
+    hid_t list = H5Pcreate(H5P_DATASET_CREATE), space = H5Screate_simple(3, (hsize_t[]){1, 2 * HEIGHT, WIDTH}, NULL);
+    OK(H5Pset_chunk(list, 3, (hsize_t[]){1, 7, WIDTH}));
+    hid_t dataset = H5Dcreate2(file, "bands", H5T_NATIVE_LLONG, space, H5P_DEFAULT, list, H5P_DEFAULT);
+    OK(H5Sselect_hyperslab(space, H5S_SELECT_SET, (hsize_t[]){0, 1, 0}, (hsize_t[]){1, 2, 1}, (hsize_t[]){1, HEIGHT, WIDTH}, NULL));
+    short (*rows)[WIDTH] = calloc(2 * HEIGHT, sizeof *rows);
+    for (int n = 0; n < HEIGHT; n++) rows[n][n] = n;
+    OK(H5Dwrite(dataset, H5T_NATIVE_SHORT, H5S_BLOCK, space, H5P_DEFAULT, rows) | H5Dread(dataset, H5T_NATIVE_SHORT, WHOLE, rows));
+    for (int n = 0; n < HEIGHT; n++) CHECK(rows[2 * n][n] == 0 && rows[2 * n + 1][n] == n);
+    free(rows);
+    OK(H5Dclose(dataset) | H5Sclose(space) | H5Pclose(list));
+}
+
+/* What lies between a memory type's members is the program's. */
+static void gaps(void) {
+    hid_t both = H5Tcreate(H5T_COMPOUND, 8), first = H5Tcopy(both), space = H5Screate(H5S_SCALAR);
+    OK(H5Tinsert(both, "a", 0, INT) | H5Tinsert(both, "b", 4, INT) | H5Tinsert(first, "a", 0, INT));
+    hid_t dataset = H5Dcreate2(file, "pair", both, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+    int pair[] = {-1, -1};
+    OK(H5Dwrite(dataset, both, WHOLE, numbers + 5) | H5Dread(dataset, first, WHOLE, pair));
+    CHECK(pair[0] == 5 && pair[1] == -1);
+    OK(H5Dclose(dataset) | H5Sclose(space) | H5Tclose(both) | H5Tclose(first));
+}
+
 static void allocation(void) {
     hid_t list = chunked();
     H5D_space_status_t status;
@@ -163,7 +189,8 @@ static void filters(void) {
     unsigned key;
     char name[16];
     CHECK(H5Pget_filter2(list, 1, NULL, &(size_t){1}, &key, sizeof name, name, NULL) == FLIP);
-    CHECK(key == 20 && !strcmp(name, "flip") && H5Dget_storage_size(dataset) == sizeof numbers + 4 * 5);
+    CHECK(!ON_ESKER || !strcmp(name, "flip"));
+    CHECK(key == 20 && H5Dget_storage_size(dataset) == sizeof numbers + 4 * 5);
     FAILS(H5Dread(dataset, INT, WHOLE, found));
     OK(H5Zregister(&class) | H5Dread(dataset, INT, WHOLE, found) | H5Dclose(dataset) | H5Pclose(list));
     CHECK(!memcmp(found, numbers, sizeof found));
@@ -208,8 +235,8 @@ static void virtual_views(void) {
     }
     OK(H5Dclose(H5Dcreate2(file, "virtual", INT, space, H5P_DEFAULT, list, H5P_DEFAULT)));
     CHECK(virtual_rows(H5D_VDS_LAST_AVAILABLE, 1) == 7 * ROWS && virtual_rows(H5D_VDS_LAST_AVAILABLE, 0) == 3 * ROWS);
-    OK(H5Ldelete(file, "b0", H5P_DEFAULT));
-    CHECK(virtual_rows(H5D_VDS_FIRST_MISSING, 0) == ROWS);
+    OK(H5Dclose(make("a2", chunked())));
+    CHECK(virtual_rows(H5D_VDS_FIRST_MISSING, 0) == 3 * ROWS && virtual_rows(H5D_VDS_LAST_AVAILABLE, 0) == 7 * ROWS);
     OK(H5Sclose(space) | H5Sclose(source) | H5Pclose(list));
 }
 
@@ -222,6 +249,8 @@ int main(void) {
     selections(make("contiguous", H5Pcreate(H5P_DATASET_CREATE)));
     selections(make("chunked", chunked()));
     transforms();
+    bands();
+    gaps();
     allocation();
     direct_chunks();
     filters();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use esker_array::Dims;
+use esker_codec::Filter;
 use esker_hdf5::{ChunkInfo, Layout};
 
 use super::{Dataset, Space};
@@ -40,11 +41,22 @@ impl Chunked {
         info.chunk.iter().zip(&self.1).map(|(at, len)| at * len).collect()
     }
 
+    /// PyTables reads Blosc2 chunks from the file itself, at the addresses that it is told, so they must be there.
+    fn expose(&self) -> Result {
+        let Dataset { engine, location, .. } = &*self.0;
+        let is_blosc2 = |filter: &Filter| filter.id == esker_codec::id::BLOSC2;
+        if engine.file().is_writable() && engine.filters()?.iter().any(is_blosc2) {
+            location.file.commit()?;
+        }
+        Ok(())
+    }
+
     /// The list is kept, since programs ask for its entries one by one.
     fn list(&self, space: hid_t) -> Result<Arc<[ChunkInfo]>> {
         if space != DEFAULT {
             ids::get::<Space>(space)?;
         }
+        self.expose()?;
         let Dataset { engine, listed_chunks, .. } = &*self.0;
         let revision = engine.revision()?;
         if let Some((_, list)) = listed_chunks.lock().as_ref().filter(|(listed, _)| *listed == revision) {
@@ -146,6 +158,7 @@ calls! {
         id: hid_t, element: In<hsize_t>, skipped: Out<c_uint>, address: Out<haddr_t>, size: Out<hsize_t>,
     ) [DATASET CANTGET "Can't get chunk info by its logical coordinates"] {
         let chunked = Chunked::of(id, DEFAULT)?;
+        chunked.expose()?;
         let info = match chunked.0.engine.chunk_info(&chunked.place(element, false)?) {
             Err(error) if error.kind() == esker_error::ErrorKind::OutOfBounds => None,
             info => info?,

@@ -158,7 +158,7 @@ impl foreign::Filters for Registry {
     }
 
     fn encode(&self, filter: &Filter, input: &[u8], out: &mut Vec<u8>) -> bool {
-        let foreign = registered(filter.id).filter(|foreign| foreign.abilities & ENCODES != 0);
+        let foreign = load(filter.id).filter(|foreign| foreign.abilities & ENCODES != 0);
         foreign.and_then(|foreign| foreign.run(filter, 0, input, |output| output.clone_into(out))).is_some()
     }
 
@@ -250,12 +250,15 @@ calls! {
         let uses = |dataset: Held<Dataset>| dataset.engine.filters().is_ok_and(|all| all.iter().any(|it| it.id == number));
         let is_used = ids::list(Kind::DATASET).into_iter().filter_map(ids::find).any(uses);
         ensure!(!is_used, PLINE, CANTRELEASE, "can't unregister filter because a dataset is still using it");
-        ensure!(REGISTERED.write().remove(&number).is_some(), PLINE, NOTFOUND, "filter is not registered");
+        let was_there = REGISTERED.write().remove(&number).is_some() || can_encode(number);
+        ensure!(was_there, PLINE, NOTFOUND, "filter is not registered");
         Ok(())
     }
 
     fn H5Zfilter_avail(given: c_int) -> htri_t {
-        Ok((abilities(number(given)?) != 0).into())
+        // One that is built in only for reading does not count, or else programs would not register theirs.
+        let number = number(given)?;
+        Ok((can_encode(number) || find(number).is_some()).into())
     }
 
     fn H5Zget_filter_info(given: c_int, answer: Out<c_uint>) [PLINE CANTGET "Filter info not retrieved"] {

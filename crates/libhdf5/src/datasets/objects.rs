@@ -148,7 +148,12 @@ fn maker(type_id: hid_t, space: hid_t, list: hid_t) -> Result<impl FnOnce(&Arc<O
         "fill value writing on allocation set, but no fill value defined"
     );
     let can_skip = time != FillTime::Never || !stored.has_slots();
-    ensure!(can_skip, DATASET, UNSUPPORTED, "Dataset doesn't support VL datatype when fill value is not defined");
+    ensure!(
+        can_skip,
+        DATASET,
+        UNSUPPORTED,
+        "Dataset doesn't support VL datatype when fill value is not defined"
+    );
     let fill = Fill { value: fill_value(given, &memory, &stored)?, time, undefined };
     let is_plain = given.filters.iter().all(|filter| filter.optional && space.shape.is_empty());
     let (layout, filters) = match &given.layout {

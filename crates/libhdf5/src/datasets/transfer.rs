@@ -1,8 +1,10 @@
 //! Reading and writing elements.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use esker_array::{Elements, Region, Selection, byte_len, zeroed};
+use esker_array::{Axis, Elements, Region, Selection, byte_len, zeroed};
+use esker_hdf5::Layout;
 
 use super::Dataset;
 use super::buffers::{Places, grid};
@@ -15,6 +17,9 @@ use crate::types::{Conversion, Type};
 const PACKED: hid_t = 1;
 /// `H5S_PLIST`, for a selection in the file that the transfer list holds.
 const FROM_LIST: hid_t = 2;
+
+/// About the most stored bytes that are converted at once.
+const BAND: u64 = 64 << 20;
 
 /// The elements in the file.
 enum Part {
@@ -78,8 +83,36 @@ impl<'a> Transfer<'a> {
         Conversion { memory: &self.memory, stored, location, transfer: self.list }
     }
 
-    fn load(&self) -> Result<Elements> {
-        Ok(match &self.part {
+    /// Gives `visit` the elements in bands of whole chunks, each with its bytes among the packed ones.
+    fn for_each_band(&self, writes: bool, mut visit: impl FnMut(&Part, Range<usize>) -> Result) -> Result {
+        let len = self.places.len();
+        let stored = ((len / self.memory.size()) as u64).saturating_mul(self.dataset.datatype.size as u64);
+        let (Part::Grid(whole), true) = (&self.part, stored > BAND) else { return visit(&self.part, 0..len) };
+        let axis = whole.0.iter().position(|axis| axis.count() > 1).unwrap_or(0);
+        let (&Axis::Slice { start, step, count }, chunk) =
+            (match (whole.0.get(axis), self.dataset.engine.layout()?) {
+                (Some(indices), Layout::Chunked(chunk)) => (indices, chunk[axis]),
+                // Contiguous storage is cheaper to write in one piece.
+                (Some(indices), _) if !writes => (indices, 1),
+                _ => return visit(&self.part, 0..len),
+            })
+        else {
+            return visit(&self.part, 0..len);
+        };
+        let (most, row, mut done) = (count.div_ceil(stored.div_ceil(BAND)), len / count as usize, 0);
+        while done < count {
+            let end = (start + (done + most).min(count) * step).checked_next_multiple_of(chunk);
+            let end = end.map_or(count, |end| (end - start).div_ceil(step).min(count));
+            let mut band = whole.clone();
+            band.0[axis] = Axis::Slice { start: start + done * step, step, count: end - done };
+            visit(&Part::Grid(band), done as usize * row..end as usize * row)?;
+            done = end;
+        }
+        Ok(())
+    }
+
+    fn load(&self, part: &Part) -> Result<Elements> {
+        Ok(match part {
             Part::Grid(selection) => self.dataset.engine.read(selection),
             Part::Other(region) => self.dataset.engine.read_region(region),
         }?)
@@ -103,7 +136,9 @@ impl<'a> Transfer<'a> {
             let fill = |packed: &mut [u8]| {
                 match &self.part {
                     Part::Grid(selection) if is_plain => self.dataset.engine.read_into(selection, packed)?,
-                    _ => conversion.to_memory(self.load()?, packed)?,
+                    _ => self.for_each_band(false, |part, band| {
+                        conversion.to_memory(self.load(part)?, &mut packed[band])
+                    })?,
                 }
                 self.list.dataset.transform.as_ref().map_or(Ok(()), |it| it.apply(&self.memory, packed))
             };
@@ -122,10 +157,10 @@ impl<'a> Transfer<'a> {
         let (conversion, engine) = (self.conversion(), &self.dataset.engine);
         ensure!(engine.file().is_writable(), DATASET, WRITEERROR, "no write intent on file");
         if self.places.len() == 0 {
-            // SAFETY: there is no element.
             return if conversion.is_plain() {
                 Ok(())
             } else {
+                // SAFETY: there is no element.
                 unsafe { conversion.to_stored(&[], None) }.map(drop)
             };
         }
@@ -144,13 +179,15 @@ impl<'a> Transfer<'a> {
         if let (Part::Grid(selection), true) = (&self.part, conversion.is_plain()) {
             return Ok(engine.write_from(selection, &packed)?);
         }
-        let old = conversion.needs_old().then(|| self.load()).transpose()?;
-        // SAFETY: likewise.
-        let elements = unsafe { conversion.to_stored(&packed, old) }?;
-        Ok(match &self.part {
-            Part::Grid(selection) => engine.write(selection, &elements),
-            Part::Other(region) => engine.write_region(region, &elements),
-        }?)
+        self.for_each_band(true, |part, band| {
+            let old = conversion.needs_old().then(|| self.load(part)).transpose()?;
+            // SAFETY: likewise.
+            let elements = unsafe { conversion.to_stored(&packed[band], old) }?;
+            Ok(match part {
+                Part::Grid(selection) => engine.write(selection, &elements),
+                Part::Other(region) => engine.write_region(region, &elements),
+            }?)
+        })
     }
 }
 

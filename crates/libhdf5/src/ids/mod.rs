@@ -102,6 +102,7 @@ macro_rules! predefined {
         pub enum $enum { $($name),* }
 
         impl $enum {
+            #[allow(dead_code, reason = "some have a single id")]
             pub const ALL: &[Self] = &[$(Self::$name),*];
 
             pub const fn id(self) -> $crate::c::hid_t {
