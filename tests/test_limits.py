@@ -137,6 +137,7 @@ def test_a_copy_onto_itself_keeps_scales_and_sources(tmp_path):
         file.create_dataset("outside", data=[5, 6], external=tmp_path / "raw")
     lines = esker("copy", path, tmp_path / "out.nc").stderr.decode().splitlines()
     assert {line.removeprefix("esker: warning: ").split(" is left out")[0] for line in lines} == {
+        "virtual sources are missing, and copied as the fill value: absent.h5",
         *["the scale's name of /x", "a further scale on an axis of /data"],
         *["the mapping to the sources of /view", "the tie to the external files of /outside"],
     }

@@ -105,7 +105,7 @@ pub fn copy_all(
 
 /// Those of all inputs. The `later` ones are opened only if the first has any.
 fn ties_of(first: &File, later: &[&Path], options: &Options) -> Result<Vec<esker_hdf5::Tie>> {
-    let of = |file: &File| file.hdf5().map_or(Ok(Vec::new()), |file| esker_hdf5::ties(&file));
+    let of = |file: &File| file.hdf5().map_or(Ok(Vec::new()), esker_hdf5::ties);
     let mut ties = of(first)?;
     for path in if ties.is_empty() { &[] } else { later } {
         ties.extend(of(&File::open_with(path, Access::Read, &options.for_files())?)?);
