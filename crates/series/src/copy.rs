@@ -164,6 +164,9 @@ pub fn copy(
     let has_files = !is_many || from.with_indices(|indices| !indices.is_empty())?;
     ensure!(has_files, Misuse, "a file-based series needs an iteration, and {} has none", from.name());
     options.format = Some(format);
+    let old = Pattern::of(&output).and_then(|pattern| pattern.list().ok()).unwrap_or_default();
+    // A sync that fails must do so before any old file is replaced.
+    options.durable |= !old.is_empty();
     let write = |path: &Path, draft: Option<&mut Draft>| {
         let to = Series::open(path, Access::CreateLinear, options)?;
         draft.into_iter().for_each(Draft::own);
@@ -174,7 +177,6 @@ pub fn copy(
         let mut draft = Draft::new(&output)?;
         return write(&draft.path.clone(), Some(&mut draft)).and_then(|()| draft.place(false));
     };
-    let old = pattern.list().unwrap_or_default();
     for &(index, width) in &old {
         let path = pattern.path(index, width);
         let is_replaced =
