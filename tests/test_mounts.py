@@ -103,14 +103,80 @@ def test_a_classic_file_has_one_writer_and_any_readers(start, mount):
     one("v = f.createVariable('v', 'i4', 't'); v[0] = 1; f.sync()")
     other("reader = nc.Dataset('c.nc')")
     append = "f['v'][1] = {}; f.history = 'long' * 2000; f.close()"
-    if mount in [*LOCKLESS, "flock"]:
-        # Between commits the file has no claim. The writer that is overtaken stops.
-        other("f = nc.Dataset('c.nc', 'a'); " + append.format(2))
-        assert one.error(append.format(3))
-    else:
-        assert "writer" in other.error("nc.Dataset('c.nc', 'a')")
-        one(append.format(2))
+    assert "writer" in other.error("nc.Dataset('c.nc', 'a')")
+    one(append.format(2))
     other("reader.refresh(); assert reader['v'][:].tolist() == [1, 2]")
+
+
+@pytest.mark.parametrize("mount", [*MOUNTS, "off"])
+def test_a_lease_keeps_out_a_rival_before_the_first_write(start, tmp_path, mount):
+    variables = {"HDF5_USE_FILE_LOCKING": "FALSE"} if mount == "off" else {}
+    one, other = start(mount, **variables), start(mount, **variables)
+    folder, name = tmp_path / "real", "n" * 255
+    folder.mkdir()
+    (tmp_path / "link").symlink_to(folder / name)
+    one("esker.File('link', 'w').close(); f = esker.File('link', 'r+')")
+    assert len(os.listdir(folder)) == 1 + (mount in [*LOCKLESS, "flock", "nfs", "off"])
+    for mode in ("r+", "w"):
+        assert "unable to lock" in other.error(f"esker.File('real/{name}', '{mode}')")
+    one.kill()
+    other("f = esker.File('link', 'r+')")
+    folder = folder.rename(tmp_path / "moved")
+    other("import time; time.sleep(0.06); f['x'] = 1; f.close()")
+    assert os.listdir(folder) == [name]
+
+
+@pytest.mark.parametrize("format", ["NETCDF4", "NETCDF3_CLASSIC"])
+def test_writers_that_race_for_a_dead_ones_lease_lose_nothing(start, tmp_path, format):
+    dead, *writers = (start("unseen") for _ in range(4))
+    dead(f"f = nc.Dataset('a.nc', 'w', format='{format}'); f.createDimension('t')")
+    dead("f.createVariable('v', 'i4', 't'); f.sync()")
+    dead.kill()
+    append = """
+while values:
+    try:
+        f = nc.Dataset('a.nc', 'a')
+    except OSError as error:
+        assert 'writer' in str(error), error
+        continue
+    with f:
+        f['v'][len(f['v'])] = values.pop()
+"""
+    for index, writer in enumerate(writers):
+        writer(f"values = list(range({index}, 60, 3))")
+    for writer in writers:
+        writer.send(append)
+    for writer in writers:
+        writer()
+    writers[0]("assert sorted(nc.Dataset('a.nc')['v'][:]) == list(range(60))")
+    assert os.listdir(tmp_path) == ["a.nc"]
+
+
+def test_a_silent_writer_on_another_machine_loses_its_lease(start, tmp_path):
+    here, there = start("unseen"), start("unseen", NODE="far")
+    there("esker.File('a.h5', 'w').close(); f = esker.File('a.h5', 'r+')")
+    for path in list(tmp_path.iterdir()):
+        assert "another machine" in here.error("esker.File('a.h5', 'r+')")
+        os.utime(path, (0, 0))
+    here("f = esker.File('a.h5', 'r+')")
+    assert "another writer" in there.error("f['x'] = 1; f.flush()")
+    there.error("f.close()")
+    here("f['x'] = 2; f.close(); assert esker.File('a.h5')['x'][()] == 2")
+    assert os.listdir(tmp_path) == ["a.h5"]
+
+
+@pytest.mark.parametrize("then", ["r+", "w", "repair"])
+def test_a_killed_writers_lease_is_removed_by_one_that_needs_none(start, tmp_path, then):
+    writer = start("none")
+    writer("esker.File('a.h5', 'w').close(); f = esker.File('a.h5', 'r+')")
+    if then != "repair":
+        writer("f['x'] = 1; f.flush()")
+    writer.kill()
+    if then == "repair":
+        esker("repair", tmp_path / "a.h5")
+    else:
+        start("local")(f"esker.File('a.h5', '{then}').close()")
+    assert os.listdir(tmp_path) == ["a.h5"]
 
 
 @pytest.mark.parametrize("name", ["s.h5", "s.bp", "s_%T.h5"])
@@ -230,7 +296,7 @@ def test_a_bad_number_of_threads_is_named(value):
     assert done.returncode and b"ESKER_THREADS" in done.stderr
 
 
-@pytest.mark.parametrize("mount", ["local", "bytes", "nfs", "smb"])
+@pytest.mark.parametrize("mount", MOUNTS)
 def test_our_own_reader_holds_no_space_back(start, tmp_path, mount):
     writer, reader = start(mount), start(mount)
     writer("f = esker.File('a.h5', 'w'); f['x'] = np.zeros(125_000); f.flush()")

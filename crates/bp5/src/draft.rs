@@ -5,10 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use esker_error::{Error, Result, ensure};
-use esker_store::{Access, Disk, Locking, Presence, Store, exchange, heritage, process_id, sync_path};
+use esker_store::{Access, Disk, Lease, Locking, Presence, Store, exchange, heritage, process_id, sync_path};
 
 use crate::folder::{Folder, INDEX, Location, is_part};
-use crate::lease::Lease;
 
 /// Dropping it removes what was written.
 pub struct Draft {
@@ -40,7 +39,11 @@ fn lock(path: &Path) -> Result<Option<Disk>> {
     ensure!(file.exists() || is_bare(), Exists, "a folder that is no BP5 dataset is in the way");
     let is_taken = path.is_dir() && Location::new(path)?.presence() == Presence::Alive;
     ensure!(!is_taken, Locked, "another writer has the dataset open");
-    file.exists().then(|| Disk::open(file, Access::Edit, Locking::BestEffort)).transpose()
+    let open = || match path.is_dir() {
+        true => Disk::under_lease(&file, Access::Edit, Locking::BestEffort),
+        false => Disk::open(&file, Access::Edit, Locking::BestEffort),
+    };
+    file.exists().then(open).transpose()
 }
 
 fn hold(path: &Path) -> Result<(Option<Disk>, Option<Lease>)> {

@@ -5,9 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use esker_error::{ErrorKind, Result, ensure};
-use esker_store::{Access, Disk, Locking, Presence, Store, confinement};
-
-use crate::lease::Lease;
+use esker_store::{Access, Disk, Lease, Locking, Presence, Store, confinement};
 
 pub const INDEX: &str = "md.idx";
 pub const METADATA: &str = "md.0";
@@ -23,7 +21,9 @@ pub fn is_part(name: &OsStr) -> bool {
     let numbered =
         |(stem, number): (&str, &str)| ["data", "md", "mmd"].contains(&stem) && number.parse::<u64>().is_ok();
     name.to_str().is_some_and(|name| {
-        [INDEX, LEASE, "profiling.json"].contains(&name) || name.split_once('.').is_some_and(numbered)
+        [INDEX, "profiling.json"].contains(&name)
+            || name.trim_end_matches('~') == LEASE
+            || name.split_once('.').is_some_and(numbered)
     })
 }
 
@@ -107,12 +107,14 @@ impl Folder for Location {
         if leads_out && confinement::switch() != Some(false) {
             return Err(confinement::refusal(Path::new(name)).in_file(self.name()));
         }
-        esker_store::open(&path, access, locking).map_err(|error| {
-            match error.kind() == ErrorKind::Io && self.path.is_file() {
-                true => esker_error::error!(WrongFormat, "this is a file, and a BP5 dataset is a folder")
-                    .in_file(self.name()),
-                false => error,
-            }
+        let store = match esker_store::is_url(&path) {
+            true => esker_store::open(&path, access, locking),
+            false => Disk::under_lease(&path, access, locking).map(|disk| Arc::new(disk) as _),
+        };
+        store.map_err(|error| match error.kind() == ErrorKind::Io && self.path.is_file() {
+            true => esker_error::error!(WrongFormat, "this is a file, and a BP5 dataset is a folder")
+                .in_file(self.name()),
+            false => error,
         })
     }
 

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use esker_error::Result;
-use esker_store::Store;
-
-use crate::lease::Lease;
+use esker_store::{Lease, Store};
 
 /// It changes nothing unless its writer still has the lease.
 pub struct Log {

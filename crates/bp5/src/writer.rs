@@ -12,7 +12,7 @@ use esker_array::ByteOrder;
 use esker_codec::blosc::Blosc;
 use esker_error::{Error, ErrorKind, Result, ensure};
 use esker_store::sync::Mutex;
-use esker_store::{Access, process_id};
+use esker_store::{Access, Lease, process_id};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::blocks::{Put, Staged, Tail};
@@ -20,7 +20,6 @@ use crate::folder::{Folder, INDEX, Location, subfile};
 use crate::format::index::{self, HEADER_SIZE, Header, SHORTEST_RECORD, StepRecord, Synced};
 use crate::format::seal::{self, Gain};
 use crate::format::signature::Signature;
-use crate::lease::Lease;
 use crate::log::Log;
 use crate::open_step::OpenStep;
 use crate::repair::start;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use esker_error::Result;
 use esker_netcdf::container;
-use esker_store::{Access, Store};
+use esker_store::{Access, Lease, Store};
 
 use crate::format::{self, Opened};
 use crate::text::{counted, printable};
@@ -29,9 +29,10 @@ pub fn run(Args { file }: Args) -> Result<()> {
 fn repair(file: PathBuf) -> Result<()> {
     let done = match format::open(&file, Access::Edit)? {
         Opened::Hdf5(store) => hdf5(store, &file)?,
-        Opened::Classic(store) => classic(store)?,
+        Opened::Classic(store) => return say(&file, &classic(store)?),
         Opened::Bp5 => return say(&file, &bp5(esker_bp5::repair(&file)?)),
     };
+    Lease::clear_beside(&std::fs::File::open(&file)?, &file);
     say(&file, &done)
 }
 
@@ -40,15 +41,15 @@ fn say(file: &Path, done: &[impl Borrow<str>]) -> Result<()> {
     Ok(writeln!(std::io::stdout(), "{}: {text}", printable(&esker_store::shown(file)))?)
 }
 
-/// Opening a classic file to edit finishes its last commit, and takes the log off its end.
-fn classic(store: Arc<dyn Store>) -> Result<Vec<&'static str>> {
-    let size = store.size()?;
+fn classic(store: Arc<dyn Store>) -> Result<Vec<String>> {
+    let (size, choice) = (store.size()?, esker_netcdf::repair_classic(&store)?);
     esker_netcdf::File::from_store(store.clone(), Access::Edit, &Default::default())?.close()?;
-    Ok(match store.size()?.cmp(&size) {
-        Ordering::Less => vec!["removed the commit log"],
-        Ordering::Equal => Vec::new(),
-        Ordering::Greater => vec!["added the padding after the last value"],
-    })
+    let resized = match store.size()?.cmp(&size) {
+        Ordering::Less => Some("removed the commit log"),
+        Ordering::Equal => None,
+        Ordering::Greater => Some("added the padding after the last value"),
+    };
+    Ok(choice.into_iter().chain(resized.map(String::from)).collect())
 }
 
 /// Damage to the root is for `esker check` to name.

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use esker_bp5::{Draft, Lease};
+use esker_bp5::Draft;
 use esker_error::{Error, Result, ensure};
-use esker_store::{Access, Disk, Store, sync_file_system, sync_path};
+use esker_store::{Access, Disk, Lease, Store, sync_file_system, sync_path};
 use foldhash::HashMap;
 
 use crate::container::{Borrowed, Container, Source};

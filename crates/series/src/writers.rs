@@ -5,9 +5,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
-use esker_bp5::Lease;
 use esker_error::Result;
-use esker_store::{Presence, process_id};
+use esker_store::{Lease, Presence, process_id};
 
 use crate::Pattern;
 

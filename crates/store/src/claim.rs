@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, SystemTime};
 
@@ -14,8 +15,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::locks::{CLAIMS, Hold, Sight, refusal};
 use crate::mount::Kind;
-use crate::process_id;
 use crate::sync::Mutex;
+use crate::{Lease, process_id};
 
 const HAS_LOCK: u32 = 1 << 31;
 /// Stands for every descriptor from this one up.
@@ -170,6 +171,15 @@ impl Claim {
         })
     }
 
+    /// As [`Self::judge`], for the next writer. A dead one that had no lock may have left a lease.
+    pub(crate) fn succeed(&self, file: &File, path: &Path, hold: &Hold) -> Result<Presence> {
+        let presence = self.judge(file, hold)?;
+        if presence == Presence::Gone && !self.has_lock {
+            Lease::clear_beside(file, path);
+        }
+        Ok(presence)
+    }
+
     fn is_open_in_process(&self, file: &fs::Metadata) -> Option<bool> {
         let Process { id, start, .. } = self.process;
         let Some(status) = status(id) else {
@@ -196,14 +206,14 @@ pub(crate) fn is_recently_written(file: &File) -> Result<bool> {
 
 /// Keeps a file of `size` bytes from being emptied under a writer that no lock shows. Whatever the format, the claim
 /// lies in the file's last sector, a whole number of words from the end.
-pub(crate) fn refuse_claimed(file: &File, hold: &Hold, size: u64) -> Result<()> {
+pub(crate) fn refuse_claimed(file: &File, path: &Path, hold: &Hold, size: u64) -> Result<()> {
     let mut tail = [0; 512];
     let tail = &mut tail[..size.min(512) as usize];
     file.read_at(tail, size - tail.len() as u64)?;
     for claim in
         tail.windows(Claim::LEN).rev().step_by(8).filter_map(|it| Claim::from_bytes(it.first_chunk()?))
     {
-        let presence = claim.judge(file, hold)?;
+        let presence = claim.succeed(file, path, hold)?;
         if presence == Presence::Alive {
             return Err(refusal("another writer has the file open"));
         }

@@ -1,10 +1,11 @@
 //! A store that is a file.
 
+use std::cell::OnceCell;
 use std::fs::{File, OpenOptions};
 use std::io::{ErrorKind, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::fd::IntoRawFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -17,7 +18,7 @@ use crate::claim::{self, refuse_claimed};
 use crate::locks::{Hold, READERS, Sight, WRITER};
 use crate::mount::Kind;
 use crate::writeback::{LEAST_WRITE, Writeback};
-use crate::{Claim, Locking, Locks, Origin, Presence, Store, company, process_id, sync};
+use crate::{Claim, Lease, Locking, Locks, Origin, Presence, Store, company, process_id, sync};
 
 /// With the time that a sync takes, a loss of power then costs about five seconds of commits.
 pub const SYNC_INTERVAL: Duration = Duration::from_secs(4);
@@ -47,15 +48,23 @@ pub fn check_close(file: &File) -> std::io::Result<()> {
     }
 }
 
+type LeaseFor = fn(&File, &Path, &Hold) -> Result<Option<Box<Lease>>>;
+
+fn lease_for(file: &File, path: &Path, hold: &Hold) -> Result<Option<Box<Lease>>> {
+    if hold.is_seen_everywhere(file) { Ok(None) } else { Lease::beside(file, path) }
+}
+
 /// An open, locked file.
 pub struct Disk {
     file: File,
     path: PathBuf,
     hold: Hold,
+    /// A writer has one where its lock may not be seen.
+    lease: Option<Box<Lease>>,
     writing: bool,
     /// The process that opened the file.
     opener: u32,
-    /// Also held while a lease is.
+    /// Also held while the kernel's write lease is.
     claim: sync::Mutex<Option<Claim>>,
     /// When the file was opened, or last synced.
     synced_at: Mutex<Instant>,
@@ -80,6 +89,7 @@ impl Disk {
             file,
             path,
             hold,
+            lease: None,
             writing,
             opener: process_id(),
             claim,
@@ -90,9 +100,17 @@ impl Disk {
         }
     }
 
-    /// Opens and locks `path`. Nothing in the file changes before the locks are held.
+    /// Opens and locks `path`. Nothing in the file changes before the locks are held, and the lease if it needs one.
     pub fn open(path: impl AsRef<Path>, access: Access, locking: Locking) -> Result<Self> {
-        let path = path.as_ref();
+        Self::open_with(path.as_ref(), access, locking, lease_for)
+    }
+
+    /// As [`Self::open`], for a file that needs no lease of its own because its dataset has one.
+    pub fn under_lease(path: &Path, access: Access, locking: Locking) -> Result<Self> {
+        Self::open_with(path, access, locking, |_, _, _| Ok(None))
+    }
+
+    fn open_with(path: &Path, access: Access, locking: Locking, lease_for: LeaseFor) -> Result<Self> {
         let writing = access != Access::Read;
         let open = || -> Result<Self> {
             esker_array::parallel::read_environment()?;
@@ -103,24 +121,33 @@ impl Disk {
                     .write(writing)
                     .create(matches!(access, Access::Create | Access::EditOrCreate))
                     .create_new(access == Access::CreateNew)
+                    .custom_flags(if writing { 0 } else { company::READER_FLAG })
                     .open(path)?;
                 // The last holder of the lock may have renamed another file over this one, where commits would be lost.
                 tries += 1;
                 let is_current =
                     || Ok::<_, Error>(tries == 3 || file.metadata()?.ino() == path.metadata()?.ino());
+                let lease = OnceCell::new();
+                let take_lease = |hold: &Hold| lease_for(&file, path, hold).map(|it| _ = lease.set(it));
                 let empty = |hold: &Hold| {
+                    take_lease(hold)?;
                     // ext4 writes a file out at close if it was ever truncated to nothing, so leave an empty one alone.
                     let size = (&file).seek(SeekFrom::End(0))?;
                     if size > 0 && is_current()? {
-                        refuse_claimed(&file, hold, size)?;
+                        refuse_claimed(&file, path, hold, size)?;
                         file.set_len(0)?;
                     }
                     Ok(())
                 };
                 let empty = (access == Access::Create).then_some(&empty as _);
                 let hold = Hold::acquire(&file, locking.resolve(), writing, empty)?;
+                if writing && lease.get().is_none() {
+                    take_lease(&hold).inspect_err(|_| hold.release(&file))?;
+                }
                 if !writing || is_current()? {
-                    return Ok(Self::new(file, path, hold, writing));
+                    let mut disk = Self::new(file, path, hold, writing);
+                    disk.lease = lease.into_inner().flatten();
+                    return Ok(disk);
                 }
             }
         };
@@ -136,7 +163,8 @@ impl Disk {
         }
         // So that its locks go with it, whatever has been forked.
         disk.writing = true;
-        refuse_claimed(&disk.file, &disk.hold, disk.size()?).map(|()| disk)
+        disk.lease = lease_for(&disk.file, path, &disk.hold)?;
+        refuse_claimed(&disk.file, path, &disk.hold, disk.size()?).map(|()| disk)
     }
 
     /// Fails where [`Access::Create`] would because the file is open elsewhere, but leaves it as it is.
@@ -175,6 +203,7 @@ impl Disk {
 
     fn file_to_write(&self) -> Result<&File> {
         ensure!(!self.has_let_go.load(Ordering::Acquire), Closed, "the file has been given up");
+        self.lease.iter().try_for_each(|lease| lease.renew())?;
         self.has_written.store(true, Ordering::Release);
         Ok(&self.file)
     }
@@ -275,7 +304,10 @@ impl Store for Disk {
     }
 
     fn judge(&self, claim: &Claim) -> Result<Presence> {
-        claim.judge(&self.file, &self.hold)
+        match self.writing && self.lease.is_none() {
+            true => claim.succeed(&self.file, &self.path, &self.hold),
+            false => claim.judge(&self.file, &self.hold),
+        }
     }
 
     fn origin(&self) -> Option<Origin> {
@@ -293,6 +325,11 @@ impl Store for Disk {
     fn let_go(&self) {
         if !self.has_let_go.swap(true, Ordering::AcqRel) && self.opener == process_id() {
             self.claim.lock().iter().for_each(|claim| claim.give_up());
+            if let Some(lease) = &self.lease {
+                // The next writer may be on another machine, and must find every write. Closing reports any error.
+                let _ = check_close(&self.file);
+                lease.give_up();
+            }
             self.hold.release(&self.file);
         }
     }
@@ -320,7 +357,8 @@ impl Locks for Disk {
     }
 
     fn has_writer(&self) -> Result<bool> {
-        Ok(self.hold.look(&self.file, libc::F_OFD_GETLK, WRITER..READERS)? == Sight::Mark(WRITER))
+        Ok(self.hold.look(&self.file, libc::F_OFD_GETLK, WRITER..READERS)? == Sight::Mark(WRITER)
+            || (!self.writing && Lease::is_held_beside(&self.file, &self.path)))
     }
 
     fn is_enforced(&self) -> bool {

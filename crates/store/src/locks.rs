@@ -77,7 +77,7 @@ pub trait Locks: Send + Sync {
     /// readers, a writer is told the first.
     fn any_reader(&self, commits: Range<u64>) -> Result<Option<u64>>;
 
-    /// Whether another handle is seen to have the file open for writing.
+    /// Whether another handle is seen to have the file open for writing, by its lock or its lease.
     fn has_writer(&self) -> Result<bool>;
 
     /// Whether this handle takes locks. If not, it sees no other handle and none sees it.
@@ -216,6 +216,17 @@ impl Hold {
         self.has_bytes.load(Relaxed)
     }
 
+    /// Whether a writer's lock is known to be seen by every machine that can open the file.
+    pub fn is_seen_everywhere(&self, file: &File) -> bool {
+        let Some(mut mount) = self.mount.filter(|it| it.kind != Kind::Network && self.has_bytes()) else {
+            return false;
+        };
+        if !mount.keeps_locks && self.mark(file, CLAIMS) {
+            mount.note(|mount| mount.keeps_locks = true);
+        }
+        mount.keeps_locks
+    }
+
     /// Takes `flock`, or the byte that stands for it. Fails if another holds it, or if no kind of lock works.
     fn enter(&mut self, file: &File, writing: bool, alone: bool) -> Result<(), Errno> {
         let how = if alone { LOCK_EX } else { LOCK_SH };
@@ -236,7 +247,7 @@ impl Hold {
         };
         let seen = if mount.is_plain { Ok(None) } else { first_held(file, F_GETLK, 0..1) };
         if !mount.is_plain && mount.kind == Kind::Local && seen == Ok(None) {
-            mount.note_plain();
+            mount.note(|mount| mount.is_plain = true);
         }
         *self.has_bytes.get_mut() = seen.is_ok();
         if !alone {

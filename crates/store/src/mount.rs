@@ -27,6 +27,8 @@ pub(crate) struct Mount {
     pub kind: Kind,
     /// Whether `flock` has been seen to leave the byte locks alone.
     pub is_plain: bool,
+    /// Whether a byte lock that was granted has been seen.
+    pub keeps_locks: bool,
 }
 
 static MOUNTS: Mutex<Vec<Mount>> = Mutex::new(Vec::new());
@@ -63,7 +65,7 @@ impl Mount {
         let device = found.dev();
         let known = MOUNTS.lock().iter().find(|mount| mount.device == device).copied();
         let mount = known.unwrap_or_else(|| {
-            let mount = Self { device, kind: kind_of(file, device), is_plain: false };
+            let mount = Self { device, kind: kind_of(file, device), is_plain: false, keeps_locks: false };
             MOUNTS.lock().push(mount);
             mount
         });
@@ -71,8 +73,9 @@ impl Mount {
         Ok(if found.is_file() { mount } else { Self { device: u64::MAX, ..mount } })
     }
 
-    pub fn note_plain(&mut self) {
-        self.is_plain = true;
-        MOUNTS.lock().iter_mut().filter(|it| it.device == self.device).for_each(|it| it.is_plain = true);
+    /// Remembers what has been learnt, for every later file on the device.
+    pub fn note(&mut self, learn: fn(&mut Self)) {
+        learn(self);
+        MOUNTS.lock().iter_mut().filter(|it| it.device == self.device).for_each(learn);
     }
 }

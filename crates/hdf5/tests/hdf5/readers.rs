@@ -256,7 +256,8 @@ fn a_reader_that_no_writer_sees_has_its_own_commit_or_expires() {
 fn a_second_writer_that_no_lock_keeps_out_loses_no_commit() {
     let (_folder, path) = scratch();
     let open_unseen = || {
-        let store = esker_store::open(&path, Access::Edit, Locking::Off)?;
+        // As in a folder where no lease can be made.
+        let store = Arc::new(Disk::under_lease(&path, Access::Edit, Locking::Off)?);
         File::from_store(store, Access::Edit, &Options::default())
     };
     let (first, early) = (open_unseen().unwrap(), open_unseen().unwrap());
