@@ -62,7 +62,7 @@ def writer(path, lines):
     return subprocess.Popen([sys.executable, "-c", code])
 
 
-@pytest.mark.parametrize("copied, value", [(False, 0), (False, 9), (True, 9)])
+@pytest.mark.parametrize("copied, value", [(False, 0), (False, 9), (True, 0), (True, 9)])
 @pytest.mark.parametrize("change", ["append", "append past the log", "edit", "define"])
 def test_a_stock_writer_goes_on_with_a_killed_file(old, tmp_path, change, copied, value):
     assert writer(old, "for n in range(3, 9): f['time'][n] = n + 1; f.sync()\nos._exit(0)").wait() == 0
@@ -78,6 +78,38 @@ def test_a_stock_writer_goes_on_with_a_killed_file(old, tmp_path, change, copied
     assert contents(esker.netcdf, path) == expected
     program("repair", path)
     assert contents(netCDF4, path) == expected
+
+
+@pytest.mark.parametrize("since", ["nothing", "append"])
+def test_lost_records_never_pass_for_values_unasked(old, since):
+    end = old.stat().st_size
+    assert writer(old, "for n in range(3, 9): f['time'][n] = n + 1; f.sync()\nos._exit(0)").wait() == 0
+    old = Path(shutil.copy(old, old.with_name("image.nc")))
+    with old.open("r+b") as f:
+        f.seek(end + 4 * 4)
+        f.write(bytes(8))
+    if since == "nothing":
+        assert contents(esker.netcdf, old)["time"] == [1, 2, 3, 4]
+    else:
+        with netCDF4.Dataset(old, "a") as f:
+            f["time"][9] = 10
+    image = old.read_bytes()
+    for mode in "ra" * (since != "nothing"):
+        with pytest.raises(OSError, match=r"records 4 to 8 .* `esker repair`"):
+            esker.netcdf.Dataset(old, mode)
+    assert old.read_bytes() == image
+    done, rest = (b"kept", [5, 6, 7, 0, 0, 10]) if since == "append" else (b"dropped", [])
+    assert done + b" records 4 to 8" in program("repair", old).stdout
+    assert contents(netCDF4, old)["time"] == [1, 2, 3, 4, *rest]
+
+
+@pytest.mark.parametrize("ending", ["f.close()", "os._exit(0)"])
+def test_the_tally_leaves_no_trace(old, ending):
+    before = old.read_bytes()
+    assert writer(old, f"for n in range(3, 9): f['time'][n] = n + 1; f.sync()\n{ending}").wait() == 0
+    if "exit" in ending:
+        program("repair", old)
+    assert old.read_bytes()[8 : len(before)] == before[8:]
 
 
 def test_a_reader_without_locks_follows_values_that_move(old, monkeypatch):

@@ -21,6 +21,7 @@ mod types;
 mod variable;
 
 pub use attribute::{Attribute, Attributes, FILL_VALUE};
+pub use classic::repair_classic;
 pub use dimension::Dimension;
 pub use esker_codec::Filter;
 pub use esker_store::{Access, Locking};

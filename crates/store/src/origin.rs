@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::sync::OnceLock;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -12,8 +12,8 @@ pub struct Origin {
     pub file: u64,
     /// 0 if the system does not say.
     pub boot: u64,
-    /// In seconds since 1970.
-    pub modified: u64,
+    /// Since 1970.
+    pub modified: Duration,
     pub has_holes: bool,
 }
 
@@ -26,7 +26,7 @@ impl Origin {
         Some(Self {
             file: found.ino() ^ xxh3_64(&born.unwrap_or_default().as_nanos().to_le_bytes()),
             boot: *BOOT.get_or_init(boot),
-            modified: found.mtime() as u64,
+            modified: Duration::new(found.mtime() as u64, found.mtime_nsec() as u32),
             has_holes: found.blocks() * 512 < found.len(),
         })
     }

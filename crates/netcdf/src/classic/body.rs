@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use super::pages::{PAGE, Page, Pages, SMALL};
 use super::placement::Placement;
 use super::ranges::{PIECE, Ranges};
+use super::steady;
 use crate::status::require;
 
 /// Growth of up to this many bytes goes to the tail.
@@ -44,7 +45,10 @@ impl Body {
     /// As much of the page at `start` as can be read.
     fn load(&self, start: u64) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.before_tail(start, PAGE)];
-        let mut len = self.store.read_up_to(start, &mut bytes)?;
+        let mut len = 0;
+        steady::read(&*self.store, &mut bytes, |_, bytes| {
+            self.store.read_up_to(start, bytes).map(|its| len = its)
+        })?;
         for blank in self.blank.lock().inside(start..start + bytes.len() as u64).into_iter().rev() {
             let part = (blank.start - start) as usize..(blank.end - start) as usize;
             len = if part.start <= len { len.max(part.end) } else { len };
@@ -93,7 +97,20 @@ impl Body {
         parts
     }
 
+    /// Runs reads that must together give one commit's values.
+    pub fn read_together(&self, out: &mut [u8], read: impl Fn(&mut [u8]) -> Result<()>) -> Result<()> {
+        steady::read(&*self.store, out, |modified, out| {
+            self.pages.iter().for_each(|pages| pages.lock().renew(modified));
+            read(out)
+        })
+    }
+
     pub fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        self.read_row(offset, out, out.len())
+    }
+
+    /// Reads values of `size` bytes, all of one commit.
+    pub fn read_row(&self, offset: u64, out: &mut [u8], size: usize) -> Result<()> {
         let (out, late) = out.split_at_mut(self.before_tail(offset, out.len()));
         let end = offset + out.len() as u64;
         if !late.is_empty() {
@@ -110,9 +127,13 @@ impl Body {
         // Blank bytes at the end may lie past the end of the store.
         let stored = blanks.first().filter(|last| last.end == end).map_or(end, |last| last.start);
         if stored > offset {
-            let len = (stored - offset) as usize;
-            let whole = self.store.read_up_to(offset, &mut out[..len])? == len;
-            require!(whole, Damaged, ETRUNC, "the file is truncated: it ends before byte {stored}");
+            let read = |_, out: &mut [u8]| {
+                let whole = self.store.read_up_to(offset, out)? == out.len();
+                require!(whole, Damaged, ETRUNC, "the file is truncated: it ends before byte {stored}");
+                Ok(())
+            };
+            let out = &mut out[..(stored - offset) as usize];
+            if out.len() > size { steady::read(&*self.store, out, read) } else { read(None, out) }?;
         }
         for blank in blanks {
             let part = (blank.start - offset) as usize..(blank.end - offset) as usize;

@@ -10,6 +10,7 @@ use super::header::{HIDDEN, RECORDS_AT, VERSION_AT};
 use super::journal::{Committed, Progress, Writer};
 use super::ranges::{PIECE, Ranges, pieces};
 use super::replay;
+use super::tally::Tally;
 use super::trailer::{Part, SECTOR, Trailer, is_zero};
 
 /// A kill does not tear a write inside one page.
@@ -97,19 +98,19 @@ impl Writer {
 
     /// The count is the commit point. Between syncs, the log says how to tell whether the records have arrived.
     fn append(&mut self, count: &[u8], new: Committed, is_due: bool, is_last: bool) -> Result<()> {
-        let is_counted = self.open.unwritten.is_some() && !is_due;
+        let unsynced = self.log.trailer.map_or(0, |log| new.records.saturating_sub(log.synced_records));
+        let is_counted = self.open.unwritten.is_some() && !is_due && self.log.tally.holds(unsynced);
         if is_counted {
             let pieces = self.open.pieces;
             self.log.note(|log| (log.records, log.pieces) = (new.records, log.pieces + pieces))?;
         } else {
-            self.log.sync_if_dirty()?;
+            self.sync_new()?;
             if self.log.is_protected && !self.is_durable && !is_last && new.record_size > 0 {
                 self.guard(new)?;
             }
         }
         self.is_in_doubt = true;
-        self.log.write_at(RECORDS_AT, count)?;
-        self.log.head[RECORDS_AT as usize..][..count.len()].copy_from_slice(count);
+        self.log.write_count(count, if is_counted { unsynced } else { 0 })?;
         self.owes_sync = is_counted;
         if is_counted { Ok(()) } else { self.log.sync() }
     }
@@ -118,6 +119,10 @@ impl Writer {
     fn guard(&mut self, new: Committed) -> Result<()> {
         let is_new = self.log.trailer.is_none();
         if is_new {
+            self.log.tally = Tally::of(&self.log.head);
+            if !self.log.tally.holds(1) {
+                return Ok(());
+            }
             // Records that reach the log cost a sync. A hole makes the room free.
             let hole = arrival::hole(&*self.log.store);
             let expected = (new.end - self.committed.end).saturating_mul(if hole > 0 { 4096 } else { 8 });
@@ -130,6 +135,7 @@ impl Writer {
         });
         if noted.is_err() && is_new {
             // With no room for a log, each commit is synced.
+            self.log.tally = Tally::default();
             return self.log.cut(new.end);
         }
         noted
@@ -160,7 +166,7 @@ impl Writer {
             let mut bytes = vec![0; (span.end - span.start) as usize];
             self.read(span.start, &mut bytes)?;
             self.grow()?;
-            self.log.sync_if_dirty()?;
+            self.sync_new()?;
             self.is_in_doubt = true;
             self.log.write_at(span.start, &bytes)?;
             self.log.sync()?;

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use esker_error::{Error, Result};
-use esker_store::{Held, Store};
+use esker_store::{Held, Origin, Store};
 use parking_lot::RwLock;
 
 use super::found::{Found, Mark, TRIES, View};
@@ -19,8 +18,6 @@ pub struct Follower {
     store: Arc<dyn Store>,
     placement: Placement,
     seen: RwLock<Arc<(View, Mark)>>,
-    /// How often it has met a writer that was overwriting values.
-    overwrites: AtomicU64,
 }
 
 pub fn expired() -> Error {
@@ -29,11 +26,7 @@ pub fn expired() -> Error {
 
 impl Follower {
     pub fn new(store: Arc<dyn Store>, placement: Placement, view: View, mark: Mark) -> Self {
-        Self { store, placement, seen: RwLock::new(Arc::new((view, mark))), overwrites: 0.into() }
-    }
-
-    pub fn overwrites(&self) -> u64 {
-        self.overwrites.load(Ordering::Relaxed)
+        Self { store, placement, seen: RwLock::new(Arc::new((view, mark))) }
     }
 
     fn read_stretch(&self, offset: u64, out: &mut [u8]) -> Result<usize> {
@@ -52,7 +45,6 @@ impl Follower {
             if is_plain {
                 return read;
             }
-            self.overwrites.fetch_add(1, Ordering::Relaxed);
         }
         Err(expired())
     }
@@ -65,6 +57,10 @@ impl Store for Follower {
 
     fn is_remote(&self) -> bool {
         self.store.is_remote()
+    }
+
+    fn origin(&self) -> Option<Origin> {
+        self.store.origin()
     }
 
     fn size(&self) -> Result<u64> {

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use esker_error::Result;
+use esker_error::{Error, Result};
 use esker_store::{Claim, Presence, Store};
 
+use super::arrival::{self, Gap, History};
 use super::blanks::Blanks;
 use super::changes::Changes;
-use super::header::{HIDDEN, Header, RECORDS_AT, VERSION_AT};
+use super::header::{HIDDEN, Header, VERSION_AT};
 use super::header_log::Log;
 use super::placement::Placement;
+use super::replay;
 use super::shift::{overlap, part};
-use super::trailer::{SECTOR, Trailer, read_padded};
-use super::{arrival, replay};
+use super::tally::Tally;
+use super::trailer::{SECTOR, Trailer, check_alone, read_padded};
 use crate::status::{refusal, require};
 
 /// How often to start again because a writer has changed the log meanwhile.
@@ -35,6 +37,8 @@ impl Mark {
 /// What must be laid over a file's bytes to give its last commit.
 enum Cover {
     Nothing,
+    /// Values in place of fill, which may be a part of a transaction or the work of another library.
+    Doubt,
     Header(Vec<u8>),
     Blanks(Blanks),
     Changes(Changes),
@@ -50,7 +54,7 @@ pub struct View {
 
 impl View {
     pub fn is_plain(&self) -> bool {
-        matches!(self.cover, Cover::Nothing)
+        matches!(self.cover, Cover::Nothing | Cover::Doubt)
     }
 
     fn read_changed(&self, log: &Trailer, changes: &Changes, offset: u64, out: &mut [u8]) -> Result<()> {
@@ -197,20 +201,46 @@ impl Found {
         let Some(blanks) = Blanks::of(store, log)?.filter(|_| outline.is_some_and(is_same)) else {
             return Ok(Cover::Nothing);
         };
-        let counts = (log.is_protected != 0 && !arrival::has_lost_nothing(store, log))
+        let history = if log.is_protected == 0 { History::Unbroken } else { arrival::history(store, log) };
+        let counts = history == History::Unknown
             || store.locks().map_or(Ok(false), |locks| locks.has_writer())?
             || blanks.are_current(store, log)?
             // The writer is still at it.
             || Trailer::last(store, log.at + SECTOR)?.is_some_and(|now| now != *log);
-        Ok(if counts { Cover::Blanks(blanks) } else { Cover::Nothing })
+        Ok(match history {
+            _ if counts => Cover::Blanks(blanks),
+            History::Touched => Cover::Doubt,
+            _ => Cover::Nothing,
+        })
     }
 
-    /// Leaves out the records that a loss of power has spoiled.
+    fn gap(&self) -> Result<Option<Gap>> {
+        let Outline { header, placement, records, .. } = &self.outline;
+        let log = self.view.log.filter(|log| self.view.is_plain() && log.header == header.checksum());
+        log.map_or(Ok(None), |log| arrival::gap(&*self.view.store, &log, placement, *records))
+    }
+
+    /// Leaves out the records that a loss of power has spoiled. Fails if another library may have a part in that.
     pub fn counted(mut self) -> Result<Self> {
-        let Outline { header, placement, records, .. } = &mut self.outline;
-        if let Some(log) = self.view.log.filter(|log| self.view.is_plain() && log.header == header.checksum())
-        {
-            *records = arrival::whole_records(&*self.view.store, &log, placement, *records)?;
+        require!(
+            !matches!(self.view.cover, Cover::Doubt),
+            Damaged,
+            ENOTNC,
+            "the file was changed after its writer died, and a loss of power may have left part of a transaction \
+             in its fixed variables: `esker repair` keeps them as they are"
+        );
+        if let Some(Gap { records, is_shared, is_in_doubt }) = self.gap()? {
+            require!(
+                !is_in_doubt,
+                Damaged,
+                ENOTNC,
+                "the file was changed after its writer died, and records {} to {} have zeros that a loss of power \
+                 may have left: `esker repair` {} those records",
+                records.start,
+                records.end - 1,
+                if is_shared { "keeps" } else { "drops" }
+            );
+            self.outline.records = records.start;
         }
         Ok(self)
     }
@@ -233,16 +263,45 @@ impl Found {
             presence => presence == Some(Presence::Alive),
         };
         require!(!is_taken, Locked, EIO, "another writer has the file open");
-        let sync = || store.sync();
+        let check = || check_alone(store.size()? == self.mark.size);
+        let sync = || store.sync().and_then(|()| check());
+        check_alone(Trailer::find(store, self.mark.size, 0)? == Some(log)).and_then(|()| check())?;
         match &self.view.cover {
             // A writer that was killed may not have synced its log.
             Cover::Changes(changes) => {
                 sync().and_then(|()| replay::replay(store, &mut log, changes, &sync))?
             }
             Cover::Blanks(blanks) => blanks.refill(store, &log, sync).and_then(|()| sync())?,
-            _ => store.write_at(RECORDS_AT, &outline.header.count(outline.records)).and_then(|()| sync())?,
+            _ => {
+                // Without their tally, the records pass for synced.
+                sync()?;
+                let (tally, mut head) = Tally::stored(store)?;
+                let changed = tally.set(&mut head, &outline.header.count(outline.records), 0);
+                store.write_at(changed.start as u64, &head[changed]).and_then(|()| sync())?
+            }
         }
         store.set_size(outline.end()?.min(self.mark.size))?;
-        sync().map(|()| outline)
+        store.sync().map(|()| outline)
     }
+}
+
+/// Recovers a classic file even if it is in doubt, and says what became of values that a loss of power may have spoiled.
+pub fn repair_classic(store: &Arc<dyn Store>) -> Result<Option<String>> {
+    let repair = || {
+        let mut found = Found::of(store)?;
+        let note = match found.gap()? {
+            Some(Gap { records, is_shared, .. }) => {
+                let done = if is_shared { "kept" } else { "dropped" };
+                found.outline.records = if is_shared { found.outline.records } else { records.start };
+                let (first, last) = (records.start, records.end - 1);
+                Some(format!(
+                    "{done} records {first} to {last}, in which a loss of power may have left zeros"
+                ))
+            }
+            None => matches!(found.view.cover, Cover::Doubt)
+                .then(|| "kept the fixed variables, which may hold part of a transaction".into()),
+        };
+        found.finish().map(|_| note)
+    };
+    repair().map_err(|error: Error| error.in_file(store.name()))
 }

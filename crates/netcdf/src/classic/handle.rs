@@ -108,21 +108,18 @@ impl Classic {
         })
     }
 
-    /// Runs a read, and again if a writer moves the values under it or, a few times, overwrites them.
+    /// Runs a read, and again if a writer moves the values under it.
     pub(super) fn reading(&self, mut read: impl FnMut(&State) -> Result<()>) -> Result<()> {
-        for tries in 0.. {
-            let state = self.state()?;
-            let overwrites = state.overwrites();
-            match read(&state) {
-                Err(error) if error.kind() == ErrorKind::Expired && !self.writable && tries < TRIES => {
-                    drop(state);
-                    self.alone()?.follow()?;
-                }
-                Ok(()) if state.overwrites() != overwrites && tries < 3 => {}
-                other => return other,
+        // Another thread may have followed the move already, so a try that finds none is not the last.
+        let (mut tries, mut in_vain) = (0, 0);
+        loop {
+            let outcome = read(&*self.state()?);
+            let is_expired = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Expired);
+            if !is_expired || self.writable || tries == TRIES || in_vain == 2 {
+                return outcome;
             }
+            (tries, in_vain) = (tries + 1, if self.alone()?.follow()? { 0 } else { in_vain + 1 });
         }
-        Ok(())
     }
 
     /// Places the variable, and gives it `records` records if it has any.

@@ -3,7 +3,7 @@
 use bstr::{BString, ByteSlice};
 use esker_array::{ByteOrder, Dims, Elements};
 use esker_error::Result;
-use esker_store::Store;
+use esker_store::{Memory, Store};
 use foldhash::HashMap;
 
 use crate::attribute::AttributeList;
@@ -147,7 +147,19 @@ impl Header {
 
     /// Returns the header, its length, and the record count unless the file is marked as a stream.
     pub fn read(store: &dyn Store) -> Result<(Self, u64, Option<u64>)> {
-        let mut input = Input { store, size: store.size()?, buffer: Vec::new(), at: 0, kind: Kind::Classic };
+        Self::parse(&mut Input::new(store, store.size()?))
+    }
+
+    /// The places of the bytes that pad the names in the start of a header.
+    pub fn padding(start: &[u8]) -> Vec<usize> {
+        let store = Memory::new(start.to_vec());
+        let mut input = Input::new(&store, start.len() as u64);
+        // It stops where the bytes end.
+        let _ = Self::parse(&mut input);
+        input.padding
+    }
+
+    fn parse(input: &mut Input<'_>) -> Result<(Self, u64, Option<u64>)> {
         let kind =
             kind_of(input.take(4)?).ok_or_else(|| refusal!(WrongFormat, ENOTNC, "not a netCDF file"))?;
         input.kind = kind;
@@ -223,9 +235,15 @@ struct Input<'a> {
     buffer: Vec<u8>,
     at: usize,
     kind: Kind,
+    /// The places of the names' padding.
+    padding: Vec<usize>,
 }
 
-impl Input<'_> {
+impl<'a> Input<'a> {
+    fn new(store: &'a dyn Store, size: u64) -> Self {
+        Self { store, size, buffer: Vec::new(), at: 0, kind: Kind::Classic, padding: Vec::new() }
+    }
+
     /// Takes `len` bytes and their padding.
     fn take(&mut self, len: u64) -> Result<&[u8]> {
         let fits = len <= self.size && self.at as u64 + len.next_multiple_of(4) <= self.size;
@@ -263,7 +281,9 @@ impl Input<'_> {
         let (at, len) = (self.at, self.count()?);
         require!((1..=1 << 16).contains(&len), Damaged, EMAXNAME, "the name at byte {at} has {len} bytes");
         let name = self.take(len)?;
-        Ok(name[..name.find_byte(0).unwrap_or(name.len())].into())
+        let name = name[..name.find_byte(0).unwrap_or(name.len())].into();
+        self.padding.extend(self.at - (len.wrapping_neg() % 4) as usize..self.at);
+        Ok(name)
     }
 
     fn datatype(&mut self) -> Result<Type> {

@@ -15,6 +15,7 @@ use super::log::Log;
 use super::placement::Placement;
 use super::ranges::{PIECE, Ranges, pieces};
 use super::shift::{Shift, overlap, part};
+use super::tally::Tally;
 use super::trailer::{Part, SECTOR, Trailer, check_alone, read_padded};
 use crate::Options;
 use crate::status::require;
@@ -50,6 +51,8 @@ pub struct Progress {
     pub unwritten: Option<Ranges>,
     /// How many pieces are not all zeros.
     pub pieces: u64,
+    /// The place and the first bytes of its last write to new space, if no log showed that to other writers.
+    pub sample: (u64, Vec<u8>),
     /// Where the values end that a move takes along.
     pub moving_end: u64,
 }
@@ -106,6 +109,10 @@ impl Writer {
         if self.is_guarded() {
             self.log.check(false)?;
             self.log.sync_if_dirty()?;
+            if self.log.tally.get(&self.log.head) > 0 {
+                self.log.write_count(&[], 0)?;
+            }
+            self.log.tally = Tally::default();
             self.log.cut(self.size.min(self.log.start()))?;
             (self.open.unwritten, self.owes_sync) = (None, false);
         }
@@ -242,10 +249,22 @@ impl Writer {
         self.open.unwritten.take_if(|unwritten| unwritten.inside(new.clone()) != [new.clone()]);
         if let Some(unwritten) = &mut self.open.unwritten {
             unwritten.remove(new.clone());
-            self.open.pieces += arrival::count(first, record_size, new.start, bytes)[1];
+            self.open.pieces += arrival::count(first, record_size, new.start, bytes).full;
+        }
+        if self.log.is_protected && !self.open.began_with_log {
+            self.open.sample = (new.start, bytes[..bytes.len().min(SECTOR as usize)].to_vec());
         }
         self.log.is_dirty = true;
         self.log.write_at(new.start, bytes)
+    }
+
+    /// Syncs what a commit needs. Fails if another writer has taken the new records for junk, and put its own there.
+    pub fn sync_new(&mut self) -> Result<()> {
+        self.log.sync_if_dirty()?;
+        let (at, sample) = &self.open.sample;
+        let mut found = vec![0; sample.len()];
+        read_padded(&*self.log.store, *at, &mut found)?;
+        check_alone(found == *sample)
     }
 
     /// Writes whole sectors that hold only fill, once the log says that they do.

@@ -8,6 +8,7 @@ use esker_error::Result;
 use esker_store::Store;
 
 use super::ranges::{PIECE, pieces};
+use super::tally::Tally;
 use super::trailer::{SECTOR, Trailer, check_alone, rung_from};
 use super::{arrival, replay};
 
@@ -18,6 +19,8 @@ pub struct Log {
     /// The store's size, as this writer left it.
     size: u64,
     pub trailer: Option<Trailer>,
+    /// It has places while the log vouches for records.
+    pub tally: Tally,
     /// A loss of power must leave a commit. Not so in a new file, until its first sync.
     pub is_protected: bool,
     /// The disk may lack something that a commit needs.
@@ -26,8 +29,9 @@ pub struct Log {
 
 impl Log {
     pub fn new(store: Arc<dyn Store>, head: Vec<u8>, is_protected: bool) -> Result<Self> {
+        let (size, tally) = (store.size()?, Tally::default());
         // Whoever wrote the file last may not have synced it.
-        Ok(Self { size: store.size()?, store, head, trailer: None, is_protected, is_dirty: true })
+        Ok(Self { size, store, head, trailer: None, tally, is_protected, is_dirty: true })
     }
 
     /// Fails if the file is not as this writer left it. Only a `thorough` look reads all of the header.
@@ -74,8 +78,15 @@ impl Log {
         Ok(())
     }
 
+    /// Comes before a commit point. A sync is long enough for another writer to come and go.
     pub fn sync_if_dirty(&mut self) -> Result<()> {
-        if self.is_dirty { self.sync() } else { Ok(()) }
+        if self.is_dirty && self.is_protected { self.sync().and_then(|()| self.check(false)) } else { Ok(()) }
+    }
+
+    /// Writes the count of records, and how many of them are not synced.
+    pub fn write_count(&mut self, count: &[u8], unsynced: u64) -> Result<()> {
+        let changed = self.tally.set(&mut self.head, count, unsynced);
+        self.store.write_at(changed.start as u64, &self.head[changed])
     }
 
     /// Where the body begins.

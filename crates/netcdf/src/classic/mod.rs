@@ -23,9 +23,12 @@ mod replay;
 mod row;
 mod shift;
 mod state;
+mod steady;
+mod tally;
 mod trailer;
 mod transaction;
 mod values;
 
+pub use found::repair_classic;
 pub use handle::Classic;
 pub use header::is_classic;

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::time::Duration;
 
 use esker_error::Result;
 
@@ -48,6 +49,8 @@ impl Page {
 pub struct Pages {
     held: VecDeque<Page>,
     missed: VecDeque<u64>,
+    /// No page is older than this change to the file.
+    since: Option<Duration>,
 }
 
 impl Pages {
@@ -72,6 +75,14 @@ impl Pages {
         self.held.truncate(KEPT - 1);
         self.held.push_front(Page { start, bytes: load()?, changed: 0..0 });
         Ok(self.held.front_mut())
+    }
+
+    /// Drops a reader's pages, unless the file's time of change says that they are current.
+    pub fn renew(&mut self, modified: Option<Duration>) {
+        if modified.is_none() || modified != self.since {
+            self.held.retain(|page| !page.changed.is_empty());
+            self.since = modified;
+        }
     }
 
     /// Writes the changes in the pages that `range` touches, and drops those pages.

@@ -118,7 +118,7 @@ impl Rows<'_> {
     #[inline]
     pub fn read(&self, row: Row, out: &mut [u8]) -> Option<Result<()>> {
         assert_eq!(out.len(), row.len);
-        match self.state().body.read(row.offset, out) {
+        match self.state().body.read_row(row.offset, out, self.datatype().size()) {
             Ok(()) => {
                 swap(out, self.datatype().size());
                 Some(Ok(()))

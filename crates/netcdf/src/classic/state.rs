@@ -14,6 +14,7 @@ use super::journal::{Committed, Journal, Writer};
 use super::log::Log;
 use super::placement::Placement;
 use super::ranges::Ranges;
+use super::trailer::check_alone;
 use crate::status::{refusal, require};
 use crate::{Kind, Options};
 
@@ -151,6 +152,8 @@ impl State {
         }
         let mut head = esker_array::zeroed(outline.header_len as usize)?;
         store.read_at(0, &mut head)?;
+        // Else the records that another writer has committed meanwhile would pass for junk.
+        check_alone(head[RECORDS_AT as usize..].starts_with(&outline.header.count(outline.records)))?;
         Self::writer(store, outline, head, false, options)
     }
 
@@ -178,7 +181,8 @@ impl State {
     }
 
     /// Finds a reader's values again after a writer has moved them. It keeps its definitions and its records.
-    pub fn follow(&mut self) -> Result<()> {
+    /// Says whether they had moved.
+    pub fn follow(&mut self) -> Result<bool> {
         let latest = Self::read_found(self.store.clone(), Found::of(&self.store)?, &self.options)?;
         let (ours, theirs) = (&mut self.header.variables, &latest.header.variables);
         let has_all = ours.len() <= theirs.len()
@@ -190,14 +194,11 @@ impl State {
         if !has_all {
             return Err(expired());
         }
+        let has_moved = ours.iter().zip(theirs).any(|(ours, theirs)| ours.begin != theirs.begin)
+            || self.body.placement.record_size != latest.body.placement.record_size;
         ours.iter_mut().zip(theirs).for_each(|(ours, theirs)| ours.begin = theirs.begin);
         (self.body, self.role) = (latest.body, latest.role);
-        Ok(())
-    }
-
-    /// Changes when a reader meets a writer that is overwriting values.
-    pub fn overwrites(&self) -> u64 {
-        if let Role::Reader { follower, .. } = &self.role { follower.overwrites() } else { 0 }
+        Ok(has_moved)
     }
 }
 

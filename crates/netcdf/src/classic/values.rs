@@ -73,8 +73,13 @@ impl State {
     pub fn read(&self, variable: &Variable, selection: &Selection, out: &mut [u8]) -> Result<()> {
         let size = variable.datatype.size();
         if let Some(offset) = self.short_row(variable, selection, out.len()) {
-            return self.body.read(offset, out).map(|()| swap(out, size));
+            return self.body.read_row(offset, out, size).map(|()| swap(out, size));
         }
+        self.body.read_together(out, |out| self.read_slabs(variable, selection, out))
+    }
+
+    fn read_slabs(&self, variable: &Variable, selection: &Selection, out: &mut [u8]) -> Result<()> {
+        let size = variable.datatype.size();
         let (store, slabs) = (&*self.body.store, Slabs::new(selection, &self.strides(variable), size));
         if self.swaps_slabs(variable, selection, out.len()) {
             return read_slabs(store, variable.begin, &slabs, out, |offset, slab| {

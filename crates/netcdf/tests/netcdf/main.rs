@@ -9,6 +9,7 @@ mod model;
 mod power;
 mod round_trip;
 mod scales;
+mod times;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
