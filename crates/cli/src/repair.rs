@@ -27,12 +27,14 @@ pub fn run(Args { file }: Args) -> Result<()> {
 }
 
 fn repair(file: PathBuf) -> Result<()> {
+    if file.is_file() {
+        Lease::clear_beside(&std::fs::File::open(&file)?, &file);
+    }
     let done = match format::open(&file, Access::Edit)? {
         Opened::Hdf5(store) => hdf5(store, &file)?,
         Opened::Classic(store) => return say(&file, &classic(store)?),
         Opened::Bp5 => return say(&file, &bp5(esker_bp5::repair(&file)?)),
     };
-    Lease::clear_beside(&std::fs::File::open(&file)?, &file);
     say(&file, &done)
 }
 
