@@ -178,8 +178,9 @@ impl Pool {
     /// Makes a new table, which has no name yet, with a row for each of `count` slots. One that `rows` lacks gets
     /// a hash of zeros.
     pub fn replace_rows(&mut self, rows: Vec<Row>, count: u64) -> Result<()> {
+        // A slot in use takes at least an entry of the chunk index, or a row.
         ensure!(
-            count <= self.stacked()?,
+            count <= self.stacked()?.min(self.raw_data.file().store()?.size()? / 8 + rows.len() as u64),
             Damaged,
             "the hash table of {} names chunks that it lacks",
             self.path

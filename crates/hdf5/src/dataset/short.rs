@@ -36,11 +36,15 @@ impl Description {
     ) -> Result<bool> {
         let len = coder.decode_any_size(&self.filters, skipped, stored, raw)?;
         if len < raw.len() {
-            let needed = self.len_inside(chunk)?;
-            ensure!(len >= needed, Damaged, "it holds {len} bytes, but its elements need {needed}");
-            self.pad(raw, len);
+            self.check_decoded_len(chunk, len).map(|()| self.pad(raw, len))?;
         }
         Ok(len >= raw.len())
+    }
+
+    pub fn check_decoded_len(&self, chunk: &[u64], len: usize) -> Result<()> {
+        let needed = self.len_inside(chunk)?;
+        ensure!(len >= needed, Damaged, "it holds {len} bytes, but its elements need {needed}");
+        Ok(())
     }
 
     /// Makes the elements that are not within the first `len` bytes unwritten.

@@ -154,7 +154,7 @@ impl Description {
         if raw.len() != self.chunk_len {
             *raw = zeroed(self.chunk_len)?;
         }
-        self.decode_chunk(coder, chunk, record.skipped, &stored, raw).map(drop)
+        self.check_decoded_len(chunk, coder.decode_any_size(&self.filters, record.skipped, &stored, raw)?)
     }
 
     /// Follows the strings and lists in the part of a chunk that lies inside the dataset.
