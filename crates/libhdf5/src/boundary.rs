@@ -2,7 +2,8 @@
 
 use std::ffi::c_int;
 
-use crate::c::{In, Out};
+use esker_ffi::{In, Out};
+
 use crate::errors::{self, Failure, Result, failure};
 
 /// What C gets from a call that failed.
@@ -16,11 +17,11 @@ macro_rules! returned {
 
 returned!(c_int = -1, i64 = -1, isize = -1, u32 = 0, u64 = 0, usize = 0, () = ());
 
-impl<T> Returned for In<T> {
+impl<T> Returned for In<T, Failure> {
     const FAILED: Self = Self::NULL;
 }
 
-impl<T> Returned for Out<T> {
+impl<T> Returned for Out<T, Failure> {
     const FAILED: Self = Self::NULL;
 }
 

@@ -2,13 +2,13 @@
 //!
 //! What a pointer is *good for* is said in `esker-ffi`.
 
+use std::ffi::CString;
 pub use std::ffi::{c_char, c_int, c_uint, c_void};
 
 pub(crate) use crate::boundary::calls;
 pub(crate) use crate::errors::{Code, Context, Failure, Result, ensure, fail, failure};
-pub(crate) use crate::ids::{self, Held, Kind, Payload};
+pub(crate) use crate::ids::{self, Held, Kind, Payload, hid_t};
 
-pub type hid_t = i64;
 pub type herr_t = c_int;
 pub type htri_t = c_int;
 pub type hsize_t = u64;
@@ -36,4 +36,9 @@ pub unsafe fn name_of<'a>(text: Text, what: &str) -> Result<&'a [u8]> {
         Some([]) => fail!(ARGS, BADVALUE, "{what} parameter cannot be an empty string"),
         Some(name) => Ok(name),
     }
+}
+
+/// `bytes` has no terminator in it.
+pub fn terminated(bytes: &[u8]) -> CString {
+    CString::new(bytes).unwrap_or_default()
 }

@@ -7,115 +7,20 @@ use esker_array::Datatype;
 use esker_codec::{Filter, can_decode, can_encode, foreign, id};
 use esker_error::error;
 use esker_hdf5::Dataspace;
-use parking_lot::{ReentrantMutex, RwLock};
+use parking_lot::RwLock;
 
+use super::foreign::{DECODES, ENCODES, FIRST_FOREIGN, Foreign, Prelude, REVERSE, TURN, number};
 use super::space::Selected;
 use super::{Dataset, plugins};
 use crate::c::*;
 use crate::plists::{self, Class, Properties};
 
-type Prelude = unsafe extern "C" fn(hid_t, hid_t, hid_t) -> c_int;
-type Function = unsafe extern "C" fn(c_uint, usize, *const c_uint, usize, *mut usize, *mut Out<u8>) -> usize;
-
-const ENCODES: c_uint = 1;
-const DECODES: c_uint = 2;
-const REVERSE: c_uint = 0x100;
-/// The least number that is not the library's own.
-const FIRST_FOREIGN: u16 = 256;
-
-/// `H5Z_class2_t`.
-#[repr(C)]
-struct NewClass {
-    version: c_int,
-    number: c_int,
-    encodes: c_uint,
-    decodes: c_uint,
-    parts: Parts,
-}
-
-/// `H5Z_class1_t`.
-#[repr(C)]
-struct OldClass {
-    number: c_int,
-    parts: Parts,
-}
-
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Parts {
-    name: Text,
-    can_apply: Option<Prelude>,
-    set_local: Option<Prelude>,
-    function: Option<Function>,
-}
-
-pub struct Foreign {
-    pub number: u16,
-    name: String,
-    abilities: c_uint,
-    can_apply: Option<Prelude>,
-    set_local: Option<Prelude>,
-    function: Function,
-}
-
 static REGISTERED: RwLock<BTreeMap<u16, Arc<Foreign>>> = RwLock::new(BTreeMap::new());
 
-/// Held while a filter's code runs, since few are thread-safe.
-pub static TURN: ReentrantMutex<()> = ReentrantMutex::new(());
-
-pub fn number(number: c_int) -> Result<u16> {
-    u16::try_from(number).map_err(|_| failure!(ARGS, BADVALUE, "invalid filter identification number"))
-}
-
-impl Foreign {
-    /// # Safety
-    /// `class` is good for a filter's class of either version.
-    pub unsafe fn new(class: In<c_int>) -> Result<Self> {
-        // SAFETY: by this function's contract. The older class starts with a number that cannot be 1.
-        let (given, abilities, parts) = unsafe {
-            if class.slice(1)?[0] == 1 {
-                let NewClass { number, encodes, decodes, parts, .. } = class.cast::<NewClass>().slice(1)?[0];
-                (number, c_uint::from(encodes != 0) * ENCODES + c_uint::from(decodes != 0) * DECODES, parts)
-            } else {
-                let OldClass { number, parts } = class.cast::<OldClass>().slice(1)?[0];
-                (number, ENCODES | DECODES, parts)
-            }
-        };
-        let (number, Parts { name, can_apply, set_local, function }) = (number(given)?, parts);
-        ensure!(number >= FIRST_FOREIGN, ARGS, BADVALUE, "unable to modify predefined filters");
-        let function = function.ok_or_else(|| failure!(ARGS, BADVALUE, "no filter function specified"))?;
-        // SAFETY: likewise.
-        let name = String::from_utf8_lossy(unsafe { name.bytes() }.unwrap_or_default()).into();
-        Ok(Self { number, name, abilities, can_apply, set_local, function })
-    }
-
-    fn register(self) -> Arc<Self> {
-        let shared = Arc::new(self);
-        REGISTERED.write().insert(shared.number, shared.clone());
-        shared
-    }
-
-    /// Gives `take` the filter's output, unless it fails.
-    fn run<T>(
-        &self,
-        filter: &Filter,
-        flags: c_uint,
-        input: &[u8],
-        take: impl FnOnce(&[u8]) -> T,
-    ) -> Option<T> {
-        let (mut buffer, mut room): (Out<u8>, _) = (esker_ffi::duplicate(input).ok()?, input.len());
-        let (flags, values) = (flags | c_uint::from(filter.optional), &filter.parameters);
-        // SAFETY: the program vouched for the function, which leaves memory from `malloc` that holds its output.
-        unsafe {
-            let turn = TURN.lock();
-            let len =
-                (self.function)(flags, values.len(), values.as_ptr(), input.len(), &mut room, &mut buffer);
-            drop(turn);
-            let taken = buffer.as_in().optional(len).filter(|_| len > 0).map(take);
-            buffer.free();
-            taken
-        }
-    }
+fn register(foreign: Foreign) -> Arc<Foreign> {
+    let shared = Arc::new(foreign);
+    REGISTERED.write().insert(shared.number, shared.clone());
+    shared
 }
 
 fn registered(number: u16) -> Option<Arc<Foreign>> {
@@ -128,7 +33,7 @@ pub fn find(number: u16) -> Option<Arc<Foreign>> {
 }
 
 fn load(number: u16) -> Option<Arc<Foreign>> {
-    registered(number).or_else(|| plugins::search(number).map(Foreign::register))
+    registered(number).or_else(|| plugins::search(number).map(register))
 }
 
 pub fn abilities(number: u16) -> c_uint {
@@ -240,7 +145,7 @@ pub fn complete(
 
 calls! {
     fn H5Zregister(class: In<c_int>) {
-        Foreign::new(class)?.register();
+        register(Foreign::new(class)?);
         Ok(())
     }
 

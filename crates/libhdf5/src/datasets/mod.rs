@@ -3,6 +3,7 @@
 mod buffers;
 mod chunks;
 mod filters;
+mod foreign;
 mod objects;
 mod pipeline;
 mod plugins;

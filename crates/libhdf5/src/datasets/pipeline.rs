@@ -2,7 +2,7 @@
 
 use esker_codec::{Filter, id};
 
-use super::filters;
+use super::{filters, foreign};
 use crate::c::*;
 use crate::plists::{self, Class};
 
@@ -32,7 +32,7 @@ unsafe fn given(number: c_int, flags: c_uint, count: usize, values: In<c_uint>) 
     ensure!(count <= 16_000, ARGS, BADVALUE, "too many client data values");
     // SAFETY: by this function's contract.
     let parameters = unsafe { values.slice(count) }?.to_vec();
-    Ok(Filter { id: filters::number(number)?, optional: flags & 1 != 0, name: String::new(), parameters })
+    Ok(Filter { id: foreign::number(number)?, optional: flags & 1 != 0, name: String::new(), parameters })
 }
 
 /// Where a program wants a filter described.

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use parking_lot::Mutex;
 
-use super::filters::{Foreign, TURN};
+use super::foreign::{Foreign, TURN};
 use crate::c::*;
 
 /// `H5PL_FILTER_PLUGIN`.

@@ -1,62 +1,13 @@
 //! `H5E`: classes, messages, and the calls that fill, walk and print stacks.
 
-use std::io::Write;
-use std::sync::LazyLock;
-
 use esker_ffi::duplicate_text;
 use parking_lot::Mutex;
 
-use super::stack::{self, Entry, Report, Report1, Report2, Stack, c_string};
-use crate::abi;
+use super::classes::{Class, LIBRARY, MAJOR, MINOR, Message};
+use super::stack::{self, Entry, Report, Report1, Report2, Stack, c_string, print};
 use crate::c::*;
 
-ids::predefined! { Kind::ERROR_CLASS, enum Library { H5E_ERR_CLS } }
-pub const LIBRARY: hid_t = Library::H5E_ERR_CLS.id();
-
-const MAJOR: c_int = 0;
-const MINOR: c_int = 1;
 const UPWARD: c_int = 0;
-
-struct Class {
-    name: String,
-    library: String,
-    version: String,
-}
-
-impl Payload for Class {
-    const KIND: Kind = Kind::ERROR_CLASS;
-    const NOUN: &str = "error class ID";
-
-    fn predefined(number: usize) -> Option<&'static Self> {
-        static OURS: LazyLock<Class> = LazyLock::new(|| {
-            let version = abi::version().map(|part| part.to_string()).join(".");
-            Class { name: "HDF5".into(), library: "HDF5".into(), version }
-        });
-        (number == 0).then(|| &*OURS)
-    }
-}
-
-struct Message {
-    class: hid_t,
-    rank: c_int,
-    text: String,
-}
-
-impl Payload for Message {
-    const KIND: Kind = Kind::ERROR_MESSAGE;
-    const NOUN: &str = "error message ID";
-
-    fn predefined(number: usize) -> Option<&'static Self> {
-        static OURS: LazyLock<Vec<Message>> = LazyLock::new(|| {
-            let rank = |code: Code| if code.is_major() { MAJOR } else { MINOR };
-            Code::ALL
-                .iter()
-                .map(|&(code, text)| Message { class: LIBRARY, rank: rank(code), text: text.into() })
-                .collect()
-        });
-        OURS.get(number)
-    }
-}
 
 #[repr(C)]
 struct Walked1 {
@@ -91,35 +42,6 @@ fn walk(id: hid_t, direction: c_int, mut visit: impl FnMut(c_uint, &Entry) -> he
         (0..entries.len()).map(|step| visit(step as c_uint, &entries[at(step)])).find(|&status| status != 0);
     stack::with(id, |stack| stack.entries = entries)?;
     ensure!(stop.unwrap_or(0) >= 0, ERROR, CANTLIST, "can't walk error stack");
-    Ok(())
-}
-
-/// # Safety
-/// `stream` is null or an open `FILE`.
-unsafe fn print(id: hid_t, stream: Address) -> Result {
-    let (mut text, mut last) = (String::new(), None);
-    let message =
-        |id| ids::find::<Message>(id).map_or("No description".into(), |message| message.text.clone());
-    for (number, entry) in stack::with(id, |stack| stack.entries.clone())?.iter().rev().enumerate() {
-        if let Some(class) =
-            ids::find::<Class>(entry.class).filter(|_| last.replace(entry.class) != Some(entry.class))
-        {
-            text +=
-                &format!("{}-DIAG: Error detected in {} ({}):\n", class.name, class.library, class.version);
-        }
-        let [file, function, said] =
-            [&entry.file, &entry.function, &entry.message].map(|text| text.to_string_lossy());
-        let colon = if said.is_empty() { "" } else { ": " };
-        text += &format!("  #{number:03}: {file} line {} in {function}(){colon}{said}\n", entry.line);
-        text += &format!("    major: {}\n    minor: {}\n", message(entry.major), message(entry.minor));
-    }
-    if stream == 0 {
-        // A report that cannot be written has nowhere to say so.
-        let _ = std::io::stderr().write_all(text.as_bytes());
-    } else {
-        // SAFETY: by this function's contract.
-        unsafe { libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream as *mut libc::FILE) };
-    }
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 //! h5py chooses its exception by the codes of the top entry, and quotes the top and bottom entries' messages.
 
 mod calls;
+mod classes;
 mod codes;
 mod stack;
 
@@ -11,6 +12,7 @@ use std::panic::Location;
 
 use esker_error::{Error, ErrorKind};
 
+pub use self::classes::Library;
 pub use self::codes::Code;
 pub use self::stack::{clear, report};
 

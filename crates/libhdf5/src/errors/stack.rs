@@ -2,11 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::CString;
+use std::io::Write;
 use std::mem::ManuallyDrop;
 
 use parking_lot::Mutex;
 
-use super::calls::{H5Eprint2, LIBRARY};
+use super::classes::{Class, LIBRARY, Message};
 use crate::c::*;
 
 #[derive(Clone)]
@@ -97,6 +98,35 @@ pub fn c_string(text: &[u8]) -> CString {
     CString::new(text.iter().copied().filter(|&byte| byte != 0).collect::<Vec<_>>()).unwrap_or_default()
 }
 
+/// # Safety
+/// `stream` is null or an open `FILE`.
+pub unsafe fn print(id: hid_t, stream: Address) -> Result {
+    let (mut text, mut last) = (String::new(), None);
+    let message =
+        |id| ids::find::<Message>(id).map_or("No description".into(), |message| message.text.clone());
+    for (number, entry) in with(id, |stack| stack.entries.clone())?.iter().rev().enumerate() {
+        if let Some(class) =
+            ids::find::<Class>(entry.class).filter(|_| last.replace(entry.class) != Some(entry.class))
+        {
+            text +=
+                &format!("{}-DIAG: Error detected in {} ({}):\n", class.name, class.library, class.version);
+        }
+        let [file, function, said] =
+            [&entry.file, &entry.function, &entry.message].map(|text| text.to_string_lossy());
+        let colon = if said.is_empty() { "" } else { ": " };
+        text += &format!("  #{number:03}: {file} line {} in {function}(){colon}{said}\n", entry.line);
+        text += &format!("    major: {}\n    minor: {}\n", message(entry.major), message(entry.minor));
+    }
+    if stream == 0 {
+        // A report that cannot be written has nowhere to say so.
+        let _ = std::io::stderr().write_all(text.as_bytes());
+    } else {
+        // SAFETY: by this function's contract.
+        unsafe { libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream as *mut libc::FILE) };
+    }
+    Ok(())
+}
+
 /// Pushes the failure of an exported function, and runs the automatic report.
 #[cold]
 pub fn report(function: &str, failure: Failure) {
@@ -118,7 +148,7 @@ pub fn report(function: &str, failure: Failure) {
     unsafe {
         match report {
             _ if pauses > 0 => 0,
-            Report::Print => H5Eprint2(DEFAULT, data),
+            Report::Print => print(DEFAULT, data).map_or(-1, |()| 0),
             Report::Version1(report) => report.map_or(0, |report| report(data)),
             Report::Version2(report) => report.map_or(0, |report| report(DEFAULT, data)),
         }

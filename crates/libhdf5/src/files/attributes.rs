@@ -11,7 +11,6 @@ use parking_lot::Mutex;
 use super::Location;
 use super::links::encoding_of;
 use super::listing::{Index, operator};
-use super::location::terminated;
 use crate::c::*;
 use crate::datasets::Space;
 use crate::plists::{self, Class, Properties};

@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering;
 use esker_store::{Access, Locking, Store};
 
 use super::drivers::Driver;
+use super::flags::{CREATE, EXCLUSIVE, SWMR_READ, SWMR_WRITE, TRUNCATE, WRITE};
 use super::foreign::ForeignFile;
-use super::opening::{CREATE, EXCLUSIVE, SEMI, STRONG, SWMR_READ, SWMR_WRITE, TRUNCATE, WRITE, path_of};
+use super::opening::{SEMI, STRONG, path_of};
 use super::{ALL_KINDS, Location, Opened, ids_of, properties_of};
 use crate::c::*;
 use crate::plists::{self, Class, Properties};

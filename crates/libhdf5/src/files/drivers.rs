@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use self::BuiltInDriver::*;
 use super::foreign::{Chosen, Registered};
-use super::image::{Callbacks, Image};
+use super::image::{Callbacks, Image, Table};
 use crate::c::*;
 use crate::plists::{self, Class};
 
@@ -62,7 +62,7 @@ fn unsupported() -> Failure {
 }
 
 /// Changes a list. What that drops may call the program, so it goes after the list's lock.
-pub fn edit(id: hid_t, change: impl FnOnce(&mut DriverProperties)) -> Result {
+fn edit(id: hid_t, change: impl FnOnce(&mut DriverProperties)) -> Result {
     let old = plists::edit(id, Class::FileAccess, |list| {
         let old = list.driver.clone();
         change(&mut list.driver);
@@ -71,7 +71,7 @@ pub fn edit(id: hid_t, change: impl FnOnce(&mut DriverProperties)) -> Result {
     old.map(drop)
 }
 
-pub fn read(id: hid_t) -> Result<DriverProperties> {
+fn read(id: hid_t) -> Result<DriverProperties> {
     Ok(plists::read(id, Class::FileAccess)?.driver.clone())
 }
 
@@ -171,5 +171,30 @@ calls! {
 
     fn H5Pget_driver_config_str(id: hid_t, text: TextOut, size: usize) -> isize {
         Ok(text.set_cut(&read(id)?.configuration, size))
+    }
+
+    fn H5Pset_file_image(id: hid_t, source: Address, len: usize) {
+        ensure!((source == 0) == (len == 0), ARGS, BADVALUE, "inconsistent buf_ptr and buf_len");
+        let callbacks = read(id)?.callbacks.unwrap_or_default();
+        let image = (len > 0).then(|| Image::new(source, len, callbacks)).transpose()?;
+        edit(id, |list| list.image = image.map(Arc::new))
+    }
+
+    fn H5Pget_file_image(id: hid_t, copy: Out<Address>, len: Out<usize>) {
+        let image = read(id)?.image;
+        len.set(image.as_ref().map_or(0, |image| image.bytes().len()));
+        copy.set_with(|| image.map_or(Ok(0), |image| image.copy()))
+    }
+
+    fn H5Pset_file_image_callbacks(id: hid_t, table: In<Table>) {
+        let table = table.slice(1)?[0];
+        ensure!(read(id)?.image.is_none(), PLIST, SETDISALLOWED, "callbacks cannot be set once an image is");
+        let callbacks = Arc::new(Callbacks::new(table)?);
+        edit(id, |list| list.callbacks = Some(callbacks))
+    }
+
+    fn H5Pget_file_image_callbacks(id: hid_t, table: Out<Table>) {
+        *table.get()? = read(id)?.callbacks.unwrap_or_default().table();
+        Ok(())
     }
 }

@@ -9,8 +9,7 @@ use esker_error::error;
 use esker_store::Store;
 use parking_lot::{Mutex, ReentrantMutex};
 
-use super::location::terminated;
-use super::opening::{CREATE, WRITE};
+use super::flags::{CREATE, WRITE};
 use super::recall::Recall;
 use crate::c::*;
 use crate::plists::{self, Class, Properties};

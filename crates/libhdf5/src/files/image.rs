@@ -6,7 +6,6 @@ use esker_error::error;
 use esker_store::Store;
 use parking_lot::RwLock;
 
-use super::drivers::{DriverProperties, edit, read};
 use crate::c::*;
 
 /// Of `H5FD_file_image_op_t`.
@@ -32,7 +31,7 @@ pub struct Table {
 
 impl Table {
     /// The same, with a copy of its datum.
-    unsafe fn duplicate(self) -> Self {
+    fn duplicate(self) -> Self {
         Self {
             // SAFETY: the program gave this function for this datum.
             data: self.copy_data.filter(|_| self.data != 0).map_or(0, |copy| unsafe { copy(self.data) }),
@@ -73,6 +72,21 @@ impl Table {
 #[derive(Default)]
 pub struct Callbacks(Table);
 
+impl Callbacks {
+    /// # Safety
+    /// The table's functions keep their contracts.
+    pub unsafe fn new(table: Table) -> Result<Self> {
+        let can_keep = table.data == 0 || table.copy_data.is_some() && table.free_data.is_some();
+        ensure!(can_keep, PLIST, SETDISALLOWED, "udata callbacks must be set if udata is set");
+        Ok(Self(table.duplicate()))
+    }
+
+    /// The program frees its datum.
+    pub fn table(&self) -> Table {
+        self.0.duplicate()
+    }
+}
+
 impl PartialEq for Callbacks {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
@@ -94,6 +108,19 @@ pub struct Image {
 }
 
 impl Image {
+    /// # Safety
+    /// `source` is good for `len` bytes.
+    pub unsafe fn new(source: Address, len: usize, callbacks: Arc<Callbacks>) -> Result<Self> {
+        // SAFETY: by this function's contract.
+        Ok(Self { address: unsafe { callbacks.0.copy_of(source, len, LIST_SET) }?, len, callbacks })
+    }
+
+    /// A copy that the program frees.
+    pub fn copy(&self) -> Result<Address> {
+        // SAFETY: the memory is this long.
+        unsafe { self.callbacks.0.copy_of(self.address, self.len, LIST_GET) }
+    }
+
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: the memory is this long, and the image's own until it is dropped.
         unsafe { std::slice::from_raw_parts(self.address as _, self.len) }
@@ -124,8 +151,8 @@ pub struct CoreFile {
 }
 
 impl CoreFile {
-    pub fn new(name: &[u8], bytes: &[u8], increment: usize, list: &DriverProperties) -> Result<Self> {
-        let (callbacks, len) = (list.callbacks.clone().unwrap_or_default(), bytes.len());
+    pub fn new(name: &[u8], bytes: &[u8], increment: usize, callbacks: Arc<Callbacks>) -> Result<Self> {
+        let len = bytes.len();
         // SAFETY: the bytes are this long.
         let copy =
             (len > 0).then(|| unsafe { callbacks.0.copy_of(bytes.as_ptr() as Address, len, FILE_OPEN) });
@@ -205,35 +232,5 @@ impl Store for CoreFile {
 
     fn set_size(&self, size: u64) -> esker_error::Result<()> {
         self.resize(&mut self.block.write(), size as usize)
-    }
-}
-
-calls! {
-    fn H5Pset_file_image(id: hid_t, source: Address, len: usize) {
-        ensure!((source == 0) == (len == 0), ARGS, BADVALUE, "inconsistent buf_ptr and buf_len");
-        let callbacks = read(id)?.callbacks.unwrap_or_default();
-        let address = (len > 0).then(|| callbacks.0.copy_of(source, len, LIST_SET)).transpose()?;
-        let image = address.map(|address| Arc::new(Image { address, len, callbacks }));
-        edit(id, |list| list.image = image)
-    }
-
-    fn H5Pget_file_image(id: hid_t, copy: Out<Address>, len: Out<usize>) {
-        let image = read(id)?.image;
-        len.set(image.as_ref().map_or(0, |image| image.len));
-        copy.set_with(|| image.map_or(Ok(0), |it| it.callbacks.0.copy_of(it.address, it.len, LIST_GET)))
-    }
-
-    fn H5Pset_file_image_callbacks(id: hid_t, table: In<Table>) {
-        let table = table.slice(1)?[0];
-        ensure!(read(id)?.image.is_none(), PLIST, SETDISALLOWED, "callbacks cannot be set once an image is");
-        let can_keep = table.data == 0 || table.copy_data.is_some() && table.free_data.is_some();
-        ensure!(can_keep, PLIST, SETDISALLOWED, "udata callbacks must be set if udata is set");
-        let callbacks = Arc::new(Callbacks(table.duplicate()));
-        edit(id, |list| list.callbacks = Some(callbacks))
-    }
-
-    fn H5Pget_file_image_callbacks(id: hid_t, table: Out<Table>) {
-        *table.get()? = read(id)?.callbacks.unwrap_or_default().0.duplicate();
-        Ok(())
     }
 }

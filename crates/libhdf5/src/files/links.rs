@@ -5,7 +5,7 @@ use esker_hdf5::{Link, Target};
 
 use super::Location;
 use super::listing::{Index, operator, visit};
-use super::location::{Place, terminated};
+use super::location::Place;
 use crate::c::*;
 use crate::plists::{self, Class};
 

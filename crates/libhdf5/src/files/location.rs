@@ -1,6 +1,5 @@
 //! Where an id or a path leads.
 
-use std::ffi::CString;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -9,7 +8,8 @@ use bstr::{BStr, BString};
 use esker_hdf5::{Creation, Link, Object, Target};
 
 use super::drivers::Driver;
-use super::opening::{SWMR_READ, SWMR_WRITE, WRITE, path_of};
+use super::flags::{SWMR_READ, SWMR_WRITE, WRITE};
+use super::opening::path_of;
 use super::{Attribute, File, Group, Opened, creation};
 use crate::c::*;
 use crate::datasets::Dataset;
@@ -43,11 +43,6 @@ fn is_step(name: &&[u8]) -> bool {
 
 pub fn join(path: &[u8], name: &[u8]) -> BString {
     [path.strip_suffix(b"/").unwrap_or(path), b"/", name].concat().into()
-}
-
-/// `bytes` has no terminator in it.
-pub fn terminated(bytes: &[u8]) -> CString {
-    CString::new(bytes).unwrap_or_default()
 }
 
 /// One path's traversal, with the soft and external links that it may still pass.

@@ -4,6 +4,7 @@ mod attributes;
 mod calls;
 mod creation;
 mod drivers;
+mod flags;
 mod foreign;
 mod groups;
 mod image;

@@ -15,6 +15,7 @@ use esker_store::{Access, Locking, Store, process_id};
 use parking_lot::Mutex;
 
 use super::drivers::Driver;
+use super::flags::{CREATE, EXCLUSIVE, SWMR_READ, SWMR_WRITE, TRUNCATE, WRITE};
 use super::foreign::ForeignFile;
 use super::image::CoreFile;
 use super::listing::Listings;
@@ -23,13 +24,6 @@ use super::{Location, creation_of};
 use crate::c::*;
 use crate::errors;
 use crate::plists::{self, Properties};
-
-pub const WRITE: c_uint = 0x01;
-pub const TRUNCATE: c_uint = 0x02;
-pub const EXCLUSIVE: c_uint = 0x04;
-pub const CREATE: c_uint = 0x10;
-pub const SWMR_WRITE: c_uint = 0x20;
-pub const SWMR_READ: c_uint = 0x40;
 
 /// `H5F_FSPACE_STRATEGY_PAGE`.
 const PAGED: c_int = 1;
@@ -133,7 +127,8 @@ fn options_of(creation: &Properties, access: &Properties) -> Result<Options> {
 fn memory_of(name: &[u8], flags: c_uint, access: &Properties) -> Result<Option<Arc<CoreFile>>> {
     let Driver::Core { is_backed, increment } = access.driver.driver else { return Ok(None) };
     let (path, writes) = (path_of(name), flags & WRITE != 0);
-    let holding = |bytes: &[u8]| Ok(Some(Arc::new(CoreFile::new(name, bytes, increment, &access.driver)?)));
+    let callbacks = access.driver.callbacks.clone().unwrap_or_default();
+    let holding = |bytes: &[u8]| Ok(Some(Arc::new(CoreFile::new(name, bytes, increment, callbacks)?)));
     match &access.driver.image {
         _ if flags & CREATE != 0 => {
             if is_backed {

@@ -48,7 +48,7 @@ pub fn is_predefined(id: hid_t) -> bool {
                 Kind::DRIVER => files::BuiltInDriver::ALL.len(),
                 Kind::CONNECTOR => library::Connector::ALL.len(),
                 Kind::LIST_CLASS | Kind::LIST => plists::Class::ALL.len(),
-                Kind::ERROR_CLASS => 1,
+                Kind::ERROR_CLASS => errors::Library::ALL.len(),
                 Kind::ERROR_MESSAGE => errors::Code::ALL.len(),
                 _ => 0,
             }

@@ -8,13 +8,15 @@ mod calls;
 mod slots;
 
 use std::any::Any;
+use std::ffi::c_int;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use self::slots::{Entry, GENERATIONS, NUMBER_BITS};
-use crate::c::{Result, c_int, fail, failure, hid_t};
-use crate::errors::Failure;
+use crate::errors::{Failure, Result, fail, failure};
+
+pub type hid_t = i64;
 
 /// `H5I_type_t`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -102,17 +104,16 @@ macro_rules! predefined {
         pub enum $enum { $($name),* }
 
         impl $enum {
-            #[allow(dead_code, reason = "some have a single id")]
             pub const ALL: &[Self] = &[$(Self::$name),*];
 
-            pub const fn id(self) -> $crate::c::hid_t {
+            pub const fn id(self) -> $crate::ids::hid_t {
                 $kind.predefined(self as usize)
             }
         }
 
         const _: () = {$(
             #[unsafe(export_name = concat!(stringify!($name), "_g"))]
-            static $name: $crate::c::hid_t = $enum::$name.id();
+            static $name: $crate::ids::hid_t = $enum::$name.id();
         )*};
     };
 }

@@ -2,12 +2,14 @@
 
 use std::any::Any;
 use std::cell::RefCell;
+use std::ffi::c_int;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use crate::c::{Result, c_int, failure, hid_t};
+use super::hid_t;
+use crate::errors::{Result, failure};
 
 pub const NUMBER_BITS: u32 = 26;
 pub const GENERATIONS: hid_t = 1 << 30;

@@ -6,7 +6,8 @@ use esker_array::{Class, Datatype, Elements, byte_len, zeroed};
 
 use super::foreign::{self, Function, Shared};
 use super::layout::has_pointers;
-use super::path::{Heaps, Path, Route};
+use super::path::Path;
+use super::route::{Heaps, Route};
 use super::{Type, datatype};
 use crate::c::*;
 use crate::files::Location;

@@ -72,6 +72,11 @@ pub fn is_pointer(class: &Class) -> bool {
     matches!(class, Class::String(_) | Class::Sequence(_) | Class::Reference(ReferenceKind::Revised(_)))
 }
 
+/// The pointer or the count at the start of some bytes.
+pub fn word(bytes: &[u8]) -> usize {
+    bytes.first_chunk().map_or(0, |word| usize::from_ne_bytes(*word))
+}
+
 pub fn has_pointers(datatype: &Datatype) -> bool {
     datatype.contains(&is_pointer)
 }

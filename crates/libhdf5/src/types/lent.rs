@@ -2,7 +2,7 @@
 
 use esker_array::{Class, Datatype, byte_len};
 
-use super::layout::{base, has_pointers, is_pointer};
+use super::layout::{base, has_pointers, is_pointer, word};
 use super::{Conversion, Type, datatype, references};
 use crate::c::*;
 use crate::datasets::{Dataset, Runs, Space};
@@ -10,10 +10,6 @@ use crate::plists::{self, Properties};
 
 type Allocate = unsafe extern "C" fn(usize, Address) -> Out<u8>;
 type Free = unsafe extern "C" fn(Address, Address);
-
-pub fn word(bytes: &[u8]) -> usize {
-    bytes.first_chunk().map_or(0, |word| usize::from_ne_bytes(*word))
-}
 
 /// The items of a `char *` or an `hvl_t`, which have `size` bytes each. `None` is null.
 ///

@@ -12,6 +12,7 @@ mod path;
 mod predefined;
 mod properties;
 mod references;
+mod route;
 
 use std::sync::{Arc, LazyLock};
 

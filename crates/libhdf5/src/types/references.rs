@@ -7,9 +7,8 @@ use esker_array::datatype::ReferenceKind;
 use esker_array::{Datatype, Elements};
 use esker_hdf5::{Reference, Referent};
 
-use super::layout::REFERENCE_SIZE;
-use super::lent::word;
-use super::path::Route;
+use super::layout::{REFERENCE_SIZE, word};
+use super::route::Route;
 use crate::c::*;
 use crate::datasets::Space;
 use crate::files::{self, Location, Opened};
