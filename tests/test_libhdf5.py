@@ -1,11 +1,7 @@
-"""Esker's libhdf5, under C programs that pass on HDF5's own library too.
-
-`ESKER_LIBHDF5` names a built library to test, and `HDF5_1_14` a prefix with HDF5 1.14, for the older ABI.
-"""
+"""Esker's libhdf5, under C programs that pass on stock too. `ESKER_LIBHDF5` names a built library to test."""
 
 import os
 import re
-import shutil
 from pathlib import Path
 
 import h5py
@@ -14,8 +10,9 @@ import numpy as np
 import pytest
 from conftest import ROOT, STOCK, STOCK_PLUGINS, run
 
-PROGRAMS = sorted((ROOT / "tests" / "c" / "hdf5").glob("*.c"))
-PREFIXES = {"320": STOCK, "310": Path(os.environ.get("HDF5_1_14", ROOT / ".oracles" / "hdf5-1.14"))}
+SOURCES = ROOT / "tests" / "c" / "hdf5"
+PROGRAMS = sorted(SOURCES.glob("*.c"))
+PREFIXES = {"320": STOCK, "310": ROOT / ".oracles" / "hdf5-1.14"}
 
 
 @pytest.fixture(scope="session")
@@ -30,8 +27,6 @@ def built():
 def libraries(request, built, tmp_path_factory):
     """Stock's prefix for one ABI, and our library under the same soname."""
     prefix, name = PREFIXES[request.param], f"libhdf5.so.{request.param}"
-    if not (prefix / "lib" / name).exists():
-        pytest.skip(f"{prefix} has no {name}")
     ours = tmp_path_factory.mktemp("libhdf5") / name
     ours.write_bytes(built.replace(b"libhdf5.so.320\0", name.encode() + b"\0", 1))
     return prefix, ours
@@ -53,20 +48,34 @@ def test_every_public_symbol_is_exported(libraries):
     assert {name for name in symbols(ours) if not name.startswith("H5")} == set()
 
 
+def compiled(source, prefix, folder):
+    program, lib = folder / source.stem, prefix / "lib"
+    flags = ["-g", "-pthread", f"-I{prefix / 'include'}", f"-L{lib}", f"-Wl,--enable-new-dtags,-rpath,{lib}"]
+    run("cc", *flags, source, "-o", program, "-Wl,--as-needed", "-lhdf5_hl", "-lhdf5", "-lm")
+    return program
+
+
+def environment(way, ours):
+    changes = STOCK_PLUGINS if way == "stock" else {"LD_LIBRARY_PATH": str(ours.parent), "ON_ESKER": "1"}
+    return os.environ | changes
+
+
 @pytest.mark.parametrize("way", ["stock", "esker", "valgrind"])
 @pytest.mark.parametrize("source", PROGRAMS, ids=lambda source: source.stem)
 def test_program(libraries, source, way, tmp_path):
     prefix, ours = libraries
-    if way == "valgrind" and not shutil.which("valgrind"):
-        pytest.skip("valgrind is not installed")
-    program, lib, folder = tmp_path / source.stem, prefix / "lib", tmp_path / "files"
-    flags = ["-g", "-pthread", f"-I{prefix / 'include'}", f"-L{lib}", f"-Wl,--enable-new-dtags,-rpath,{lib}"]
-    run("cc", *flags, source, "-o", program, "-Wl,--as-needed", "-lhdf5_hl", "-lhdf5", "-lm")
+    program, folder = compiled(source, prefix, tmp_path), tmp_path / "files"
     folder.mkdir()
-    changes = STOCK_PLUGINS if way == "stock" else {"LD_LIBRARY_PATH": str(ours.parent), "ON_ESKER": "1"}
     leaks = ["--leak-check=full", "--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]
     checker = ["valgrind", "-q", "--error-exitcode=9", *leaks] if way == "valgrind" else []
-    run(*checker, program, env=os.environ | changes, cwd=folder, timeout=600)
+    run(*checker, program, env=environment(way, ours), cwd=folder, timeout=600)
+
+
+def test_each_library_decodes_the_lists_of_the_other(libraries, tmp_path):
+    prefix, ours = libraries
+    program = compiled(SOURCES / "encoding.c", prefix, tmp_path)
+    for way in "stock", "esker", "stock":
+        run(program, env=environment(way, ours), cwd=tmp_path)
 
 
 def test_filters_come_from_the_plugin_path(libraries, tmp_path):

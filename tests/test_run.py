@@ -149,6 +149,21 @@ def test_each_client_is_told_the_release_that_it_had(launch, tmp_path):
     assert launch(sys.executable, "-c", MINOR_VERSIONS, *paths).stdout.split() == [b"0", b"1", b"2"]
 
 
+@pytest.mark.parametrize("folder", ["hdf5/plugin", "hdf5/serial/plugins"], ids=["conda", "debian"])
+@pytest.mark.parametrize("release", ["2.0.0", "2.9.0"])
+def test_plugins_are_looked_for_where_the_replaced_library_would(launch, tmp_path, folder, release):
+    declared = "int H5PLget(unsigned, char *, size_t);"
+    source = f'{declared} int main(void) {{ char text[4096]; H5PLget(0, text, 4096); printf("%s", text); }}'
+    stock = f'int H5PLget() {{ return -1; }} char text[] = "HDF5 library version: {release}", rest[8] = "x";'
+    linked = library(tmp_path / "libhdf5.so.320", stock)
+    program = compiled(tmp_path / "client", f"#include <stdio.h>\n{source}", linked, f"-Wl,-rpath,{tmp_path}")
+    environment = {name: value for name, value in os.environ.items() if name != "HDF5_PLUGIN_PATH"}
+    assert launch(program, env=environment).stdout == b"/usr/local/hdf5/lib/plugin"
+    (tmp_path / folder).mkdir(parents=True)
+    assert launch(program, env=environment).stdout == bytes(tmp_path / folder)
+    assert launch(program, env=environment | {"HDF5_PLUGIN_PATH": "/chosen"}).stdout == b"/chosen"
+
+
 def test_a_damaged_library_is_left_to_the_loader(launch, tmp_path):
     path = library(tmp_path / "libhdf5.so.320")
     program, whole = client(path), path.read_bytes()

@@ -54,6 +54,4 @@ crate::boundary::absent! {
         H5Fformat_convert H5Fincrement_filesize;
     "this aid to HDF5's own tests and tools", -1:
         H5Ddebug H5Dformat_convert;
-    "encoded property lists", -1:
-        H5Pdecode H5Pencode1 H5Pencode2;
 }

@@ -2,6 +2,7 @@
 
 mod buffers;
 mod chunks;
+mod encoding;
 mod filters;
 mod foreign;
 mod objects;

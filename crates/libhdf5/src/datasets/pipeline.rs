@@ -6,7 +6,7 @@ use super::{filters, foreign};
 use crate::c::*;
 use crate::plists::{self, Class};
 
-const MOST_FILTERS: usize = 32;
+pub const MOST_FILTERS: usize = 32;
 
 fn edit(list: hid_t, change: impl FnOnce(&mut Vec<Filter>) -> Result) -> Result {
     plists::edit(list, Class::ObjectCreate, |list| change(&mut list.dataset.filters))

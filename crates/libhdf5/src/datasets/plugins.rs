@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use bstr::ByteSlice;
@@ -23,12 +23,31 @@ struct Settings {
 }
 
 static SETTINGS: LazyLock<Mutex<Settings>> = LazyLock::new(|| {
-    let path = std::env::var_os("HDF5_PLUGIN_PATH")
-        .map_or(b"/usr/local/hdf5/lib/plugin".into(), OsStringExt::into_vec);
+    let path = std::env::var_os("HDF5_PLUGIN_PATH").unwrap_or_else(|| default_folder().into()).into_vec();
     let folders = path.split_str(":").filter(|folder| !folder.is_empty()).map(Vec::from).collect();
     let is_allowed = std::env::var_os("HDF5_PLUGIN_PRELOAD").is_none_or(|value| value != "::");
     Mutex::new(Settings { folders, kinds: if is_allowed { 0xffff } else { 0 }, is_allowed })
 });
+
+/// Where the library that this one replaces would look. conda's and Debian's folders lie beside their libraries, of
+/// which the loader knows the paths: of `libhdf5_hl` and its like, and under `esker run` of the replaced one.
+fn default_folder() -> PathBuf {
+    unsafe extern "C" fn note(object: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
+        // SAFETY: the loader describes an object, and the datum is the vector below.
+        let (name, paths) =
+            unsafe { (Text::from((*object).dlpi_name).bytes(), &mut *paths.cast::<Vec<PathBuf>>()) };
+        paths.extend(name.map(|name| OsStr::from_bytes(name).into()));
+        0
+    }
+    let mut loaded = Vec::<PathBuf>::new();
+    // SAFETY: the function takes this datum.
+    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut loaded).cast()) };
+    loaded.retain(|path| path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libhdf5")));
+    let mut folders = loaded
+        .iter()
+        .flat_map(|path| ["hdf5/plugin", "hdf5/serial/plugins"].map(|it| path.with_file_name(it)));
+    folders.find(|folder| folder.is_dir()).unwrap_or_else(|| "/usr/local/hdf5/lib/plugin".into())
+}
 
 /// The filter in a library, if it has this number. The library then stays loaded.
 fn open(path: &Path, number: u16) -> Option<Foreign> {

@@ -53,7 +53,47 @@ pub enum FillValue {
     Given(Arc<(Arc<Datatype>, Elements)>),
 }
 
+impl Virtual {
+    pub fn push(&mut self, mapping: &Mapping, source: Dataspace, target: Dataspace) -> Result {
+        Arc::make_mut(&mut self.mappings).push(mapping)?;
+        Arc::make_mut(&mut self.source_extents).insert(self.mappings.len() - 1, source);
+        self.extent = target;
+        Ok(())
+    }
+
+    /// The one that the program gave, or else the least that holds the mapping's source.
+    pub fn source_extent(&self, number: usize, region: &Region) -> Result<Dataspace> {
+        if let Some(extent) = self.source_extents.get(&number) {
+            return Ok(extent.clone());
+        }
+        let zeros = Dataspace::fixed(&Dims::from_elem(0, region.rank().unwrap_or(0)));
+        let bounds =
+            Selected { region: region.clone(), ..Selected::all(zeros) }.bounds()?.unwrap_or_default();
+        Ok(Dataspace::fixed(&bounds.iter().map(|&(_, last)| last.wrapping_add(1)).collect::<Dims>()))
+    }
+}
+
 impl Layout {
+    pub fn of_class(class: c_int) -> Result<Self> {
+        Ok(match class {
+            0 => Self::Compact,
+            1 => Self::Contiguous,
+            2 => Self::Chunked(Dims::new()),
+            3 => Self::Virtual(Virtual::default()),
+            _ => return fail!(ARGS, BADRANGE, "raw data layout method is not valid"),
+        })
+    }
+
+    /// `H5D_layout_t`.
+    pub fn class(&self) -> c_int {
+        match self {
+            Self::Compact => 0,
+            Self::Contiguous => 1,
+            Self::Chunked(_) => 2,
+            Self::Virtual(_) => 3,
+        }
+    }
+
     pub fn usual_allocation(&self) -> Allocation {
         match self {
             Self::Compact => Allocation::Early,
@@ -100,23 +140,12 @@ fn with_mapping<T>(id: hid_t, number: usize, look: impl FnOnce(&Virtual) -> Resu
 
 calls! {
     fn H5Pset_layout(id: hid_t, layout: c_int) {
-        let layout = match layout {
-            0 => Layout::Compact,
-            1 => Layout::Contiguous,
-            2 => Layout::Chunked(Dims::new()),
-            3 => Layout::Virtual(Virtual::default()),
-            _ => return fail!(ARGS, BADRANGE, "raw data layout method is not valid"),
-        };
+        let layout = Layout::of_class(layout)?;
         set(id, Class::DatasetCreate, |list| (list.layout, list.chunk_options) = (layout, 0))
     }
 
     fn H5Pget_layout(id: hid_t) -> c_int {
-        get(id, |list| Ok(match list.layout {
-            Layout::Compact => 0,
-            Layout::Contiguous => 1,
-            Layout::Chunked(_) => 2,
-            Layout::Virtual(_) => 3,
-        }))
+        get(id, |list| Ok(list.layout.class()))
     }
 
     fn H5Pset_chunk(id: hid_t, rank: c_int, shape: In<hsize_t>) {
@@ -230,9 +259,7 @@ calls! {
         plists::edit(id, Class::DatasetCreate, |list| {
             let mut first = Virtual::default();
             let all = if let Layout::Virtual(all) = &mut list.dataset.layout { all } else { &mut first };
-            Arc::make_mut(&mut all.mappings).push(&mapping)?;
-            Arc::make_mut(&mut all.source_extents).insert(all.mappings.len() - 1, source.extent);
-            all.extent = target.extent;
+            all.push(&mapping, source.extent, target.extent)?;
             if !first.mappings.is_empty() {
                 list.dataset.layout = Layout::Virtual(first);
             }
@@ -251,14 +278,7 @@ calls! {
     fn H5Pget_virtual_srcspace(id: hid_t, number: usize) -> hid_t {
         with_mapping(id, number, |all| {
             let region = all.mappings.regions(number)?.0;
-            if let Some(extent) = all.source_extents.get(&number) {
-                return Space::register(extent.clone(), region);
-            }
-            let zeros = Dataspace::fixed(&Dims::from_elem(0, region.rank().unwrap_or(0)));
-            let selected = Selected { region, ..Selected::all(zeros) };
-            let bounds = selected.bounds()?.unwrap_or_default();
-            let shape: Dims = bounds.iter().map(|&(_, last)| last.wrapping_add(1)).collect();
-            Space::register(Dataspace::fixed(&shape), selected.region)
+            Space::register(all.source_extent(number, &region)?, region)
         })
     }
 

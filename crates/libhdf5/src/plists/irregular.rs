@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Class::*;
+use super::wire::Wire;
 use super::{Class, Properties, create, edit, read};
 use crate::c::*;
 
@@ -61,6 +62,45 @@ impl CacheConfig {
         dirty_bytes: 256 << 10,
         write_strategy: 1,
     };
+
+    pub(super) fn unless_default(self) -> Option<Arc<Self>> {
+        (self != Self::DEFAULT).then(|| Arc::new(self))
+    }
+
+    pub(super) fn pass(&mut self, wire: &mut Wire) -> Result {
+        wire.constant(4)?;
+        wire.constant(8)?;
+        wire.int(&mut self.version)?;
+        self.reports.iter_mut().try_for_each(|flag| wire.fixed(flag, 4))?;
+        wire.bytes(&mut self.trace_file)?;
+        wire.fixed(&mut self.evicts, 4)?;
+        wire.fixed(&mut self.sets_initial_size, 4)?;
+        wire.size(&mut self.initial_size)?;
+        wire.real(&mut self.min_clean_fraction)?;
+        wire.size(&mut self.max_size)?;
+        wire.size(&mut self.min_size)?;
+        wire.fixed(&mut self.epoch_length, 8)?;
+        self.increase.pass(wire)?;
+        wire.byte(&mut self.flash.0)?;
+        wire.real(&mut self.flash.1)?;
+        wire.real(&mut self.flash.2)?;
+        self.decrease.pass(wire)?;
+        wire.int(&mut self.epochs_before_eviction)?;
+        wire.fixed(&mut self.keeps_reserve, 4)?;
+        wire.real(&mut self.reserve)?;
+        wire.fixed(&mut self.dirty_bytes, 4)?;
+        wire.int(&mut self.write_strategy)
+    }
+}
+
+impl Resizing {
+    fn pass(&mut self, wire: &mut Wire) -> Result {
+        wire.byte(&mut self.0)?;
+        wire.real(&mut self.1)?;
+        wire.real(&mut self.2)?;
+        wire.fixed(&mut self.3, 4)?;
+        wire.size(&mut self.4)
+    }
 }
 
 /// `H5AC_cache_image_config_t`.
@@ -74,6 +114,13 @@ pub struct CacheImageConfig {
 
 impl CacheImageConfig {
     pub const DEFAULT: Self = Self { version: 1, flags: [0; 2], age: -1 };
+
+    pub(super) fn pass(&mut self, wire: &mut Wire) -> Result {
+        wire.constant(4)?;
+        wire.int(&mut self.version)?;
+        self.flags.iter_mut().try_for_each(|flag| wire.fixed(flag, 4))?;
+        wire.int(&mut self.age)
+    }
 }
 
 fn set(id: hid_t, class: Class, change: impl FnOnce(&mut Properties)) -> Result {
@@ -227,10 +274,19 @@ calls! {
         })
     }
 
+    fn H5Pset_metadata_read_attempts(id: hid_t, attempts: c_uint) {
+        ensure!(attempts > 0, ARGS, BADVALUE, "number of metadata read attempts must be greater than 0");
+        set(id, FileAccess, |list| list.read_attempts = attempts)
+    }
+
+    fn H5Pget_metadata_read_attempts(id: hid_t, attempts: Out<c_uint>) {
+        get(id, FileAccess, |list| attempts.set(list.read_attempts.max(1)))
+    }
+
     fn H5Pset_mdc_config(id: hid_t, config: In<CacheConfig>) {
         let config = config.slice(1)?[0];
         ensure!(config.version == 1 && config.min_size <= config.max_size, ARGS, BADVALUE, "invalid metadata cache configuration");
-        set(id, FileAccess, |list| list.metadata_cache = Some(Arc::new(config)))
+        set(id, FileAccess, |list| list.metadata_cache = config.unless_default())
     }
 
     fn H5Pget_mdc_config(id: hid_t, config: Out<CacheConfig>) {

@@ -1,8 +1,10 @@
 //! Property lists. The library's own properties are the fields of [`Properties`], whatever the class of the list.
 
+mod encoding;
 mod generic;
 mod irregular;
 mod table;
+mod wire;
 
 use std::sync::{Arc, LazyLock};
 
@@ -11,6 +13,7 @@ use parking_lot::Mutex;
 use self::generic::{ListClass, UserProperties};
 pub use self::irregular::CacheConfig;
 pub use self::table::{Properties, latest_libver};
+pub use self::wire::{Wire, damaged};
 use crate::c::*;
 
 macro_rules! classes {

@@ -29,6 +29,16 @@ macro_rules! properties {
             }
         }
 
+        impl Properties {
+            /// Fails if a setter would have refused these values.
+            pub(super) fn check(&self) -> Result {
+                $($(let $field = self.$field;)*)*
+                $($(ensure!($check, ARGS, BADVALUE, $message);)*)*
+                let _ = ($($($field,)*)*);
+                Ok(())
+            }
+        }
+
         $(calls! {
             fn $set(id: hid_t, $($field: $type),*) {
                 $(ensure!($check, ARGS, BADVALUE, $message);)*
@@ -63,7 +73,7 @@ properties! {
         symbol_tree_k: c_uint = 16,
         symbol_leaf_k: c_uint = 4,
         /// The kinds of message in each index of shared messages, and their least size.
-        shared_indexes: [(c_uint, c_uint); 8] = [(0, 250); 8],
+        shared_indexes: [(c_uint, c_uint); 8] = [250, 250, 250, 250, 250, 250, 0, 0].map(|size| (0, size)),
         space_strategy: c_int = 0,
         space_persists: bool = false,
         space_threshold: hsize_t = 1,
@@ -71,6 +81,8 @@ properties! {
         file_cache: (usize, usize, f64) = if is_1_14() { (521, 1 << 20, 0.75) } else { (8191, 8 << 20, 0.75) },
         /// A dataset's, where it differs from its file's.
         chunk_cache: (Option<usize>, Option<usize>, Option<f64>) = (None, None, None),
+        /// 0 until it is set.
+        read_attempts: c_uint = 0,
         metadata_cache: Option<Arc<CacheConfig>> = None,
         metadata_cache_image: CacheImageConfig = CacheImageConfig::DEFAULT,
         metadata_log: (bool, Vec<u8>, bool) = (false, Vec::new(), false),
@@ -138,8 +150,6 @@ properties! {
     FileAccess H5Pset_meta_block_size H5Pget_meta_block_size (metadata_block: hsize_t = 2048);
     FileAccess H5Pset_small_data_block_size H5Pget_small_data_block_size (small_data_block: hsize_t = 2048);
     FileAccess H5Pset_sieve_buf_size H5Pget_sieve_buf_size (sieve_buffer: usize = 64 << 10);
-    FileAccess H5Pset_metadata_read_attempts H5Pget_metadata_read_attempts (read_attempts: c_uint = 1),
-        read_attempts > 0 => "number of metadata read attempts must be greater than 0";
     FileAccess H5Pset_object_flush_cb H5Pget_object_flush_cb (on_flush: Address = 0, on_flush_data: Address = 0),
         on_flush != 0 || on_flush_data == 0 => "callback is NULL while user data is not";
     FileAccess H5Pset_page_buffer_size H5Pget_page_buffer_size

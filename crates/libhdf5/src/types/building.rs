@@ -121,10 +121,25 @@ fn names<T>(id: hid_t, read: impl FnOnce(&Names) -> Result<T>) -> Result<T> {
     })
 }
 
-fn decode(bytes: &[u8]) -> Result<hid_t> {
+fn encode(datatype: &Datatype) -> Result<Vec<u8>> {
+    Ok([&ENCODED[..], &esker_hdf5::encode_datatype(datatype)?].concat())
+}
+
+/// An encoded list holds a fill value's own bytes, and nothing that they point to.
+pub fn encode_fill_type(datatype: &Datatype) -> Result<Vec<u8>> {
+    let is_whole = !layout::has_pointers(datatype);
+    ensure!(is_whole, FUNC, UNSUPPORTED, "Esker does not support encoding a fill value that has pointers");
+    encode(datatype)
+}
+
+pub fn decode_type(bytes: &[u8]) -> Result<Datatype> {
     let message =
         bytes.strip_prefix(&ENCODED).ok_or_else(|| failure!(DATATYPE, BADMESG, "not an encoded datatype"))?;
-    Type::editable(layout::in_memory(esker_hdf5::decode_datatype(message)?.into()))
+    Ok(esker_hdf5::decode_datatype(message)?)
+}
+
+fn decode(bytes: &[u8]) -> Result<hid_t> {
+    Type::editable(layout::in_memory(decode_type(bytes)?.into()))
 }
 
 /// # Safety
@@ -345,11 +360,11 @@ calls! {
     }
 
     fn H5Tencode(id: hid_t, out: Out<u8>, room: Out<usize>) {
-        let (message, room) = (esker_hdf5::encode_datatype(&*datatype(id)?)?, room.get()?);
-        if out.is_null() || *room < ENCODED.len() + message.len() {
-            *room = ENCODED.len() + message.len();
+        let (bytes, room) = (encode(&*datatype(id)?)?, room.get()?);
+        if out.is_null() || *room < bytes.len() {
+            *room = bytes.len();
         } else {
-            out.fill(ENCODED.into_iter().chain(message));
+            out.fill(bytes);
         }
         Ok(())
     }

@@ -19,6 +19,7 @@ use std::sync::{Arc, LazyLock};
 use esker_array::{Class, Datatype};
 use parking_lot::RwLock;
 
+pub use self::building::{decode_type, encode_fill_type};
 pub use self::conversion::{Conversion, fill_to_memory, fill_to_stored};
 pub use self::foreign::forget_conversions;
 pub use self::predefined::Predefined;
