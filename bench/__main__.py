@@ -3,7 +3,7 @@
 import json
 import sys
 from argparse import ArgumentParser
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,6 +11,7 @@ from . import (
     c,
     committing,
     copying,
+    everyday,
     flushing,
     libhdf5,
     opening,
@@ -32,6 +33,7 @@ TOPICS: dict[str, Topic] = {
     "syncs": syncing.rows,
     "opening": opening.rows,
     "reading": reading.rows,
+    "everyday": everyday.rows,
     "versions": versioning.rows,
     "steps": stepping.rows,
     "c": c.rows,
@@ -54,6 +56,13 @@ def main() -> None:
         help="run Esker at ten times each size too, which needs 12 GB of disk",
     )
     parser.add_argument("--real-files", type=Path, metavar="FOLDER", help="also copy the netCDF files here")
+    parser.add_argument(
+        "--jobs",
+        default="",
+        metavar="PATTERN",
+        help="list the everyday jobs whose names match, and run no others",
+    )
+    parser.add_argument("--cpu-time", action="store_true", help="time everyday jobs by the processor's clock")
     arguments = parser.parse_args()
     if unknown := set(arguments.topics) - set(TOPICS):
         parser.error(f"there is no topic {', '.join(sorted(unknown))}")
@@ -69,9 +78,9 @@ def main() -> None:
     for name in arguments.topics or TOPICS:
         with folder() as scratch:
             run = Run(Path(scratch), machine, arguments.repeat, 1, arguments.alone, arguments.real_files)
-            rows = list(TOPICS[name](run))
+            rows = list(TOPICS[name](replace(run, jobs=arguments.jobs, cpu_time=arguments.cpu_time)))
         larger = []
-        if arguments.tenfold:
+        if arguments.tenfold and name != "everyday":
             with folder() as scratch:
                 larger = [row.esker for row in TOPICS[name](Run(Path(scratch), machine, 1, 10, True, None))]
         pairs = [(row, larger[n] if n < len(larger) else None) for n, row in enumerate(rows)]
@@ -80,6 +89,8 @@ def main() -> None:
                 print(
                     json.dumps({"topic": name, **asdict(row), "tenfold": cost and asdict(cost)}), flush=True
                 )
+        elif name == "everyday" and not (arguments.jobs or arguments.alone):
+            print(f"\n{name}\n\n{everyday.summary(rows)}", flush=True)
         else:
             print(f"\n{name}\n\n{table(pairs)}", flush=True)
         every += rows

@@ -43,7 +43,7 @@ class Row:
     job: str
     esker: Cost
     peer: Cost | None
-    floor: float
+    floor: float | None
     note: str = ""
     #: The row's label in the chart, if it belongs there.
     headline: str = ""
@@ -59,6 +59,9 @@ class Run:
     scale: int
     alone: bool
     real_files: Path | None
+    #: For `everyday`: a pattern that a job's name must hold, and whether to count processor time.
+    jobs: str = ""
+    cpu_time: bool = False
 
     def peer(self, job: Callable[[], T]) -> T | None:
         return None if self.alone else job()

@@ -26,7 +26,7 @@ def cells(row: Row, tenfold: Cost | None) -> dict[str, str]:
         "Esker": duration(ours.seconds),
         "Peer": duration(peer.seconds) if peer else "",
         "As fast": f"{figure(peer.seconds / ours.seconds)}×" if peer else "",
-        "Floor": duration(row.floor),
+        "Floor": "" if row.floor is None else duration(row.floor),
         "Size / peer's": f"{ours.size / peer.size:.3f}" if peer and peer.size and ours.size else "",
         "MB / peer's": megabytes(ours, peer),
         "Tenfold": f"{larger}, {megabytes(tenfold)} MB" if megabytes(tenfold) else larger,
@@ -35,8 +35,12 @@ def cells(row: Row, tenfold: Cost | None) -> dict[str, str]:
 
 
 def table(rows: Sequence[tuple[Row, Cost | None]]) -> str:
-    """Each row comes with its cost at ten times the size, if known. Empty columns are left out."""
-    lines = [cells(*row) for row in rows]
+    """Each row comes with its cost at ten times the size, if known."""
+    return markdown([cells(*row) for row in rows])
+
+
+def markdown(lines: Sequence[dict[str, str]]) -> str:
+    """Each line has its cells by heading. Empty columns are left out."""
     headings = [heading for heading in lines[0] if any(line[heading] for line in lines)]
     grid = [headings, ["---"] * len(headings), *([line[heading] for heading in headings] for line in lines)]
     widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
