@@ -1,5 +1,6 @@
 //! Internal to Esker: element types, selections, chunk grids and conversion. No I/O.
 
+mod bands;
 pub mod convert;
 pub mod cores;
 pub mod datatype;
@@ -18,6 +19,7 @@ mod shape;
 mod tile;
 mod type_name;
 
+pub use bands::bands;
 pub use datatype::{ByteOrder, Class, Datatype};
 pub use elements::{Elements, Slot};
 pub use plan::{Plan, Sink};

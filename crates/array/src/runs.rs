@@ -57,11 +57,12 @@ fn by_rows(
     let rank = chunk.len();
     let start = |n: usize| &starts[n * rank..][..rank];
     let leading = |n: usize| start(n)[..rank - 1].iter().copied();
-    let key = |n: usize| start(n).iter().zip(chunk).map(|(at, len)| at / len).chain(leading(n));
+    let cells: Vec<u64> = starts.iter().zip(chunk.iter().cycle()).map(|(at, len)| at / len).collect();
+    let key = |n: usize| (&cells[n * rank..][..rank], &start(n)[..rank - 1]);
     let indices = |n: usize| start(n)[rank - 1]..start(n)[rank - 1] + place(n).len() as u64;
     let mut order: Vec<usize> = (0..starts.len() / rank).collect();
-    order.sort_by(|&a, &b| key(a).cmp(key(b)));
-    order.chunk_by(|&a, &b| place(a).len().max(place(b).len()) < LONG && key(a).eq(key(b))).try_for_each(
+    order.sort_by_key(|&n| key(n));
+    order.chunk_by(|&a, &b| place(a).len().max(place(b).len()) < LONG && key(a) == key(b)).try_for_each(
         |row| {
             let last = match *row {
                 [only] => Axis::range(indices(only).start, place(only).len() as u64),

@@ -96,9 +96,13 @@ impl Attributes {
 
     /// Adds an attribute, or replaces one in its place. A variable's `_FillValue` is one element of its type.
     pub fn set(&self, name: impl AsRef<[u8]>, datatype: &Type, values: &Elements) -> Result<()> {
+        self.put(name.as_ref(), datatype.clone(), values.clone())
+    }
+
+    /// As [`Self::set`], without a copy.
+    pub fn put(&self, name: &[u8], datatype: Type, values: Elements) -> Result<()> {
         let set = || {
             // Old files hold names that are no longer legal, such as Latin-1 ones.
-            let name = name.as_ref();
             let name = name::checked(name).or_else(|illegal| self.existing(name).map_err(|_| illegal))?;
             let (len, size) = (values.bytes.len(), datatype.size());
             require!(
@@ -107,9 +111,7 @@ impl Attributes {
                 EINVAL,
                 "{len} bytes are not whole elements of {name}"
             );
-            self.file.edit(|| {
-                self.file.0.set_attribute(self.owner, Attribute::new(name, datatype.clone(), values.clone()))
-            })
+            self.file.edit(|| self.file.0.set_attribute(self.owner, Attribute::new(name, datatype, values)))
         };
         self.file.named(set())
     }
@@ -130,7 +132,7 @@ impl Attributes {
 
     /// Sets a `char` attribute.
     pub fn set_text(&self, name: impl AsRef<[u8]>, text: impl AsRef<[u8]>) -> Result<()> {
-        self.set(name, &Type::Char, &text.as_ref().to_vec().into())
+        self.put(name.as_ref(), Type::Char, text.as_ref().to_vec().into())
     }
 
     /// The name under which the attribute is stored.

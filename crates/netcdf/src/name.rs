@@ -30,6 +30,10 @@ pub(crate) fn find<T>(name: &[u8], look: impl Fn(&[u8]) -> Result<Option<T>>) ->
 
 /// Checks a new name, and normalises it.
 pub fn checked(name: &[u8]) -> Result<BString> {
+    let is_plain = |&c: &u8| c.is_ascii_alphanumeric() || c == b'_';
+    if (1..=MAX_NAME).contains(&name.len()) && name.iter().all(is_plain) {
+        return Ok(name.into());
+    }
     let starts = name.first().is_some_and(|&c| c.is_ascii_alphanumeric() || c == b'_' || !c.is_ascii());
     let rules = [
         (name.is_utf8(), "be UTF-8"),

@@ -1,6 +1,7 @@
 //! Elements as NumPy arrays, and back.
 
 mod objects;
+mod strings;
 
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -13,6 +14,8 @@ use numpy::npyffi::{PY_ARRAY_API, PyDataType_NAMES};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+
+pub use strings::Decoding;
 
 use crate::dtype::{self, Dtype};
 use crate::errors::exception;
@@ -202,9 +205,12 @@ impl Form {
         Ok(array)
     }
 
-    /// The elements of a C-contiguous array of this dtype, in [`Form::datatype`].
+    /// The elements of a C-contiguous array of this dtype, in [`Form::datatype`]. Strings may be of `StringDType`.
     pub fn elements(&self, array: &Array<'_>, context: Context<'_>) -> PyResult<Elements> {
         let py = array.py();
+        if let (&Part::String { utf8 }, b'T') = (&self.part, array.dtype().kind()) {
+            return strings::elements(array, utf8);
+        }
         let mut innermost = self.dtype.bind(py).clone();
         while innermost.has_subarray() {
             innermost = innermost.base();

@@ -1,10 +1,13 @@
 //! NumPy's arrays and their memory.
 
-use numpy::npyffi::{PY_ARRAY_API, npy_intp};
+use std::ptr::null_mut;
+
+use numpy::npyffi::{NpyTypes, PY_ARRAY_API, npy_intp};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBool, PyFloat, PyInt};
 
 use crate::dtype::Dtype;
 
@@ -24,6 +27,31 @@ pub fn new_array<'py>(dtype: Dtype<'py>, shape: &[u64], zeros: bool) -> PyResult
             PY_ARRAY_API.PyArray_Empty(py, rank, dims, dtype.into_dtype_ptr(), 0)
         };
         Ok(Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked())
+    }
+}
+
+/// The array of no axes that NumPy would make, if `value` is a `float`, a `bool`, an `int` of 64 bits or a NumPy number.
+pub fn of_number<'py>(value: &Bound<'py, PyAny>) -> PyResult<Option<Array<'py>>> {
+    let py = value.py();
+    let is_int = || value.is_exact_instance_of::<PyInt>() && value.extract::<i64>().is_ok();
+    // SAFETY: NumPy's types live as long as the interpreter, and the value is a live object.
+    let is_numpy = || unsafe {
+        pyo3::ffi::PyObject_TypeCheck(
+            value.as_ptr(),
+            PY_ARRAY_API.get_type_object(py, NpyTypes::PyNumberArrType_Type),
+        ) != 0
+    };
+    if !(value.is_exact_instance_of::<PyFloat>()
+        || value.is_instance_of::<PyBool>()
+        || is_int()
+        || is_numpy())
+    {
+        return Ok(None);
+    }
+    // SAFETY: the call borrows the value, and returns a new array or null.
+    unsafe {
+        let array = PY_ARRAY_API.PyArray_FromAny(py, value.as_ptr(), null_mut(), 0, 0, 0, null_mut());
+        Ok(Some(Bound::from_owned_ptr_or_err(py, array)?.cast_into_unchecked()))
     }
 }
 
@@ -68,7 +96,7 @@ pub fn scalar<'py>(dtype: &Dtype<'py>, element: &[u8]) -> PyResult<Bound<'py, Py
     unsafe {
         Bound::from_owned_ptr_or_err(
             py,
-            PY_ARRAY_API.PyArray_Scalar(py, data, dtype.as_dtype_ptr(), std::ptr::null_mut()),
+            PY_ARRAY_API.PyArray_Scalar(py, data, dtype.as_dtype_ptr(), null_mut()),
         )
     }
 }

@@ -4,7 +4,7 @@ use bstr::BString;
 use esker_array::convert::Converter;
 use esker_array::{Class, Datatype, Elements};
 use esker_error::{Result, error};
-use esker_hdf5::{Dataset, Attribute, Dataspace, Object, Order, TypeSpec};
+use esker_hdf5::{Attribute, Dataset, Dataspace, Object, Order, TypeSpec};
 
 fn converted(object: &Object, name: &str, to: &Datatype) -> Result<Option<Elements>> {
     let Some(attribute) = object.attribute(name.as_bytes())? else { return Ok(None) };

@@ -130,7 +130,8 @@ def create_dataset(
     if isinstance(data, values.Empty):
         dtype, shape = values.storable(data.dtype) if dtype is None else dtype, None
     elif data is not None:
-        array, dtype = values.for_new_object(data, dtype)
+        is_text = dtype is None and values.is_numpy_text(data)
+        array, dtype = (data, values.TEXT) if is_text else values.for_new_object(data, dtype)
         shape = array.shape[: array.ndim - dtype.ndim] if shape is None else as_shape(shape)
         if math.prod(shape + dtype.shape) != array.size:
             raise ValueError(f"data of shape {array.shape} does not fill the shape {shape}")

@@ -223,7 +223,15 @@ class Dataset(HLObject):
         if handle.write_array(key, value):
             return
         key, names = _split(key)
-        array, dtype = values.for_assignment(value, handle.dtype, names)
+        if (
+            values.is_numpy_text(value)
+            and not names
+            and handle.dtype.hasobject
+            and check_string_dtype(handle.dtype)
+        ):
+            array, dtype = value, handle.dtype
+        else:
+            array, dtype = values.for_assignment(value, handle.dtype, names)
         if (place := scattered(key, handle)) is None:
             handle.write(key, array, dtype)
             return

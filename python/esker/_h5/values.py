@@ -101,6 +101,16 @@ def as_array(data: Any, dtype: Dtype) -> Array:
     return np.asarray(data, dtype.base, order="C")
 
 
+def is_numpy_text(data: Any) -> bool:
+    """Whether it is an array of `StringDType` that the native module can read as it is."""
+    return (
+        type(data) is np.ndarray
+        and data.dtype.kind == "T"
+        and data.flags.c_contiguous
+        and not hasattr(data.dtype, "na_object")
+    )
+
+
 def for_new_object(data: Any, dtype: Dtype | None) -> tuple[Array, Dtype]:
     """The data of a new dataset or attribute, and the dtype to store it as."""
     if dtype is None:

@@ -61,7 +61,12 @@ class AsStrView(View):
         self.encoding, self.errors = encoding, errors
 
     def __getitem__(self, key: Any) -> Any:
-        stored, encoding, errors = self._dataset[key], self.encoding, self.errors
+        encoding, errors = self.encoding, self.errors
+        if (
+            found := self._dataset._id._handle.read_text(key, self.dtype, encoding, errors)
+        ) is not NotImplemented:
+            return found
+        stored = self._dataset[key]
         if isinstance(stored, bytes):
             return stored.decode(encoding, errors)
         text = [item.decode(encoding, errors) for item in stored.ravel().tolist()]

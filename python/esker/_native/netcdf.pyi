@@ -1,6 +1,6 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeVar, final
+from typing import Any, TypeVar, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +13,8 @@ _Name = str | bytes
 
 def fixed_types() -> list[tuple[int, np.dtype[Any] | None, bytes]]: ...
 
-class _Settings(Protocol):
-    filters: list[tuple[int, list[int]]]
-    contiguous: bool
-    chunks: list[int] | None
-    endian: str
-    no_fill: bool
-    quantize: tuple[int, str] | None
+# Filters, whether it is contiguous, chunks, byte order, whether it is never filled, and the digits to keep.
+_Settings = tuple[list[tuple[int, list[int]]], bool, list[int] | None, str, bool, tuple[int, str] | None]
 
 @final
 class NcFile:
@@ -52,7 +47,12 @@ class NcOwner(NcMember):
     def attribute(self, name: _Name, encoding: str | None, user: _UserValue) -> Any: ...
     def attributes(self, user: _UserValue) -> dict[str, Any]: ...
     def conventions(self, user: _UserValue) -> dict[str, Any]: ...
-    def set_attribute(self, name: _Name, type_id: int, values: bytes | list[bytes]) -> None: ...
+    def set_attributes(
+        self,
+        pairs: Iterable[tuple[str, Any]],
+        as_string: bool,
+        convert: Callable[[str, Any, bool], tuple[int, bytes | list[bytes]]],
+    ) -> None: ...
     def delete_attribute(self, name: _Name) -> None: ...
     def rename_attribute(self, old: _Name, new: _Name) -> None: ...
 
@@ -63,11 +63,17 @@ class NcGroup(NcOwner):
     def add_group(self, name: _Name) -> NcGroup: ...
     def dimensions(self) -> list[tuple[str, NcDimension]]: ...
     def dimension(self, name: _Name) -> NcDimension | None: ...
+    def visible_dimensions(self, given: Sequence[_Name | NcDimension]) -> list[NcDimension]: ...
     def add_dimension(self, name: _Name, len: int | None) -> NcDimension: ...
     def variables(self) -> list[tuple[str, NcVariable]]: ...
     def variable(self, name: _Name) -> NcVariable | None: ...
     def add_variable(
-        self, name: _Name, type_id: int, axes: Sequence[NcDimension], settings: _Settings
+        self,
+        name: _Name,
+        type_id: int,
+        axes: Sequence[NcDimension],
+        settings: _Settings,
+        fill: bytes | list[bytes] | None,
     ) -> NcVariable: ...
     def types(self) -> list[tuple[int, str, str, Any]]: ...
     def add_compound(

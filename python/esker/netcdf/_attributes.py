@@ -89,15 +89,12 @@ class Attributed:
     def _changed(self) -> None:
         """Called after each change of an attribute."""
 
+    def _encode(self, name: str, value: Any, as_string: bool) -> tuple[int, bytes | list[bytes]]:
+        return encode(self._scope(), name, value, as_string)
+
     def _put(self, attributes: Iterable[tuple[str, Any]], as_string: bool) -> None:
-        put = self._handle.set_attribute
         try:
-            for name, value in attributes:
-                if type(value) is str and not as_string and value.isascii():
-                    # Most attributes are plain text, which every format stores alike.
-                    put(name, CHAR, value.encode().rstrip(b"\0") or b"\0")
-                else:
-                    put(name, *encode(self._scope(), name, value, as_string))
+            self._handle.set_attributes(attributes, as_string, self._encode)
         finally:
             self._changed()
 

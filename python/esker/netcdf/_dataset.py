@@ -236,12 +236,6 @@ class Dataset(Switches):
         """Defines a dimension. A size of `None` or 0 makes it unlimited."""
         return Dimension(self, dimname, size)
 
-    def _visible_dimension(self, name: str | bytes) -> Dimension:
-        for group in self._lineage():
-            if (handle := group._handle.dimension(name)) is not None:
-                return Dimension._of(group, handle)
-        raise ValueError(f"cannot find dimension {name!s} in this group or parent groups")
-
     def createVariable(
         self,
         varname: str,
@@ -271,11 +265,8 @@ class Dataset(Switches):
             group = self.createGroup(folder) if folder else self
         if isinstance(dimensions, (str, bytes, Dimension)):
             dimensions = (dimensions,)
-        axes = [
-            each if isinstance(each, Dimension) else group._visible_dimension(each) for each in dimensions
-        ]
         return Variable(
-            group, varname, datatype, axes,
+            group, varname, datatype, dimensions,
             compression, zlib, complevel, shuffle, szip_coding, szip_pixels_per_block, blosc_shuffle,
             fletcher32, contiguous, chunksizes, endian,
             least_significant_digit, significant_digits, quantize_mode, fill_value, chunk_cache,

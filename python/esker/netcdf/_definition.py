@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,18 +35,6 @@ _LEVELLED = {"zlib": FILTERS["deflate"], "zstd": FILTERS["zstd"], "bzip2": FILTE
 _BLOSC_METHODS = [f"blosc_{name.removeprefix('blosc')}" for name in BLOSC_METHODS]
 
 Filters = list[tuple[int, list[int]]]
-
-
-@dataclass
-class Storage:
-    """As the engine takes it."""
-
-    filters: Filters = field(default_factory=list)
-    contiguous: bool = False
-    chunks: list[int] | None = None
-    endian: str = "native"
-    no_fill: bool = False
-    quantize: tuple[int, str] | None = None
 
 
 def compression_filters(

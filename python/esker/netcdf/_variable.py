@@ -46,7 +46,7 @@ class Variable(Attributed):
         grp: Dataset,
         name: str,
         datatype: DTypeLike | UserType,
-        dimensions: Sequence[Dimension] = (),
+        dimensions: Sequence[str | Dimension] = (),
         compression: str | None = None,
         zlib: bool = False,
         complevel: int = 4,
@@ -64,7 +64,10 @@ class Variable(Attributed):
         fill_value: Any = None,
         chunk_cache: int | None = None,
     ) -> None:
-        session, axes = grp._session, [dimension._handle for dimension in dimensions]
+        session = grp._session
+        axes = grp._handle.visible_dimensions(
+            [each._handle if isinstance(each, Dimension) else each for each in dimensions]
+        )
         resolved = _definition.resolve_type(grp, datatype, endian)
         fill = _definition.fill_elements(resolved, fill_value)
         filters = _definition.compression_filters(
@@ -75,16 +78,17 @@ class Variable(Attributed):
             szip_pixels_per_block,
             blosc_shuffle,
         )
-        storage = _definition.Storage(no_fill=fill_value is False and not isinstance(resolved, UserType))
-        if session.data_model.startswith("NETCDF4"):
-            if axes:
-                storage.filters = [*filters, (_definition.FLETCHER32, [])] if fletcher32 else filters
-                storage.contiguous = bool(contiguous)
-                if chunksizes is not None:
-                    storage.chunks = _definition.checked_chunks(chunksizes, axes, contiguous)
-            if significant_digits is not None:
-                storage.quantize = _definition.checked_quantize(significant_digits, quantize_mode)
-            storage.endian = endian
+        chunks = quantize = None
+        is_hdf5 = session.data_model.startswith("NETCDF4")
+        if is_hdf5 and axes:
+            if fletcher32:
+                filters.append((_definition.FLETCHER32, []))
+            if chunksizes is not None:
+                chunks = _definition.checked_chunks(chunksizes, axes, contiguous)
+        else:
+            filters, contiguous = [], False
+        if is_hdf5 and significant_digits is not None:
+            quantize = _definition.checked_quantize(significant_digits, quantize_mode)
 
         is_complex = not isinstance(resolved, UserType) and resolved.kind == "c"
         if isinstance(resolved, UserType):
@@ -95,11 +99,11 @@ class Variable(Attributed):
             type_id, parts = _definition.complex_storage(grp, resolved)
             if parts:
                 axes += parts
-                storage.chunks = storage.chunks and [*storage.chunks, 2]
+                chunks = chunks and [*chunks, 2]
                 fill = fill[: len(fill) // 2] if fill else None
-        handle = grp._handle.add_variable(name, type_id, axes, storage)
-        if fill is not None:
-            handle.set_attribute("_FillValue", type_id, fill)
+        no_fill = fill_value is False and not isinstance(resolved, UserType)
+        storage = filters, bool(contiguous), chunks, endian, no_fill, quantize
+        handle = grp._handle.add_variable(name, type_id, axes, storage, fill)
 
         entry = session.entries[handle.key] = Entry(handle, grp._keys(), is_complex)
         if isinstance(resolved, UserType):

@@ -71,6 +71,15 @@ fn holds(value: f64, least: f64, most: f64) -> bool {
     !(value < least || value > most)
 }
 
+/// As a cast to the integer that has these bounds, both of which fit an `i32`. Unlike the cast, it is vectorised.
+#[inline(always)]
+fn within(value: f64, least: f64, most: f64) -> i32 {
+    let value = if value.is_nan() { 0.0 } else { value };
+    let value = if value < least { least } else { value };
+    // SAFETY: the value is a number between the bounds.
+    unsafe { (if value > most { most } else { value }).to_int_unchecked() }
+}
+
 /// The processor's truncation to `$through`, which gives the least integer for whatever does not fit.
 macro_rules! truncate {
     ($value:expr, $through:ty) => {{
@@ -91,6 +100,10 @@ macro_rules! integers {
         scalar!($type, $kind, |value| match value {
             Wide::Signed(n) => n.clamp(Self::MIN as i64, (Self::MAX as u64).min(i64::MAX as u64) as i64) as Self,
             Wide::Unsigned(n) => n.min(Self::MAX as u64) as Self,
+            Wide::Single(x) if Self::BITS < 32 => within(x.into(), Self::MIN as f64, Self::MAX as f64) as Self,
+            Wide::Double(x) if Self::MAX as u64 <= i32::MAX as u64 => {
+                within(x, Self::MIN as f64, Self::MAX as f64) as Self
+            }
             Wide::Single(x) => x as Self,
             Wide::Double(x) => x as Self,
         }, match value {

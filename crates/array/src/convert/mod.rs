@@ -77,6 +77,11 @@ impl Converter {
         Ok(Self { from_size: from.size, to_size: to.size, step: path::find(from, to)? })
     }
 
+    /// The bytes in an element of the input, and in one of the output.
+    pub fn sizes(&self) -> (usize, usize) {
+        (self.from_size, self.to_size)
+    }
+
     /// Whether the input is already valid output.
     pub fn is_identity(&self) -> bool {
         self.from_size == self.to_size
@@ -115,6 +120,14 @@ impl Converter {
         self.convert_slices(input, &[], output, &mut heap)?;
         ensure!(heap.is_empty(), WrongType, "values of variable length do not fit a plain buffer");
         Ok(())
+    }
+
+    /// [`Converter::convert_into`], but padding and members that only the target has become zeros.
+    pub fn convert_over(&self, input: &[u8], output: &mut [u8]) -> Result<()> {
+        if !matches!(self.step, Step::Copy | Step::Swap(_) | Step::Cast(_)) {
+            output.fill(0);
+        }
+        self.convert_into(input, output)
     }
 
     /// [`Converter::convert_onto`] for elements that are held apart from their heaps.
@@ -257,6 +270,8 @@ fn copy_column(source: &[u8], from_stride: usize, target: &mut [u8], to_stride: 
         2 => copy(rows, 2),
         4 => copy(rows, 4),
         8 => copy(rows, 8),
+        12 => copy(rows, 12),
+        16 => copy(rows, 16),
         _ => copy(rows, width),
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 
+use esker_array::convert::Converter;
 use esker_array::{Datatype, Dims, Elements, Selection, byte_len, zeroed};
 use esker_codec::Filter;
 use esker_error::{Result, ensure};
@@ -12,7 +13,7 @@ use super::file::linked::Claim;
 use super::new_dataset::{Fill, Layout};
 use super::virtual_dataset;
 use crate::Object;
-use crate::dataset::{Description, read};
+use crate::dataset::{Description, converted, read};
 use crate::format::dataspace::Dataspace;
 use crate::format::layout::Storage;
 use crate::structures::heap::vlen::Resolver;
@@ -139,6 +140,27 @@ impl Dataset {
     /// Reads elements that have no part of variable length.
     pub fn read_into(&self, selection: &Selection, out: &mut [u8]) -> Result<()> {
         self.read_with_heap(selection, out, None)
+    }
+
+    /// Reads through a converter from the dataset's type to one that has no part of variable length.
+    pub fn read_converted(&self, selection: &Selection, converter: &Converter, out: &mut [u8]) -> Result<()> {
+        let is_read = self.describe(|engine, this| {
+            if this.has_slots || this.space.null || matches!(this.storage, Storage::Virtual(_)) {
+                return Ok(false);
+            }
+            let (from, to) = converter.sizes();
+            ensure!(from == this.datatype.size, Misuse, "the converter is for another type");
+            self.slot.check_not_revoked()?;
+            selection.check_with_buffer(&this.space.shape, to, out.len())?;
+            let files = self.slot.lookup(&engine.search_path);
+            converted::read(&engine.pager, files, this, selection, converter, out).map(|()| true)
+        })?;
+        if is_read {
+            return Ok(());
+        }
+        let stored = self.read(selection)?;
+        out.fill(0);
+        converter.convert_slices(&stored.bytes, &stored.heap, out, &mut Vec::new())
     }
 
     pub fn read(&self, selection: &Selection) -> Result<Elements> {

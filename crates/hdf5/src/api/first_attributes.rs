@@ -1,7 +1,7 @@
 //! Making an object with its attributes already in its header, which is several times quicker than adding them.
 
 use esker_array::{Datatype, Elements};
-use esker_error::Result;
+use esker_error::{Result, ensure};
 
 use crate::api::attribute::check_name;
 use crate::format::attribute::AttributeMessage;
@@ -26,6 +26,20 @@ impl FirstAttribute {
     pub(crate) fn put_all(attributes: Vec<Self>, engine: &Engine, header: &mut Header) {
         header.messages.extend(attributes.into_iter().map(|attribute| attribute.0));
         Catalog::upgrade(&engine.pager, header);
+    }
+}
+
+impl Object {
+    /// Gives an object that has no attributes yet some whose names differ, in this order. They lie in a block of
+    /// their own, so a dataset that grows has no more of its header patched than one without them.
+    pub fn set_first_attributes(&self, attributes: Vec<FirstAttribute>) -> Result<()> {
+        self.edit(|engine| {
+            let mut node = engine.change(&self.slot)?;
+            ensure!(attributes.len() <= FirstAttribute::MOST, Limit, "too many attributes for a header");
+            engine.hold(attributes.len() / 4);
+            let messages = attributes.into_iter().map(|attribute| attribute.0);
+            Catalog::fill_header(&engine.pager, &mut node, messages)
+        })
     }
 }
 
@@ -55,7 +69,7 @@ impl File {
             dataspace_is_shared: false,
             data: &values.bytes,
         };
-        Ok(Some(FirstAttribute(Message::new(kind::ATTRIBUTE, 0, &message.encode(libver.low)?))))
+        Ok(Some(FirstAttribute(Message::owning(kind::ATTRIBUTE, message.encode(libver.low)?))))
     }
 
     /// As [`File::create_group`], with attributes whose names differ.

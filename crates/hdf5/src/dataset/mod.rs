@@ -1,5 +1,6 @@
 //! A dataset's elements: finding, reading and writing them. Nothing here knows of handles or of commits.
 
+pub mod converted;
 mod description;
 pub mod external;
 mod implicit;

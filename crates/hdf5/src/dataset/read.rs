@@ -36,7 +36,7 @@ struct Scratch {
 }
 
 /// The first `len` bytes of a buffer that only grows.
-fn sized(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
+pub(super) fn sized(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
     if buffer.len() < len {
         *buffer = zeroed(len)?;
     }

@@ -108,7 +108,7 @@ pub fn symbols_len(prefix: &[u8], sizes: Sizes) -> Result<usize> {
     Ok(8 + usize::from(cursor.u16()?) * symbol_len(sizes))
 }
 
-pub fn symbols(node: &[u8], sizes: Sizes) -> impl Iterator<Item = Symbol> {
+pub fn symbols(node: &[u8], sizes: Sizes) -> impl ExactSizeIterator<Item = Symbol> {
     node[8..].chunks_exact(symbol_len(sizes)).map(move |entry| {
         let (name, rest) = entry.split_at(sizes.of_length());
         let (header, rest) = rest.split_at(sizes.of_address());

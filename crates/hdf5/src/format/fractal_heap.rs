@@ -3,7 +3,7 @@
 use esker_codec::Filter;
 use esker_error::{Result, ensure};
 
-use super::{Cursor, Encoder, Sizes, bytes_for, get_uint, pipeline};
+use super::{Cursor, Encoder, Sizes, bytes_for, get_uint, pipeline, put_uint};
 
 #[derive(Clone)]
 pub struct Header {
@@ -39,6 +39,8 @@ pub struct Header {
     pub filtered_root: (u64, u32),
     pub filters: Vec<Filter>,
 }
+
+pub type EncodedId = smallvec::SmallVec<[u8; 8]>;
 
 /// What an object's id says.
 pub enum Id<'a> {
@@ -200,12 +202,12 @@ impl Header {
         }
     }
 
-    pub fn managed_id(&self, offset: u64, len: usize) -> Vec<u8> {
-        let mut out = Encoder::new(self.sizes);
-        out.u8(0);
-        out.uint(offset, self.offset_len());
-        out.uint(len as u64, self.id_len - 1 - self.offset_len());
-        out.finish()
+    pub fn managed_id(&self, offset: u64, len: usize) -> EncodedId {
+        let mut id = EncodedId::from_elem(0, self.id_len);
+        let (start, size) = id[1..].split_at_mut(self.offset_len());
+        put_uint(start, offset);
+        put_uint(size, len as u64);
+        id
     }
 
     /// The bytes of a huge object's record before its key: address, stored size and, if filtered, mask and size.

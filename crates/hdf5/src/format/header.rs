@@ -60,6 +60,10 @@ impl Message {
         Self { kind, flags, order: 0, data: SmallVec::from_slice(data) }
     }
 
+    pub fn owning(kind: u16, data: Vec<u8>) -> Self {
+        Self { kind, flags: 0, order: 0, data: SmallVec::from_vec(data) }
+    }
+
     fn is_unknown(&self) -> bool {
         self.kind > kind::CACHE_IMAGE || self.kind == 9
     }
@@ -135,7 +139,7 @@ impl Header {
     pub fn decode_messages(&mut self, bytes: &[u8], sizes: Sizes) -> Result<()> {
         let mut cursor = Cursor::new(bytes, sizes, "object header");
         let prefix = if self.old_version { 8 } else { self.message_prefix() };
-        self.messages.reserve(6);
+        self.messages.reserve(if self.messages.is_empty() { 8 } else { bytes.len().min(2048) / 64 });
         while cursor.rest().len() >= prefix {
             let kind = if self.old_version { cursor.u16()? } else { cursor.u8()?.into() };
             let (len, flags) = (cursor.u16()?, cursor.u8()?);
@@ -277,7 +281,8 @@ impl Header {
             self.put(&mut out, message);
         }
         if overflows {
-            let mut more = Encoder::new(sizes);
+            let rest: usize = messages.clone().map(|message| prefix + message.data.len()).sum();
+            let mut more = Encoder::with_capacity(sizes, rest + 8);
             more.bytes(b"OCHK");
             messages.for_each(|message| self.put(&mut more, message));
             more.checksum();

@@ -49,20 +49,16 @@ impl Attribute {
             };
             let data =
                 message.data.get(..space.element_count().saturating_mul(datatype.size as u64) as usize);
-            let data = data.ok_or_else(|| error!(Damaged, "its data is shorter than its shape"))?.to_vec();
-            Ok((datatype, named_type, space, data))
+            let data = data.ok_or_else(|| error!(Damaged, "its data is shorter than its shape"))?;
+            let start = entry.bytes.len() - message.data.len();
+            Ok((datatype, named_type, space, start..start + data.len()))
         };
-        let (datatype, named_type, space, data) = decode()
+        let (datatype, named_type, space, range) = decode()
             .map_err(|error: esker_error::Error| error.context(format_args!("attribute {}", entry.name)))?;
-        Ok(Self {
-            is_shared: entry.is_shared(),
-            name: entry.name,
-            datatype,
-            named_type,
-            space,
-            order: entry.order as u32,
-            data,
-        })
+        let (is_shared, mut data) = (entry.is_shared(), entry.bytes);
+        data.truncate(range.end);
+        data.drain(..range.start);
+        Ok(Self { is_shared, name: entry.name, datatype, named_type, space, order: entry.order as u32, data })
     }
 
     /// Releases the heap objects of an attribute that is going. Returns the named datatype that loses a use.

@@ -32,6 +32,8 @@ pub struct Metadata {
     pub header_changed: bool,
     /// Whether its count of links does.
     pub recounted: bool,
+    /// Whether it was made to hold more attributes in its header than is usual.
+    pub is_roomy: bool,
     /// Links, then attributes.
     pub changes: [Option<Box<Changes>>; 2],
 }

@@ -7,7 +7,7 @@ use esker_array::convert::Converter;
 use esker_array::datatype::Padding;
 use esker_array::{Class, Datatype, Elements};
 use esker_error::Result;
-use esker_hdf5::{Dataspace, Object, Order};
+use esker_hdf5::{Dataspace, FirstAttribute, Object, Order};
 
 use super::datatypes::{atomic, is_user_class};
 use super::tree::Tree;
@@ -21,6 +21,11 @@ pub const COORDINATES: &[u8] = b"_Netcdf4Coordinates";
 pub const DIMENSION_ID: &[u8] = b"_Netcdf4Dimid";
 pub const CLASSIC_MODEL: &[u8] = b"_nc3_strict";
 pub const PROVENANCE: &[u8] = b"_NCProperties";
+
+/// How many attributes tie a variable to its dimensions.
+const MOST_HIDDEN: usize = 2;
+/// Each commit that grows a variable encodes its header again, so that holds no more bytes of names and values.
+const MOST_IN_HEADER: usize = 2048;
 
 /// No listing shows these, and no caller may set them.
 const RESERVED: [&[u8]; 17] = [
@@ -68,13 +73,41 @@ pub fn set_scalar(object: &Object, name: &[u8], number: i32) -> Result<()> {
 }
 
 /// Text is one HDF5 string, anything else is a list, and an empty attribute has a null dataspace.
-pub fn store(object: &Object, attribute: &Attribute) -> Result<()> {
-    let (datatype, space) = match (attribute.datatype(), attribute.len()) {
+fn form(attribute: &Attribute) -> (Datatype, Dataspace) {
+    match (attribute.datatype(), attribute.len()) {
         (datatype, 0) => (datatype.datatype(), Dataspace::null()),
         (Type::Char, len) => (Datatype::text(len, Padding::NullTerminated, false), Dataspace::scalar()),
         (datatype, len) => (datatype.datatype(), Dataspace::fixed(&[len as u64])),
-    };
+    }
+}
+
+pub fn store(object: &Object, attribute: &Attribute) -> Result<()> {
+    let (datatype, space) = form(attribute);
     object.modify_attribute(attribute.name(), &datatype.into(), &space, attribute.values())
+}
+
+/// Stores a new variable's attributes. If they are few and short they lie in its header, and need no heap or index.
+pub fn store_first(object: &Object, attributes: &[Attribute]) -> Result<()> {
+    let bytes: usize = attributes.iter().map(|it| it.name().len() + it.values().bytes.len()).sum();
+    let mut first = Vec::new();
+    if !attributes.is_empty()
+        && attributes.len() + MOST_HIDDEN <= FirstAttribute::MOST
+        && bytes <= MOST_IN_HEADER
+    {
+        first.reserve(attributes.len());
+        for attribute in attributes {
+            let (datatype, space) = form(attribute);
+            match object.file().first_attribute(attribute.name(), &datatype, &space, attribute.values())? {
+                Some(encoded) => first.push(encoded),
+                None => break,
+            }
+        }
+    }
+    let rest = &attributes[first.len()..];
+    if !first.is_empty() {
+        object.set_first_attributes(first)?;
+    }
+    rest.iter().try_for_each(|attribute| store(object, attribute))
 }
 
 impl Tree {
@@ -173,7 +206,9 @@ impl Tree {
         }
         let (object, list) = self.holder(owner)?;
         object.as_ref().map_or(Ok(()), |object| store(object, &attribute))?;
-        list.iter_mut().for_each(|list| list.set(attribute.clone()));
+        if let Some(list) = list {
+            list.set(attribute);
+        }
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use esker_array::{ByteOrder, Class, Dims, Elements, Selection};
 use esker_error::Result;
 use esker_hdf5::{Dataset, DatasetSpec, Dataspace, FillTime, UNLIMITED};
 
-use super::attributes::{integers, numbers, store};
+use super::attributes::{integers, numbers, store_first};
 use super::tree::{Scale, Tree};
 use super::values::Codec;
 use crate::attribute::AttributeList;
@@ -38,7 +38,7 @@ impl Tree {
                 [Attribute::new(name.into(), Type::Int, kept)].into_iter().chain(others).collect(),
             );
         }
-        list.list().iter().try_for_each(|attribute| store(&dataset, attribute))?;
+        store_first(&dataset, list.list())?;
         node.dataset = Some(dataset.clone());
         self.found.edits.unattached.insert(key);
         Ok(dataset)

@@ -3,13 +3,15 @@
 use esker_array::Slot;
 use esker_array::datatype::ReferenceKind;
 use esker_hdf5::File;
-use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArrayMethods};
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
+use super::strings::{refuse_nul, set_object, until_nul};
 use super::{Context, Form, Part};
+use crate::dtype::Dtype;
 use crate::ndarray::{Array, bytes, bytes_mut, new_array, numpy_module};
 use crate::reference::{Reference, RegionReference};
 use crate::{dtype, gil};
@@ -67,13 +69,8 @@ impl Form {
                 }
                 Part::Plain => continue,
             };
-            let place = item.as_mut_ptr().cast::<*mut ffi::PyObject>();
-            // SAFETY: the item has dtype object, so it holds null or a reference that it owns.
-            unsafe {
-                let old = place.read_unaligned();
-                place.write_unaligned(object.into_ptr());
-                ffi::Py_XDECREF(old);
-            }
+            // SAFETY: the item has dtype object.
+            unsafe { set_object(item, object) };
         }
         Ok(())
     }
@@ -103,15 +100,18 @@ impl Form {
             };
             match &self.part {
                 Part::String { utf8 } => {
-                    let text = string_bytes(&object(), *utf8)?;
-                    hold(text.len(), &text, element, heap)?;
+                    let object = object();
+                    let text = string_bytes(&object, *utf8)?;
+                    hold(text.len(), text, element, heap)?;
                 }
                 Part::Sequence(form) => {
-                    let list =
-                        numpy_module(py)?.call_method1("ascontiguousarray", (object(), &form.dtype))?;
-                    let list: Array<'_> = list.cast_into()?;
+                    let list = list_of(object(), form.dtype.bind(py))?;
                     if list.ndim() != 1 + form.dtype.bind(py).ndim() {
                         return Err(PyTypeError::new_err("an element of variable length has one axis"));
+                    }
+                    if form.is_plain() {
+                        hold(list.shape()[0], bytes(&list)?, element, heap)?;
+                        continue;
                     }
                     let mut packed = vec![0; list.shape()[0] * form.datatype.size];
                     form.pack(py, bytes(&list)?, &mut packed, heap, context)?;
@@ -150,10 +150,6 @@ impl<'a> Context<'a> {
     }
 }
 
-fn until_nul(text: &[u8]) -> &[u8] {
-    text.split(|&byte| byte == 0).next().unwrap_or_default()
-}
-
 fn hold(count: usize, items: &[u8], element: &mut [u8], heap: &mut Vec<u8>) -> PyResult<()> {
     u32::try_from(count).map_err(|_| PyValueError::new_err("an element holds fewer than 2^32 items"))?;
     Slot { count, offset: heap.len() }.put(element);
@@ -161,7 +157,7 @@ fn hold(count: usize, items: &[u8], element: &mut [u8], heap: &mut Vec<u8>) -> P
     Ok(())
 }
 
-fn string_bytes(object: &Bound<'_, PyAny>, utf8: bool) -> PyResult<Vec<u8>> {
+fn string_bytes<'a>(object: &'a Bound<'_, PyAny>, utf8: bool) -> PyResult<&'a [u8]> {
     let bytes = if let Ok(text) = object.cast::<PyString>() {
         let text = text.to_str()?;
         if !utf8 && !text.is_ascii() {
@@ -172,8 +168,17 @@ fn string_bytes(object: &Bound<'_, PyAny>, utf8: bool) -> PyResult<Vec<u8>> {
         let refused = |_| PyTypeError::new_err("Can't implicitly convert non-string objects to strings");
         object.cast::<PyBytes>().map_err(refused)?.as_bytes()
     };
-    if bytes.contains(&0) {
-        return Err(PyValueError::new_err("VLEN strings do not support embedded NULLs"));
+    refuse_nul(bytes).map(|()| bytes)
+}
+
+/// `object` as a C-contiguous array of `dtype`.
+fn list_of<'py>(object: Bound<'py, PyAny>, dtype: &Dtype<'py>) -> PyResult<Array<'py>> {
+    if let Ok(list) = object.cast_exact::<PyUntypedArray>()
+        && list.ndim() > 0
+        && list.is_c_contiguous()
+        && list.dtype().is_equiv_to(dtype)
+    {
+        return Ok(list.clone());
     }
-    Ok(bytes.to_vec())
+    Ok(numpy_module(dtype.py())?.call_method1("ascontiguousarray", (object, dtype))?.cast_into()?)
 }

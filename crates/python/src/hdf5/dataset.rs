@@ -1,6 +1,8 @@
 //! The handle on a dataset.
 
-use esker_array::{Dims, Elements};
+use std::ffi::CString;
+
+use esker_array::{Class, Dims, Elements};
 use esker_error::{ErrorKind, ensure};
 use esker_hdf5::{Dataspace, FillTime, Layout, Referent, Region};
 use numpy::{PyArrayDescrMethods, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
@@ -18,7 +20,7 @@ use super::session::{Raises, raise};
 use super::transfer::{TRANSFER, WRITING, to_stored};
 use crate::dtype::Dtype;
 use crate::errors::exception;
-use crate::form::Form;
+use crate::form::{Decoding, Form};
 use crate::ndarray::{self, Array};
 use crate::reference::Reference;
 
@@ -58,6 +60,15 @@ impl DatasetHandle {
         } else {
             remembered(&self.known.space, file.generation(), find)
         }
+    }
+
+    /// An array as it is, or a plain number as an array of the dataset's type, if that is the number's own.
+    fn given<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<Option<Array<'py>>> {
+        if let Ok(array) = value.cast::<PyUntypedArray>() {
+            return Ok(Some(array.clone()));
+        }
+        let own = self.typing(value.py())?.1.form.dtype(value.py())?;
+        Ok(ndarray::of_number(value)?.filter(|array| array.dtype().is_equiv_to(&own)))
     }
 
     fn region(&self, place: &Scattered<'_>, py: Python<'_>) -> PyResult<Region> {
@@ -131,6 +142,31 @@ impl DatasetHandle {
         }
     }
 
+    /// The selected strings, decoded, or `NotImplemented` for a dataspace of no axes or an index that only Python knows.
+    fn read_text<'py>(
+        &self,
+        key: &Bound<'py, PyAny>,
+        dtype: Dtype<'py>,
+        encoding: &str,
+        errors: &str,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let py = key.py();
+        let (space, reading) = (self.space(py)?, &self.typing(py)?.1);
+        let is_text = matches!(reading.form.datatype.class, Class::Text(_) | Class::String(_));
+        let index = if is_text && !space.shape.is_empty() { Index::parse(key)? } else { None };
+        let Some(index) = index else { return Ok(py.NotImplemented().into_bound(py)) };
+        let target = index.resolve(&space.shape).map_err(exception)?;
+        let stored = self.session.run(py, TRANSFER, || {
+            let stored = self.dataset.read(&target.selection)?;
+            match &reading.converter {
+                Some(converter) => converter.convert(&stored),
+                None => Ok(stored),
+            }
+        })?;
+        let decoding = Decoding { encoding: &CString::new(encoding)?, errors: &CString::new(errors)? };
+        decoding.array(dtype, &target.shape(), &reading.form.datatype, &stored)
+    }
+
     /// Reads into a contiguous array that holds no objects, and has as many elements as `key` selects.
     fn read_into(&self, key: &Bound<'_, PyAny>, mut out: Array<'_>) -> PyResult<()> {
         let py = key.py();
@@ -142,13 +178,13 @@ impl DatasetHandle {
         self.fill(py, &target.selection, &reading, ndarray::bytes_mut(&mut out)?)
     }
 
-    /// Writes `value` if it is an array that needs no preparing, and says whether it was.
+    /// Writes `value` if it is an array or a number that needs no preparing, and says whether it was.
     fn write_array(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<bool> {
-        let Ok(array) = value.cast::<PyUntypedArray>() else { return Ok(false) };
+        let Some(array) = &self.given(value)? else { return Ok(false) };
         let (dtype, own) = (array.dtype(), &self.typing(key.py())?.1.form);
         let alike = match own.datatype.class {
-            esker_array::Class::Array { .. } => false,
-            esker_array::Class::Compound(_) | esker_array::Class::Opaque { .. } => dtype.kind() == b'V',
+            Class::Array { .. } => false,
+            Class::Compound(_) | Class::Opaque { .. } => dtype.kind() == b'V',
             _ => b"biufcS".contains(&dtype.kind()),
         };
         if !alike || !own.is_plain() || dtype.has_object() || !array.is_c_contiguous() {

@@ -1,25 +1,95 @@
 //! A Python file object as a store.
 
 use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::mem::ManuallyDrop;
+use std::os::fd::{FromRawFd, RawFd};
+use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use esker_error::{ErrorKind, Result, error};
 use esker_store::Store;
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes};
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyByteArray, PyBytes, PyString, PyType};
+use pyo3::{ffi, intern};
 
 use crate::errors;
 
 /// Bounds the copy that each call makes.
 const MOST_AT_ONCE: usize = 16 << 20;
+/// `PyBUF_READ` and `PyBUF_WRITE`, which the bindings of the stable ABI leave out.
+const READ_ONLY: c_int = 0x100;
+const WRITABLE: c_int = 0x200;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// What `open` gives for a regular file, with no bytes that the file lacks. It is read through its descriptor,
+    /// without the position, which forked processes share.
+    Plain,
+    /// One of `io`'s own objects, which keeps no view of the memory that it is given.
+    BuiltIn,
+    /// It may keep what it is given, so it gets copies.
+    Foreign,
+}
 
 pub struct FileObject {
     name: String,
-    /// Whether to read through its descriptor, without the position, which forked processes share.
-    is_plain: bool,
+    kind: Kind,
+    object: Py<PyAny>,
     /// Locked from a seek to its read or write, and before the GIL is taken.
-    object: Mutex<Py<PyAny>>,
+    position: Mutex<()>,
+}
+
+impl Kind {
+    fn of(object: &Bound<'_, PyAny>) -> PyResult<Self> {
+        static TYPES: [PyOnceLock<Py<PyType>>; 4] = [const { PyOnceLock::new() }; 4];
+        let py = object.py();
+        let is = |object: &Bound<'_, PyAny>, n: usize| -> PyResult<bool> {
+            let name = ["BytesIO", "FileIO", "BufferedReader", "BufferedRandom"][n];
+            Ok(object.get_type().is(TYPES[n].import(py, "io", name)?))
+        };
+        let (is_image, is_written) = (is(object, 0)?, is(object, 3)?);
+        let raw = if is_written || is(object, 2)? { object.getattr("raw")? } else { object.clone() };
+        if !is_image && !is(&raw, 1)? {
+            return Ok(Self::Foreign);
+        }
+        // An attribute of the object itself may stand in for a method.
+        for layer in [object, &raw] {
+            let own = layer.getattr(intern!(py, "__dict__"))?;
+            if own.contains(intern!(py, "readinto"))? || own.contains(intern!(py, "write"))? {
+                return Ok(Self::Foreign);
+            }
+        }
+        let is_plain = !is_image && !is_written && descriptor(object)?.metadata()?.is_file();
+        Ok(if is_plain { Self::Plain } else { Self::BuiltIn })
+    }
+}
+
+/// The file under `object`, which goes on owning it.
+fn descriptor(object: &Bound<'_, PyAny>) -> PyResult<ManuallyDrop<std::fs::File>> {
+    let number: RawFd = object.call_method0(intern!(object.py(), "fileno"))?.extract()?;
+    // SAFETY: the descriptor is open, and is never closed through this.
+    Ok(ManuallyDrop::new(unsafe { std::fs::File::from_raw_fd(number) }))
+}
+
+/// Calls the method that the type of `file` has, with a view of `len` bytes.
+///
+/// # Safety
+/// The bytes must allow `access`, and `file` must not be [`Kind::Foreign`].
+unsafe fn lend<'py>(
+    file: &Bound<'py, PyAny>,
+    method: &Bound<'py, PyString>,
+    (start, len): (*const u8, usize),
+    access: c_int,
+) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: the view ends with the call, since nothing keeps it.
+    let view = unsafe {
+        let view = ffi::PyMemoryView_FromMemory(start.cast_mut().cast(), len as ffi::Py_ssize_t, access);
+        Bound::from_owned_ptr_or_err(file.py(), view)?
+    };
+    file.get_type().call_method1(method, (file, view))
 }
 
 impl FileObject {
@@ -28,59 +98,98 @@ impl FileObject {
         /// By the object's address, which a live store keeps from reuse. Never locked across a call into Python.
         static OPEN: Mutex<BTreeMap<usize, Weak<FileObject>>> = Mutex::new(BTreeMap::new());
         let (address, name) = (object.as_ptr().addr(), object.repr()?.to_string());
-        let is_plain = is_plain(object)?;
+        let kind = Kind::of(object)?;
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(store) = open.get(&address).and_then(Weak::upgrade) {
             return Ok(store);
         }
-        let store = Arc::new(Self { name, is_plain, object: object.clone().unbind().into() });
+        let store =
+            Arc::new(Self { name, kind, object: object.clone().unbind(), position: Mutex::default() });
         open.retain(|_, store| store.strong_count() > 0);
         open.insert(address, Arc::downgrade(&store));
         Ok(store)
     }
 
+    fn attached<T>(&self, call: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>) -> Result<T> {
+        Python::try_attach(|py| {
+            call(self.object.bind(py)).map_err(|error| errors::carry(ErrorKind::Io, error))
+        })
+        .unwrap_or_else(|| Err(error!(Io, "the interpreter has ended")))
+    }
+
     fn with<T>(&self, call: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>) -> Result<T> {
-        let object = self.object.lock().unwrap_or_else(PoisonError::into_inner);
-        Python::try_attach(|py| call(object.bind(py)).map_err(|error| errors::carry(ErrorKind::Io, error)))
-            .unwrap_or_else(|| Err(error!(Io, "the interpreter has ended")))
+        let _position = self.position.lock().unwrap_or_else(PoisonError::into_inner);
+        self.attached(call)
+    }
+
+    /// Makes system calls on a plain object's descriptor, without the GIL.
+    fn directly<T>(&self, call: impl FnOnce(&std::fs::File) -> std::io::Result<T>) -> Result<T> {
+        call(&*self.attached(descriptor)?).or_else(|error| {
+            let number = error.raw_os_error().unwrap_or(libc::EIO);
+            self.attached(|_| Err(PyOSError::new_err((number, error.to_string()))))
+        })
+    }
+
+    /// Reads once at the object's position, which may give fewer bytes than are left.
+    fn read_some(&self, file: &Bound<'_, PyAny>, buffer: &mut [u8]) -> PyResult<usize> {
+        let (py, wanted) = (file.py(), buffer.len().min(MOST_AT_ONCE));
+        let read_into = intern!(py, "readinto");
+        if self.kind != Kind::Foreign {
+            // SAFETY: the buffer is ours to write.
+            return unsafe { lend(file, read_into, (buffer.as_mut_ptr(), wanted), WRITABLE) }?.extract();
+        }
+        let mut take = |got: &[u8]| {
+            let place = buffer.get_mut(..got.len());
+            place
+                .ok_or_else(|| PyOSError::new_err("read() gave more than was asked for"))?
+                .copy_from_slice(got);
+            Ok(got.len())
+        };
+        let (space, count) = if file.hasattr(read_into)? {
+            let space = PyByteArray::new_with(py, wanted, |_| Ok(()))?;
+            let count = file.call_method1(read_into, (&space,))?.extract()?;
+            (space, count)
+        } else {
+            let got = file.call_method1(intern!(py, "read"), (wanted,))?;
+            if let Ok(bytes) = got.cast::<PyBytes>() {
+                return take(bytes.as_bytes());
+            }
+            (PyByteArray::from(&got)?, usize::MAX)
+        };
+        // SAFETY: no Python code runs while the bytes are borrowed.
+        take(unsafe { &space.as_bytes()[..count.min(space.len())] })
+    }
+
+    /// Writes once at the object's position, and says how many bytes it took.
+    fn write_some(&self, file: &Bound<'_, PyAny>, bytes: &[u8]) -> PyResult<usize> {
+        let write = intern!(file.py(), "write");
+        let (given, taken) = if self.kind == Kind::Foreign {
+            let piece = &bytes[..bytes.len().min(MOST_AT_ONCE)];
+            (piece.len(), file.call_method1(write, (PyBytes::new(file.py(), piece),))?)
+        } else {
+            // SAFETY: the bytes are only read.
+            (bytes.len(), unsafe { lend(file, write, (bytes.as_ptr(), bytes.len()), READ_ONLY) }?)
+        };
+        match taken.extract::<Option<usize>>()? {
+            Some(0) => Err(PyOSError::new_err("write() took no bytes")),
+            count => Ok(count.unwrap_or(given).min(given)),
+        }
     }
 }
 
-/// Whether `object` is what `open` gives for a regular file, and holds no bytes that the file lacks.
-fn is_plain(object: &Bound<'_, PyAny>) -> PyResult<bool> {
-    let io = object.py().import("io")?;
-    let is_buffered = object.get_type().is(io.getattr("BufferedReader")?);
-    let raw = if is_buffered { object.getattr("raw")? } else { object.clone() };
-    if !raw.get_type().is(io.getattr("FileIO")?) {
-        return Ok(false);
+/// Calls `read` with what is left of `buffer` and how much is done, until it gives nothing or the buffer is full.
+fn fill<E>(
+    buffer: &mut [u8],
+    mut read: impl FnMut(&mut [u8], u64) -> std::result::Result<usize, E>,
+) -> std::result::Result<usize, E> {
+    let mut done = 0;
+    while done < buffer.len() {
+        match read(&mut buffer[done..], done as u64)? {
+            0 => break,
+            count => done += count,
+        }
     }
-    Ok(status(object)?.getattr("st_mode")?.extract::<libc::mode_t>()? & libc::S_IFMT == libc::S_IFREG)
-}
-
-fn status<'py>(file: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-    file.py().import("os")?.call_method1("fstat", (file.call_method0("fileno")?,))
-}
-
-/// Reads once, which may give fewer bytes than are left: `at` an offset of its descriptor, or else at its position.
-fn read_some(file: &Bound<'_, PyAny>, at: Option<u64>, buffer: &mut [u8]) -> PyResult<usize> {
-    let wanted = buffer.len().min(MOST_AT_ONCE);
-    let got = if let Some(offset) = at {
-        let arguments = (file.call_method0("fileno")?, wanted, offset);
-        file.py().import("os")?.call_method1("pread", arguments)?.cast::<PyBytes>()?.as_bytes().to_vec()
-    } else if file.hasattr("readinto")? {
-        let space = PyByteArray::new_with(file.py(), wanted, |_| Ok(()))?;
-        let count = file.call_method1("readinto", (&space,))?.extract()?;
-        let mut got = space.to_vec();
-        got.truncate(count);
-        got
-    } else {
-        PyByteArray::from(&file.call_method1("read", (wanted,))?)?.to_vec()
-    };
-    let place = buffer
-        .get_mut(..got.len())
-        .ok_or_else(|| PyOSError::new_err("read() gave more than was asked for"))?;
-    place.copy_from_slice(&got);
-    Ok(got.len())
+    Ok(done)
 }
 
 impl Store for FileObject {
@@ -89,40 +198,36 @@ impl Store for FileObject {
     }
 
     fn size(&self) -> Result<u64> {
-        if self.is_plain {
-            return self.with(|file| status(file)?.getattr("st_size")?.extract());
+        if self.kind == Kind::Plain {
+            return self.directly(|file| Ok(file.metadata()?.len()));
         }
-        self.with(|file| file.call_method1("seek", (0, 2)).and_then(|_| file.call_method0("tell"))?.extract())
+        self.with(|file| {
+            file.call_method1(intern!(file.py(), "seek"), (0, 2))?;
+            file.call_method0(intern!(file.py(), "tell"))?.extract()
+        })
     }
 
     fn read_up_to(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
-        self.with(|file| {
-            if !self.is_plain {
-                file.call_method1("seek", (offset,))?;
-            }
-            let mut done = 0;
-            while done < buffer.len() {
-                match read_some(file, self.is_plain.then_some(offset + done as u64), &mut buffer[done..])? {
-                    0 => break,
-                    count => done += count,
+        if self.kind == Kind::Plain {
+            let read = |file: &std::fs::File, rest: &mut [u8], done: u64| loop {
+                match file.read_at(rest, offset.saturating_add(done)) {
+                    Err(error) if error.kind() == std::io::ErrorKind::Interrupted => {}
+                    result => return result,
                 }
-            }
-            Ok(done)
+            };
+            return self.directly(|file| fill(buffer, |rest, done| read(file, rest, done)));
+        }
+        self.with(|file| {
+            file.call_method1(intern!(file.py(), "seek"), (offset,))?;
+            fill(buffer, |rest, _| self.read_some(file, rest))
         })
     }
 
     fn write_at(&self, offset: u64, mut bytes: &[u8]) -> Result<()> {
         self.with(|file| {
-            file.call_method1("seek", (offset,))?;
+            file.call_method1(intern!(file.py(), "seek"), (offset,))?;
             while !bytes.is_empty() {
-                let piece = &bytes[..bytes.len().min(MOST_AT_ONCE)];
-                match file
-                    .call_method1("write", (PyBytes::new(file.py(), piece),))?
-                    .extract::<Option<usize>>()?
-                {
-                    Some(0) => return Err(PyOSError::new_err("write() took no bytes")),
-                    count => bytes = &bytes[count.unwrap_or(usize::MAX).min(piece.len())..],
-                }
+                bytes = &bytes[self.write_some(file, bytes)?..];
             }
             Ok(())
         })

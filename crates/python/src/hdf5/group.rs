@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use super::creation::Creation;
-use super::handles::{GroupHandle, Handle, Name, Opened};
+use super::handles::{GroupHandle, Handle, Name, Opened, remembered};
 use super::session::{Raises, raise};
 use crate::dtype::{self, Dtype};
 use crate::form::Form;
@@ -153,7 +153,12 @@ impl GroupHandle {
     }
 
     fn count(&self, py: Python<'_>) -> PyResult<u64> {
-        self.session.run(py, &[], || self.group.link_total())
+        let (file, find) = (self.group.file(), || self.session.run(py, &[], || self.group.link_total()));
+        if file.is_writable() || !file.is_open() {
+            find()
+        } else {
+            remembered(&self.count, file.generation(), find)
+        }
     }
 
     fn names<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {

@@ -27,6 +27,8 @@ pub struct Handle {
 #[pyclass(frozen, extends = Handle, module = "esker._native.hdf5")]
 pub struct GroupHandle {
     pub group: Group,
+    /// A reader's count of links, and the file's generation that it belongs to.
+    pub count: Remembered<u64, u64>,
     pub path: Option<BString>,
     pub session: Arc<Session>,
 }
@@ -45,6 +47,8 @@ pub type Chunk = (Vec<u64>, u32, u64, u64);
 #[derive(Default)]
 pub struct Known {
     typing: OnceLock<(Arc<Datatype>, Arc<Reading>)>,
+    /// The last way in which it was read as another type, and the address of that type's form.
+    pub reading: Remembered<usize, Arc<Reading>>,
     pub is_chunked: OnceLock<()>,
     /// A reader's dataspace, and the file's generation that it belongs to.
     pub space: Remembered<u64, Dataspace>,
@@ -124,7 +128,8 @@ impl Handle {
         let base = Self { object, path, session: session.clone() };
         Ok(match opened {
             Opened::Group(group) => {
-                Py::new(py, (GroupHandle { group, path: base.path.clone(), session }, base))?.into_any()
+                let (path, count) = (base.path.clone(), Mutex::default());
+                Py::new(py, (GroupHandle { group, count, path, session }, base))?.into_any()
             }
             Opened::Dataset(dataset) => {
                 Py::new(py, (DatasetHandle { dataset, session, known: Known::default() }, base))?.into_any()
@@ -157,5 +162,8 @@ pub fn remembered<Stamp: PartialEq, T: Clone>(
     if let Some((_, value)) = known().as_ref().filter(|known| known.0 == stamp) {
         return Ok(value.clone());
     }
-    find().inspect(|value| *known() = Some((stamp, value.clone())))
+    let value = find()?;
+    // Dropping the old value may run Python code, so it outlives the lock.
+    let _old = known().replace((stamp, value.clone()));
+    Ok(value)
 }

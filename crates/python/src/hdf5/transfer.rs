@@ -11,7 +11,7 @@ use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
 use super::broadcast;
-use super::handles::DatasetHandle;
+use super::handles::{DatasetHandle, remembered};
 use super::index::Index;
 use super::session::{Raises, raise};
 use crate::dtype::Dtype;
@@ -97,7 +97,10 @@ impl DatasetHandle {
         let (datatype, own) = self.typing(py)?;
         let Some(dtype) = dtype else { return Ok(own.clone()) };
         let form = Form::of(dtype)?;
-        Ok(Arc::new(Reading::new(datatype, Self::converter(py, datatype, &form.datatype)?, form)))
+        // The reading keeps the form alive, and so its address from reuse.
+        remembered(&self.known.reading, Arc::as_ptr(&form).addr(), || {
+            Ok(Arc::new(Reading::new(datatype, Self::converter(py, datatype, &form.datatype)?, form)))
+        })
     }
 
     pub fn converter(py: Python<'_>, from: &Datatype, to: &Datatype) -> PyResult<Option<Converter>> {
@@ -123,11 +126,7 @@ impl DatasetHandle {
     ) -> PyResult<()> {
         self.session.run(py, TRANSFER, || match &reading.converter {
             None => self.dataset.read_into(selection, out),
-            Some(converter) => {
-                let stored = self.dataset.read(selection)?;
-                out.fill(0);
-                converter.convert_slices(&stored.bytes, &stored.heap, out, &mut Vec::new())
-            }
+            Some(converter) => self.dataset.read_converted(selection, converter, out),
         })
     }
 

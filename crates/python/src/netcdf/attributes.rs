@@ -1,5 +1,7 @@
 //! The attributes of a group or a variable.
 
+use bstr::BString;
+use esker_array::Elements;
 use esker_error::Error;
 use esker_netcdf::{Attribute, Attributes, FILL_VALUE, File, Type};
 use pyo3::exceptions::PyAttributeError;
@@ -58,6 +60,11 @@ fn text<'py>(py: Python<'py>, bytes: &[u8], encoding: Option<&str>) -> PyResult<
             .call_method1("decode", (encoding.unwrap_or("utf-8"), "replace"))?
             .call_method1("replace", ("\0", "")),
     }
+}
+
+fn plain_text<'a>(value: &'a Bound<'_, PyAny>) -> Option<&'a str> {
+    let text = value.cast_exact::<PyString>().ok()?.to_str().ok()?;
+    (text.is_ascii() && text.bytes().last().is_some_and(|last| last != 0)).then_some(text)
 }
 
 /// `user(name, description, bytes)` makes the value of a user-defined type.
@@ -120,15 +127,32 @@ impl NcOwner {
         dictionary(list.iter().filter(|found| CONVENTIONS.iter().any(|name| found.name() == *name)), user)
     }
 
-    fn set_attribute(
+    /// Sets each pair of a name and a value, up to the first that fails. `convert(name, value, as_string)` gives
+    /// the type id and the elements of whatever is not plain text, which every format stores alike.
+    fn set_attributes(
         &self,
-        name: &Bound<'_, PyAny>,
-        type_id: i32,
-        values: &Bound<'_, PyAny>,
+        pairs: &Bound<'_, PyAny>,
+        as_string: bool,
+        convert: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
-        let (py, name, values) = (name.py(), encode(name)?, types::elements(values, 1)?);
-        self.run(py, || self.attributes.set(name, &types::by_id(&self.file, type_id)?, &values))
-            .map_err(attribute_error)
+        let mut converted = Vec::with_capacity(16);
+        let all = pairs.try_iter()?.try_for_each(|pair| {
+            let (name, value): (Bound<'_, PyAny>, Bound<'_, PyAny>) = pair?.extract()?;
+            let (type_id, values) = match plain_text(&value).filter(|_| !as_string) {
+                Some(text) => (Type::Char.id(), text.as_bytes().to_vec().into()),
+                None => {
+                    let (type_id, values): (i32, Bound<'_, PyAny>) =
+                        convert.call1((&name, value, as_string))?.extract()?;
+                    (type_id, types::elements(&values, 1)?)
+                }
+            };
+            converted.push((encode(&name)?, type_id, values));
+            Ok(())
+        });
+        let set = |(name, type_id, values): (BString, i32, Elements)| {
+            self.attributes.put(&name, types::by_id(&self.file, type_id)?, values)
+        };
+        self.run(pairs.py(), || converted.into_iter().try_for_each(set)).map_err(attribute_error).and(all)
     }
 
     fn delete_attribute(&self, name: &Bound<'_, PyAny>) -> PyResult<()> {

@@ -2,8 +2,12 @@
 
 use bstr::BString;
 use esker_error::Result;
-use esker_netcdf::{Dimension, Endian, Field, File, Group, Layout, Quantize, Storage, Type, TypeClass};
+use esker_netcdf::{
+    Dimension, Endian, FILL_VALUE, Field, File, Group, Layout, Quantize, Storage, Type, TypeClass,
+};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
 
 use super::attributes::NcOwner;
 use super::dimension::NcDimension;
@@ -23,39 +27,34 @@ impl Handle for NcGroup {
     }
 }
 
-/// A new variable's storage.
+/// A new variable's filters, whether it is contiguous, its chunks, its byte order, whether it is never filled, and
+/// the digits that it keeps.
 #[derive(FromPyObject)]
-struct Settings {
-    filters: Vec<(u16, Vec<u32>)>,
-    contiguous: bool,
-    chunks: Option<Vec<u64>>,
-    endian: String,
-    no_fill: bool,
-    quantize: Option<(u32, String)>,
-}
+struct Settings(Vec<(u16, Vec<u32>)>, bool, Option<Vec<u64>>, PyBackedStr, bool, Option<(u32, String)>);
 
 impl From<Settings> for Storage {
-    fn from(settings: Settings) -> Self {
+    fn from(Settings(filters, contiguous, chunks, endian, no_fill, quantize): Settings) -> Self {
         let mut storage = Self {
-            layout: match settings.chunks {
+            layout: match chunks {
                 Some(chunks) => Layout::Chunked(chunks.into()),
-                None if settings.contiguous => Layout::Contiguous,
+                None if contiguous => Layout::Contiguous,
                 None => Layout::Default,
             },
-            endian: match &*settings.endian {
+            endian: match &*endian {
                 "little" => Endian::Little,
                 "big" => Endian::Big,
                 _ => Endian::Native,
             },
-            no_fill: settings.no_fill,
-            quantize: settings.quantize.map(|(kept, mode)| match &*mode {
+            no_fill,
+            quantize: quantize.map(|(kept, mode)| match &*mode {
                 "BitGroom" => Quantize::BitGroom(kept),
                 "BitRound" => Quantize::BitRound(kept),
                 _ => Quantize::GranularBitRound(kept),
             }),
+            filters: Vec::with_capacity(filters.len()),
             ..Self::default()
         };
-        for (id, parameters) in settings.filters {
+        for (id, parameters) in filters {
             storage.add_filter(id, &parameters);
         }
         storage
@@ -108,6 +107,28 @@ impl NcGroup {
         self.call(py, || self.0.dimension(name))?.map(|found| NcDimension::wrap(py, found)).transpose()
     }
 
+    /// The dimension that each name means here. A handle stands for itself.
+    fn visible_dimensions<'py>(
+        &self,
+        py: Python<'py>,
+        given: Vec<Object<'py>>,
+    ) -> PyResult<Vec<Object<'py>>> {
+        let is_name = |each: &&Object<'py>| !each.is_instance_of::<NcDimension>();
+        let names = given.iter().filter(is_name).map(encode).collect::<PyResult<Vec<_>>>()?;
+        let find = || names.iter().map(|name| self.0.visible_dimension(name)).collect::<Result<Vec<_>>>();
+        let mut found = self.call(py, find)?.into_iter();
+        let handle = |each: Object<'py>| {
+            if !is_name(&&each) {
+                return Ok(each);
+            }
+            let missing = || {
+                PyValueError::new_err(format!("cannot find dimension {each} in this group or parent groups"))
+            };
+            Ok(NcDimension::wrap(py, found.next().flatten().ok_or_else(missing)?)?.into_any())
+        };
+        given.into_iter().map(handle).collect()
+    }
+
     fn add_dimension<'py>(&self, name: &Object<'py>, len: Option<u64>) -> PyResult<Bound<'py, NcDimension>> {
         let (py, name) = (name.py(), encode(name)?);
         NcDimension::wrap(py, self.call(py, || self.0.add_dimension(name, len))?)
@@ -133,12 +154,16 @@ impl NcGroup {
         type_id: i32,
         axes: Vec<Bound<'py, NcDimension>>,
         settings: Settings,
+        fill: Option<Object<'py>>,
     ) -> PyResult<Bound<'py, NcVariable>> {
         let (py, name) = (name.py(), encode(name)?);
         let axes: Vec<Dimension> = axes.iter().map(|axis| axis.get().0.clone()).collect();
+        let (storage, fill) = (settings.into(), fill.map(|fill| types::elements(&fill, 1)).transpose()?);
         let add = || {
             let datatype = types::by_id(self.0.file(), type_id)?;
-            Found::new(self.0.add_variable_with(name, &datatype, &axes, settings.into())?)
+            let variable = self.0.add_variable_with(name, &datatype, &axes, storage)?;
+            fill.map_or(Ok(()), |fill| variable.attributes().put(FILL_VALUE.as_bytes(), datatype, fill))?;
+            Found::new(variable)
         };
         self.call(py, add)?.wrap(py)
     }

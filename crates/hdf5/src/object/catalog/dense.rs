@@ -20,6 +20,8 @@ pub struct DenseCatalog {
     by_order: Option<u64>,
 }
 
+pub type Record = smallvec::SmallVec<[u8; 24]>;
+
 /// One of the four kinds of B-tree record (specification III.A.2, types 5, 6, 8 and 9).
 #[derive(Clone, Copy)]
 pub struct Records {
@@ -60,15 +62,20 @@ impl Catalog {
     }
 
     /// An entry's record by name, and by order.
-    pub(super) fn encode_records(self, entry: &Entry, id: &[u8], tracked: bool) -> [Vec<u8>; 2] {
+    pub(super) fn encode_records(self, entry: &Entry, id: &[u8], tracked: bool) -> [Record; 2] {
+        let join = |parts: &[&[u8]]| {
+            let mut record = Record::new();
+            parts.iter().for_each(|part| record.extend_from_slice(part));
+            record
+        };
         let hash = lookup3(&entry.name).to_le_bytes();
         if self == Self::Links {
-            return [[&hash, id].concat(), [&entry.order.to_le_bytes(), id].concat()];
+            return [join(&[&hash, id]), join(&[&entry.order.to_le_bytes(), id])];
         }
         let flags = if entry.shared.is_some() { flag::SHARED } else { 0 };
         let by_order =
-            [id, &[flags], &(if tracked { entry.order as u32 } else { 0xffff }).to_le_bytes()].concat();
-        [[&by_order[..], &hash].concat(), by_order]
+            join(&[id, &[flags], &(if tracked { entry.order as u32 } else { 0xffff }).to_le_bytes()]);
+        [join(&[&by_order, &hash]), by_order]
     }
 
     /// The entry that a record names.

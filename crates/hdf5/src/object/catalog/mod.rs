@@ -220,7 +220,7 @@ impl Catalog {
         }
         Ok(match self.place(pager, &object.header)? {
             Place::Dense(dense) => dense.by_name.header.total(),
-            Place::Symbols(table) => table.list(pager, &mut Walk::default())?.len() as u64,
+            Place::Symbols(table) => table.total(pager)?,
             Place::Header => self.messages(&object.header).count() as u64,
         })
     }

@@ -1,7 +1,8 @@
 //! Storing what a transaction has done to a catalog.
 
-use esker_error::{Result, error};
+use esker_error::{Result, ensure, error};
 
+use super::dense::Record;
 use super::{Catalog, Changes, Entry, MOST_IN_NEW_HEADER, Place, old_style};
 use crate::format::header::{Header, MAX_MESSAGE, Message, flag, kind};
 use crate::format::info::{DEFAULT_GROUP_INFO, Dense, GroupInfo, Info, MAX_COMPACT};
@@ -19,7 +20,30 @@ const LARGE_NODE_SIZE: u32 = 2048;
 /// Up to this many entries, changing dense storage can take as much space again as building it did.
 const FEW: u64 = 128;
 
+fn suit_header<'a>(mut entries: impl Iterator<Item = &'a Entry>, total: u64, most: usize) -> bool {
+    total <= most as u64 && entries.all(|entry| entry.bytes.len() <= MAX_MESSAGE)
+}
+
 impl Catalog {
+    /// Puts the attribute `messages` in the header of an object that has none, and lets more join them there.
+    pub fn fill_header(
+        pager: &Pager,
+        object: &mut Metadata,
+        messages: impl ExactSizeIterator<Item = Message>,
+    ) -> Result<()> {
+        let is_new = object.changes[Self::Attributes as usize].is_none()
+            && !object.header.old_version
+            && Self::Attributes.total(pager, object)? == 0;
+        ensure!(is_new, Misuse, "the object is not new");
+        let (mut info, header) = (Self::Attributes.info(pager, object)?, &mut object.header);
+        info.next_order = info.next_order.map(|_| messages.len() as u64);
+        header.messages.reserve_exact(messages.len() + 3);
+        Self::Attributes.set_info(pager, header, info);
+        header.messages.extend(messages.zip(0..).map(|(message, order)| Message { order, ..message }));
+        (object.is_roomy, object.header_changed) = (true, true);
+        Ok(())
+    }
+
     pub fn store(self, pager: &mut Pager, tails: &mut Tails, object: &mut Metadata) -> Result<()> {
         // A group that has gained a second name may need a symbol table, though its own links are the same.
         if self == Self::Links
@@ -33,9 +57,16 @@ impl Catalog {
                 .take_if(|none| !old_style::is_possible(pager, &object.header, none));
         }
         let Some(changes) = object.changes[self as usize].take() else { return Ok(()) };
+        let most = self.most_compact(object);
         let header = &mut object.header;
         let mut info = changes.info;
         object.header_changed = true;
+        if self.only_adds_to(header, &changes, most) {
+            let mut added: Vec<_> = changes.entries.into_values().flatten().collect();
+            added.sort_unstable_by_key(|entry| entry.order);
+            self.put_in_header(pager, header, added, info);
+            return Ok(());
+        }
         let was_table = header.find(kind::SYMBOL_TABLE).is_some() && changes.total <= old_style::MOST_KEPT;
         let wants_table = was_table || header.link_count > 1 || changes.may_close_cycle;
         let may_be_table = self == Self::Links && old_style::is_possible(pager, header, &changes);
@@ -49,7 +80,15 @@ impl Catalog {
             if may_be_table && old_style::suits(pager, wants_table, entries.iter()) {
                 return old_style::store(pager, header, &entries);
             }
-            info.dense = self.rebuild(pager, tails, header, &entries, info)?;
+            header.remove(self.entry_kind());
+            if self == Self::Links {
+                header.remove(kind::SYMBOL_TABLE);
+            }
+            if suit_header(entries.iter(), entries.len() as u64, most) {
+                self.put_in_header(pager, header, entries, info);
+            } else {
+                info.dense = Some(self.store_dense(pager, tails, &entries, info)?);
+            }
         }
         if self == Self::Links && header.find(kind::GROUP_INFO).is_none() {
             header.set(kind::GROUP_INFO, flag::CONSTANT, &DEFAULT_GROUP_INFO);
@@ -139,8 +178,8 @@ impl Catalog {
         heap: &mut Appender,
         entry: &Entry,
         tracked: bool,
-    ) -> Result<[Vec<u8>; 2]> {
-        let id = entry.shared.map_or_else(|| heap.append(pager, &entry.bytes), |id| Ok(id.to_vec()))?;
+    ) -> Result<[Record; 2]> {
+        let id = entry.shared.map_or_else(|| heap.append(pager, &entry.bytes), |id| Ok(id.into()))?;
         Ok(self.encode_records(entry, &id, tracked))
     }
 
@@ -159,43 +198,38 @@ impl Catalog {
         self.free(pager, tails, header).map(|()| entries)
     }
 
-    /// Stores all entries anew, in the header if they are few.
-    fn rebuild(
-        self,
-        pager: &mut Pager,
-        tails: &mut Tails,
-        header: &mut Header,
-        entries: &[Entry],
-        info: Info,
-    ) -> Result<Option<Dense>> {
-        let compact = header.messages.iter().filter(|message| message.kind == self.entry_kind()).count();
-        header.remove(self.entry_kind());
-        let most = match self {
-            Self::Links => {
-                header.remove(kind::SYMBOL_TABLE);
-                header
-                    .find(kind::GROUP_INFO)
-                    .map_or(MAX_COMPACT, |it| GroupInfo::decode(&it.data).most_compact())
-            }
-            Self::Attributes => match header.phase_change {
-                Some([most, _]) => most.into(),
-                None if compact > MAX_COMPACT => MOST_IN_NEW_HEADER,
-                None => MAX_COMPACT,
-            },
-        };
-        if entries.len() > most || entries.iter().any(|entry| entry.bytes.len() > MAX_MESSAGE) {
-            return self.store_dense(pager, tails, entries, info).map(Some);
+    /// The most entries that the header may hold.
+    fn most_compact(self, object: &Metadata) -> usize {
+        let header = &object.header;
+        match (self, header.phase_change) {
+            (Self::Links, _) => header
+                .find(kind::GROUP_INFO)
+                .map_or(MAX_COMPACT, |it| GroupInfo::decode(&it.data).most_compact()),
+            (Self::Attributes, Some([most, _])) => most.into(),
+            _ if object.is_roomy || self.messages(header).count() > MAX_COMPACT => MOST_IN_NEW_HEADER,
+            _ => MAX_COMPACT,
         }
+    }
+
+    /// Whether the changes are new attributes that can join those in the header.
+    fn only_adds_to(self, header: &Header, changes: &Changes, most: usize) -> bool {
+        self == Self::Attributes
+            && changes.info.dense.is_none()
+            && header.find(kind::ATTRIBUTE_INFO).is_some()
+            && changes.total == (self.messages(header).count() + changes.entries.len()) as u64
+            && suit_header(changes.entries.values().flatten(), changes.total, most)
+    }
+
+    fn put_in_header(self, pager: &Pager, header: &mut Header, entries: Vec<Entry>, info: Info) {
         // The info message goes first, so that it stays in the header's first block.
         self.set_info(pager, header, info);
-        header.messages.extend(entries.iter().map(|entry| {
+        header.messages.extend(entries.into_iter().map(|entry| {
             let message = match entry.shared {
                 Some(id) => Message::new(self.entry_kind(), flag::SHARED, &[&[3, 1][..], &id].concat()),
-                None => Message::new(self.entry_kind(), 0, &entry.bytes),
+                None => Message::owning(self.entry_kind(), entry.bytes),
             };
             Message { order: if self == Self::Attributes { entry.order as u16 } else { 0 }, ..message }
         }));
-        Ok(None)
     }
 
     fn store_dense(
@@ -208,18 +242,20 @@ impl Catalog {
         let mut heap = Appender::create(pager, self.id_len(), entries.iter().map(|entry| entry.bytes.len()))?;
         let node_size = if heap.heap.header.is_widest() { LARGE_NODE_SIZE } else { NODE_SIZE };
         let (names, orders) = (self.by_name(), self.by_order());
-        let (mut by_name, mut by_order) = (Vec::new(), Vec::new());
+        let mut by_name = Vec::with_capacity(entries.len());
+        let mut by_order = Vec::with_capacity(entries.len() * orders.len);
         for entry in entries {
             let [named, ordered] = self.store_entry(pager, &mut heap, entry, info.next_order.is_some())?;
             by_name.push((names.key(&named), &entry.name, named));
-            by_order.extend(ordered);
+            by_order.extend_from_slice(&ordered);
         }
         by_name.sort_unstable();
         let mut build = |kind, len, records| {
             btree::build(pager, btree2::Header::new(kind, node_size, len, pager.sizes)?, records)
         };
-        let by_name =
-            build(names.kind, names.len, by_name.into_iter().flat_map(|(.., record)| record).collect())?;
+        let mut sorted = Vec::with_capacity(entries.len() * names.len);
+        by_name.iter().for_each(|(.., record)| sorted.extend_from_slice(record));
+        let by_name = build(names.kind, names.len, sorted)?;
         let by_order = info.indexes_order.then(|| build(orders.kind, orders.len, by_order)).transpose()?;
         Ok(Dense { heap: heap.finish(pager, tails)?, by_name, by_order })
     }

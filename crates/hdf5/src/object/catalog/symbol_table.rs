@@ -1,5 +1,6 @@
 //! The links of a group in the format before HDF5 1.8.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bstr::BString;
@@ -13,8 +14,10 @@ use crate::pager::{Pager, Structure, Walk};
 use crate::structures::btree::old::OldTree;
 use crate::structures::heap::local;
 
-/// Finding one name reads a heap up to this size whole, and a larger one a name at a time.
-const WHOLE_HEAP: u64 = 32 << 10;
+/// Reading this much of a heap costs as much as one search that reads it a name at a time.
+const SEARCH: u64 = 32 << 10;
+/// A larger heap would crowd the cache, so a search never reads it whole.
+const MOST_HELD: u64 = 16 << 20;
 
 pub struct SymbolTable {
     tree: OldTree,
@@ -34,8 +37,22 @@ impl SymbolTable {
         pager.block(Structure::unsealed("local heap", b""), self.names.address, self.names.len as usize)
     }
 
+    /// The whole heap, once searches have cost as much as reading it would.
+    fn names_to_search(&self, pager: &Pager) -> Result<Option<Arc<[u8]>>> {
+        let Extent { address, len } = self.names;
+        // Until then its place in the cache holds a tally, of one byte for each search.
+        let searches = pager.blocks.get(address).map_or(0, |held| held.len()) + 1;
+        if searches as u64 > len || len <= (SEARCH * searches as u64).min(MOST_HELD) {
+            return self.all_names(pager).map(Some);
+        }
+        if len <= MOST_HELD {
+            pager.blocks.insert(address, vec![0; searches].into(), searches);
+        }
+        Ok(None)
+    }
+
     fn name(&self, pager: &Pager, offset: u64) -> Result<BString> {
-        if self.names.len <= WHOLE_HEAP || offset >= self.names.len {
+        if offset >= self.names.len {
             return Ok(local_heap::name(&self.all_names(pager)?, offset)?.into());
         }
         let mut len = 128;
@@ -69,15 +86,32 @@ impl SymbolTable {
     }
 
     pub fn find(&self, pager: &Pager, name: &[u8]) -> Result<Option<Entry>> {
-        let precedes = |key: &[u8]| Ok(self.name(pager, get_uint(key))?.as_slice() < name);
+        let names = self.names_to_search(pager)?;
+        let name_at = |offset| match &names {
+            Some(names) => local_heap::name(names, offset).map(Cow::Borrowed),
+            None => self.name(pager, offset).map(|name| Cow::Owned(name.into())),
+        };
+        let precedes = |key: &[u8]| Ok(*name_at(get_uint(key))? < *name);
         self.tree.find(pager, precedes, |_, child| {
             for symbol in symbols(&Self::node(pager, child)?, pager.sizes) {
-                if self.name(pager, symbol.name)? == name {
-                    return Self::entry(pager, &symbol, 0, |offset| self.name(pager, offset)).map(Some);
+                if *name_at(symbol.name)? == *name {
+                    let owned = |offset| Ok(name_at(offset)?.into_owned().into());
+                    return Self::entry(pager, &symbol, 0, owned).map(Some);
                 }
             }
             Ok(None)
         })
+    }
+
+    /// Counts the links without reading their names.
+    pub fn total(&self, pager: &Pager) -> Result<u64> {
+        let mut total = 0;
+        self.tree.walk(pager, &mut Walk::default(), &mut |walk, _, child| {
+            let node = Self::node(pager, child)?;
+            total += symbols(&node, pager.sizes).len() as u64;
+            walk.enter(child, node.len() as u64)
+        })?;
+        Ok(total)
     }
 
     pub fn list(&self, pager: &Pager, walk: &mut Walk) -> Result<Vec<Entry>> {

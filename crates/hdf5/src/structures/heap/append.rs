@@ -7,7 +7,7 @@ use esker_error::{Result, ensure};
 
 use super::fractal::{FractalHeap, INDIRECT};
 use super::shape;
-use crate::format::fractal_heap::{Header, Id};
+use crate::format::fractal_heap::{EncodedId, Header, Id};
 use crate::format::{Encoder, Extent, btree2, get_address, get_uint, put_address, seal};
 use crate::journal::{Arena, Placement, Stage};
 use crate::pager::Pager;
@@ -61,7 +61,7 @@ impl Appender {
     }
 
     /// Stores an object and returns its id.
-    pub fn append(&mut self, pager: &mut Pager, object: &[u8]) -> Result<Vec<u8>> {
+    pub fn append(&mut self, pager: &mut Pager, object: &[u8]) -> Result<EncodedId> {
         if object.len() > self.heap.header.max_managed as usize {
             return self.append_huge(pager, object);
         }
@@ -88,7 +88,7 @@ impl Appender {
         Ok(())
     }
 
-    fn append_huge(&mut self, pager: &mut Pager, object: &[u8]) -> Result<Vec<u8>> {
+    fn append_huge(&mut self, pager: &mut Pager, object: &[u8]) -> Result<EncodedId> {
         let header = &mut self.heap.header;
         let place = header.huge_place_len();
         ensure!(
@@ -110,7 +110,7 @@ impl Appender {
         };
         tree.put(pager, &record.finish(), |other: &[u8]| Ok(key.cmp(&get_uint(&other[place..]))))?;
         header.huge_tree = Some(tree.finish(pager)?);
-        Ok([&[0x10], &key.to_le_bytes()[..header.id_len - 1]].concat())
+        Ok([&[0x10], &key.to_le_bytes()[..header.id_len - 1]].concat().into())
     }
 
     fn add_block(&mut self, pager: &mut Pager, room: u64) -> Result<Tail> {
