@@ -21,6 +21,18 @@ def many_variables(path: Path, count: int) -> str:
     return wanted
 
 
+def many_records(path: Path, count: int, size: int) -> None:
+    """A classic file whose `time` counts hours, in records of about `size` bytes. The rest is never written."""
+    with netCDF4.Dataset(path, "w", format="NETCDF3_64BIT_OFFSET") as f:
+        f.set_fill_off()
+        f.createDimension("time", None)
+        f.createDimension("x", size // 4)
+        time = f.createVariable("time", "f8", ("time",))
+        time.units = "hours since 2000-01-01"
+        f.createVariable("t", "f4", ("time", "x"))
+        time[:] = np.arange(count)
+
+
 def many_chunks(path: Path, side: int, count: int = 1000) -> None:
     """The variable `t`: compressed maps of `side` by `side`."""
     with netCDF4.Dataset(path, "w") as f:

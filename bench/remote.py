@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -65,8 +66,41 @@ def reading(run: Run) -> Iterator[Row]:
                 yield Row(f"HTTP, {job}; {peer}", ours, theirs[0] if theirs else None, least, note)
 
 
-def floor(run: Run, source: Path, output: Cost) -> float:
-    size = source.stat().st_size
+def opening(run: Run) -> Iterator[Row]:
+    """xarray reads the time, which a classic file spreads over its records. The peer downloads the file."""
+    import fsspec
+    import xarray
+
+    def ours(url: str) -> None:
+        xarray.open_dataset(url, engine="esker").close()
+
+    def theirs(url: str) -> None:
+        with fsspec.open(url) as stream:
+            xarray.open_dataset(stream.read(), engine="netcdf4").close()
+
+    def fetch(job: Callable[[str], None]) -> tuple[Cost, str]:
+        def once() -> None:
+            server.log.clear()
+            job(f"{server.url}/records.nc")
+
+        cost = timed(once, 3)
+        return cost, f"{len(server.log)} for {sum(request.sent for request in server.log) / 1e6:.2f} MB"
+
+    count = 200 * run.scale
+    archive.many_records(run.scratch / "records.nc", count, 256_000)
+    with Server(run.scratch) as server:
+        server.behaviour.delay = DELAY
+        peer = run.peer(partial(fetch, theirs))
+        for kind in ("lists of ranges", "single ranges"):
+            server.behaviour.lists = "parts" if kind == "lists of ranges" else "first"
+            cost, traffic = fetch(ours)
+            note = f"requests: {traffic}" + (f", and the peer's {peer[1]}" if peer else "")
+            job = f"HTTP, open {count:,} classic records in xarray, {kind}; netCDF4"
+            yield Row(job, cost, peer[0] if peer else None, 2 * DELAY, note)
+
+
+def floor(run: Run, source: Path, output: Cost, times: int = 1) -> float:
+    size = times * source.stat().st_size
     return run.machine.floor(read=size, coded=size, written=output.size or 0)
 
 
@@ -87,8 +121,25 @@ def writing(run: Run, source: Path, output: Path) -> Row:
     return Row("to_netcdf, deflated, 2 workers", ours, theirs, floor(run, source, ours), headline=headline)
 
 
+def writing_little(run: Run, output: Path) -> Iterator[Row]:
+    import dask.array
+    import esker.dask
+    import xarray
+
+    values = dask.array.random.default_rng(1).random((12 * run.scale, 90, 180), chunks=(1, 90, 180))
+    data = xarray.Dataset({"a": (("time", "y", "x"), values)})
+    for kind, encoding in {"plain": {}, "deflated": {"a": DEFLATE}}.items():
+        ours = timed(partial(esker.dask.to_netcdf, data, output, encoding=encoding), 5, output)
+        stock = partial(data.to_netcdf, output, engine="netcdf4", encoding=encoding)
+        theirs = run.peer(partial(timed, stock, 5, output))
+        yield Row(f"to_netcdf, {values.nbytes / 1e6:.1f} MB, {kind}, 2 workers", ours, theirs, None)
+
+
 def copying(run: Run, client: Any, source: Path, output: Path) -> Iterator[Row]:
-    """What each process spends tells how far a copy scales. Two chunk sizes give the cost of a chunk."""
+    """What each process spends tells how far a copy scales. Two chunk sizes give the cost of a chunk.
+
+    Only the join is long enough for tasks of the full size.
+    """
     import esker.dask
     import h5py
 
@@ -101,25 +152,39 @@ def copying(run: Run, client: Any, source: Path, output: Path) -> Iterator[Row]:
         workers = np.sum(list(client.run(spent).values()), axis=0)
         return np.array([time.process_time() - scheduler, scheduler, *workers])
 
-    for chunks in ("time/1,k/1", "time/1,k/1,j/10,i/100"):
-        copy = partial(esker.dask.copy, source, output, deflate=5, shuffle=True, chunks=chunks)
+    for chunks, times in (
+        ("time/1,k/1", 1),
+        ("time/1,k/1,j/10,i/100", 1),
+        ("time/1,k/1", 4 // run.scale or 1),
+    ):
+        copy = partial(esker.dask.copy, [source] * times, output, deflate=5, shuffle=True, chunks=chunks)
         before = totals()
-        cost = timed(copy, run.repeat, output)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "the times repeat")
+            cost = timed(copy, run.repeat, output)
         writer, scheduler, workers, tasks = (totals() - before) / run.repeat
         with h5py.File(output) as file:
             count = sum(dataset.id.get_num_chunks() for dataset in file.values() if dataset.chunks)
-        note = f"CPU seconds for {source.stat().st_size / 1e6:.0f} MB in {tasks:.0f} tasks: "
-        note += f"workers {workers:.3f}, writer {writer:.3f}, scheduler {scheduler:.3f}"
-        yield Row(f"copy -d 5 -s, 2 workers, {count:,} chunks", cost, None, floor(run, source, cost), note)
+        note = f"CPU seconds for {times * source.stat().st_size / 1e6:.0f} MB in {tasks:.0f} tasks: "
+        note += (
+            f"workers {workers:.3f}, writer {writer:.3f} ({writer / workers:.1%}), scheduler {scheduler:.3f}"
+        )
+        least = floor(run, source, cost, times)
+        yield Row(f"copy -d 5 -s, 2 workers, {count:,} chunks", cost, None, least, note)
 
 
 def rows(run: Run) -> Iterator[Row]:
+    import dask
+
     from .cluster import on_loopback
 
     yield from reading(run)
+    yield from opening(run)
     source, output = run.scratch / "ocean.nc", run.scratch / "output.nc"
     ocean.write(source, ocean.RECORDS * run.scale)
-    with on_loopback(direct=True) as client:
+    # The scheduler's profiler is a thread of this process, and would count as the writer.
+    with dask.config.set({"distributed.worker.profile.enabled": False}), on_loopback(direct=True) as client:
         client.run(exec, "import esker.dask, esker.xarray, netCDF4", {})
         yield writing(run, source, output)
+        yield from writing_little(run, output)
         yield from copying(run, client, source, output)

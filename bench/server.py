@@ -31,6 +31,8 @@ class Behaviour:
     fault: Callable[[Request], Fault] = lambda request: None
     validator: Literal["tag", "weak tag", "date"] = "tag"
     honours_conditions: bool = True
+    #: What a request for several ranges gets: all of them, the first, or the whole file as from S3.
+    lists: Literal["parts", "first", "whole"] = "parts"
     extra_headers: dict[str, str] = field(default_factory=dict)
 
 
@@ -85,8 +87,13 @@ class Handler(BaseHTTPRequestHandler):
         if stale and behaviour.honours_conditions:
             return self.answer(412, {})
         status, start, end = 200, 0, found.st_size
+        ranges = self.headers.get("Range", "").removeprefix("bytes=").split(",")
+        if len(ranges) > 1 and behaviour.lists == "whole":
+            return self.send_whole(request, path, headers)
+        if len(ranges) > 1 and behaviour.lists == "parts":
+            return self.send_parts(request, path, headers, ranges, fault)
         if "Range" in self.headers and fault != "whole":
-            first, last = self.headers["Range"].removeprefix("bytes=").split("-")
+            first, last = ranges[0].split("-")
             status, start, end = 206, int(first) + (fault == "shifted"), min(end, int(last or end) + 1)
             if start >= end:
                 return self.answer(416, {})
@@ -101,6 +108,27 @@ class Handler(BaseHTTPRequestHandler):
         request.sent = len(body)
         self.close_connection |= fault == "cut"
         self.answer(status, headers, body)
+
+    def send_whole(self, request: Request, path: Path, headers: dict[str, str]) -> None:
+        self.answer(200, {**headers, "Content-Length": str(path.stat().st_size)})
+        with path.open("rb") as file:
+            while piece := file.read(1 << 16):
+                self.wfile.write(piece)
+                request.sent += len(piece)
+
+    def send_parts(
+        self, request: Request, path: Path, headers: dict[str, str], ranges: list[str], fault: Fault
+    ) -> None:
+        body, size = b"", path.stat().st_size
+        with path.open("rb") as file:
+            for each in ranges:
+                first, last = (int(bound) + (fault == "shifted") for bound in each.split("-"))
+                file.seek(first)
+                body += f"\r\n--part\r\nContent-Range: bytes {first}-{last}/{size}\r\n\r\n".encode()
+                body += file.read((last + 1 - first) // (2 if fault in ("cut", "short") else 1))
+        body += b"\r\n--part--\r\n"
+        request.sent = len(body)
+        self.answer(206, {**headers, "Content-Type": "multipart/byteranges; boundary=part"}, body)
 
     do_HEAD = do_GET
 

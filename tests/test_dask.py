@@ -1,15 +1,19 @@
 """`esker.dask` on a cluster of worker processes: the same files as the local copy and as xarray write."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 
 import dask
 import dask.array as da
 import distributed
+import esker.dask._leases as leases
 import esker.dask as on_dask
 import h5py
 import netCDF4
@@ -18,6 +22,7 @@ import pytest
 import xarray as xr
 from conftest import esker, run, stock
 from esker.dask._blocks import Blocks, aligned
+from esker.dask._leases import Desk
 
 from bench import ocean
 from bench.cluster import on_loopback
@@ -308,3 +313,131 @@ def test_a_worker_that_is_killed_changes_nothing(sources, tmp_path, job):
         write(tmp_path / "troubled.nc")
         assert len(client.nthreads()) == 1
     assert contents(tmp_path / "troubled.nc") == contents(tmp_path / "calm.nc")
+
+
+def noise(path, seed=0):
+    """Four blocks that are each worth a lease, twice. Without a seed they differ each time they are computed."""
+
+    def block(block_id=None):
+        return np.random.default_rng(None if seed is None else [seed, *block_id]).random(200_000)
+
+    values = da.map_blocks(block, chunks=((200_000,) * 4,), meta=np.empty(0))
+    encoding = dict.fromkeys("ab", {"zlib": True, "complevel": 1, "chunksizes": (50_000,)})
+    on_dask.to_netcdf(xr.Dataset(dict.fromkeys("ab", ("x", values))), path, encoding=encoding)
+
+
+def written_here():
+    with open("/proc/self/io") as file:
+        return int(dict(line.split(": ") for line in file)["wchar"])
+
+
+@contextmanager
+def asking(client, replacement):
+    """Tasks call `replacement(ask, draft, request)` for a lease."""
+
+    def install():
+        usual = leases.usual = leases.Line.__call__
+        leases.Line.__call__ = lambda line, request: replacement(partial(usual, line), line.draft, request)
+
+    client.run(install)
+    try:
+        yield
+    finally:
+        client.run(lambda: setattr(leases.Line, "__call__", leases.usual))
+
+
+@pytest.mark.parametrize("job", ["copy", "to_netcdf"])
+def test_workers_write_their_own_chunks_if_they_can_and_the_file_does_not_swell(client, tmp_path, job):
+    def write(name):
+        before, path = written_here(), tmp_path / name
+        noise(path) if job == "to_netcdf" else on_dask.copy(
+            tmp_path / "source.nc", path, deflate=2, verify=True
+        )
+        return (written_here() - before) / path.stat().st_size
+
+    noise(tmp_path / "source.nc")
+    assert write("leased.nc") < 0.02
+    with asking(client, lambda ask, draft, request: None):
+        assert write("sent.nc") > 0.98
+    assert contents(tmp_path / "leased.nc") == contents(tmp_path / "sent.nc")
+    assert (tmp_path / "leased.nc").stat().st_size < 1.005 * (tmp_path / "sent.nc").stat().st_size
+    esker("check", tmp_path / "leased.nc")
+
+
+def test_a_worker_that_finds_another_file_under_the_drafts_name_leaves_it_alone(
+    client, tmp_path, monkeypatch
+):
+    def swap(client, lessor):
+        os.rename(lessor.path, tmp_path / "aside")
+        shutil.copy(tmp_path / "aside", lessor.path)
+        desk, before = Desk(client, lessor), lessor.path.read_bytes()
+        assert not desk.is_reached()
+
+        def close():
+            assert lessor.path.read_bytes() == before
+            os.rename(tmp_path / "aside", lessor.path)
+            Desk.close(desk)
+
+        desk.close = close
+        return desk
+
+    noise(tmp_path / "calm.nc")
+    monkeypatch.setattr("esker.dask._writing.Desk", swap)
+    noise(tmp_path / "a.nc")
+    assert contents(tmp_path / "a.nc") == contents(tmp_path / "calm.nc")
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_task_that_writes_after_the_job_has_ended_does_no_harm(client, tmp_path, fails):
+    def twice(ask, draft, request):
+        """The first to ask stalls with the file open, and the task is run again."""
+        leases.zombies = [*getattr(leases, "zombies", []), (os.open(draft, os.O_WRONLY), ask(request))]
+        return 1 / 0 if fails else ask(request)
+
+    def wake():
+        zombies = vars(leases).pop("zombies", [])
+        for file, offset in zombies:
+            os.pwrite(file, b"late" * 1000, offset or 0)
+            os.close(file)
+        return len(zombies)
+
+    noise(tmp_path / "calm.nc")
+    shutil.copy(tmp_path / "calm.nc", tmp_path / "a.nc")
+    with asking(client, twice), pytest.raises(ZeroDivisionError) if fails else nullcontext():
+        noise(tmp_path / "a.nc")
+    assert sum(client.run(wake).values()) > 0
+    assert contents(tmp_path / "a.nc") == contents(tmp_path / "calm.nc")
+    assert (tmp_path / "a.nc").stat().st_size < 1.005 * (tmp_path / "calm.nc").stat().st_size
+    assert sorted(os.listdir(tmp_path)) == ["a.nc", "calm.nc"]
+
+
+def test_a_write_that_never_reaches_the_file_fails_the_job(client, tmp_path):
+    with (
+        asking(client, lambda ask, draft, request: ask(request) - 64),
+        pytest.raises(OSError, match="does not show"),
+    ):
+        noise(tmp_path / "a.nc")
+    assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("seed", [0, None])
+def test_a_worker_that_dies_with_a_lease_changes_nothing(tmp_path, seed):
+    def die(ask, draft, request):
+        offset = ask(request)
+        with suppress(FileExistsError):
+            os.mkdir(f"{tmp_path}/killed")
+            os.kill(os.getpid(), signal.SIGKILL)
+        return offset
+
+    with on_loopback() as client:
+        noise(tmp_path / "calm.nc")
+        client.run(lambda dask_worker: dask_worker.close_gracefully(), nanny=True)
+        with asking(client, die):
+            noise(tmp_path / "troubled.nc", seed)
+        assert len(client.nthreads()) == 1
+    growth = (tmp_path / "troubled.nc").stat().st_size / (tmp_path / "calm.nc").stat().st_size
+    if seed is None:
+        values = xr.load_dataset(tmp_path / "troubled.nc", engine="netcdf4").to_array()
+        assert 0 < values.min() < values.max() < 1 and growth < 1.3
+    else:
+        assert contents(tmp_path / "troubled.nc") == contents(tmp_path / "calm.nc") and growth < 1.005

@@ -39,13 +39,13 @@ def read(url):
         return f["x"][...]
 
 
-@pytest.mark.parametrize(("variables", "most"), [(60, 6), (1000, 12)])
+@pytest.mark.parametrize(("variables", "most"), [(60, 1), (1000, 2), (2000, 12)])
 def test_one_value_takes_a_few_requests(server, tmp_path, variables, most):
     name = archive.many_variables(tmp_path / "a.nc", variables)
     with nc.Dataset(f"{server.url}/a.nc") as f:
         assert f[name].units == "K" and f[name][0, 3, 4] == 7
     assert len(server.log) <= most
-    assert variables < 1000 or sum(r.sent for r in server.log) < (tmp_path / "a.nc").stat().st_size / 2
+    assert variables < 2000 or sum(r.sent for r in server.log) < (tmp_path / "a.nc").stat().st_size / 2
 
 
 @pytest.mark.parametrize("writer", ["stock", "esker"])
@@ -91,6 +91,52 @@ def test_selections_equal_the_local_ones_and_skip_what_they_do_not_need(server, 
         for key in [np.s_[:], np.s_[1::3, ::7], np.s_[[0, 5, 6], 99_990:], np.s_[11, 5]]:
             np.testing.assert_array_equal(f["record"][key], data[key])
             np.testing.assert_array_equal(f["fixed"][key], -data[key])
+
+
+def hours(url):
+    with xr.open_dataset(url, engine="esker") as data:
+        return (data.time.values - np.datetime64("2000")) // np.timedelta64(1, "h")
+
+
+@pytest.mark.parametrize(
+    ("lists", "count", "size", "requests", "sent"),
+    [
+        ("parts", 12, 4_000_000, 10, 1e6),
+        ("parts", 1000, 900_000, 10, 1e6),
+        ("parts", 1000, 50_000, 10, 1e6),
+        ("parts", 1000, 400, 2, 1e6),
+        ("first", 12, 1_000_000, 10, 13e6),
+        ("whole", 200, 256_000, 10, 70e6),
+        ("first", 100, 8_000_000, 103, 1e6),
+    ],
+)
+def test_the_times_of_a_classic_file_take_few_requests_or_else_few_bytes(
+    server, tmp_path, lists, count, size, requests, sent
+):
+    archive.many_records(tmp_path / "a.nc", count, size)
+    server.behaviour.lists = lists
+    np.testing.assert_array_equal(hours(f"{server.url}/a.nc"), np.arange(count))
+    assert len(server.log) <= requests and sum(r.sent for r in server.log) < sent
+    assert all("If-Match" in r.headers for r in server.log[1:])
+
+
+@pytest.mark.parametrize("fault", [503, "drop", "short", "shifted"])
+def test_a_list_of_ranges_that_fails_is_asked_for_range_by_range(server, tmp_path, fault):
+    archive.many_records(tmp_path / "a.nc", 20, 500_000)
+    server.behaviour.fault = lambda request: fault if request.headers["Range"].count(",") > 1 else None
+    np.testing.assert_array_equal(hours(f"{server.url}/a.nc"), np.arange(20))
+    assert any(request.headers["Range"].count(",") > 1 for request in server.log)
+
+
+@pytest.mark.parametrize("validator", ["tag", "weak tag", "date"])
+def test_a_list_of_ranges_is_not_taken_from_a_replaced_object(server, tmp_path, validator):
+    archive.many_records(tmp_path / "a.nc", 20, 500_000)
+    server.behaviour.validator, server.behaviour.honours_conditions = validator, False
+    with nc.Dataset(f"{server.url}/a.nc") as f:
+        assert f["time"][:10].tolist() == list(range(10)) and len(server.log) == 3
+        os.utime(tmp_path / "a.nc", (1e9, 1e9))
+        with pytest.raises((OSError, RuntimeError), match="replaced or changed"):
+            f["time"][10:]
 
 
 def test_the_program_and_xarray_read_urls(server, tmp_path):

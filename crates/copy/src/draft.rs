@@ -3,13 +3,15 @@
 
 use std::env;
 use std::fs::{self, File};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
+use std::ops::Range;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use esker_error::{Error, Result, ensure, fail};
-use esker_store::{Access, Disk, Locking, Store, Upload, heritage, identity, upload_to};
+use esker_store::{Access, Disk, Locking, Sighting, Store, Upload, heritage, identity, upload_to};
 use rustix::io::Errno;
 use tempfile::TempPath;
 
@@ -22,6 +24,8 @@ pub struct Draft {
     path: TempPath,
     store: Arc<Disguised>,
     target: Target,
+    /// How many other processes were told where to write, and are not known to have finished.
+    guests: Arc<AtomicU64>,
 }
 
 enum Target {
@@ -152,7 +156,7 @@ impl Draft {
             let target = Target::of(target)?;
             let path = target.new_draft()?;
             let store = Arc::new(Disguised { disk: Disk::unlocked(&path, true)?, name: name.clone() });
-            Ok(Self { path, store, target })
+            Ok(Self { path, store, target, guests: Arc::default() })
         };
         open().map_err(|error| error.in_file(&name))
     }
@@ -176,6 +180,24 @@ impl Draft {
         folder_of(&self.path)
     }
 
+    /// How another process knows the draft, and the count in which it must stand for as long as it may write.
+    pub(crate) fn admit_guests(&self) -> Result<(Sighting, Arc<AtomicU64>)> {
+        Ok((Sighting::of(self.store.disk.file())?, self.guests.clone()))
+    }
+
+    /// Moves the bytes to a new file. Nothing else can stop a process that has the old one open from writing to it.
+    fn leave_guests(&mut self) -> Result<()> {
+        let (old, path) = (File::open(&self.path)?, self.target.new_draft()?);
+        let disk = Disk::unlocked(&path, true)?;
+        // A file system that can shares the blocks, or copies them on its server.
+        while std::io::copy(&mut (&old).take(64 * PIECE as u64), &mut disk.file())? > 0 {
+            esker_array::parallel::check_interrupt()?;
+        }
+        disk.check_close()?;
+        (self.path, self.store) = (path, Arc::new(Disguised { disk, name: self.store.name.clone() }));
+        Ok(())
+    }
+
     /// Gives the draft the target's name, and returns a warning for each thing of the old file's that is not kept.
     /// It is synced if it replaces a file, or is to be `durable`.
     pub fn publish(self, durable: bool) -> Result<Vec<String>> {
@@ -184,9 +206,12 @@ impl Draft {
         Ok(heritage::warnings(&name, &lost))
     }
 
-    fn replace(self, durable: bool) -> Result<Vec<String>> {
+    fn replace(mut self, durable: bool) -> Result<Vec<String>> {
+        self.store.disk.check_close()?;
+        if self.guests.load(SeqCst) > 0 && matches!(self.target, Target::Local { .. }) {
+            self.leave_guests()?;
+        }
         let disk = &self.store.disk;
-        disk.check_close()?;
         let (path, former) = match self.target {
             Target::Local { path, former: None } => lock(&path).map(|former| (path, former))?,
             Target::Local { path, former } => (path, former),
@@ -269,5 +294,9 @@ impl Store for Disguised {
 
     fn set_size(&self, size: u64) -> Result<()> {
         self.disk.set_size(size)
+    }
+
+    fn uncache(&self, range: Range<u64>) -> Result<()> {
+        self.disk.uncache(range)
     }
 }

@@ -19,15 +19,13 @@ mod variable;
 mod verify;
 
 use std::path::Path;
-use std::sync::Arc;
 
 use esker_array::parallel;
 use esker_error::{Result, error};
 use esker_netcdf::{Access, File};
-use esker_store::Store;
 
+pub use cluster::{Ask, Collect, Lessor, Receiver, WORTH_A_LEASE, Workers, encode_block, reaches, work};
 use cluster::{Cluster, Dispatch};
-pub use cluster::{Collect, Receiver, Workers, encode_block, work};
 use define::Request;
 pub use define::removes_all_filters;
 pub use draft::Draft;
@@ -83,9 +81,7 @@ pub fn copy_all(
     let join =
         (sources.len() > 1).then(|| Join::survey(&input, sources, options)).transpose().map_err(named)?;
     let request = Request::new(&input, join.as_ref(), options).map_err(named)?;
-    let connect =
-        |workers| Part::new(first, &input, 0..0).map(|part| Cluster::new(workers, part, options.memory));
-    let cluster = workers.map(connect).transpose()?;
+    let workers = workers.map(|it| Part::new(first, &input, 0..0).map(|part| (it, part))).transpose()?;
     let omissions = request.omissions().map_err(named)?;
     let doubts = join.as_ref().map_or(&[][..], |join| &join.doubts);
     // A virtual dataset is among the omissions.
@@ -94,8 +90,7 @@ pub fn copy_all(
     slips::check_target(sources, target, options, &omissions, doubts)
         .and_then(|()| check_ties(&ties, target))
         .map_err(|error| error.in_file(esker_store::shown(target)))?;
-    let mut report =
-        copy_into(&request, cluster.as_ref(), draft.store(), draft.folder(), observer).map_err(named)?;
+    let mut report = copy_into(&request, workers, &draft, observer).map_err(named)?;
     report.warnings.extend(draft.publish(false)?.into_iter().chain(doubts.iter().cloned()));
     let warn = |name| format!("{name} is left out, as netCDF cannot describe it; `esker repack` keeps all");
     report.warnings.extend(omissions.iter().map(warn));
@@ -119,15 +114,14 @@ fn summary(names: &[String]) -> Option<String> {
     Some(if others.is_empty() { first.clone() } else { format!("{first} and {} more", others.len()) })
 }
 
-/// Writes the whole copy into an empty `store`. An intermediate file, if one is needed, goes in `folder`.
+/// Writes the whole copy into an empty `draft`. `workers` come with the first source, as they will find it.
 fn copy_into(
     request: &Request<'_>,
-    cluster: Option<&Cluster<'_>>,
-    store: Arc<dyn Store>,
-    folder: &Path,
+    workers: Option<(&dyn Workers, Part)>,
+    draft: &Draft,
     observer: Observer<'_>,
 ) -> Result<Report> {
-    let options = request.options();
+    let (options, store, folder) = (request.options(), draft.store(), draft.folder());
     let budget = options.budget();
     let tell = |verifying| move |done, total| observer(Progress { verifying, done, total });
     let output = File::create_in(store.clone(), request.kind(), &options.for_files())?;
@@ -135,6 +129,10 @@ fn copy_into(
         let definitions = request.define(&output).map_err(|error| error.in_file(request.input.name()))?;
         let open = |pair| Pair::open(pair).map_err(|error| error.in_object(&pair.name));
         let ends: Vec<_> = definitions.pairs.iter().map(open).collect::<Result<_>>()?;
+        let connect =
+            |(workers, first)| Cluster::new(workers, first, options.memory, Lessor::new(draft, &output)?);
+        let cluster = workers.map(connect).transpose()?;
+        let cluster = cluster.as_ref();
         let dispatches: Vec<_> =
             ends.iter().map(|ends| cluster.map(|cluster| Dispatch { cluster, ends })).collect();
         let delegates = dispatches.iter().map(|dispatch| dispatch.as_ref().map(|it| it as &dyn Delegate));

@@ -27,6 +27,7 @@ pub use api::file::File;
 pub use api::first_attributes::FirstAttribute;
 pub use api::follow::Step;
 pub use api::group::{Group, Order};
+pub use api::lease::{Lease, LeasedChunk};
 pub use api::new_dataset::{DatasetSpec, Fill, Layout};
 pub use api::object::Object;
 pub use api::storage::ChunkIndex;

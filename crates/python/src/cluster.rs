@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use esker_copy::{
     Collect, Kind, Options, Region, Subset, Workers, parse_kind, parse_memory, parse_size,
@@ -26,7 +26,10 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(work, module)?)?;
     module.add_function(wrap_pyfunction!(encode_block, module)?)?;
     module.add_function(wrap_pyfunction!(thread_limit, module)?)?;
+    module.add_function(wrap_pyfunction!(reaches, module)?)?;
+    module.add("WORTH_A_LEASE", esker_copy::WORTH_A_LEASE)?;
     module.add_class::<Draft>()?;
+    module.add_class::<Lessor>()?;
     module.add_class::<Receiver>()
 }
 
@@ -71,6 +74,10 @@ impl DaskWorkers {
 impl Workers for DaskWorkers {
     fn slots(&self) -> usize {
         self.slots
+    }
+
+    fn connect(&self, lessor: Arc<esker_copy::Lessor>) -> Result<bool> {
+        attach(|py| self.object.call_method1(py, "connect", (Lessor(lessor),))?.extract(py))
     }
 
     fn run(&self, order: &[u8], values: &[u8]) -> Result<Collect<'_>> {
@@ -160,17 +167,61 @@ fn copy(
     })
 }
 
+/// `line` is an `esker.dask._leases.Line`.
+fn ask(line: Option<&Py<PyAny>>) -> impl Fn(&[u8]) -> Result<Option<u64>> + Sync {
+    move |request| line.map_or(Ok(None), |line| attach(|py| line.call1(py, (request,))?.extract(py)))
+}
+
 #[pyfunction]
-fn work<'py>(py: Python<'py>, order: &[u8], values: &[u8]) -> PyResult<Answer<'py>> {
-    Ok(call(py, || esker_copy::work(order, values))?.into_pyarray(py))
+fn work<'py>(py: Python<'py>, order: &[u8], values: &[u8], line: Option<Py<PyAny>>) -> PyResult<Answer<'py>> {
+    Ok(call(py, || esker_copy::work(order, values, &ask(line.as_ref())))?.into_pyarray(py))
+}
+
+#[pyfunction]
+fn reaches(py: Python<'_>, probe: &[u8]) -> PyResult<bool> {
+    call(py, || Ok(esker_copy::reaches(probe)))
 }
 
 /// `values` are native and C-contiguous, and have their corner at `start`.
 #[pyfunction]
-fn encode_block<'py>(recipe: &[u8], start: Vec<u64>, values: &Array<'py>) -> PyResult<Answer<'py>> {
+fn encode_block<'py>(
+    recipe: &[u8],
+    start: Vec<u64>,
+    values: &Array<'py>,
+    line: Option<Py<PyAny>>,
+) -> PyResult<Answer<'py>> {
     let count = numpy::PyUntypedArrayMethods::shape(values).iter().map(|&len| len as u64).collect();
     let (py, block, bytes) = (values.py(), Region { start: start.into(), count }, ndarray::bytes(values)?);
-    Ok(call(py, || esker_copy::encode_block(recipe, &block, bytes))?.into_pyarray(py))
+    Ok(call(py, || esker_copy::encode_block(recipe, &block, bytes, &ask(line.as_ref())))?.into_pyarray(py))
+}
+
+#[pyclass(frozen, module = "esker._native.cluster")]
+struct Lessor(Arc<esker_copy::Lessor>);
+
+#[pymethods]
+impl Lessor {
+    /// For the file of `variable`, which is being written in `draft`.
+    #[staticmethod]
+    fn of(py: Python<'_>, draft: &Draft, variable: &NcVariable) -> PyResult<Option<Self>> {
+        call(py, || {
+            let draft = draft.draft.lock().unwrap_or_else(PoisonError::into_inner);
+            let draft = draft.as_ref().ok_or_else(|| error!(Closed, "the draft is gone"))?;
+            Ok(esker_copy::Lessor::new(draft, variable.variable().file())?.map(Self))
+        })
+    }
+
+    #[getter]
+    fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    fn probe(&self) -> Vec<u8> {
+        self.0.probe()
+    }
+
+    fn grant(&self, py: Python<'_>, request: &[u8]) -> PyResult<Option<u64>> {
+        call(py, || Ok(self.0.grant(request)))
+    }
 }
 
 #[pyclass(frozen, module = "esker._native.cluster")]
@@ -179,8 +230,14 @@ struct Receiver(esker_copy::Receiver);
 #[pymethods]
 impl Receiver {
     #[staticmethod]
-    fn of(py: Python<'_>, variable: &NcVariable, shape: Vec<u64>) -> PyResult<Option<Self>> {
-        Ok(call(py, || esker_copy::Receiver::new(variable.variable(), &shape))?.map(Self))
+    fn of(
+        py: Python<'_>,
+        variable: &NcVariable,
+        shape: Vec<u64>,
+        lessor: Option<&Lessor>,
+    ) -> PyResult<Option<Self>> {
+        let lessor = lessor.map(|lessor| lessor.0.clone());
+        Ok(call(py, || esker_copy::Receiver::new(variable.variable(), &shape, lessor))?.map(Self))
     }
 
     #[getter]

@@ -5,6 +5,7 @@
 
 mod failure;
 mod ini;
+mod multipart;
 mod object;
 mod place;
 mod profile;

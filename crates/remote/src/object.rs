@@ -5,11 +5,15 @@ use std::ops::Range;
 use bytes::Bytes;
 use esker_error::{Result, error};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use http::header::RANGE;
+use object_store::client::HttpRequestBody;
 use object_store::{GetOptions, ObjectMeta};
 
 use crate::failure::{Failure, explain};
+use crate::multipart::{self, MOST_HEAD, MOST_RANGES};
 use crate::place::Place;
 use crate::session::wait;
+use crate::transport::text;
 use crate::{CONCURRENCY, Interrupt};
 
 pub struct Object {
@@ -41,6 +45,26 @@ fn conditions(version: &ObjectMeta) -> GetOptions {
     GetOptions { if_match, if_unmodified_since: date, ..GetOptions::default() }
 }
 
+/// One request for many `ranges`. `None` unless the answer has just those, and says that it is of this `version`.
+async fn get_list(place: &Place, version: &ObjectMeta, ranges: &[Range<u64>]) -> Option<Vec<Bytes>> {
+    let (uri, transport) = place.server.as_ref()?;
+    let mut request = http::Request::get(uri).header(RANGE, multipart::header(ranges));
+    let date = version.last_modified.format("%a, %d %b %Y %H:%M:%S GMT").to_string();
+    let GetOptions { if_match, if_unmodified_since, .. } = conditions(version);
+    for (name, value) in
+        [("if-match", if_match), ("if-unmodified-since", if_unmodified_since.map(|_| date.clone()))]
+    {
+        request = value.into_iter().fold(request, |request, value| request.header(name, value));
+    }
+    let most = ranges.iter().map(|range| range.end - range.start + MOST_HEAD as u64).sum();
+    let (headers, body) = transport.partial(request.body(HttpRequestBody::empty()).ok()?, most).await?;
+    let is_same = match identity(version).1 {
+        Ok(tag) => text(&headers, "etag")?.trim_start_matches("W/") == tag,
+        Err(seconds) => seconds == 0 || text(&headers, "last-modified")? == date,
+    };
+    multipart::parts(body.into(), text(&headers, "content-type")?, ranges, version.size).filter(|_| is_same)
+}
+
 impl Object {
     /// Opens the object by one request, which also gives its first `len` bytes, or all if it has fewer.
     pub fn open(url: &str, len: u64, interrupt: Interrupt<'_>) -> Result<(Self, Bytes)> {
@@ -62,6 +86,20 @@ impl Object {
     /// Differs between any two versions that the server tells apart.
     pub fn version(&self) -> String {
         format!("{:?}", self.version.as_ref().map(identity))
+    }
+
+    /// Fetches two or more ranges, which rise and lie apart, by a request for each 200. `None` if the server cannot do
+    /// that, as S3 cannot, or anything goes wrong. [`Object::fetch`] then tries again, and says what it was.
+    pub fn gather(&self, ranges: &[Range<u64>], interrupt: Interrupt<'_>) -> Result<Option<Vec<Bytes>>> {
+        let Some(opened) = self.version.as_ref().filter(|_| self.place.server.is_some()) else {
+            return Ok(None);
+        };
+        // A list of one would get a plain answer.
+        let (count, len) = (ranges.len().div_ceil(MOST_RANGES), ranges.len());
+        let list = |number: usize| &ranges[number * len / count..(number + 1) * len / count];
+        let one = |list| async move { get_list(&self.place, opened, list).await.ok_or(()) };
+        let requests: Vec<_> = (0..count).map(list).map(one).collect();
+        Ok(wait(stream::iter(requests).buffered(CONCURRENCY).try_concat(), interrupt)?.ok())
     }
 
     /// Fetches each range by a request of its own, concurrently. The ranges lie in the object and are not empty.

@@ -23,6 +23,8 @@ pub struct Place {
     pub anonymous: bool,
     /// The bucket's name and settings, if it is S3.
     pub bucket: Option<(String, Settings)>,
+    /// The URL and the way there, if it is not.
+    pub server: Option<(http::Uri, Transport)>,
 }
 
 struct Known {
@@ -73,11 +75,18 @@ impl Place {
         let invalid = |cause: &dyn std::fmt::Display| error!(Misuse, "not a valid URL: {cause}");
         let mut url = reqwest::Url::parse(url).map_err(|cause| invalid(&cause))?;
         url.set_fragment(None);
-        url.as_str().parse::<http::Uri>().map_err(|cause| invalid(&cause))?;
+        let uri = url.as_str().parse().map_err(|cause| invalid(&cause))?;
+        let transport = Transport::from_environment()?;
         let builder = object_store::http::HttpBuilder::new().with_url(url).with_retry(retries());
-        let client = builder.with_http_connector(Transport::from_environment()?).build();
+        let client = builder.with_http_connector(transport).build();
         let client = Arc::new(client.expect("the URL was parsed, and the transport always connects"));
-        Ok(Self { client, key: Path::default(), anonymous: false, bucket: None })
+        Ok(Self {
+            client,
+            key: Path::default(),
+            anonymous: false,
+            bucket: None,
+            server: Some((uri, transport)),
+        })
     }
 
     fn in_bucket(rest: &str) -> Result<Self> {
@@ -99,6 +108,7 @@ impl Place {
             key,
             anonymous: settings.is_anonymous(),
             bucket: Some((bucket.to_owned(), settings)),
+            server: None,
         })
     }
 

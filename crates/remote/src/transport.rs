@@ -36,7 +36,7 @@ pub struct Transport {
     timeout: Duration,
 }
 
-fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
@@ -136,6 +136,16 @@ impl Transport {
         } else {
             Ok(response)
         }
+    }
+
+    /// The headers and the body of a partial answer that is not encoded, and has `most` bytes or fewer.
+    pub async fn partial(&self, request: HttpRequest, most: u64) -> Option<(HeaderMap, Vec<u8>)> {
+        let mut response = self.send(request).await.ok()?;
+        let is_wanted = response.status() == StatusCode::PARTIAL_CONTENT
+            && !response.headers().contains_key(CONTENT_ENCODING)
+            && response.content_length().is_none_or(|len| len <= most);
+        let body = is_wanted.then(|| self.body(&mut response, most))?.await.ok()?;
+        Some((std::mem::take(response.headers_mut()), body))
     }
 
     async fn attempt(&self, request: HttpRequest) -> Result<HttpResponse, Failure> {

@@ -12,11 +12,11 @@ use std::time::{Duration, Instant};
 
 use esker_error::{Error, Result, ensure};
 use parking_lot::Mutex;
-use rustix::fs::{FallocateFlags, fallocate};
+use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate};
 
 use crate::claim::{self, refuse_claimed};
 use crate::locks::{Hold, READERS, Sight, WRITER};
-use crate::mount::Kind;
+use crate::mount::{Kind, Mount};
 use crate::writeback::{LEAST_WRITE, Writeback};
 use crate::{Claim, Lease, Locking, Locks, Origin, Presence, Store, company, process_id, sync};
 
@@ -272,6 +272,18 @@ impl Store for Disk {
         self.file.sync_data()?;
         *self.synced_at.lock() = Instant::now();
         self.writeback.lock().note_sync();
+        Ok(())
+    }
+
+    fn uncache(&self, range: Range<u64>) -> Result<()> {
+        // The kernel caches in pieces of up to this size, and drops only whole ones.
+        const FOLIO: u64 = 2 << 20;
+        if Mount::of(&self.file)?.kind != Kind::Local {
+            check_close(&self.file)?;
+            let (start, end) = (range.start / FOLIO * FOLIO, range.end.next_multiple_of(FOLIO));
+            fadvise(&self.file, start, (end - start).try_into().ok(), Advice::DontNeed)
+                .map_err(std::io::Error::from)?;
+        }
         Ok(())
     }
 

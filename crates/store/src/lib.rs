@@ -7,6 +7,7 @@ mod decoded;
 mod disk;
 pub mod faults;
 mod folders;
+mod guest;
 pub mod heritage;
 mod lease;
 mod loaded;
@@ -32,6 +33,7 @@ pub use claim::{Claim, Presence};
 pub use decoded::DecodedChunks;
 pub use disk::{Access, Disk, SYNC_INTERVAL, check_close};
 pub use folders::{exchange, sync_file_system, sync_path};
+pub use guest::{Guest, SHARED_PAGE, Sighting};
 pub use lease::Lease;
 pub use loaded::{Loaded, load};
 pub use location::{child, is_url, open, parent, shown};
@@ -90,6 +92,11 @@ pub trait Store: Send + Sync {
         Ok(None)
     }
 
+    /// Whether a remote store fetches many small ranges by one request. Finding that out may take one.
+    fn gathers(&self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Announces small reads at `offsets`. A remote store fetches into its cache as many as that has room for.
     fn expect(&self, _offsets: &[u64]) -> Result<()> {
         Ok(())
@@ -123,6 +130,11 @@ pub trait Store: Send + Sync {
 
     /// Returns once everything written would survive a loss of power.
     fn sync(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Sends this machine's writes on their way and forgets what it has cached of `range`, which another writes.
+    fn uncache(&self, _range: Range<u64>) -> Result<()> {
         Ok(())
     }
 

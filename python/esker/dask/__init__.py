@@ -1,4 +1,4 @@
-"""Copying and writing netCDF files on a Dask cluster. Workers compress, and this process writes."""
+"""Copying and writing netCDF files on a Dask cluster. Workers compress, and this process commits."""
 
 try:
     import distributed as _  # noqa: F401

@@ -14,6 +14,8 @@ from esker.netcdf._conventions import quantized
 if TYPE_CHECKING:
     from esker.netcdf import Variable
 
+    from ._leases import Line
+
 # A block that had to grow to whole chunks may have this many bytes, or as many as it had.
 _BLOCK = 32 << 20
 
@@ -26,12 +28,17 @@ class Answer(NamedTuple):
     content: Any
 
 
+class Brief(Answer):
+    """An answer so small that many may travel together."""
+
+
 class Recipe(NamedTuple):
     """What a worker needs to make a variable's chunks."""
 
     native: bytes
     dtype: np.dtype[Any]
     digits: int | None
+    line: Line | None
 
 
 def aligned(array: Any, chunk: list[int]) -> Any:
@@ -62,25 +69,28 @@ def _make(block: Any, *, number: int, recipe: Recipe | None, gate: Any, block_in
     if recipe:
         block = block if recipe.digits is None else quantized(block, recipe.digits)
         values = np.asarray(block, recipe.dtype, order="C")
-        block = cluster.encode_block(recipe.native, [axis.start for axis in region], values)
-    return Answer(number, region, block)
+        block = cluster.encode_block(recipe.native, [axis.start for axis in region], values, recipe.line)
+    is_brief = (
+        isinstance(block, np.ndarray) and block.nbytes < cluster.WORTH_A_LEASE and block.dtype != object
+    )
+    return (Brief if is_brief else Answer)(number, region, block)
 
 
 class Blocks:
     """Workers make the chunks of numbers and characters. Anything else reaches the writer as values."""
 
-    def __init__(self, array: Any, variable: Variable) -> None:
-        self._array, self._variable = array, variable
+    def __init__(self, array: Any, variable: Variable, lessor: cluster.Lessor | None) -> None:
+        self._variable = variable
         plain = isinstance(variable.datatype, np.dtype) and variable.dtype.kind in "iufS"
-        self._receiver = cluster.Receiver.of(variable._handle, array.shape) if plain else None
+        self._receiver = cluster.Receiver.of(variable._handle, array.shape, lessor) if plain else None
+        self.array = aligned(array, self._receiver.chunk) if self._receiver else array
 
-    def answers(self, number: int, gate: Any) -> Any:
+    def answers(self, number: int, gate: Any, line: Line | None) -> Any:
         """A dask array with an `Answer` for each block."""
-        array, recipe = self._array, None
+        array, recipe = self.array, None
         if self._receiver:
             digits = getattr(self._variable, "least_significant_digit", None)
-            recipe = Recipe(self._receiver.recipe, self._variable.dtype.newbyteorder("="), digits)
-            array = aligned(array, self._receiver.chunk)
+            recipe = Recipe(self._receiver.recipe, self._variable.dtype.newbyteorder("="), digits, line)
         shape = {"chunks": (1,) * array.ndim, "meta": np.empty((0,) * array.ndim, object)}
         return array.map_blocks(_make, number=number, recipe=recipe, gate=gate, token="esker-write", **shape)
 

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any
 
 import distributed
 
 from esker import netcdf
+from esker._native import cluster
 
 from ._blocks import Answer, Blocks
 from ._delivery import Gate, on_cluster, on_threads
+from ._leases import Desk
 from ._workers import current_client
 
 if TYPE_CHECKING:
@@ -32,8 +35,8 @@ def to_netcdf(
 ) -> None:
     """Writes what xarray's `to_netcdf` writes, to a path or an `s3://` URL, whole or not at all.
 
-    The workers compute and compress, and need no access to `path`. Without a client, given or current, this
-    process's threads do that.
+    The workers compute and compress. They write their own chunks if they can reach `path`, but need not.
+    Without a client, given or current, this process's threads do the work.
     """
     # A copy needs no xarray, and would wait a second for it.
     from xarray.backends import DummyFileManager
@@ -49,17 +52,25 @@ def to_netcdf(
         with file, file.transaction():
             pending = _define(Store(DummyFileManager(file), mode="w"), parts, None)
             pairs = zip(pending.sources, pending.targets, strict=True)
-            _write([Blocks(array, into.get_array()) for array, into in pairs if array.size], client)
+            _write([(array, into.get_array()) for array, into in pairs if array.size], draft, client)
         publish(draft)
 
 
-def _write(variables: list[Blocks], client: distributed.Client | None) -> None:
+def _write(
+    pairs: list[tuple[Any, netcdf.Variable]], draft: cluster.Draft, client: distributed.Client | None
+) -> None:
     def place(answer: Answer) -> None:
         variables[answer.number].place(answer)
 
-    gate = Gate.on(client)
-    arrays = [blocks.answers(number, gate) for number, blocks in enumerate(variables)]
-    if client is None:
-        on_threads(arrays, place)
-    elif arrays:
-        on_cluster(client, arrays, gate, place)
+    if not pairs:
+        return
+    lessor = None if client is None else cluster.Lessor.of(draft, pairs[0][1]._handle)
+    variables = [Blocks(array, variable, lessor) for array, variable in pairs]
+    gate = Gate.on(client, [blocks.array for blocks in variables])
+    with ExitStack() as stack:
+        line = stack.enter_context(closing(Desk(client, lessor))).line if lessor else None
+        arrays = [blocks.answers(number, gate, line) for number, blocks in enumerate(variables)]
+        if client is None:
+            on_threads(arrays, place)
+        else:
+            on_cluster(client, arrays, gate, place)

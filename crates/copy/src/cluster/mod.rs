@@ -1,8 +1,12 @@
-//! A copy whose blocks are read and encoded by other processes. This one plans, and writes what they send.
+//! A copy whose blocks are read and encoded by other processes. This one plans, and writes what they send
+//! or indexes what they write.
 
+mod answer;
+mod lease;
 mod order;
 mod receiver;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
@@ -17,6 +21,8 @@ use crate::names::path_from_root;
 use crate::pair::Ends;
 use crate::plan::{Grid, Region};
 use crate::run::{Delegate, Encoding, Receive, Route};
+use answer::Answer;
+pub use lease::{Ask, Lessor, WORTH_A_LEASE, reaches};
 pub use order::work;
 use order::{Input, Order};
 pub use receiver::{Receiver, encode_block};
@@ -28,6 +34,9 @@ pub type Collect<'a> = Box<dyn FnOnce(Receive<'_>) -> Result<()> + 'a>;
 pub trait Workers: Sync {
     /// How many orders to keep under way.
     fn slots(&self) -> usize;
+
+    /// Passes the workers' requests to `lessor` from now on. Says whether all of them [reach](reaches) its file.
+    fn connect(&self, lessor: Arc<Lessor>) -> Result<bool>;
 
     /// Returns once a worker has carried the order out. Many threads call it at once.
     fn run(&self, order: &[u8], values: &[u8]) -> Result<Collect<'_>>;
@@ -42,14 +51,22 @@ pub struct Cluster<'a> {
     /// The first source, which has the variables that are not joined.
     first: Part,
     memory: u64,
+    lessor: Option<Arc<Lessor>>,
+    is_reached: bool,
     /// An answer is here only while it has one of these, however many workers there are.
     doors: [Mutex<()>; 4],
     turn: AtomicUsize,
 }
 
 impl<'a> Cluster<'a> {
-    pub fn new(workers: &'a dyn Workers, first: Part, memory: u64) -> Self {
-        Self { workers, first, memory, doors: Default::default(), turn: 0.into() }
+    pub fn new(
+        workers: &'a dyn Workers,
+        first: Part,
+        memory: u64,
+        lessor: Option<Arc<Lessor>>,
+    ) -> Result<Self> {
+        let is_reached = lessor.clone().map_or(Ok(false), |lessor| workers.connect(lessor))?;
+        Ok(Self { workers, first, memory, lessor, is_reached, doors: Default::default(), turn: 0.into() })
     }
 
     /// Runs `copy` on another thread. This one stays free to hear an interrupt, even if no worker ever answers.
@@ -59,7 +76,7 @@ impl<'a> Cluster<'a> {
             std::thread::scope(|scope| {
                 scope.spawn(move || sender.send(copy()));
                 loop {
-                    match receiver.recv_timeout(Duration::from_millis(50)) {
+                    match receiver.recv_timeout(Duration::from_millis(100)) {
                         Ok(outcome) => return outcome,
                         Err(RecvTimeoutError::Timeout) => {
                             check_interrupt().inspect_err(|_| self.workers.stop())?
@@ -105,6 +122,10 @@ impl Dispatch<'_> {
 }
 
 impl Delegate for Dispatch<'_> {
+    fn writes_chunks(&self) -> bool {
+        self.cluster.is_reached && matches!(self.ends.route, Route::Chunks(_))
+    }
+
     fn read(&self, region: &Region, receive: Receive<'_>) -> Result<()> {
         let len = byte_len(&region.count, self.ends.geometry.element_size as usize)?;
         self.exchange(&self.reading(region, None)?, &[], &mut |values| {
@@ -121,8 +142,11 @@ impl Delegate for Dispatch<'_> {
             None => self.reading(region, Some(encoding))?,
             Some(_) => Order::new(geometry, region, Some(encoding)),
         };
-        order.chunks = chunks;
+        let lessor = self.cluster.lessor.as_deref();
+        (order.chunks, order.ticket) = (chunks, lessor.map(Lessor::ticket));
         let grid = Grid::new(&geometry.shape, &encoding.chunk);
-        self.exchange(&order, values.unwrap_or_default(), &mut |answer| order::place(answer, &grid, writer))
+        self.exchange(&order, values.unwrap_or_default(), &mut |answer| {
+            lease::place(&Answer::decode(answer, &grid)?, writer, lessor)
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! One block's work as a message, the worker's side of it, and the answer.
 //!
-//! An order names all that it needs and changes nothing, so it may be carried out anywhere, any number of times.
+//! An order names all that it needs, and writes to nothing but a lease. So it may be carried out anywhere, any number of times.
 
 use std::sync::Arc;
 
@@ -11,6 +11,8 @@ use esker_error::{Result, ensure, error};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::answer::Made;
+use super::lease::{Ask, Ticket};
 use crate::join::{Joined, Part, Parts};
 use crate::plan::{Geometry, Grid, Region};
 use crate::run::{Encoding, Job, Route, Sink, Source, run_block};
@@ -33,6 +35,8 @@ pub struct Order {
     coding: Option<Coding>,
     /// The numbers of the chunks to make, in order. `None` is all.
     pub chunks: Option<Vec<u64>>,
+    /// With one, the worker may write the chunks itself.
+    pub ticket: Option<Ticket>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,6 +82,7 @@ impl Order {
             swap: false,
             coding: encoding.map(Coding::from),
             chunks: None,
+            ticket: None,
         }
     }
 
@@ -95,8 +100,8 @@ impl Order {
         self.coding.as_ref().map(|coding| Grid::new(&self.shape, &coding.chunk))
     }
 
-    pub fn carry_out(self, values: &[u8]) -> Result<Vec<u8>> {
-        let answer = Answer { grid: self.grid(), bytes: Mutex::default() };
+    pub fn carry_out(self, values: &[u8], ask: Ask<'_>) -> Result<Vec<u8>> {
+        let output = Output { grid: self.grid(), made: Mutex::default() };
         let (shape, element_size) = (Dims::from(self.shape), self.element_size);
         let (encoding, swap) = (self.coding.map(Encoding::from), self.swap.then_some(element_size as usize));
         let source: Box<dyn Source> = match self.input {
@@ -107,20 +112,25 @@ impl Order {
                 Box::new(Joined { parts, path: path.into(), axis, shape: shape.clone(), form })
             }
         };
-        let output = encoding.as_ref().map(|encoding| encoding.chunk.clone());
+        let chunk = encoding.as_ref().map(|encoding| encoding.chunk.clone());
         let job = Job {
             name: "",
-            geometry: Geometry { shape, element_size, input: None, output, remote: false },
+            geometry: Geometry { shape, element_size, input: None, output: chunk, remote: false },
             route: encoding.map_or(Route::Bytes, Route::Chunks),
             written: None,
             interleaved: false,
             source: &*source,
-            sink: &answer,
+            sink: &output,
             delegate: None,
         };
         let block = Region { start: self.start.into(), count: self.count.into() };
         run_block(&job, block, self.chunks.as_deref())?;
-        Ok(answer.bytes.into_inner())
+        let made = output.made.into_inner();
+        if output.grid.is_none() {
+            return Ok(made.body);
+        }
+        let receipt = self.ticket.map_or(Ok(None), |ticket| ticket.deliver(&made, ask))?;
+        Ok(made.into_answer(receipt))
     }
 }
 
@@ -148,15 +158,15 @@ impl Source for Given<'_> {
     }
 }
 
-/// The answer: the values, or for each chunk its number, its mask of skipped filters, its length and its bytes.
-struct Answer {
+/// Collects the values, or else the chunks.
+struct Output {
     grid: Option<Grid>,
-    bytes: Mutex<Vec<u8>>,
+    made: Mutex<Made>,
 }
 
-impl Sink for Answer {
+impl Sink for Output {
     fn write(&self, _: &Selection, values: &[u8]) -> Result<()> {
-        self.bytes.lock().extend_from_slice(values);
+        self.made.lock().body.extend_from_slice(values);
         Ok(())
     }
 
@@ -166,27 +176,12 @@ impl Sink for Answer {
 
     fn write_chunk(&self, place: &[u64], stored: &[u8], skipped: u32) -> Result<()> {
         let number = self.grid.as_ref().expect("chunks were asked for").number(place);
-        let mut bytes = self.bytes.lock();
-        bytes.extend([number, skipped.into(), stored.len() as u64].into_iter().flat_map(u64::to_le_bytes));
-        bytes.extend_from_slice(stored);
+        self.made.lock().push(number, stored, skipped);
         Ok(())
     }
 }
 
-/// Writes the chunks of an answer.
-pub fn place(mut answer: &[u8], grid: &Grid, sink: &dyn Sink) -> Result<()> {
-    let cut_short = || error!(Io, "a worker's answer is cut short");
-    while !answer.is_empty() {
-        let (head, rest) = answer.split_first_chunk::<24>().ok_or_else(cut_short)?;
-        let [number, skipped, len] = [0, 1, 2].map(|word| u64::from_le_bytes(head.as_chunks().0[word]));
-        let stored;
-        (stored, answer) = rest.split_at_checked(len as usize).ok_or_else(cut_short)?;
-        sink.write_chunk(&grid.place(number), stored, skipped as u32)?;
-    }
-    Ok(())
-}
-
 /// Carries an order out on this thread, and returns the answer.
-pub fn work(order: &[u8], values: &[u8]) -> Result<Vec<u8>> {
-    Order::decode(order)?.carry_out(values)
+pub fn work(order: &[u8], values: &[u8], ask: Ask<'_>) -> Result<Vec<u8>> {
+    Order::decode(order)?.carry_out(values, ask)
 }

@@ -1,10 +1,14 @@
 //! A variable whose chunks workers make from values that they have computed.
 
+use std::sync::Arc;
+
 use esker_array::Dims;
 use esker_error::{Result, ensure};
 use esker_netcdf::Variable;
 
-use super::order::{self, Order};
+use super::answer::Answer;
+use super::lease::{Ask, Lessor, place};
+use super::order::Order;
 use crate::pair::geometry;
 use crate::plan::{Geometry, Grid, Region};
 use crate::variable::Writer;
@@ -13,11 +17,12 @@ pub struct Receiver {
     grid: Grid,
     recipe: Vec<u8>,
     writer: Writer,
+    lessor: Option<Arc<Lessor>>,
 }
 
 impl Receiver {
     /// Grows `variable` to `shape`. `None` if it has no chunks, or its values must pass through its own `write`.
-    pub fn new(variable: &Variable, shape: &[u64]) -> Result<Option<Self>> {
+    pub fn new(variable: &Variable, shape: &[u64], lessor: Option<Arc<Lessor>>) -> Result<Option<Self>> {
         variable.extend(shape)?;
         let geometry = Geometry { shape: shape.into(), ..geometry(variable)? };
         let writer = Writer::new(variable)?;
@@ -26,7 +31,8 @@ impl Receiver {
             let grid = Grid::new(shape, &encoding.chunk);
             let mut order = Order::new(&geometry, &grid.whole(), Some(&encoding));
             order.swap = writer.swap.is_some();
-            Self { grid, recipe: order.encode(), writer }
+            order.ticket = lessor.as_deref().map(Lessor::ticket);
+            Self { grid, recipe: order.encode(), writer, lessor }
         }))
     }
 
@@ -41,12 +47,12 @@ impl Receiver {
 
     /// Writes what [`encode_block`] made.
     pub fn place(&self, answer: &[u8]) -> Result<()> {
-        order::place(answer, &self.grid, &self.writer)
+        place(&Answer::decode(answer, &self.grid)?, &self.writer, self.lessor.as_deref())
     }
 }
 
 /// Makes the chunks of `block`, which is whole chunks, from `values` in native byte order.
-pub fn encode_block(recipe: &[u8], block: &Region, values: &[u8]) -> Result<Vec<u8>> {
+pub fn encode_block(recipe: &[u8], block: &Region, values: &[u8], ask: Ask<'_>) -> Result<Vec<u8>> {
     let mut order = Order::decode(recipe)?;
     let whole = order.grid().is_some_and(|Grid { shape, cell }| {
         let ends = |axis| block.end(axis) == shape[axis] || block.end(axis).is_multiple_of(cell[axis]);
@@ -56,5 +62,5 @@ pub fn encode_block(recipe: &[u8], block: &Region, values: &[u8]) -> Result<Vec<
     });
     ensure!(whole, Misuse, "a block must be a whole number of chunks");
     (order.start, order.count) = (block.start.to_vec(), block.count.to_vec());
-    order.carry_out(values)
+    order.carry_out(values, ask)
 }

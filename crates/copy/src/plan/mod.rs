@@ -86,13 +86,18 @@ impl Geometry {
     }
 
     /// The plan for workers that each have `budget.bytes`, of which `budget.threads` are to be kept busy. It
-    /// counts only the memory of the process that writes.
-    pub fn plan_for_workers(&self, budget: Budget) -> Plan {
+    /// counts only the memory of the process that writes. If the workers write this variable's chunks themselves,
+    /// `apart` is the bytes of all such variables.
+    pub fn plan_for_workers(&self, budget: Budget, apart: Option<u64>) -> Plan {
         let share = self.bytes(&self.shape) / (2 * budget.threads as u64);
         let spread = |pass: Pass, held_here: bool| {
             let mut block = pass.blocks.cell;
-            // A task costs milliseconds, and the writer holds four answers.
-            self.grow(&mut block, LARGE_BLOCK.min(share).min(budget.bytes / 16));
+            // A task costs milliseconds. A worker holds its block and its chunks, and the writer four answers.
+            let limit = match apart.filter(|_| !held_here) {
+                Some(all) => (all / budget.threads as u64).min(budget.bytes / 4),
+                None => LARGE_BLOCK.min(share).min(budget.bytes / 16),
+            };
+            self.grow(&mut block, limit);
             let block_bytes = if held_here { 2 * self.bytes(&block) } else { 0 };
             let lanes = (budget.bytes / block_bytes.max(1)).clamp(1, budget.threads as u64) as usize;
             Pass {
@@ -169,7 +174,7 @@ impl Geometry {
     }
 
     /// Saturates far enough below 2^64 that a few of them can be added.
-    fn bytes(&self, block: &[u64]) -> u64 {
+    pub fn bytes(&self, block: &[u64]) -> u64 {
         block.iter().fold(self.element_size, |bytes, &extent| bytes.saturating_mul(extent)).clamp(1, 1 << 56)
     }
 
@@ -291,7 +296,7 @@ mod tests {
         let blocks = |records| {
             let (shape, output) = ([records, 47, 180, 600].into(), Some([1, 1, 180, 600].into()));
             let geometry = Geometry { shape, element_size: 4, input: None, output, remote: false };
-            let plan = geometry.plan_for_workers(Budget { bytes: 400 << 20, threads: 200 });
+            let plan = geometry.plan_for_workers(Budget { bytes: 400 << 20, threads: 200 }, None);
             let Plan::Direct(pass) = plan else { panic!("{plan:?} is staged") };
             assert_eq!(pass.lanes, 200);
             pass.blocks

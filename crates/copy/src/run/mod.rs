@@ -48,6 +48,9 @@ pub type Receive<'a> = &'a mut (dyn FnMut(&[u8]) -> Result<()> + Send);
 
 /// Has other processes do a job's decoding and encoding.
 pub trait Delegate: Sync {
+    /// Whether the chunks go straight to the output, so that their size costs this process nothing.
+    fn writes_chunks(&self) -> bool;
+
     /// As [`Source::read`].
     fn read(&self, region: &Region, receive: Receive<'_>) -> Result<()>;
 

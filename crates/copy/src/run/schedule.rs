@@ -119,9 +119,13 @@ impl<'a> Phase<'a> {
 
 /// Copies every job. An intermediate file, if one is needed, goes in `folder`. Returns how many jobs used it.
 pub fn run(jobs: &[Job<'_>], budget: Budget, folder: &Path, progress: Progress<'_>) -> Result<usize> {
+    // The blocks of a sparse variable stay small, since each is read whole.
+    let is_apart = |job: &Job<'_>| job.written.is_none() && job.delegate.is_some_and(|it| it.writes_chunks());
+    let bytes = |job: &Job<'_>| job.geometry.bytes(&job.geometry.shape);
+    let apart = jobs.iter().filter(|job| is_apart(job)).map(bytes).fold(0, u64::saturating_add);
     let plan = |job: &Job<'_>| match job.route {
         Route::Elements => Plan::Direct(job.geometry.direct(budget)),
-        _ if job.delegate.is_some() => job.geometry.plan_for_workers(budget),
+        _ if job.delegate.is_some() => job.geometry.plan_for_workers(budget, is_apart(job).then_some(apart)),
         _ => job.geometry.plan(budget),
     };
     let plans: Vec<Plan> = jobs.iter().map(plan).collect();

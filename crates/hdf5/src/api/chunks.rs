@@ -26,7 +26,7 @@ fn info(engine: &Engine, chunk: Dims, Record { address, size, skipped }: Record)
     ChunkInfo { chunk, offset: address.saturating_add(engine.pager.journal.volume().base), size, skipped }
 }
 
-fn check_place(description: &Description, chunk: &[u64]) -> Result<()> {
+pub(super) fn check_place(description: &Description, chunk: &[u64]) -> Result<()> {
     let inside = chunk.len() == description.grid()?.chunking.shape.len()
         && !description.extent_of(chunk, &description.space.shape).contains(&0);
     ensure!(inside, OutOfBounds, "chunk {chunk:?} is outside the dataset");

@@ -9,6 +9,7 @@ pub mod first_attributes;
 pub mod follow;
 pub mod group;
 mod growing_attribute;
+pub mod lease;
 pub mod new_dataset;
 pub mod object;
 mod peek;

@@ -198,7 +198,7 @@ impl Pager {
         self.journal.writer().map(|writer| writer.free(extent))
     }
 
-    fn forget(&mut self, address: u64) {
+    pub fn forget(&mut self, address: u64) {
         self.blocks.remove(address);
         self.chunks.remove(address);
     }

@@ -4,6 +4,7 @@ mod chunk_trees;
 mod costs;
 mod crashes;
 mod layers;
+mod leases;
 mod links;
 mod lists;
 mod model;

@@ -82,4 +82,8 @@ impl Store for Follower {
     fn hold(&self, ranges: &[Range<u64>]) -> Result<Held> {
         self.store.hold(ranges)
     }
+
+    fn gathers(&self) -> Result<bool> {
+        self.store.gathers()
+    }
 }

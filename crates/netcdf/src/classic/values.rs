@@ -3,8 +3,8 @@
 use esker_array::flat::Slabs;
 use esker_array::{Axis, Dims, Selection, strides};
 use esker_error::Result;
-use esker_store::read_slabs;
 use esker_store::sync::{RwLock, RwLockWriteGuard};
+use esker_store::{GAP, Held, WINDOW, read_slabs};
 
 use super::header::{Variable, swap};
 use super::pages::SMALL;
@@ -12,6 +12,14 @@ use super::ranges::PIECE;
 use super::state::State;
 use crate::status::require;
 use crate::{Kind, bounds};
+
+/// A record variable with no more bytes than this in a record is taken for a coordinate, such as the time.
+const COORDINATE: u64 = 64;
+/// So many records are fetched one by one in any case.
+const FEW_RECORDS: u64 = 6;
+/// The most to fetch needlessly in place of one request, and in place of any number.
+const WORTH_A_REQUEST: u64 = 1 << 20;
+const WORTH_ANY: u64 = 16 << 20;
 
 impl State {
     pub fn shape(&self, variable: &Variable) -> Dims {
@@ -78,7 +86,27 @@ impl State {
         self.body.read_together(out, |out| self.read_slabs(variable, selection, out))
     }
 
+    /// Spares a remote coordinate a request for each record. Unless the server sends many ranges at once, that means
+    /// fetching the records whole, which is done only if they are small.
+    fn hold_coordinate(&self, variable: &Variable, selection: &Selection) -> Result<Held> {
+        let store = &*self.body.store;
+        if !store.is_remote() || !variable.is_record() {
+            return Ok(None);
+        }
+        let len = variable.shape[1..].iter().product::<u64>() * variable.datatype.size() as u64;
+        let (count, stride) = (selection.0[0].count(), self.body.placement.record_size);
+        let Some((first, last)) = selection.0[0].bounds() else { return Ok(None) };
+        let span = variable.begin + first * stride..variable.begin + last * stride + len;
+        // The store itself joins records that are shorter than its gap.
+        let is_scattered =
+            len <= COORDINATE && count > FEW_RECORDS && (span.end - span.start) / count > GAP / 2;
+        let is_small =
+            span.end - span.start <= count.saturating_mul(WORTH_A_REQUEST).clamp(WORTH_ANY, WINDOW);
+        if is_scattered && !store.gathers()? && is_small { store.hold(&[span]) } else { Ok(None) }
+    }
+
     fn read_slabs(&self, variable: &Variable, selection: &Selection, out: &mut [u8]) -> Result<()> {
+        let _held = self.hold_coordinate(variable, selection)?;
         let size = variable.datatype.size();
         let (store, slabs) = (&*self.body.store, Slabs::new(selection, &self.strides(variable), size));
         if self.swaps_slabs(variable, selection, out.len()) {

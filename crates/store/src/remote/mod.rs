@@ -8,7 +8,7 @@ mod tests;
 use std::iter::once;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use esker_error::Result;
@@ -24,37 +24,57 @@ const FIRST: u64 = 256 << 10;
 const EXPECTED: u64 = 16 << 10;
 /// A batch is cut into four requests, so that it travels on several connections, but of these sizes.
 const REQUEST: Range<u64> = 2 << 20..16 << 20;
+/// The rest of a file of this size takes less time than the few more round trips that its metadata would.
+const SMALL_FILE: u64 = 4 << 20;
+/// Ranges of this size, on average, can be asked for in lists. Those this near each other are then one.
+const SCRAP: u64 = 16 << 10;
+const NEAR: u64 = 256;
+/// Only a batch of more requests or bytes than these is worth asking the server whether it takes lists.
+const ROUND: (usize, u64) = (32, 8 << 20);
 
 /// One version of an object. Fetches each range by one request, concurrently.
 type Fetch = Box<dyn Fn(&[Range<u64>]) -> Result<Vec<Bytes>> + Send + Sync>;
+/// The same by a few requests for many ranges each, if that works.
+type Gather = Box<dyn Fn(&[Range<u64>]) -> Result<Option<Vec<Bytes>>> + Send + Sync>;
 
 struct Remote {
     url: PathBuf,
     size: u64,
     version: String,
     fetch: Fetch,
+    gather: Gather,
+    takes_lists: OnceLock<bool>,
     cache: Mutex<Cache>,
 }
 
 pub(crate) fn open(url: &Path) -> Result<Arc<dyn Store>> {
     // The connections belong to the process.
     let _busy = crate::hold_forks();
-    let (size, version, first, fetch) = network::connect(url, FIRST)?;
-    Ok(Arc::new(Remote { version, ..Remote::new(url, size, &first, fetch) }))
+    let (size, version, first, fetch, gather) = network::connect(url, FIRST)?;
+    Ok(Arc::new(Remote { version, gather, ..Remote::new(url, size, &first, fetch) }))
 }
 
-/// The requests that fetch `ranges`, in order.
-fn requests(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+/// The ranges in order, joined over gaps of up to `gap`.
+fn merged(mut ranges: Vec<Range<u64>>, gap: u64) -> Vec<Range<u64>> {
     ranges.sort_by_key(|range| range.start);
     ranges.dedup_by(|next, kept| {
-        let near = next.start <= kept.end + GAP;
+        let near = next.start <= kept.end + gap;
         if near {
             kept.end = kept.end.max(next.end);
         }
         near
     });
-    let total: u64 = ranges.iter().map(|range| range.end - range.start).sum();
-    let most = total.div_ceil(4).clamp(REQUEST.start, REQUEST.end);
+    ranges
+}
+
+fn total(ranges: &[Range<u64>]) -> u64 {
+    ranges.iter().map(|range| range.end - range.start).sum()
+}
+
+/// The requests that fetch `ranges`, in order.
+fn requests(ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    let ranges = merged(ranges, GAP);
+    let most = total(&ranges).div_ceil(4).clamp(REQUEST.start, REQUEST.end);
     let cut = |Range { start, end }: Range<u64>| {
         // A little more than the usual size is better than one more request.
         let step = (end - start).div_ceil(((end - start + most / 2) / most).max(1)).next_multiple_of(BLOCK);
@@ -67,7 +87,16 @@ impl Remote {
     fn new(url: &Path, size: u64, first: &[u8], fetch: Fetch) -> Self {
         let mut cache = Cache::default();
         cache.insert(0, first);
-        Self { url: url.to_owned(), size, version: String::new(), fetch, cache: Mutex::new(cache) }
+        let (url, gather): (_, Gather) = (url.to_owned(), Box::new(|_| Ok(None)));
+        Self {
+            url,
+            size,
+            version: String::new(),
+            fetch,
+            gather,
+            takes_lists: OnceLock::new(),
+            cache: Mutex::new(cache),
+        }
     }
 
     fn pieces(&self, ranges: Vec<Range<u64>>) -> Result<Pieces> {
@@ -76,13 +105,29 @@ impl Remote {
         Ok(Pieces(requests.iter().map(|range| range.start).zip(bodies).collect()))
     }
 
+    /// As [`Self::pieces`], but many small ranges go in lists, and without their gaps, if the server takes those.
+    fn batch(&self, ranges: Vec<Range<u64>>) -> Result<Pieces> {
+        let ranges = merged(ranges, NEAR);
+        let plain = requests(ranges.clone());
+        let is_costly = plain.len() > ROUND.0 || total(&plain) > ROUND.1;
+        let is_better = is_costly || (plain.len() > 1 && self.takes_lists.get().is_some());
+        if is_better && ranges.len() > 1 && total(&ranges) <= SCRAP * ranges.len() as u64 && self.gathers()? {
+            let _busy = crate::hold_forks();
+            if let Some(bodies) = (self.gather)(&ranges)? {
+                return Ok(Pieces(ranges.iter().map(|range| range.start).zip(bodies).collect()));
+            }
+        }
+        self.pieces(ranges)
+    }
+
     /// Fetches the start of `wanted`, which is not in memory, and returns the bytes from there on.
-    fn miss(&self, wanted: Range<u64>) -> Result<Pieces> {
+    fn miss(&self, wanted: Range<u64>, more_may_follow: bool) -> Result<Pieces> {
         if wanted.end - wanted.start > MOST_AHEAD {
             return self.pieces(once(wanted.start..wanted.end.min(wanted.start + WINDOW)).collect());
         }
         let cache = self.cache.lock();
-        let rest = cache.has_half_of(self.size).then(|| cache.missing(once(0..self.size)));
+        let takes_all = (more_may_follow && self.size <= SMALL_FILE) || cache.has_half_of(self.size);
+        let rest = takes_all.then(|| cache.missing(once(0..self.size)));
         let ranges = once(cache.read_ahead(wanted)).chain(rest.into_iter().flatten()).collect();
         drop(cache);
         self.fetch_blocks(ranges)
@@ -126,10 +171,18 @@ impl Store for Remote {
                 done += part;
             } else {
                 drop(fetched);
-                fetched = self.miss(at..offset + len as u64)?;
+                fetched = self.miss(at..offset + len as u64, true)?;
             }
         }
         Ok(len)
+    }
+
+    fn gathers(&self) -> Result<bool> {
+        if self.takes_lists.get().is_none() && self.size > FIRST {
+            let _busy = crate::hold_forks();
+            let _ = self.takes_lists.set((self.gather)(&[0..1, FIRST / 2..FIRST / 2 + 1])?.is_some());
+        }
+        Ok(self.takes_lists.get() == Some(&true))
     }
 
     fn expect(&self, offsets: &[u64]) -> Result<()> {
@@ -157,8 +210,8 @@ impl Store for Remote {
         // Whoever reads one small piece after another is better served by the cache's read-ahead.
         let fetched = match &missing[..] {
             [] => Pieces::default(),
-            [only] if only.end - only.start <= MOST_AHEAD / 4 => self.miss(only.clone())?,
-            _ => self.pieces(missing)?,
+            [only] if only.end - only.start <= MOST_AHEAD / 4 => self.miss(only.clone(), false)?,
+            _ => self.batch(missing)?,
         };
         present.sort_by_key(|(start, _)| *start);
         let held = [fetched, Pieces(present)].map(Arc::new);

@@ -6,7 +6,7 @@ use std::path::Path;
 use bytes::Bytes;
 use esker_error::{Result, error};
 
-use super::Fetch;
+use super::{Fetch, Gather};
 
 /// Sends a finished file to the URL that it was made for.
 pub type Upload = Box<dyn FnOnce(&File) -> Result<()> + Send + Sync>;
@@ -22,11 +22,14 @@ mod calls {
         url.to_str().ok_or_else(|| error!(Misuse, "a URL must be UTF-8"))
     }
 
-    /// An object's size and version, its first `len` bytes, and the way to the others.
-    pub fn connect(url: &Path, len: u64) -> Result<(u64, String, Bytes, Fetch)> {
+    /// An object's size and version, its first `len` bytes, and the ways to the others.
+    pub fn connect(url: &Path, len: u64) -> Result<(u64, String, Bytes, Fetch, Gather)> {
         let (object, first) = Object::open(text(url)?, len, &check_interrupt)?;
         let (size, version) = (object.size(), object.version());
-        Ok((size, version, first, Box::new(move |ranges| object.fetch(ranges, &check_interrupt))))
+        let object = std::sync::Arc::new(object);
+        let same = object.clone();
+        let fetch: Fetch = Box::new(move |ranges| object.fetch(ranges, &check_interrupt));
+        Ok((size, version, first, fetch, Box::new(move |ranges| same.gather(ranges, &check_interrupt))))
     }
 
     /// Checks that `url` can be written, before any work is spent on what goes there.
@@ -44,7 +47,7 @@ mod calls {
         Err(error!(Unsupported, "Esker was built without its `remote` feature, which URLs need"))
     }
 
-    pub fn connect(_: &Path, _: u64) -> Result<(u64, String, Bytes, Fetch)> {
+    pub fn connect(_: &Path, _: u64) -> Result<(u64, String, Bytes, Fetch, Gather)> {
         absent()
     }
 

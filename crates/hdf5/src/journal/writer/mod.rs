@@ -3,6 +3,7 @@
 mod checkpoint;
 mod closing;
 mod commit;
+mod lease;
 mod opening;
 mod padding;
 mod patches;
@@ -89,6 +90,8 @@ pub struct Writer {
     fresh: Extents,
     /// Where each of those allocations begins, if commits rely on checkpoints.
     starts: Vec<u64>,
+    /// The leases that have come back, which a rollback frees.
+    adopted: Vec<Extent>,
     freed: Vec<Extent>,
     /// Freed, but patched too.
     erased: Vec<Extent>,
@@ -312,7 +315,7 @@ impl Writer {
         if self.in_doubt {
             return;
         }
-        for extent in std::mem::take(&mut self.fresh).iter() {
+        for extent in std::mem::take(&mut self.fresh).iter().chain(std::mem::take(&mut self.adopted)) {
             self.allocator.free(extent);
         }
         self.start_transaction();
@@ -329,6 +332,7 @@ impl Writer {
         self.pending = Overlay::default();
         self.spill_at = self.most_pending;
         self.starts.clear();
+        self.adopted.clear();
         self.tenure.sample = None;
         self.freed.clear();
         self.erased.clear();

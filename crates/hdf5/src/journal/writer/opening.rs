@@ -80,6 +80,7 @@ impl Writer {
             tombstones: Default::default(),
             fresh: Extents::default(),
             starts: Vec::new(),
+            adopted: Vec::new(),
             freed: Vec::new(),
             erased: Vec::new(),
             scratch: Vec::new(),
