@@ -97,6 +97,13 @@ impl<'a> Tile<'a> {
         span
     }
 
+    /// Whether the tile selects all of its span.
+    pub fn is_dense(&self) -> bool {
+        let span = self.span();
+        self.lanes.iter().all(Lane::is_dense)
+            && span.end - span.start == self.element_count() * self.plan.element_size as u64
+    }
+
     /// Where the tile lies in the buffer, if it is one unbroken run both there and in the chunk.
     pub fn run(&self) -> Option<Range<usize>> {
         let nest = self.nest(true);

@@ -78,6 +78,17 @@ impl Dataset {
         })
     }
 
+    /// How many [`Dataset::chunks`] would give.
+    pub fn chunk_count(&self) -> Result<u64> {
+        self.with_stored(None, |engine, description| {
+            let (mut count, shape) = (0, &description.space.shape);
+            let lens = &description.grid()?.chunking.shape;
+            let cells: Dims = shape.iter().zip(lens).map(|(extent, len)| extent.div_ceil(*len)).collect();
+            let add = |chunk: Dims, _| count += u64::from(chunk.iter().zip(&cells).all(|(at, end)| at < end));
+            description.for_each_record(&engine.pager, &mut Walk::default(), add).map(|()| count)
+        })
+    }
+
     /// While it stays the same, so do the dataset's chunks.
     pub fn revision(&self) -> Result<[u64; 2]> {
         self.view(|engine, node| Ok([engine.generation(), node.edits]))
@@ -146,6 +157,7 @@ impl Dataset {
             reindex::make_editable(&mut engine.writing(), description)?;
             description.grid()?.check_capacity(chunk)?;
             description.grid()?.check_size(engine.pager.sizes, stored.len() as u64)?;
+            description.note_replacement(&mut engine.writing(), chunk)?;
             let record = engine.writing().store_chunk(stored, if is_plain { 0 } else { skipped })?;
             description.stage(&mut engine.writing(), chunk, Staged::Stored(record))
         })

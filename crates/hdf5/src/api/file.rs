@@ -505,6 +505,8 @@ impl Shared {
         let commit = |engine: &mut Engine| {
             engine.commit(true)?;
             engine.heap.compact(&mut engine.pager)?;
+            engine.commit(true)?;
+            engine.compact()?;
             engine.commit(true)
         };
         let committed = if failed && !keep { Ok(()) } else { self.edit(&mut engine, commit) };

@@ -19,7 +19,23 @@ use crate::journal::{Placement, Stage};
 use crate::pager::{Pager, unless_damaged};
 use crate::structures::index::Record;
 
+/// A new chunk without filters is not held in memory if its first write is one piece of this many bytes.
+const LEAST_FRAME: u64 = 16 << 10;
+
 impl Description {
+    fn is_filled_with_zeros(&self) -> bool {
+        self.unwritten().iter().all(|&byte| byte == 0)
+    }
+
+    /// Notes whether `chunk`, which is about to be written, replaces a committed one. The end of an array that grows
+    /// does not count.
+    pub fn note_replacement(&self, to: &mut Writing<'_>, chunk: &[u64]) -> Result<()> {
+        if !to.held.replaces && !self.space_changed && !self.staged.contains(chunk) {
+            to.held.replaces = unless_damaged(self.record(to.pager, chunk))?.flatten().is_some();
+        }
+        Ok(())
+    }
+
     pub fn check_selection(&self, selection: &Selection, len: usize) -> Result<()> {
         if self.space.null {
             ensure!(len == 0, Misuse, "the dataset has a null dataspace, which holds no element");
@@ -62,11 +78,25 @@ fn is_everything(description: &Description, selection: &Selection) -> bool {
 
 /// Gives a contiguous dataset new space, and sets it to the fill value if `fill`.
 pub fn allocate(to: &mut Writing<'_>, description: &mut Description, fill: bool) -> Result<()> {
-    let size = description.datatype.size;
-    let len = esker_array::byte_len(&description.space.shape, size)?;
+    let len = esker_array::byte_len(&description.space.shape, description.datatype.size)?;
+    let replaces = matches!(description.storage, Storage::Contiguous { address: Some(_), .. });
+    to.held.replaces |= replaces;
+    let address = match fill {
+        true => allocate_filled(to, description, len)?,
+        false => to
+            .pager
+            .allocate(len as u64, if replaces { Placement::Replacement } else { Placement::Anywhere })?,
+    };
+    description.storage = Storage::Contiguous { address: Some(address), len: Some(len as u64) };
+    description.storage_changed = true;
+    Ok(())
+}
+
+/// New space that holds the fill value.
+fn allocate_filled(to: &mut Writing<'_>, description: &Description, len: usize) -> Result<u64> {
+    let (size, value) = (description.datatype.size, description.unwritten());
     let (address, zeros) = to.pager.journal.writer()?.allocate(len as u64, Placement::Anywhere)?;
-    let value = description.unwritten();
-    if fill && !(zeros && value.iter().all(|&byte| byte == 0)) {
+    if !(zeros && description.is_filled_with_zeros()) {
         let mut block = zeroed(len.min(size * ((1 << 20) / size).max(1)))?;
         for offset in (0..len).step_by(block.len()) {
             block.truncate(len - offset);
@@ -75,9 +105,10 @@ pub fn allocate(to: &mut Writing<'_>, description: &mut Description, fill: bool)
             to.pager.write(address + offset as u64, &block, Stage::Data)?;
         }
     }
-    description.storage = Storage::Contiguous { address: Some(address), len: Some(len as u64) };
-    description.storage_changed = true;
-    Ok(())
+    if !description.has_slots {
+        to.pager.journal.writer()?.note_blank(Extent::new(address, len as u64), value);
+    }
+    Ok(address)
 }
 
 /// Writes elements that are in their stored form, in a dataset that has no chunks.
@@ -135,14 +166,13 @@ fn scatter(tile: &Tile<'_>, values: &[u8], chunk: &mut [u8]) {
     tile.scatter(values, &mut chunk[span.start as usize..span.end as usize]);
 }
 
-/// Writes a tile into a decoded chunk in the file.
-fn patch(pager: &mut Pager, chunk: u64, tile: &Tile<'_>, values: &[u8]) -> Result<()> {
-    let span = tile.span();
-    let extent = Extent::new(chunk.saturating_add(span.start), span.end - span.start);
+/// Writes a tile over its span in a decoded chunk in the file, which is `extent`.
+fn patch(pager: &mut Pager, extent: Extent, tile: &Tile<'_>, values: &[u8]) -> Result<()> {
     if let Some(run) = tile.run() {
         return pager.write(extent.address, &values[run], Stage::Data);
     }
-    let mut bytes = pager.journal.read_vec(extent)?;
+    let mut bytes =
+        if tile.is_dense() { zeroed(extent.len as usize) } else { pager.journal.read_vec(extent) }?;
     tile.scatter(values, &mut bytes);
     pager.write(extent.address, &bytes, Stage::Data)
 }
@@ -154,6 +184,8 @@ pub fn put_tile(
     values: &[u8],
 ) -> Result<()> {
     let (chunk, count, len) = (tile.chunk(), tile.element_count(), description.chunk_len);
+    let span = tile.span();
+    let place = |address: u64| Extent::new(address.saturating_add(span.start), span.end - span.start);
     match description.staged.get_mut(chunk) {
         Some(Staged::Raw { bytes, written }) => {
             scatter(tile, values, bytes);
@@ -162,10 +194,11 @@ pub fn put_tile(
         }
         Some(Staged::Spilled { address, written }) => {
             *written += count;
-            return patch(to.pager, *address, tile, values);
+            return patch(to.pager, place(*address), tile, values);
         }
         _ => {}
     }
+    description.note_replacement(to, chunk)?;
     let filtered = !description.filters.is_empty();
     if let Some(run) = tile.run().filter(|run| run.len() == len && !filtered) {
         let record = to.store_chunk(&values[run], 0)?;
@@ -175,17 +208,31 @@ pub fn put_tile(
     let existing = if covers { None } else { description.record(to.pager, chunk)? };
     let mut bytes = match existing {
         Some(record) if !filtered && description.is_raw(record) => {
-            let (span, writer) = (tile.span(), to.pager.journal.writer()?);
-            if writer.swmr || writer.is_fresh(record.extent()) || 2 * (span.end - span.start) < len as u64 {
-                return patch(to.pager, record.address, tile, values);
+            let (extent, writer) = (place(record.address), to.pager.journal.writer()?);
+            if writer.swmr
+                || writer.is_fresh(record.extent())
+                || 2 * extent.len < len as u64
+                || writer.fillable(extent).is_some()
+            {
+                return patch(to.pager, extent, tile, values);
             }
             read::load_chunk(to.pager, description, chunk, record)?
         }
         Some(record) => description.load_to_edit(to.pager, chunk, record)?,
+        None if tile.is_dense()
+            && place(0).len >= LEAST_FRAME
+            && !covers
+            && !filtered
+            && description.is_filled_with_zeros() =>
+        {
+            let address = allocate_filled(to, description, len)?;
+            description.stage(to, chunk, Staged::Stored(Record { address, size: len as u64, skipped: 0 }))?;
+            return patch(to.pager, place(address), tile, values);
+        }
         None => {
             let mut bytes = zeroed(len)?;
             let whole = covers && count as usize * description.datatype.size == len;
-            if !whole && description.unwritten().iter().any(|&byte| byte != 0) {
+            if !whole && !description.is_filled_with_zeros() {
                 repeat_into(&mut bytes, description.unwritten());
             }
             bytes

@@ -16,6 +16,8 @@ pub struct Held {
     pub raw_bytes: usize,
     /// Whether it has held any.
     pub has_decoded: bool,
+    /// Whether it has overwritten a committed chunk, or a whole array.
+    pub replaces: bool,
     /// Changed objects, links, attributes and chunks.
     pub items: usize,
 }
@@ -28,7 +30,8 @@ pub struct Writing<'a> {
 
 impl Writing<'_> {
     pub fn store_chunk(&mut self, stored: &[u8], skipped: u32) -> Result<Record> {
-        let address = self.pager.allocate(stored.len() as u64, Placement::Anywhere)?;
+        let placement = if self.held.replaces { Placement::Replacement } else { Placement::Anywhere };
+        let address = self.pager.allocate(stored.len() as u64, placement)?;
         self.pager.write(address, stored, Stage::Data)?;
         Ok(Record { address, size: stored.len() as u64, skipped })
     }

@@ -11,6 +11,11 @@ pub const WORD: u64 = 8;
 /// More than an arena takes from the end beyond what it is asked for.
 pub const SLACK: u64 = 68 * PAGE;
 
+/// Replacements of less than this, or than a sixteenth of the file, get no margin.
+const LEAST_REPLACED: u64 = 256 << 10;
+/// A larger hole is left for a replacement to move back to, while the margin has room.
+const SMALL_HOLE: u64 = 16 * PAGE;
+
 /// Structures that commits patch together lie together, so that their patches merge into few writes.
 #[derive(Clone, Copy)]
 pub enum Arena {
@@ -24,6 +29,8 @@ pub enum Arena {
 #[derive(Clone, Copy)]
 pub enum Placement {
     Anywhere,
+    /// Data that stands in for committed data, and is moved or gone by the time that the file is closed.
+    Replacement,
     /// At a multiple of [`WORD`].
     Words,
     /// The same, beside the others that were placed so: the leaves that appends go on to patch.
@@ -47,6 +54,10 @@ pub struct Allocator {
     by_len: BTreeSet<(u64, u64)>,
     slabs: [Slab; 5],
     leaves: Slab,
+    /// The bytes of all replacements so far.
+    replaced: u64,
+    /// The rest of the room that was left before them. It takes all else, so that nothing need stay behind them.
+    margin: Option<Extent>,
 }
 
 impl Allocator {
@@ -58,6 +69,8 @@ impl Allocator {
             by_len: BTreeSet::new(),
             slabs: Default::default(),
             leaves: Slab::default(),
+            replaced: 0,
+            margin: None,
         }
     }
 
@@ -68,8 +81,32 @@ impl Allocator {
 
     /// How far the end may move if `len` bytes are allocated.
     pub fn reach(&self, len: u64) -> u64 {
-        let has_hole = self.by_len.last().is_some_and(|&(most, _)| most >= len.saturating_add(WORD));
-        self.end.saturating_add(SLACK + if has_hole { 0 } else { len })
+        self.end.saturating_add(SLACK + if self.has_hole(len.saturating_add(WORD)) { 0 } else { len })
+    }
+
+    pub fn has_hole(&self, len: u64) -> bool {
+        self.by_len.last().is_some_and(|&(most, _)| most >= len)
+    }
+
+    pub fn has_margin(&self) -> bool {
+        self.margin.is_some()
+    }
+
+    /// Counts an allocation that is about to be made, and says how much of a margin must come before it.
+    pub fn margin_before(&mut self, len: u64, placement: Placement) -> u64 {
+        if self.has_margin() || !matches!(placement, Placement::Replacement) || self.has_hole(len) {
+            return 0;
+        }
+        self.replaced = self.replaced.saturating_add(len);
+        let least = LEAST_REPLACED.max(self.end / 16);
+        if self.replaced >= least { least.min(self.replaced / 4) } else { 0 }
+    }
+
+    pub fn leave_margin(&mut self, len: u64) {
+        if len > 0 {
+            self.margin = Some(Extent::new(self.end, len));
+            self.end += len;
+        }
     }
 
     /// Takes `extent`, which lies past the end.
@@ -83,13 +120,14 @@ impl Allocator {
             Placement::Patched(arena) if len <= PAGE => self.patched(len, arena as usize),
             Placement::Words => self.words(len),
             Placement::GrowingLeaves => self.leaf(len),
-            _ => self.anywhere(len),
+            Placement::Replacement => self.anywhere(len),
+            _ => self.lasting(len),
         }
     }
 
     /// An address that is a multiple of `interval`.
     pub fn aligned(&mut self, len: u64, interval: u64) -> u64 {
-        let room = Extent::new(self.anywhere(len + interval), len + interval);
+        let room = Extent::new(self.lasting(len + interval), len + interval);
         let address = (self.base + room.address).next_multiple_of(interval) - self.base;
         self.free(Extent::new(room.address, address - room.address));
         self.free(Extent::new(address + len, room.end() - address - len));
@@ -97,7 +135,7 @@ impl Allocator {
     }
 
     fn words(&mut self, len: u64) -> u64 {
-        let address = self.anywhere(len);
+        let address = self.lasting(len);
         if address.is_multiple_of(WORD) {
             return address;
         }
@@ -115,6 +153,17 @@ impl Allocator {
         self.leaves =
             Slab { rest: Extent::new(rest.address + stride, rest.len - stride), used: used + stride };
         self.free(Extent::new(rest.address + len, stride - len));
+        rest.address
+    }
+
+    /// A place that does not keep the file from shrinking.
+    fn lasting(&mut self, len: u64) -> u64 {
+        let Some(rest) = self.margin.filter(|rest| rest.len >= len) else { return self.anywhere(len) };
+        let best = self.by_len.range((len, 0)..).next();
+        if best.is_some_and(|&(hole_len, address)| hole_len <= SMALL_HOLE && address < rest.address) {
+            return self.anywhere(len);
+        }
+        self.margin = Some(Extent::new(rest.address + len, rest.len - len));
         rest.address
     }
 
@@ -149,8 +198,8 @@ impl Allocator {
             // Slabs grow with use, so a small file stays small.
             let wanted = (used / 2).min(16 * PAGE);
             let roomy = wanted.max(2 * len);
-            rest = if self.by_len.range((roomy, 0)..).next().is_some() {
-                Extent::new(self.anywhere(roomy), roomy)
+            rest = if self.has_hole(roomy) || self.margin.is_some_and(|rest| rest.len >= roomy) {
+                Extent::new(self.lasting(roomy), roomy)
             } else {
                 let start = self.end;
                 let first = self.fit(Extent::new(start, 2 * PAGE), len).expect("two pages hold a whole one");
@@ -187,11 +236,40 @@ impl Allocator {
         }
     }
 
-    /// Gives up the arenas, and lists every hole.
-    pub fn all_holes(&mut self) -> Vec<Extent> {
+    /// The bytes in all holes.
+    pub fn free_len(&self) -> u64 {
+        self.holes.iter().map(|hole| hole.len).sum()
+    }
+
+    /// Where the space in use ends, below `address`.
+    pub fn used_below(&self, mut address: u64) -> u64 {
+        let unused_before = |address: u64| {
+            let margin = self.margin.filter(|rest| rest.len > 0 && rest.end() == address);
+            margin.or_else(|| self.holes.around(Extent::new(address.checked_sub(1)?, 1)))
+        };
+        while let Some(unused) = unused_before(address) {
+            address = unused.address;
+        }
+        address
+    }
+
+    /// Takes the holes that begin at `address` or later.
+    pub fn take_holes_from(&mut self, address: u64) -> Vec<Extent> {
+        let high: Vec<_> = self.holes.iter().rev().take_while(|hole| hole.address >= address).collect();
+        high.iter().for_each(|&hole| _ = self.take(hole, hole.address, hole.len));
+        high
+    }
+
+    pub fn give_up_arenas(&mut self) {
         for slab in std::mem::take(&mut self.slabs).into_iter().chain([std::mem::take(&mut self.leaves)]) {
             self.free(slab.rest);
         }
+    }
+
+    /// Gives up the arenas and the margin, and lists every hole.
+    pub fn all_holes(&mut self) -> Vec<Extent> {
+        self.give_up_arenas();
+        self.margin.take().into_iter().for_each(|rest| self.free(rest));
         self.holes.iter().collect()
     }
 }

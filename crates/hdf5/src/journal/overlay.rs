@@ -15,6 +15,8 @@ use crate::format::Extent;
 pub enum Stage {
     /// Not a patch: no commit refers to this space yet.
     Fresh,
+    /// Data in place of an array's fill value, which is written just before the commit point.
+    Fill,
     /// The header of a dataset that shrank, which must stop showing elements before they go.
     Shrink,
     Heap,
@@ -42,28 +44,49 @@ pub enum Source {
     Memory(SmallVec<[u8; 16]>),
     /// Elsewhere in the file.
     Spilled(Extent),
+    /// Each byte is that of `word` at its address, modulo 8.
+    Repeated {
+        word: [u8; 8],
+        len: u64,
+    },
 }
 
 impl Source {
     pub fn len(&self) -> u64 {
         match self {
             Self::Memory(bytes) => bytes.len() as u64,
-            Self::Spilled(extent) => extent.len,
+            Self::Spilled(Extent { len, .. }) | Self::Repeated { len, .. } => *len,
         }
     }
 
     pub fn part(&self, from: u64, to: u64) -> Self {
         match self {
-            Self::Memory(bytes) => Self::Memory(bytes[from as usize..to as usize].into()),
+            Self::Memory(bytes) => Self::Memory(SmallVec::from_slice(&bytes[from as usize..to as usize])),
             Self::Spilled(extent) => Self::Spilled(Extent::new(extent.address + from, to - from)),
+            &Self::Repeated { word, .. } => Self::Repeated { word, len: to - from },
         }
+    }
+
+    /// Fills `part`, which stands for the bytes at `address`, with those from `offset` on.
+    pub fn read(&self, volume: &Volume, offset: u64, (address, part): (u64, &mut [u8])) -> Result<()> {
+        match self {
+            Self::Memory(bytes) => part.copy_from_slice(&bytes[offset as usize..][..part.len()]),
+            Self::Spilled(place) => volume.read(place.address + offset, part)?,
+            &Self::Repeated { mut word, .. } => {
+                word.rotate_left(address as usize % 8);
+                let (words, rest) = part.as_chunks_mut();
+                words.fill(word);
+                rest.copy_from_slice(&word[..rest.len()]);
+            }
+        }
+        Ok(())
     }
 
     /// About how much memory a piece with this source takes.
     fn weight(&self) -> usize {
         match self {
             Self::Memory(bytes) => bytes.len() + 64,
-            Self::Spilled(_) => 0,
+            _ => 0,
         }
     }
 }
@@ -85,6 +108,10 @@ impl Overlay {
         self.pieces.is_empty()
     }
 
+    pub fn count(&self) -> usize {
+        self.pieces.len()
+    }
+
     /// About how much memory the pieces take.
     pub fn weight(&self) -> usize {
         self.weight
@@ -98,6 +125,12 @@ impl Overlay {
     pub fn overlapping(&self, extent: Extent) -> impl Iterator<Item = (u64, &Piece)> {
         let before_end = self.pieces.range(..extent.end()).rev().map(|(&address, piece)| (address, piece));
         before_end.take_while(move |(address, piece)| address + piece.source.len() > extent.address)
+    }
+
+    /// The piece that holds all of `extent`.
+    pub fn around(&self, extent: Extent) -> Option<(u64, &Source)> {
+        let (&start, piece) = self.pieces.range(..=extent.address).next_back()?;
+        (extent.end() <= start + piece.source.len()).then_some((start, &piece.source))
     }
 
     fn add(&mut self, address: u64, source: Source, stage: Stage) {
@@ -128,7 +161,8 @@ impl Overlay {
                 self.remove(extent);
             }
         }
-        self.add(address, Source::Memory(bytes.into()), stage);
+        // `into` would copy a byte at a time.
+        self.add(address, Source::Memory(SmallVec::from_slice(bytes)), stage);
     }
 
     pub fn put_over(&mut self, address: u64, source: Source, stage: Stage) {
@@ -179,15 +213,8 @@ impl Overlay {
         for (start, piece) in self.overlapping(extent) {
             let (from, to) = (start.max(address), (start + piece.source.len()).min(extent.end()));
             let part = &mut buffer[(from - address) as usize..(to - address) as usize];
-            match &piece.source {
-                Source::Memory(bytes) => {
-                    part.copy_from_slice(&bytes[(from - start) as usize..(to - start) as usize])
-                }
-                Source::Spilled(place) => {
-                    volume.read(place.address + from - start, part)?;
-                    spilled = true;
-                }
-            }
+            piece.source.read(volume, from - start, (from, part))?;
+            spilled |= matches!(piece.source, Source::Spilled(_));
         }
         Ok(spilled)
     }

@@ -4,7 +4,8 @@ use esker_error::Result;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::Volume;
-use super::overlay::Source;
+use super::overlay::{Overlay, Source, Stage};
+use super::trailer::Trailer;
 use crate::format::{Cursor, Encoder, Extent, Sizes};
 
 const MAGIC: &[u8; 8] = b"ESKERREC";
@@ -12,13 +13,29 @@ const MAGIC: &[u8; 8] = b"ESKERREC";
 const UNSYNCED: &[u8; 8] = b"ESKERREU";
 /// Set in a patch's length when its bytes lie outside the record.
 const SPILLED: u64 = 1 << 63;
+/// Set there when it is a fill.
+const FILL: u64 = 1 << 62;
 /// Set in a piece's length when the commit freed it.
 const FREED: u64 = 1 << 63;
 
 pub struct Patch {
     pub address: u64,
-    pub old: Source,
+    /// `None` if no reader needed them.
+    pub old: Option<Source>,
     pub new: Source,
+}
+
+/// Space that holds an array's fill value, as in [`Source::Repeated`].
+#[derive(Clone, Copy)]
+pub struct Blank {
+    pub extent: Extent,
+    pub word: [u8; 8],
+}
+
+impl Blank {
+    pub fn source(&self) -> Source {
+        Source::Repeated { word: self.word, len: self.extent.len }
+    }
 }
 
 pub struct Record {
@@ -27,6 +44,8 @@ pub struct Record {
     pub notes: Vec<u64>,
     /// In the order in which they are applied.
     pub patches: Vec<Patch>,
+    /// The space that the commit wrote in place, before its commit point.
+    pub fills: Vec<Blank>,
     /// New data that was not yet synced when the record was written, and its checksum.
     pub unsynced: Vec<Extent>,
     pub unsynced_sum: u64,
@@ -65,6 +84,21 @@ impl Record {
         Self::decode(Cursor::new(&body[16..], Sizes::EIGHT, "commit log"), size, has(UNSYNCED)).map(Some)
     }
 
+    /// The fills that `trailer` announces, unless their record is not there.
+    pub fn announced_fills(volume: &Volume, trailer: &Trailer) -> Result<Option<Vec<Blank>>> {
+        if trailer.announced.len == 0 {
+            return Ok(Some(Vec::new()));
+        }
+        Ok(Self::read(volume, trailer.announced, trailer.head + 1, trailer.address)?.map(|it| it.fills))
+    }
+
+    /// Lays over `overlay` what the commit replaced.
+    pub fn undo_into(self, overlay: &mut Overlay) {
+        let patched = self.patches.into_iter().filter_map(|patch| Some((patch.address, patch.old?)));
+        let filled = self.fills.iter().map(|fill| (fill.extent.address, fill.source()));
+        patched.chain(filled).for_each(|(address, old)| overlay.put_over(address, old, Stage::Data));
+    }
+
     fn decode(mut cursor: Cursor<'_>, size: u64, has_undo: bool) -> Result<Self> {
         let inside = |cursor: &Cursor<'_>, extent: Extent| match extent.end() <= size {
             true => Ok(extent),
@@ -72,13 +106,18 @@ impl Record {
         };
         let previous = Extent::new(cursor.u64()?, cursor.u64()?);
         let notes = (0..cursor.u64()?).map(|_| cursor.u64()).collect::<Result<_>>()?;
-        let mut patches = Vec::new();
+        let (mut patches, mut fills) = (Vec::new(), Vec::new());
         loop {
             let len = cursor.u64()?;
             if len == 0 {
                 break;
             }
             let address = cursor.u64()?;
+            if len & FILL != 0 {
+                let extent = inside(&cursor, Extent::new(address, len ^ FILL))?;
+                fills.push(Blank { extent, word: cursor.u64()?.to_le_bytes() });
+                continue;
+            }
             inside(&cursor, Extent::new(address, len & !SPILLED))?;
             let mut source = || match len & SPILLED {
                 0 => Ok(Source::Memory(cursor.take(len as usize)?.into())),
@@ -87,7 +126,9 @@ impl Record {
                     .and_then(|at| inside(&cursor, Extent::new(at, len & !SPILLED)))
                     .map(Source::Spilled),
             };
-            patches.push(Patch { address, old: source()?, new: source()? });
+            let old =
+                Some(source()?).filter(|old| !matches!(old, Source::Spilled(Extent { address: 0, .. })));
+            patches.push(Patch { address, old, new: source()? });
         }
         let (mut unsynced, mut pieces, mut end) = (Vec::new(), Vec::new(), 0);
         let (unsynced_sum, undo) = if has_undo { (0, cursor.u64()?) } else { (cursor.u64()?, 0) };
@@ -102,7 +143,7 @@ impl Record {
             }
             unsynced.push(inside(&cursor, extent)?);
         }
-        Ok(Self { previous, notes, patches, unsynced, unsynced_sum, undo, pieces })
+        Ok(Self { previous, notes, patches, fills, unsynced, unsynced_sum, undo, pieces })
     }
 }
 
@@ -110,13 +151,18 @@ impl Record {
 pub struct Builder(Encoder);
 
 impl Builder {
-    pub fn new(commit: u64, previous: Extent, notes: &[u64]) -> Self {
-        let mut out = Encoder::with_capacity(Sizes::EIGHT, 1024 + 200 * notes.len());
+    pub fn new(commit: u64, previous: Extent, notes: &[u64], fills: &[Blank], buffer: Vec<u8>) -> Self {
+        let mut out = Encoder::reusing(Sizes::EIGHT, buffer, 1024 + 320 * notes.len());
         out.bytes(MAGIC);
         [commit, previous.address, previous.len, notes.len() as u64]
             .iter()
             .chain(notes)
             .for_each(|&field| out.u64(field));
+        for Blank { extent, word } in fills {
+            [extent.len | FILL, extent.address, u64::from_le_bytes(*word)]
+                .into_iter()
+                .for_each(|it| out.u64(it));
+        }
         Self(out)
     }
 
@@ -146,8 +192,10 @@ impl Builder {
         }
     }
 
-    pub fn spilled(&mut self, address: u64, old: u64, new: Extent) {
-        [new.len | SPILLED, address, old, new.address].into_iter().for_each(|field| self.0.u64(field));
+    pub fn spilled(&mut self, address: u64, old: Option<u64>, new: Extent) {
+        [new.len | SPILLED, address, old.unwrap_or(0), new.address]
+            .into_iter()
+            .for_each(|field| self.0.u64(field));
     }
 
     /// The most that the record will take, with `count` extents or pieces.

@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::extents::Extents;
 use super::overlay::{Overlay, Source, Stage};
-use super::record::{Patch, Record, sum_of};
+use super::record::{Blank, Builder, Patch, Record, sum_of};
 use super::trailer::Trailer;
 use super::volume::PAGE;
 use super::{Volume, undo};
@@ -15,13 +15,19 @@ pub struct Recovery {
     /// The trailer as it will be once the patches are in place.
     pub trailer: Trailer,
     pub patches: Vec<Patch>,
+    /// Those of a commit that did not happen. They hold the fill value again once the patches are in place.
+    fills: Vec<Blank>,
 }
 
 impl Recovery {
     /// With a `live` writer, everything that it wrote is there, and only its last commit can be unapplied.
     pub fn plan(volume: &Volume, found: Trailer, live: bool) -> Result<Self> {
-        if found.undo != 0 && !live && !is_under_stock_writer(volume, &found)? {
-            return Self::from_checkpoint(volume, found);
+        let is_unsure = found.undo != 0 || found.announced.len > 0;
+        let is_stale = is_unsure && !live && is_under_stock_writer(volume, &found)?;
+        let fills = Record::announced_fills(volume, &found)?.filter(|_| !is_stale).unwrap_or_default();
+        let found = Trailer { announced: Extent::default(), ..found };
+        if found.undo != 0 && !live && !is_stale {
+            return Self::from_checkpoint(volume, found, fills);
         }
         let found = Trailer { undo: 0, ..found };
         let mut trailer = found;
@@ -55,13 +61,19 @@ impl Recovery {
             }
         }
         trailer.applied = trailer.head;
-        Ok(Self { trailer, patches })
+        patches.extend(fills.iter().map(|it| Patch {
+            address: it.extent.address,
+            old: None,
+            new: it.source(),
+        }));
+        Ok(Self { trailer, patches, fills })
     }
 
     /// Goes on to the last commit if all since the checkpoint has reached the disk, and else back to the checkpoint.
-    fn from_checkpoint(volume: &Volume, found: Trailer) -> Result<Self> {
+    fn from_checkpoint(volume: &Volume, found: Trailer, mut fills: Vec<Blank>) -> Result<Self> {
         let (checkpoint, mut wanted) = undo::read(volume, &found)?;
-        let places = checkpoint.map(|commit| whole_records(volume, &found, commit)).transpose()?.flatten();
+        let places =
+            checkpoint.map(|commit| whole_records(volume, &found, commit, &fills)).transpose()?.flatten();
         let (mut trailer, mut patches) = (Trailer { applied: found.head, undo: 0, ..found }, Vec::new());
         for &(commit, place) in places.iter().flatten().rev() {
             let Some(record) = Record::read(volume, place, commit, found.address)? else {
@@ -75,6 +87,7 @@ impl Recovery {
         }
         if places.is_none() {
             // Going back is a commit of its own, which no reader can see past.
+            fills.clear();
             let head = found.head + 1;
             let (record, previous) = Default::default();
             trailer = Trailer {
@@ -87,11 +100,12 @@ impl Recovery {
                 ..trailer
             };
         }
+        fills.iter().for_each(|fill| wanted.put_over(fill.extent.address, fill.source(), Stage::Data));
         // After a kill, only the last commit's patches can be missing, and their order matters to stock readers.
         let missing = differences(volume, &wanted)?;
         patches.retain(|_| !missing.is_empty());
         patches.extend(missing);
-        Ok(Self { trailer, patches })
+        Ok(Self { trailer, patches, fills })
     }
 
     pub fn into_overlay(self) -> Overlay {
@@ -102,8 +116,29 @@ impl Recovery {
         overlay
     }
 
+    /// Brings the file, whose trailer is `found`, to its last commit. Returns the new trailer.
+    pub fn finish(&self, volume: &Volume, found: Trailer) -> Result<Trailer> {
+        let mut trailer = self.trailer;
+        if self.patches.iter().any(|patch| patch.old.is_none() && matches!(patch.new, Source::Spilled(_))) {
+            trailer.floor = trailer.head;
+            Trailer { floor: trailer.head, ..found }.write(volume)?;
+        }
+        self.apply(volume)?;
+        volume.store.sync()?;
+        // A reader may have read the values that have just gone, so a commit must tell it what belongs there.
+        if !self.fills.is_empty() {
+            let head = trailer.head + 1;
+            let bytes = Builder::new(head, trailer.record, &[], &self.fills, Vec::new()).finish(&[], 0);
+            let record = Extent::of(found.announced.address, &bytes);
+            volume.write(record.address, &bytes)?;
+            trailer = Trailer { head, applied: head, record, previous: trailer.record, ..trailer };
+        }
+        trailer.write(volume)?;
+        volume.store.sync().map(|()| trailer)
+    }
+
     /// Writes the patches. Those in one page go in one write, so that no structure is left half changed.
-    pub fn apply(&self, volume: &Volume) -> Result<()> {
+    fn apply(&self, volume: &Volume) -> Result<()> {
         let together = |a: &Patch, b: &Patch| {
             let both = Extent::new(a.address, (b.address + b.new.len()).saturating_sub(a.address));
             matches!((&a.new, &b.new), (Source::Memory(_), Source::Memory(_)))
@@ -113,8 +148,8 @@ impl Recovery {
         };
         for group in self.patches.chunk_by(together) {
             let (first, last) = (&group[0], &group[group.len() - 1]);
-            if let Source::Spilled(extent) = first.new {
-                volume.copy(extent, first.address)?;
+            if !matches!(first.new, Source::Memory(_)) {
+                restore(volume, first)?;
                 continue;
             }
             let mut bytes = vec![0; (last.address + last.new.len() - first.address) as usize];
@@ -130,6 +165,16 @@ impl Recovery {
     }
 }
 
+/// Writes a patch whose bytes are not in memory, where the file differs from it. So space never written stays so.
+fn restore(volume: &Volume, patch: &Patch) -> Result<()> {
+    let mut new = Vec::new();
+    volume.scan(Extent::new(patch.address, patch.new.len()), |offset, old| {
+        new.resize(old.len(), 0);
+        patch.new.read(volume, offset, (patch.address + offset, &mut new))?;
+        if new == old { Ok(()) } else { volume.write(patch.address + offset, &new) }
+    })
+}
+
 /// Whether a stock writer has opened the file since `trailer` was placed. What it changes is no sign of a loss of power.
 fn is_under_stock_writer(volume: &Volume, trailer: &Trailer) -> Result<bool> {
     let (_, superblock, _) = Volume::open(volume.store.clone(), true)?;
@@ -140,9 +185,14 @@ impl Volume {
     /// Before a stock writer's flag is cleared: keeps recovery from going back over what that writer changed.
     pub fn accept_stock_changes(&self, size: u64) -> Result<()> {
         match Trailer::read(self, size)?.1 {
-            Some(trailer) if trailer.undo != 0 && is_under_stock_writer(self, &trailer)? => {
+            Some(trailer)
+                if (trailer.undo != 0 || trailer.announced.len > 0)
+                    && is_under_stock_writer(self, &trailer)? =>
+            {
                 self.store.sync()?;
-                Trailer { undo: 0, ..trailer }.write(self).and_then(|()| self.store.sync())
+                Trailer { undo: 0, announced: Extent::default(), ..trailer }
+                    .write(self)
+                    .and_then(|()| self.store.sync())
             }
             _ => Ok(()),
         }
@@ -150,12 +200,18 @@ impl Volume {
 }
 
 /// The commits after `checkpoint` with their records' places, last first, if those and their new data are all whole.
-fn whole_records(volume: &Volume, trailer: &Trailer, checkpoint: u64) -> Result<Option<Vec<(u64, Extent)>>> {
+fn whole_records(
+    volume: &Volume,
+    trailer: &Trailer,
+    checkpoint: u64,
+    fills: &[Blank],
+) -> Result<Option<Vec<(u64, Extent)>>> {
     let (mut places, mut place) = (Vec::new(), trailer.record);
     // What later commits replaced, and what they freed.
     let (mut replaced, mut freed) = (Overlay::default(), Extents::default());
-    // Records and the pieces that are still in use do not overlap.
-    let mut unread = trailer.address;
+    fills.iter().for_each(|fill| replaced.put_over(fill.extent.address, fill.source(), Stage::Data));
+    // Records and the pieces that are still in use do not overlap, but for a fill and the array that it is in.
+    let mut unread = trailer.address.saturating_mul(2);
     let mut fits = |extent: Extent| unread.checked_sub(extent.len).map(|rest| unread = rest).is_some();
     let mut window = Vec::new();
     for commit in (checkpoint.saturating_add(1)..=trailer.head).rev() {
@@ -177,11 +233,11 @@ fn whole_records(volume: &Volume, trailer: &Trailer, checkpoint: u64) -> Result<
                 return Ok(None);
             }
         }
-        for (piece, _) in record.pieces.into_iter().filter(|(_, sum)| sum.is_none()) {
+        for &(piece, _) in record.pieces.iter().filter(|(_, sum)| sum.is_none()) {
             freed.insert(piece, drop);
         }
-        record.patches.into_iter().for_each(|patch| replaced.put_over(patch.address, patch.old, Stage::Data));
         places.push((commit, std::mem::replace(&mut place, record.previous)));
+        record.undo_into(&mut replaced);
     }
     Ok(Some(places))
 }
@@ -194,8 +250,11 @@ fn differences(volume: &Volume, wanted: &Overlay) -> Result<Vec<Patch>> {
             let (address, mut new) = (start + offset, old.to_vec());
             wanted.apply(volume, address, &mut new)?;
             if new != old {
-                let (old, new) = (Source::Memory(Default::default()), Source::Memory(new.into()));
-                patches.push(Patch { address, old, new });
+                let new = match piece.source {
+                    Source::Repeated { word, .. } => Source::Repeated { word, len: new.len() as u64 },
+                    _ => Source::Memory(new.into()),
+                };
+                patches.push(Patch { address, old: None, new });
             }
             Ok(())
         })?;
@@ -210,7 +269,7 @@ fn is_current(volume: &Volume, patches: &[Patch], earlier: &[Patch]) -> Result<b
     earlier.iter().for_each(|patch| exempt.put_under(patch.address, &patch.new));
     let mut found = Vec::new();
     for patch in patches {
-        let (Source::Memory(old), Source::Memory(new)) = (&patch.old, &patch.new) else { continue };
+        let (Some(Source::Memory(old)), Source::Memory(new)) = (&patch.old, &patch.new) else { continue };
         found.resize(new.len(), 0);
         volume.read(patch.address, &mut found)?;
         let explained = |at: usize| {

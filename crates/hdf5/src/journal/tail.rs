@@ -70,10 +70,11 @@ impl Tail {
         })
     }
 
-    /// Whether the file has only been appended to, as far as its old end shows.
+    /// Whether the file has only been appended to, as far as its old end shows. One value over and over shows nothing.
     pub fn is_still_inside(&self, volume: &Volume) -> Result<bool> {
         let (bytes, length) = last_bytes(volume, self.size)?;
-        Ok(length.is_ge() && self.last == Some(bytes))
+        let is_telling = bytes[8..] != bytes[..free_list::STAMP - 8];
+        Ok(length.is_ge() && self.last == Some(bytes) && is_telling)
     }
 
     /// The number of the state that the log began with, or that the file was closed in.

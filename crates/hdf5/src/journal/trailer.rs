@@ -14,6 +14,8 @@ const VERSION: u64 = 2;
 /// Where the checksum is. Version 1 had it last, and lay wholly past the end.
 const CHECKSUM: usize = 112;
 const OLD_CHECKSUM: usize = 120;
+/// Set in the second record's length if it is the announced one.
+const ANNOUNCED: u64 = 1 << 63;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Trailer {
@@ -32,6 +34,8 @@ pub struct Trailer {
     /// The records of commits `head` and `head - 1`.
     pub record: Extent,
     pub previous: Extent,
+    /// That of commit `head + 1`, while its fills are being written. It takes the place of `previous`.
+    pub announced: Extent,
     /// Space from here to the trailer is padding.
     pub end: u64,
     /// What marks the undo log and the records since the last checkpoint, or 0 if no commit relies on those.
@@ -66,8 +70,12 @@ impl Trailer {
     }
 
     pub fn encode(&self) -> [u8; Self::LEN as usize] {
-        let Self { address, first, head, applied, floor, last_deletion, record, previous, end, undo } = *self;
-        let records = [record.address, record.len, previous.address, previous.len];
+        let Self { address, first, head, applied, floor, last_deletion, record, end, undo, .. } = *self;
+        let second = match self.announced {
+            Extent { len: 0, .. } => self.previous,
+            Extent { address, len } => Extent { address, len: len | ANNOUNCED },
+        };
+        let records = [record.address, record.len, second.address, second.len];
         let fields = [MAGIC, VERSION, address, first, head, applied, floor, last_deletion];
         let mut bytes = [0; Self::LEN as usize];
         for (field, value) in
@@ -93,6 +101,10 @@ impl Trailer {
             let marked = field(0) == MAGIC;
             let is_summed = |at: usize| crate::format::agrees(xxh3_64(&bytes[..at]), field(at / 8));
             let is_whole = || if field(15) == 0 { is_summed(CHECKSUM) } else { is_summed(OLD_CHECKSUM) };
+            let second = |flag: u64| match field(11) & ANNOUNCED == flag {
+                true => Extent::new(field(10), field(11) ^ flag),
+                false => Extent::default(),
+            };
             let trailer = (marked && is_whole() && field(2) == size - Self::LEN).then(|| Self {
                 address: field(2),
                 first: field(3),
@@ -101,7 +113,8 @@ impl Trailer {
                 floor: field(6),
                 last_deletion: field(7),
                 record: Extent::new(field(8), field(9)),
-                previous: Extent::new(field(10), field(11)),
+                previous: second(0),
+                announced: second(ANNOUNCED),
                 end: field(12),
                 undo: field(13),
             });

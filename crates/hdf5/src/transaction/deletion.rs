@@ -75,6 +75,7 @@ impl Engine {
                 let node = std::mem::take(&mut *slot.write(&self.pager)?);
                 self.slots.retire(&slot);
                 unless_damaged(self.destroy(address, node, &mut lost))?;
+                self.overwritten.remove(&address);
                 gone.insert(address);
                 any = true;
             }

@@ -3,6 +3,7 @@
 //! Reads take `&Engine` and may run on many threads. Edits take `&mut Engine`: they change an object's [`Node`] in
 //! memory and list it. A commit stores the listed objects in the journal, and walks nothing else.
 
+mod compaction;
 mod deletion;
 mod elements;
 mod encoding;
@@ -15,7 +16,7 @@ mod sources;
 use std::sync::Arc;
 
 use esker_error::{Error, Result, ensure};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::MappedRwLockWriteGuard;
 
 pub use node::{Node, Slot, Slots};
@@ -46,6 +47,8 @@ pub struct Engine {
     mappings: StoredMappings,
     held: Held,
     staging: Staging,
+    /// The datasets that were written by a commit that replaced data.
+    overwritten: HashSet<u64>,
     /// What a transaction may hold before it spills.
     working_memory: usize,
     /// Whether the superblock extension records paging or free space.
@@ -64,6 +67,8 @@ struct Staging {
     changed: Vec<Arc<Slot>>,
     /// Objects that no link names. Each goes at the first commit at which no handle has it either.
     orphans: HashMap<u64, Arc<Slot>>,
+    /// Those that the last commit left.
+    unlinked: Vec<u64>,
     /// What the commit's record will say of the objects that have been stored.
     notes: Vec<u64>,
     tails: Tails,
@@ -214,6 +219,9 @@ impl Engine {
         for slot in std::mem::take(&mut self.staging.changed) {
             let mut node = slot.write(&self.pager)?;
             self.store(slot.address, &mut node).map_err(|error| slot.blame(error))?;
+            if node.written && self.held.replaces {
+                self.overwritten.insert(slot.address);
+            }
             self.staging
                 .notes
                 .push(Touched { address: slot.address, written: std::mem::take(&mut node.written) }.note());
@@ -229,10 +237,10 @@ impl Engine {
     pub fn store(&mut self, address: u64, node: &mut Node) -> Result<()> {
         let mut stage = Stage::ObjectHeader;
         if let Some(description) = node.dataset.get_mut() {
-            if std::mem::take(&mut description.shrank) && node.metadata.changes.iter().all(Option::is_none) {
+            if std::mem::take(&mut description.shrank) && !node.metadata.has_changed_entries() {
                 stage = Stage::Shrink;
             }
-            node.metadata.header_changed |=
+            node.metadata.shape_changed |=
                 description.store(&mut self.writing(), &mut node.metadata.header)?;
         }
         node.metadata.store(&mut self.pager, &mut self.staging.tails, address, stage)
@@ -253,6 +261,8 @@ impl Engine {
             self.heap.store(&mut self.pager, |freed| self.mappings.0.remove(freed))?;
             let notes = std::mem::take(&mut self.staging.notes);
             self.pager.journal.writer()?.commit(deletes, &notes, closing)?;
+            self.held.replaces = false;
+            self.staging.unlinked = self.staging.orphans.keys().copied().collect();
             (self.staging.active, self.held.has_decoded, self.held.raw_bytes) = (false, false, 0);
             Ok(())
         };
@@ -283,17 +293,23 @@ impl Engine {
         for slot in self.slots.open() {
             if writer.is_undone(slot.address) {
                 self.slots.retire(&slot);
-            } else if !self.staging.orphans.contains_key(&slot.address) || slot.is_listed() {
+            } else {
                 slot.replace(None);
             }
         }
+        self.overwritten.retain(|&address| !writer.is_undone(address));
         writer.bury_undone(|address| is_pinned(address, self.home));
         writer.rollback();
-        let mut orphans = std::mem::take(&mut self.staging).orphans;
-        // Only a node that this transaction never touched still knows that no link names it.
-        orphans.retain(|_, slot| slot.is_unlinked());
-        (self.staging.orphans, self.held) = (orphans, Held::default());
+        let unlinked = std::mem::take(&mut self.staging).unlinked;
+        self.held = Held::default();
         self.forget_all();
+        // A header does not say that no link names it. One that cannot be read just keeps its space.
+        for slot in unlinked.iter().map(|&address| self.slots.get(address)) {
+            if slot.write(&self.pager).map(|mut node| node.header.link_count = 0).is_ok() {
+                self.staging.orphans.insert(slot.address, slot);
+            }
+        }
+        self.staging.unlinked = unlinked;
         self.generation += 1;
     }
 

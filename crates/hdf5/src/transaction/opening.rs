@@ -94,7 +94,7 @@ fn create(store: Arc<dyn Store>, options: &Options) -> Result<(Journal, Superblo
     let superblock = Superblock::new(if options.libver.low < Release::V110 { 2 } else { 3 });
     let mut header = group_header(superblock.sizes, options.track_order, options.track_times);
     header.fix_first_len(superblock.sizes, GROUP_SPARE);
-    let root = header.encode(superblock.sizes, |_| unreachable!("the header was sized to fit"))?;
+    let root = header.encode(superblock.sizes, |_, _| unreachable!("the header was sized to fit"))?;
     let writer = Writer::create(
         Volume { store, base: options.user_block },
         superblock.clone(),
@@ -140,6 +140,7 @@ impl Engine {
             mappings: StoredMappings(Cache::new(quarter)),
             held: Default::default(),
             staging: Default::default(),
+            overwritten: Default::default(),
             working_memory: options.working_memory,
             has_space_strategy: false,
             generation: 0,

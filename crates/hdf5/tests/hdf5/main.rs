@@ -8,6 +8,7 @@ mod leases;
 mod links;
 mod lists;
 mod model;
+mod overwriting;
 mod power;
 mod readers;
 mod scale;

@@ -11,7 +11,7 @@ use esker_store::{Access, Memory, Store};
 use fastrand::Rng;
 
 use crate::crashes::{assert_recovers, read};
-use crate::workload::{STOCK, digest, edit, faults, libver, seeds};
+use crate::workload::{STOCK, digest, edit, faults, frame, libver, seeds};
 
 /// Appends to a plain and a compressed dataset, and now and then enough to make the file grow.
 fn append(rng: &mut Rng, file: &File, large: bool) -> Result<()> {
@@ -58,7 +58,7 @@ impl Run {
             }
             match seed % 2 == 1 || rng.u8(..6) == 0 {
                 true => edit(rng, &file).unwrap(),
-                false => append(rng, &file, seed % 8 == 6).unwrap(),
+                false => frame(rng, &file).and_then(|()| append(rng, &file, seed % 8 == 6)).unwrap(),
             }
             let (is_due, closes) =
                 (round == 1 && is_new || rng.u8(..7) == 0, round == 11 || rng.u8(..9) == 0);

@@ -7,7 +7,7 @@ use esker_array::{Axis, Datatype, Elements, Selection};
 use esker_codec::Filter;
 use esker_error::Result;
 use esker_hdf5::{
-    Dataset, DatasetSpec, Dataspace, File, Group, Kind, Layout, Libver, Object, Order, Release, Target,
+    Dataset, DatasetSpec, Dataspace, File, Fill, Group, Kind, Layout, Libver, Object, Order, Release, Target,
     UNLIMITED,
 };
 use esker_store::Store;
@@ -169,9 +169,27 @@ fn links_in(
     Ok(())
 }
 
+/// Writes one of a stack's frames, or a part of one. Most of the stack has never been written.
+pub fn frame(rng: &mut Rng, file: &File) -> Result<()> {
+    const SHAPE: [u64; 2] = [12, 1500];
+    let root = file.root();
+    if root.link(b"stack")?.is_some() && rng.u8(..12) == 0 {
+        root.remove(b"stack")?;
+    }
+    if root.link(b"stack")?.is_none() {
+        let fill = Fill { value: rng.bool().then(|| vec![1, 2, 3, 4].into()), ..Fill::default() };
+        let spec = DatasetSpec { fill, ..DatasetSpec::new(Datatype::U32, Dataspace::fixed(&SHAPE)) };
+        root.insert(b"stack", &*file.create_dataset(&spec)?)?;
+    }
+    let (start, count) = if rng.bool() { (0, SHAPE[1]) } else { (rng.u64(..1000), rng.u64(1..500)) };
+    let selection = Selection::block(&[rng.u64(..SHAPE[0]), start], &[1, count]);
+    root.get(b"stack")?.into_dataset()?.write(&selection, &values(rng, false, count))
+}
+
 /// Makes one transaction's changes. What the file holds stays bounded, however often it is called.
 pub fn edit(rng: &mut Rng, file: &File) -> Result<()> {
     let root = file.root();
+    (0..rng.u8(..3)).try_for_each(|_| frame(rng, file))?;
     for _ in 0..rng.u8(1..9) {
         let number = rng.u8(..DATASETS);
         let name = format!("d{number}").into_bytes();

@@ -67,7 +67,7 @@ impl Snapshot {
             if self.log == 0 && Volume::open(self.volume.store.clone(), true)?.1.end == tail.size {
                 return Ok((Tail::without_log(&self.volume, tail.size)?.unwrap_or(tail), None));
             }
-            let is_plain = found.applied == found.head && found.undo == 0;
+            let is_plain = found.applied == found.head && found.undo == 0 && found.announced.len == 0;
             let live = !is_plain && (has_moved || self.has_live_writer(&found)?);
             let recovery = Recovery::plan(&self.volume, found, live);
             // If the writer came, went or moved on meanwhile, the records may have gone.

@@ -202,21 +202,33 @@ impl Snapshot {
             state.redo = Overlay::default();
         }
         let undone = if state.undone == self.commit { commit } else { state.undone };
-        let (mut place, mut newer) = (trailer.record, Overlay::default());
+        let (mut place, mut newer, mut head) = (trailer.record, Overlay::default(), trailer.head);
+        // A loss of power may have kept the announcement alone, and then nothing was filled.
+        let fills = Record::announced_fills(&self.volume, &trailer)?;
+        state.expired = fills.is_none() && !is_current(tail)?;
+        for fill in fills.unwrap_or_default() {
+            newer.put_over(fill.extent.address, fill.source(), Stage::Data);
+        }
         for number in (undone + 1..=trailer.head).rev() {
             let Some(record) = Record::read(&self.volume, place, number, size)? else {
                 state.expired = true;
-                return Err(expired());
+                break;
             };
-            record
-                .patches
-                .into_iter()
-                .for_each(|patch| newer.put_over(patch.address, patch.old, Stage::Data));
             place = record.previous;
+            if record.patches.iter().all(|patch| patch.old.is_some()) {
+                record.undo_into(&mut newer);
+            } else {
+                // Before the writer patches anything, it logs the old bytes after all or raises the floor.
+                state.expired |= number != trailer.head;
+                head -= 1;
+            }
+        }
+        if state.expired {
+            return Err(expired());
         }
         newer.iter().for_each(|(address, piece)| state.undo.put_under(address, &piece.source));
-        if trailer.head > undone {
-            state.undone = trailer.head;
+        if head > undone {
+            state.undone = head;
         }
         state.tail = tail;
         Ok(true)

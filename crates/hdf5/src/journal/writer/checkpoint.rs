@@ -16,7 +16,8 @@ use super::{RUN, Safety, Writer};
 use crate::format::Extent;
 use crate::journal::allocator::SLACK;
 use crate::journal::extents::Extents;
-use crate::journal::record::{Piece, sum_of};
+use crate::journal::overlay::Stage;
+use crate::journal::record::{Blank, Piece, sum_of};
 use crate::journal::undo;
 use crate::journal::volume::PAGE;
 
@@ -34,7 +35,7 @@ const LEAST_HELD: u64 = 256 << 10;
 #[derive(Default)]
 pub struct Interval {
     /// Tells its records and undo entries from any that lay in their places before.
-    pub mark: u64,
+    mark: u64,
     checkpoint: u64,
     began: Option<Instant>,
     /// The checkpoint has nothing from here on.
@@ -110,15 +111,20 @@ impl Writer {
         self.safety == Safety::Checkpoints && self.scratch.is_empty() && new_bytes <= HEAVY
     }
 
-    /// The pages that the undo log lacks for the pending patches. The more often it has fallen short, the more of
-    /// their neighbours come too.
-    fn uncovered(&self) -> Vec<Extent> {
-        let blank = Interval { end: self.allocator.end(), ..Interval::default() };
-        let Interval { covered, entries, end, .. } = self.interval.as_ref().unwrap_or(&blank);
+    /// That of the undo log that commits now rely on, or 0.
+    pub(super) fn undo_mark(&self) -> u64 {
+        self.interval.as_ref().map_or(0, |interval| interval.mark)
+    }
+
+    /// The pages and the blank space that the undo log lacks for the pending patches and `fills`. The more often it
+    /// has fallen short, the more of their neighbours come too.
+    fn uncovered(&self, fills: &[Blank]) -> (Vec<Extent>, Vec<Blank>) {
+        let first = Interval { end: self.allocator.end(), ..Interval::default() };
+        let Interval { covered, entries, end, .. } = self.interval.as_ref().unwrap_or(&first);
         let (mut last, mut patches) = (Extent::default(), Vec::new());
         for (address, piece) in self.pending.iter() {
             let patch = Extent::new(address, piece.source.len());
-            if patch.end() > last.end() {
+            if patch.end() > last.end() && piece.stage != Stage::Fill {
                 covered.around(patch).map_or_else(|| patches.push(patch), |range| last = range);
             }
         }
@@ -137,22 +143,26 @@ impl Writer {
                 }
             }
         }
-        pages.iter().collect()
+        let fills: Vec<_> = fills.iter().filter(|it| covered.around(it.extent).is_none()).copied().collect();
+        (pages.iter().collect(), self.with_space_ahead(&fills))
     }
 
     /// Brings the undo log up to the pending patches, and leaves room in the zone for a record of `record_len`. Says
     /// whether that needs a sync before the patches, or gives `None` if the commit cannot rely on the undo log.
-    pub(super) fn cover_patches(&mut self, record_len: u64) -> Result<Option<bool>> {
-        let mut pages = self.uncovered();
-        if total(&pages) <= HEAVY && self.zone.used + undo::len(&pages) + record_len > self.zone.place.len {
+    pub(super) fn cover_patches(&mut self, fills: &[Blank], record_len: u64) -> Result<Option<bool>> {
+        let (mut pages, mut blanks) = self.uncovered(fills);
+        if total(&pages) <= HEAVY
+            && self.zone.used + undo::len(&pages, &blanks) + record_len > self.zone.place.len
+        {
             // A zone that has filled grows, until it has room for many records. So a short edit has a small one.
             let (copied, used) =
                 (self.interval.as_ref().map_or(0, |interval| interval.copied), self.zone.used);
             let many = (RECORDS * record_len).min((self.allocator.end() / 2).max(RECORDS / 4 * record_len));
             self.checkpoint()?;
-            pages = self.uncovered();
+            (pages, blanks) = self.uncovered(fills);
             let roomy = (4 * used).min(many.max(4 * copied)).clamp(*ZONE.start(), *ZONE.end());
-            let wanted = if total(&pages) <= HEAVY { undo::len(&pages) + roomy.max(record_len) } else { 0 };
+            let wanted =
+                if total(&pages) <= HEAVY { undo::len(&pages, &blanks) + roomy.max(record_len) } else { 0 };
             if self.zone.place.len < wanted && !self.make_zone(wanted)? {
                 return Ok(None);
             }
@@ -166,13 +176,17 @@ impl Writer {
             let (began, next_head) = (Some(Instant::now()), trailer.front());
             Interval { mark, checkpoint: trailer.head, began, end, next_head, ..Interval::default() }
         });
-        if pages.is_empty() && interval.entries > 0 {
+        if pages.is_empty() && blanks.is_empty() && interval.entries > 0 {
             return Ok(Some(false));
         }
-        let places = (interval.next_head, self.zone.take(undo::len(&pages)));
-        interval.next_head = undo::write(&self.volume, (interval.mark, interval.checkpoint), places, &pages)?;
+        let places = (interval.next_head, self.zone.take(undo::len(&pages, &blanks)));
+        interval.next_head =
+            undo::write(&self.volume, (interval.mark, interval.checkpoint), places, (&pages, &blanks))?;
         (interval.entries, interval.copied) = (interval.entries + 1, interval.copied + total(&pages));
-        pages.into_iter().for_each(|page| _ = interval.covered.insert(page, drop));
+        pages
+            .into_iter()
+            .chain(blanks.iter().map(|blank| blank.extent))
+            .for_each(|page| _ = interval.covered.insert(page, drop));
         Ok(Some(true))
     }
 
@@ -205,10 +219,11 @@ impl Writer {
         Ok(())
     }
 
-    /// Lists the commit's `fresh` data for its record, in pieces as it was allocated, and the pieces that it frees.
-    pub(super) fn sum_pieces(&mut self, fresh: &[Extent]) -> Result<(u64, Vec<Piece>)> {
+    /// Lists the commit's `fresh` data for its record, in pieces as it was allocated, its `fills`, and the pieces
+    /// that it frees.
+    pub(super) fn sum_pieces(&mut self, fresh: &[Extent], fills: &[Blank]) -> Result<Vec<Piece>> {
+        let mut pieces = self.sum_fills(fills);
         let interval = self.interval.as_mut().expect("the patches are covered");
-        let mut pieces: Vec<Piece> = Vec::new();
         interval.freed.clear();
         for &extent in &self.freed {
             if interval.pieces.remove(&extent.address) == Some(extent.len) {
@@ -240,7 +255,7 @@ impl Writer {
                 address = piece.end();
             }
         }
-        Ok((interval.mark, pieces))
+        Ok(pieces)
     }
 
     /// Whether the commit that begins now must end as a checkpoint. Closing sees to its own.

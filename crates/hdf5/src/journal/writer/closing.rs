@@ -30,7 +30,8 @@ impl Writer {
         self.volume.store.check_close()
     }
 
-    fn remove_log(&mut self) -> Result<()> {
+    /// Puts the last commit wholly on the disk, and frees all that no reader needs.
+    pub(super) fn release_all(&mut self) -> Result<()> {
         self.give_up_zone()?;
         if self.trailer.applied != self.trailer.head {
             self.sync()?;
@@ -40,8 +41,11 @@ impl Writer {
         let last_record = std::mem::take(&mut self.last_record);
         self.retire(last_record);
         self.release()?;
-        self.sync_if_durable()?;
+        self.sync_if_durable()
+    }
 
+    fn remove_log(&mut self) -> Result<()> {
+        self.release_all()?;
         let mut holes = self.allocator.all_holes();
         let is_sliver = |hole: &Extent| {
             hole.len < WORD || (hole.len < SLIVER && self.volume.page_of(hole.address).end() == hole.end())

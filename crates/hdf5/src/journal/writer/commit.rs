@@ -5,7 +5,7 @@ use esker_error::Result;
 use super::{Safety, Writer};
 use crate::format::Extent;
 use crate::journal::allocator::Placement;
-use crate::journal::record::{Builder, sum_of};
+use crate::journal::record::{Blank, Builder, sum_of};
 use crate::journal::trailer::Trailer;
 
 /// A commit that syncs, and has more new data than this, syncs that first, which is cheaper than summing it.
@@ -29,14 +29,24 @@ impl Writer {
             return self.checkpoint_if(is_due && self.trailer.head > self.trailer.first);
         }
         if self.begun { self.check_tail() } else { self.begin() }?;
-        self.flush_fresh()?;
+        let is_spilled = !self.scratch.is_empty();
+        if is_spilled { self.spill() } else { self.flush_fresh() }?;
         self.tenure.sample = None;
-        let commit = self.trailer.head + 1;
-        let mut record = Builder::new(commit, self.trailer.record, notes);
-        let widest_gap = self.log_patches(&mut record)?;
-        let Logged { record, room, syncs } = self.log(record, widest_gap)?;
+        let (commit, previous, fills) = (self.trailer.head + 1, self.trailer.record, self.fills());
+        let log = |this: &mut Self, for_readers: bool| {
+            let buffer = std::mem::take(&mut this.patches.record);
+            let mut record = Builder::new(commit, previous, notes, &fills, buffer);
+            let widest_gap = this.log_patches(&mut record, for_readers)?;
+            this.log(record, &fills, widest_gap)
+        };
+        let for_readers = is_spilled && self.has_reader()?;
+        let Logged { record, mut room, mut syncs } = log(self, for_readers)?;
 
         self.in_doubt = true;
+        if !fills.is_empty() {
+            self.fill(&fills, record, syncs)?;
+            syncs &= self.interval.is_none();
+        }
         self.needs_stamp |= !(self.is_new && closing);
         let before = self.trailer;
         self.trailer = Trailer {
@@ -45,10 +55,22 @@ impl Writer {
             record,
             previous: if self.needs_stamp { before.record } else { Trailer::ONLY_COMMIT },
             end: self.allocator.end(),
-            undo: self.interval.as_ref().map_or(0, |interval| interval.mark),
+            undo: self.undo_mark(),
             ..before
         };
         self.trailer.write(&self.volume)?;
+        // No reader can take the commit before from now on. One that has come meanwhile needs the old bytes after all.
+        if is_spilled && !for_readers {
+            if self.oldest_reader()? < commit {
+                self.scratch.extend(room);
+                let again = log(self, true)?;
+                (self.trailer.record, self.trailer.end, room) =
+                    (again.record, self.allocator.end(), again.room);
+            } else {
+                self.trailer.floor = commit;
+            }
+            self.trailer.write(&self.volume)?;
+        }
         if syncs {
             self.sync()?;
         }
@@ -77,14 +99,14 @@ impl Writer {
     }
 
     /// Writes the record, with the undo log's entry if the commit can rely on that.
-    fn log(&mut self, record: Builder, widest_gap: u64) -> Result<Logged> {
+    fn log(&mut self, record: Builder, fills: &[Blank], widest_gap: u64) -> Result<Logged> {
         let mut unsynced = Vec::new();
         if matches!(self.safety, Safety::Checkpoints | Safety::Durable) {
             unsynced.extend(self.fresh.iter());
         }
         let new_bytes = unsynced.iter().map(|extent| extent.len).sum();
         let may_skip_sync = self.may_skip_sync(new_bytes);
-        let count = if may_skip_sync { self.starts.len() + self.freed.len() } else { 0 };
+        let count = if may_skip_sync { self.starts.len() + self.freed.len() + fills.len() } else { 0 };
         let len = record.len(unsynced.len() + count);
         // A record must not fit between two merged patches, whose bytes have been read already.
         let room_len = len.max(widest_gap + 1).next_multiple_of(512);
@@ -93,13 +115,16 @@ impl Writer {
         };
         // Readers need records for longer than the zone keeps them.
         let mut room = if may_skip_sync && !self.has_reader()? { None } else { Some(allocate(self)?) };
-        if may_skip_sync && let Some(syncs) = self.cover_patches(if room.is_some() { 0 } else { len })? {
-            let (mark, pieces) = self.sum_pieces(&unsynced)?;
-            let bytes = record.finish_unsynced(mark, &pieces);
+        if may_skip_sync
+            && let Some(syncs) = self.cover_patches(fills, if room.is_some() { 0 } else { len })?
+        {
+            let pieces = self.sum_pieces(&unsynced, fills)?;
+            let bytes = record.finish_unsynced(self.undo_mark(), &pieces);
             let address =
                 room.map_or_else(|| self.zone.take_record(&bytes, self.trailer.head + 1), |it| it.address);
             self.volume.write(address, &bytes)?;
-            return Ok(Logged { record: Extent::of(address, &bytes), room, syncs });
+            self.patches.record = bytes;
+            return Ok(Logged { record: Extent::of(address, &self.patches.record), room, syncs });
         }
         self.checkpoint()?;
         let address = match room {
@@ -114,6 +139,7 @@ impl Writer {
         let bytes = record.finish(&unsynced, sum);
         self.volume.write(address, &bytes)?;
         let syncs = matches!(self.safety, Safety::Checkpoints | Safety::Durable);
-        Ok(Logged { record: Extent::of(address, &bytes), room, syncs })
+        self.patches.record = bytes;
+        Ok(Logged { record: Extent::of(address, &self.patches.record), room, syncs })
     }
 }

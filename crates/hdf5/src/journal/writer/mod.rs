@@ -3,11 +3,14 @@
 mod checkpoint;
 mod closing;
 mod commit;
+mod compaction;
+mod fills;
 mod lease;
 mod opening;
 mod padding;
 mod patches;
 mod reuse;
+mod spill;
 mod tenure;
 mod tombstones;
 
@@ -18,7 +21,7 @@ use esker_error::{Error, Result, ensure};
 use super::Volume;
 use super::allocator::{Allocator, Placement};
 use super::extents::Extents;
-use super::overlay::{Overlay, Piece, Source, Stage};
+use super::overlay::{Overlay, Source, Stage};
 use super::trailer::Trailer;
 use super::volume::{PAGE, ensure_whole};
 use crate::format::Extent;
@@ -85,6 +88,8 @@ pub struct Writer {
     last_room: Option<Extent>,
     last_record: Vec<Extent>,
     pub tombstones: tombstones::Tombstones,
+    /// The parts of arrays that still hold the fill value that this writer gave them.
+    blanks: Overlay,
 
     /// Allocated by this transaction, so written directly.
     fresh: Extents,
@@ -117,15 +122,24 @@ impl Writer {
         }
         let most = self.most_addresses();
         let (threshold, interval) = self.alignment;
-        let end = self.allocator.end().saturating_add(len).saturating_add(interval).saturating_add(2 * PAGE);
+        let margin = self.allocator.margin_before(len, placement);
+        let end = self
+            .allocator
+            .end()
+            .saturating_add(len)
+            .saturating_add(interval)
+            .saturating_add(margin + 2 * PAGE);
         ensure!(end < most, Limit, "the file cannot grow by {len} bytes: its addresses end at {most}");
-        let reach = self.allocator.reach(len.saturating_add(interval));
+        let reach = self.allocator.reach(len.saturating_add(interval)).saturating_add(margin);
         if self.zone.is_reached(reach) {
             self.give_up_zone()?;
             self.try_to_grow(reach)?;
         }
+        self.allocator.leave_margin(margin);
         let address = match placement {
-            Placement::Anywhere if interval > 1 && len >= threshold => self.allocator.aligned(len, interval),
+            Placement::Anywhere | Placement::Replacement if interval > 1 && len >= threshold => {
+                self.allocator.aligned(len, interval)
+            }
             _ => self.allocator.allocate(len, placement),
         };
         self.fresh.insert(Extent::new(address, len), drop);
@@ -177,15 +191,30 @@ impl Writer {
     /// Writes fresh space, or notes a patch for `stage` of the commit.
     pub fn write(&mut self, address: u64, bytes: &[u8], stage: Stage) -> Result<()> {
         let extent = Extent::of(address, bytes);
-        let stage = if !self.is_fresh(extent) {
-            let inside = address >= self.superblock.len() && extent.end() <= self.allocator.end();
-            ensure_whole(extent, inside).map(|()| stage)?
-        } else if stage == Stage::Data {
-            return self.write_fresh_data(extent, bytes);
+        let (mut stage, mut page) = (stage, self.volume.page_of(address));
+        if self.is_fresh(extent) {
+            if stage == Stage::Data {
+                self.forget_blank(extent);
+                return self.write_fresh_data(extent, bytes);
+            }
+            stage = Stage::Fresh;
         } else {
-            Stage::Fresh
-        };
-        self.pending.write(address, bytes, stage, self.volume.page_of(address));
+            ensure_whole(extent, address >= self.superblock.len() && extent.end() <= self.allocator.end())?;
+        }
+        if stage == Stage::Data {
+            match self.fillable(extent) {
+                // A fill must not be joined to one in other blank space.
+                Some(blank) if blank.address > page.address => {
+                    (stage, page) = (Stage::Fill, Extent::new(blank.address, page.end() - blank.address))
+                }
+                Some(_) => stage = Stage::Fill,
+                None => self.forget_blank(extent),
+            }
+        }
+        if self.spills_at_once(bytes.len(), stage) {
+            return self.spill_patch(address, bytes);
+        }
+        self.pending.write(address, bytes, stage, page);
         if self.pending.weight() > self.spill_at {
             self.spill()?;
         }
@@ -232,32 +261,6 @@ impl Writer {
         self.flush_run()
     }
 
-    /// Moves patches to data into fresh space. Patches to metadata stay: the objects that make them are bounded.
-    fn spill(&mut self) -> Result<()> {
-        let in_memory =
-            |piece: &Piece| piece.stage == Stage::Data && matches!(piece.source, Source::Memory(_));
-        let len = self
-            .pending
-            .iter()
-            .filter(|(_, piece)| in_memory(piece))
-            .map(|(_, piece)| piece.source.len())
-            .sum();
-        if len > 0 {
-            let mut at = self.allocate(len, Placement::Anywhere)?.0;
-            self.scratch.push(Extent::new(at, len));
-            for (address, piece) in self.pending.extract(in_memory) {
-                if let Source::Memory(bytes) = piece.source {
-                    self.write_fresh_data(Extent::of(at, &bytes), &bytes)?;
-                    self.pending.put_over(address, Source::Spilled(Extent::of(at, &bytes)), Stage::Data);
-                    at += bytes.len() as u64;
-                }
-            }
-        }
-        self.flush_fresh()?;
-        self.spill_at = self.pending.weight() + self.most_pending;
-        Ok(())
-    }
-
     fn holds(&self, extent: Extent) -> bool {
         extent.len > 0 && extent.address >= self.superblock.len() && extent.end() <= self.allocator.end()
     }
@@ -268,6 +271,7 @@ impl Writer {
             return;
         }
         self.pending.remove(extent);
+        self.forget_blank(extent);
         if self.fresh.remove(extent).is_some() {
             self.allocator.free(extent);
         } else {
@@ -316,6 +320,7 @@ impl Writer {
             return;
         }
         for extent in std::mem::take(&mut self.fresh).iter().chain(std::mem::take(&mut self.adopted)) {
+            self.forget_blank(extent);
             self.allocator.free(extent);
         }
         self.start_transaction();
@@ -338,6 +343,7 @@ impl Writer {
         self.erased.clear();
         self.tombstones.start_transaction();
         self.scratch.clear();
+        self.limit_blanks();
         self.run.clear();
     }
 

@@ -38,10 +38,7 @@ impl Writer {
             let recovery = Recovery::plan(&volume, found, false)?;
             (trailer, replayed) = (recovery.trailer, !recovery.patches.is_empty());
             if trailer != found {
-                recovery.apply(&volume)?;
-                volume.store.sync()?;
-                trailer.write(&volume)?;
-                volume.store.sync()?;
+                trailer = recovery.finish(&volume, found)?;
             }
             end = trailer.end;
         }
@@ -78,6 +75,7 @@ impl Writer {
             last_room: None,
             last_record: Vec::new(),
             tombstones: Default::default(),
+            blanks: Overlay::default(),
             fresh: Extents::default(),
             starts: Vec::new(),
             adopted: Vec::new(),

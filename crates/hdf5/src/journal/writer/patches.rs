@@ -10,7 +10,6 @@ use esker_error::Result;
 use super::{RUN, Writer};
 use crate::format::Extent;
 use crate::journal::Volume;
-use crate::journal::allocator::Placement;
 use crate::journal::overlay::{Overlay, Piece, Source, Stage};
 use crate::journal::record::Builder;
 use crate::journal::volume::PAGE;
@@ -48,6 +47,9 @@ pub struct Patches {
     old: Vec<u8>,
     new: Vec<u8>,
     kept: Vec<u8>,
+    pub record: Vec<u8>,
+    /// Whether the last commit was large. The buffers of a large one stay only once it has proved to be the rule.
+    was_large: bool,
 }
 
 impl Patch {
@@ -81,23 +83,27 @@ impl Span {
 impl Patches {
     /// Lists the pieces and their spans, and returns the widest gap in those.
     fn plan(&mut self, volume: &Volume, pending: &Overlay) -> u64 {
-        let Self { list, spans, old, new, kept } = self;
-        let mut widest_gap = 0;
+        let Self { list, spans, old, new, kept, .. } = self;
+        let (mut widest_gap, mut is_after_fill) = (0, false);
         list.clear();
         spans.clear();
         new.clear();
         for (address, Piece { source, stage }) in pending.iter() {
             let (extent, stage, number) = (Extent::new(address, source.len()), *stage, list.len());
+            // A fill changes the bytes between two patches after they were read.
+            let may_join = !std::mem::replace(&mut is_after_fill, stage == Stage::Fill);
             let bytes = match source {
-                Source::Memory(bytes) => bytes,
+                Source::Memory(bytes) if stage != Stage::Fill => bytes,
                 Source::Spilled(place) => {
                     list.push(Patch { extent, stage, span: None, at: place.address });
                     continue;
                 }
+                _ => continue,
             };
             match spans.last_mut() {
                 Some(Span { extent: span, patches, .. })
-                    if patches.end == number
+                    if may_join
+                        && patches.end == number
                         && address - span.end() <= READ_GAP
                         && (span.len < RUN as u64 || volume.page_of(address).address < span.end()) =>
                 {
@@ -171,17 +177,19 @@ impl Patches {
                 .for_each(|patch| bytes[patch.within(span)].copy_from_slice(&self.new[patch.bytes()]));
             volume.write(first.extent.address, &bytes[first.within(span).start..last.within(span).end])?;
         }
-        if self.new.len() > 2 * KEPT {
-            *self = Self::default();
+        let is_large = self.new.len().max(self.record.len()) > 2 * KEPT;
+        if is_large != self.was_large {
+            *self = Self { was_large: is_large, ..Self::default() };
         }
         Ok(())
     }
 }
 
 impl Writer {
-    /// Logs each patch. Returns the most unchanged bytes that were read between two, to be written again with them.
-    pub(super) fn log_patches(&mut self, record: &mut Builder) -> Result<u64> {
-        let mut spilled_old = self.spill_old_bytes()?.into_iter();
+    /// Logs each patch, with the old bytes of spilled ones only `for_readers`. Returns the most unchanged bytes that
+    /// were read between two, to be written again with them.
+    pub(super) fn log_patches(&mut self, record: &mut Builder, for_readers: bool) -> Result<u64> {
+        let mut spilled_old = if for_readers { self.spill_old_bytes()? } else { Vec::new() }.into_iter();
         let widest_gap = self.patches.plan(&self.volume, &self.pending);
         self.patches.read_old(&self.volume)?;
         let Patches { list, old, new, .. } = &mut self.patches;
@@ -191,33 +199,10 @@ impl Writer {
             if patch.span.is_some() {
                 record.changes(address, &old[patch.bytes()], &new[patch.bytes()]);
             } else {
-                let old = spilled_old.next().expect("only data is spilled, so it is still in order");
-                record.spilled(address, old, Extent::new(patch.at, len));
+                // Only data is spilled, so it is still in order.
+                record.spilled(address, spilled_old.next(), Extent::new(patch.at, len));
             }
         }
         Ok(widest_gap)
-    }
-
-    /// Copies the old bytes of spilled patches to fresh space, and says where each went.
-    fn spill_old_bytes(&mut self) -> Result<Vec<u64>> {
-        let spilled = |(address, piece): (u64, &Piece)| match piece.source {
-            Source::Spilled(new) => Some(Extent::new(address, new.len)),
-            Source::Memory(_) => None,
-        };
-        if self.scratch.is_empty() {
-            return Ok(Vec::new());
-        }
-        let extents: Vec<_> = self.pending.iter().filter_map(spilled).collect();
-        let len = extents.iter().map(|extent| extent.len).sum();
-        if len == 0 {
-            return Ok(Vec::new());
-        }
-        let mut at = self.allocate(len, Placement::Anywhere)?.0;
-        self.scratch.push(Extent::new(at, len));
-        let copy = |extent: Extent| {
-            at += extent.len;
-            self.volume.copy(extent, at - extent.len).map(|()| at - extent.len)
-        };
-        extents.into_iter().map(copy).collect()
     }
 }
