@@ -11,6 +11,7 @@ import pytest
 from conftest import ROOT, STOCK, STOCK_PLUGINS, run
 
 SOURCES = ROOT / "tests" / "c" / "hdf5"
+SUPPRESSIONS = ROOT / "tests" / "c" / "loader.supp"
 PROGRAMS = sorted(SOURCES.glob("*.c"))
 PREFIXES = {"320": STOCK, "310": ROOT / ".oracles" / "hdf5-1.14"}
 
@@ -67,7 +68,11 @@ def test_program(libraries, source, way, tmp_path):
     program, folder = compiled(source, prefix, tmp_path), tmp_path / "files"
     folder.mkdir()
     leaks = ["--leak-check=full", "--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]
-    checker = ["valgrind", "-q", "--error-exitcode=9", *leaks] if way == "valgrind" else []
+    checker = (
+        ["valgrind", "-q", "--error-exitcode=9", f"--suppressions={SUPPRESSIONS}", *leaks]
+        if way == "valgrind"
+        else []
+    )
     run(*checker, program, env=environment(way, ours), cwd=folder, timeout=600)
 
 

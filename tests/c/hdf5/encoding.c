@@ -48,6 +48,7 @@ static void datasets(void) {
 
     list = H5Pcreate(H5P_DATASET_CREATE);
     hid_t whole = H5Screate_simple(1, (hsize_t[]){20}, NULL), part = H5Screate_simple(1, (hsize_t[]){5}, NULL);
+    OK(H5Pset_layout(list, H5D_VIRTUAL));
     for (hsize_t start = 0; start < 10; start += 5) {
         OK(H5Sselect_hyperslab(whole, H5S_SELECT_SET, &start, NULL, (hsize_t[]){1}, (hsize_t[]){5}));
         OK(H5Pset_virtual(list, whole, start ? "b.h5" : "a.h5", "x", part));

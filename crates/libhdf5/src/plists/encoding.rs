@@ -111,8 +111,8 @@ const PROPERTIES: &[(Class, &str, Pass)] = &[
     (DatasetCreate, "layout", |wire, list| list.dataset.pass_layout(wire)),
     (DatasetCreate, "efl", |wire, list| list.dataset.pass_external_files(wire)),
     (DatasetCreate, "dset_oh_minimize", |wire, list| wire.flag(&mut list.expects_no_attributes)),
-    (DatasetCreate, "alloc_time_state", |wire, list| list.dataset.pass_allocation(wire)),
     (DatasetCreate, "fill_value", |wire, list| list.dataset.pass_fill(wire, &mut list.fill_time)),
+    (DatasetCreate, "alloc_time_state", |wire, list| list.dataset.pass_allocation(wire)),
     (DatasetAccess, "rdcc_nslots", |wire, list| wire.optional(&mut list.chunk_cache.0)),
     (DatasetAccess, "rdcc_nbytes", |wire, list| wire.optional(&mut list.chunk_cache.1)),
     (DatasetAccess, "rdcc_w0", |wire, list| {
