@@ -165,6 +165,34 @@ static void commits(void) {
     OK(nc_close(reader));
 }
 
+/* A reader that has listed a variable's attributes sees the new ones once it syncs. */
+static void following_attributes(void) {
+    int writer = create("notes.nc", mode), reader, count, value;
+    char name[NC_MAX_NAME + 1];
+    size_t len;
+    for (int turn = 0; turn < 3; turn++) {
+        OK(nc_redef(writer));
+        OK(nc_put_att_int(writer, 0, "turn", NC_INT, 1, &turn));
+        OK(nc_put_att_text(writer, 1, "turn", 2 + turn, "other"));
+        OK(nc_enddef(writer));
+        OK(nc_sync(writer));
+        OK(turn ? nc_sync(reader) : nc_open("notes.nc", NC_NOWRITE, &reader));
+        OK(nc_get_att_int(reader, 0, "turn", &value));
+        IS(value, turn);
+        OK(nc_inq_varnatts(reader, 0, &count));
+        OK(nc_inq_attname(reader, 0, count - 1, name));
+        IS(strcmp(name, "turn"), 0);
+        IS(nc_inq_attname(reader, 0, count, name), NC_ENOTATT);
+        double converted;
+        OK(nc_get_att_double(reader, 0, "turn", &converted));
+        IS((int)converted, turn);
+        OK(nc_inq_attlen(reader, 1, "turn", &len));
+        IS(len, 2 + turn);
+    }
+    OK(nc_close(writer));
+    OK(nc_close(reader));
+}
+
 /* netCDF-C allows these in one process, and programs that forget to close a file rely on it. */
 static void forgetting(void) {
     int first = create("twice.nc", mode), second, reader;
@@ -266,7 +294,7 @@ int main(int argc, char **argv) {
         else if (!strcmp(argv[1], "forks"))
             forks();
         else if (!strcmp(argv[1], "commits"))
-            commits();
+            commits(), following_attributes();
         else if (!strcmp(argv[1], "alignment"))
             aligning();
         else

@@ -61,6 +61,30 @@ def definitions():
 
 
 @job
+def described():
+    """Esker keeps up to 32 short attributes in a new variable's header, where netCDF-C stops at 8."""
+    _, f = yield
+    f.createDimension("t", None)
+    counts = [5, 6, 7, 8, 13, 29, 30, 31]
+    for count in counts:
+        variable = f.createVariable(f"v{count}", "i4", ("t",), chunksizes=(2,))
+        variable.setncatts({f"note{m}": [f"text {m}", m, np.arange(m + 2.0)][m % 3] for m in range(count)})
+    for session in range(3):
+        for count in counts:
+            variable = f[f"v{count}"]
+            for step in range(3 * session, 3 * session + 3):
+                variable[step] = step
+                f.sync()
+            variable.setncattr(f"added{session}", "long " * (1 + 500 * session * (count % 2)))
+            variable.setncattr(f"more{session}", session)
+            variable.delncattr(f"note{session}")
+            variable.renameAttribute(f"added{session}", f"renamed{session}")
+            variable.note4 = np.arange(session + 1)
+        if session < 2:
+            _, f = yield
+
+
+@job
 def user_types():
     _, f = yield
     f.createDimension("n", None)

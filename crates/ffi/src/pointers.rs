@@ -181,8 +181,13 @@ impl<E: Refusal> Out<c_char, E> {
     /// # Safety
     /// It is good for `text` and one byte more.
     pub unsafe fn set_text(self, text: &[u8]) {
-        // SAFETY: by this function's contract.
-        unsafe { self.cast::<u8>().fill(text.iter().copied().chain([0])) };
+        if !self.is_null() {
+            // SAFETY: by this function's contract.
+            unsafe {
+                self.0.cast::<u8>().copy_from(text.as_ptr(), text.len());
+                self.0.cast::<u8>().add(text.len()).write(0);
+            }
+        }
     }
 
     /// Writes as much of `text` as fits in `room` bytes with a terminator, and gives its whole length.

@@ -11,7 +11,32 @@ use crate::constants::{NC_DOUBLE, NC_GLOBAL, NC_MAX_NAME};
 use crate::place::Place;
 use crate::pointers::{In, NameOut, Out, Strings, Text, TextOut, nc_type};
 use crate::session::Namespace;
-use crate::{convert, elements};
+use crate::{convert, elements, table};
+
+/// A longer list has an index, which is quicker than a search.
+const SHORT_LIST: usize = 32;
+
+/// The short way to the attributes that were listed last. `None` leaves the call to the usual way.
+fn with_listed<T>(ncid: c_int, varid: c_int, call: impl FnOnce(&[Attribute]) -> Option<T>) -> Option<T> {
+    table::borrow(ncid, |session| {
+        session.state().listed.as_ref().filter(|it| it.0 == (ncid & 0xffff, varid)).and_then(|it| call(&it.1))
+    })?
+}
+
+/// The same for one of them, whose name needs no normalising.
+///
+/// # Safety
+/// `name` is good for a string.
+unsafe fn with_named<T>(
+    ncid: c_int,
+    varid: c_int,
+    name: Text,
+    call: impl FnOnce(&Attribute) -> Option<T>,
+) -> Option<T> {
+    // SAFETY: by this function's contract.
+    let name = unsafe { name.bytes() }.filter(|name| name.is_ascii())?;
+    with_listed(ncid, varid, |list| call(list.iter().take(SHORT_LIST).find(|it| it.name() == name)?))
+}
 
 /// # Safety
 /// `name` is good for a string.
@@ -26,9 +51,18 @@ pub unsafe fn find(place: &Place, varid: c_int, name: Text) -> Result<Attribute>
 /// # Safety
 /// `name` is good for a string, and `out` for the attribute's values.
 pub unsafe fn get(ncid: c_int, varid: c_int, name: Text, memory: Option<Type>, out: Out<c_void>) -> Result {
-    let place = Place::of(ncid)?;
     // SAFETY: by this function's contract.
     unsafe {
+        let as_it_is = |it: &Attribute| {
+            let is_plain = !it.is_empty()
+                && !out.is_null()
+                && memory.as_ref().is_none_or(|memory| memory == it.datatype());
+            is_plain.then(|| elements::to_c(it.datatype(), it.values(), out))
+        };
+        if let Some(given) = with_named(ncid, varid, name, as_it_is) {
+            return given;
+        }
+        let place = Place::of(ncid)?;
         let attribute = find(&place, varid, name)?;
         let stored = attribute.datatype();
         if attribute.is_empty() || out.is_null() {
@@ -109,12 +143,19 @@ pub unsafe fn put(
 /// # Safety
 /// `name` is good for a string, and the other pointers for one value each.
 unsafe fn inquire(ncid: c_int, varid: c_int, name: Text, xtype: Out<nc_type>, len: Out<usize>) -> Result {
-    let place = Place::of(ncid)?;
+    let atomic =
+        |it: &Attribute| (!matches!(it.datatype(), Type::User(_))).then(|| (it.datatype().id(), it.len()));
     // SAFETY: by this function's contract.
     unsafe {
-        let attribute = find(&place, varid, name)?;
-        xtype.set(place.type_id(attribute.datatype()));
-        len.set(attribute.len());
+        let (id, count) = match with_named(ncid, varid, name, atomic) {
+            Some(found) => found,
+            None => {
+                let place = Place::of(ncid)?;
+                find(&place, varid, name).map(|it| (place.type_id(it.datatype()), it.len()))?
+            }
+        };
+        xtype.set(id);
+        len.set(count);
         Ok(())
     }
 }
@@ -155,8 +196,10 @@ calls! {
     }
 
     fn nc_inq_attname(ncid: c_int, varid: c_int, attnum: c_int, name: TextOut) {
-        let list = Place::of(ncid)?.attributes(varid)?.list()?;
-        name.set_name(list.get(attnum as usize).ok_or(ENOTATT)?.name());
+        let give = |list: &[Attribute]| list.get(attnum as usize).map(|it| name.set_name(it.name()));
+        if with_listed(ncid, varid, give).is_none() {
+            give(&Place::of(ncid)?.attribute_list(varid)?).ok_or(ENOTATT)?;
+        }
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bstr::BString;
 use esker_netcdf::status::*;
-use esker_netcdf::{Attributes, FIRST_USER_TYPE, Group, Type, Variable};
+use esker_netcdf::{Attribute, Attributes, FIRST_USER_TYPE, Group, Type, Variable};
 
 use crate::boundary::{Result, require};
 use crate::constants::NC_GLOBAL;
@@ -79,6 +79,15 @@ impl Place {
 
     pub fn attributes(&self, varid: c_int) -> Result<Attributes> {
         Ok(if varid == NC_GLOBAL { self.group.attributes() } else { self.variable(varid)?.attributes() })
+    }
+
+    pub fn attribute_list(&self, varid: c_int) -> Result<Arc<Vec<Attribute>>> {
+        let attributes = self.attributes(varid)?;
+        if self.file.is_writable() || self.is_classic() {
+            return Ok(attributes.list()?);
+        }
+        let mut state = self.state();
+        Ok(state.listed.insert((self.key(varid), attributes.list()?)).1.clone())
     }
 
     /// Checks and normalises the name of a new dimension, variable or group, which a draft type may have taken.

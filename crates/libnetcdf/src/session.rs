@@ -2,10 +2,11 @@
 
 use std::ffi::c_int;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bstr::BString;
 use esker_netcdf::status::*;
-use esker_netcdf::{File, Group, Kind, MAX_NAME, Padding, Storage, Variable};
+use esker_netcdf::{Attribute, File, Group, Kind, MAX_NAME, Padding, Storage, Variable};
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -39,6 +40,8 @@ pub struct State {
     /// A name costs a look in an index, but an id alone costs a scan, so each id that is given out is kept.
     pub groups: HashMap<c_int, Group>,
     pub variables: HashMap<VariableId, Variable>,
+    /// The attributes that a netCDF-4 reader listed last. Programs go on to ask for each in turn.
+    pub listed: Option<(VariableId, Arc<Vec<Attribute>>)>,
     /// The settings of the netCDF-4 variables that were defined here, which are reported as they were given.
     pub defined: HashMap<VariableId, Storage>,
     /// For each group, the ids of the netCDF-4 variables that no `nc_enddef` has seen.
@@ -172,6 +175,7 @@ impl Session {
     /// Moves a reader to the latest commit. The writer may have changed what an id means, so ids are found anew.
     pub fn refresh(&self) -> Result {
         let mut state = self.state();
+        state.listed = None;
         if self.file.refresh()? {
             state.variables.clear();
         }

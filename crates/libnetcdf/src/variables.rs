@@ -13,7 +13,7 @@ use crate::pointers::{In, NameOut, Out, Text, TextOut, nc_type};
 use crate::session::Namespace;
 
 fn count_attributes(place: &Place, varid: c_int) -> Result<c_int> {
-    Ok(place.attributes(varid)?.list()?.len() as c_int)
+    Ok(place.attribute_list(varid)?.len() as c_int)
 }
 
 /// For a file in define mode.

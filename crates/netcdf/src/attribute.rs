@@ -6,6 +6,7 @@ use bstr::{BStr, BString, ByteSlice};
 use esker_array::Elements;
 use esker_array::convert::Converter;
 use esker_error::Result;
+use smallvec::SmallVec;
 
 use crate::model::{Owner, ROOT};
 use crate::status::require;
@@ -16,13 +17,14 @@ pub const FILL_VALUE: &str = "_FillValue";
 
 /// An attribute as it was when it was read.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Attribute(Arc<(BString, Type, Elements)>);
+pub struct Attribute(Arc<(SmallVec<[u8; 24]>, Type, Elements)>);
 
 impl Attribute {
-    pub(crate) fn new(name: BString, datatype: Type, values: Elements) -> Self {
-        Self(Arc::new((name, datatype, values)))
+    pub(crate) fn new(name: &[u8], datatype: Type, values: Elements) -> Self {
+        Self(Arc::new((SmallVec::from_slice(name), datatype, values)))
     }
 
+    #[inline]
     pub fn name(&self) -> &BStr {
         self.0.0.as_bstr()
     }
@@ -56,7 +58,7 @@ impl Attribute {
         };
         let values = convert(self.values(), self.datatype(), datatype)?;
         let exact = convert(&values, datatype, self.datatype())? == *self.values();
-        exact.then(|| Self::new(self.name().into(), datatype.clone(), values))
+        exact.then(|| Self::new(self.name(), datatype.clone(), values))
     }
 
     /// The bytes of a `char` attribute, nulls included, or of a single string.
@@ -103,15 +105,17 @@ impl Attributes {
     pub fn put(&self, name: &[u8], datatype: Type, values: Elements) -> Result<()> {
         let set = || {
             // Old files hold names that are no longer legal, such as Latin-1 ones.
-            let name = name::checked(name).or_else(|illegal| self.existing(name).map_err(|_| illegal))?;
+            let name = name::legal(name)
+                .or_else(|illegal| self.existing(name).map(|it| Vec::from(it).into()).map_err(|_| illegal))?;
             let (len, size) = (values.bytes.len(), datatype.size());
             require!(
                 len.is_multiple_of(size),
                 Misuse,
                 EINVAL,
-                "{len} bytes are not whole elements of {name}"
+                "{len} bytes are not whole elements of {}",
+                name.as_bstr()
             );
-            self.file.edit(|| self.file.0.set_attribute(self.owner, Attribute::new(name, datatype, values)))
+            self.file.edit(|| self.file.0.set_attribute(self.owner, Attribute::new(&name, datatype, values)))
         };
         self.file.named(set())
     }
@@ -119,11 +123,11 @@ impl Attributes {
     /// Sets an attribute that another file has, as `datatype`, which is this file's like of its type. Unlike
     /// [`Self::set`] this takes any `_FillValue`. One that is not an element of its variable fills nothing.
     pub fn adopt(&self, attribute: &Attribute, datatype: &Type) -> Result<()> {
-        let adopt = |name| {
+        let adopt = |name: BString| {
             self.file.edit(|| {
                 self.file.0.adopt_attribute(
                     self.owner,
-                    Attribute::new(name, datatype.clone(), attribute.values().clone()),
+                    Attribute::new(&name, datatype.clone(), attribute.values().clone()),
                 )
             })
         };
@@ -216,7 +220,11 @@ impl AttributeList {
         if let Some(at) = self.place(attribute.name()) {
             Arc::make_mut(&mut self.list)[at] = attribute;
         } else if self.places.is_empty() {
-            Arc::make_mut(&mut self.list).push(attribute);
+            let list = Arc::make_mut(&mut self.list);
+            if list.is_empty() {
+                list.reserve(Self::SHORT / 2);
+            }
+            list.push(attribute);
             self.index();
         } else {
             self.places.insert(attribute.name().to_owned(), self.list.len());
@@ -238,6 +246,6 @@ impl AttributeList {
             self.places.insert(new.clone(), at);
         }
         let attribute = &mut Arc::make_mut(&mut self.list)[at];
-        Arc::make_mut(&mut attribute.0).0 = new;
+        Arc::make_mut(&mut attribute.0).0 = SmallVec::from_slice(&new);
     }
 }

@@ -13,8 +13,11 @@ pub const MAX_NAME: usize = 256;
 
 /// The name in Unicode's form C, in which files store names. One that is not UTF-8 stays as it is.
 pub fn normalized(name: &[u8]) -> Cow<'_, [u8]> {
+    if name.is_ascii() {
+        return Cow::Borrowed(name);
+    }
     match str::from_utf8(name) {
-        Ok(text) if !text.is_ascii() => Cow::Owned(text.nfc().collect::<String>().into_bytes()),
+        Ok(text) => Cow::Owned(text.nfc().collect::<String>().into_bytes()),
         _ => Cow::Borrowed(name),
     }
 }
@@ -30,6 +33,11 @@ pub(crate) fn find<T>(name: &[u8], look: impl Fn(&[u8]) -> Result<Option<T>>) ->
 
 /// Checks a new name, and normalises it.
 pub fn checked(name: &[u8]) -> Result<BString> {
+    Ok(legal(name)?.into_owned().into())
+}
+
+/// As [`checked`], mostly without a copy.
+pub(crate) fn legal(name: &[u8]) -> Result<Cow<'_, [u8]>> {
     let is_plain = |&c: &u8| c.is_ascii_alphanumeric() || c == b'_';
     if (1..=MAX_NAME).contains(&name.len()) && name.iter().all(is_plain) {
         return Ok(name.into());
@@ -47,5 +55,5 @@ pub fn checked(name: &[u8]) -> Result<BString> {
     let normal = normalized(name);
     let len = name.len().max(normal.len());
     require!(len <= MAX_NAME, Limit, EMAXNAME, "a name has {len} bytes, and the most is {MAX_NAME}");
-    Ok(normal.into_owned().into())
+    Ok(normal)
 }

@@ -71,7 +71,7 @@ class NcGroup(NcOwner):
         self,
         name: _Name,
         type_id: int,
-        axes: Sequence[NcDimension],
+        axes: Sequence[_Name | NcDimension],
         settings: _Settings,
         fill: bytes | list[bytes] | None,
     ) -> NcVariable: ...

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _FOREIGN = "big" if np.little_endian else "little"
 COMPLEX_DIMENSION = "_pfnc_complex"
+# Not in the class, since each change to that makes Python forget how to look its attributes up.
+_epoch = object()
 
 
 def is_complex_axis(axis: NcDimension) -> bool:
@@ -45,7 +47,6 @@ class Entry:
     view: weakref.ref[Variable] | None = None
     user: UserType | None = None
     _conventions: tuple[object, Conventions] | None = None
-    _epoch = object()
 
     def __init__(self, handle: NcVariable, lineage: tuple[int, ...], auto_complex: bool) -> None:
         description, self.ndim, self.endian = handle.describe()
@@ -72,7 +73,7 @@ class Entry:
 
     @property
     def conventions(self) -> Conventions:
-        found, epoch = self._conventions, Entry._epoch
+        found, epoch = self._conventions, _epoch
         if found is None or found[0] is not epoch:
             found = self._conventions = epoch, Conventions(self.handle.conventions(user_value), self.dtype)
         return found[1]
@@ -80,4 +81,5 @@ class Entry:
     @staticmethod
     def forget() -> None:
         """Makes every variable read its attributes again, since a file may be open several times."""
-        Entry._epoch = object()
+        global _epoch
+        _epoch = object()

@@ -65,9 +65,7 @@ class Variable(Attributed):
         chunk_cache: int | None = None,
     ) -> None:
         session = grp._session
-        axes = grp._handle.visible_dimensions(
-            [each._handle if isinstance(each, Dimension) else each for each in dimensions]
-        )
+        axes = [each._handle if isinstance(each, Dimension) else each for each in dimensions]
         resolved = _definition.resolve_type(grp, datatype, endian)
         fill = _definition.fill_elements(resolved, fill_value)
         filters = _definition.compression_filters(
@@ -84,7 +82,9 @@ class Variable(Attributed):
             if fletcher32:
                 filters.append((_definition.FLETCHER32, []))
             if chunksizes is not None:
-                chunks = _definition.checked_chunks(chunksizes, axes, contiguous)
+                chunks = _definition.checked_chunks(
+                    chunksizes, grp._handle.visible_dimensions(axes), contiguous
+                )
         else:
             filters, contiguous = [], False
         if is_hdf5 and significant_digits is not None:
@@ -96,6 +96,7 @@ class Variable(Attributed):
         elif not is_complex:
             type_id = atomic_id(resolved) or 0
         else:
+            axes = [*grp._handle.visible_dimensions(axes)]
             type_id, parts = _definition.complex_storage(grp, resolved)
             if parts:
                 axes += parts

@@ -8,8 +8,8 @@ use crate::api::types::TypeSpec;
 use crate::format::attribute::AttributeMessage;
 use crate::format::dataspace::Dataspace;
 use crate::format::{datatype, shared};
-use crate::object::Attribute;
 use crate::object::catalog::{Catalog, Entry};
+use crate::object::{Attribute, AttributeRef};
 use crate::pager::unless_damaged;
 use crate::transaction::{Engine, Node};
 use crate::{Object, Order};
@@ -29,8 +29,7 @@ pub(crate) fn check_name(name: &[u8]) -> Result<()> {
 
 /// Makes sure that one more attribute can have a creation order.
 fn make_room(engine: &Engine, node: &mut Node) -> Result<()> {
-    let changes = Catalog::Attributes.changes(&engine.pager, node)?;
-    if changes.tracks_order() && changes.next_order() > LAST_ORDER {
+    if Catalog::Attributes.info(&engine.pager, node)?.next_order > Some(LAST_ORDER) {
         let entries = Catalog::Attributes.list(&engine.pager, node)?;
         ensure!(
             entries.len() as u64 <= LAST_ORDER,
@@ -70,13 +69,28 @@ impl Object {
     }
 
     pub fn attributes(&self, order: Order) -> Result<Vec<Attribute>> {
+        let mut attributes = Vec::<Attribute>::new();
+        self.visit_attributes(|_| true, |attribute| attributes.push(attribute.into()))?;
+        if order == Order::Name {
+            attributes.sort_by(|a, b| a.name.cmp(&b.name));
+        }
+        Ok(attributes)
+    }
+
+    /// Gives `visit` each attribute whose name is `wanted`, in creation order. It must not call on the file.
+    pub fn visit_attributes(
+        &self,
+        wanted: impl Fn(&[u8]) -> bool,
+        mut visit: impl FnMut(AttributeRef<'_>),
+    ) -> Result<()> {
         self.view(|engine, node| {
-            let entries = Self::entries(engine, node, order)?;
-            let mut attributes = Vec::with_capacity(entries.len());
-            for entry in entries {
-                attributes.push(Attribute::decode(&engine.pager, entry)?);
-            }
-            Ok(attributes)
+            Catalog::visit_attributes(&engine.pager, node, &mut |bytes, order, is_shared| {
+                let message = AttributeMessage::decode(bytes)?;
+                if wanted(message.name) {
+                    visit(AttributeRef::decode(&engine.pager, &message, order, is_shared)?);
+                }
+                Ok(())
+            })
         })
     }
 
@@ -145,15 +159,20 @@ impl Object {
                 dataspace_is_shared: false,
                 data: &stored_type.store(engine, values, space.element_count())?,
             };
-            let (bytes, changes) = (
-                message.encode(engine.pager.libver.low)?,
-                Catalog::Attributes.changes(&engine.pager, &mut node)?,
-            );
-            let order = old.as_ref().filter(|_| in_place).map_or(changes.next_order(), |old| old.order);
-            if old.is_some() {
-                changes.remove(name);
+            let bytes = message.encode(engine.pager.libver.low)?;
+            let left = if old.is_some() {
+                Some(bytes)
+            } else {
+                Catalog::add_to_header(&engine.pager, &mut node, bytes)?
+            };
+            if let Some(bytes) = left {
+                let changes = Catalog::Attributes.changes(&engine.pager, &mut node)?;
+                let order = old.as_ref().filter(|_| in_place).map_or(changes.next_order(), |old| old.order);
+                if old.is_some() {
+                    changes.remove(name);
+                }
+                changes.insert(Entry::new(name, order, bytes));
             }
-            changes.insert(Entry::new(name, order, bytes));
             engine.hold(1 + values.bytes.len() / 256);
             drop(node);
             stored_type.named.map_or(Ok(()), |address| engine.count_link(address, 1))?;

@@ -5,8 +5,8 @@ use esker_error::{Result, ensure};
 
 use crate::api::attribute::check_name;
 use crate::format::attribute::AttributeMessage;
-use crate::format::datatype;
 use crate::format::header::{Header, Message, kind};
+use crate::format::{Release, datatype};
 use crate::object::catalog::{Catalog, MOST_IN_NEW_HEADER};
 use crate::transaction::{Engine, GROUP_SPARE, group_header};
 use crate::{Dataset, DatasetSpec, Dataspace, File, Group, Object};
@@ -43,7 +43,49 @@ impl Object {
     }
 }
 
+/// What attributes of one type and shape have in common, encoded.
+pub struct AttributeForm {
+    datatype: Vec<u8>,
+    dataspace: Vec<u8>,
+    len: u64,
+    low: Release,
+}
+
+impl AttributeForm {
+    /// `None` if the attribute must be added with [`Object::set_attribute`].
+    pub fn with(&self, name: &[u8], values: &Elements) -> Result<Option<FirstAttribute>> {
+        check_name(name)?;
+        if values.bytes.len() as u64 != self.len || name.len() + values.bytes.len() > MOST_BYTES {
+            return Ok(None);
+        }
+        let message = AttributeMessage {
+            name,
+            datatype: &self.datatype,
+            datatype_is_shared: false,
+            dataspace: &self.dataspace,
+            dataspace_is_shared: false,
+            data: &values.bytes,
+        };
+        Ok(Some(FirstAttribute(Message::owning(kind::ATTRIBUTE, message.encode(self.low)?))))
+    }
+}
+
 impl File {
+    /// `None` if such attributes must be added with [`Object::set_attribute`].
+    pub fn attribute_form(&self, datatype: &Datatype, space: &Dataspace) -> Result<Option<AttributeForm>> {
+        let (sizes, libver) = (self.sizes(), self.libver());
+        space.check(sizes)?;
+        if datatype.has_slots() || datatype::for_file(datatype, sizes) != *datatype {
+            return Ok(None);
+        }
+        Ok(Some(AttributeForm {
+            datatype: datatype::encode(datatype, libver)?,
+            dataspace: space.encode(sizes, libver.low),
+            len: space.element_count().saturating_mul(datatype.size as u64),
+            low: libver.low,
+        }))
+    }
+
     /// `None` if the attribute must be added with [`Object::set_attribute`].
     pub fn first_attribute(
         &self,
@@ -52,24 +94,7 @@ impl File {
         space: &Dataspace,
         values: &Elements,
     ) -> Result<Option<FirstAttribute>> {
-        let (sizes, len) = (self.sizes(), values.bytes.len());
-        check_name(name)?;
-        space.check(sizes)?;
-        let is_whole = space.element_count().checked_mul(datatype.size as u64) == Some(len as u64);
-        let is_plain = !datatype.has_slots() && datatype::for_file(datatype, sizes) == *datatype;
-        if !is_whole || !is_plain || name.len() + len > MOST_BYTES {
-            return Ok(None);
-        }
-        let libver = self.libver();
-        let message = AttributeMessage {
-            name,
-            datatype: &datatype::encode(datatype, libver)?,
-            datatype_is_shared: false,
-            dataspace: &space.encode(sizes, libver.low),
-            dataspace_is_shared: false,
-            data: &values.bytes,
-        };
-        Ok(Some(FirstAttribute(Message::owning(kind::ATTRIBUTE, message.encode(libver.low)?))))
+        self.attribute_form(datatype, space)?.map_or(Ok(None), |form| form.with(name, values))
     }
 
     /// As [`File::create_group`], with attributes whose names differ.

@@ -174,8 +174,9 @@ impl<'a> Cursor<'a> {
 }
 
 /// The bytes before the first NUL, or all of them.
+#[inline]
 pub fn until_nul(bytes: &[u8]) -> &[u8] {
-    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
+    &bytes[..bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len())]
 }
 
 /// One structure's bytes, as they are put together.
@@ -185,14 +186,24 @@ pub struct Encoder {
 }
 
 impl Encoder {
+    #[inline]
     pub fn new(sizes: Sizes) -> Self {
         Self::with_capacity(sizes, 64)
     }
 
+    #[inline]
     pub fn with_capacity(sizes: Sizes, capacity: usize) -> Self {
         Self { bytes: Vec::with_capacity(capacity), sizes }
     }
 
+    /// Starts afresh in the memory of `bytes`.
+    pub fn reusing(sizes: Sizes, mut bytes: Vec<u8>, capacity: usize) -> Self {
+        bytes.clear();
+        bytes.reserve(capacity);
+        Self { bytes, sizes }
+    }
+
+    #[inline]
     pub fn len(&self) -> usize {
         self.bytes.len()
     }
@@ -202,6 +213,7 @@ impl Encoder {
         self.bytes.extend_from_slice(bytes);
     }
 
+    #[inline]
     pub fn zeros(&mut self, len: usize) {
         self.bytes.resize(self.bytes.len() + len, 0);
     }
@@ -251,6 +263,7 @@ impl Encoder {
         self.u32(lookup3(&self.bytes));
     }
 
+    #[inline]
     pub fn finish(self) -> Vec<u8> {
         self.bytes
     }

@@ -62,8 +62,11 @@ impl Dataspace {
         if rank > MAX_RANK || (null && rank > 0) {
             return Err(cursor.damaged(format_args!("it has {rank} axes")));
         }
-        let shape: Dims = (0..rank).map(|_| cursor.length()).collect::<Result<_>>()?;
-        let mut max_shape = shape.clone();
+        let mut shape = Dims::new();
+        for _ in 0..rank {
+            shape.push(cursor.length()?);
+        }
+        let mut max_shape = Dims::from_slice(&shape);
         if flags & 1 != 0 {
             for (max, &extent) in max_shape.iter_mut().zip(&shape) {
                 *max = get_address(cursor.take(sizes.of_length())?).unwrap_or(UNLIMITED);

@@ -46,13 +46,20 @@ pub mod flag {
 /// The most bytes that one message can hold.
 pub const MAX_MESSAGE: usize = 65_535;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Message {
     pub kind: u16,
     pub flags: u8,
     /// An attribute's creation order, in a header that tracks it.
     pub order: u16,
-    pub data: SmallVec<[u8; 40]>,
+    pub data: SmallVec<[u8; 56]>,
+}
+
+/// The derived one would copy a byte at a time.
+impl Clone for Message {
+    fn clone(&self) -> Self {
+        Self { order: self.order, ..Self::new(self.kind, self.flags, &self.data) }
+    }
 }
 
 impl Message {
@@ -64,6 +71,7 @@ impl Message {
         Self { kind, flags: 0, order: 0, data: SmallVec::from_vec(data) }
     }
 
+    #[inline]
     fn is_unknown(&self) -> bool {
         self.kind > kind::CACHE_IMAGE || self.kind == 9
     }
@@ -95,7 +103,8 @@ impl Header {
     /// The header of a new object, which no link names yet.
     pub fn new(track_order: bool, track_times: bool) -> Self {
         let times = track_times.then(|| [now(); 4]);
-        Self { tracks_order: track_order, indexes_order: track_order, times, ..Self::default() }
+        let messages = Vec::with_capacity(6);
+        Self { tracks_order: track_order, indexes_order: track_order, times, messages, ..Self::default() }
     }
 
     /// Notes the time of a change, if the header keeps times.
@@ -168,6 +177,7 @@ impl Header {
         Ok(())
     }
 
+    #[inline]
     pub fn find(&self, kind: u16) -> Option<&Message> {
         self.messages.iter().find(|message| message.kind == kind)
     }
@@ -235,18 +245,21 @@ impl Header {
     }
 
     fn put(&self, out: &mut Encoder, message: &Message) {
-        out.u8(message.kind as u8);
-        out.u16(message.data.len() as u16);
-        out.u8(message.flags);
+        let [low, high] = (message.data.len() as u16).to_le_bytes();
+        out.bytes(&[message.kind as u8, low, high, message.flags]);
         if self.tracks_order {
             out.u16(message.order);
         }
         out.bytes(&message.data);
     }
 
-    /// Encodes the first block. If the messages overflow it, `place` is given the one continuation block, and
-    /// says where it is stored.
-    pub fn encode(&self, sizes: Sizes, place: impl FnOnce(Vec<u8>) -> Result<u64>) -> Result<Vec<u8>> {
+    /// Encodes the first block. If the messages overflow it, `place` says where the one continuation block is
+    /// stored. It is given the number of the first message there, and the means to encode that block.
+    pub fn encode(
+        &self,
+        sizes: Sizes,
+        place: impl FnOnce(usize, &dyn Fn() -> Vec<u8>) -> Result<Extent>,
+    ) -> Result<Vec<u8>> {
         let prefix = self.message_prefix();
         let space = self.first_len.saturating_sub(self.overhead());
         let width = bytes_for(space.saturating_sub(1) as u64).next_power_of_two();
@@ -258,7 +271,7 @@ impl Header {
                 &[&[0][..], &self.link_count.to_le_bytes()].concat(),
             )
         });
-        let mut messages = self.messages.iter().chain(&count).peekable();
+        let messages = self.messages.iter().chain(&count);
 
         let mut out = Encoder::with_capacity(sizes, self.first_len + 8);
         out.bytes(b"OHDR\x02");
@@ -272,23 +285,30 @@ impl Header {
         out.uint(room as u64, width);
 
         let end = out.len() + room;
-        let overflows = messages.clone().map(|message| prefix + message.data.len()).sum::<usize>() > room;
+        let total: usize = messages.clone().map(|message| prefix + message.data.len()).sum();
+        let overflows = total > room;
         let reserved = if overflows { self.continuation_len(sizes) } else { 0 };
         ensure!(reserved <= room, Unsupported, "the object's header is too small to be continued");
-        while let Some(message) =
-            messages.next_if(|next| out.len() + prefix + next.data.len() + reserved <= end)
-        {
+        let mut placed = 0;
+        for message in messages.clone() {
+            if out.len() + prefix + message.data.len() + reserved > end {
+                break;
+            }
             self.put(&mut out, message);
+            placed += 1;
         }
         if overflows {
-            let rest: usize = messages.clone().map(|message| prefix + message.data.len()).sum();
-            let mut more = Encoder::with_capacity(sizes, rest + 8);
-            more.bytes(b"OCHK");
-            messages.for_each(|message| self.put(&mut more, message));
-            more.checksum();
-            let (len, mut pointer) = (more.len(), Encoder::new(sizes));
-            pointer.address(Some(place(more.finish())?));
-            pointer.length(len as u64);
+            let rest = total - (out.len() + room - end);
+            let block = place(placed, &|| {
+                let mut more = Encoder::with_capacity(sizes, rest + 8);
+                more.bytes(b"OCHK");
+                messages.clone().skip(placed).for_each(|message| self.put(&mut more, message));
+                more.checksum();
+                more.finish()
+            })?;
+            let mut pointer = Encoder::new(sizes);
+            pointer.address(Some(block.address));
+            pointer.length(block.len);
             self.put(&mut out, &Message::new(kind::CONTINUATION, 0, &pointer.finish()));
         }
         while end - out.len() >= prefix {

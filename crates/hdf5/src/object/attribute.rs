@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use bstr::BString;
+use bstr::{BStr, BString};
 use esker_array::{Datatype, Elements};
-use esker_error::{Result, error};
+use esker_error::{Error, Result, error};
 
 use super::catalog::Entry;
 use super::messages;
@@ -34,12 +34,28 @@ pub struct Attribute {
     pub(crate) is_shared: bool,
 }
 
-impl Attribute {
-    pub(crate) fn decode(pager: &Pager, entry: Entry) -> Result<Self> {
+/// An [`Attribute`] whose name and elements are still in the file's own blocks.
+pub struct AttributeRef<'a> {
+    pub name: &'a [u8],
+    pub datatype: Datatype,
+    pub space: Dataspace,
+    pub data: &'a [u8],
+    named_type: Option<u64>,
+    order: u32,
+    is_shared: bool,
+}
+
+impl<'a> AttributeRef<'a> {
+    #[inline]
+    pub(crate) fn decode(
+        pager: &Pager,
+        message: &AttributeMessage<'a>,
+        order: u64,
+        is_shared: bool,
+    ) -> Result<Self> {
         let decode = || {
-            let message = AttributeMessage::decode(&entry.bytes)?;
             let (datatype, named_type) =
-                messages::datatype(pager, message.datatype, message.datatype_is_shared)?;
+                messages::own_datatype(pager, message.datatype, message.datatype_is_shared)?;
             let space = match message.dataspace_is_shared {
                 true => Dataspace::decode(
                     &messages::shared_message(pager, kind::DATASPACE, message.dataspace)?.0,
@@ -50,15 +66,32 @@ impl Attribute {
             let data =
                 message.data.get(..space.element_count().saturating_mul(datatype.size as u64) as usize);
             let data = data.ok_or_else(|| error!(Damaged, "its data is shorter than its shape"))?;
-            let start = entry.bytes.len() - message.data.len();
-            Ok((datatype, named_type, space, start..start + data.len()))
+            Ok(Self { name: message.name, datatype, space, data, named_type, order: order as u32, is_shared })
         };
-        let (datatype, named_type, space, range) = decode()
-            .map_err(|error: esker_error::Error| error.context(format_args!("attribute {}", entry.name)))?;
-        let (is_shared, mut data) = (entry.is_shared(), entry.bytes);
-        data.truncate(range.end);
-        data.drain(..range.start);
-        Ok(Self { is_shared, name: entry.name, datatype, named_type, space, order: entry.order as u32, data })
+        decode().map_err(|error: Error| error.context(format_args!("attribute {}", BStr::new(message.name))))
+    }
+}
+
+impl From<AttributeRef<'_>> for Attribute {
+    fn from(
+        AttributeRef { name, datatype, space, data, named_type, order, is_shared }: AttributeRef<'_>,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            datatype: datatype.into(),
+            named_type,
+            space,
+            order,
+            data: data.into(),
+            is_shared,
+        }
+    }
+}
+
+impl Attribute {
+    pub(crate) fn decode(pager: &Pager, entry: Entry) -> Result<Self> {
+        let message = AttributeMessage::decode(&entry.bytes)?;
+        AttributeRef::decode(pager, &message, entry.order, entry.is_shared()).map(Self::from)
     }
 
     /// Releases the heap objects of an attribute that is going. Returns the named datatype that loses a use.

@@ -34,7 +34,7 @@ pub fn header(pager: &Pager, address: u64) -> Result<Header> {
                 // Blocks that do not overlap are no longer than the file.
                 pager.journal.check(Extent::new(0, total))?;
             }
-            let block = pager.journal.read_vec(extent)?;
+            let block = pager.read_exactly(extent)?;
             if header.old_version {
                 header.decode_messages(&block, pager.sizes)?;
             } else {
@@ -84,7 +84,12 @@ pub fn message<'a>(pager: &Pager, message: &'a Message) -> Result<Cow<'a, [u8]>>
 
 /// Decodes a datatype message, and gives the address of the named datatype that it points to, if it does.
 pub fn datatype(pager: &Pager, bytes: &[u8], is_shared: bool) -> Result<(Arc<Datatype>, Option<u64>)> {
-    let decode = |bytes| datatype::decode(&mut Cursor::new(bytes, pager.sizes, "datatype")).map(Arc::new);
+    own_datatype(pager, bytes, is_shared).map(|(datatype, named)| (Arc::new(datatype), named))
+}
+
+#[inline]
+pub fn own_datatype(pager: &Pager, bytes: &[u8], is_shared: bool) -> Result<(Datatype, Option<u64>)> {
+    let decode = |bytes| datatype::decode(&mut Cursor::new(bytes, pager.sizes, "datatype"));
     if !is_shared {
         return Ok((decode(bytes)?, None));
     }

@@ -124,12 +124,15 @@ impl Pager {
     pub fn block(&self, what: Structure, address: u64, len: usize) -> Result<Arc<[u8]>> {
         let cached =
             self.blocks.get(address).filter(|block| block.len() == len && block.starts_with(what.signature));
-        cached.map_or_else(|| self.fetch(what, address, || self.read_exactly(address, len)), Ok)
+        cached.map_or_else(
+            || self.fetch(what, address, || self.read_exactly(Extent::new(address, len as u64))),
+            Ok,
+        )
     }
 
-    fn read_exactly(&self, address: u64, len: usize) -> Result<Vec<u8>> {
-        let extent = Extent::new(address, len as u64);
-        self.read_ahead.get(&self.journal, extent).map_or_else(|| self.journal.read_vec(extent), Ok)
+    /// The bytes of a structure, neither verified nor cached.
+    pub fn read_exactly(&self, extent: Extent) -> Result<Vec<u8>> {
+        self.read_ahead.read(&self.journal, extent)
     }
 
     /// A verified structure whose first bytes tell its length.
@@ -159,7 +162,7 @@ impl Pager {
         }
         let len = len(&prefix).map_err(|error| error.context(format_args!("at address {address}")))?;
         if len > prefix.len() {
-            return self.read_exactly(address, len);
+            return self.read_exactly(Extent::new(address, len as u64));
         }
         prefix.truncate(len);
         Ok(prefix)

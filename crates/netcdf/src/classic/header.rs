@@ -299,7 +299,7 @@ impl<'a> Input<'a> {
             let (name, datatype, count) = (self.name()?, self.datatype()?, self.count()?);
             let mut bytes = self.take(count.saturating_mul(datatype.size() as u64))?.to_vec();
             swap(&mut bytes, datatype.size());
-            list.push(Attribute::new(name, datatype, bytes.into()));
+            list.push(Attribute::new(&name, datatype, bytes.into()));
         }
         Ok(AttributeList::new(list))
     }

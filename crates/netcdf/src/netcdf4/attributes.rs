@@ -1,5 +1,6 @@
 //! netCDF attributes as HDF5 attributes, and those that netCDF keeps for itself.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
@@ -7,10 +8,10 @@ use esker_array::convert::Converter;
 use esker_array::datatype::Padding;
 use esker_array::{Class, Datatype, Elements};
 use esker_error::Result;
-use esker_hdf5::{Dataspace, FirstAttribute, Object, Order};
+use esker_hdf5::{AttributeRef, Dataspace, FirstAttribute, Object, Order};
 
 use super::datatypes::{atomic, is_user_class};
-use super::tree::Tree;
+use super::tree::{Forms, Tree};
 use super::values::Codec;
 use crate::attribute::AttributeList;
 use crate::model::{Key, Owner, ROOT};
@@ -24,7 +25,7 @@ pub const PROVENANCE: &[u8] = b"_NCProperties";
 
 /// How many attributes tie a variable to its dimensions.
 const MOST_HIDDEN: usize = 2;
-/// Each commit that grows a variable encodes its header again, so that holds no more bytes of names and values.
+/// A change of one attribute copies all that are in the header, so that holds no more bytes of names and values.
 const MOST_IN_HEADER: usize = 2048;
 
 /// No listing shows these, and no caller may set them.
@@ -48,8 +49,12 @@ const RESERVED: [&[u8]; 17] = [
     b"_nczarr_superblock",
 ];
 
+fn is_reserved(name: &[u8]) -> bool {
+    !name.first().is_some_and(u8::is_ascii_lowercase) && RESERVED.contains(&name)
+}
+
 fn check_unreserved(name: &[u8]) -> Result<()> {
-    require!(!RESERVED.contains(&name), Exists, ENAMEINUSE, "netCDF-4 reserves the name {}", name.as_bstr());
+    require!(!is_reserved(name), Exists, ENAMEINUSE, "netCDF-4 reserves the name {}", name.as_bstr());
     Ok(())
 }
 
@@ -87,7 +92,7 @@ pub fn store(object: &Object, attribute: &Attribute) -> Result<()> {
 }
 
 /// Stores a new variable's attributes. If they are few and short they lie in its header, and need no heap or index.
-pub fn store_first(object: &Object, attributes: &[Attribute]) -> Result<()> {
+pub fn store_first(object: &Object, attributes: &[Attribute], forms: &mut Forms) -> Result<()> {
     let bytes: usize = attributes.iter().map(|it| it.name().len() + it.values().bytes.len()).sum();
     let mut first = Vec::new();
     if !attributes.is_empty()
@@ -96,11 +101,16 @@ pub fn store_first(object: &Object, attributes: &[Attribute]) -> Result<()> {
     {
         first.reserve(attributes.len());
         for attribute in attributes {
-            let (datatype, space) = form(attribute);
-            match object.file().first_attribute(attribute.name(), &datatype, &space, attribute.values())? {
-                Some(encoded) => first.push(encoded),
-                None => break,
-            }
+            let known = match forms.entry((attribute.datatype().id(), attribute.values().bytes.len())) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    let (datatype, space) = form(attribute);
+                    new.insert(object.file().attribute_form(&datatype, &space)?)
+                }
+            };
+            let Some(known) = known else { break };
+            let Some(encoded) = known.with(attribute.name(), attribute.values())? else { break };
+            first.push(encoded);
         }
     }
     let rest = &attributes[first.len()..];
@@ -110,24 +120,35 @@ pub fn store_first(object: &Object, attributes: &[Attribute]) -> Result<()> {
     rest.iter().try_for_each(|attribute| store(object, attribute))
 }
 
+/// The attribute, if its elements are stored as they lie in memory, as nearly all are.
+fn as_stored(stored: &AttributeRef<'_>) -> Option<Attribute> {
+    let (datatype, rank) = (atomic(&stored.datatype)?, stored.space.shape.len());
+    let is_same = match datatype {
+        Type::Char => rank == 0,
+        Type::String => false,
+        _ => rank <= 1 && stored.datatype == datatype.datatype(),
+    };
+    is_same.then(|| Attribute::new(stored.name, datatype, stored.data.to_vec().into()))
+}
+
 impl Tree {
     /// The object that holds the attributes, unless it is still to be made, and their list if that was read.
-    fn holder(&mut self, owner: Owner) -> Result<(Option<Object>, &mut Option<AttributeList>)> {
+    fn holder(&mut self, owner: Owner) -> Result<(Option<&Object>, &mut Option<AttributeList>)> {
         Ok(match owner {
             Owner::Group(key) => {
                 let node = self.group(key)?;
-                (Some(Object::clone(&node.object)), &mut node.contents.attributes)
+                (Some(&*node.object), &mut node.contents.attributes)
             }
             Owner::Variable(key) => {
                 let node = self.variable(key)?;
-                (node.dataset.as_deref().cloned(), &mut node.attributes)
+                (node.dataset.as_deref(), &mut node.attributes)
             }
         })
     }
 
     /// `None` for an attribute that netCDF does not show.
     fn convert(&mut self, object: &Object, stored: esker_hdf5::Attribute) -> Result<Option<Attribute>> {
-        if RESERVED.contains(&stored.name.as_slice()) {
+        if is_reserved(&stored.name) {
             return Ok(None);
         }
         let rank = stored.space.shape.len();
@@ -156,19 +177,31 @@ impl Tree {
         if datatype != Type::Char {
             values = Codec::new(&stored.datatype, &datatype)?.decode(values)?;
         }
-        Ok(Some(Attribute::new(stored.name, datatype, values)))
+        Ok(Some(Attribute::new(&stored.name, datatype, values)))
     }
 
     pub fn attributes(&mut self, owner: Owner) -> Result<Arc<Vec<Attribute>>> {
-        if let (Some(object), None) = self.holder(owner)? {
-            let all = object.attributes(Order::Creation)?;
-            let mut list = Vec::with_capacity(all.len());
-            for stored in all {
-                list.extend(self.convert(&object, stored)?);
+        let object = match self.holder(owner)? {
+            (Some(object), None) => object.clone(),
+            (_, list) => return Ok(list.get_or_insert_default().list().clone()),
+        };
+        let (mut plain, mut others) = (Vec::with_capacity(16), Vec::new());
+        object.visit_attributes(
+            |name| !is_reserved(name),
+            |stored| match as_stored(&stored) {
+                Some(attribute) => plain.push(attribute),
+                None => others.push((plain.len(), esker_hdf5::Attribute::from(stored))),
+            },
+        )?;
+        if !others.is_empty() {
+            let (mut rest, mut taken) = (std::mem::take(&mut plain).into_iter(), 0);
+            for (place, stored) in others {
+                plain.extend(rest.by_ref().take(place - std::mem::replace(&mut taken, place)));
+                plain.extend(self.convert(&object, stored)?);
             }
-            *self.holder(owner)?.1 = Some(AttributeList::new(list));
+            plain.extend(rest);
         }
-        Ok(self.holder(owner)?.1.get_or_insert_default().list().clone())
+        Ok(self.holder(owner)?.1.insert(AttributeList::new(plain)).list().clone())
     }
 
     pub fn attribute(&mut self, owner: Owner, name: &[u8]) -> Result<Option<Attribute>> {
@@ -176,6 +209,7 @@ impl Tree {
             (_, Some(list)) => Ok(list.get(name).cloned()),
             (None, None) => Ok(None),
             (Some(object), None) => {
+                let object = object.clone();
                 object.attribute(name)?.map_or(Ok(None), |stored| self.convert(&object, stored))
             }
         }
@@ -205,7 +239,7 @@ impl Tree {
             self.drop_dataset(key)?;
         }
         let (object, list) = self.holder(owner)?;
-        object.as_ref().map_or(Ok(()), |object| store(object, &attribute))?;
+        object.map_or(Ok(()), |object| store(object, &attribute))?;
         if let Some(list) = list {
             list.set(attribute);
         }
@@ -253,7 +287,7 @@ impl Tree {
             }
             _ => return Ok(None),
         };
-        Ok(Some(Attribute::new(name.into(), datatype, values)))
+        Ok(Some(Attribute::new(name, datatype, values)))
     }
 
     /// How many reserved attributes the datasets in and below a group have, counted until there are `enough`.
@@ -268,7 +302,7 @@ impl Tree {
             variables.chain(contents.dimensions.keys.iter().filter_map(|&key| self.bare_scale(key)))
         {
             let stored = dataset.attributes(Order::Name)?;
-            count += stored.iter().filter(|attribute| RESERVED.contains(&attribute.name.as_slice())).count();
+            count += stored.iter().filter(|attribute| is_reserved(&attribute.name)).count();
             if count >= enough {
                 return Ok(count);
             }

@@ -10,7 +10,7 @@ use super::attributes::{integers, numbers, store_first};
 use super::tree::{Scale, Tree};
 use super::values::Codec;
 use crate::attribute::AttributeList;
-use crate::model::Key;
+use crate::model::{Key, Owner};
 use crate::{Attribute, Endian, Layout, Quantize, Storage, Type, bounds};
 
 fn stored_quantize(dataset: &Dataset) -> Result<Option<Quantize>> {
@@ -35,10 +35,10 @@ impl Tree {
             let (name, kept) = (quantize.attribute_name(), integers(&[quantize.precision() as i32]));
             let others = list.list().iter().filter(|other| other.name() != name).cloned();
             *list = AttributeList::new(
-                [Attribute::new(name.into(), Type::Int, kept)].into_iter().chain(others).collect(),
+                [Attribute::new(name.as_bytes(), Type::Int, kept)].into_iter().chain(others).collect(),
             );
         }
-        store_first(&dataset, list.list())?;
+        store_first(&dataset, list.list(), &mut self.found.forms)?;
         node.dataset = Some(dataset.clone());
         self.found.edits.unattached.insert(key);
         Ok(dataset)
@@ -73,6 +73,7 @@ impl Tree {
     /// Turns a variable that was never written back into a definition, since a dataset's fill value is fixed.
     pub fn drop_dataset(&mut self, key: Key) -> Result<()> {
         let Some(dataset) = self.variables[key].dataset.clone() else { return Ok(()) };
+        self.attributes(Owner::Variable(key))?;
         self.unlist(key, &dataset)?;
         let node = &mut self.variables[key];
         node.dataset = None;
@@ -150,7 +151,7 @@ impl Tree {
         };
         let Some(quantize) = quantize else { return Ok(None) };
         // A variable without fill can still have a `_FillValue` that marks what is missing.
-        let marked = self.attribute(crate::model::Owner::Variable(key), crate::FILL_VALUE.as_bytes())?;
+        let marked = self.attribute(Owner::Variable(key), crate::FILL_VALUE.as_bytes())?;
         Ok(Some(match marked.filter(|marked| *marked.datatype() == datatype && marked.len() == 1) {
             Some(marked) => (quantize, marked.values().clone()),
             None => (quantize, self.fill_value(key)?),

@@ -70,7 +70,7 @@ impl Netcdf4 {
             attributes::set_scalar(&root, CLASSIC_MODEL, 1)?;
         }
         let provenance = concat!("version=2,esker=", env!("CARGO_PKG_VERSION")).as_bytes().to_vec();
-        attributes::store(&root, &Attribute::new(PROVENANCE.into(), Type::Char, provenance.into()))?;
+        attributes::store(&root, &Attribute::new(PROVENANCE, Type::Char, provenance.into()))?;
         new.file.commit()?;
         Ok(new)
     }

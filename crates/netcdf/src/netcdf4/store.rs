@@ -44,7 +44,12 @@ impl Tree {
     /// Writes out every definition. If that fails half-way, the transaction is dropped.
     pub fn store_definitions(&mut self) -> Result<()> {
         for key in self.found.edits.variables.clone() {
-            self.dataset(key).map_err(|error| error.in_object(&self.variables[key].name))?;
+            if self.variable(key)?.dataset.is_none() {
+                self.dataset(key).map_err(|error| error.in_object(&self.variables[key].name))?;
+                // The dataset has them now, and plain ones read back the same. Their memory serves the next.
+                let is_plain = |it: &Attribute| !matches!(it.datatype(), Type::User(_) | Type::String);
+                self.variables[key].attributes.take_if(|list| list.list().iter().all(is_plain));
+            }
         }
         let mut edits = std::mem::take(&mut self.found.edits);
         let store = || {
@@ -171,7 +176,7 @@ impl Tree {
                 continue;
             }
             let ids: Vec<i32> = axes.iter().filter_map(|&axis| self.dimensions[axis].stated_id).collect();
-            store(dataset, &Attribute::new(COORDINATES.into(), Type::Int, integers(&ids)))?;
+            store(dataset, &Attribute::new(COORDINATES, Type::Int, integers(&ids)))?;
             if node.scale_of.is_some() {
                 continue;
             }

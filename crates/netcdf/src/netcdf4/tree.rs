@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use bstr::BString;
 use esker_error::Result;
-use esker_hdf5::{Dataset, Link, Object};
+use esker_hdf5::{AttributeForm, Dataset, Link, Object};
 use foldhash::{HashMap, HashSet};
 
 use super::datatypes::TypeTable;
@@ -191,6 +191,9 @@ pub struct Edits {
     pub unattached: BTreeSet<Key>,
 }
 
+/// The forms of new variables' short attributes, by the id of their type and their size in bytes.
+pub type Forms = HashMap<(i32, usize), Option<AttributeForm>>;
+
 /// What holds for the whole file, until a rollback or a refresh.
 #[derive(Default)]
 pub struct Findings {
@@ -215,6 +218,7 @@ pub struct Findings {
     /// Some scale's list of users is out of date in a way that `listings` does not tell.
     pub lists_are_wrong: bool,
     pub sought_mark: bool,
+    pub forms: Forms,
 }
 
 pub struct Tree {

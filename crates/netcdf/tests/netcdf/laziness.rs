@@ -1,9 +1,10 @@
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use esker_array::Selection;
-use esker_netcdf::{Access, Kind, Type};
+use esker_netcdf::{Access, File, Kind, Type};
 
-use crate::{create, numbers, put, variable};
+use crate::{Image, create, numbers, put, variable};
 
 /// The reads to open a file of `count` variables, then to get at one, and the bytes written to commit one more.
 fn costs(count: i32) -> [usize; 3] {
@@ -43,6 +44,46 @@ fn cost_follows_what_is_touched() {
     assert!(few[0] <= 4 && many[0] == few[0], "{few:?} {many:?}");
     assert!(many[1] <= few[1] + 20, "{few:?} {many:?}");
     assert!(many[2] <= 2 * few[2], "{few:?} {many:?}");
+}
+
+/// A file of 200 growing variables, each with so many attributes.
+fn described(attributes: usize) -> (Arc<Image>, File) {
+    let (image, file) = create(Kind::Netcdf4);
+    let axes = [file.root().add_dimension("t", None).unwrap()];
+    for n in 0..200 {
+        let added = file.root().add_variable(format!("v{n}"), &Type::Int, &axes).unwrap();
+        (0..attributes).for_each(|m| added.attributes().set_text(format!("note{m}"), "some text").unwrap());
+    }
+    (image, file)
+}
+
+#[test]
+fn a_variable_that_grows_pays_nothing_for_its_attributes() {
+    let [bare, rich] = [0, 30].map(|attributes| {
+        let (image, file) = described(attributes);
+        for record in 0..4 {
+            image.reads.store(0, Relaxed);
+            image.written.store(0, Relaxed);
+            file.root().variables().unwrap().iter().for_each(|it| put(it, &[record], &[1], [7]));
+            file.commit().unwrap();
+        }
+        [image.reads.load(Relaxed), image.written.load(Relaxed)]
+    });
+    assert!(rich[0] <= bare[0] + 20 && rich[1] <= bare[1] + 200 * 500, "{bare:?} {rich:?}");
+}
+
+#[test]
+fn a_whole_header_takes_far_fewer_reads_than_it_has_variables() {
+    for attributes in [0, 12, 30] {
+        let (image, file) = described(attributes);
+        file.close().unwrap();
+        let image = image.snapshot();
+        for found in image.open(Access::Read).root().variables().unwrap() {
+            assert_eq!(found.attributes().list().unwrap().len(), attributes);
+        }
+        let (reads, size) = (image.reads.load(Relaxed), image.memory.to_vec().len());
+        assert!(reads < 30 + size / 8192, "{reads} reads of {size} bytes");
+    }
 }
 
 #[test]

@@ -71,6 +71,21 @@ impl NcGroup {
         Bound::new(py, owner.add_subclass(Self(group)))
     }
 
+    /// The dimension that each name means here. A handle stands for itself.
+    fn axes(&self, py: Python<'_>, given: &[Object<'_>]) -> PyResult<Vec<Dimension>> {
+        let is_name = |each: &&Object<'_>| !each.is_instance_of::<NcDimension>();
+        let names = given.iter().filter(is_name).map(encode).collect::<PyResult<Vec<_>>>()?;
+        let find = || names.iter().map(|name| self.0.visible_dimension(name)).collect::<Result<Vec<_>>>();
+        let mut found = self.call(py, find)?.into_iter();
+        let axis = |each: &Object<'_>| match each.cast::<NcDimension>() {
+            Ok(handle) => Ok(handle.get().0.clone()),
+            Err(_) => found.next().flatten().ok_or_else(|| {
+                PyValueError::new_err(format!("cannot find dimension {each} in this group or parent groups"))
+            }),
+        };
+        given.iter().map(axis).collect()
+    }
+
     fn add_type(&self, name: &Object<'_>, class: impl FnOnce() -> Result<TypeClass> + Send) -> PyResult<i32> {
         let (py, name) = (name.py(), encode(name)?);
         self.call(py, || Ok(self.0.add_type(name, class()?)?.id()))
@@ -107,26 +122,12 @@ impl NcGroup {
         self.call(py, || self.0.dimension(name))?.map(|found| NcDimension::wrap(py, found)).transpose()
     }
 
-    /// The dimension that each name means here. A handle stands for itself.
     fn visible_dimensions<'py>(
         &self,
         py: Python<'py>,
         given: Vec<Object<'py>>,
-    ) -> PyResult<Vec<Object<'py>>> {
-        let is_name = |each: &&Object<'py>| !each.is_instance_of::<NcDimension>();
-        let names = given.iter().filter(is_name).map(encode).collect::<PyResult<Vec<_>>>()?;
-        let find = || names.iter().map(|name| self.0.visible_dimension(name)).collect::<Result<Vec<_>>>();
-        let mut found = self.call(py, find)?.into_iter();
-        let handle = |each: Object<'py>| {
-            if !is_name(&&each) {
-                return Ok(each);
-            }
-            let missing = || {
-                PyValueError::new_err(format!("cannot find dimension {each} in this group or parent groups"))
-            };
-            Ok(NcDimension::wrap(py, found.next().flatten().ok_or_else(missing)?)?.into_any())
-        };
-        given.into_iter().map(handle).collect()
+    ) -> PyResult<Vec<Bound<'py, NcDimension>>> {
+        self.axes(py, &given)?.into_iter().map(|axis| NcDimension::wrap(py, axis)).collect()
     }
 
     fn add_dimension<'py>(&self, name: &Object<'py>, len: Option<u64>) -> PyResult<Bound<'py, NcDimension>> {
@@ -152,12 +153,12 @@ impl NcGroup {
         &self,
         name: &Object<'py>,
         type_id: i32,
-        axes: Vec<Bound<'py, NcDimension>>,
+        axes: Vec<Object<'py>>,
         settings: Settings,
         fill: Option<Object<'py>>,
     ) -> PyResult<Bound<'py, NcVariable>> {
         let (py, name) = (name.py(), encode(name)?);
-        let axes: Vec<Dimension> = axes.iter().map(|axis| axis.get().0.clone()).collect();
+        let axes = self.axes(py, &axes)?;
         let (storage, fill) = (settings.into(), fill.map(|fill| types::elements(&fill, 1)).transpose()?);
         let add = || {
             let datatype = types::by_id(self.0.file(), type_id)?;

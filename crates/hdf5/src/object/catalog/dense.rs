@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use esker_error::Result;
 
-use super::{Catalog, Entry};
+use super::{Catalog, Entry, Visitor};
 use crate::format::header::{flag, kind};
 use crate::format::info::Dense;
 use crate::format::{get_uint, lookup3};
@@ -91,7 +91,7 @@ impl Catalog {
             id.first_chunk().copied().filter(|_| self == Self::Attributes && record[8] & flag::SHARED != 0);
         let bytes = match shared {
             Some(_) => messages::shared_message(pager, kind::ATTRIBUTE, &[&[3, 1], id].concat())?.0,
-            None => heap.next_object(pager, id, visited)?,
+            None => heap.next_object(pager, id, visited)?.into_owned(),
         };
         let (name, order) = self.name_and_order(pager, &bytes)?;
         let order = if self == Self::Attributes { self.by_order().key(record) } else { order.unwrap_or(0) };
@@ -154,6 +154,26 @@ impl DenseCatalog {
             entries.iter_mut().zip(0..).for_each(|(entry, place)| entry.order = place);
         }
         Ok(entries)
+    }
+
+    pub fn visit_attributes(&self, pager: &Pager, tracked: bool, visit: &mut Visitor<'_>) -> Result<()> {
+        let (records, mut visited) = (self.catalog.by_name(), Visited::default());
+        let mut found = Vec::with_capacity(self.by_name.header.total().min(1024) as usize);
+        self.by_name.walk(pager, &mut Walk::default(), &mut |record| {
+            found.push((self.catalog.by_order().key(record), Record::from_slice(&record[..records.len])));
+            Ok(())
+        })?;
+        found.sort_by_key(|found| found.0);
+        for ((order, record), place) in found.iter().zip(0..) {
+            let order = if tracked { *order } else { place };
+            if record[8] & flag::SHARED == 0 {
+                visit(&self.heap.next_object(pager, records.id(record), &mut visited)?, order, false)?;
+            } else {
+                let entry = self.catalog.dense_entry(pager, (&self.heap, &mut visited), records, record)?;
+                visit(&entry.bytes, order, true)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn walk(&self, pager: &Pager, walk: &mut Walk) -> Result<()> {

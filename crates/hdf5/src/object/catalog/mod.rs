@@ -16,7 +16,7 @@ use crate::format::info::Info;
 use crate::format::{Cursor, Extent, link};
 use crate::object::{Metadata, messages};
 use crate::pager::{Pager, Walk};
-use dense::DenseCatalog;
+pub use dense::DenseCatalog;
 use symbol_table::SymbolTable;
 
 /// The most attributes that a new object may have in its header. Past that, a heap with an index is better.
@@ -61,6 +61,8 @@ pub struct Changes {
     pub may_close_cycle: bool,
 }
 
+pub type Visitor<'a> = dyn FnMut(&[u8], u64, bool) -> Result<()> + 'a;
+
 /// Where a catalog's entries are.
 enum Place {
     Header,
@@ -103,10 +105,25 @@ impl Catalog {
         if let Some(dense) = self.stored_info(pager, header)?.dense {
             return Ok(Place::Dense(Box::new(DenseCatalog::open(pager, self, dense)?)));
         }
-        let table = header
-            .find(kind::SYMBOL_TABLE)
-            .filter(|_| self == Self::Links && header.find(kind::LINK_INFO).is_none());
-        table.map_or(Ok(Place::Header), |message| SymbolTable::open(pager, &message.data).map(Place::Symbols))
+        Ok(self.symbols(pager, header)?.map_or(Place::Header, Place::Symbols))
+    }
+
+    /// The object's dense storage, if it has any. It stays open until the catalog is next stored.
+    fn dense<'a>(self, pager: &Pager, object: &'a Metadata) -> Result<Option<&'a DenseCatalog>> {
+        let open = &object.dense[self as usize];
+        if open.get().is_none()
+            && let Some(dense) = self.stored_info(pager, &object.header)?.dense
+        {
+            let dense = Box::new(DenseCatalog::open(pager, self, dense)?);
+            open.get_or_init(|| dense);
+        }
+        Ok(open.get().map(Box::as_ref))
+    }
+
+    fn symbols(self, pager: &Pager, header: &Header) -> Result<Option<SymbolTable>> {
+        let may_have = self == Self::Links && header.find(kind::LINK_INFO).is_none();
+        let table = may_have.then(|| header.find(kind::SYMBOL_TABLE)).flatten();
+        table.map(|message| SymbolTable::open(pager, &message.data)).transpose()
     }
 
     /// The name in an encoded entry, and the creation order if it holds that too.
@@ -153,22 +170,28 @@ impl Catalog {
         {
             return Ok(changed.clone());
         }
-        match self.place(pager, &object.header)? {
-            Place::Dense(dense) => dense.find(pager, name),
-            Place::Symbols(table) => table.find(pager, name),
-            Place::Header => {
+        if let Some(dense) = self.dense(pager, object)? {
+            return dense.find(pager, name);
+        }
+        match self.symbols(pager, &object.header)? {
+            Some(table) => table.find(pager, name),
+            None => {
+                let is_likely = |(message, _): &(&Message, u64)| {
+                    self == Self::Links
+                        || message.flags & flag::SHARED != 0
+                        || AttributeMessage::may_be_named(&message.data, name)
+                };
                 let entry = |message| {
                     self.compact_entry(pager, &object.header, message, |found| found == name).transpose()
                 };
-                self.messages(&object.header).find_map(entry).transpose()
+                self.messages(&object.header).filter(is_likely).find_map(entry).transpose()
             }
         }
     }
 
     /// The entry whose creation order is `order`.
     pub fn find_by_order(self, pager: &Pager, object: &Metadata, order: u64) -> Result<Option<Entry>> {
-        if let (None, Place::Dense(dense)) =
-            (&object.changes[self as usize], self.place(pager, &object.header)?)
+        if let (None, Some(dense)) = (&object.changes[self as usize], self.dense(pager, object)?)
             && let Some(found) = dense.find_by_order(pager, order)?
         {
             return Ok(found);
@@ -200,6 +223,31 @@ impl Catalog {
         Ok(entries)
     }
 
+    /// Gives `visit` what [`Self::list`] would give of each attribute, mostly without a copy: its bytes, its order,
+    /// and whether it is shared.
+    pub fn visit_attributes(pager: &Pager, object: &Metadata, visit: &mut Visitor<'_>) -> Result<()> {
+        let (this, header) = (Self::Attributes, &object.header);
+        if object.changes[this as usize].is_none() {
+            if let Some(dense) = this.dense(pager, object)? {
+                return dense.visit_attributes(
+                    pager,
+                    this.stored_info(pager, header)?.next_order.is_some(),
+                    visit,
+                );
+            }
+            let order = |(message, position): (&Message, u64)| {
+                if header.tracks_order { message.order.into() } else { position }
+            };
+            let is_own = |(message, _): (&Message, u64)| message.flags & flag::SHARED == 0;
+            if this.messages(header).all(is_own) && this.messages(header).map(order).is_sorted() {
+                return this.messages(header).try_for_each(|it| visit(&it.0.data, order(it), false));
+            }
+        }
+        this.list(pager, object)?
+            .iter()
+            .try_for_each(|entry| visit(&entry.bytes, entry.order, entry.is_shared()))
+    }
+
     /// Where the attribute whose name has this hash lies, if it lies by itself and will stay there.
     pub fn huge_attribute(pager: &Pager, object: &Metadata, hash: u32) -> Result<Option<Extent>> {
         let stored = object.changes[Self::Attributes as usize].is_none();
@@ -218,11 +266,11 @@ impl Catalog {
         if let Some(changes) = &object.changes[self as usize] {
             return Ok(changes.total);
         }
-        Ok(match self.place(pager, &object.header)? {
-            Place::Dense(dense) => dense.by_name.header.total(),
-            Place::Symbols(table) => table.total(pager)?,
-            Place::Header => self.messages(&object.header).count() as u64,
-        })
+        if let Some(dense) = self.dense(pager, object)? {
+            return Ok(dense.by_name.header.total());
+        }
+        let in_header = || Ok(self.messages(&object.header).count() as u64);
+        self.symbols(pager, &object.header)?.map_or_else(in_header, |table| table.total(pager))
     }
 
     /// Reads every structure that holds the stored entries, and adds its blocks to `walk`.

@@ -3,7 +3,7 @@
 use esker_error::{Result, ensure, error};
 
 use super::dense::Record;
-use super::{Catalog, Changes, Entry, MOST_IN_NEW_HEADER, Place, old_style};
+use super::{Catalog, Changes, DenseCatalog, Entry, MOST_IN_NEW_HEADER, old_style};
 use crate::format::header::{Header, MAX_MESSAGE, Message, flag, kind};
 use crate::format::info::{DEFAULT_GROUP_INFO, Dense, GroupInfo, Info, MAX_COMPACT};
 use crate::format::{Extent, btree2, lookup3};
@@ -20,8 +20,24 @@ const LARGE_NODE_SIZE: u32 = 2048;
 /// Up to this many entries, changing dense storage can take as much space again as building it did.
 const FEW: u64 = 128;
 
-fn suit_header<'a>(mut entries: impl Iterator<Item = &'a Entry>, total: u64, most: usize) -> bool {
-    total <= most as u64 && entries.all(|entry| entry.bytes.len() <= MAX_MESSAGE)
+/// A header holds more than the usual number of attributes only up to this size, since a change of one copies all.
+const MOST_IN_ROOMY_HEADER: usize = 8192;
+
+/// How many entries a header may hold.
+#[derive(Clone, Copy)]
+struct Room {
+    most: usize,
+    /// Whether it may hold more, while they are short.
+    is_roomy: bool,
+}
+
+impl Room {
+    fn holds(self, lens: impl Iterator<Item = usize>) -> bool {
+        let (count, sum, longest) =
+            lens.fold((0, 0, 0), |(count, sum, longest), len| (count + 1, sum + len, len.max(longest)));
+        (count <= self.most && longest <= MAX_MESSAGE)
+            || (self.is_roomy && count <= MOST_IN_NEW_HEADER && sum <= MOST_IN_ROOMY_HEADER)
+    }
 }
 
 impl Catalog {
@@ -44,6 +60,27 @@ impl Catalog {
         Ok(())
     }
 
+    /// Puts an attribute whose name is free straight into the header, if the others are there and it has room.
+    /// Otherwise it gives the `message` back.
+    pub fn add_to_header(pager: &Pager, object: &mut Metadata, message: Vec<u8>) -> Result<Option<Vec<u8>>> {
+        let this = Self::Attributes;
+        let mut info = this.info(pager, object)?;
+        let lens = this.messages(&object.header).map(|(message, _)| message.data.len());
+        if object.changes[this as usize].is_some()
+            || object.header.old_version
+            || info.dense.is_some()
+            || !this.room_in_header(object).holds(lens.chain([message.len()]))
+        {
+            return Ok(Some(message));
+        }
+        let order = info.next_order.unwrap_or(0) as u16;
+        info.next_order = info.next_order.map(|order| order + 1);
+        this.set_info(pager, &mut object.header, info);
+        object.header.messages.push(Message { order, ..Message::owning(kind::ATTRIBUTE, message) });
+        (object.gained_attribute, object.header_changed) = (true, true);
+        Ok(None)
+    }
+
     pub fn store(self, pager: &mut Pager, tails: &mut Tails, object: &mut Metadata) -> Result<()> {
         // A group that has gained a second name may need a symbol table, though its own links are the same.
         if self == Self::Links
@@ -57,23 +94,17 @@ impl Catalog {
                 .take_if(|none| !old_style::is_possible(pager, &object.header, none));
         }
         let Some(changes) = object.changes[self as usize].take() else { return Ok(()) };
-        let most = self.most_compact(object);
+        let (room, open) = (self.room_in_header(object), object.dense[self as usize].take());
         let header = &mut object.header;
         let mut info = changes.info;
         object.header_changed = true;
-        if self.only_adds_to(header, &changes, most) {
-            let mut added: Vec<_> = changes.entries.into_values().flatten().collect();
-            added.sort_unstable_by_key(|entry| entry.order);
-            self.put_in_header(pager, header, added, info);
-            return Ok(());
-        }
         let was_table = header.find(kind::SYMBOL_TABLE).is_some() && changes.total <= old_style::MOST_KEPT;
         let wants_table = was_table || header.link_count > 1 || changes.may_close_cycle;
         let may_be_table = self == Self::Links && old_style::is_possible(pager, header, &changes);
         info.dense =
             match may_be_table && old_style::suits(pager, wants_table, changes.entries.values().flatten()) {
                 true => None,
-                false => self.amend(pager, tails, header, &changes)?,
+                false => self.amend(pager, tails, open, &changes)?,
             };
         if info.dense.is_none() {
             let entries = self.take_all(pager, tails, header, *changes)?;
@@ -84,7 +115,7 @@ impl Catalog {
             if self == Self::Links {
                 header.remove(kind::SYMBOL_TABLE);
             }
-            if suit_header(entries.iter(), entries.len() as u64, most) {
+            if room.holds(entries.iter().map(|entry| entry.bytes.len())) {
                 self.put_in_header(pager, header, entries, info);
             } else {
                 info.dense = Some(self.store_dense(pager, tails, &entries, info)?);
@@ -114,7 +145,7 @@ impl Catalog {
         self,
         pager: &mut Pager,
         tails: &mut Tails,
-        header: &Header,
+        stored: Option<Box<DenseCatalog>>,
         changes: &Changes,
     ) -> Result<Option<Dense>> {
         let Some(dense) = changes.info.dense.filter(|_| 2 * (changes.entries.len() as u64) < changes.total)
@@ -125,7 +156,7 @@ impl Catalog {
         if changes.total <= FEW && pager.journal.writer()?.is_fresh(Extent::new(dense.heap, 1)) {
             return Ok(None);
         }
-        let Place::Dense(stored) = self.place(pager, header)? else { return Ok(None) };
+        let stored = stored.map_or_else(|| DenseCatalog::open(pager, self, dense), |open| Ok(*open))?;
         let mut replaced = Vec::new();
         for name in changes.entries.keys() {
             replaced.extend(stored.find(pager, name)?);
@@ -198,26 +229,19 @@ impl Catalog {
         self.free(pager, tails, header).map(|()| entries)
     }
 
-    /// The most entries that the header may hold.
-    fn most_compact(self, object: &Metadata) -> usize {
-        let header = &object.header;
-        match (self, header.phase_change) {
+    fn room_in_header(self, object: &Metadata) -> Room {
+        let (header, mut is_roomy) = (&object.header, false);
+        let most = match (self, header.phase_change) {
             (Self::Links, _) => header
                 .find(kind::GROUP_INFO)
                 .map_or(MAX_COMPACT, |it| GroupInfo::decode(&it.data).most_compact()),
             (Self::Attributes, Some([most, _])) => most.into(),
-            _ if object.is_roomy || self.messages(header).count() > MAX_COMPACT => MOST_IN_NEW_HEADER,
-            _ => MAX_COMPACT,
-        }
-    }
-
-    /// Whether the changes are new attributes that can join those in the header.
-    fn only_adds_to(self, header: &Header, changes: &Changes, most: usize) -> bool {
-        self == Self::Attributes
-            && changes.info.dense.is_none()
-            && header.find(kind::ATTRIBUTE_INFO).is_some()
-            && changes.total == (self.messages(header).count() + changes.entries.len()) as u64
-            && suit_header(changes.entries.values().flatten(), changes.total, most)
+            (Self::Attributes, None) => {
+                is_roomy = object.is_roomy || self.messages(header).count() > MAX_COMPACT;
+                MAX_COMPACT
+            }
+        };
+        Room { most, is_roomy }
     }
 
     fn put_in_header(self, pager: &Pager, header: &mut Header, entries: Vec<Entry>, info: Info) {

@@ -1,5 +1,6 @@
 //! Reading fractal heaps.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use esker_codec::Coder;
@@ -64,18 +65,23 @@ impl FractalHeap {
     }
 
     pub fn object(&self, pager: &Pager, id: &[u8]) -> Result<Vec<u8>> {
-        self.next_object(pager, id, &mut Visited::default())
+        self.next_object(pager, id, &mut Visited::default()).map(Cow::into_owned)
     }
 
     /// One of many objects. Finding its block again would cost more than all the rest.
-    pub fn next_object(&self, pager: &Pager, id: &[u8], visited: &mut Visited) -> Result<Vec<u8>> {
+    pub fn next_object<'a>(
+        &self,
+        pager: &Pager,
+        id: &[u8],
+        visited: &'a mut Visited,
+    ) -> Result<Cow<'a, [u8]>> {
         match self.header.decode_id(id)? {
-            Id::Tiny(bytes) => Ok(bytes.to_vec()),
-            Id::Huge(key) => self.decode(pager, self.huge(pager, key)?),
+            Id::Tiny(bytes) => Ok(bytes.to_vec().into()),
+            Id::Huge(key) => self.decode(pager, self.huge(pager, key)?).map(Cow::Owned),
             Id::Managed { offset, len } => {
                 let (block, start) = visited.block_at(offset, || self.direct_block_at(pager, offset))?;
                 let bytes = block.get((offset - start) as usize..).and_then(|rest| rest.get(..len));
-                bytes.map(<[u8]>::to_vec).ok_or_else(|| self.damaged("an object lies outside its block"))
+                bytes.map(Cow::Borrowed).ok_or_else(|| self.damaged("an object lies outside its block"))
             }
         }
     }
@@ -165,7 +171,9 @@ impl FractalHeap {
         if let Some(block) = pager.blocks.get(address).filter(|block| self.header.is_block_at(block, start)) {
             return Ok(block);
         }
-        let mut bytes = self.decode(pager, stored)?;
+        let is_plain = self.header.filters.is_empty();
+        let mut bytes =
+            if is_plain { pager.read_exactly(stored.extent) } else { self.decode(pager, stored) }?;
         Pager::verify(Structure::unsealed("fractal heap block", b"FHDB"), address, &bytes)?;
         let mut sound = self.header.is_block_at(&bytes, start);
         if self.header.checksums_blocks {
