@@ -151,7 +151,55 @@ def chunk_sizes(dataset: Any) -> list[int]:
     return sizes
 
 
+def cube(depth: int, options: dict[str, Any], h5: Any, f: Any) -> None:
+    f.create_dataset(
+        "x", data=np.tile(values("large").reshape(200, 100, 100).astype("f4"), (depth, 1, 1)), **options
+    )
+
+
+#: Over a stack of images.
+LOOPS: dict[str, Callable[[Any], object]] = {
+    "frame by frame": lambda d: [frame.max() for frame in d],
+    "in batches": lambda d: [d[n : n + 32].max() for n in range(0, 200, 32)],
+    "random frames": lambda d: [d[n % 200].max() for n, _ in PLACES[:50]],
+    "random crops": lambda d: [d[y % 200, x % 68 : x % 68 + 32, :32] for y, x in PLACES],
+    "neighbouring series": lambda d: [d[:, 50, n] for n in range(50)],
+    "random series": lambda d: [d[:, y % 100, x % 100] for y, x in PLACES[:20]],
+    "cross sections": lambda d: [d[:, n] for n in range(20)],
+    "nested elements": lambda d: [d[0, y, x] for y in range(20) for x in range(20)],
+}
+
+
+def loops() -> Iterator[Job]:
+    layouts = {layout: LAYOUTS[layout] for layout in COMMON} | {"a chunk a frame": {"chunks": (1, 100, 100)}}
+    for layout, options in layouts.items():
+        stack = Sample(f"stack, {layout}", partial(cube, 1, options))
+        for name, loop in LOOPS.items():
+            yield Job("loops over a stack", f"{name}, {layout}", on_x(loop), stack)
+    for layout in ("contiguous", "a chunk a frame"):
+        stack = Sample(f"deep stack, {layout}", partial(cube, 8, layouts[layout]))
+        for name in ("neighbouring series", "random series", "cross sections"):
+            yield Job("loops over a stack", f"{name} of 64 MB, {layout}", on_x(LOOPS[name]), stack)
+    for layout in COMMON:
+        for name in ("row by row", "column by column", "single elements"):
+            yield Job(
+                "reading parts",
+                f"{name}, {layout}, while editing",
+                READS[name],
+                sample(layout, "medium"),
+                "r+",
+            )
+        yield Job(
+            "reading parts", f"rows, opening each time, {layout}", each_time_opened, sample(layout, "medium")
+        )
+
+
+def each_time_opened(h5: Any, f: Any) -> list[Any]:
+    return [f["x"][n] for n in range(50)]
+
+
 def jobs() -> Iterator[Job]:
+    yield from loops()
     for layout in LAYOUTS:
         for size in SHAPES if layout in COMMON else ["medium"]:
             yield Job("whole arrays", f"read {size}, {layout}", on_x(lambda d: d[:]), sample(layout, size))

@@ -154,6 +154,7 @@ def groups() -> Iterator[Job]:
         yield job(f"first name of {kind}", lambda h5, f: next(iter(f)), sample)
         yield job(f"len of {kind}", lambda h5, f: len(f), sample)
         yield job(f"len of {kind}, repeatedly", lambda h5, f: [len(f) for _ in range(20)], sample)
+    yield job("len, repeatedly, while editing", lambda h5, f: [len(f) for _ in range(20)], WIDE, "r+")
     yield job("list in order", lambda h5, f: list(f["g"].keys()), ORDERED)
     yield job("list in reverse", lambda h5, f: list(reversed(f)), FLAT)
     yield job("items", lambda h5, f: [(name, found.shape) for name, found in f.items()], FLAT)
@@ -226,6 +227,7 @@ def datasets() -> Iterator[Job]:
         "create by assignment": lambda h5, f, name: f.__setitem__(name, ROW),
         "create in a group": lambda h5, f, name: f.create_dataset(f"a/b/{name}", data=ROW),
         "create from a list": lambda h5, f, name: f.create_dataset(name, data=[1, 2, 3]),
+        "create with a dtype": lambda h5, f, name: f.create_dataset(name, data=ROW, dtype="f4"),
         "create a scalar": lambda h5, f, name: f.__setitem__(name, 0.5),
         "create a string": lambda h5, f, name: f.__setitem__(name, name),
         "create unwritten": lambda h5, f, name: f.create_dataset(name, (100, 100), "f4"),

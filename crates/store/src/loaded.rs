@@ -7,6 +7,7 @@ use std::sync::Arc;
 use esker_array::{parallel, zeroed};
 use esker_error::Result;
 
+use crate::memory::prefer_huge_pages;
 use crate::{Claim, Locks, Memory, Presence, Store};
 
 /// How much is loaded between two chances to interrupt.
@@ -15,6 +16,7 @@ const PIECE: usize = 16 << 20;
 /// The first `size` bytes that `read_up_to` gives, or as many as there are.
 pub fn load(size: u64, read_up_to: impl Fn(u64, &mut [u8]) -> Result<usize>) -> Result<Memory> {
     let (mut bytes, mut done) = (zeroed(size as usize)?, 0);
+    prefer_huge_pages(&mut bytes);
     for piece in bytes.chunks_mut(PIECE) {
         parallel::check_interrupt()?;
         let len = read_up_to(done as u64, piece)?;

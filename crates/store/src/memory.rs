@@ -19,10 +19,26 @@ impl Memory {
     }
 }
 
-fn resize(bytes: &mut Vec<u8>, size: u64) -> Result<()> {
-    let more = (size as usize).saturating_sub(bytes.len());
-    bytes.try_reserve(more).map_err(|_| error!(Io, "cannot allocate {size} bytes of memory"))?;
-    bytes.resize(size as usize, 0);
+/// Asks for large pages under a large buffer, since filling fresh memory is mostly the cost of its page faults.
+pub(crate) fn prefer_huge_pages(bytes: &mut Vec<u8>) {
+    #[cfg(target_os = "linux")]
+    if bytes.capacity() >= 4 << 20 {
+        // All of its mapping gets the advice, or the allocator could no longer move that whole.
+        let lead = bytes.as_ptr().addr() % 4096;
+        let start = bytes.as_mut_ptr().wrapping_sub(lead).cast();
+        // SAFETY: the pages are mapped, and this advice changes none of their bytes.
+        unsafe { libc::madvise(start, lead + bytes.capacity(), libc::MADV_HUGEPAGE) };
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = bytes;
+}
+
+fn make_room(bytes: &mut Vec<u8>, size: u64) -> Result<()> {
+    if size > bytes.capacity() as u64 {
+        let more = size as usize - bytes.len();
+        bytes.try_reserve(more).map_err(|_| error!(Io, "cannot allocate {size} bytes of memory"))?;
+        prefer_huge_pages(bytes);
+    }
     Ok(())
 }
 
@@ -45,15 +61,17 @@ impl Store for Memory {
 
     fn write_at(&self, offset: u64, new: &[u8]) -> Result<()> {
         let mut bytes = self.0.write();
-        let end = offset.saturating_add(new.len() as u64);
-        if end > bytes.len() as u64 {
-            resize(&mut bytes, end)?;
-        }
-        bytes[offset as usize..end as usize].copy_from_slice(new);
+        make_room(&mut bytes, offset.saturating_add(new.len() as u64))?;
+        let (start, len) = (offset as usize, bytes.len().max(offset as usize));
+        bytes.resize(len, 0);
+        let (inside, past) = new.split_at(new.len().min(len - start));
+        bytes[start..][..inside.len()].copy_from_slice(inside);
+        bytes.extend_from_slice(past);
         Ok(())
     }
 
     fn set_size(&self, size: u64) -> Result<()> {
-        resize(&mut self.0.write(), size)
+        let mut bytes = self.0.write();
+        make_room(&mut bytes, size).map(|()| bytes.resize(size as usize, 0))
     }
 }

@@ -72,6 +72,8 @@ class AttributeManager(Members):
     def create(self, name: str | bytes, data: Any, shape: Any = None, dtype: Any = None) -> None:
         """Adds an attribute, or replaces one. If that fails, the old one stays."""
         handle = self._id._handle
+        if shape is None and dtype is None and handle.set_plain_attribute(name, data):
+            return
         dtype, stored = (None, None) if dtype is None else types.resolve(dtype)
         if isinstance(data, Empty):
             handle.set_attribute(name, None, values.storable(data.dtype) if stored is None else stored)

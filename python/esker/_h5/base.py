@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from esker._h5.attrs import AttributeManager
@@ -11,7 +10,7 @@ from esker._h5.ids import FileID, ObjectID
 from esker._h5.origin import Origin
 from esker._h5.selections import RegionMaker
 from esker._h5.types import TypeID
-from esker._native.hdf5 import GroupHandle, Handle, Reference
+from esker._native.hdf5 import Reference
 
 if TYPE_CHECKING:
     from esker._h5.dtypes import Dtype
@@ -31,38 +30,6 @@ def encoded(name: str | bytes) -> bytes:
     if not isinstance(name, str | bytes):
         raise TypeError(f"A name should be string or bytes, not {type(name)}")
     return name.encode() if isinstance(name, str) else name
-
-
-def walk(top: GroupHandle) -> Iterator[tuple[bytes, Any, bool]]:
-    """Each link's path and target, depth first and by name, and whether its object is a new one."""
-    seen = {top.address}
-    stack = [(b"", top, iter(top.links()))]
-    while stack:
-        prefix, group, links = stack[-1]
-        for name, target in links:
-            first = isinstance(target, int) and target not in seen
-            yield prefix + name, target, first
-            if first:
-                seen.add(target)
-                # The caller may have removed it meanwhile.
-                if group.link(name) == target and isinstance(child := group.open(name), GroupHandle):
-                    stack.append((prefix + name + b"/", child, iter(child.links())))
-                    break
-        else:
-            stack.pop()
-
-
-def _path(handle: Handle) -> bytes | None:
-    """The path by which an object was opened if that still leads to it, and otherwise its first."""
-    file, path = handle.file, handle.path
-    if path is not None and (file.is_as_opened or handle.is_at(path)):
-        return path
-    root = file.root()
-    if handle.address == root.address:
-        return b"/"
-    if handle.link_count() == 0:
-        return None
-    return next((b"/" + path for path, target, _ in walk(root) if target == handle.address), None)
 
 
 def _reopen(location: str, options: dict[str, Any], name: str | None) -> HLObject:
@@ -94,8 +61,7 @@ class HLObject:
     def name(self) -> Any:
         """The object's path, or `None` if it has none."""
         handle = getattr(self._id, "_handle", None)
-        path = _path(handle) if handle is not None and handle.valid else None
-        return None if path is None else decoded(path)
+        return handle.name() if handle is not None and handle.valid else None
 
     @property
     def parent(self) -> Group:

@@ -85,13 +85,20 @@ class Dataset(HLObject):
 
     @property
     def _filters(self) -> dict[str, Any]:
-        return dict(filters.describe(number, options) for number, _, options, _ in self._id._handle.filters())
+        own = self._id
+        if not (own._handle.valid and hasattr(own, "_filters")):
+            own._filters = dict(
+                filters.describe(number, given) for number, _, given, _ in own._handle.filters()
+            )
+        return own._filters
 
     @property
     def compression(self) -> str | None:
         names = self._filters
-        unknown = "unknown" if names.keys() - filters.NUMBERS.keys() else None
-        return next((name for name in ("gzip", "lzf", "szip") if name in names), unknown)
+        for name in ("gzip", "lzf", "szip"):
+            if name in names:
+                return name
+        return None if names.keys() <= filters.NUMBERS.keys() else "unknown"
 
     @property
     def compression_opts(self) -> Any:
@@ -201,11 +208,18 @@ class Dataset(HLObject):
             return FieldsView(
                 self, handle.dtype if dtype is None else dtype, names if names[1:] else names[0]
             )[key]
-        if (mask := mask_in(key, handle)) is not None and np.count_nonzero(mask) > mask.size // 64:
+        if (mask := mask_in(key, handle)) is not None and self._is_dense(mask):
             return self._read_densely(mask, dtype)
         if (place := scattered(key, handle)) is None:
             raise TypeError(f"a dataset cannot be indexed with {key!r}")
         return handle.read_scattered(place, dtype)
+
+    def _is_dense(self, mask: Array) -> bool:
+        """Whether reading every element is quicker. A point costs as much as 2 KiB, or 64 objects."""
+        dtype = self.dtype
+        return bool(
+            np.count_nonzero(mask) > mask.size // (64 if dtype.hasobject else max(64, 2048 // dtype.itemsize))
+        )
 
     def _read_densely(self, mask: Array, dtype: Dtype | None) -> Array:
         """Reads whole rows, about 64 MB at a time, and picks from them."""

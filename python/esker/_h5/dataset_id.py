@@ -31,14 +31,16 @@ class StoreInfo(NamedTuple):
     size: int
 
 
-def _info(chunk: tuple[list[int], int, int, int] | None) -> StoreInfo:
-    return StoreInfo(None, 0, None, 0) if chunk is None else StoreInfo(tuple(chunk[0]), *chunk[1:])
+def _info(chunk: tuple[Shape, int, int, int] | None) -> StoreInfo:
+    return tuple.__new__(StoreInfo, chunk or (None, 0, None, 0))
 
 
 class DatasetID(ObjectID):
-    __slots__ = ("_access",)
+    __slots__ = ("_access", "_filters")
     _handle: DatasetHandle
     _access: PropDAID
+    #: The options of each filter by its name, once they have been asked for. They never change.
+    _filters: dict[str, Any]
 
     @property
     def shape(self) -> Shape | None:

@@ -14,7 +14,7 @@ import numpy as np
 from esker._atomic import atomic
 from esker._h5 import creation, values
 from esker._h5.access import DATASET_KEYWORDS, PropDAID, take_dataset_access
-from esker._h5.base import Datatype, HLObject, decoded, encoded, walk
+from esker._h5.base import Datatype, HLObject, encoded
 from esker._h5.config import CONFIG
 from esker._h5.dataset import Dataset
 from esker._h5.dataset_id import DatasetID
@@ -114,6 +114,8 @@ class Group(HLObject, Members):
             handle.link_symbolic(name, os.fsencode(obj.filename), obj.path)
         elif isinstance(obj, np.dtype):
             handle.create_datatype(name, values.storable(obj))
+        elif type(self).create_dataset is Group.create_dataset and self._create_plain(name, obj):
+            pass
         elif name in self:
             raise OSError(f"name already exists: {name!r}")
         elif not name:
@@ -121,10 +123,14 @@ class Group(HLObject, Members):
         else:
             handle.link_hard(name, self.create_dataset(None, data=obj)._id._handle)
 
+    def _create_plain(self, name: str | bytes | None, data: Any) -> DatasetHandle | None:
+        """Makes a dataset in one native call, if nothing about it is unusual."""
+        return None if name is None or CONFIG.track_order else self._id._handle.create_plain(name, data)
+
     def _file_of(self, name: Any) -> Any:
         """That of the last group on the way to `name` that exists, which an external link may have led to."""
         folder = encoded(name).rstrip(b"/") if isinstance(name, (str, bytes)) else b""
-        while (folder := posixpath.dirname(folder)).strip(b"/"):
+        while folder := folder.rpartition(b"/")[0].rstrip(b"/"):
             if (found := self.get(folder)) is not None:
                 return found._id._handle.file
         return self._id._handle.file
@@ -180,12 +186,17 @@ class Group(HLObject, Members):
         `scaleoffset`, `allow_unknown_filter`, `fillvalue`, `fill_time`, `external`, `track_times`,
         `track_order`, `dcpl`, `dapl`, `efile_prefix`, `virtual_prefix` and `rdcc_*`.
         """
+        if shape is None and dtype is None and not kwds and (made := self._create_plain(name, data)):
+            return Dataset(DatasetID(made))
         if CONFIG.track_order:
             kwds.setdefault("track_order", True)
-        if name and (folder := posixpath.dirname(encoded(name).rstrip(b"/"))) and folder in self:
-            self._as_group(self[folder])
-        access = self._take_access(kwds)
-        return Dataset(creation.create_dataset(self._id._handle, name, shape, dtype, data, access, **kwds))
+        access, handle = self._take_access(kwds), self._id._handle
+        try:
+            return Dataset(creation.create_dataset(handle, name, shape, dtype, data, access, **kwds))
+        except ValueError:
+            if name and (folder := posixpath.dirname(encoded(name).rstrip(b"/"))) and folder in self:
+                self._as_group(self[folder])
+            raise
 
     def _take_access(self, keywords: dict[str, Any]) -> PropDAID | None:
         if keywords.keys().isdisjoint(DATASET_KEYWORDS):
@@ -273,7 +284,7 @@ class Group(HLObject, Members):
 
     def visit(self, func: Callable[[Any], Any]) -> Any:
         """Calls `func(name)` once for each object below this group, until it returns something."""
-        return _first(func(decoded(path)) for path, _, first in walk(self._id._handle) if first)
+        return _first(func(path) for path, _, first in self._id._handle.walk() if first)
 
     def visititems(self, func: Callable[[Any, Any], Any]) -> Any:
         """As `visit`, with `func(name, obj)`."""
@@ -281,11 +292,11 @@ class Group(HLObject, Members):
 
     def visit_links(self, func: Callable[[Any], Any]) -> Any:
         """Calls `func(name)` for each link below this group, until it returns something."""
-        return _first(func(decoded(path)) for path, _, _ in walk(self._id._handle))
+        return _first(func(path) for path, _, _ in self._id._handle.walk())
 
     def visititems_links(self, func: Callable[[Any, Any], Any]) -> Any:
         """As `visit_links`, with `func(name, link)`."""
-        return _first(func(decoded(path), link_to(target)) for path, target, _ in walk(self._id._handle))
+        return _first(func(path, link_to(target)) for path, target, _ in self._id._handle.walk())
 
     def __repr__(self) -> str:
         if not self:

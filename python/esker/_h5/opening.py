@@ -17,8 +17,11 @@ _DRIVER_OPTIONS = {
 }
 
 
-class Image(bytes):
+class Image:
     """The bytes of a file, where other bytes are its path."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = bytes(content)
 
 
 def registered_drivers() -> frozenset[str]:
@@ -88,7 +91,7 @@ def locate(name: Any, mode: str, driver: str | None, options: dict[str, Any]) ->
             raise ValueError("driver='fileobj' needs a file object")
         return source, Origin(repr(name) if is_object else os.fsdecode(name), None, driver)
     if isinstance(name, Image):
-        return name, Origin(f"in_memory_{id(name):x}", None, driver)
+        return name.content, Origin(f"in_memory_{id(name):x}", None, driver)
     filename = os.fsdecode(name)
     if mode != "r" and not options.get("backing_store", True):
         return _image(filename, mode), Origin(filename, None, driver)

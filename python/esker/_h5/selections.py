@@ -80,8 +80,11 @@ def scattered(key: tuple[Any, ...], dataset: DatasetHandle) -> RegionReference |
     """The region, or the coordinates of the points, if `key` is a reference or a mask of several axes."""
     if len(key) == 1 and isinstance(key[0], RegionReference):
         return key[0]
-    mask = mask_in(key, dataset)
-    return None if mask is None else np.argwhere(mask).astype(np.uint64).ravel()
+    if (mask := mask_in(key, dataset)) is None:
+        return None
+    # Several times quicker than `argwhere`.
+    points: Array = np.stack(np.unravel_index(np.flatnonzero(mask), mask.shape), axis=1)
+    return points.astype(np.uint64).ravel()
 
 
 def chunk_slices(shape: Shape, chunks: Shape, key: Any) -> Iterator[tuple[slice, ...]]:

@@ -13,7 +13,7 @@ use super::file::linked::Claim;
 use super::new_dataset::{Fill, Layout};
 use super::virtual_dataset;
 use crate::Object;
-use crate::dataset::{Description, converted, read};
+use crate::dataset::{Description, ahead, converted, read};
 use crate::format::dataspace::Dataspace;
 use crate::format::layout::Storage;
 use crate::structures::heap::vlen::Resolver;
@@ -142,22 +142,42 @@ impl Dataset {
         self.read_with_heap(selection, out, None)
     }
 
-    /// Reads through a converter from the dataset's type to one that has no part of variable length.
-    pub fn read_converted(&self, selection: &Selection, converter: &Converter, out: &mut [u8]) -> Result<()> {
+    /// Reads through a converter, if there is one, into elements that have no part of variable length. Many small reads
+    /// that lie near each other make a reader read ahead.
+    pub fn read_as(
+        &self,
+        selection: &Selection,
+        converter: Option<&Converter>,
+        out: &mut [u8],
+    ) -> Result<()> {
         let is_read = self.describe(|engine, this| {
             if this.has_slots || this.space.null || matches!(this.storage, Storage::Virtual(_)) {
                 return Ok(false);
             }
-            let (from, to) = converter.sizes();
-            ensure!(from == this.datatype.size, Misuse, "the converter is for another type");
+            let (pager, size) = (&engine.pager, this.datatype.size);
+            let (from, to) = converter.map_or((size, size), Converter::sizes);
+            ensure!(from == size, Misuse, "the converter is for another type");
             self.slot.check_not_revoked()?;
             selection.check_with_buffer(&this.space.shape, to, out.len())?;
             let files = self.slot.lookup(&engine.search_path);
-            converted::read(&engine.pager, files, this, selection, converter, out).map(|()| true)
+            let take = |stored: &[u8]| {
+                let Some(converter) = converter else {
+                    out.copy_from_slice(stored);
+                    return Ok(());
+                };
+                converter.convert_over(stored, out)
+            };
+            match converter {
+                _ if ahead::read((pager, engine.generation()), files, this, selection, take)? => {}
+                Some(converter) => converted::read(pager, files, this, selection, converter, out)?,
+                None => read::read(pager, files, this, selection, out)?,
+            }
+            Ok(true)
         })?;
         if is_read {
             return Ok(());
         }
+        let Some(converter) = converter else { return self.read_into(selection, out) };
         let stored = self.read(selection)?;
         out.fill(0);
         converter.convert_slices(&stored.bytes, &stored.heap, out, &mut Vec::new())

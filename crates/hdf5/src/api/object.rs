@@ -76,6 +76,11 @@ impl Object {
         self.view(|_, node| Ok(node.header.link_count))
     }
 
+    /// Whether every path in the file that has led anywhere since it was opened still leads there.
+    pub fn paths_hold(&self) -> Result<bool> {
+        self.file.view(|engine| Ok(engine.stamp() == (0, 0)))
+    }
+
     pub fn tracks_times(&self) -> Result<bool> {
         self.view(|_, node| {
             Ok(node.header.times.is_some() || node.header.find(kind::MODIFICATION_TIME).is_some())

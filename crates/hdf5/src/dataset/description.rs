@@ -5,8 +5,10 @@ use std::sync::{Arc, OnceLock};
 use esker_array::{Datatype, Dims, byte_len};
 use esker_codec::Filter;
 use esker_error::{Result, ensure, error};
+use parking_lot::Mutex;
 
 use super::ExternalFile;
+use super::habit::Habit;
 use super::staged::{Staged, StagedChunks};
 use crate::format::dataspace::Dataspace;
 use crate::format::external_files::ExternalFiles;
@@ -38,6 +40,7 @@ pub struct Description {
     pub external: Vec<ExternalFile>,
     pub mappings: OnceLock<Arc<Mappings>>,
 
+    pub habit: Mutex<Habit>,
     pub recent: Recent,
     pub staged: StagedChunks,
     pub space_changed: bool,
@@ -152,6 +155,7 @@ impl Description {
             external: external.unwrap_or_default(),
             encodes: OnceLock::new(),
             mappings: OnceLock::new(),
+            habit: Mutex::default(),
             recent: Recent::default(),
             staged: StagedChunks::default(),
             space_changed: false,

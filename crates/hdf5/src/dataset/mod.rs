@@ -1,8 +1,10 @@
 //! A dataset's elements: finding, reading and writing them. Nothing here knows of handles or of commits.
 
+pub mod ahead;
 pub mod converted;
 mod description;
 pub mod external;
+mod habit;
 mod implicit;
 pub mod read;
 pub mod reindex;

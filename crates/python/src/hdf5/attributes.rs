@@ -8,11 +8,14 @@ use pyo3::exceptions::{PyKeyError, PyRuntimeError};
 use pyo3::prelude::*;
 
 use super::handles::{Handle, Name, type_spec};
-use super::session::raise;
+use super::session::{Raises, raise};
 use crate::dtype::Dtype;
 use crate::errors::exception;
 use crate::form::{self, Context, Form, Reading};
 use crate::ndarray::{self, Array};
+
+pub const SETTING: Raises =
+    &[(ErrorKind::Closed, raise::<PyRuntimeError>), (ErrorKind::Misuse, raise::<PyRuntimeError>)];
 
 pub fn missing(name: Name<'_>) -> Error {
     error!(NotFound, "there is no attribute {:?}", BStr::new(name.0))
@@ -77,9 +80,5 @@ pub fn write(
         }
     }
     let set = if stored.is_some() { Object::set_attribute } else { Object::modify_attribute };
-    session.run(
-        py,
-        &[(ErrorKind::Closed, raise::<PyRuntimeError>), (ErrorKind::Misuse, raise::<PyRuntimeError>)],
-        || set(object, name.0, &spec, &space, &elements),
-    )
+    session.run(py, SETTING, || set(object, name.0, &spec, &space, &elements))
 }

@@ -7,10 +7,12 @@ use esker_error::{ErrorKind, Result, ensure, fail};
 use esker_hdf5::{ChunkInfo, Dataset, Layout};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyTuple};
 
 use super::handles::{Chunk, DatasetHandle, remembered};
-use super::session::raise;
+use super::session::{Raises, raise};
+
+const LISTING: Raises = &[(ErrorKind::WrongType, raise::<PyRuntimeError>)];
 
 #[pyclass(frozen, module = "esker._native.hdf5")]
 pub struct StoredChunks(pub Py<DatasetHandle>);
@@ -38,11 +40,17 @@ fn located(info: ChunkInfo, shape: &[u64]) -> Chunk {
     (info.chunk.iter().zip(shape).map(|(at, len)| at * len).collect(), info.skipped, info.offset, info.size)
 }
 
+type Shown<'py> = (Bound<'py, PyTuple>, u32, u64, u64);
+
+fn shown<'py>(py: Python<'py>, (start, mask, offset, size): &Chunk) -> PyResult<Shown<'py>> {
+    Ok((PyTuple::new(py, start)?, *mask, *offset, *size))
+}
+
 impl StoredChunks {
     fn listed(&self, py: Python<'_>) -> PyResult<Arc<[Chunk]>> {
         let DatasetHandle { dataset, session, known } = self.0.get();
         remembered(&known.chunks, session.run(py, &[], || dataset.revision())?, || {
-            session.run(py, &[(ErrorKind::WrongType, raise::<PyRuntimeError>)], || {
+            session.run(py, LISTING, || {
                 let shape = chunk_shape(dataset)?;
                 Ok(dataset.chunks()?.into_iter().map(|info| located(info, &shape)).collect())
             })
@@ -52,28 +60,30 @@ impl StoredChunks {
 
 #[pymethods]
 impl StoredChunks {
-    fn all(&self, py: Python<'_>) -> PyResult<Vec<Chunk>> {
-        Ok(self.listed(py)?.to_vec())
+    fn all<'py>(&self, py: Python<'py>) -> PyResult<Vec<Shown<'py>>> {
+        self.listed(py)?.iter().map(|chunk| shown(py, chunk)).collect()
     }
 
-    fn count(&self, py: Python<'_>) -> PyResult<usize> {
-        Ok(self.listed(py)?.len())
+    fn count(&self, py: Python<'_>) -> PyResult<u64> {
+        let DatasetHandle { dataset, session, .. } = self.0.get();
+        session.run(py, LISTING, || chunk_shape(dataset).and_then(|_| dataset.chunk_count()))
     }
 
-    fn nth(&self, py: Python<'_>, n: usize) -> PyResult<Chunk> {
+    fn nth<'py>(&self, py: Python<'py>, n: usize) -> PyResult<Shown<'py>> {
         let found = self.listed(py)?.get(n).cloned();
-        found.ok_or_else(|| PyValueError::new_err("the chunk's number is out of range"))
+        shown(py, &found.ok_or_else(|| PyValueError::new_err("the chunk's number is out of range"))?)
     }
 
     /// The chunk that holds the element at `point`.
-    fn holding(&self, py: Python<'_>, point: Vec<u64>) -> PyResult<Option<Chunk>> {
+    fn holding<'py>(&self, py: Python<'py>, point: Vec<u64>) -> PyResult<Option<Shown<'py>>> {
         let DatasetHandle { dataset, session, .. } = self.0.get();
-        session.run(py, &[], || {
+        let found = session.run(py, &[], || {
             let shape = chunk_shape(dataset)?;
             ensure!(point.len() == shape.len(), Misuse, "the offset must have {} coordinates", shape.len());
             let chunk: Dims = point.iter().zip(&shape).map(|(at, len)| at / len).collect();
             Ok(dataset.chunk_info(&chunk)?.map(|info| located(info, &shape)))
-        })
+        })?;
+        found.map(|chunk| shown(py, &chunk)).transpose()
     }
 
     fn read<'py>(&self, py: Python<'py>, offset: Vec<u64>) -> PyResult<(u32, Bound<'py, PyBytes>)> {

@@ -75,7 +75,11 @@ pub fn open_file(
         })
     } else {
         let store: Arc<dyn Store> = match source.cast::<PyBytes>() {
-            Ok(image) => Arc::new(Memory::new(image.as_bytes().to_vec())),
+            Ok(image) => {
+                let memory = Memory::default();
+                memory.write_at(0, image.as_bytes()).map_err(errors::os_error)?;
+                Arc::new(memory)
+            }
             Err(_) => FileObject::of(source)?,
         };
         gil::detach(py, || open(store))
@@ -149,12 +153,6 @@ impl FileHandle {
 
     fn set_alignment(&self, py: Python<'_>, threshold: u64, interval: u64) -> PyResult<()> {
         self.0.run(py, &[], || self.0.file.set_alignment(threshold, interval))
-    }
-
-    /// Whether no link can have changed since the file was opened.
-    #[getter]
-    fn is_as_opened(&self) -> bool {
-        !self.0.file.is_writable() && self.0.file.generation() == 0
     }
 
     fn size(&self, py: Python<'_>) -> PyResult<u64> {

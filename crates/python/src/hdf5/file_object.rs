@@ -12,7 +12,7 @@ use esker_store::Store;
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyByteArray, PyBytes, PyString, PyType};
+use pyo3::types::{PyByteArray, PyBytes, PyCFunction, PyType};
 use pyo3::{ffi, intern};
 
 use crate::errors;
@@ -74,22 +74,21 @@ fn descriptor(object: &Bound<'_, PyAny>) -> PyResult<ManuallyDrop<std::fs::File>
     Ok(ManuallyDrop::new(unsafe { std::fs::File::from_raw_fd(number) }))
 }
 
-/// Calls the method that the type of `file` has, with a view of `len` bytes.
+/// Calls `method` with a view of `len` bytes.
 ///
 /// # Safety
-/// The bytes must allow `access`, and `file` must not be [`Kind::Foreign`].
+/// The bytes must allow `access`, and `method` must keep no view of them.
 unsafe fn lend<'py>(
-    file: &Bound<'py, PyAny>,
-    method: &Bound<'py, PyString>,
+    method: &Bound<'py, PyAny>,
     (start, len): (*const u8, usize),
     access: c_int,
 ) -> PyResult<Bound<'py, PyAny>> {
     // SAFETY: the view ends with the call, since nothing keeps it.
     let view = unsafe {
         let view = ffi::PyMemoryView_FromMemory(start.cast_mut().cast(), len as ffi::Py_ssize_t, access);
-        Bound::from_owned_ptr_or_err(file.py(), view)?
+        Bound::from_owned_ptr_or_err(method.py(), view)?
     };
-    file.get_type().call_method1(method, (file, view))
+    method.call1((view,))
 }
 
 impl FileObject {
@@ -130,13 +129,20 @@ impl FileObject {
         })
     }
 
+    /// Whether `method` is still one of `io`'s own. A program may put another in its place at any time.
+    fn may_lend(&self, method: &Bound<'_, PyAny>) -> bool {
+        self.kind != Kind::Foreign
+            && method.is_instance_of::<PyCFunction>()
+            && method.getattr(intern!(method.py(), "__self__")).is_ok_and(|owner| owner.is(&self.object))
+    }
+
     /// Reads once at the object's position, which may give fewer bytes than are left.
     fn read_some(&self, file: &Bound<'_, PyAny>, buffer: &mut [u8]) -> PyResult<usize> {
         let (py, wanted) = (file.py(), buffer.len().min(MOST_AT_ONCE));
-        let read_into = intern!(py, "readinto");
-        if self.kind != Kind::Foreign {
+        let read_into = file.getattr_opt(intern!(py, "readinto"))?;
+        if let Some(method) = read_into.as_ref().filter(|method| self.may_lend(method)) {
             // SAFETY: the buffer is ours to write.
-            return unsafe { lend(file, read_into, (buffer.as_mut_ptr(), wanted), WRITABLE) }?.extract();
+            return unsafe { lend(method, (buffer.as_mut_ptr(), wanted), WRITABLE) }?.extract();
         }
         let mut take = |got: &[u8]| {
             let place = buffer.get_mut(..got.len());
@@ -145,9 +151,9 @@ impl FileObject {
                 .copy_from_slice(got);
             Ok(got.len())
         };
-        let (space, count) = if file.hasattr(read_into)? {
+        let (space, count) = if let Some(method) = read_into {
             let space = PyByteArray::new_with(py, wanted, |_| Ok(()))?;
-            let count = file.call_method1(read_into, (&space,))?.extract()?;
+            let count = method.call1((&space,))?.extract()?;
             (space, count)
         } else {
             let got = file.call_method1(intern!(py, "read"), (wanted,))?;
@@ -162,13 +168,13 @@ impl FileObject {
 
     /// Writes once at the object's position, and says how many bytes it took.
     fn write_some(&self, file: &Bound<'_, PyAny>, bytes: &[u8]) -> PyResult<usize> {
-        let write = intern!(file.py(), "write");
-        let (given, taken) = if self.kind == Kind::Foreign {
+        let write = file.getattr(intern!(file.py(), "write"))?;
+        let (given, taken) = if !self.may_lend(&write) {
             let piece = &bytes[..bytes.len().min(MOST_AT_ONCE)];
-            (piece.len(), file.call_method1(write, (PyBytes::new(file.py(), piece),))?)
+            (piece.len(), write.call1((PyBytes::new(file.py(), piece),))?)
         } else {
             // SAFETY: the bytes are only read.
-            (bytes.len(), unsafe { lend(file, write, (bytes.as_ptr(), bytes.len()), READ_ONLY) }?)
+            (bytes.len(), unsafe { lend(&write, (bytes.as_ptr(), bytes.len()), READ_ONLY) }?)
         };
         match taken.extract::<Option<usize>>()? {
             Some(0) => Err(PyOSError::new_err("write() took no bytes")),

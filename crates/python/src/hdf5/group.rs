@@ -1,16 +1,16 @@
 //! The handle on a group.
 
 use bstr::{BString, ByteSlice};
-use esker_error::{ErrorKind, Result, ensure, error};
+use esker_error::{Error, ErrorKind, Result, ensure, error};
 use esker_hdf5::{CopyOptions, Group, Link, Object, Order, Target};
-use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyKeyError, PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 
 use super::creation::Creation;
 use super::handles::{GroupHandle, Handle, Name, Opened, remembered};
+use super::plain::Plain;
 use super::session::{Raises, raise};
+use super::walk::{Walk, target};
 use crate::dtype::{self, Dtype};
 use crate::form::Form;
 
@@ -39,13 +39,9 @@ fn components(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     path.split(|&byte| byte == b'/').filter(|name| !name.is_empty() && name != b".")
 }
 
-fn target(py: Python<'_>, target: Target) -> PyResult<Py<PyAny>> {
-    match target {
-        Target::Hard(address) => address.into_py_any(py),
-        Target::Soft(path) => PyBytes::new(py, &path).into_py_any(py),
-        Target::External { file, path } => (PyBytes::new(py, &file), PyBytes::new(py, &path)).into_py_any(py),
-        Target::UserDefined { .. } => Ok(py.NotImplemented()),
-    }
+/// Whether the error says only that a path leads to no group.
+fn is_astray(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::WrongType | ErrorKind::Misuse)
 }
 
 impl GroupHandle {
@@ -83,11 +79,7 @@ impl GroupHandle {
                 Ok(Some(Link { name: ".".into(), order: None, target: Target::Hard(group.address()) }))
             }
             Ok((group, name)) => group.link(name),
-            Err(error)
-                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::WrongType | ErrorKind::Misuse) =>
-            {
-                Ok(None)
-            }
+            Err(error) if is_astray(&error) => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -153,12 +145,12 @@ impl GroupHandle {
     }
 
     fn count(&self, py: Python<'_>) -> PyResult<u64> {
-        let (file, find) = (self.group.file(), || self.session.run(py, &[], || self.group.link_total()));
-        if file.is_writable() || !file.is_open() {
-            find()
-        } else {
-            remembered(&self.count, file.generation(), find)
-        }
+        let file = self.group.file();
+        let revision = match file.is_writable() || !file.is_open() {
+            true => self.session.run(py, &[], || self.group.revision())?,
+            false => (file.generation(), 0),
+        };
+        remembered(&self.count, revision, || self.session.run(py, &[], || self.group.link_total()))
     }
 
     fn names<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyAny>>> {
@@ -166,10 +158,8 @@ impl GroupHandle {
         Ok(links.iter().map(|link| dtype::name(py, &link.name)).collect())
     }
 
-    /// Each link's name and target, in the order of the names.
-    fn links<'py>(&self, py: Python<'py>) -> PyResult<Vec<(Bound<'py, PyBytes>, Py<PyAny>)>> {
-        let links = self.session.run(py, &[], || self.group.links(Order::Name))?;
-        links.into_iter().map(|link| Ok((PyBytes::new(py, &link.name), target(py, link.target)?))).collect()
+    fn walk(&self, py: Python<'_>) -> PyResult<Walk> {
+        Walk::new(py, &self.group, &self.session)
     }
 
     fn create_group(
@@ -192,6 +182,31 @@ impl GroupHandle {
     ) -> PyResult<Py<PyAny>> {
         let spec = creation.spec(self.group.file())?;
         self.create(py, path.as_ref(), |file| Ok(Object::clone(&*file.create_dataset(&spec)?)))
+    }
+
+    /// Makes a contiguous dataset of plain values under a name that is free. Anything else gives `None`.
+    fn create_plain(&self, path: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<Option<Py<PyAny>>> {
+        let (py, path) = (path.py(), Name::of(path)?);
+        let create = |plain: &Plain<'_>| -> Result<Option<Opened>> {
+            let (group, name) = match self.holder(path, true) {
+                Err(error) if is_astray(&error) => return Ok(None),
+                found => found?,
+            };
+            if name == b"."
+                || name.contains(&0)
+                || group.file() != self.group.file()
+                || group.link(name)?.is_some()
+            {
+                return Ok(None);
+            }
+            let dataset = plain.create_dataset(group.file())?;
+            match group.insert(name, &dataset) {
+                Err(error) if error.kind() == ErrorKind::Exists => Ok(None),
+                inserted => inserted.map(|()| Some(Opened::Dataset(dataset))),
+            }
+        };
+        let made = Plain::with(value, |plain| self.session.run(py, CREATING, || create(plain)))?;
+        made.map(|opened| Handle::wrap(py, &self.session, opened, self.path_to(path))).transpose()
     }
 
     fn create_datatype(&self, path: &Bound<'_, PyAny>, dtype: Dtype<'_>) -> PyResult<()> {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use bstr::BString;
-use esker_array::Datatype;
+use esker_array::{Datatype, Dims};
 use esker_error::{ErrorKind, Result};
 use esker_hdf5::{Dataset, Dataspace, Group, Kind, Object, TypeSpec};
 use pyo3::exceptions::{PyRuntimeError, PyTypeError};
@@ -27,8 +27,8 @@ pub struct Handle {
 #[pyclass(frozen, extends = Handle, module = "esker._native.hdf5")]
 pub struct GroupHandle {
     pub group: Group,
-    /// A reader's count of links, and the file's generation that it belongs to.
-    pub count: Remembered<u64, u64>,
+    /// The count of links, and the group's revision that it belongs to.
+    pub count: Remembered<(u64, u64), u64>,
     pub path: Option<BString>,
     pub session: Arc<Session>,
 }
@@ -41,7 +41,7 @@ pub struct DatasetHandle {
 }
 
 /// A chunk's first element, filter mask, place in the file and size.
-pub type Chunk = (Vec<u64>, u32, u64, u64);
+pub type Chunk = (Dims, u32, u64, u64);
 
 /// What a handle on a dataset need not ask the engine again.
 #[derive(Default)]

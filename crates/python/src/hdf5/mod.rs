@@ -12,9 +12,11 @@ mod group;
 pub mod handles;
 pub mod index;
 mod object;
+mod plain;
 mod scales;
 pub mod session;
 mod transfer;
+mod walk;
 
 use std::sync::PoisonError;
 
@@ -59,6 +61,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<handles::DatasetHandle>()?;
     module.add_class::<chunks::StoredChunks>()?;
     module.add_class::<scales::Scales>()?;
+    module.add_class::<walk::Walk>()?;
     module.add_function(wrap_pyfunction!(file::open_file, module)?)?;
     module.add_function(wrap_pyfunction!(file::is_hdf5, module)?)?;
     module.add_function(wrap_pyfunction!(file::commit_for_reader, module)?)?;

@@ -4,13 +4,14 @@ use esker_error::{ErrorKind, ensure};
 use esker_hdf5::{Order, Referent};
 use pyo3::exceptions::{PyKeyError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyTuple};
+use pyo3::types::PyTuple;
 
-use super::attributes;
 use super::element_type::ElementType;
 use super::file::FileHandle;
 use super::handles::{CLOSED, Handle, Name, Opened};
+use super::plain::Plain;
 use super::session::raise;
+use super::{attributes, walk};
 use crate::dtype::{self, Dtype};
 use crate::ndarray::Array;
 use crate::reference::Reference;
@@ -35,15 +36,20 @@ impl Handle {
         self.object.address()
     }
 
-    #[getter]
-    fn path<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyBytes>> {
-        self.path.as_ref().map(|path| PyBytes::new(py, path))
-    }
-
-    /// Whether `path` leads here from the root.
-    fn is_at(&self, py: Python<'_>, path: &[u8]) -> PyResult<bool> {
-        self.session
-            .run(py, &[], || Ok(self.object.file().root().get(path).is_ok_and(|found| found == self.object)))
+    /// The path by which the object was opened if that still leads to it, and otherwise its first.
+    fn name<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let (object, file) = (&self.object, self.object.file());
+        if let Some(path) = self.path.as_ref().filter(|_| !file.is_writable() && file.generation() == 0) {
+            return Ok(Some(dtype::name(py, path)));
+        }
+        let found = self.session.run(py, &[], || match &self.path {
+            _ if !object.is_valid() => Ok(None),
+            Some(path) if object.paths_hold()? || file.root().get(path).is_ok_and(|it| it == *object) => {
+                Ok(Some(path.clone()))
+            }
+            _ => walk::first_path(object),
+        })?;
+        Ok(found.map(|path| dtype::name(py, &path)))
     }
 
     fn link_count(&self, py: Python<'_>) -> PyResult<u32> {
@@ -118,6 +124,15 @@ impl Handle {
         stored: Option<Bound<'_, PyAny>>,
     ) -> PyResult<()> {
         attributes::write(self, name.py(), Name::of(name)?, values, stored)
+    }
+
+    /// Sets an attribute if `value` is plain, and says whether it was.
+    fn set_plain_attribute(&self, name: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<bool> {
+        let (py, name) = (name.py(), Name::of(name)?);
+        let set = |plain: &Plain<'_>| {
+            self.session.run(py, attributes::SETTING, || plain.set_attribute(&self.object, name.0).map(Some))
+        };
+        Ok(Plain::with(value, set)?.is_some())
     }
 
     fn delete_attribute(&self, name: &Bound<'_, PyAny>) -> PyResult<()> {

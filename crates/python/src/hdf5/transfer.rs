@@ -124,10 +124,7 @@ impl DatasetHandle {
         reading: &Reading,
         out: &mut [u8],
     ) -> PyResult<()> {
-        self.session.run(py, TRANSFER, || match &reading.converter {
-            None => self.dataset.read_into(selection, out),
-            Some(converter) => self.dataset.read_converted(selection, converter, out),
-        })
+        self.session.run(py, TRANSFER, || self.dataset.read_as(selection, reading.converter.as_ref(), out))
     }
 
     /// Writes an array whose elements have `dtype`. The axes that an array type adds are its last.

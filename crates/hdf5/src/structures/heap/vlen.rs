@@ -189,7 +189,8 @@ impl GlobalHeap {
     ) -> Result<Vec<HeapId>> {
         let mut resolver = Resolver { ids: Some(Vec::new()), ..Resolver::new(pager, self) };
         let (mut element, mut heap) = (Vec::new(), Vec::new());
-        for stored in stored.chunks_exact(datatype.size).filter(|&stored| stored != fill) {
+        let may_own = |stored: &&[u8]| *stored != fill && stored.iter().any(|&byte| byte != 0);
+        for stored in stored.chunks_exact(datatype.size).filter(may_own) {
             stored.clone_into(&mut element);
             heap.clear();
             unless_damaged(resolver.resolve(datatype, &mut element, &mut heap))?;

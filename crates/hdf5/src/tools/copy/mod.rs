@@ -44,12 +44,16 @@ fn key(object: &Object) -> Result<Key> {
     Ok((file_key(object.file())?, object.address()))
 }
 
-/// An original and its copy. Handles would keep every header in memory.
+/// The most originals that wait with their headers in memory. The rest are read again.
+const MOST_HELD: usize = 4096;
+
+/// An original and its copy.
 #[derive(Clone)]
 struct Pending {
     original: Key,
     path: Option<BString>,
     copy: u64,
+    _held: Option<Object>,
 }
 
 struct Copier {
@@ -154,7 +158,8 @@ impl Copier {
         self.copies.insert(key, Some(copy.address()));
         self.files.entry(key.0).or_insert_with(|| original.file().clone());
         let path = original.path().map(BString::from);
-        let pending = Pending { original: key, path, copy: copy.address() };
+        let _held = (self.unfilled.len() < MOST_HELD).then(|| original.clone());
+        let pending = Pending { original: key, path, copy: copy.address(), _held };
         if with_links && original.kind()? == Kind::Group {
             self.unlinked.push_back(pending.clone());
         }
@@ -162,7 +167,10 @@ impl Copier {
         Ok(())
     }
 
-    fn reopen(&self, Pending { original: (file, address), path, copy }: Pending) -> Result<(Object, Object)> {
+    fn reopen(
+        &self,
+        Pending { original: (file, address), path, copy, _held }: Pending,
+    ) -> Result<(Object, Object)> {
         let original = self.files[&file].object_at(address)?;
         if let Some(path) = path {
             original.slot.path.get_or_init(|| path);

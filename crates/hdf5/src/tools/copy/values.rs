@@ -6,12 +6,17 @@ use esker_array::{Axis, Class, Datatype, Dims, Elements, Selection, Slot, parall
 use esker_error::{ErrorKind, Result};
 
 use super::{Copier, file_key};
+use crate::format::Extent;
 use crate::format::datatype::for_file;
-use crate::{Dataset, File, Layout, Reference};
+use crate::{ChunkInfo, Dataset, File, Layout, Reference};
 
 /// The most bytes of an unchunked dataset to hold at once. Slots count for more than their own size.
 const SLAB: u64 = 8 << 20;
 const SLOT_WEIGHT: u64 = 256;
+/// Bytes that need no translation pass through the processor's cache, this many at a time.
+const PIECE: u64 = 512 << 10;
+/// Chunks this near each other are read together.
+const GAP: u64 = 4096;
 
 fn is_reference(class: &Class) -> bool {
     matches!(class, Class::Reference(_))
@@ -43,6 +48,61 @@ fn slabs(shape: &[u64], mut most: u64) -> impl Iterator<Item = Selection> {
     })
 }
 
+/// Copies chunks as they are stored. Neighbours in the file are read together.
+fn copy_chunks(original: &Dataset, copy: &Dataset) -> Result<()> {
+    original.encode_chunks()?;
+    let (revision, chunks, mut buffer) = (original.revision()?, original.chunks()?, Vec::new());
+    let (mut rest, end) = (&chunks[..], |info: &ChunkInfo| info.offset.saturating_add(info.size));
+    while let [first, ..] = rest {
+        parallel::check_interrupt()?;
+        let follows = |pair: &&[ChunkInfo]| {
+            let gap = pair[1].offset.checked_sub(end(&pair[0]));
+            gap.is_some_and(|gap| gap <= GAP) && end(&pair[1]) - first.offset <= PIECE
+        };
+        let count = 1 + rest.windows(2).take_while(follows).count();
+        let batch = rest.split_off(..count).expect("they were counted");
+        let is_read = count > 1
+            && original.view(|engine, node| {
+                let (journal, this) = (&engine.pager.journal, node.description(&engine.pager)?);
+                let is_odd = |info: &ChunkInfo| this.filters.is_empty() && info.size != this.chunk_len as u64;
+                // Another thread may have replaced them since they were listed.
+                if [engine.generation(), node.edits] != revision || batch.iter().any(is_odd) {
+                    return Ok(false);
+                }
+                let all =
+                    Extent::new(first.offset - journal.volume().base, end(&batch[count - 1]) - first.offset);
+                journal.check(all)?;
+                buffer.resize(all.len as usize, 0);
+                journal.read(all.address, &mut buffer).map(|()| true)
+            })?;
+        for ChunkInfo { chunk, offset, size, skipped } in batch {
+            if is_read {
+                copy.write_chunk(
+                    chunk,
+                    &buffer[(offset - first.offset) as usize..][..*size as usize],
+                    *skipped,
+                )?;
+            } else if let Some((bytes, skipped)) = original.read_chunk(chunk)? {
+                copy.write_chunk(chunk, &bytes, skipped)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn copy_bytes(original: &Dataset, copy: &Dataset, shape: &[u64], size: usize) -> Result<()> {
+    let (most, mut buffer) = (if original.file().store()?.is_remote() { SLAB } else { PIECE }, Vec::new());
+    slabs(shape, most / size as u64).try_for_each(|slab| {
+        parallel::check_interrupt()?;
+        let len = esker_array::byte_len(&slab.shape(), size)?;
+        if buffer.len() < len {
+            buffer = esker_array::zeroed(len)?;
+        }
+        let bytes = &mut buffer[..len];
+        original.read_into(&slab, bytes).and_then(|()| copy.write_from(&slab, bytes))
+    })
+}
+
 impl Copier {
     pub(super) fn stored_type(&self, datatype: &Datatype) -> Datatype {
         for_file(datatype, self.target.sizes())
@@ -58,22 +118,20 @@ impl Copier {
             }
             copy.write(&selection, &self.translate(original.file(), &datatype, original.read(&selection)?)?)
         };
+        let is_plain = !datatype.has_slots() && !datatype.contains(&is_reference);
         match original.layout()? {
             // The copy names the same other files.
             Layout::Virtual(_) | Layout::External(_) => Ok(()),
-            Layout::Chunked(extent) => original.chunks()?.into_iter().try_for_each(|info| {
-                let selection = cell_box(&info.chunk, &extent, &space.shape);
-                if selection.is_empty() || datatype.has_slots() || datatype.contains(&is_reference) {
-                    return transfer(selection);
-                }
-                parallel::check_interrupt()?;
-                let stored = original.read_chunk(&info.chunk)?;
-                stored.map_or(Ok(()), |(bytes, skipped)| copy.write_chunk(&info.chunk, &bytes, skipped))
-            }),
+            Layout::Chunked(_) if is_plain => copy_chunks(original, copy),
+            Layout::Chunked(extent) => (original.chunks()?.into_iter())
+                .try_for_each(|info| transfer(cell_box(&info.chunk, &extent, &space.shape))),
             _ if space.null || original.stored_size()? == 0 => Ok(()),
             _ => {
                 let weight = datatype.size as u64 * if datatype.has_slots() { SLOT_WEIGHT } else { 1 };
                 esker_array::element_count(&space.shape)?;
+                if is_plain {
+                    return copy_bytes(original, copy, &space.shape, datatype.size);
+                }
                 slabs(&space.shape, SLAB / weight).try_for_each(transfer)
             }
         }
