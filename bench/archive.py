@@ -22,7 +22,7 @@ def many_variables(path: Path, count: int) -> str:
 
 
 def many_records(path: Path, count: int, size: int) -> None:
-    """A classic file whose `time` counts hours, in records of about `size` bytes. The rest is never written."""
+    """A classic file whose `time` counts hours, in records of about `size` bytes. It is sparse."""
     with netCDF4.Dataset(path, "w", format="NETCDF3_64BIT_OFFSET") as f:
         f.set_fill_off()
         f.createDimension("time", None)

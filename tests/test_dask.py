@@ -13,8 +13,8 @@ from functools import partial
 import dask
 import dask.array as da
 import distributed
-import esker.dask._leases as leases
 import esker.dask as on_dask
+import esker.dask._leases as leases
 import h5py
 import netCDF4
 import numpy as np
@@ -316,13 +316,13 @@ def test_a_worker_that_is_killed_changes_nothing(sources, tmp_path, job):
 
 
 def noise(path, seed=0):
-    """Four blocks that are each worth a lease, twice. Without a seed they differ each time they are computed."""
+    """Four blocks that are each worth a lease, twice. Without a seed they differ each time."""
 
     def block(block_id=None):
         return np.random.default_rng(None if seed is None else [seed, *block_id]).random(200_000)
 
     values = da.map_blocks(block, chunks=((200_000,) * 4,), meta=np.empty(0))
-    encoding = dict.fromkeys("ab", {"zlib": True, "complevel": 1, "chunksizes": (50_000,)})
+    encoding = {name: {"zlib": True, "complevel": 1, "chunksizes": (50_000,)} for name in "ab"}
     on_dask.to_netcdf(xr.Dataset(dict.fromkeys("ab", ("x", values))), path, encoding=encoding)
 
 

@@ -81,7 +81,7 @@ fn repack(input: &Path, output: &Path, latest: bool, force: bool) -> Result<()> 
         track_order: root.tracks_link_order()? || root.tracks_attribute_order()?,
         ..Options::default()
     };
-    let target = File::from_store(draft.store(), Access::Create, &options)?;
+    let target = File::from_store(draft.store()?, Access::Create, &options)?;
     if let Err(error) = esker_hdf5::repack(&source, &target) {
         // Else dropping the file would spend time on committing it.
         let _ = target.rollback();

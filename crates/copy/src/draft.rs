@@ -7,8 +7,8 @@ use std::io::{ErrorKind, Read};
 use std::ops::Range;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 
 use esker_error::{Error, Result, ensure, fail};
 use esker_store::{Access, Disk, Locking, Sighting, Store, Upload, heritage, identity, upload_to};
@@ -22,7 +22,11 @@ const PIECE: usize = 4 << 20;
 
 pub struct Draft {
     path: TempPath,
-    store: Arc<Disguised>,
+    /// The target's, for messages.
+    name: String,
+    /// Opened when it is first needed. A writer that opens the path and finds it open elsewhere must search every
+    /// process for stock readers.
+    store: OnceLock<Arc<Disguised>>,
     target: Target,
     /// How many other processes were told where to write, and are not known to have finished.
     guests: Arc<AtomicU64>,
@@ -155,8 +159,7 @@ impl Draft {
         let open = || -> Result<Self> {
             let target = Target::of(target)?;
             let path = target.new_draft()?;
-            let store = Arc::new(Disguised { disk: Disk::unlocked(&path, true)?, name: name.clone() });
-            Ok(Self { path, store, target, guests: Arc::default() })
+            Ok(Self { path, name: name.clone(), store: OnceLock::new(), target, guests: Arc::default() })
         };
         open().map_err(|error| error.in_file(&name))
     }
@@ -167,9 +170,19 @@ impl Draft {
         checked.map_err(|error| error.in_file(target.display()))
     }
 
+    fn opened(&self) -> Result<Arc<Disguised>> {
+        if let Some(store) = self.store.get() {
+            return Ok(store.clone());
+        }
+        // A draft that someone has removed must not come back empty.
+        fs::metadata(&self.path)?;
+        let disk = Disk::unlocked(&self.path, true)?;
+        Ok(self.store.get_or_init(|| Arc::new(Disguised { disk, name: self.name.clone() })).clone())
+    }
+
     /// Nothing syncs it, since it has nothing to protect until it is published.
-    pub fn store(&self) -> Arc<dyn Store> {
-        self.store.clone()
+    pub fn store(&self) -> Result<Arc<dyn Store>> {
+        Ok(self.opened().map_err(|error| error.in_file(&self.name))?)
     }
 
     pub fn path(&self) -> &Path {
@@ -182,7 +195,7 @@ impl Draft {
 
     /// How another process knows the draft, and the count in which it must stand for as long as it may write.
     pub(crate) fn admit_guests(&self) -> Result<(Sighting, Arc<AtomicU64>)> {
-        Ok((Sighting::of(self.store.disk.file())?, self.guests.clone()))
+        Ok((Sighting::of(&File::open(&self.path)?)?, self.guests.clone()))
     }
 
     /// Moves the bytes to a new file. Nothing else can stop a process that has the old one open from writing to it.
@@ -194,24 +207,25 @@ impl Draft {
             esker_array::parallel::check_interrupt()?;
         }
         disk.check_close()?;
-        (self.path, self.store) = (path, Arc::new(Disguised { disk, name: self.store.name.clone() }));
+        (self.path, self.store) = (path, Arc::new(Disguised { disk, name: self.name.clone() }).into());
         Ok(())
     }
 
     /// Gives the draft the target's name, and returns a warning for each thing of the old file's that is not kept.
     /// It is synced if it replaces a file, or is to be `durable`.
     pub fn publish(self, durable: bool) -> Result<Vec<String>> {
-        let name = self.store.name.clone();
+        let name = self.name.clone();
         let lost = self.replace(durable).map_err(|error| error.in_file(&name))?;
         Ok(heritage::warnings(&name, &lost))
     }
 
     fn replace(mut self, durable: bool) -> Result<Vec<String>> {
-        self.store.disk.check_close()?;
+        self.opened()?.disk.check_close()?;
         if self.guests.load(SeqCst) > 0 && matches!(self.target, Target::Local { .. }) {
             self.leave_guests()?;
         }
-        let disk = &self.store.disk;
+        let store = self.opened()?;
+        let disk = &store.disk;
         let (path, former) = match self.target {
             Target::Local { path, former: None } => lock(&path).map(|former| (path, former))?,
             Target::Local { path, former } => (path, former),

@@ -121,7 +121,7 @@ fn copy_into(
     draft: &Draft,
     observer: Observer<'_>,
 ) -> Result<Report> {
-    let (options, store, folder) = (request.options(), draft.store(), draft.folder());
+    let (options, store, folder) = (request.options(), draft.store()?, draft.folder());
     let budget = options.budget();
     let tell = |verifying| move |done, total| observer(Progress { verifying, done, total });
     let output = File::create_in(store.clone(), request.kind(), &options.for_files())?;

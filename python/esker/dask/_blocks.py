@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
-from itertools import accumulate
+import uuid
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate, groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -61,9 +64,18 @@ def aligned(array: Any, chunk: list[int]) -> Any:
     return array.rechunk([count * unit for count, unit in zip(counts, chunk, strict=True)])
 
 
-def _make(block: Any, *, number: int, recipe: Recipe | None, gate: Any, block_info: Any = None) -> Answer:
-    gate.wait()
-    region = tuple(slice(*bounds) for bounds in block_info[0]["array-location"])
+def _span(runs: list[tuple[int, int]], index: int) -> slice:
+    """Where a block lies along an axis that has `runs` of a length and a count."""
+    start = 0
+    for length, count in runs:
+        if index < count:
+            return slice(start + index * length, start + (index + 1) * length)
+        start, index = start + count * length, index - count
+    raise IndexError(index)
+
+
+def _make(number: int, recipe: Recipe | None, axes: list[Any], block: Any, place: tuple[int, ...]) -> Answer:
+    region = tuple(map(_span, axes, place))
     if np.shape(block) != (shape := tuple(axis.stop - axis.start for axis in region)):
         raise ValueError(f"a dask block has the shape {np.shape(block)}, but its array says {shape}")
     if recipe:
@@ -76,6 +88,12 @@ def _make(block: Any, *, number: int, recipe: Recipe | None, gate: Any, block_in
     return (Brief if is_brief else Answer)(number, region, block)
 
 
+def _task(make: Callable[..., Answer], gate: Any, then: Any, block: Any, block_id: Any = None) -> Any:
+    gate.wait()
+    answer = make(block, block_id)
+    return then(answer) if then else answer
+
+
 class Blocks:
     """Workers make the chunks of numbers and characters. Anything else reaches the writer as values."""
 
@@ -85,14 +103,19 @@ class Blocks:
         self._receiver = cluster.Receiver.of(variable._handle, array.shape, lessor) if plain else None
         self.array = aligned(array, self._receiver.chunk) if self._receiver else array
 
-    def answers(self, number: int, gate: Any, line: Line | None) -> Any:
-        """A dask array with an `Answer` for each block."""
+    def answers(
+        self, number: int, gate: Any, line: Line | None, then: Callable[[Answer], Any] | None = None
+    ) -> Any:
+        """A dask array with an `Answer` for each block, or what `then` makes of that."""
         array, recipe = self.array, None
         if self._receiver:
             digits = getattr(self._variable, "least_significant_digit", None)
             recipe = Recipe(self._receiver.recipe, self._variable.dtype.newbyteorder("="), digits, line)
         shape = {"chunks": (1,) * array.ndim, "meta": np.empty((0,) * array.ndim, object)}
-        return array.map_blocks(_make, number=number, recipe=recipe, gate=gate, token="esker-write", **shape)
+        # Dask's own `block_info` and its hashing of arguments would double the time of a small job.
+        axes = [[(length, len(list(run))) for length, run in groupby(lengths)] for lengths in array.chunks]
+        task = partial(_task, partial(_make, number, recipe, axes), gate, then)
+        return array.map_blocks(task, name=f"esker-write-{uuid.uuid4().hex}", **shape)
 
     def place(self, answer: Answer) -> None:
         if self._receiver:

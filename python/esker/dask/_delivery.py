@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import dask
 import distributed
-import numpy as np
 
 from esker._native import cluster
 
@@ -46,15 +45,11 @@ class Gate(NamedTuple):
             (event.set if is_open else event.clear)()
 
 
-def on_threads(arrays: list[Any], place: Callable[[Answer], None]) -> None:
-    def placed(answer: Answer) -> Any:
-        place(answer)
-        return np.zeros((1,) * len(answer.region), bool)
-
-    nothing = [np.empty((0,) * array.ndim, bool) for array in arrays]
-    done = [array.map_blocks(placed, meta=meta) for array, meta in zip(arrays, nothing, strict=True)]
+def on_threads(arrays: list[Any]) -> None:
+    """Computes arrays whose tasks place their own answers."""
     threads = dask.config.get("num_workers", None) or cluster.thread_limit()
-    dask.compute(*done, scheduler="threads", num_workers=threads)
+    # Unlike `compute`, this does not join the results.
+    dask.persist(*arrays, scheduler="threads", num_workers=threads)
 
 
 def on_cluster(client: Any, arrays: list[Any], gate: Gate, place: Callable[[Answer], None]) -> None:

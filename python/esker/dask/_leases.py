@@ -7,7 +7,7 @@ import os
 import uuid
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple
+from typing import Any
 
 import distributed
 
@@ -30,11 +30,11 @@ def _reaches(probe: bytes) -> bool:
     return cluster.reaches(probe)
 
 
-class Line(NamedTuple):
+class Line:
     """The workers' end."""
 
-    topic: str
-    draft: str
+    def __init__(self, topic: str, draft: str) -> None:
+        self.topic, self.draft = topic, draft
 
     def __call__(self, request: bytes) -> int | None:
         worker, question = distributed.get_worker(), uuid.uuid4().hex

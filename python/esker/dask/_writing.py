@@ -69,8 +69,9 @@ def _write(
     gate = Gate.on(client, [blocks.array for blocks in variables])
     with ExitStack() as stack:
         line = stack.enter_context(closing(Desk(client, lessor))).line if lessor else None
-        arrays = [blocks.answers(number, gate, line) for number, blocks in enumerate(variables)]
+        then = place if client is None else None
+        arrays = [blocks.answers(number, gate, line, then) for number, blocks in enumerate(variables)]
         if client is None:
-            on_threads(arrays, place)
+            on_threads(arrays)
         else:
             on_cluster(client, arrays, gate, place)
