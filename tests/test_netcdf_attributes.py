@@ -58,6 +58,9 @@ def test_either_library_edits_the_attributes_of_a_growing_variable(tmp_path, see
                     file[name][records] = records
                     for n in range(rng.choice([0, 0, 1, 3])):
                         edit(rng, file[name], expected, f"new{session}_{turn}_{n}")
+                        # netCDF-C fails to delete an attribute that it has yet to rewrite.
+                        if library is netCDF4:
+                            file.sync()
                 records += 1
         if library is netCDF4:
             # It may move what it rewrites or renames.
