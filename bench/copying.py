@@ -19,17 +19,21 @@ def rows(run: Run) -> Iterator[Row]:
     def cost(program: Sequence[str | Path], flags: list[str]) -> Cost:
         return fastest(measure([*program, *flags, source, output], output) for _ in range(run.repeat))
 
-    def floor(ours: Cost) -> float:
-        size = source.stat().st_size
+    def floor(ours: Cost, share: float = 1) -> float:
+        size = source.stat().st_size * share
         return run.machine.floor(opens=2, read=size, coded=size, written=ours.size or 0)
 
-    def row(job: str, flags: list[str], headline: str = "") -> Row:
+    def row(job: str, flags: list[str], headline: str = "", share: float = 1) -> Row:
         ours = cost(COPY, flags)
-        return Row(job, ours, run.peer(lambda: cost(NCCOPY, flags)), floor(ours), headline=headline)
+        return Row(job, ours, run.peer(lambda: cost(NCCOPY, flags)), floor(ours, share), headline=headline)
 
     ocean.write(source, ocean.RECORDS * run.scale)
     yield row("copy -d 5 -s, ocean", DEFLATE, "Compress an ocean model's file (nccopy)")
+    yield row("copy -d 5, ocean", ["-d", "5"])
     yield row("copy -d 5 -s -c ..., maps to time series", SERIES)
+    # One of the four large variables. Without room in its cache, nccopy deflates the chunk again and again.
+    one_chunk = ["-V", "temp", "-h", "200M", "-c", f"time/{ocean.RECORDS},k/47,j/180,i/600"]
+    yield row("copy -d 5 -s -c ..., a chunk of 122 MB", [*DEFLATE, *one_chunk], share=1 / 4)
 
     if run.real_files:
         ours, theirs, least, refused = [], [], 0.0, 0

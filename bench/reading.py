@@ -1,8 +1,9 @@
-"""Reading arrays from Python, beside h5py. The files are h5py's, and lie in the page cache."""
+"""Reading arrays from Python, beside h5py and hidefix. The files are h5py's, and lie in the page cache."""
 
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -35,6 +36,15 @@ def write(path: Path, times: int) -> None:
         f.create_dataset("deflated table", data=table, chunks=(1024, TABLE[1]), **packed)
 
 
+@contextmanager
+def opened(module: str, path: Path, name: str) -> Iterator[Any]:
+    if module == "hidefix":
+        yield import_module(module).Index(path).dataset(name)
+    else:
+        with import_module(module).File(path) as f:
+            yield f[name]
+
+
 def rows(run: Run) -> Iterator[Row]:
     path = run.scratch / "arrays.h5"
     write(path, run.scale)
@@ -50,25 +60,23 @@ def rows(run: Run) -> Iterator[Row]:
             stored = dataset.id.get_storage_size()
             return replace(run.machine, inflate=rate).floor(read=stored, coded=dataset.nbytes)
 
-    def compare(job: str, name: str, read: Callable[[Any], Any], calls: int = 1) -> Row:
+    def compare(job: str, name: str, read: Callable[[Any], Any], calls: int = 1, peer: str = "h5py") -> Row:
         """Each run opens the file again, so that no cache of chunks outlives it."""
-        best = dict.fromkeys(["esker"] if run.alone else ["esker", "h5py"], float("inf"))
+        best = dict.fromkeys(["esker"] if run.alone else ["esker", peer], float("inf"))
         found: dict[str, Any] = {}
         for module in list(best) * max(run.repeat, 3):
-            with import_module(module).File(path) as f:
-                dataset = f[name]
+            with opened(module, path, name) as dataset:
                 found.pop(module, None)
                 start = time.perf_counter()
                 found[module] = read(dataset)
                 best[module] = min(best[module], time.perf_counter() - start)
-        if not run.alone and not np.array_equal(found["esker"], found["h5py"]):
-            raise Failed(f"{job}: the values differ from h5py's")
-        return Row(
-            job, Cost(best["esker"] / calls), run.peer(lambda: Cost(best["h5py"] / calls)), floor(name)
-        )
+        if not run.alone and not np.array_equal(found["esker"], found[peer]):
+            raise Failed(f"{job}: the values differ from {peer}'s")
+        return Row(job, Cost(best["esker"] / calls), run.peer(lambda: Cost(best[peer] / calls)), floor(name))
 
     whole = compare("a whole array, shuffled and deflated", "deflated field", lambda d: d[...])
     yield replace(whole, headline="Read a deflated array (h5py)")
+    yield compare("the same, beside hidefix", "deflated field", lambda d: d[()], peer="hidefix")
     yield compare("a whole array, contiguous", "field", lambda d: d[...])
     for name, layout in [
         ("field", "contiguous"),

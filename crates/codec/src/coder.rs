@@ -1,5 +1,6 @@
 //! Runs a chunk through a pipeline, between two buffers that are kept from chunk to chunk.
 
+use esker_array::parallel;
 use esker_error::{Error, ErrorKind, Result, ensure, fail};
 
 use crate::bitshuffle::Bitshuffle;
@@ -7,7 +8,7 @@ use crate::blosc::{self, Blosc};
 use crate::buffer::{claim, room};
 use crate::compressors::{Compressors, Method, bound};
 use crate::id::*;
-use crate::shuffle::{shuffle, unshuffle};
+use crate::shuffle::{shuffle_on_threads, unshuffle};
 use crate::szip::Szip;
 use crate::zfp::Zfp;
 use crate::{Anchor, Filter, bzip2, can_decode, can_encode, fletcher32, foreign, lz4, nbit, scale_offset};
@@ -61,7 +62,8 @@ impl Coder {
                 continue;
             }
             let input = if last.is_some() { &held[..length] } else { raw };
-            match self.stages.encode(filter, last, anchor, input, out) {
+            // An interruption would pass for the filter's failure, and the chunk be stored without it.
+            match parallel::with_interrupt(None, || self.stages.encode(filter, last, anchor, input, out)) {
                 // As with the stock filters, a chunk that these do not shrink goes without them.
                 Ok(Some(size))
                     if filter.optional && size >= length && matches!(filter.id, SZIP | LZF | BLOSC) =>
@@ -189,7 +191,7 @@ impl Stages {
                 compressors.deflater.compress(input, filter.required(0)?, planes, out)?
             }
             SHUFFLE => {
-                shuffle(input, element_size(filter)?, room(out, input.len()));
+                shuffle_on_threads(input, element_size(filter)?, room(out, input.len()))?;
                 input.len()
             }
             SZIP => return self.szip.encode(filter, input, out),

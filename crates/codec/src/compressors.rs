@@ -42,8 +42,8 @@ impl Compressors {
     /// `out` holds at least [`bound`] bytes.
     pub fn compress(&mut self, method: Method, level: i32, input: &[u8], out: &mut [u8]) -> Result<usize> {
         match method {
-            Method::BloscLz => Ok(self.lzf.compress(Dialect::BloscLz, input, out)),
-            Method::Lzf => Ok(self.lzf.compress(Dialect::Lzf, input, out)),
+            Method::BloscLz => Ok(self.lzf.compress(Dialect::BloscLz, level < 8, input, out)),
+            Method::Lzf => Ok(self.lzf.compress(Dialect::Lzf, false, input, out)),
             Method::Lz4 | Method::Lz4Hc => compress_lz4(method == Method::Lz4Hc, level, input, out),
             Method::Snappy => {
                 let encoder = self.snappy.get_or_insert_with(|| Box::new(snap::raw::Encoder::new()));

@@ -3,6 +3,8 @@
 //!
 //! The `lzf` crate allocates for each call, and no crate has BloscLZ.
 
+use std::ops::Range;
+
 use esker_error::{Result, ensure};
 
 use crate::buffer::{Cursor, too_long};
@@ -69,28 +71,63 @@ fn copy_match(out: &mut [u8], mut at: usize, distance: usize, length: usize) {
     }
 }
 
+/// A stretch in which the search must save an eighth, or else rest for longer each time.
+struct Trial {
+    start: usize,
+    end: usize,
+    /// The bytes saved before it.
+    saved: isize,
+    rest: usize,
+}
+
+impl Trial {
+    const LENGTH: usize = 2048;
+
+    fn new(may_skim: bool) -> Self {
+        Self { start: 0, end: if may_skim { Self::LENGTH } else { usize::MAX }, saved: 0, rest: 0 }
+    }
+
+    /// Starts the next trial, and returns where. A rest ends early at a run of one element, such as a fill value.
+    fn judge(&mut self, input: &[u8], at: usize, saved: isize) -> usize {
+        let has_paid = 8 * (saved - self.saved) >= (at - self.start) as isize;
+        let rest = if has_paid { 0 } else { (4 * self.rest).clamp(Self::LENGTH, 32 * Self::LENGTH) };
+        let passed = input[at..].as_chunks::<64>().0.iter().take(rest / 64);
+        let start = at + 64 * passed.take_while(|bytes| bytes[..16] != bytes[8..24]).count();
+        *self = Self { start, end: start + Self::LENGTH, saved, rest };
+        start
+    }
+}
+
 /// The last position of each hash.
 #[derive(Default)]
 pub struct Encoder(Vec<u32>);
 
 impl Encoder {
-    /// `out` holds at least [`bound`](crate::compressors::bound) bytes.
-    pub fn compress(&mut self, dialect: Dialect, input: &[u8], out: &mut [u8]) -> usize {
+    /// `out` holds at least [`bound`](crate::compressors::bound) bytes. If it `may_skim`, it hurries through what
+    /// hardly shrinks, as the stock BloscLZ gives up on it.
+    #[inline(always)]
+    pub fn compress(&mut self, dialect: Dialect, may_skim: bool, input: &[u8], out: &mut [u8]) -> usize {
         let blosc = dialect == Dialect::BloscLz;
         // LZF's matches of three bytes matter to its ratio; BloscLZ's far ones would cost more than that.
         let (reach, longest, ignored_bits) =
             if blosc { (NEAR + 65535, usize::MAX, 0) } else { (NEAR, 264, 8) };
-        let hash_bits = input.len().max(256).ilog2().min(15);
+        let hash_bits = input.len().max(256).ilog2().min(if may_skim { 14 } else { 15 });
         self.0.clear();
         self.0.resize(1 << hash_bits, 0);
+        let table = &mut self.0[..];
         let key = |at: usize| u32::from_le_bytes(*input[at..].first_chunk().unwrap()) << ignored_bits;
         let slot = |key: u32| (key.wrapping_mul(0x9E37_79B1) >> (32 - hash_bits)) as usize;
 
         // BloscLZ's stock decoder needs literals at the end.
         let end = input.len().saturating_sub(4);
         let (mut at, mut literals, mut written) = (1, 0, 0);
+        let mut trial = Trial::new(may_skim);
         while at < end {
-            let earlier = std::mem::replace(&mut self.0[slot(key(at))], at as u32) as usize;
+            if at >= trial.end {
+                at = trial.judge(input, at, literals as isize - written as isize);
+                continue;
+            }
+            let earlier = std::mem::replace(&mut table[slot(key(at))], at as u32) as usize;
             let distance = at - earlier;
             if distance > reach || key(earlier) != key(at) {
                 // The longer nothing has matched, the less is likely to.
@@ -103,7 +140,7 @@ impl Encoder {
                 at += 1;
                 continue;
             }
-            written = put_literals(&input[literals..at], out, written);
+            written = put_literals(input, literals..at, out, written);
             let mut put = |byte: usize| {
                 out[written] = byte as u8;
                 written += 1;
@@ -125,19 +162,24 @@ impl Encoder {
             at += length;
             literals = at;
             for recent in [at - 2, at - 1] {
-                self.0[slot(key(recent))] = recent as u32;
+                table[slot(key(recent))] = recent as u32;
             }
         }
-        put_literals(&input[literals..], out, written)
+        put_literals(input, literals..input.len(), out, written)
     }
 }
 
 #[inline(always)]
-fn put_literals(literals: &[u8], out: &mut [u8], mut written: usize) -> usize {
-    for run in literals.chunks(MAX_RUN) {
-        out[written] = run.len() as u8 - 1;
-        out[written + 1..][..run.len()].copy_from_slice(run);
-        written += 1 + run.len();
+fn put_literals(input: &[u8], span: Range<usize>, out: &mut [u8], mut written: usize) -> usize {
+    // Copies of a fixed size need no call.
+    for start in span.clone().step_by(MAX_RUN) {
+        let length = MAX_RUN.min(span.end - start);
+        out[written] = length as u8 - 1;
+        match (input[start..].first_chunk::<MAX_RUN>(), out[written + 1..].first_chunk_mut()) {
+            (Some(from), Some(to)) => *to = *from,
+            _ => out[written + 1..][..length].copy_from_slice(&input[start..][..length]),
+        }
+        written += 1 + length;
     }
     written
 }
@@ -154,4 +196,22 @@ fn common_prefix(earlier: &[u8], later: &[u8]) -> usize {
         length += 8;
     }
     length + earlier[length..].iter().zip(&later[length..]).take_while(|(a, b)| a == b).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compressors::bound;
+
+    #[test]
+    fn skimming_passes_over_noise_but_not_over_the_fill_values_after_it() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut input: Vec<u8> = (0..50_000).map(|_| rng.u8(..)).collect();
+        input.extend(1e35f32.to_le_bytes().repeat(20_000));
+        let (mut out, mut back) = (vec![0; bound(input.len())], vec![0; input.len()]);
+        let length = Encoder::default().compress(Dialect::BloscLz, true, &input, &mut out);
+        assert!(length < 53_000, "{length}");
+        assert_eq!(decompress(Dialect::BloscLz, &out[..length], &mut back).unwrap(), input.len());
+        assert!(back == input);
+    }
 }

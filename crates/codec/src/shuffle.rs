@@ -1,7 +1,15 @@
 //! The shuffle filter: byte `k` of every element, for each `k` in turn. Bytes past the last whole element stay put.
 
+use esker_array::parallel;
+use esker_error::Result;
+
+use crate::buffer::room;
+
 /// Elements moved at a time by the portable code, so that the strided side stays in the first-level cache.
 const TILE: usize = 512;
+/// Elements that a thread takes at a time.
+const SHARE: usize = 1 << 15;
+const WORTH_A_THREAD: usize = 4 << 20;
 
 /// Splits `input` into byte planes. `out` has the same length.
 pub fn shuffle(input: &[u8], element_size: usize, out: &mut [u8]) {
@@ -13,6 +21,28 @@ pub fn shuffle(input: &[u8], element_size: usize, out: &mut [u8]) {
         16 => split::<16>(input, out),
         _ => split_from(0, input, element_size, out),
     }
+}
+
+/// As [`shuffle`], on threads if the input is large.
+pub(crate) fn shuffle_on_threads(input: &[u8], element_size: usize, out: &mut [u8]) -> Result<()> {
+    let threads = (input.len() / WORTH_A_THREAD).min(parallel::threads());
+    if threads < 2 || !(2..=16).contains(&element_size) {
+        shuffle(input, element_size, out);
+        return Ok(());
+    }
+    let Some((input, out)) = whole_elements(input, element_size, out) else { return Ok(()) };
+    let mut planes: Vec<_> =
+        out.chunks_mut(input.len() / element_size).map(|plane| plane.chunks_mut(SHARE)).collect();
+    let shares = input
+        .chunks(SHARE * element_size)
+        .map(|elements| (elements, planes.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>()));
+    parallel::for_each(shares, threads, |scratch: &mut Vec<u8>, (elements, parts)| {
+        let scratch = room(scratch, elements.len());
+        shuffle(elements, element_size, scratch);
+        let sources = scratch.chunks(elements.len() / element_size);
+        parts.into_iter().zip(sources).for_each(|(part, source)| part.copy_from_slice(source));
+        Ok(())
+    })
 }
 
 /// Joins byte planes into elements again. `out` has the same length.
@@ -152,6 +182,18 @@ mod avx2 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn threads_shuffle_as_one_does() {
+        let mut input = vec![0; 2 * WORTH_A_THREAD + 11];
+        fastrand::Rng::with_seed(2).fill(&mut input);
+        for size in [3, 8] {
+            let (mut alone, mut shared) = (vec![0; input.len()], vec![0; input.len()]);
+            shuffle(&input, size, &mut alone);
+            parallel::with_threads(2, || shuffle_on_threads(&input, size, &mut shared)).unwrap();
+            assert!(alone == shared, "size {size}");
+        }
+    }
 
     #[test]
     fn every_size_and_length_follows_the_definition() {

@@ -26,6 +26,10 @@ impl<'a> BitWriter<'a> {
         self.at
     }
 
+    pub fn written(&self) -> &[u8] {
+        &self.out[..self.at]
+    }
+
     /// Makes room for `bytes` more, and for the whole word that each write stores.
     pub fn reserve(&mut self, bytes: usize) {
         if self.out.len() < self.at + bytes + 16 {

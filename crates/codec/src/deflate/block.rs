@@ -26,6 +26,7 @@ pub struct Blocks {
     block_tokens: usize,
     counts: Counts,
     entropy: u32,
+    is_last: bool,
     book: Codebook,
     /// Set while `book` holds the fixed code, which tiny chunks use again and again.
     fixed_end: Option<(u32, u8)>,
@@ -39,14 +40,24 @@ impl Default for Blocks {
             book.codes[RAW + marked] = marked as u32 - (1 << marked.ilog2());
         }
         let tokens = Tokens::default();
-        Self { tokens, span: 0..0, block_tokens: 0, counts: [0; SYMBOLS], entropy: 0, book, fixed_end: None }
+        Self {
+            tokens,
+            span: 0..0,
+            block_tokens: 0,
+            counts: [0; SYMBOLS],
+            entropy: 0,
+            is_last: true,
+            book,
+            fixed_end: None,
+        }
     }
 }
 
 impl Blocks {
-    pub fn reset(&mut self) {
+    /// The first block starts at `start`. The last one ends the stream if `is_last`.
+    pub fn reset(&mut self, start: usize, is_last: bool) {
         self.tokens.remove_first(self.tokens.len());
-        (self.span, self.block_tokens) = (0..0, 0);
+        (self.span, self.block_tokens, self.is_last) = (start..start, 0, is_last);
     }
 
     /// About how long the unwritten block will be.
@@ -96,7 +107,7 @@ impl Blocks {
             self.write(input, false, bits);
         }
         self.span = segment.end..segment.end;
-        write_stored(&input[segment.clone()], segment.end == input.len(), bits);
+        write_stored(&input[segment.clone()], self.is_last && segment.end == input.len(), bits);
     }
 
     /// Ends the stream, unless a stored segment has.
@@ -106,7 +117,7 @@ impl Blocks {
             self.counts = [0; SYMBOLS];
         }
         if input.is_empty() || self.block_tokens > 0 {
-            self.write(input, true, bits);
+            self.write(input, self.is_last, bits);
         }
     }
 

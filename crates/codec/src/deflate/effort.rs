@@ -19,6 +19,10 @@ impl Effort {
         Self { level, input_length, written: 0, unsearched: 0, spent: 0, sparse: false }
     }
 
+    pub fn is_thorough(&self) -> bool {
+        self.level > 5
+    }
+
     pub fn start_plane(&mut self, written: usize) {
         (self.written, self.sparse) = (written, false);
     }
@@ -48,8 +52,14 @@ impl Effort {
     }
 
     /// The part of a segment's size, in 1024ths, that may be given up to spare a search.
-    pub fn tolerance(&self) -> i32 {
-        if self.level <= 5 { 24 } else { 16 }
+    pub fn tolerance(&self, interleaved: bool) -> i32 {
+        // The survey sees less of what whole elements would save.
+        match (self.is_thorough(), interleaved) {
+            (false, false) => 24,
+            (false, true) => 18,
+            (true, false) => 16,
+            (true, true) => 6,
+        }
     }
 
     pub fn may_skim(&self, mostly_runs: bool) -> bool {

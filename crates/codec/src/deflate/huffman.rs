@@ -105,7 +105,7 @@ pub fn entropy(counts: &[u32]) -> u32 {
 
 /// In 1024ths, from the float's exponent and a cubic in its mantissa: exact arithmetic, so the same everywhere.
 #[inline(always)]
-fn log2(value: u32) -> u32 {
+pub fn log2(value: u32) -> u32 {
     let float = ((value as i32).max(1) as f32).to_bits() - (127 << 23);
     let fraction = (float >> 9) % (1 << 14);
     let bulge = (fraction * ((1 << 14) - fraction)) >> 14;

@@ -3,14 +3,17 @@
 //! The input is cut into segments that never straddle a byte plane. [`survey`] samples each one and picks the
 //! cheapest method that loses next to nothing, [`parse`] turns it into [`tokens`], and [`block`] groups those into
 //! Huffman blocks. No choice depends on the processor or on an earlier call, so equal inputs give equal streams.
+//! A large input is encoded in [`pieces`], on threads.
 
 mod bits;
 mod block;
 mod chains;
 mod effort;
+mod elements;
 mod huffman;
 mod inflate;
 mod parse;
+mod pieces;
 mod scan;
 mod skim;
 mod survey;
@@ -26,6 +29,7 @@ use bits::BitWriter;
 use block::Blocks;
 use chains::Chains;
 use effort::Effort;
+use elements::Elements;
 pub use inflate::Inflater;
 use skim::Skimmer;
 use survey::{Method, Surveyor};
@@ -51,11 +55,30 @@ impl Deflater {
         bits.put_bytes(&[0x78, [1, 1, 0x5e, 0x5e, 0x5e, 0x5e, 0x9c, 0xda, 0xda, 0xda][level as usize]]);
         if level == 0 {
             block::write_stored(input, true, &mut bits);
+        } else if input.len() > pieces::LONGEST_WHOLE {
+            pieces::encode(input, level, planes.max(1), &mut bits)?;
         } else {
-            self.0.get_or_insert_default().encode(input, level, planes, &mut bits);
+            let mut effort = Effort::new(level, input.len());
+            self.0.get_or_insert_default().encode(input, Part::whole(planes), &mut effort, &mut bits);
         }
         bits.put_bytes(&libdeflater::adler32(input).to_be_bytes());
         Ok(bits.len())
+    }
+}
+
+/// What an input is to its stream.
+#[derive(Clone, Copy)]
+struct Part {
+    /// So many of its first bytes are in the stream already.
+    history: usize,
+    planes: usize,
+    is_shuffled: bool,
+    is_last: bool,
+}
+
+impl Part {
+    fn whole(planes: usize) -> Self {
+        Self { history: 0, planes: planes.max(1), is_shuffled: planes > 1, is_last: true }
     }
 }
 
@@ -63,12 +86,13 @@ impl Deflater {
 struct Encoder {
     surveyor: Surveyor,
     chains: Chains,
+    elements: Elements,
     skimmer: Skimmer,
     blocks: Blocks,
 }
 
 impl Encoder {
-    fn encode(&mut self, input: &[u8], level: u32, planes: usize, bits: &mut BitWriter) {
+    fn encode(&mut self, input: &[u8], part: Part, effort: &mut Effort, bits: &mut BitWriter) {
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2")
             && is_x86_feature_detected!("bmi1")
@@ -77,35 +101,35 @@ impl Encoder {
             && is_x86_feature_detected!("popcnt")
         {
             // SAFETY: the processor has each feature that the function enables.
-            return unsafe { self.encode_avx2(input, level, planes, bits) };
+            return unsafe { self.encode_avx2(input, part, effort, bits) };
         }
-        self.encode_portable(input, level, planes, bits);
+        self.encode_portable(input, part, effort, bits);
     }
 
     /// The same code with wider vectors: every hot function below is `inline(always)` so that it is compiled here.
     #[cfg(target_arch = "x86_64")]
     #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
-    fn encode_avx2(&mut self, input: &[u8], level: u32, planes: usize, bits: &mut BitWriter) {
-        self.encode_portable(input, level, planes, bits);
+    fn encode_avx2(&mut self, input: &[u8], part: Part, effort: &mut Effort, bits: &mut BitWriter) {
+        self.encode_portable(input, part, effort, bits);
     }
 
     #[inline(always)]
-    fn encode_portable(&mut self, input: &[u8], level: u32, planes: usize, bits: &mut BitWriter) {
-        self.surveyor.reset(input.len(), planes > 1);
-        self.chains.reset(input.len(), level > 5 || planes <= 1);
+    fn encode_portable(&mut self, input: &[u8], part: Part, effort: &mut Effort, bits: &mut BitWriter) {
+        self.surveyor.reset(input.len(), part.is_shuffled);
+        self.chains.reset(input.len(), effort.is_thorough() || !part.is_shuffled);
+        self.elements.reset(input.len());
         self.skimmer.reset();
-        self.blocks.reset();
-        let plane_length = input.len() / planes.max(1);
-        let planes = if plane_length < SHORTEST_PLANE { 1 } else { planes.max(1) };
-        let mut effort = Effort::new(level, input.len());
-        let mut at = 0;
+        self.blocks.reset(part.history, part.is_last);
+        let plane_length = input.len() / part.planes;
+        let planes = if plane_length < SHORTEST_PLANE { 1 } else { part.planes };
+        let mut at = part.history;
         for plane in 0..planes {
             let first = plane * plane_length;
             let last = if plane + 1 == planes { input.len() } else { first + plane_length };
             effort.start_plane(bits.len() + self.blocks.pending_bytes());
             while at < last {
                 let end = at + (last - at).div_ceil((last - at).div_ceil(SEGMENT));
-                at = self.encode_segment(input, at..end, first, &mut effort, bits);
+                at = self.encode_segment(input, at..end, first, effort, bits);
                 self.blocks.consider_split(input, at, at >= last, bits);
             }
         }
@@ -122,7 +146,7 @@ impl Encoder {
         effort: &mut Effort,
         bits: &mut BitWriter,
     ) -> usize {
-        let survey = self.surveyor.survey(input, segment.clone(), effort.tolerance());
+        let survey = self.surveyor.survey(input, segment.clone(), effort);
         let (start, before) = (segment.start, self.blocks.tokens().len());
         let end = match survey.method {
             Method::Store => {
@@ -131,7 +155,8 @@ impl Encoder {
                 return segment.end;
             }
             Method::Runs => {
-                let end = parse::runs(input, segment, survey.literal_cost, self.blocks.tokens());
+                let end =
+                    parse::runs(input, segment, survey.width, survey.literal_cost, self.blocks.tokens());
                 effort.note_unsearched(
                     (self.blocks.tokens().len() - before) * survey.literal_cost as usize / 128,
                 );
@@ -143,16 +168,19 @@ impl Encoder {
                 end
             }
             Method::Matches { earliest_source } => {
-                let (history, cost) = (earliest_source.unwrap_or(plane_start), survey.literal_cost);
-                self.chains.extend(input, history, segment.clone(), cost);
-                parse::matches(
-                    input,
-                    segment,
-                    &self.chains,
-                    cost,
-                    effort.depth(survey.interleaved),
-                    self.blocks.tokens(),
-                )
+                let tokens = self.blocks.tokens();
+                let by_element = match (survey.width, effort.is_thorough()) {
+                    (4, false) => self.elements.try_parse::<4>(input, segment.clone(), tokens),
+                    (8, false) => self.elements.try_parse::<8>(input, segment.clone(), tokens),
+                    _ => None,
+                };
+                if let Some(end) = by_element {
+                    end
+                } else {
+                    let (history, cost) = (earliest_source.unwrap_or(plane_start), survey.literal_cost);
+                    self.chains.extend(input, history, segment.clone(), cost);
+                    parse::matches(input, segment, &self.chains, cost, effort.depth(survey.width > 1), tokens)
+                }
             }
         };
         effort.note_density(self.blocks.tokens().len() - before, end - start);

@@ -16,33 +16,40 @@ pub fn match_cost(distance: usize) -> i32 {
     140 + 16 * (distance | 1).ilog2() as i32
 }
 
-/// Finds only runs of one byte. Returns where the tokens end.
+/// Finds only runs of one element of `width` bytes. Returns where the tokens end.
 #[inline(always)]
-pub fn runs(input: &[u8], segment: Range<usize>, literal_cost: i32, tokens: &mut Tokens) -> usize {
+pub fn runs(
+    input: &[u8],
+    segment: Range<usize>,
+    width: usize,
+    literal_cost: i32,
+    tokens: &mut Tokens,
+) -> usize {
     let shortest = if literal_cost > 80 { 3 } else { 4 };
-    let (mut done, mut at) = (segment.start, segment.start.max(1));
+    let (mut done, mut at) = (segment.start, segment.start.max(width));
     while at < segment.end {
-        let Some(view) = input[at - 1..].first_chunk::<{ GROUP + 1 }>() else { break };
-        let same = scan::mask(|i| view[i] == view[i + 1]);
+        let Some(view) = input[at..].first_chunk::<GROUP>() else { break };
+        let before = &input[at - width..][..GROUP];
+        let same = scan::mask(|i| view[i] == before[i]);
         let starts = same & same >> 1 & same >> 2 & same >> (shortest - 1);
         if starts == 0 {
             at += GROUP - 3;
             continue;
         }
         let start = at + starts.trailing_zeros() as usize;
-        let end = match_end(input, start, 1, input.len().min(start + LONGEST_MATCH));
+        let end = match_end(input, start, width, input.len().min(start + LONGEST_MATCH));
         tokens.push_literals(input, done, start);
-        tokens.push_match(end - start, 1);
+        tokens.push_match(end - start, width);
         (done, at) = (end, end);
     }
     finish(input, done, segment.end, tokens)
 }
 
 #[derive(Clone, Copy)]
-struct Match {
-    start: usize,
-    end: usize,
-    distance: usize,
+pub struct Match {
+    pub start: usize,
+    pub end: usize,
+    pub distance: usize,
 }
 
 /// Finds matches at any distance, comparing each with up to `depth` rivals. Returns where the tokens end.

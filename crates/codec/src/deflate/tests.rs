@@ -1,3 +1,4 @@
+use esker_array::parallel::with_threads;
 use fastrand::Rng;
 use miniz_oxide::deflate::compress_to_vec_zlib;
 use miniz_oxide::inflate::decompress_to_vec_zlib;
@@ -35,6 +36,47 @@ fn patchwork(rng: &mut Rng, length: usize) -> Vec<u8> {
     bytes
 }
 
+/// Stretches of floats or doubles that are noisy, rounded, constant or copied.
+fn numbers(rng: &mut Rng, length: usize) -> Vec<u8> {
+    let (mut values, scale) = (vec![0.0], 1 << rng.usize(2..14));
+    while values.len() <= length / 4 {
+        let (count, mean, steps) =
+            (rng.usize(1..scale), rng.f64() * 40.0, f64::from(1 << rng.u32(..24)) * 5.0);
+        let from = rng.usize(..values.len());
+        match rng.u8(..4) {
+            0 => values.extend((0..count).map(|_| mean)),
+            1 => (from..from + count).for_each(|at| values.push(values[at])),
+            _ => values.extend((0..count).map(|_| ((mean + rng.f64()) * steps).round() / steps)),
+        }
+    }
+    match rng.bool() {
+        true => values.iter().flat_map(|value| value.to_le_bytes()).take(length).collect(),
+        false => values.iter().flat_map(|&value| (value as f32).to_le_bytes()).take(length).collect(),
+    }
+}
+
+#[test]
+fn a_large_input_is_one_stream_whatever_the_threads() {
+    let mut rng = Rng::with_seed(4);
+    for planes in [1, 1, 2, 3, 4, 8, 100, usize::MAX >> 32] {
+        let length = pieces::LONGEST_WHOLE + rng.usize(1..3 << 20);
+        let input = if planes == 1 { numbers(&mut rng, length) } else { patchwork(&mut rng, length) };
+        let [alone, shared] =
+            [1, 3].map(|count| with_threads(count, || deflate(&mut Deflater::default(), &input, 2, planes)));
+        assert!(alone == shared, "{planes} planes");
+        assert!(decompress_to_vec_zlib(&shared).unwrap() == input, "{planes} planes");
+    }
+}
+
+#[test]
+fn pieces_match_across_their_cuts() {
+    let mut rng = Rng::with_seed(5);
+    let input = (0..20_000).map(|_| rng.u8(..)).collect::<Vec<_>>().repeat(300);
+    let ours = deflate(&mut Deflater::default(), &input, 5, 1).len();
+    let theirs = compress_to_vec_zlib(&input, 5).len();
+    assert!(ours * 100 <= theirs * 102, "{ours} > {theirs}");
+}
+
 #[test]
 fn streams_inflate_and_depend_on_neither_history_nor_processor() {
     let mut rng = Rng::with_seed(1);
@@ -42,15 +84,16 @@ fn streams_inflate_and_depend_on_neither_history_nor_processor() {
     for case in 0..1500 {
         let scale = 1 << rng.usize(6..20);
         let length = if case < 200 { case } else { rng.usize(..scale) };
-        let input = patchwork(&mut rng, length);
-        let (level, planes) = (rng.u32(1..=9), rng.usize(..10));
+        let input = if case % 3 == 0 { numbers(&mut rng, length) } else { patchwork(&mut rng, length) };
+        let (level, planes) = (rng.u32(1..=9), if case % 6 == 0 { 1 } else { rng.usize(..10) });
         let stream = deflate(&mut used, &input, level, planes);
         assert!(decompress_to_vec_zlib(&stream).unwrap() == input, "case {case}");
 
         let mut body = Vec::new();
         let mut bits = BitWriter::new(&mut body);
         bits.put_bytes(&stream[..2]);
-        Encoder::default().encode_portable(&input, level, planes, &mut bits);
+        let mut effort = Effort::new(level, input.len());
+        Encoder::default().encode_portable(&input, Part::whole(planes), &mut effort, &mut bits);
         bits.put_bytes(&[]);
         let length = bits.len();
         assert!(body[..length] == stream[..stream.len() - 4], "case {case}");
@@ -86,6 +129,20 @@ fn sizes_stay_within_two_percent_of_a_conventional_encoder() {
                 );
             }
         }
+    }
+}
+
+#[test]
+fn rounded_numbers_stay_within_two_percent_without_a_shuffle() {
+    let mut rng = Rng::with_seed(6);
+    let rounded = |i: u32| ((f64::from(i % 300) / 70.0).cos() * 2e3 + rng.f64() * 1e2).round() / 1e2;
+    let values: Vec<f64> = (0..60_000).map(rounded).collect();
+    let floats: Vec<f32> = values.iter().map(|&value| value as f32).collect();
+    let doubles: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+    for input in [doubles, floats.iter().flat_map(|value| value.to_le_bytes()).collect()] {
+        let ours = deflate(&mut Deflater::default(), &input, 4, 1).len();
+        let theirs = compress_to_vec_zlib(&input, 4).len();
+        assert!(ours * 100 <= theirs * 102, "{ours} > {theirs}");
     }
 }
 

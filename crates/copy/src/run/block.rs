@@ -56,11 +56,21 @@ pub struct Task<'a> {
     pub encoders: &'a Encoders,
     /// How many threads the task may use just now. It rises as others run out of blocks.
     pub threads: &'a (dyn Fn() -> usize + Sync),
+    /// How many may share its large chunks. They need little memory, so the budget does not limit them.
+    pub cores: usize,
 }
 
 /// Moves one block on this thread.
 pub fn run_block(job: &Job<'_>, block: Region, chunks: Option<&[u64]>) -> Result<()> {
-    let task = Task { job, leg: Leg::Direct, block, chunks, encoders: &Encoders::default(), threads: &|| 1 };
+    let task = Task {
+        job,
+        leg: Leg::Direct,
+        block,
+        chunks,
+        encoders: &Encoders::default(),
+        threads: &|| 1,
+        cores: 1,
+    };
     task.run(&mut Lane::default())
 }
 
@@ -170,11 +180,15 @@ impl Task<'_> {
             self.job.sink.write_chunk(&place, stored, skipped)
         };
         let most = (values.len() as u64 / WORTH_A_THREAD).min(plan.tile_count()) as usize;
+        let allowed = (self.threads)().max(1);
+        let threads = most.clamp(1, allowed);
+        let each = self.cores.max(allowed).div_ceil(threads);
+        let one = |encoder: &mut Encoder, tile| parallel::with_threads(each, || one(encoder, tile));
+        if threads == 1 {
+            return self.encoders.with(|encoder| plan.tiles().try_for_each(|tile| one(encoder, tile)));
+        }
         self.spread(|| {
-            if most.min(parallel::threads()) <= 1 {
-                return self.encoders.with(|encoder| plan.tiles().try_for_each(|tile| one(encoder, tile)));
-            }
-            parallel::for_each(plan.tiles(), most, |(): &mut (), tile| {
+            parallel::for_each(plan.tiles(), threads, |(): &mut (), tile| {
                 self.encoders.with(|encoder| one(encoder, tile))
             })
         })

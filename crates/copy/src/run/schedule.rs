@@ -105,11 +105,13 @@ impl<'a> Phase<'a> {
         let unfinished = AtomicU64::new(count);
         let threads = || (self.threads as u64 / unfinished.load(Relaxed).clamp(1, lanes)) as usize;
         let encoders = Encoders::default();
+        let (all, total) = (parallel::threads() as u64, self.bytes().max(1));
         parallel::for_each(self.blocks(), lanes as usize, |lane: &mut Lane, (walk, block)| {
             let Walk { job, leg, .. } = *walk;
             let bytes = block.elements() * job.geometry.element_size;
             let chunks = walk.chunks.as_deref();
-            let task = Task { job, leg, block, chunks, encoders: &encoders, threads: &threads };
+            let cores = (all / lanes).max(all.saturating_mul(bytes).div_ceil(total)) as usize;
+            let task = Task { job, leg, block, chunks, encoders: &encoders, threads: &threads, cores };
             task.run(lane).map_err(|error| error.in_object(job.name))?;
             unfinished.fetch_sub(1, Relaxed);
             advance(bytes)

@@ -64,18 +64,28 @@ impl Engine {
             jobs.iter().filter(|job| !job.filters.is_empty()).map(|job| job.bytes.len() + 4096).sum();
         let is_foreign = jobs.iter().any(|job| esker_codec::foreign::is_needed(&job.filters));
         let threads = if is_foreign { 1 } else { (work >> 15).min(jobs.len()) };
+        let cores = parallel::threads();
         parallel::for_each(
             jobs.iter_mut().filter(|job| !job.filters.is_empty()),
             threads,
-            |coder: &mut Coder, job| {
-                let mut encode = |filters: &[Filter]| {
-                    let encoded = coder.encode_edited(filters, &job.bytes, job.anchor);
-                    encoded.map(|(stored, skipped)| (stored.to_vec(), skipped))
+            |(coder, spare): &mut (Coder, Vec<u8>), job| {
+                // A chunk that is much of the work gets as large a share of the threads.
+                let share = (cores * job.bytes.len()).div_ceil(work);
+                let mut encode = |filters: &[Filter]| -> Result<u32> {
+                    let (stored, skipped) = coder.encode_edited(filters, &job.bytes, job.anchor)?;
+                    spare.clear();
+                    spare.reserve_exact(stored.len());
+                    spare.extend_from_slice(stored);
+                    Ok(skipped)
                 };
                 // The write was accepted, so a chunk whose values a mandatory filter cannot hold goes without it.
                 let optional = |filter: &Filter| Filter { optional: true, ..filter.clone() };
-                (job.bytes, job.skipped) = encode(&job.filters)
-                    .or_else(|_| encode(&job.filters.iter().map(optional).collect::<Vec<_>>()))?;
+                job.skipped = parallel::with_threads(share, || {
+                    encode(&job.filters)
+                        .or_else(|_| encode(&job.filters.iter().map(optional).collect::<Vec<_>>()))
+                })?;
+                // The next chunk's bytes go where this one's were, since fresh memory is slow to fill.
+                std::mem::swap(&mut job.bytes, spare);
                 Ok(())
             },
         )?;
