@@ -14,6 +14,7 @@ from esker._native.hdf5 import BLOSC_METHODS, FILTERS
 
 from ._entry import COMPLEX_DIMENSION, complex_of, is_complex_axis
 from ._types import (
+    ATOMIC,
     STRING,
     STRINGS,
     CompoundType,
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 BLOSC, FLETCHER32, SHUFFLE, SZIP = (FILTERS[name] for name in ("blosc", "fletcher32", "shuffle", "szip"))
 _LEVELLED = {"zlib": FILTERS["deflate"], "zstd": FILTERS["zstd"], "bzip2": FILTERS["bzip2"]}
 _BLOSC_METHODS = [f"blosc_{name.removeprefix('blosc')}" for name in BLOSC_METHODS]
+_ATOMIC_CODES = {dtype.str[1:]: np.dtype(dtype.str) for dtype in ATOMIC.values() if dtype.kind in "iuf"}
 
 Filters = list[tuple[int, list[int]]]
 
@@ -96,6 +98,8 @@ def checked_quantize(digits: int, mode: str) -> tuple[int, str]:
 
 def resolve_type(group: Dataset, datatype: Any, endian: str) -> UserType | Dtype:
     """One of this file's types, or a dtype."""
+    if type(datatype) is str and endian == "native" and datatype in _ATOMIC_CODES:
+        return _ATOMIC_CODES[datatype]
     model = group._session.data_model
     if endian not in ("little", "big", "native"):
         raise ValueError(f"'endian' keyword argument must be 'little', 'big' or 'native', got '{endian}'")
