@@ -24,8 +24,6 @@ const FIRST: u64 = 256 << 10;
 const EXPECTED: u64 = 16 << 10;
 /// A batch is cut into four requests, so that it travels on several connections, but of these sizes.
 const REQUEST: Range<u64> = 2 << 20..16 << 20;
-/// The rest of a file of this size takes less time than the few more round trips that its metadata would.
-const SMALL_FILE: u64 = 4 << 20;
 /// Ranges of this size, on average, can be asked for in lists. Those this near each other are then one.
 const SCRAP: u64 = 16 << 10;
 const NEAR: u64 = 256;
@@ -121,13 +119,12 @@ impl Remote {
     }
 
     /// Fetches the start of `wanted`, which is not in memory, and returns the bytes from there on.
-    fn miss(&self, wanted: Range<u64>, more_may_follow: bool) -> Result<Pieces> {
+    fn miss(&self, wanted: Range<u64>) -> Result<Pieces> {
         if wanted.end - wanted.start > MOST_AHEAD {
             return self.pieces(once(wanted.start..wanted.end.min(wanted.start + WINDOW)).collect());
         }
         let cache = self.cache.lock();
-        let takes_all = (more_may_follow && self.size <= SMALL_FILE) || cache.has_half_of(self.size);
-        let rest = takes_all.then(|| cache.missing(once(0..self.size)));
+        let rest = cache.has_half_of(self.size).then(|| cache.missing(once(0..self.size)));
         let ranges = once(cache.read_ahead(wanted)).chain(rest.into_iter().flatten()).collect();
         drop(cache);
         self.fetch_blocks(ranges)
@@ -171,7 +168,7 @@ impl Store for Remote {
                 done += part;
             } else {
                 drop(fetched);
-                fetched = self.miss(at..offset + len as u64, true)?;
+                fetched = self.miss(at..offset + len as u64)?;
             }
         }
         Ok(len)
@@ -210,7 +207,7 @@ impl Store for Remote {
         // Whoever reads one small piece after another is better served by the cache's read-ahead.
         let fetched = match &missing[..] {
             [] => Pieces::default(),
-            [only] if only.end - only.start <= MOST_AHEAD / 4 => self.miss(only.clone(), false)?,
+            [only] if only.end - only.start <= MOST_AHEAD / 4 => self.miss(only.clone())?,
             _ => self.batch(missing)?,
         };
         present.sort_by_key(|(start, _)| *start);
