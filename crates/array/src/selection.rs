@@ -130,6 +130,20 @@ impl Selection {
         self.0.iter().any(|axis| axis.count() == 0)
     }
 
+    /// The numbers of its elements in an array of `shape`, if they are neighbours there. It has been checked.
+    #[inline]
+    pub fn run(&self, shape: &[u64]) -> Option<std::ops::Range<u64>> {
+        let (mut first, mut len) = (0u64, 1);
+        for (axis, &extent) in self.0.iter().zip(shape) {
+            let &Axis::Slice { start, step, count } = axis else { return None };
+            if (step != 1 && count > 1) || (len > 1 && count != extent) {
+                return None;
+            }
+            (first, len) = (first.checked_mul(extent)?.checked_add(start)?, count.checked_mul(len)?);
+        }
+        Some(first..first.checked_add(len)?)
+    }
+
     /// Checks that the selection lies inside an array of `shape`.
     pub fn check(&self, shape: &[u64]) -> Result<()> {
         let (given, rank) = (self.0.len(), shape.len());
@@ -157,6 +171,11 @@ impl Selection {
     /// Checks the selection against `shape`, and that it fills a buffer of `len` bytes exactly.
     pub fn check_with_buffer(&self, shape: &[u64], element_size: usize, len: usize) -> Result<()> {
         self.check(shape)?;
+        if self.0.iter().try_fold(element_size as u64, |len, axis| len.checked_mul(axis.count()))
+            == Some(len as u64)
+        {
+            return Ok(());
+        }
         let needed = crate::byte_len(&self.shape(), element_size)?;
         ensure!(len == needed, Misuse, "the selection takes {needed} bytes but the buffer has {len}");
         Ok(())

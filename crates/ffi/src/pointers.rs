@@ -88,7 +88,7 @@ impl<T, E: Refusal> In<T, E> {
     /// As for [`Self::slice`].
     pub unsafe fn optional<'a>(self, len: usize) -> Option<&'a [T]> {
         // SAFETY: by this function's contract.
-        unsafe { self.slice(len) }.ok()
+        (len == 0 || !self.is_null()).then(|| unsafe { self.slice(len) }.ok())?
     }
 }
 

@@ -230,7 +230,7 @@ macro_rules! numbers {
         impl Number {
             fn of(datatype: &Datatype) -> Option<Self> {
                 let native = datatype.clone().with_order(ByteOrder::NATIVE);
-                $(if native == Datatype::$name { Some(Self::$name) } else)+ { None }
+                $(if native.size == size_of::<$type>() && native == Datatype::$name { Some(Self::$name) } else)+ { None }
             }
 
             #[inline]

@@ -143,14 +143,15 @@ impl Dataset {
     }
 
     /// Reads through a converter, if there is one, into elements that have no part of variable length. Many small reads
-    /// that lie near each other make a reader read ahead.
+    /// that lie near each other make it read ahead.
     pub fn read_as(
         &self,
         selection: &Selection,
         converter: Option<&Converter>,
         out: &mut [u8],
     ) -> Result<()> {
-        let is_read = self.describe(|engine, this| {
+        let is_read = self.view(|engine, node| {
+            let (this, revision) = (node.description(&engine.pager)?, [engine.generation(), node.edits]);
             if this.has_slots || this.space.null || matches!(this.storage, Storage::Virtual(_)) {
                 return Ok(false);
             }
@@ -168,7 +169,7 @@ impl Dataset {
                 converter.convert_over(stored, out)
             };
             match converter {
-                _ if ahead::read((pager, engine.generation()), files, this, selection, take)? => {}
+                _ if ahead::read((pager, revision), files, this, selection, take)? => {}
                 Some(converter) => converted::read(pager, files, this, selection, converter, out)?,
                 None => read::read(pager, files, this, selection, out)?,
             }

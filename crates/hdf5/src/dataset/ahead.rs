@@ -1,4 +1,4 @@
-//! Serving a reader's loop over rows, columns or elements from a box that holds many of them. Chunks with filters
+//! Serving a loop over rows, columns or elements from a box that holds many of them. Chunks with filters
 //! need none, since they are kept decoded.
 
 use std::ops::Range;
@@ -11,7 +11,6 @@ use super::description::Description;
 use super::habit::{Advice, Bounds};
 use super::{external, read};
 use crate::format::layout::Storage;
-use crate::journal::Journal;
 use crate::pager::{Pager, unless_damaged};
 
 /// A box grows along the first axis until it has about this many bytes.
@@ -25,13 +24,13 @@ const CALL: u64 = 16 << 10;
 /// Gives `take` the selected elements, as they are stored, if their box is held or is worth loading. The selection is
 /// checked.
 pub fn read(
-    (pager, generation): (&Pager, u64),
+    (pager, revision): (&Pager, [u64; 2]),
     files: external::Lookup<'_>,
     description: &Description,
     selection: &Selection,
     take: impl FnOnce(&[u8]) -> Result<()>,
 ) -> Result<bool> {
-    if !matches!(pager.journal, Journal::Reader(_)) || pager.journal.volume().store.is_remote() {
+    if pager.journal.volume().store.is_remote() {
         return Ok(false);
     }
     let (space, size) = (&description.space, description.datatype.size);
@@ -45,7 +44,7 @@ pub fn read(
     if total <= most.min(habit.missed / 2) {
         (bounds, len, cost) = (space.shape.iter().map(|&extent| (0, extent)).collect(), total, total);
     }
-    let advice = habit.advise(generation, &bounds, len, cost);
+    let advice = habit.advise(revision, &bounds, len, cost);
     drop(habit);
     let held = match advice {
         Advice::Pass => return Ok(false),

@@ -14,8 +14,8 @@ pub type Bounds = SmallVec<[(u64, u64); 4]>;
 
 #[derive(Default)]
 pub struct Habit {
-    /// The engine's, when the rest was learnt.
-    generation: u64,
+    /// The dataset's, when the rest was learnt.
+    revision: [u64; 2],
     boxes: HashMap<Bounds, State>,
     /// The box of the last read, its bytes, and what holding it saves the reads that have stayed in it.
     run: (Bounds, u64, u64),
@@ -43,9 +43,9 @@ pub enum Advice {
 
 impl Habit {
     /// Notes a read in a box of `len` bytes, which costs as much as loading `cost` of them.
-    pub fn advise(&mut self, generation: u64, bounds: &Bounds, len: u64, cost: u64) -> Advice {
-        if generation != self.generation || self.boxes.len() > MOST_REMEMBERED {
-            *self = Self { generation, ..Self::default() };
+    pub fn advise(&mut self, revision: [u64; 2], bounds: &Bounds, len: u64, cost: u64) -> Advice {
+        if revision != self.revision || self.boxes.len() > MOST_REMEMBERED {
+            *self = Self { revision, ..Self::default() };
         }
         // After a box that paid for itself in one run of reads, the next of its size will too.
         let mut swept = None;

@@ -83,6 +83,11 @@ pub fn read(
         }
         Storage::Contiguous { address: Some(address), .. } => {
             let Volume { store, base } = pager.journal.volume();
+            if let Some(run) = selection.run(shape).filter(|_| out.len() <= BATCH && !store.is_remote()) {
+                return pager
+                    .journal
+                    .read(address.saturating_add(run.start.saturating_mul(size as u64)), out);
+            }
             read_slabs(&**store, base.saturating_add(*address), &slabs(), out, |offset, buffer| {
                 pager.journal.read(address.saturating_add(offset), buffer)
             })

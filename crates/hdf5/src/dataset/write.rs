@@ -81,11 +81,10 @@ pub fn allocate(to: &mut Writing<'_>, description: &mut Description, fill: bool)
     let len = esker_array::byte_len(&description.space.shape, description.datatype.size)?;
     let replaces = matches!(description.storage, Storage::Contiguous { address: Some(_), .. });
     to.held.replaces |= replaces;
+    let placement = if replaces { Placement::Replacement } else { Placement::Anywhere };
     let address = match fill {
         true => allocate_filled(to, description, len)?,
-        false => to
-            .pager
-            .allocate(len as u64, if replaces { Placement::Replacement } else { Placement::Anywhere })?,
+        false => to.pager.journal.writer()?.allocate_to_write(len as u64, placement)?,
     };
     description.storage = Storage::Contiguous { address: Some(address), len: Some(len as u64) };
     description.storage_changed = true;
@@ -148,6 +147,10 @@ pub fn put_whole(
             let Storage::Contiguous { address: Some(address), .. } = description.storage else {
                 unreachable!("it has space")
             };
+            if let Some(run) = selection.run(&shape) {
+                let at = address.saturating_add(run.start.saturating_mul(size as u64));
+                return to.pager.write(at, values, Stage::Data);
+            }
             let read = |pager: &mut Pager, at, buffer: &mut [u8]| {
                 pager.journal.read(address.saturating_add(at), buffer)
             };

@@ -91,6 +91,12 @@ fn compare(dataset: &Dataset, array: &Array, selection: &Selection) {
     let expected: Vec<_> =
         points(selection).iter().map(|point| *array.values.get(point).unwrap_or(&array.fill)).collect();
     assert_eq!(decode(array.strings, &dataset.read(selection).unwrap()), expected);
+    // Often enough for it to be read ahead, and held until the next edit.
+    for _ in 0..if array.strings { 0 } else { 3 } {
+        let mut bytes = vec![0; 4 * expected.len()];
+        dataset.read_as(selection, None, &mut bytes).unwrap();
+        assert_eq!(decode(false, &bytes.into()), expected);
+    }
 }
 
 fn compare_all(file: &File, model: &Model) {

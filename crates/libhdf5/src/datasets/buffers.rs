@@ -65,6 +65,9 @@ impl Places {
     }
 
     pub fn of(selected: &Selected, size: usize) -> Result<Self> {
+        if selected.region == Region::All {
+            return Ok(Self::Run(0..byte_len(&[selected.extent.element_count()], size)?));
+        }
         Self::new(selected.checked()?, &selected.extent.shape, selected.count()?, size)
     }
 

@@ -142,7 +142,9 @@ impl Selected {
             Region::All => self.extent.element_count(),
             Region::Hyperslab(_) if self.region.unlimited_axis().is_some() => UNLIMITED,
             Region::Hyperslab(spans) => {
-                element_count(&spans.iter().map(|span| span.count * span.block).collect::<Dims>())?
+                let lens = spans.iter().map(|span| span.count * span.block);
+                let product = lens.clone().try_fold(1, u64::checked_mul);
+                product.map_or_else(|| element_count(&lens.collect::<Dims>()), Ok)?
             }
             other => element_count(&other.selected_shape(&self.extent.shape)?)?,
         })

@@ -112,7 +112,12 @@ impl<'a> Transfer<'a> {
     }
 
     fn load(&self, part: &Part) -> Result<Elements> {
+        let stored = &self.dataset.datatype;
         Ok(match part {
+            Part::Grid(selection) if !stored.has_slots() => {
+                let mut bytes = zeroed(byte_len(&selection.shape(), stored.size)?)?;
+                self.dataset.engine.read_as(selection, None, &mut bytes).map(|()| bytes.into())
+            }
             Part::Grid(selection) => self.dataset.engine.read(selection),
             Part::Other(region) => self.dataset.engine.read_region(region),
         }?)
@@ -135,7 +140,9 @@ impl<'a> Transfer<'a> {
             let is_plain = conversion.is_plain();
             let fill = |packed: &mut [u8]| {
                 match &self.part {
-                    Part::Grid(selection) if is_plain => self.dataset.engine.read_into(selection, packed)?,
+                    Part::Grid(selection) if is_plain => {
+                        self.dataset.engine.read_as(selection, None, packed)?
+                    }
                     _ => self.for_each_band(false, |part, band| {
                         conversion.to_memory(self.load(part)?, &mut packed[band])
                     })?,

@@ -1,4 +1,4 @@
-//! `H5A`: attributes. An id holds a name, and each transfer finds what the object has under it.
+//! `H5A`: attributes. An id holds a name, and a transfer after any edit finds what the object then has under it.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -19,10 +19,10 @@ use crate::types::{Conversion, Type};
 pub struct Attribute {
     pub owner: Location,
     name: Mutex<BString>,
-    datatype: Arc<Datatype>,
     named_type: Option<Object>,
-    space: Dataspace,
     encoding: c_int,
+    /// What it was when it was opened, and its owner's revision then.
+    opened: (Arc<esker_hdf5::Attribute>, (u64, u64)),
 }
 
 impl Payload for Attribute {
@@ -91,11 +91,12 @@ unsafe fn numbered(
 
 fn open(owner: Location, name: &[u8], access: hid_t, encoding: c_int) -> Result<hid_t> {
     plists::read(access, Class::AttributeAccess)?;
-    let esker_hdf5::Attribute { name, datatype, named_type, space, .. } = find(&owner, name)?;
-    let named_type = named_type.map(|address| owner.file.engine.object_at(address)).transpose()?;
+    let (revision, found) = (owner.object.revision()?, Arc::new(find(&owner, name)?));
+    let named_type = found.named_type.map(|address| owner.file.engine.object_at(address)).transpose()?;
     owner.file.open_attributes.fetch_add(1, Ordering::Relaxed);
-    let encoding = encoding.max(encoding_of(&name));
-    ids::register(Attribute { owner, name: name.into(), datatype, named_type, space, encoding })
+    let encoding = encoding.max(encoding_of(name));
+    let name = found.name.clone().into();
+    ids::register(Attribute { owner, name, named_type, encoding, opened: (found, revision) })
 }
 
 /// An id for one of an object's attributes.
@@ -184,12 +185,16 @@ unsafe fn iterate(
 }
 
 impl Attribute {
-    fn current(&self) -> Result<esker_hdf5::Attribute> {
+    fn current(&self) -> Result<Arc<esker_hdf5::Attribute>> {
+        let (opened, revision) = &self.opened;
+        if self.owner.object.revision()? == *revision {
+            return Ok(opened.clone());
+        }
         let name = self.name.lock().clone();
         let found = find(&self.owner, &name)?;
-        let is_same = found.space == self.space && found.datatype == self.datatype;
+        let is_same = found.space == opened.space && found.datatype == opened.datatype;
         ensure!(is_same, ATTR, NOTFOUND, "the attribute '{name}' was deleted, and another has its name");
-        Ok(found)
+        Ok(found.into())
     }
 }
 
@@ -271,12 +276,12 @@ calls! {
     }
 
     fn H5Aget_space(id: hid_t) -> hid_t {
-        Space::register(ids::get::<Attribute>(id)?.space.clone(), Region::All)
+        Space::register(ids::get::<Attribute>(id)?.opened.0.space.clone(), Region::All)
     }
 
     fn H5Aget_type(id: hid_t) -> hid_t {
         let attribute = ids::get::<Attribute>(id)?;
-        Type::register(attribute.datatype.clone(), attribute.named_type.clone().map(|it| attribute.owner.unnamed(it)))
+        Type::register(attribute.opened.0.datatype.clone(), attribute.named_type.clone().map(|it| attribute.owner.unnamed(it)))
     }
 
     fn H5Aget_create_plist(id: hid_t) -> hid_t {
@@ -297,7 +302,7 @@ calls! {
 
     fn H5Aget_storage_size(id: hid_t) -> hsize_t {
         let attribute = ids::get::<Attribute>(id)?;
-        Ok(byte_count(&attribute.space, attribute.datatype.size) as hsize_t)
+        Ok(byte_count(&attribute.opened.0.space, attribute.opened.0.datatype.size) as hsize_t)
     }
 
     fn H5Aget_info(id: hid_t, info: Out<Info>) [ATTR CANTGET "unable to get attribute info"] {

@@ -4,6 +4,7 @@ use esker_error::{ErrorKind, Result};
 
 use super::{Safety, Writer};
 use crate::format::Extent;
+use crate::journal::allocator::Placement;
 use crate::journal::trailer::Trailer;
 use crate::journal::volume::PAGE;
 
@@ -55,6 +56,15 @@ impl Writer {
         }
         let start = if had_front { old.front() } else { old.address };
         self.volume.write(start, &vec![0; (size - start) as usize])
+    }
+
+    /// Allocates space that is about to be written whole.
+    pub fn allocate_to_write(&mut self, len: u64, placement: Placement) -> Result<u64> {
+        let (address, is_new) = self.allocate(len, placement)?;
+        if is_new && len >= WORTH_RESERVING {
+            self.volume.store.reserve(self.volume.base + address..self.volume.base + address + len);
+        }
+        Ok(address)
     }
 
     /// As [`Self::grow`], but a lack of room is no error.

@@ -8,7 +8,7 @@ use crate::journal::allocator::Placement;
 use crate::journal::overlay::{Piece, Source, Stage};
 
 /// A record holds a patch twice, and the undo log once more. Beyond this many bytes, the syncs of a spill cost less.
-const MOST_LOGGED: usize = 8 << 20;
+const MOST_LOGGED: usize = 2 << 20;
 
 impl Writer {
     /// Whether `len` more bytes for `stage` are best spilled without a copy in memory.
@@ -39,7 +39,7 @@ impl Writer {
     }
 
     fn allocate_scratch(&mut self, len: u64) -> Result<u64> {
-        let address = self.allocate(len, Placement::Replacement)?.0;
+        let address = self.allocate_to_write(len, Placement::Replacement)?;
         // What was freed in this transaction may still wait to be written there.
         self.flush_run()?;
         self.scratch.push(Extent::new(address, len));
