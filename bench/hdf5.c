@@ -60,7 +60,7 @@ static double flush(long rounds) {
     return seconds;
 }
 
-/* A new file with one chunked array, which has one attribute. */
+/* A new file with one chunked array. */
 static hid_t make(int number) {
     static float values[SIDE][SIDE];
     char name[4096];
@@ -70,28 +70,20 @@ static hid_t make(int number) {
     H5Pset_chunk(creation, 2, (hsize_t[]){64, 64});
     hid_t dataset = checked(H5Dcreate2(file, "array", H5T_NATIVE_FLOAT, space, H5P_DEFAULT, creation, H5P_DEFAULT));
     checked(H5Dwrite(dataset, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
-    hid_t attribute = H5Acreate2(dataset, "scale", H5T_NATIVE_FLOAT, H5Screate(H5S_SCALAR), H5P_DEFAULT, H5P_DEFAULT);
-    checked(H5Awrite(attribute, H5T_NATIVE_FLOAT, values));
-    H5Aclose(attribute);
     checked(H5Fflush(file, H5F_SCOPE_LOCAL));
     return dataset;
 }
 
-static void move_pieces(hid_t dataset, hid_t type, int writes) {
-    double piece[PIECE] = {0};
+static void *read_pieces(void *id) {
+    float piece[PIECE];
     hsize_t shape[] = {1, PIECE};
-    hid_t memory = H5Screate_simple(2, shape, NULL);
+    hid_t dataset = *(hid_t *)id, memory = H5Screate_simple(2, shape, NULL);
     for (long n = 0; n < count; n++) {
         hid_t space = H5Dget_space(dataset);
         H5Sselect_hyperslab(space, H5S_SELECT_SET, (hsize_t[]){n * 37 % SIDE, n * PIECE % SIDE}, NULL, shape, NULL);
-        checked(writes ? H5Dwrite(dataset, type, memory, space, H5P_DEFAULT, piece)
-                       : H5Dread(dataset, type, memory, space, H5P_DEFAULT, piece));
+        checked(H5Dread(dataset, H5T_NATIVE_FLOAT, memory, space, H5P_DEFAULT, piece));
         H5Sclose(space);
     }
-}
-
-static void *read_pieces(void *dataset) {
-    move_pieces(*(hid_t *)dataset, H5T_NATIVE_FLOAT, 0);
     return NULL;
 }
 
@@ -109,41 +101,9 @@ static double files(int has_threads) {
     return now() - start;
 }
 
-/* The mean of one small job. */
-static double small(const char *job) {
-    hid_t dataset = make(0), file = H5Iget_file_id(dataset), space = H5Screate_simple(1, (hsize_t[]){4}, NULL);
-    float values[4] = {0};
-    char name[32];
-    double start = now();
-    if (!strcmp(job, "read")) move_pieces(dataset, H5T_NATIVE_FLOAT, 0);
-    if (!strcmp(job, "convert")) move_pieces(dataset, H5T_NATIVE_DOUBLE, 0);
-    if (!strcmp(job, "write")) move_pieces(dataset, H5T_NATIVE_FLOAT, 1);
-    for (long n = 0; !strcmp(job, "open") && n < count; n++) {
-        hid_t opened = checked(H5Dopen2(file, "array", H5P_DEFAULT));
-        H5Tclose(checked(H5Dget_type(opened)));
-        H5Sclose(checked(H5Dget_space(opened)));
-        H5Pclose(checked(H5Dget_create_plist(opened)));
-        H5Dclose(opened);
-    }
-    for (long n = 0; !strcmp(job, "attribute") && n < count; n++) {
-        hid_t attribute = checked(H5Aopen(dataset, "scale", H5P_DEFAULT));
-        checked(H5Aread(attribute, H5T_NATIVE_FLOAT, values));
-        H5Aclose(attribute);
-    }
-    for (long n = 0; !strcmp(job, "create") && n < count; n++) {
-        snprintf(name, sizeof name, "array%ld", n);
-        hid_t made = checked(H5Dcreate2(file, name, H5T_NATIVE_FLOAT, space, H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT));
-        checked(H5Dwrite(made, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
-        H5Dclose(made);
-    }
-    checked(H5Fflush(file, H5F_SCOPE_LOCAL));
-    return (now() - start) / count;
-}
-
 int main(int given, char **arguments) {
     if (given != 4) return fputs("usage: hdf5 JOB FILE COUNT\n", stderr), 2;
     const char *job = arguments[1];
     path = arguments[2], count = atol(arguments[3]);
-    int has_threads = !strcmp(job, "threads");
-    printf("%.9f\n", !strcmp(job, "flush") ? flush(5) : has_threads || !strcmp(job, "files") ? files(has_threads) : small(job));
+    printf("%.9f\n", !strcmp(job, "flush") ? flush(5) : files(!strcmp(job, "threads")));
 }

@@ -8,15 +8,6 @@ from . import reading
 from .c import call
 from .frame import ROOT, Cost, Row, Run, compile_c, fastest, growth
 
-SMALL_JOBS = {
-    "read": "select and read 16 values",
-    "convert": "the same, converted",
-    "write": "select and write 16 values",
-    "open": "open a dataset, with its type, space and list",
-    "attribute": "open and read an attribute",
-    "create": "create and write a small dataset",
-}
-
 H5PY = """
 import sys, time, h5py
 job, source, target = sys.argv[1:]
@@ -65,5 +56,11 @@ def rows(run: Run) -> Iterator[Row]:
         "the same on four threads", ours, theirs, least, f"{alone.seconds / ours.seconds:.2f} times as fast"
     )
 
-    for name, job in SMALL_JOBS.items():
-        yield Row(job, *both(program, name, path, count // 5), floor(read=64))
+    def calls(*launcher: str | Path) -> dict[str, Cost]:
+        lines = (line.split("\t") for line in call(*launcher, program, path).splitlines())
+        return {job: Cost(float(seconds)) for job, seconds in lines}
+
+    if run.scale == 1:
+        compile_c("calls.c", program, "hdf5")
+        stock = run.peer(calls) or {}
+        yield from (Row(job, cost, stock.get(job), None) for job, cost in calls(*launcher).items())

@@ -90,6 +90,20 @@ def test_commits_after_a_checkpoint_count_if_they_are_whole(release, tmp_path, l
     program("check", path)
 
 
+def test_a_frame_whose_commit_was_only_announced_is_taken_back(release, tmp_path):
+    if release.name == "0.1.0":
+        pytest.skip("it had no fills")
+    path = tmp_path / "announced.h5"
+    path.write_bytes(gzip.decompress((release / "announced.h5.gz").read_bytes()))
+    with h5py.File(path) as f:
+        assert f["frames"][2, 0] == 1002
+    for library in (esker, h5py):
+        with library.File(path) as f:
+            assert (f["frames"][:].T == [1000, 1001, -1, -1]).all()
+        program("repair", path)
+    program("check", path)
+
+
 def test_a_killed_stock_writers_change_is_not_taken_for_a_loss_of_power(release, tmp_path):
     if release.name == "0.1.0":
         pytest.skip("it had no checkpoints")
