@@ -193,7 +193,7 @@ def write_seeds(root: Path) -> None:
             (root / "bp5" / dataset.name).write_bytes(joined)
     for path in FIXTURES.glob("**/*unrecovered*"):
         shutil.copy(path, root / ("log" if path.suffix == ".h5" else "netcdf"))
-    for path in FIXTURES.glob("**/unsynced.h5.gz"):
+    for path in FIXTURES.glob("**/*.h5.gz"):
         image = gzip.decompress(path.read_bytes()).replace(bytes(64 << 10), b"\nzeros\n")
         (root / "log" / path.stem).write_bytes(image)
 
