@@ -160,12 +160,16 @@ def test_fields_of_a_large_table_are_read(options):
 
 
 @pytest.mark.parametrize("share", [0, 0.0005, 0.01, 0.5])
-def test_masks_of_any_density_read_and_write(share):
-    mask = np.random.default_rng(0).random(VALUES.shape).T.copy().T < share
-    with esker.File(image_of(VALUES, chunks=(7, 30)), "r+") as f:
+@pytest.mark.parametrize("options", LAYOUTS)
+def test_masks_of_any_density_read_and_write(share, options):
+    mask = np.asfortranarray(share > np.random.default_rng(0).random(VALUES.shape))
+    with esker.File(image_of(VALUES, **options), "r+") as f:
         assert same(f["x"][mask], VALUES[mask])
         f["x"][mask] = -VALUES[mask]
         assert same(f["x"][:], np.where(mask, -VALUES, VALUES))
+        new = f.create_dataset("y", VALUES.shape, "f8", fillvalue=7, **options)
+        new[mask] = 1
+        assert same(new[:], np.where(mask, 1.0, 7.0))
 
 
 def test_numpys_strings_go_both_ways():

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use esker_array::flat::Slabs;
-use esker_array::{Axis, Plan, Selection, repeat_into, strides};
+use esker_array::{Axis, Plan, Selection, bands, repeat_into, strides};
 use fastrand::Rng;
 
 fn random_axis(rng: &mut Rng, extent: u64) -> Axis {
@@ -189,4 +189,16 @@ fn blocks_touch_the_chunks_that_their_indices_do() {
     let vast = |stride| [Axis::blocks(0, stride, 2, 1 << 40)].into_iter().collect();
     assert_eq!(Plan::new(&vast(4), &[1024], 1).tile_count(), 1 << 31);
     assert_eq!(Plan::new(&vast(4096), &[1024], 1).tile_count(), 1 << 39);
+}
+
+#[test]
+fn bands_make_up_their_selection_in_order() {
+    let rng = &mut Rng::with_seed(7);
+    for _ in 0..2000 {
+        let shape: Vec<u64> = (0..rng.usize(..4)).map(|_| rng.u64(1..14)).collect();
+        let chunk: Vec<u64> = shape.iter().map(|&extent| rng.u64(1..=extent)).collect();
+        let selection: Selection = shape.iter().map(|&extent| random_axis(rng, extent)).collect();
+        let found = bands(&selection, &chunk, rng.u64(1..60));
+        assert_eq!(found.iter().flat_map(points).collect::<Vec<_>>(), points(&selection), "{selection:?}");
+    }
 }

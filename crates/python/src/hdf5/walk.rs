@@ -114,7 +114,9 @@ pub fn first_path(object: &Object) -> Result<Option<BString>> {
     }
 }
 
-/// Gives each link's path and target, and whether its object is a new one.
+/// A link's path and target, and whether its object is a new one.
+type Found<'py> = (Bound<'py, PyAny>, Py<PyAny>, bool);
+
 #[pyclass(module = "esker._native.hdf5")]
 pub struct Walk {
     links: Links,
@@ -133,7 +135,7 @@ impl Walk {
         this
     }
 
-    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<(Bound<'py, PyAny>, Py<PyAny>, bool)>> {
+    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Found<'py>>> {
         let links = &mut self.links;
         let found = self.session.run(py, &[], || links.enter().map(|_| links.step()))?;
         found.map(|(path, to, is_new)| Ok((dtype::name(py, &path), target(py, to)?, is_new))).transpose()
