@@ -299,3 +299,37 @@ def test_an_open_file_is_read_until_it_is_closed(tmp_path, opening):
         assert same(f["x"][:], VALUES)
     with pytest.raises(ValueError, match="closed"):
         f["x"][:]
+
+
+def test_a_fixed_string_ends_at_its_first_nul_as_string_dtype(tmp_path):
+    with esker.File(tmp_path / "a.h5", "w") as f:
+        f["x"] = np.array([b"ab\0junk"])
+        assert f["x"].astype("T")[:].tolist() == ["ab"]
+        with pytest.raises(TypeError, match="missing value"):
+            f["x"][:] = np.array([None], np.dtypes.StringDType(na_object=None))
+
+
+def test_a_file_object_in_append_mode_is_refused_before_it_is_changed(tmp_path):
+    path = tmp_path / "a.h5"
+    with esker.File(path, "w") as f:
+        f["x"] = 1
+    before = path.read_bytes()
+    for mode in ("r+", "w"):
+        with (
+            path.open("a+b") as stream,
+            pytest.raises(Exception, match="append mode"),
+            esker.File(stream, mode) as f,
+        ):
+            f["y"] = 2
+    assert path.read_bytes() == before
+
+
+def test_closing_leaves_the_snapshot_of_a_reader_without_locks(tmp_path):
+    path = tmp_path / "a.h5"
+    with esker.File(path, "w") as writer:
+        writer["x"] = np.zeros(100_000)
+        writer.flush()
+        writer["x"][:] = np.ones(100_000)
+        reader = esker.File(path, locking=False)
+    with reader:
+        assert reader["x"][:].all()

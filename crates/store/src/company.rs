@@ -92,14 +92,16 @@ mod tests {
         let writer = Disk::open(&path, Access::Create, Locking::Default).unwrap();
         // A child that another test is starting holds copies of our descriptors for a moment.
         let sees = |alone, stock| {
-            (0..20).any(|_| (writer.is_alone(), writer.has_stock_reader().unwrap()) == (alone, stock))
+            (0..20).any(|_| {
+                (writer.is_alone() == Some(true), writer.has_stock_reader().unwrap()) == (alone, stock)
+            })
         };
         let check = |alone| {
             for is_locked in [true, false] {
                 assert!(sees(alone, false));
                 let stock = File::open(&path).unwrap();
                 assert!(!is_locked || stock.try_lock_shared().is_ok());
-                assert!(!writer.is_alone() && writer.has_stock_reader().unwrap());
+                assert!(writer.is_alone() != Some(true) && writer.has_stock_reader().unwrap());
             }
         };
         check(true);

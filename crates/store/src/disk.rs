@@ -190,13 +190,6 @@ impl Disk {
         Ok(Self::new(file, path, Hold::default(), writing))
     }
 
-    /// Whether nothing else has the file open, where that can be known.
-    fn is_only_description(&self) -> Option<bool> {
-        let _turn = self.claim.lock();
-        (self.writing && self.opener == process_id() && self.hold.kind(&self.file) == Kind::Local)
-            .then(|| company::is_only_description(&self.file))?
-    }
-
     pub fn file(&self) -> &File {
         &self.file
     }
@@ -377,11 +370,13 @@ impl Locks for Disk {
         self.hold.has_bytes()
     }
 
-    fn is_alone(&self) -> bool {
-        self.is_only_description() == Some(true)
+    fn is_alone(&self) -> Option<bool> {
+        let _turn = self.claim.lock();
+        (self.writing && self.opener == process_id() && self.hold.kind(&self.file) == Kind::Local)
+            .then(|| company::is_only_description(&self.file))?
     }
 
     fn has_stock_reader(&self) -> Result<bool> {
-        company::has_stock_reader(&self.file, &self.hold, self.is_only_description())
+        company::has_stock_reader(&self.file, &self.hold, self.is_alone())
     }
 }

@@ -85,10 +85,10 @@ pub trait Locks: Send + Sync {
         true
     }
 
-    /// For a writer: whether it is certain that nothing else has the file open. It takes a few microseconds, in
-    /// one of which an `open` with `O_NONBLOCK` would be told to try again, so ask only when the answer is of use.
-    fn is_alone(&self) -> bool {
-        false
+    /// For a writer: whether nothing else has the file open, where that can be known. It takes a few microseconds,
+    /// in one of which an `open` with `O_NONBLOCK` would be told to try again, so ask only when the answer is of use.
+    fn is_alone(&self) -> Option<bool> {
+        None
     }
 
     /// For a writer: whether something that is not a registered reader may have the file open. It can take

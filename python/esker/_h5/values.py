@@ -79,6 +79,8 @@ def element_dtype(array: Array, stored: Dtype) -> Dtype:
 def _encoded(data: Any, dtype: Dtype) -> Array:
     """Strings for a dtype of fixed length, which NumPy would encode as ASCII."""
     text = np.asarray(data, dtype=object)
+    if not all(isinstance(item, str) for item in text.flat):
+        raise TypeError("a missing value cannot be stored as a string")
     return np.array([item.encode() for item in text.flat], dtype).reshape(text.shape)
 
 

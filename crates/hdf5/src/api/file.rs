@@ -140,6 +140,7 @@ impl File {
             self.with_engine(|engine| {
                 self.0.edit(engine, |engine| {
                     let result = change(engine)?;
+                    engine.destroy_temporaries()?;
                     if engine.is_full() {
                         engine.spill()?;
                     }

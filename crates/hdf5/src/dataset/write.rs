@@ -15,7 +15,7 @@ use super::staged::Staged;
 use super::{Writing, read};
 use crate::format::Extent;
 use crate::format::layout::Storage;
-use crate::journal::{Placement, Stage};
+use crate::journal::Stage;
 use crate::pager::{Pager, unless_damaged};
 use crate::structures::index::Record;
 
@@ -79,9 +79,8 @@ fn is_everything(description: &Description, selection: &Selection) -> bool {
 /// Gives a contiguous dataset new space, and sets it to the fill value if `fill`.
 pub fn allocate(to: &mut Writing<'_>, description: &mut Description, fill: bool) -> Result<()> {
     let len = esker_array::byte_len(&description.space.shape, description.datatype.size)?;
-    let replaces = matches!(description.storage, Storage::Contiguous { address: Some(_), .. });
-    to.held.replaces |= replaces;
-    let placement = if replaces { Placement::Replacement } else { Placement::Anywhere };
+    to.held.replaces |= matches!(description.storage, Storage::Contiguous { address: Some(_), .. });
+    let placement = to.placement();
     let address = match fill {
         true => allocate_filled(to, description, len)?,
         false => to.pager.journal.writer()?.allocate_to_write(len as u64, placement)?,
@@ -93,8 +92,8 @@ pub fn allocate(to: &mut Writing<'_>, description: &mut Description, fill: bool)
 
 /// New space that holds the fill value.
 fn allocate_filled(to: &mut Writing<'_>, description: &Description, len: usize) -> Result<u64> {
-    let (size, value) = (description.datatype.size, description.unwritten());
-    let (address, zeros) = to.pager.journal.writer()?.allocate(len as u64, Placement::Anywhere)?;
+    let (size, value, placement) = (description.datatype.size, description.unwritten(), to.placement());
+    let (address, zeros) = to.pager.journal.writer()?.allocate(len as u64, placement)?;
     if !(zeros && description.is_filled_with_zeros()) {
         let mut block = zeroed(len.min(size * ((1 << 20) / size).max(1)))?;
         for offset in (0..len).step_by(block.len()) {

@@ -16,7 +16,7 @@ pub struct Held {
     pub raw_bytes: usize,
     /// Whether it has held any.
     pub has_decoded: bool,
-    /// Whether it has overwritten a committed chunk, or a whole array.
+    /// Whether it, or one before it, has replaced a committed chunk or array, or deleted an object.
     pub replaces: bool,
     /// Changed objects, links, attributes and chunks.
     pub items: usize,
@@ -29,9 +29,13 @@ pub struct Writing<'a> {
 }
 
 impl Writing<'_> {
+    /// Where new values go.
+    pub fn placement(&self) -> Placement {
+        if self.held.replaces { Placement::Replacement } else { Placement::Anywhere }
+    }
+
     pub fn store_chunk(&mut self, stored: &[u8], skipped: u32) -> Result<Record> {
-        let placement = if self.held.replaces { Placement::Replacement } else { Placement::Anywhere };
-        let address = self.pager.allocate(stored.len() as u64, placement)?;
+        let address = self.pager.allocate(stored.len() as u64, self.placement())?;
         self.pager.write(address, stored, Stage::Data)?;
         Ok(Record { address, size: stored.len() as u64, skipped })
     }

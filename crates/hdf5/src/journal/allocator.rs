@@ -11,8 +11,8 @@ pub const WORD: u64 = 8;
 /// More than an arena takes from the end beyond what it is asked for.
 pub const SLACK: u64 = 68 * PAGE;
 
-/// Replacements of less than this, or than a sixteenth of the file, get no margin.
-const LEAST_REPLACED: u64 = 256 << 10;
+/// A margin is a sixteenth of the file, and comes once as much has been replaced. A smaller file gets none.
+const LEAST_WITH_MARGIN: u64 = 256 << 10;
 /// A larger hole is left for a replacement to move back to, while the margin has room.
 const SMALL_HOLE: u64 = 16 * PAGE;
 
@@ -54,8 +54,9 @@ pub struct Allocator {
     by_len: BTreeSet<(u64, u64)>,
     slabs: [Slab; 5],
     leaves: Slab,
-    /// The bytes of all replacements so far.
+    /// The bytes of all replacements so far, and of the largest.
     replaced: u64,
+    largest: u64,
     /// The rest of the room that was left before them. It takes all else, so that nothing need stay behind them.
     margin: Option<Extent>,
 }
@@ -70,6 +71,7 @@ impl Allocator {
             slabs: Default::default(),
             leaves: Slab::default(),
             replaced: 0,
+            largest: 0,
             margin: None,
         }
     }
@@ -92,14 +94,18 @@ impl Allocator {
         self.margin.is_some()
     }
 
+    /// Whether `len` bytes that must stay where they are would have to go behind the replacements.
+    pub fn would_pin(&self, len: u64) -> bool {
+        self.margin.is_some_and(|rest| rest.len < len + 2 * PAGE) && !self.has_hole(len + 32 * PAGE)
+    }
+
     /// Counts an allocation that is about to be made, and says how much of a margin must come before it.
     pub fn margin_before(&mut self, len: u64, placement: Placement) -> u64 {
         if self.has_margin() || !matches!(placement, Placement::Replacement) || self.has_hole(len) {
             return 0;
         }
         self.replaced = self.replaced.saturating_add(len);
-        let least = LEAST_REPLACED.max(self.end / 16);
-        if self.replaced >= least { least.min(self.replaced / 4) } else { 0 }
+        if self.end >= LEAST_WITH_MARGIN && self.replaced >= self.end / 16 { self.end / 16 } else { 0 }
     }
 
     pub fn leave_margin(&mut self, len: u64) {
@@ -120,7 +126,13 @@ impl Allocator {
             Placement::Patched(arena) if len <= PAGE => self.patched(len, arena as usize),
             Placement::Words => self.words(len),
             Placement::GrowingLeaves => self.leaf(len),
-            Placement::Replacement => self.anywhere(len),
+            // A small one must not spoil the hole that a large one is to move back to.
+            Placement::Replacement
+                if len >= self.largest / 16 || self.margin.is_none_or(|rest| rest.len < 2 * len) =>
+            {
+                self.largest = self.largest.max(len);
+                self.anywhere(len)
+            }
             _ => self.lasting(len),
         }
     }
@@ -158,7 +170,14 @@ impl Allocator {
 
     /// A place that does not keep the file from shrinking.
     fn lasting(&mut self, len: u64) -> u64 {
-        let Some(rest) = self.margin.filter(|rest| rest.len >= len) else { return self.anywhere(len) };
+        let Some(rest) = self.margin else { return self.anywhere(len) };
+        if rest.len < len {
+            let fitting = self.by_len.range((len, 0)..);
+            return match fitting.clone().take(16).chain(fitting.rev().take(16)).min_by_key(|hole| hole.1) {
+                Some(&(hole_len, address)) => self.take(Extent::new(address, hole_len), address, len),
+                None => self.anywhere(len),
+            };
+        }
         let best = self.by_len.range((len, 0)..).next();
         if best.is_some_and(|&(hole_len, address)| hole_len <= SMALL_HOLE && address < rest.address) {
             return self.anywhere(len);
@@ -188,6 +207,7 @@ impl Allocator {
             .by_len
             .range((len, 0)..(len + PAGE, 0))
             .take(8)
+            .filter(|hole| self.margin.is_none_or(|rest| hole.1 < rest.address))
             .map(|&(len, address)| Extent::new(address, len));
         if let Some((hole, address)) = small.filter_map(|hole| Some((hole, self.fit(hole, len)?))).next() {
             return self.take(hole, address, len);

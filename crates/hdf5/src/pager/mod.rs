@@ -106,7 +106,7 @@ impl Pager {
                 if result.is_ok() {
                     break;
                 }
-                std::thread::sleep(Duration::from_micros(50 << pause));
+                std::thread::sleep(Duration::from_micros(if cfg!(fuzzing) { 0 } else { 50 << pause }));
                 result = read();
             }
             self.has_waited_in_vain.fetch_or(result.is_err(), Relaxed);

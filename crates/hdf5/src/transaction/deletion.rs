@@ -1,5 +1,6 @@
 //! Destroying the objects that no link names any more.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use esker_error::Result;
@@ -14,15 +15,33 @@ use crate::object::{Attribute, DIMENSION_LIST, Kind};
 use crate::pager::unless_damaged;
 use crate::transaction::{Engine, Node, Slot};
 
+/// What a transaction has destroyed so far.
+#[derive(Default)]
+pub struct Deletions {
+    gone: HashSet<u64>,
+    lost: LostUsers,
+    /// The objects that it made, and that the present edit has unlinked.
+    pub temporaries: Vec<u64>,
+}
+
+fn has_no_handle(orphan: &Arc<Slot>) -> bool {
+    Arc::strong_count(orphan) == 1 + usize::from(orphan.is_listed())
+}
+
 impl Engine {
     /// Frees an object's space, and drops the links that it holds.
-    fn destroy(&mut self, address: u64, mut node: Node, lost: &mut LostUsers) -> Result<()> {
+    fn destroy(&mut self, address: u64, mut node: Node) -> Result<()> {
         let mut targets = Vec::new();
         for entry in Catalog::Attributes.list(&self.pager, &node)? {
             let attribute = Attribute::decode(&self.pager, entry)?;
             if attribute.name == DIMENSION_LIST {
-                let mut lose = |scale| _ = lost.entry(scale).or_default().insert(address);
-                unless_damaged(self.for_each_address(&attribute.datatype, &attribute.data, &mut lose))?;
+                let mut scales = Vec::new();
+                unless_damaged(
+                    self.for_each_address(&attribute.datatype, &attribute.data, &mut |it| scales.push(it)),
+                )?;
+                for scale in scales {
+                    self.staging.deletions.lost.entry(scale).or_default().insert(address);
+                }
             }
             targets.extend(attribute.release(&self.pager, &mut self.heap)?);
         }
@@ -53,32 +72,53 @@ impl Engine {
         Ok(())
     }
 
-    /// Destroys the orphans that no handle has, or all of them. Says whether there were any.
+    fn destroy_orphan(&mut self, slot: &Slot) -> Result<()> {
+        let node = std::mem::take(&mut *slot.write(&self.pager)?);
+        self.slots.retire(slot);
+        self.overwritten.remove(&slot.address);
+        self.staging.deletions.gone.insert(slot.address);
+        unless_damaged(self.destroy(slot.address, node)).map(drop)
+    }
+
+    /// After an edit: destroys the objects that it has unlinked, if they are new and no handle has them. So temporary
+    /// ones take no more room in a long transaction than in many.
+    pub fn destroy_temporaries(&mut self) -> Result<()> {
+        while let Some(address) = self.staging.deletions.temporaries.pop() {
+            if let Entry::Occupied(orphan) = self.staging.orphans.entry(address)
+                && has_no_handle(orphan.get())
+            {
+                let slot = orphan.remove();
+                self.destroy_orphan(&slot).map_err(|error| self.fail(error))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Destroys the orphans that no handle has, or all of them. Says whether the transaction has destroyed any.
     pub fn destroy_orphans(&mut self, all: bool) -> Result<bool> {
-        let (mut any, mut lost, mut gone) = (false, LostUsers::new(), HashSet::default());
         loop {
-            let is_due =
-                |slot: &Arc<Slot>| all || Arc::strong_count(slot) == 1 + usize::from(slot.is_listed());
-            let mut due: Vec<_> = self.staging.orphans.extract_if(|_, slot| is_due(slot)).collect();
+            let mut due: Vec<_> =
+                self.staging.orphans.extract_if(|_, slot| all || has_no_handle(slot)).collect();
             if due.is_empty() {
-                for (scale, users) in lost.iter().filter(|(scale, _)| !gone.contains(*scale)) {
-                    unless_damaged(self.drop_users(*scale, users))?;
-                }
-                if any {
-                    self.collect_tombstones()?;
-                }
-                self.staging.changed.retain(|slot| !any || !slot.is_gone());
-                return Ok(any);
+                break;
             }
             due.sort_unstable_by_key(|&(address, _)| address);
-            for (address, slot) in due {
-                let node = std::mem::take(&mut *slot.write(&self.pager)?);
-                self.slots.retire(&slot);
-                unless_damaged(self.destroy(address, node, &mut lost))?;
-                self.overwritten.remove(&address);
-                gone.insert(address);
-                any = true;
-            }
+            due.into_iter().try_for_each(|(_, slot)| self.destroy_orphan(&slot))?;
+        }
+        self.unlist_destroyed();
+        let Deletions { lost, gone, .. } = std::mem::take(&mut self.staging.deletions);
+        for (scale, users) in lost.iter().filter(|(scale, _)| !gone.contains(*scale)) {
+            unless_damaged(self.drop_users(*scale, users))?;
+        }
+        if !gone.is_empty() {
+            self.collect_tombstones()?;
+        }
+        Ok(!gone.is_empty())
+    }
+
+    pub(super) fn unlist_destroyed(&mut self) {
+        if !self.staging.deletions.gone.is_empty() {
+            self.staging.changed.retain(|slot| !slot.is_gone());
         }
     }
 }

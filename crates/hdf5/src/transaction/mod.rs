@@ -47,7 +47,7 @@ pub struct Engine {
     mappings: StoredMappings,
     held: Held,
     staging: Staging,
-    /// The datasets that were written by a commit that replaced data.
+    /// The datasets that were written since data was first replaced.
     overwritten: HashSet<u64>,
     /// What a transaction may hold before it spills.
     working_memory: usize,
@@ -69,6 +69,7 @@ struct Staging {
     orphans: HashMap<u64, Arc<Slot>>,
     /// Those that the last commit left.
     unlinked: Vec<u64>,
+    deletions: deletion::Deletions,
     /// What the commit's record will say of the objects that have been stored.
     notes: Vec<u64>,
     tails: Tails,
@@ -176,6 +177,11 @@ impl Engine {
         let mut node = self.change(&slot)?;
         let old = node.header.link_count;
         node.header.link_count = old.saturating_add_signed(change);
+        if node.header.link_count == 0 && self.pager.journal.writer()?.is_undone(address) {
+            self.staging.deletions.temporaries.push(address);
+        } else {
+            self.held.replaces |= node.header.link_count == 0;
+        }
         node.recounted |= old.max(node.header.link_count) > 1;
         node.header_changed |= node.recounted && !node.header.old_version;
         match node.header.link_count {
@@ -201,6 +207,7 @@ impl Engine {
 
     /// Brings memory back within its bounds, without committing.
     pub fn spill(&mut self) -> Result<()> {
+        self.unlist_destroyed();
         let mut spill = || {
             if self.held.raw_bytes > self.most_raw_bytes() {
                 let slots = self.staging.changed.clone();
@@ -261,7 +268,6 @@ impl Engine {
             self.heap.store(&mut self.pager, |freed| self.mappings.0.remove(freed))?;
             let notes = std::mem::take(&mut self.staging.notes);
             self.pager.journal.writer()?.commit(deletes, &notes, closing)?;
-            self.held.replaces = false;
             self.staging.unlinked = self.staging.orphans.keys().copied().collect();
             (self.staging.active, self.held.has_decoded, self.held.raw_bytes) = (false, false, 0);
             Ok(())

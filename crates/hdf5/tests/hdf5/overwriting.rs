@@ -91,6 +91,40 @@ fn a_large_overwrite_is_written_twice_and_leaves_the_file_as_large_as_it_was() {
 }
 
 #[test]
+fn deleting_an_array_and_writing_it_again_leaves_the_file_as_large_as_it_was() {
+    for (spec, commits) in specs(50_000).iter().flat_map(|spec| [(spec, false), (spec, true)]) {
+        let before = image(spec);
+        let store = Injector::new(before.clone());
+        let file = open(store.clone(), false);
+        file.root().remove(b"x").unwrap();
+        commits.then(|| file.commit().unwrap());
+        add(&file, b"x", spec);
+        write(&file, 0..ROWS, &mut Rng::with_seed(1));
+        let expected = digest(&file).unwrap();
+        file.close().unwrap();
+        assert!(store.to_vec().len() < before.len() + 20_000, "{:?}, {commits}", spec.layout);
+        assert_eq!(read(&store.to_vec()).unwrap(), expected);
+    }
+}
+
+#[test]
+fn temporary_arrays_share_their_room_within_one_transaction() {
+    for spec in specs(10_000) {
+        let (store, rng) = (Arc::new(Memory::default()), &mut Rng::with_seed(0));
+        let file = open(store.clone(), false);
+        for _ in 0..30 {
+            add(&file, b"x", &spec);
+            write(&file, 0..ROWS, rng);
+            file.root().get(b"x").and_then(|it| it.into_dataset()?.encode_chunks()).unwrap();
+            file.root().remove(b"x").unwrap();
+        }
+        assert!(store.size().unwrap() < 500_000);
+        file.close().unwrap();
+        assert_eq!(faults(store), [""; 0]);
+    }
+}
+
+#[test]
 fn a_crash_while_closing_moves_the_values_back_loses_none() {
     for seed in seeds(3) {
         let before = image(&specs(24_000)[seed as usize % 3]);

@@ -147,6 +147,8 @@ impl<'a> Named<'a> {
 
 fn remove(parent: &Location, name: &[u8]) -> Result {
     parent.file.note_stale_paths();
+    parent.file.listings.links.forget_short();
+    parent.file.listings.attributes.forget_short();
     parent.file.listings.links.remove(
         &parent.object,
         |link| link.name == name,

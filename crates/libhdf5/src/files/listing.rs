@@ -78,6 +78,11 @@ impl<T: Clone> Cache<T> {
         Ok(Listing { items, descends })
     }
 
+    /// Lets go of the objects that are quick to list again. One that is held cannot give up its space when it is deleted.
+    pub fn forget_short(&self) {
+        self.0.lock().retain(|kept| kept.items.len() > 256);
+    }
+
     /// Runs `remove`, which takes one item from the object, and takes it from the listings too.
     pub fn remove(
         &self,

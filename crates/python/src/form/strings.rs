@@ -144,6 +144,7 @@ impl Decoding<'_> {
             b'T' => {
                 let (pack, allocator) = (pack_function(py)?, Allocator::of(&array));
                 for (text, item) in texts.zip(bytes_mut(&mut array)?.chunks_exact_mut(size)) {
+                    let text = until_nul(text);
                     if !text.is_utf8() {
                         drop(allocator);
                         return PyBytes::new(py, text).call_method0("decode");

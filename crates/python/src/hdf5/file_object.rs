@@ -7,7 +7,7 @@ use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use esker_error::{ErrorKind, Result, error};
+use esker_error::{ErrorKind, Result, ensure, error};
 use esker_store::Store;
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
@@ -37,6 +37,8 @@ enum Kind {
 pub struct FileObject {
     name: String,
     kind: Kind,
+    /// Whether it writes at its end, wherever it was told to.
+    appends: bool,
     object: Py<PyAny>,
     /// Locked from a seek to its read or write, and before the GIL is taken.
     position: Mutex<()>,
@@ -98,15 +100,33 @@ impl FileObject {
         static OPEN: Mutex<BTreeMap<usize, Weak<FileObject>>> = Mutex::new(BTreeMap::new());
         let (address, name) = (object.as_ptr().addr(), object.repr()?.to_string());
         let kind = Kind::of(object)?;
+        let appends = object
+            .getattr("mode")
+            .and_then(|mode| mode.extract::<String>())
+            .is_ok_and(|mode| mode.contains('a'));
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(store) = open.get(&address).and_then(Weak::upgrade) {
             return Ok(store);
         }
-        let store =
-            Arc::new(Self { name, kind, object: object.clone().unbind(), position: Mutex::default() });
+        let store = Arc::new(Self {
+            name,
+            kind,
+            appends,
+            object: object.clone().unbind(),
+            position: Mutex::default(),
+        });
         open.retain(|_, store| store.strong_count() > 0);
         open.insert(address, Arc::downgrade(&store));
         Ok(store)
+    }
+
+    fn check_writes_in_place(&self) -> Result<()> {
+        ensure!(
+            !self.appends,
+            Misuse,
+            "a file object in append mode writes only at its end: open it with \"r+b\""
+        );
+        Ok(())
     }
 
     fn attached<T>(&self, call: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>) -> Result<T> {
@@ -230,6 +250,7 @@ impl Store for FileObject {
     }
 
     fn write_at(&self, offset: u64, mut bytes: &[u8]) -> Result<()> {
+        self.check_writes_in_place()?;
         self.with(|file| {
             file.call_method1(intern!(file.py(), "seek"), (offset,))?;
             while !bytes.is_empty() {
@@ -240,6 +261,7 @@ impl Store for FileObject {
     }
 
     fn set_size(&self, size: u64) -> Result<()> {
+        self.check_writes_in_place()?;
         // `BytesIO.truncate` never lengthens.
         if size > self.size()? {
             return self.write_at(size - 1, &[0]);

@@ -300,9 +300,9 @@ fn numbered_sources_are_counted_once() {
     let endless = Region::hyperslab([Span { start: 0, stride: 1, count: u64::MAX, block: 1 }]);
     virtual_dataset(&file, "all", Dataspace::new(&[0], &[u64::MAX]), &[mapping("%b", Region::All, endless)]);
     file.close().unwrap();
-    // With no cache, each source that is opened costs a read.
+    // In a writer with no cache, each source that is opened costs a read.
     let options = Options { working_memory: 0, ..Options::default() };
-    let file = File::from_store(store.clone(), Access::Read, &options).unwrap();
+    let file = File::from_store(store.clone(), Access::Edit, &options).unwrap();
     let all = file.root().get(b"all").unwrap().into_dataset().unwrap();
     assert_eq!((all.shape().unwrap()[0], store.take().reads > 200), (200, true));
     assert_eq!(all.read(&Selection::block(&[150], &[1])).unwrap(), bytes(&[150]));

@@ -111,6 +111,11 @@ impl Writer {
         self.safety == Safety::Checkpoints && self.scratch.is_empty() && new_bytes <= HEAVY
     }
 
+    /// Whether half of the file waits for a checkpoint.
+    pub(super) fn holds_half(&self) -> bool {
+        self.interval.as_ref().is_some_and(|interval| interval.held_len > self.allocator.end() / 2)
+    }
+
     /// That of the undo log that commits now rely on, or 0.
     pub(super) fn undo_mark(&self) -> u64 {
         self.interval.as_ref().map_or(0, |interval| interval.mark)

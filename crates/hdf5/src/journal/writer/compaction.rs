@@ -20,6 +20,10 @@ impl Writer {
         if !self.allocator.has_margin() || self.swmr || self.alignment.1 > 1 || self.has_reader()? {
             return Ok(None);
         }
+        // One more commit would end the snapshot of a reader that takes no locks.
+        if self.volume.store.locks().is_some_and(|locks| locks.is_alone() == Some(false)) {
+            return Ok(None);
+        }
         self.check_tail()?;
         self.release_all()?;
         self.allocator.give_up_arenas();

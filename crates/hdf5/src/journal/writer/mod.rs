@@ -120,6 +120,10 @@ impl Writer {
         if !self.begun {
             self.begin()?;
         }
+        if !matches!(placement, Placement::Replacement) && self.holds_half() && self.allocator.would_pin(len)
+        {
+            self.checkpoint()?;
+        }
         let most = self.most_addresses();
         let (threshold, interval) = self.alignment;
         let margin = self.allocator.margin_before(len, placement);

@@ -80,7 +80,7 @@ impl Writer {
         if len == 0 || self.swmr {
             return Ok(false);
         }
-        if let Some(locks) = self.volume.store.locks().filter(|locks| !locks.is_alone()) {
+        if let Some(locks) = self.volume.store.locks().filter(|locks| locks.is_alone() != Some(true)) {
             if !at_once && len - self.parked.refused_at <= WORTH_ASKING.max(self.allocator.end() / 16) {
                 return Ok(false);
             }
