@@ -80,11 +80,11 @@ impl Group {
 
     pub fn links(&self, order: Order) -> Result<Vec<Link>> {
         self.view(|engine, node| {
-            let mut entries = Catalog::Links.list(&engine.pager, node)?;
+            let mut links = Catalog::links(&engine.pager, node)?;
             if order == Order::Name || Catalog::Links.info(&engine.pager, node)?.next_order.is_none() {
-                entries.sort_by(|a, b| a.name.cmp(&b.name));
+                links.sort_by(|a, b| a.name.cmp(&b.name));
             }
-            entries.iter().map(|entry| Link::decode(&entry.bytes, engine.pager.sizes)).collect()
+            Ok(links)
         })
     }
 

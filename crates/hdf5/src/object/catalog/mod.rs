@@ -223,6 +223,21 @@ impl Catalog {
         Ok(entries)
     }
 
+    /// A group's links, in the order of [`Self::list`].
+    pub fn links(pager: &Pager, object: &Metadata) -> Result<Vec<link::Link>> {
+        if object.changes[Self::Links as usize].is_none()
+            && object.header.find(kind::SYMBOL_TABLE).is_some()
+            && let Place::Symbols(table) = Self::Links.place(pager, &object.header)?
+        {
+            return table.links(pager, &mut Walk::default());
+        }
+        Self::Links
+            .list(pager, object)?
+            .into_iter()
+            .map(|it| link::Link::decode(&it.bytes, pager.sizes))
+            .collect()
+    }
+
     /// Gives `visit` what [`Self::list`] would give of each attribute, mostly without a copy: its bytes, its order,
     /// and whether it is shared.
     pub fn visit_attributes(pager: &Pager, object: &Metadata, visit: &mut Visitor<'_>) -> Result<()> {

@@ -73,15 +73,13 @@ impl SymbolTable {
         })
     }
 
-    fn entry(
-        pager: &Pager,
-        symbol: &Symbol,
-        order: u64,
-        name_at: impl Fn(u64) -> Result<BString>,
-    ) -> Result<Entry> {
+    fn link(symbol: &Symbol, name_at: impl Fn(u64) -> Result<BString>) -> Result<Link> {
         let target =
             symbol.soft.map_or(Ok(Target::Hard(symbol.header)), |value| name_at(value).map(Target::Soft))?;
-        let link = Link { name: name_at(symbol.name)?, order: None, target };
+        Ok(Link { name: name_at(symbol.name)?, order: None, target })
+    }
+
+    fn entry(pager: &Pager, link: Link, order: u64) -> Result<Entry> {
         Ok(Entry { bytes: link.encode(pager.sizes)?, name: link.name, order, shared: None })
     }
 
@@ -96,7 +94,7 @@ impl SymbolTable {
             for symbol in symbols(&Self::node(pager, child)?, pager.sizes) {
                 if *name_at(symbol.name)? == *name {
                     let owned = |offset| Ok(name_at(offset)?.into_owned().into());
-                    return Self::entry(pager, &symbol, 0, owned).map(Some);
+                    return Self::entry(pager, Self::link(&symbol, owned)?, 0).map(Some);
                 }
             }
             Ok(None)
@@ -115,7 +113,15 @@ impl SymbolTable {
     }
 
     pub fn list(&self, pager: &Pager, walk: &mut Walk) -> Result<Vec<Entry>> {
-        let (names, mut entries) = (self.all_names(pager)?, Vec::new());
+        self.links(pager, walk)?
+            .into_iter()
+            .zip(0..)
+            .map(|(link, order)| Self::entry(pager, link, order))
+            .collect()
+    }
+
+    pub fn links(&self, pager: &Pager, walk: &mut Walk) -> Result<Vec<Link>> {
+        let (names, mut links) = (self.all_names(pager)?, Vec::new());
         walk.blocks.extend([Extent::new(self.heap, local_heap::header_len(pager.sizes) as u64), self.names]);
         let (mut total, mut leaves, first) = (0, Walk::default(), walk.blocks.len());
         let [leaf_k, inner_k] = pager.superblock.group_tree_k;
@@ -124,20 +130,20 @@ impl SymbolTable {
             leaves.enter(child, node.len().max(symbol_node_len(leaf_k, pager.sizes)) as u64)?;
             for symbol in symbols(&node, pager.sizes) {
                 let name_at = |offset| local_heap::name(&names, offset).map(BString::from);
-                let entry = Self::entry(pager, &symbol, entries.len() as u64, name_at)?;
-                total += entry.name.len();
+                let link = Self::link(&symbol, name_at)?;
+                total += link.name.len();
                 esker_error::ensure!(
                     total <= names.len(),
                     Damaged,
                     "damaged symbol table: its names overlap"
                 );
-                entries.push(entry);
+                links.push(link);
             }
             Ok(())
         })?;
         let full = group_node_len(inner_k, pager.sizes) as u64;
         walk.blocks[first..].iter_mut().for_each(|node| node.len = node.len.max(full));
         walk.blocks.extend(leaves.blocks);
-        Ok(entries)
+        Ok(links)
     }
 }
