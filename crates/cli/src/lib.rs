@@ -2,10 +2,13 @@
 
 mod bp5;
 mod check;
+mod chunk_flags;
 mod completions;
 mod copy;
 mod diff;
 mod dump;
+#[allow(dead_code)]
+mod folders;
 mod format;
 mod log;
 mod ls;

@@ -20,6 +20,9 @@ const MOST_LINKS: usize = 40;
 /// The bytes that are copied into a target at once.
 const PIECE: usize = 4 << 20;
 
+const PREFIX: &str = ".esker-";
+const SUFFIX: &str = ".tmp";
+
 pub struct Draft {
     path: TempPath,
     /// The target's, for messages.
@@ -117,7 +120,7 @@ impl Target {
     fn new_draft(&self) -> Result<TempPath> {
         let make = |folder: &Path, mode| {
             let create = |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
-            tempfile::Builder::new().prefix(".esker-").suffix(".tmp").make_in(folder, create)
+            tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).make_in(folder, create)
         };
         // Until it has the permissions of the file that it replaces, the draft is private.
         let elsewhere = || make(&env::temp_dir(), 0o600);
@@ -162,6 +165,11 @@ impl Draft {
             Ok(Self { path, name: name.clone(), store: OnceLock::new(), target, guests: Arc::default() })
         };
         open().map_err(|error| error.in_file(&name))
+    }
+
+    /// Whether `name` is one that drafts get.
+    pub fn is_name(name: &std::ffi::OsStr) -> bool {
+        name.to_str().is_some_and(|name| name.starts_with(PREFIX) && name.ends_with(SUFFIX))
     }
 
     /// Refuses a target that a reader has open, for callers whose readers open a file again by its name.

@@ -4,6 +4,7 @@
 //! file. `run` moves those blocks on this machine's threads, or has `cluster` send them to other processes.
 //! [`copy_all`] puts these together.
 
+mod chunk_goal;
 mod cluster;
 mod define;
 mod draft;
@@ -13,6 +14,7 @@ mod names;
 mod options;
 mod pair;
 mod plan;
+mod repack;
 mod run;
 mod slips;
 mod variable;
@@ -24,10 +26,11 @@ use esker_array::parallel;
 use esker_error::{Result, error};
 use esker_netcdf::{Access, File};
 
+pub use chunk_goal::{ChunkGoal, Reading};
 pub use cluster::{Ask, Collect, Lessor, Receiver, WORTH_A_LEASE, Workers, encode_block, reaches, work};
 use cluster::{Cluster, Dispatch};
 use define::Request;
-pub use define::removes_all_filters;
+pub use define::{parse_chain, removes_all_filters};
 pub use draft::Draft;
 pub use esker_netcdf::Kind;
 use join::{Join, Part};
@@ -35,6 +38,7 @@ pub use options::{Options, Subset, parse_kind, parse_memory, parse_size};
 use pair::Pair;
 use plan::Budget;
 pub use plan::Region;
+pub use repack::repack;
 use run::Delegate;
 pub use slips::check_ties;
 

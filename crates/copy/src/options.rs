@@ -8,6 +8,7 @@ pub use esker_array::parse_size;
 use esker_error::{Result, ensure, error};
 use esker_netcdf::Kind;
 
+use crate::chunk_goal::ChunkGoal;
 use crate::plan::Budget;
 
 /// The most that the program and the files' definitions are taken to need of the budget.
@@ -21,10 +22,14 @@ pub struct Options {
     pub kind: Option<Kind>,
     /// `-d`. Level 0 removes compression; `None` keeps the input's.
     pub deflate: Option<u32>,
-    /// `-s`, which counts only beside a deflate level.
+    /// `-s`, which counts beside any compressor.
     pub shuffle: bool,
     /// Each `-c`, as it is typed.
     pub chunks: Vec<BString>,
+    /// Chooses the lengths that `-c` leaves open.
+    pub chunk_goal: Option<ChunkGoal>,
+    /// Write a paged file with its metadata first.
+    pub cloud: bool,
     /// Each `-F`, as it is typed.
     pub filters: Vec<BString>,
     /// `-M`.
@@ -43,6 +48,8 @@ pub struct Options {
     pub verify: bool,
     /// Allow a copy onto one of its inputs that is a join or a subset, and a join of grids that differ.
     pub force: bool,
+    /// For a repack: use the structures of HDF5 1.10.
+    pub latest: bool,
 }
 
 impl Default for Options {
@@ -52,6 +59,8 @@ impl Default for Options {
             deflate: None,
             shuffle: false,
             chunks: Vec::new(),
+            chunk_goal: None,
+            cloud: false,
             filters: Vec::new(),
             min_chunk_bytes: 8192,
             fix_unlimited: false,
@@ -61,6 +70,7 @@ impl Default for Options {
             memory: 512_000_000,
             verify: false,
             force: false,
+            latest: false,
         }
     }
 }

@@ -145,6 +145,7 @@ impl Flags {
             memory: parsed("memory", self.memory, parse_memory)?.unwrap_or(usual.memory),
             verify: self.verify,
             force: self.force,
+            ..usual
         })
     }
 }

@@ -12,6 +12,7 @@ use esker_error::{Result, error};
 use esker_series::Encoding;
 
 use super::bp5;
+use crate::chunk_flags::ChunkFlags;
 
 const FOR_NCCOPY: &str = "Accepted from nccopy, and not needed";
 
@@ -54,13 +55,18 @@ pub struct Flags {
     /// Compress at this level, 1 to 9, or not at all with 0 [default: as the input is]
     #[arg(short, long, value_name = "LEVEL", value_parser = clap::value_parser!(u32).range(..=9))]
     pub deflate: Option<u32>,
-    /// Shuffle bytes before deflating, which helps with numbers
+    /// Shuffle bytes before compressing, which helps with numbers
     #[arg(short, long)]
     pub shuffle: bool,
     /// Chunk lengths, as DIM/N,DIM/N or VAR:N,N or VAR:contiguous or VAR:compact; / for no chunks
     #[arg(short, long, value_name = "SPEC")]
     chunks: Vec<OsString>,
-    /// Filters by HDF5 number, as VAR,ID,PARAMETER|ID or 'VAR&VAR,ID' or '*,ID' or VAR,none or none
+    #[command(flatten)]
+    chunk_goal: ChunkFlags,
+    /// Write a paged file with its metadata first, which opens in one or two requests, as in --cloud -d 5
+    #[arg(long)]
+    cloud: bool,
+    /// Filters by name or HDF5 number, as in -F '*,shuffle|zstd,3' or 'u&v,32015,3' or temp,none or none
     #[arg(short = 'F', long, value_name = "SPEC")]
     filter: Vec<OsString>,
     /// Compress a BP5 dataset's arrays, as in blosc,compressor=zstd,clevel=3 or bzip2 [default: not at all]
@@ -188,6 +194,8 @@ impl Flags {
             deflate: self.deflate,
             shuffle: self.shuffle,
             chunks: specs(&self.chunks),
+            chunk_goal: self.chunk_goal.goal(),
+            cloud: self.cloud,
             filters: specs(&self.filter),
             min_chunk_bytes: self.min_chunk_bytes,
             fix_unlimited: self.fix_unlimited,
@@ -197,6 +205,7 @@ impl Flags {
             memory: self.memory,
             verify: self.verify,
             force: self.force,
+            ..Options::default()
         }
     }
 }

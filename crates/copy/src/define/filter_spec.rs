@@ -2,8 +2,8 @@
 
 use bstr::{BString, ByteSlice};
 use esker_codec::spec::{Overflow, parse_filter};
-use esker_codec::{Filter, can_encode};
-use esker_error::{Result, ensure, error};
+use esker_codec::{Filter, can_encode, id};
+use esker_error::{Result, ensure, error, fail};
 use esker_netcdf::Group;
 use foldhash::HashMap;
 
@@ -78,13 +78,47 @@ impl FilterSpecs {
     }
 }
 
-fn parse_chain(text: &str) -> Result<Vec<Filter>> {
+/// Other names that filters go by.
+const ALIASES: [(u16, &str); 4] =
+    [(id::DEFLATE, "gzip"), (id::DEFLATE, "zlib"), (id::BZIP2, "bz2"), (id::ZSTD, "zstandard")];
+
+fn filter_named(name: &str) -> Option<u16> {
+    let plain = |name: &str| name.trim().to_ascii_lowercase().replace(['-', '_'], "");
+    id::NAMES.iter().chain(&ALIASES).find(|known| plain(known.1) == plain(name)).map(|known| known.0)
+}
+
+/// For a name that stands alone. netCDF-C cannot describe these filters without their parameters.
+fn usual_parameters(id: u16) -> &'static [u32] {
+    match id {
+        id::DEFLATE => &[4],
+        id::SZIP => &[32, 32],
+        id::BZIP2 => &[9],
+        id::ZSTD => &[3],
+        // Level 5, with a shuffle, by LZ4.
+        id::BLOSC => &[0, 0, 0, 0, 5, 1, 1],
+        // With LZ4.
+        id::BITSHUFFLE => &[0, 2],
+        _ => &[],
+    }
+}
+
+/// Filters by name or number, each with its parameters, and with `|` between them.
+pub fn parse_chain(text: &str) -> Result<Vec<Filter>> {
     if text.eq_ignore_ascii_case("none") {
         return Ok(Vec::new());
     }
     let filter = |text: &str| {
-        let (id, parameters) = parse_filter(text, Overflow::Refuse)?;
-        ensure!(can_encode(id), Unsupported, "Esker cannot write with filter {id}");
+        let (word, rest) = text.split_at(text.find(',').unwrap_or(text.len()));
+        let (id, parameters) = match filter_named(word) {
+            Some(id) if rest.is_empty() => (id, usual_parameters(id).to_vec()),
+            Some(id) => parse_filter(&format!("{id}{rest}"), Overflow::Refuse)?,
+            None if word.trim().starts_with(char::is_alphabetic) => {
+                let known = Vec::from_iter(id::NAMES.iter().filter(|it| can_encode(it.0)).map(|it| it.1));
+                fail!(Misuse, "there is no filter {word:?}; Esker writes {}", known.join(", "))
+            }
+            None => parse_filter(text, Overflow::Refuse)?,
+        };
+        ensure!(can_encode(id), Unsupported, "Esker cannot write with filter {}", word.trim());
         Ok(Filter::new(id, parameters))
     };
     text.split_terminator('|').map(filter).collect()
@@ -99,7 +133,8 @@ mod tests {
         let chain = parse_chain("2|32015,-17b,23ub,-25S,77,-1,789f,1.5d,4294967298UL").unwrap();
         assert_eq!((chain[0].id, chain[1].id), (2, 32015));
         assert_eq!(chain[1].parameters, [239, 23, 65511, 77, u32::MAX, 0x4445_4000, 0, 0x3ff8_0000, 2, 1]);
-        for bad in ["zstd,3", "32015,", "32015,3x", "32015,300b", "12345"] {
+        assert_eq!(parse_chain("Shuffle | zstd,3").unwrap(), parse_chain("2|32015,3").unwrap());
+        for bad in ["zest,3", "zfp", "zstd,", "32015,", "32015,3x", "32015,300b", "12345"] {
             assert!(parse_chain(bad).is_err(), "{bad}");
         }
     }

@@ -3,6 +3,7 @@
 mod chunk_spec;
 mod filter_spec;
 mod omissions;
+mod pipeline;
 mod storage;
 
 use esker_array::Class;
@@ -12,7 +13,7 @@ use esker_netcdf::{
 };
 use foldhash::HashMap;
 
-pub use filter_spec::removes_all_filters;
+pub use filter_spec::{parse_chain, removes_all_filters};
 
 use crate::Options;
 use crate::gaps::keep_gaps;
@@ -97,7 +98,8 @@ impl<'a> Request<'a> {
         if !options.filters.iter().all(|spec| removes_all_filters(spec)) {
             return Ok(Kind::Netcdf4);
         }
-        let needs_hdf5 = options.deflate.unwrap_or(0) > 0 || options.shuffle || !options.chunks.is_empty();
+        let is_chunked = !options.chunks.is_empty() || options.chunk_goal.is_some();
+        let needs_hdf5 = options.deflate.unwrap_or(0) > 0 || options.shuffle || is_chunked || options.cloud;
         if self.kind.is_hdf5() || !needs_hdf5 {
             return Ok(self.kind);
         }

@@ -7,6 +7,7 @@ use esker_netcdf::{Dimension, Endian, Layout, Storage, Type, Variable, default_c
 
 use super::chunk_spec::{ChunkSpecs, check_length};
 use super::filter_spec::{FilterSpecs, Wish};
+use super::pipeline::pipeline;
 use crate::Options;
 use crate::names::{VariableId, id_of};
 
@@ -47,7 +48,8 @@ impl Rules<'_> {
         if axes.is_empty() {
             return Ok((storage, false));
         }
-        let passed_over = self.add_filters(&subject, &mut storage);
+        let passed_over;
+        (storage.filters, passed_over) = pipeline(&subject.stored.filters, &subject.wish, self.options);
         storage.layout = match self.layout(&subject)? {
             Layout::Contiguous | Layout::Compact if !storage.filters.is_empty() => Layout::Default,
             layout => layout,
@@ -76,36 +78,6 @@ impl Rules<'_> {
             );
         }
         Ok((storage, passed_over))
-    }
-
-    /// Deflate, asked for or inherited, shuts out every other filter but shuffle and Fletcher-32.
-    fn add_filters(&self, subject: &Subject<'_>, storage: &mut Storage) -> bool {
-        let (stored, wished) = (&subject.stored, &subject.wish.filters);
-        if subject.wish.unfiltered {
-            return !wished.is_empty();
-        }
-        let (shuffle, deflate) = match self.options.deflate {
-            None => (stored.shuffle(), stored.deflate_level()),
-            Some(level) => (self.options.shuffle && level > 0, Some(level)),
-        };
-        if stored.fletcher32() {
-            storage.add_filter(id::FLETCHER32, &[]);
-        }
-        if shuffle {
-            storage.add_filter(id::SHUFFLE, &[]);
-        }
-        match deflate {
-            Some(0) => {}
-            Some(level) => storage.add_filter(id::DEFLATE, &[level]),
-            None => {
-                for filter in if wished.is_empty() { &stored.filters } else { wished } {
-                    storage.add_filter(filter.id, &filter.parameters);
-                }
-            }
-        }
-        let honoured =
-            |wish: &Filter| storage.filter(wish.id).is_some_and(|it| it.parameters == wish.parameters);
-        deflate.is_some() && !wished.iter().all(honoured)
     }
 
     fn layout(&self, subject: &Subject<'_>) -> Result<Layout> {
