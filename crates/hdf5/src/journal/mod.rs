@@ -1,4 +1,4 @@
-//! A file's bytes under the commit protocol, which `docs/commits.md` sets out. Nothing here knows an object.
+//! A file's bytes under the commit protocol, which `docs/protocol-hdf5.md` sets out. Nothing here knows an object.
 
 mod allocator;
 mod extents;

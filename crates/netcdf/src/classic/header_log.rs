@@ -1,4 +1,4 @@
-//! The log that Esker 0.1.0 left if it died while it rewrote a header. `docs/classic.md` gives the bytes.
+//! The log that Esker 0.1.0 left if it died while it rewrote a header. `docs/protocol-classic.md` gives the bytes.
 //!
 //! It counts only if the header is a mixture of the old and the new, so one that another library has outdated does
 //! no harm.

@@ -1,4 +1,4 @@
-//! The last sector of a file that has a log. `docs/classic.md` gives the bytes.
+//! The last sector of a file that has a log. `docs/protocol-classic.md` gives the bytes.
 
 use esker_error::Result;
 use esker_store::Store;

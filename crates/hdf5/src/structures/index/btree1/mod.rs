@@ -1,7 +1,7 @@
 //! The version 1 B-tree of chunks, which every reader of HDF5 knows.
 //!
 //! A change has three steps: `merge` works out the nodes in memory, `store` writes each in place or as a copy, and
-//! `link` mends the pointers between siblings. `docs/commits.md` says why a kill leaves a valid tree.
+//! `link` mends the pointers between siblings. `docs/protocol-hdf5.md` says why a kill leaves a valid tree.
 
 mod edge;
 mod link;
