@@ -1,7 +1,9 @@
 //! Chunks chosen for a size in bytes and a way of reading.
 
+use bstr::ByteSlice;
 use esker_array::Dims;
 use esker_error::{Result, ensure, fail};
+use esker_netcdf::Dimension;
 
 const USUAL_BYTES: u64 = 4_000_000;
 /// Unless a size is given, a chunk takes several maps only to reach this.
@@ -76,6 +78,23 @@ impl ChunkGoal {
         levels.iter().rev().chain(&time).for_each(|&axis| grow(&[axis], elements));
         chunk
     }
+}
+
+/// The first axis whose name or coordinate says that it is time, or else the first unlimited one.
+pub fn time_axis(dimensions: &[Dimension]) -> Result<Option<usize>> {
+    let mut unlimited = None;
+    for (axis, dimension) in dimensions.iter().enumerate() {
+        let name = dimension.name()?;
+        let coordinate = dimension.group().variable(&name)?;
+        let units = coordinate.map(|it| it.attributes().get("units")).transpose()?.flatten();
+        if name.eq_ignore_ascii_case(b"time")
+            || units.is_some_and(|it| it.text().is_some_and(|it| it.contains_str(" since ")))
+        {
+            return Ok(Some(axis));
+        }
+        unlimited = unlimited.or(dimension.is_unlimited()?.then_some(axis));
+    }
+    Ok(unlimited)
 }
 
 /// Chooses the chunk's lengths along `axes`, so that it has at most `most` elements. Each of those axes is cut into

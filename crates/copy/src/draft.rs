@@ -9,6 +9,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use esker_error::{Error, Result, ensure, fail};
 use esker_store::{Access, Disk, Locking, Sighting, Store, Upload, heritage, identity, upload_to};
@@ -33,6 +34,10 @@ pub struct Draft {
     target: Target,
     /// How many other processes were told where to write, and are not known to have finished.
     guests: Arc<AtomicU64>,
+    /// Whether it takes the owner and the permissions of the file that it replaces.
+    inherits: bool,
+    /// The time to give it, in place of now.
+    modified: Option<SystemTime>,
 }
 
 enum Target {
@@ -72,7 +77,7 @@ impl Former {
     }
 
     /// Copies `draft` into the file. What is longer goes first, so that a full disk leaves the old bytes.
-    fn overwrite(self, path: &Path, draft: &Disk, durable: bool) -> Result<()> {
+    fn overwrite(self, path: &Path, draft: &Disk, durable: bool, modified: Option<SystemTime>) -> Result<()> {
         self.check_unchanged(path)?;
         drop(self);
         Disk::check_unread(path)?;
@@ -88,6 +93,8 @@ impl Former {
         copy(old, new).inspect_err(|_| _ = file.set_size(old))?;
         copy(0, old.min(new))?;
         file.set_size(new)?;
+        // Only the owner may set it.
+        _ = modified.map(|time| file.file().set_modified(time));
         if durable || old > 0 {
             file.sync()?;
         }
@@ -162,9 +169,27 @@ impl Draft {
         let open = || -> Result<Self> {
             let target = Target::of(target)?;
             let path = target.new_draft()?;
-            Ok(Self { path, name: name.clone(), store: OnceLock::new(), target, guests: Arc::default() })
+            Ok(Self {
+                path,
+                name: name.clone(),
+                store: OnceLock::new(),
+                target,
+                guests: Arc::default(),
+                inherits: true,
+                modified: None,
+            })
         };
         open().map_err(|error| error.in_file(&name))
+    }
+
+    /// Gives the output the modification time of `source` and, unless it replaces that, its owner and permissions.
+    pub(crate) fn resemble(&mut self, source: &Path, is_in_place: bool) -> Result<()> {
+        let model = File::open(source)?;
+        (self.modified, self.inherits) = (Some(model.metadata()?.modified()?), is_in_place);
+        if !is_in_place {
+            heritage::hand_down(&model, self.opened()?.disk.file())?;
+        }
+        Ok(())
     }
 
     /// Whether `name` is one that drafts get.
@@ -234,6 +259,7 @@ impl Draft {
         }
         let store = self.opened()?;
         let disk = &store.disk;
+        self.modified.map(|time| disk.file().set_modified(time)).transpose()?;
         let (path, former) = match self.target {
             Target::Local { path, former: None } => lock(&path).map(|former| (path, former))?,
             Target::Local { path, former } => (path, former),
@@ -244,12 +270,13 @@ impl Draft {
                 if identity(folder_of(&self.path)) != identity(folder_of(&path))
                     || former.is_awaited(&path)? =>
             {
-                return former.overwrite(&path, disk, durable).map(|()| Vec::new());
+                return former.overwrite(&path, disk, durable, self.modified).map(|()| Vec::new());
             }
             former => former,
         };
         let inherit = |former: &Former| heritage::hand_down(former.disk.file(), disk.file());
-        let mut lost = former.as_deref().map(inherit).transpose()?.unwrap_or_default();
+        let mut lost =
+            former.as_deref().filter(|_| self.inherits).map(inherit).transpose()?.unwrap_or_default();
         let syncs = durable || former.is_some();
         if syncs {
             disk.file().sync_all()?;
@@ -260,7 +287,7 @@ impl Draft {
             (Ok(()), _) => {}
             // The folder is sticky, or the file is mounted on its name.
             (Err(refusal), Some(former)) if is_closed(&refusal.error) => {
-                return former.overwrite(&path, disk, durable).map(|()| Vec::new());
+                return former.overwrite(&path, disk, durable, self.modified).map(|()| Vec::new());
             }
             (Err(refusal), _) => return Err(refusal.error.into()),
         }

@@ -7,6 +7,7 @@
 mod chunk_goal;
 mod cluster;
 mod define;
+mod delivery;
 mod draft;
 mod gaps;
 mod join;
@@ -15,6 +16,8 @@ mod options;
 mod pair;
 mod plan;
 mod repack;
+mod report;
+mod rounding;
 mod run;
 mod slips;
 mod variable;
@@ -23,7 +26,7 @@ mod verify;
 use std::path::Path;
 
 use esker_array::parallel;
-use esker_error::{Result, error};
+use esker_error::{Result, ensure, error};
 use esker_netcdf::{Access, File};
 
 pub use chunk_goal::{ChunkGoal, Reading};
@@ -31,6 +34,8 @@ pub use cluster::{Ask, Collect, Lessor, Receiver, WORTH_A_LEASE, Workers, encode
 use cluster::{Cluster, Dispatch};
 use define::Request;
 pub use define::{parse_chain, removes_all_filters};
+use delivery::Delivery;
+pub use delivery::copy_as_it_is;
 pub use draft::Draft;
 pub use esker_netcdf::Kind;
 use join::{Join, Part};
@@ -39,29 +44,10 @@ use pair::Pair;
 use plan::Budget;
 pub use plan::Region;
 pub use repack::repack;
+pub use report::{Observer, Progress, Report, Verified};
+pub use rounding::Precision;
 use run::Delegate;
 pub use slips::check_ties;
-
-/// How far a copy has come, in bytes of uncompressed values.
-#[derive(Clone, Copy, Debug)]
-pub struct Progress {
-    /// The count starts again for this.
-    pub verifying: bool,
-    pub done: u64,
-    pub total: u64,
-}
-
-/// Called after each block, from any thread. An error ends the copy.
-pub type Observer<'a> = &'a (dyn Fn(Progress) -> Result<()> + Sync);
-
-/// What a copy that succeeded has to tell.
-#[derive(Clone, Debug, Default)]
-pub struct Report {
-    /// Each is one line.
-    pub warnings: Vec<String>,
-    /// How many variables went through the intermediate file.
-    pub staged: usize,
-}
 
 /// Copies the netCDF file at `source` to `target`, which may be the same. On an error the target is as it was.
 pub fn copy(source: &Path, target: &Path, options: &Options, observer: Observer<'_>) -> Result<Report> {
@@ -77,29 +63,41 @@ pub fn copy_all(
     observer: Observer<'_>,
 ) -> Result<Report> {
     let first = sources.first().ok_or_else(|| error!(Misuse, "there is no file to copy"))?;
-    // The draft keeps writers away from the file that it replaces, so it comes first: a commit made to an input
-    // after it was opened would be lost.
-    let draft = Draft::beside(target)?;
+    let is_whole = sources.len() == 1 && options.variables.is_none() && options.groups.is_none();
+    ensure!(is_whole || !options.only_if_smaller, Misuse, "the input cannot stand in for a join or a subset");
+    let delivery = Delivery::begin(first, target, options)?;
     let input = File::open_with(first, Access::Read, &options.for_files())?;
     let named = |error: esker_error::Error| error.in_file(input.name());
     let join =
         (sources.len() > 1).then(|| Join::survey(&input, sources, options)).transpose().map_err(named)?;
     let request = Request::new(&input, join.as_ref(), options).map_err(named)?;
     let workers = workers.map(|it| Part::new(first, &input, 0..0).map(|part| (it, part))).transpose()?;
-    let omissions = request.omissions().map_err(named)?;
+    let (is_plain, omissions) = (request.is_plain().map_err(named)?, request.omissions().map_err(named)?);
     let doubts = join.as_ref().map_or(&[][..], |join| &join.doubts);
     // A virtual dataset is among the omissions.
     let may_matter = !omissions.is_empty() || target.exists();
     let ties = if may_matter { ties_of(&input, &sources[1..], options)? } else { Vec::new() };
-    slips::check_target(sources, target, options, &omissions, doubts)
+    slips::check_target(sources, target, options, is_plain, &omissions, doubts)
         .and_then(|()| check_ties(&ties, target))
         .map_err(|error| error.in_file(esker_store::shown(target)))?;
-    let mut report = copy_into(&request, workers, &draft, observer).map_err(named)?;
-    report.warnings.extend(draft.publish(false)?.into_iter().chain(doubts.iter().cloned()));
+    let mut report = copy_into(&request, workers, &delivery.draft, observer).map_err(named)?;
+    report.warnings.extend_from_slice(doubts);
+    report.warnings.extend(is_plain.then(|| {
+        let advice = "`esker repack` takes the same -F, -d, -s and chunk flags, and changes nothing else";
+        format!(
+            "the input is plain HDF5 and the copy is netCDF, which its own library may not load; {advice}"
+        )
+    }));
     let warn = |name| format!("{name} is left out, as netCDF cannot describe it; `esker repack` keeps all");
     report.warnings.extend(omissions.iter().map(warn));
     report.warnings.extend(slips::missing_sources(&ties));
-    Ok(report)
+    delivery.finish(&mut report).map(|()| report)
+}
+
+/// Checks the options against a file, and writes nothing. Returns what they name and the file may lack, in a tree.
+pub fn rehearse(source: &Path, options: &Options) -> Result<Vec<String>> {
+    let input = File::open_with(source, Access::Read, &options.for_files())?;
+    Ok(Request::new(&input, None, options).map_err(|error| error.in_file(input.name()))?.lacking)
 }
 
 /// Those of all inputs. The `later` ones are opened only if the first has any.
@@ -110,12 +108,6 @@ fn ties_of(first: &File, later: &[&Path], options: &Options) -> Result<Vec<esker
         ties.extend(of(&File::open_with(path, Access::Read, &options.for_files())?)?);
     }
     Ok(ties)
-}
-
-/// The first of `names`, and how many follow.
-fn summary(names: &[String]) -> Option<String> {
-    let (first, others) = names.split_first()?;
-    Some(if others.is_empty() { first.clone() } else { format!("{first} and {} more", others.len()) })
 }
 
 /// Writes the whole copy into an empty `draft`. `workers` come with the first source, as they will find it.
@@ -154,13 +146,11 @@ fn copy_into(
         // Else dropping the file would spend time on committing it.
         let _ = output.rollback();
     })?;
+    let mut report = Report { warnings: definitions.warnings(options), staged, ..Report::default() };
     if options.verify {
         let copy = File::from_store(store, Access::Read, &options.for_files())?;
-        verify::verify(&definitions.pairs, &copy, budget, &tell(true))
-            .map_err(|it| it.in_file(copy.name()))?;
+        let verified = verify::verify(&definitions.pairs, &copy, budget, &tell(true));
+        report.verified = Some(verified.map_err(|it| it.in_file(copy.name()))?);
     }
-    let overridden = summary(&definitions.passed_over).map(|names| {
-        format!("as in nccopy, -F has no effect on {names}: -d, `none` and deflate in the input override it")
-    });
-    Ok(Report { warnings: Vec::from_iter(overridden), staged })
+    Ok(report)
 }

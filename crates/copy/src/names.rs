@@ -31,6 +31,24 @@ fn descend(from: &Group, path: &[u8]) -> Result<Option<Group>> {
     Ok(Some(group))
 }
 
+/// The names in the options that a file does not have.
+#[derive(Default)]
+pub struct Lacking {
+    /// Whether the options are for many files, so that one need not have them all.
+    pub is_allowed: bool,
+    pub names: Vec<String>,
+}
+
+impl Lacking {
+    pub fn note<T>(&mut self, found: Option<T>, sort: &str, name: &BString) -> Result<Option<T>> {
+        if found.is_none() {
+            ensure!(self.is_allowed, NotFound, "there is no {sort} {name:?}");
+            self.names.push(format!("{sort} {name:?}"));
+        }
+        Ok(found)
+    }
+}
+
 /// Tells one variable from the others of its file.
 pub type VariableId = (i32, i32);
 

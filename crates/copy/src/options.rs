@@ -10,6 +10,7 @@ use esker_netcdf::Kind;
 
 use crate::chunk_goal::ChunkGoal;
 use crate::plan::Budget;
+use crate::rounding::Precision;
 
 /// The most that the program and the files' definitions are taken to need of the budget.
 const OVERHEAD: u64 = 32 << 20;
@@ -32,6 +33,8 @@ pub struct Options {
     pub cloud: bool,
     /// Each `-F`, as it is typed.
     pub filters: Vec<BString>,
+    /// Each `--significant-digits` and `--significant-bits`, in order.
+    pub precisions: Vec<Precision>,
     /// `-M`.
     pub min_chunk_bytes: u64,
     /// `-u`.
@@ -48,6 +51,11 @@ pub struct Options {
     pub verify: bool,
     /// Allow a copy onto one of its inputs that is a join or a subset, and a join of grids that differ.
     pub force: bool,
+    /// An output that is no smaller than its input gets the input's bytes.
+    pub only_if_smaller: bool,
+    /// The file is one of many. It need not have each name that the options give, and its output gets its time and
+    /// permissions.
+    pub in_a_tree: bool,
     /// For a repack: use the structures of HDF5 1.10.
     pub latest: bool,
 }
@@ -62,6 +70,7 @@ impl Default for Options {
             chunk_goal: None,
             cloud: false,
             filters: Vec::new(),
+            precisions: Vec::new(),
             min_chunk_bytes: 8192,
             fix_unlimited: false,
             variables: None,
@@ -70,6 +79,8 @@ impl Default for Options {
             memory: 512_000_000,
             verify: false,
             force: false,
+            only_if_smaller: false,
+            in_a_tree: false,
             latest: false,
         }
     }

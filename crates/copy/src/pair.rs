@@ -7,6 +7,7 @@ use esker_netcdf::Variable;
 use crate::join::{Joined, Span};
 use crate::names::path_from_root;
 use crate::plan::{Geometry, Region};
+use crate::rounding::{Rounded, Rounding};
 use crate::run::{Delegate, Encoding, Job, Route, Source};
 use crate::variable::{Form, Reader, Writer, stored_alike};
 
@@ -22,6 +23,7 @@ pub struct Pair {
     pub written: Option<Vec<Region>>,
     /// Where the input goes on in other files.
     pub span: Option<Span>,
+    pub rounding: Option<Rounding>,
 }
 
 /// The shape of `input` with all the records of `span`.
@@ -79,6 +81,7 @@ impl Pair {
         let mut route = if datatype.has_slots() { Route::Elements } else { Route::Bytes };
         if let Some(encoding) = writer.encoding()? {
             if let (Some(stored), Some(target)) = (input.dataset()?, &writer.dataset)
+                && self.rounding.is_none()
                 && input.storage()?.chunks() == Some(&encoding.chunk)
                 && self.span.as_ref().is_none_or(|span| span.alike)
                 && stored_alike(&stored, target, &datatype)?
@@ -88,7 +91,13 @@ impl Pair {
             route = Route::Chunks(Encoding { unchanged: form.chunk.is_some(), ..encoding });
         }
         let unchanged = form.chunk.is_some();
-        let (mut geometry, source) = self.source(form)?;
+        let (mut geometry, source) = match self.rounding.clone() {
+            None => self.source(form)?,
+            Some(rounding) => {
+                let (geometry, source) = self.source(Form::default())?;
+                (geometry, Box::new(Rounded { source, rounding, swap: form.swap, errors: None }) as _)
+            }
+        };
         // Such chunks are read one by one, and the store reads ahead best if the threads stay together.
         geometry.remote &= !unchanged;
         geometry.output = output.storage()?.chunks().map(Dims::from);

@@ -6,15 +6,13 @@ use esker_error::{Result, fail};
 use esker_hdf5::{File, Order, Release, Tie};
 use esker_store::{Access, identity};
 
-use crate::draft::Draft;
+use crate::delivery::Delivery;
 use crate::slips::check_ties;
 use crate::{Observer, Options, Progress, Report};
 
 /// Writes the HDF5 file at `source` to `target`, which may be the same. On an error the target is as it was.
 pub fn repack(source: &Path, target: &Path, options: &Options, observer: Observer<'_>) -> Result<Report> {
-    // The draft keeps writers away from the file that it replaces, so it comes first: a commit made to the
-    // input after it was opened would be lost.
-    let draft = Draft::beside(target)?;
+    let delivery = Delivery::begin(source, target, options)?;
     let input = File::open(source)?;
     let is_in_place = identity(source).is_some_and(|file| identity(target) == Some(file));
     let ties = if is_in_place { Vec::new() } else { esker_hdf5::ties(&input)? };
@@ -31,7 +29,7 @@ pub fn repack(source: &Path, target: &Path, options: &Options, observer: Observe
     };
     let total = input.store()?.size()?;
     observer(Progress { verifying: false, done: 0, total })?;
-    let output = File::from_store(draft.store()?, Access::Create, &creation)?;
+    let output = File::from_store(delivery.draft.store()?, Access::Create, &creation)?;
     if let Err(error) = esker_hdf5::repack(&input, &output) {
         // Else dropping the file would spend time on committing it.
         let _ = output.rollback();
@@ -39,11 +37,11 @@ pub fn repack(source: &Path, target: &Path, options: &Options, observer: Observe
     }
     output.close()?;
     observer(Progress { verifying: false, done: total, total })?;
-    let mut report = Report { warnings: draft.publish(false)?, ..Report::default() };
+    let mut report = Report::default();
     // A name that the input does not find in its own folder either is no worse off.
     let beside = ties.iter().filter(|tie| moved(tie, source).is_none());
     report.warnings.extend(beside.filter_map(|tie| moved(tie, target)).take(1));
-    Ok(report)
+    delivery.finish(&mut report).map(|()| report)
 }
 
 /// The names at the root of a local HDF5 or netCDF file.

@@ -6,9 +6,10 @@ use esker_error::{Result, ensure, fail};
 use esker_hdf5::Tie;
 use esker_store::identity;
 
-use crate::{Options, summary};
+use crate::Options;
+use crate::report::summary;
 
-fn is_same(a: &Path, b: &Path) -> bool {
+pub fn is_same(a: &Path, b: &Path) -> bool {
     a == b || identity(a).is_some_and(|file| identity(b) == Some(file))
 }
 
@@ -31,6 +32,7 @@ pub fn check_target(
     sources: &[&Path],
     target: &Path,
     options: &Options,
+    is_plain: bool,
     omissions: &[String],
     doubts: &[String],
 ) -> Result<()> {
@@ -44,6 +46,8 @@ pub fn check_target(
         doubts.first().map_or(Ok(()), |doubt| fail!(Misuse, "the output is also an input, and {doubt}"))?;
         ensure!(options.force, Misuse, "the output is also an input; give --force to replace it");
     }
+    let change = "a copy onto itself would turn plain HDF5 into netCDF; use `esker repack`, or give --force";
+    ensure!(!is_plain || options.force, Misuse, "{change}");
     let is_whole = options.variables.is_none() && options.groups.is_none();
     let loss = "a copy onto itself would lose the values that it leaves out; give --force if that is meant";
     ensure!(is_whole || options.force, Misuse, "{loss}");

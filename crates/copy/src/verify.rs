@@ -4,6 +4,7 @@
 //! in any order, so each file is read along its own chunks, once, however differently the two are cut.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use esker_array::{Class, Datatype, Dims, Elements, Selection, strides};
@@ -14,6 +15,8 @@ use crate::gaps::stored_regions;
 use crate::names::{path_from_root, variable_at};
 use crate::pair::{Pair, geometry};
 use crate::plan::{Budget, Geometry, Region};
+use crate::report::Verified;
+use crate::rounding::Rounded;
 use crate::run::{Job, Progress, Route, Sink, Source, run};
 use crate::variable::{Form, Reader};
 
@@ -148,13 +151,19 @@ impl Sink for Side {
     }
 }
 
-/// Compares the input variables of `pairs` with those at the same paths in `copy`.
-pub fn verify(pairs: &[Pair], copy: &File, budget: Budget, progress: Progress<'_>) -> Result<()> {
-    let mut sides = Vec::new();
+/// Compares the input variables of `pairs` with those at the same paths in `copy`. Those that are quantised are rounded
+/// again, and each value is checked against the promised error on the way.
+pub fn verify(pairs: &[Pair], copy: &File, budget: Budget, progress: Progress<'_>) -> Result<Verified> {
+    let (mut sides, mut rounded) = (Vec::new(), Vec::new());
     for pair @ Pair { name, input, written, .. } in pairs {
         let output = variable_at(&copy.root(), &path_from_root(input)?)?;
         let output = output.ok_or_else(|| error!(Damaged, "verification failed: the copy lacks {name}"))?;
-        let original = pair.source(Form::default())?;
+        let mut original = pair.source(Form::default())?;
+        if let Some(rounding) = pair.rounding.clone() {
+            let errors = Arc::default();
+            rounded.push((name, Arc::clone(&errors)));
+            original.1 = Box::new(Rounded { source: original.1, rounding, swap: None, errors: Some(errors) });
+        }
         ensure!(
             original.0.shape == output.shape()?,
             Damaged,
@@ -172,7 +181,8 @@ pub fn verify(pairs: &[Pair], copy: &File, budget: Budget, progress: Progress<'_
         let same = input.sum.load(Relaxed) == output.sum.load(Relaxed) && input.ignored == output.ignored;
         ensure!(same, Damaged, "verification failed: the values of {name} differ");
     }
-    Ok(())
+    let rounded = rounded.into_iter().map(|(name, errors)| (name.clone(), *errors.lock())).collect();
+    Ok(Verified { variables: pairs.len(), rounded })
 }
 
 #[cfg(test)]
@@ -201,7 +211,14 @@ mod tests {
     fn changed_and_moved_values_are_found() {
         let (_, words, numbers) = file(&["", "a", "bb", "ccc"]);
         for input in [words, numbers] {
-            let pairs = [Pair { name: "v".into(), output: input.clone(), input, written: None, span: None }];
+            let pairs = [Pair {
+                name: "v".into(),
+                output: input.clone(),
+                input,
+                written: None,
+                span: None,
+                rounding: None,
+            }];
             let budget = Budget { bytes: 1 << 20, threads: 1 };
             let passes = |values| verify(&pairs, &file(values).0, budget, &|_, _| Ok(())).is_ok();
             assert!(passes(&["", "a", "bb", "ccc"]));

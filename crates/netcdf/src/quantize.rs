@@ -17,9 +17,44 @@ fn granular_bits(value: f64, digits: u32) -> i64 {
     ((exponent - BITS_PER_DIGIT * log).floor() - quantum).abs() as i64 - 1
 }
 
+/// Remembers [`granular_bits`] for each 256th of a binade in which it does not change, which spares most logarithms.
+struct Granules {
+    digits: u32,
+    /// The leading bits of a magnitude, and the answer for all that have them.
+    known: Vec<(u32, Option<i8>)>,
+}
+
+impl Granules {
+    const SHIFT: u32 = 52 - 8;
+
+    fn new(digits: u32, count: usize) -> Self {
+        Self { digits, known: vec![(u32::MAX, None); count.next_power_of_two().min(8192)] }
+    }
+
+    #[inline]
+    fn bits(&mut self, value: f64) -> i64 {
+        let (key, slots) = ((value.abs().to_bits() >> Self::SHIFT) as u32, self.known.len());
+        let slot = &mut self.known[key as usize & (slots - 1)];
+        if slot.0 != key {
+            let first = u64::from(key) << Self::SHIFT;
+            let ends = [first, first + (1 << Self::SHIFT) - 1];
+            let [low, high] = ends.map(|end| granular_bits(f64::from_bits(end), self.digits));
+            *slot = (key, (low == high && value.is_normal()).then_some(low as i8));
+        }
+        slot.1.map_or_else(|| granular_bits(value, self.digits), i64::from)
+    }
+}
+
 impl Quantize {
     /// Rounds native floats of the same size as `fill`. Zeros, the fill value and what is not finite stay.
     pub(crate) fn apply(self, values: &mut [u8], fill: &[u8]) {
+        self.apply_if(values, fill, |_, _| true);
+    }
+
+    /// Rounds as netCDF-C does, but only where `allows` accepts the value and what it would become.
+    pub fn apply_if(self, values: &mut [u8], fill: &[u8], allows: impl Fn(f64, f64) -> bool) {
+        let count = if matches!(self, Self::GranularBitRound(_)) { values.len() / 4 } else { 0 };
+        let mut granules = Granules::new(self.precision(), count);
         macro_rules! round {
             ($float:ty, $word:ty, $fill:expr) => {{
                 let fill = <$float>::from_ne_bytes($fill);
@@ -32,7 +67,7 @@ impl Quantize {
                     }
                     let kept = match self {
                         Self::BitGroom(_) => groomed,
-                        Self::GranularBitRound(digits) => granular_bits(value.into(), digits),
+                        Self::GranularBitRound(_) => granules.bits(value.into()),
                         Self::BitRound(bits) => bits.into(),
                     };
                     let dropped: $word = (1 << (mantissa - kept.clamp(0, mantissa))) - 1;
@@ -41,7 +76,9 @@ impl Quantize {
                         Self::BitGroom(_) => value.to_bits() | dropped,
                         _ => (value.to_bits() + (dropped - dropped / 2)) & !dropped,
                     };
-                    *element = bits.to_ne_bytes();
+                    if allows(value.into(), <$float>::from_bits(bits).into()) {
+                        *element = bits.to_ne_bytes();
+                    }
                 }
             }};
         }

@@ -108,7 +108,8 @@ impl Dispatch<'_> {
         };
         let (path, axis) = (path_from_root(&pair.input)?.into(), pair.span.as_ref().map(|it| it.axis));
         let mut order = Order::new(&self.ends.geometry, region, encoding);
-        order.input = Some(Input { parts, path, axis, memory: self.cluster.memory });
+        order.input =
+            Some(Input { parts, path, axis, memory: self.cluster.memory, rounding: pair.rounding.clone() });
         order.swap = self.ends.writer.swap.is_some();
         Ok(order)
     }

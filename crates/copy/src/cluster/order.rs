@@ -15,6 +15,7 @@ use super::answer::Made;
 use super::lease::{Ask, Ticket};
 use crate::join::{Joined, Part, Parts};
 use crate::plan::{Geometry, Grid, Region};
+use crate::rounding::{Rounded, Rounding};
 use crate::run::{Encoding, Job, Route, Sink, Source, run_block};
 use crate::variable::Form;
 
@@ -45,6 +46,7 @@ pub struct Input {
     pub path: Vec<u8>,
     pub axis: Option<usize>,
     pub memory: u64,
+    pub rounding: Option<Rounding>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -106,10 +108,17 @@ impl Order {
         let (encoding, swap) = (self.coding.map(Encoding::from), self.swap.then_some(element_size as usize));
         let source: Box<dyn Source> = match self.input {
             None => Box::new(Given { values, swap }),
-            Some(Input { parts, path, axis, memory }) => {
+            Some(Input { parts, path, axis, memory, rounding }) => {
                 let chunk = encoding.as_ref().filter(|it| it.unchanged).map(|it| it.chunk.clone());
-                let (parts, form) = (Arc::new(Parts::new(parts, memory)), Form { swap, chunk });
-                Box::new(Joined { parts, path: path.into(), axis, shape: shape.clone(), form })
+                let (parts, form) = (
+                    Arc::new(Parts::new(parts, memory)),
+                    Form { swap: swap.filter(|_| rounding.is_none()), chunk },
+                );
+                let source = Box::new(Joined { parts, path: path.into(), axis, shape: shape.clone(), form });
+                match rounding {
+                    None => source,
+                    Some(rounding) => Box::new(Rounded { source, rounding, swap, errors: None }),
+                }
             }
         };
         let chunk = encoding.as_ref().map(|encoding| encoding.chunk.clone());

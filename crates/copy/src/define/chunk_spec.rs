@@ -6,7 +6,7 @@ use esker_error::{Result, ensure, error};
 use esker_netcdf::{Dimension, Group, Layout};
 use foldhash::HashMap;
 
-use crate::names::{VariableId, id_of, locate, variable_at};
+use crate::names::{Lacking, VariableId, id_of, locate, variable_at};
 use crate::options::{split, unescape};
 
 #[derive(Default)]
@@ -20,20 +20,20 @@ pub struct ChunkSpecs {
 
 impl ChunkSpecs {
     /// As in nccopy, a list of dimensions replaces an earlier list, but the first word on a name stands.
-    pub fn parse(specs: &[BString], root: &Group) -> Result<Self> {
+    pub fn parse(specs: &[BString], root: &Group, lacking: &mut Lacking) -> Result<Self> {
         let mut parsed = Self::default();
         for spec in specs.iter().filter(|spec| !spec.is_empty()) {
             let mut parts = split(spec, b':');
             let added = match (parts.next(), parts.next()) {
-                (Some(name), Some(_)) => parsed.add_variable(name, &spec[name.len() + 1..], root),
-                _ => parsed.set_dimensions(spec, root),
+                (Some(name), Some(_)) => parsed.add_variable(name, &spec[name.len() + 1..], root, lacking),
+                _ => parsed.set_dimensions(spec, root, lacking),
             };
             added.map_err(|error| error.context(format_args!("bad chunk specification {spec:?}")))?;
         }
         Ok(parsed)
     }
 
-    fn set_dimensions(&mut self, spec: &[u8], root: &Group) -> Result<()> {
+    fn set_dimensions(&mut self, spec: &[u8], root: &Group, lacking: &mut Lacking) -> Result<()> {
         self.dimensions.clear();
         self.unchunked = matches!(spec, b"/" | b"//");
         if self.unchunked {
@@ -46,17 +46,24 @@ impl ChunkSpecs {
             let path = unescape(path);
             let found =
                 locate(root, &path)?.map_or(Ok(None), |(group, name)| group.visible_dimension(name))?;
-            let dimension = found.ok_or_else(|| error!(NotFound, "there is no dimension {path:?}"))?;
+            let Some(dimension) = lacking.note(found, "dimension", &path)? else { continue };
             let length = if length.is_empty() { dimension.len()? } else { dimension_length(length)? };
             self.dimensions.entry(dimension).or_insert(length);
         }
         Ok(())
     }
 
-    fn add_variable(&mut self, path: &[u8], lengths: &[u8], root: &Group) -> Result<()> {
+    fn add_variable(
+        &mut self,
+        path: &[u8],
+        lengths: &[u8],
+        root: &Group,
+        lacking: &mut Lacking,
+    ) -> Result<()> {
         let path = unescape(path);
-        let variable =
-            variable_at(root, &path)?.ok_or_else(|| error!(NotFound, "there is no variable {path:?}"))?;
+        let Some(variable) = lacking.note(variable_at(root, &path)?, "variable", &path)? else {
+            return Ok(());
+        };
         let layout = match &lengths.to_ascii_lowercase()[..] {
             b"" | b"contiguous" => Layout::Contiguous,
             b"compact" => Layout::Compact,
@@ -66,7 +73,7 @@ impl ChunkSpecs {
                 let axes = variable.dimensions()?;
                 let (given, rank) = (chunk.len(), axes.len());
                 ensure!(given == rank, Misuse, "{path} has {rank} dimensions, not {given}");
-                for (&length, axis) in chunk.iter().zip(&axes) {
+                for (&length, axis) in chunk.iter().zip(&axes).filter(|_| !lacking.is_allowed) {
                     check_length(length, axis)?;
                 }
                 Layout::Chunked(chunk)

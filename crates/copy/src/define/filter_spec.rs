@@ -7,7 +7,7 @@ use esker_error::{Result, ensure, error, fail};
 use esker_netcdf::Group;
 use foldhash::HashMap;
 
-use crate::names::{VariableId, id_of, variable_at};
+use crate::names::{Lacking, VariableId, id_of, variable_at};
 use crate::options::{split, unescape};
 
 /// Whether the specification removes every filter, which is the one that asks for no netCDF-4 file.
@@ -33,16 +33,16 @@ pub struct Wish {
 }
 
 impl FilterSpecs {
-    pub fn parse(specs: &[BString], root: &Group) -> Result<Self> {
+    pub fn parse(specs: &[BString], root: &Group, lacking: &mut Lacking) -> Result<Self> {
         let mut parsed = Self::default();
         for spec in specs.iter().filter(|spec| !spec.is_empty()) {
-            let added = parsed.add(spec, root);
+            let added = parsed.add(spec, root, lacking);
             added.map_err(|error| error.context(format_args!("bad filter specification {spec:?}")))?;
         }
         Ok(parsed)
     }
 
-    fn add(&mut self, spec: &[u8], root: &Group) -> Result<()> {
+    fn add(&mut self, spec: &[u8], root: &Group, lacking: &mut Lacking) -> Result<()> {
         if removes_all_filters(spec) {
             self.removes_all = true;
             return Ok(());
@@ -56,7 +56,10 @@ impl FilterSpecs {
                 (b"*", _) => None,
                 (_, path) => {
                     let found = variable_at(root, &path)?;
-                    Some(id_of(&found.ok_or_else(|| error!(NotFound, "there is no variable {path:?}"))?)?)
+                    let is_filter = found.is_none() && path.to_str().ok().and_then(filter_named).is_some();
+                    ensure!(!is_filter, NotFound, "the variables come first, as in '*,{}'", spec.as_bstr());
+                    let Some(variable) = lacking.note(found, "variable", &path)? else { continue };
+                    Some(id_of(&variable)?)
                 }
             };
             self.uses.entry(variable).or_default().push(self.chains.len());

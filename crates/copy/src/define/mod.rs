@@ -18,10 +18,13 @@ pub use filter_spec::{parse_chain, removes_all_filters};
 use crate::Options;
 use crate::gaps::keep_gaps;
 use crate::join::Join;
-use crate::names::{self, Chosen, VariableId};
+use crate::names::{self, Chosen, Lacking, VariableId};
 use crate::pair::{self, Pair};
+use crate::report::summary;
+use crate::rounding::Choice;
 use chunk_spec::ChunkSpecs;
 use filter_spec::FilterSpecs;
+use pipeline::compresses;
 use storage::Rules;
 
 /// Attributes in which a netCDF-4 file describes itself. They would be false of a copy.
@@ -37,7 +40,10 @@ pub struct Request<'a> {
     chosen_groups: Chosen<i32>,
     chosen_variables: Chosen<VariableId>,
     rules: Rules<'a>,
+    roundings: Choice,
     kind: Kind,
+    /// What the options name and the file lacks, where that is allowed.
+    pub lacking: Vec<String>,
 }
 
 /// What is left to do once the output is defined.
@@ -46,7 +52,27 @@ pub struct Definitions {
     /// The variables whose values are to be copied.
     pub pairs: Vec<Pair>,
     /// The variables that did not get a filter that `-F` named.
-    pub passed_over: Vec<String>,
+    passed_over: Vec<String>,
+    /// Those that did not get the chunks that `-c` gave.
+    unchunked: Vec<String>,
+    /// Those that are quantised, and not compressed.
+    rounded_in_vain: Vec<String>,
+}
+
+impl Definitions {
+    pub fn warnings(&self, options: &Options) -> Vec<String> {
+        let least = options.min_chunk_bytes;
+        let overridden = summary(&self.passed_over)
+            .map(|names| format!("as in nccopy, -F has no effect on {names}: -d and `none` override it"));
+        let dropped = summary(&self.unchunked).map(|names| {
+            format!(
+                "the chunks given for {names} are under {least} bytes, so they are not used; -M 0 keeps them"
+            )
+        });
+        let in_vain = summary(&self.rounded_in_vain)
+            .map(|names| format!("quantising {names} saves nothing without compression; give -d or -F too"));
+        [overridden, dropped, in_vain].into_iter().flatten().collect()
+    }
 }
 
 impl<'a> Request<'a> {
@@ -54,8 +80,9 @@ impl<'a> Request<'a> {
         let level = options.deflate.unwrap_or(0);
         ensure!(level <= 9, Misuse, "the deflate level is {level}, not 0 to 9");
         let root = input.root();
-        let chunks = ChunkSpecs::parse(&options.chunks, &root)?;
-        let filters = FilterSpecs::parse(&options.filters, &root)?;
+        let mut lacking = Lacking { is_allowed: options.in_a_tree, names: Vec::new() };
+        let chunks = ChunkSpecs::parse(&options.chunks, &root, &mut lacking)?;
+        let filters = FilterSpecs::parse(&options.filters, &root, &mut lacking)?;
         let kind = input.kind()?;
         ensure!(
             options.groups.is_none() || kind == Kind::Netcdf4,
@@ -71,7 +98,9 @@ impl<'a> Request<'a> {
             chosen_groups: names::choose_groups(options.groups.as_ref(), &all)?,
             chosen_variables: names::choose_variables(options.variables.as_ref(), &all)?,
             rules: Rules { options, chunks, filters },
+            roundings: Choice::new(&options.precisions, &all, &mut lacking)?,
             kind,
+            lacking: lacking.names,
         };
         for (group, parent) in all.iter().filter_map(|group| Some((group, group.parent()?))) {
             if request.chosen_groups.is_defined(&group.id()?) {
@@ -81,6 +110,17 @@ impl<'a> Request<'a> {
             }
         }
         request.kind = options.kind.map_or_else(|| request.infer_kind(), Ok)?;
+        let kind = request.kind.name();
+        ensure!(
+            request.kind.is_hdf5() || options.precisions.is_empty(),
+            Misuse,
+            "a {kind} file cannot be quantised"
+        );
+        ensure!(
+            request.kind.is_hdf5() || options.chunk_goal.is_none(),
+            Misuse,
+            "a {kind} file has no chunks"
+        );
         Ok(request)
     }
 
@@ -99,7 +139,9 @@ impl<'a> Request<'a> {
             return Ok(Kind::Netcdf4);
         }
         let is_chunked = !options.chunks.is_empty() || options.chunk_goal.is_some();
-        let needs_hdf5 = options.deflate.unwrap_or(0) > 0 || options.shuffle || is_chunked || options.cloud;
+        let is_rounded = !options.precisions.is_empty();
+        let needs_hdf5 =
+            is_rounded || options.deflate.unwrap_or(0) > 0 || options.shuffle || is_chunked || options.cloud;
         if self.kind.is_hdf5() || !needs_hdf5 {
             return Ok(self.kind);
         }
@@ -208,9 +250,15 @@ impl Twins<'_> {
         Ok(twin)
     }
 
-    /// `element` is the type of the variable that has them.
-    fn attributes(&mut self, from: &Attributes, to: &Attributes, element: Option<&Type>) -> Result<()> {
-        for attribute in from.list()?.iter() {
+    /// `element` is the type of the variable that has them. One that is `rounded` anew drops its old record of that.
+    fn attributes(
+        &mut self,
+        from: &Attributes,
+        to: &Attributes,
+        element: Option<&Type>,
+        rounded: bool,
+    ) -> Result<()> {
+        for attribute in from.list()?.iter().filter(|it| !rounded || !it.name().starts_with(b"_Quantize")) {
             let name = attribute.name();
             // h5py stores a Python integer in 64 bits, which the classic model lacks.
             let too_wide = name == FILL_VALUE && !self.request.kind.holds(attribute.datatype());
@@ -235,7 +283,7 @@ impl Twins<'_> {
             let added = twin.add_dimension(axis.name()?, fixed.then(len).transpose()?)?;
             self.axes.insert(axis, added);
         }
-        self.attributes(&group.attributes(), &twin.attributes(), None)?;
+        self.attributes(&group.attributes(), &twin.attributes(), None, false)?;
         let group_has_values = request.chosen_groups.has_values(&group.id()?);
         let prefix = if group.parent().is_some() { path_of(group) + "/" } else { String::new() };
         for input in group.variables()? {
@@ -266,18 +314,24 @@ impl Twins<'_> {
         let axes: Vec<Dimension> = input.dimensions()?.iter().map(twin).collect::<Result<_>>()?;
         let span = self.request.join.map_or(Ok(None), |join| join.span(&input))?;
         let (mut storage, mut written) = (Storage::default(), None);
+        let (shape, rounding) =
+            (pair::joined_shape(&input, span.as_ref())?, self.request.roundings.rounding(&input)?);
         if self.request.kind.is_hdf5() {
-            let passed_over;
-            (storage, passed_over) = self.request.rules.storage(&input, &datatype, &axes)?;
-            definitions.passed_over.extend(passed_over.then(|| name.to_owned()));
+            let unmet;
+            (storage, unmet) = self.request.rules.storage(&input, &datatype, &axes, shape.clone())?;
+            storage.quantize = rounding.as_ref().map(|rounding| rounding.quantize());
+            let is_in_vain = rounding.is_some() && !storage.filters.iter().any(compresses);
+            definitions.passed_over.extend(unmet.filter.then(|| name.to_owned()));
+            definitions.unchunked.extend(unmet.chunks.then(|| name.to_owned()));
+            definitions.rounded_in_vain.extend(is_in_vain.then(|| name.to_owned()));
             if has_values && span.is_none() {
                 written = keep_gaps(&input, &mut storage)?;
             }
         }
         let output = group.add_variable_with(input.name()?, &datatype, &axes, storage)?;
-        self.attributes(&input.attributes(), &output.attributes(), Some(&datatype))?;
-        if has_values && !pair::joined_shape(&input, span.as_ref())?.contains(&0) {
-            definitions.pairs.push(Pair { name: name.to_owned(), input, output, written, span });
+        self.attributes(&input.attributes(), &output.attributes(), Some(&datatype), rounding.is_some())?;
+        if has_values && !shape.contains(&0) {
+            definitions.pairs.push(Pair { name: name.to_owned(), input, output, written, span, rounding });
         }
         Ok(())
     }

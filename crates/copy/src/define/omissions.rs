@@ -30,11 +30,16 @@ fn notes_on_dataset(path: &str, name: &[u8], stored: &Dataset, is_plain: bool) -
 }
 
 impl Request<'_> {
+    /// Whether the input is HDF5 that no netCDF library wrote.
+    pub fn is_plain(&self) -> Result<bool> {
+        self.input.hdf5().map_or(Ok(false), |file| Ok(!is_netcdf(&file.root())?))
+    }
+
     /// Names each, but for those that the options leave out anyway.
     pub fn omissions(&self) -> Result<Vec<String>> {
         let Some(file) = self.input.hdf5() else { return Ok(Vec::new()) };
         let mut found = Vec::from_iter((file.user_block() > 0).then(|| "the user block".to_owned()));
-        self.add_omissions(&self.input.root(), &file.root(), !is_netcdf(&file.root())?, &mut found)?;
+        self.add_omissions(&self.input.root(), &file.root(), self.is_plain()?, &mut found)?;
         Ok(found)
     }
 

@@ -9,6 +9,7 @@ use super::chunk_spec::{ChunkSpecs, check_length};
 use super::filter_spec::{FilterSpecs, Wish};
 use super::pipeline::pipeline;
 use crate::Options;
+use crate::chunk_goal::{ChunkGoal, time_axis};
 use crate::names::{VariableId, id_of};
 
 pub struct Rules<'a> {
@@ -21,6 +22,7 @@ pub struct Rules<'a> {
 struct Subject<'a> {
     id: VariableId,
     datatype: &'a Type,
+    shape: Dims,
     stored: Storage,
     dimensions: Vec<Dimension>,
     /// For each axis of the output, its length when it is defined and whether it is unlimited.
@@ -28,14 +30,30 @@ struct Subject<'a> {
     wish: Wish,
 }
 
+/// What was asked for a variable, and not done.
+#[derive(Clone, Copy, Default)]
+pub struct Unmet {
+    /// `-d` or `none` overrides it.
+    pub filter: bool,
+    /// They are smaller than `-M`.
+    pub chunks: bool,
+}
+
 impl Rules<'_> {
-    /// Also says whether a filter that `-F` asked for was passed over.
-    pub fn storage(&self, input: &Variable, datatype: &Type, axes: &[Dimension]) -> Result<(Storage, bool)> {
+    /// `shape` is the output's once it is full.
+    pub fn storage(
+        &self,
+        input: &Variable,
+        datatype: &Type,
+        axes: &[Dimension],
+        shape: Dims,
+    ) -> Result<(Storage, Unmet)> {
         let axis = |axis: &Dimension| Ok(if axis.is_unlimited()? { (0, true) } else { (axis.len()?, false) });
         let id = id_of(input)?;
         let subject = Subject {
             id,
             datatype,
+            shape,
             stored: input.storage()?,
             dimensions: input.dimensions()?,
             axes: axes.iter().map(axis).collect::<Result<_>>()?,
@@ -46,11 +64,12 @@ impl Rules<'_> {
         let endian = if *datatype == Type::String { Endian::Native } else { subject.stored.endian };
         let mut storage = Storage { endian, no_fill: atomic, ..Storage::default() };
         if axes.is_empty() {
-            return Ok((storage, false));
+            return Ok((storage, Unmet::default()));
         }
-        let passed_over;
-        (storage.filters, passed_over) = pipeline(&subject.stored.filters, &subject.wish, self.options);
-        storage.layout = match self.layout(&subject)? {
+        let (mut unmet, layout) = (Unmet::default(), self.layout(&subject)?);
+        unmet.chunks = layout == Layout::Contiguous && self.asks_for_chunks(&subject);
+        (storage.filters, unmet.filter) = pipeline(&subject.stored.filters, &subject.wish, self.options);
+        storage.layout = match layout {
             Layout::Contiguous | Layout::Compact if !storage.filters.is_empty() => Layout::Default,
             layout => layout,
         };
@@ -64,7 +83,7 @@ impl Rules<'_> {
             && old.iter().zip(new).all(|(old, new)| same(old, new))
         {
             (storage.filters, storage.filters_are_complete) = (subject.stored.filters, true);
-            return Ok((storage, passed_over));
+            return Ok((storage, unmet));
         }
         // Over other chunks, scale-offset would round the values a second time.
         if subject.wish.filters.is_empty() {
@@ -77,7 +96,42 @@ impl Rules<'_> {
                 "Esker cannot write with {label} (filter {number}): give -d or -F"
             );
         }
-        Ok((storage, passed_over))
+        Ok((storage, unmet))
+    }
+
+    /// Whether `-c` gives the variable chunks that are less than all of it.
+    fn asks_for_chunks(&self, subject: &Subject<'_>) -> bool {
+        let cuts = |axis: usize| self.asked(subject, axis).is_some_and(|length| length < subject.shape[axis]);
+        !self.chunks.unchunked && (0..subject.axes.len()).any(cuts)
+    }
+
+    fn asked(&self, subject: &Subject<'_>, axis: usize) -> Option<u64> {
+        let own = match self.chunks.variables.get(&subject.id) {
+            Some(Layout::Chunked(chunk)) => Some(chunk[axis]),
+            _ => None,
+        };
+        let by_dimension = self.chunks.dimensions.get(&subject.dimensions[axis]).copied();
+        own.into_iter().chain(by_dimension).find(|&length| length > 0)
+    }
+
+    /// The chunks that the goal chooses, around the lengths that `-c` gives. A small variable keeps its own.
+    fn chosen(&self, subject: &Subject<'_>) -> Result<Option<Dims>> {
+        let size = subject.datatype.size() as u64;
+        let bytes = subject.shape.iter().fold(size, |bytes, &length| bytes.saturating_mul(length.max(1)));
+        let is_refused =
+            matches!(self.chunks.variables.get(&subject.id), Some(Layout::Contiguous | Layout::Compact));
+        let is_small =
+            |goal: &ChunkGoal| bytes < goal.bytes.unwrap_or(u64::MAX).min(self.options.min_chunk_bytes);
+        let Some(goal) = self.options.chunk_goal.filter(|goal| !is_refused && !is_small(goal)) else {
+            return Ok(None);
+        };
+        let (mut open, mut size) = (subject.shape.clone(), size);
+        for (axis, length) in open.iter_mut().enumerate() {
+            if let Some(asked) = self.asked(subject, axis) {
+                (*length, size) = (1, size.saturating_mul(asked));
+            }
+        }
+        Ok(Some(goal.chunks(&open, time_axis(&subject.dimensions)?, size)))
     }
 
     fn layout(&self, subject: &Subject<'_>) -> Result<Layout> {
@@ -90,16 +144,15 @@ impl Rules<'_> {
         let compressing = self.options.deflate.is_some_and(|level| level > 0) || subject.wish.names_another;
         let layout = own.unwrap_or(&subject.stored.layout);
         let rank = subject.axes.len();
+        let chosen = self.chosen(subject)?;
         let chunked = matches!(layout, Layout::Chunked(_))
+            || chosen.is_some()
             || unlimited
             || (compressing && !subject.wish.unfiltered)
             || (0..rank).any(|axis| by_dimension(axis).is_some());
 
-        let asked = |axis: usize| {
-            let own = if let Some(Layout::Chunked(chunk)) = own { Some(chunk[axis]) } else { None };
-            own.into_iter().chain(by_dimension(axis)).find(|&length| length > 0)
-        };
-        let fallback = match subject.stored.chunks() {
+        let asked = |axis: usize| self.asked(subject, axis);
+        let fallback = match chosen.as_deref().or(subject.stored.chunks()) {
             Some(inherited) => inherited.into(),
             None if chunked => subject.default_chunks(),
             None => subject.axes.iter().map(|axis| axis.0).collect(),
@@ -107,14 +160,16 @@ impl Rules<'_> {
         let mut chunk: Dims = (0..rank).map(|axis| asked(axis).unwrap_or(fallback[axis])).collect();
         let bytes =
             chunk.iter().fold(subject.datatype.c_size() as u64, |n, &length| n.saturating_mul(length));
-        if bytes < self.options.min_chunk_bytes && !unlimited {
+        if bytes < self.options.min_chunk_bytes && !unlimited && chosen.is_none() {
             return Ok(Layout::Contiguous);
         }
         if !chunked {
             return Ok(if *layout == Layout::Compact { Layout::Compact } else { Layout::Contiguous });
         }
         for (axis, &(length, _)) in subject.axes.iter().enumerate().filter(|(_, axis)| !axis.1) {
-            check_length(asked(axis).unwrap_or(0), &subject.dimensions[axis])?;
+            if !self.options.in_a_tree {
+                check_length(asked(axis).unwrap_or(0), &subject.dimensions[axis])?;
+            }
             // With `-u` an inherited chunk can be longer than the dimension, on which nccopy fails.
             chunk[axis] = chunk[axis].min(length);
         }

@@ -13,9 +13,10 @@ use esker_netcdf::{Access, Attribute, Dimension, File, Type, Variable};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use crate::Options;
 use crate::names::{all_groups, path_from_root};
+use crate::report::summary;
 use crate::variable::stored_alike;
-use crate::{Options, summary};
 use coordinates::Coordinates;
 pub use parts::{Joined, Part, Parts};
 

@@ -1,0 +1,180 @@
+//! Which variables `--significant-digits` and `--significant-bits` round, and which they must leave alone.
+
+use bstr::{BString, ByteSlice};
+use esker_array::convert::Converter;
+use esker_error::{Result, ensure, error};
+use esker_netcdf::{Attribute, Attributes, FILL_VALUE, Group, Quantize, Type, Variable};
+use foldhash::{HashMap, HashSet};
+
+use super::Rounding;
+use crate::names::{Lacking, VariableId, id_of, variable_at};
+use crate::options::{split, unescape};
+
+/// CF's attributes that name the variables which say where the data lies.
+const PLACING: [&str; 8] = [
+    "coordinates",
+    "bounds",
+    "climatology",
+    "formula_terms",
+    "cell_measures",
+    "grid_mapping",
+    "node_coordinates",
+    "edges",
+];
+
+/// One `--significant-digits` or `--significant-bits`.
+#[derive(Clone, Debug)]
+pub struct Precision {
+    /// Empty for all floats.
+    names: Vec<BString>,
+    kept: u32,
+    in_bits: bool,
+}
+
+impl Precision {
+    /// From `N` or `VARIABLE,VARIABLE=N`.
+    pub fn parse(text: &str, in_bits: bool) -> Result<Self> {
+        let (names, kept) = text.rsplit_once('=').map_or((None, text), |(names, kept)| (Some(names), kept));
+        let most = if in_bits { 52 } else { 15 };
+        let kept = kept.trim().parse().ok().filter(|kept| (1..=most).contains(kept));
+        let kept =
+            kept.ok_or_else(|| error!(Misuse, "give N or VARIABLE,VARIABLE=N, with N from 1 to {most}"))?;
+        let names = names.into_iter().flat_map(|names| split(names.as_bytes(), b',')).map(unescape).collect();
+        Ok(Self { names, kept, in_bits })
+    }
+}
+
+fn bits_of(quantize: Quantize) -> f64 {
+    let digit = if matches!(quantize, Quantize::BitRound(_)) { 1.0 } else { std::f64::consts::LOG2_10 };
+    f64::from(quantize.precision()) * digit
+}
+
+fn text(attributes: &Attributes, name: &str) -> Result<BString> {
+    let found = attributes.get(name)?;
+    Ok(found.as_ref().and_then(Attribute::text).unwrap_or_default().replace(b"\0", b" ").trim_ascii().into())
+}
+
+/// Each number of an attribute, as it is and as the variable's type would hold it.
+fn numbers(variable: &Variable, name: &str) -> Result<Vec<[f64; 2]>> {
+    let Some(found) = variable.attributes().get(name)? else { return Ok(Vec::new()) };
+    let doubles: Vec<f64> = match found.text() {
+        Some(text) => {
+            text.to_str_lossy().split([' ', ',', '\0']).filter_map(|word| word.parse().ok()).collect()
+        }
+        None => {
+            let way = Converter::new(&found.datatype().datatype(), &Type::Double.datatype())?;
+            way.convert(found.values())?
+                .bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(|it| f64::from_ne_bytes(*it))
+                .collect()
+        }
+    };
+    let is_single = variable.datatype()? == Type::Float;
+    Ok(doubles.into_iter().map(|it| [it, if is_single { (it as f32).into() } else { it }]).collect())
+}
+
+/// Whether a variable that nothing names as a coordinate still reads as one.
+fn looks_like_a_coordinate(variable: &Variable) -> Result<bool> {
+    let attributes = variable.attributes();
+    let units = text(&attributes, "units")?.to_ascii_lowercase();
+    let direction = units.strip_prefix(b"degrees").or(units.strip_prefix(b"degree")).unwrap_or_default();
+    let is_place = |name: BString| {
+        let name = name.to_ascii_lowercase();
+        let words = ["lat", "lon", "latitude", "longitude", "time", "bnds", "bounds"];
+        name.rsplit_str("_").next().is_some_and(|last| words.iter().any(|word| last == word.as_bytes()))
+    };
+    Ok(units.contains_str(" since ")
+        || matches!(direction.trim_start_with(|c| c == '_' || c == ' '), b"north" | b"east" | b"n" | b"e")
+        || is_place(variable.name()?)
+        || is_place(text(&attributes, "standard_name")?)
+        || attributes.get("axis")?.is_some()
+        || attributes.get("_CoordinateAxisType")?.is_some())
+}
+
+/// The precisions, checked against one file.
+#[derive(Default)]
+pub struct Choice {
+    /// `None` is all floats. The last word on a variable stands.
+    precisions: HashMap<Option<VariableId>, Precision>,
+    /// The names of dimensions, and those in [`PLACING`] attributes, whatever their group.
+    coordinates: HashSet<BString>,
+}
+
+impl Choice {
+    pub fn new(precisions: &[Precision], groups: &[Group], lacking: &mut Lacking) -> Result<Self> {
+        let mut choice = Self::default();
+        for group in if precisions.is_empty() { &[] } else { groups } {
+            for dimension in group.dimensions()? {
+                choice.coordinates.insert(dimension.name()?);
+            }
+            for attributes in group.variables()?.iter().map(Variable::attributes).chain([group.attributes()])
+            {
+                for placing in PLACING {
+                    let words = text(&attributes, placing)?.replace(b",", b" ");
+                    let names =
+                        words.fields_with(char::is_whitespace).filter_map(|path| path.rsplit_str("/").next());
+                    choice.coordinates.extend(names.map(BString::from));
+                }
+            }
+        }
+        for precision in precisions {
+            if precision.names.is_empty() {
+                choice.precisions.insert(None, precision.clone());
+            }
+            for name in &precision.names {
+                let found = variable_at(&groups[0], name)?;
+                let Some(variable) = lacking.note(found, "variable", name)? else { continue };
+                let is_float = matches!(variable.datatype()?, Type::Float | Type::Double);
+                ensure!(is_float, Misuse, "{name} is no float or double, so it cannot be quantised");
+                let is_coordinate = choice.coordinates.contains(&variable.name()?);
+                ensure!(
+                    !is_coordinate,
+                    Misuse,
+                    "{name} is a coordinate or its bounds, which are never quantised"
+                );
+                choice.precisions.insert(Some(id_of(&variable)?), precision.clone());
+            }
+        }
+        Ok(choice)
+    }
+
+    /// `None` also if the variable has no more precision than is asked for.
+    pub fn rounding(&self, variable: &Variable) -> Result<Option<Rounding>> {
+        let own = self.precisions.get(&Some(id_of(variable)?));
+        let Some(&Precision { kept, in_bits, .. }) = own.or(self.precisions.get(&None)) else {
+            return Ok(None);
+        };
+        let most = match (variable.datatype()?, in_bits) {
+            (Type::Float, false) => 7,
+            (Type::Float, true) => 23,
+            (Type::Double, _) => kept,
+            _ => 0,
+        };
+        let is_spared = || -> Result<bool> {
+            Ok(variable.dimensions()?.is_empty()
+                || self.coordinates.contains(&variable.name()?)
+                || looks_like_a_coordinate(variable)?
+                || variable.attributes().get("flag_values")?.is_some())
+        };
+        if kept > most || (own.is_none() && is_spared()?) {
+            return Ok(None);
+        }
+        let fill = variable.fill_value()?.bytes;
+        let held = <[u8; 4]>::try_from(&fill[..]).map(|it| f32::from_ne_bytes(it).into());
+        let held = held.unwrap_or_else(|_| f64::from_ne_bytes(fill.as_chunks().0[0]));
+        let marks = [numbers(variable, FILL_VALUE)?, numbers(variable, "missing_value")?].concat();
+        let marks = marks.iter().map(|it| it[1]).chain([held]).map(f64::to_bits).collect();
+        // Readers differ in which limit counts, and in its type, so the narrowest does.
+        let range = numbers(variable, "valid_range")?;
+        let lows = [range.first(), numbers(variable, "valid_min")?.first()].map(|it| it.copied());
+        let highs = [range.get(1), numbers(variable, "valid_max")?.first()].map(|it| it.copied());
+        let low = lows.into_iter().flatten().flatten().fold(f64::NEG_INFINITY, f64::max);
+        let high = highs.into_iter().flatten().flatten().fold(f64::INFINITY, f64::min);
+        let rounding = Rounding { kept, in_bits, fill, marks, valid: [low, high].map(f64::to_bits) };
+        let is_as_coarse = |had| bits_of(had) <= bits_of(rounding.quantize());
+        Ok((!variable.storage()?.quantize.is_some_and(is_as_coarse)).then_some(rounding))
+    }
+}
