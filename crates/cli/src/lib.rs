@@ -1,5 +1,6 @@
 //! Internal to Esker: the `esker` program, as a library so that the Python package can run it too.
 
+mod batch;
 mod bp5;
 mod check;
 mod chunk_flags;
@@ -46,11 +47,11 @@ struct Program {
 enum Command {
     /// Show what an HDF5 file, a netCDF file or a BP5 dataset holds
     Ls(ls::Args),
-    /// Convert, compress or rechunk a netCDF file, as nccopy does
+    /// Convert, compress or rechunk a netCDF file or a folder of them, as nccopy does
     Copy(copy::Args),
     /// Print a file as CDL text, as ncdump does
     Dump(dump::Args),
-    /// Write an HDF5 file afresh, without its unused space
+    /// Compress, rechunk or compact an HDF5 file or a folder of them, as h5repack does
     Repack(repack::Args),
     /// Read all of a file, and name each damaged object
     Check(check::Args),

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use esker_copy::{Options, repack};
 use esker_error::Result;
 
-use crate::copy::name_input;
-use crate::signals::{check_signal, until_signal};
+use crate::batch::{BatchFlags, Task, Way};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,12 +21,13 @@ pub struct Args {
     /// Replace an output that holds what the input lacks
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    batch: BatchFlags,
 }
 
-pub fn run(Args { input, output, latest, force }: Args) -> Result<()> {
+pub fn run(Args { input, output, latest, force, batch }: Args) -> Result<()> {
     let output = output.as_ref().unwrap_or(&input);
-    crate::format::check_is_file(&input)?;
-    let options = Options { latest, force, ..Options::default() };
-    let report = until_signal(|| repack(&input, output, &options, &|_| check_signal()));
-    report.map(|report| crate::warn(&report.warnings)).map_err(|error| name_input(error, &input, output))
+    let options = Options { latest, force, only_if_smaller: batch.only_if_smaller, ..Options::default() };
+    let task = Task { way: Way::Repack, converts: false, options };
+    batch.run(&task, [&input, output], |observer| repack(&input, output, &task.options, observer))
 }

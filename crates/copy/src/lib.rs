@@ -43,7 +43,7 @@ pub use options::{Options, Subset, parse_kind, parse_memory, parse_size};
 use pair::Pair;
 use plan::Budget;
 pub use plan::Region;
-pub use repack::repack;
+pub use repack::{rehearse_repack, repack};
 pub use report::{Observer, Progress, Report, Verified};
 pub use rounding::Precision;
 use run::Delegate;

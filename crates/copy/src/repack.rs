@@ -17,7 +17,7 @@ pub fn repack(source: &Path, target: &Path, options: &Options, observer: Observe
     let is_in_place = identity(source).is_some_and(|file| identity(target) == Some(file));
     let ties = if is_in_place { Vec::new() } else { esker_hdf5::ties(&input)? };
     check_ties(&ties, target).map_err(|error| error.in_file(esker_store::shown(target)))?;
-    if !options.force && !is_in_place {
+    if !options.force && !is_in_place && !options.in_a_tree {
         check_is_no_other(&input, target)?;
     }
     let root = input.root();
@@ -39,9 +39,14 @@ pub fn repack(source: &Path, target: &Path, options: &Options, observer: Observe
     observer(Progress { verifying: false, done: total, total })?;
     let mut report = Report::default();
     // A name that the input does not find in its own folder either is no worse off.
-    let beside = ties.iter().filter(|tie| moved(tie, source).is_none());
+    let beside = ties.iter().filter(|tie| !options.in_a_tree && moved(tie, source).is_none());
     report.warnings.extend(beside.filter_map(|tie| moved(tie, target)).take(1));
     delivery.finish(&mut report).map(|()| report)
+}
+
+/// As [`crate::rehearse`], for a repack.
+pub fn rehearse_repack(source: &Path, _: &Options) -> Result<Vec<String>> {
+    File::open(source).map(|_| Vec::new())
 }
 
 /// The names at the root of a local HDF5 or netCDF file.

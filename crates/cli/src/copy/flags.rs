@@ -1,5 +1,6 @@
 //! The flags of `esker copy`, which are nccopy's and a few more.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
@@ -7,11 +8,14 @@ use std::path::PathBuf;
 
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, FromArgMatches};
-use esker_copy::{Kind, Options, Subset, parse_kind, parse_memory, parse_size, removes_all_filters};
+use esker_copy::{
+    Kind, Options, Precision, Subset, parse_kind, parse_memory, parse_size, removes_all_filters,
+};
 use esker_error::{Result, error};
 use esker_series::Encoding;
 
 use super::bp5;
+use crate::batch::BatchFlags;
 use crate::chunk_flags::ChunkFlags;
 
 const FOR_NCCOPY: &str = "Accepted from nccopy, and not needed";
@@ -19,19 +23,21 @@ const FOR_NCCOPY: &str = "Accepted from nccopy, and not needed";
 #[derive(clap::Args)]
 #[command(disable_help_flag = true, override_usage = "esker copy [OPTIONS] <INPUT>... <OUTPUT>")]
 pub struct Flags {
-    /// The input: a netCDF file of any kind or a BP5 dataset, or its URL. Then the output: the file or s3:// object
-    /// to make or to replace, which may be the input
+    /// The input: a netCDF file of any kind or a BP5 dataset, its URL, or a folder. Then the output: the file, s3:// object
+    /// or folder to make or to replace, which may be the input
     #[arg(required = true, value_name = "FILE", value_parser = crate::path::parser())]
     pub input: Vec<PathBuf>,
     /// It is parsed as the last input, so that flags may come between the two.
     #[arg(skip)]
     pub output: PathBuf,
     /// Take several inputs, and put their records end to end
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["recursive", "only_if_smaller", "dry_run"])]
     pub join: bool,
-    /// Let a join replace an output that exists, and a subset its own input
+    /// Let a join replace an output that exists, and a subset or a conversion of plain HDF5 its own input
     #[arg(long)]
     pub force: bool,
+    #[command(flatten)]
+    pub batch: BatchFlags,
 
     /// The output's kind: nc3, nc6, nc5, nc4, nc7, or nccopy's long names [default: the input's, if it can be]
     #[arg(short, long, value_parser = parse_kind)]
@@ -69,11 +75,21 @@ pub struct Flags {
     /// Filters by name or HDF5 number, as in -F '*,shuffle|zstd,3' or 'u&v,32015,3' or temp,none or none
     #[arg(short = 'F', long, value_name = "SPEC")]
     filter: Vec<OsString>,
+    /// Round floats to this many decimal digits, as in --significant-digits 4 or temp,salt=3. Coordinates, bounds and
+    /// fill values stay
+    #[arg(long, value_name = "[VAR,...=]N", value_parser = |text: &str| Precision::parse(text, false))]
+    significant_digits: Vec<Precision>,
+    /// Round floats to this many bits of mantissa, as in --significant-bits 12 or temp,salt=9
+    #[arg(long, value_name = "[VAR,...=]N", value_parser = |text: &str| Precision::parse(text, true))]
+    significant_bits: Vec<Precision>,
+    /// Those two, in the order in which they were typed.
+    #[arg(skip)]
+    precisions: Vec<Precision>,
     /// Compress a BP5 dataset's arrays, as in blosc,compressor=zstd,clevel=3 or bzip2 [default: not at all]
     #[arg(long, value_name = "NAME,KEY=VALUE", value_parser = bp5::parse_operator)]
     pub operator: Option<esker_bp5::Operator>,
     /// Copy an openPMD series as file_based, group_based or variable_based [default: what suits the output]
-    #[arg(long, value_name = "ENCODING", value_parser = parse_encoding)]
+    #[arg(long, value_name = "ENCODING", value_parser = parse_encoding, conflicts_with = "recursive")]
     pub encoding: Option<Encoding>,
     /// Do not use chunks smaller than this, except along an unlimited dimension
     #[arg(short = 'M', long, value_name = "BYTES", value_parser = parse_size, default_value = "8192")]
@@ -101,11 +117,11 @@ pub struct Flags {
     /// How much memory to use, such as 200M or 4GiB
     #[arg(long, value_name = "SIZE", value_parser = parse_memory, default_value = "512MB")]
     memory: u64,
-    /// Read both files again and compare their values before replacing the output
+    /// Read both files again and compare their values, or check the promised error, before replacing the output
     #[arg(long)]
     verify: bool,
     /// Have the workers of this Dask scheduler decode and compress
-    #[arg(long, value_name = "ADDRESS")]
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "recursive")]
     pub scheduler: Option<String>,
     /// Print help
     #[arg(long, action = ArgAction::Help)]
@@ -163,6 +179,11 @@ impl FromArgMatches for Args {
         let implied = filters.filter(|(_, spec)| !removes_all_filters(spec.as_bytes()));
         let last = named.chain(implied.map(|(at, _)| (at, Kind::Netcdf4))).max_by_key(|(at, _)| *at);
         flags.kind = last.map(|(_, kind)| kind);
+        // The last word on a variable stands, whichever of the two flags has it.
+        let places = ["significant_digits", "significant_bits"].map(|id| matches.indices_of(id));
+        let typed = flags.significant_digits.drain(..).chain(flags.significant_bits.drain(..));
+        let typed = BTreeMap::from_iter(places.into_iter().flatten().flatten().zip(typed));
+        flags.precisions = typed.into_values().collect();
         let command = <Flags as clap::Args>::augment_args(clap::Command::new("copy"));
         let is_given =
             |flag: &&Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
@@ -198,8 +219,8 @@ impl Flags {
             cloud: self.cloud,
             filters: specs(&self.filter),
             min_chunk_bytes: self.min_chunk_bytes,
-            precisions: Vec::new(),
-            only_if_smaller: false,
+            precisions: self.precisions.clone(),
+            only_if_smaller: self.batch.only_if_smaller,
             in_a_tree: false,
             fix_unlimited: self.fix_unlimited,
             variables: Subset::parse(self.variables.as_deref(), self.only_variables.as_deref()),

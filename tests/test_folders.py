@@ -1,0 +1,207 @@
+"""`--recursive`, `--dry-run`, `--only-if-smaller` and `--json`."""
+
+import json
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import time
+
+import h5py
+import netCDF4
+import numpy as np
+import pytest
+from conftest import ESKER, esker
+
+THEN = 1_000_000_000_123_456_789
+
+
+def grid(path, kind="NETCDF4", steps=6, name="tas", side=60):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with netCDF4.Dataset(path, "w", format=kind) as file:
+        for axis, length in ("time", steps), ("y", side), ("x", side):
+            file.createDimension(axis, length)
+        file.createVariable(name, "f4", ("time", "y", "x"))[:] = np.arange(side) + np.zeros((steps, side, 1))
+    os.utime(path, ns=(THEN, THEN))
+    return path
+
+
+@pytest.fixture
+def tree(tmp_path):
+    top = tmp_path / "raw data"
+    grid(top / "a.nc")
+    grid(top / "été" / "no ending", "NETCDF3_CLASSIC")
+    grid(top / "été" / "deep" / "B.NC", "NETCDF3_64BIT_OFFSET", name="pr")
+    grid(top / "tiny.nc", "NETCDF3_CLASSIC", steps=1, side=2)
+    with h5py.File(top / "plain.mat", "w", userblock_size=1024) as file:
+        file["x"] = np.zeros(50_000)
+        file["x"].attrs["flag"] = True
+    (top / "README").write_text("notes")
+    (top / "empty").mkdir()
+    (top / "latest").symlink_to("été")
+    return top
+
+
+def lines(*arguments, command="copy", status=0):
+    done = esker(command, "--json", *arguments, check=False)
+    assert done.returncode == status, done.stderr
+    return {os.path.basename(line["input"]): line for line in map(json.loads, done.stdout.splitlines())}
+
+
+def statuses(*arguments, **options):
+    return {name: line["status"] for name, line in lines("--recursive", *arguments, **options).items()}
+
+
+def redone(*arguments):
+    return {name for name, status in statuses(*arguments).items() if status not in ("skipped", "link")}
+
+
+def contents(top):
+    return {path.relative_to(top): path.is_file() and path.read_bytes() for path in top.rglob("*")}
+
+
+def test_a_tree_is_mirrored(tree, tmp_path):
+    out = tmp_path / "new" / "out"
+    (tree / "a.nc").chmod(0o400)
+    (tree / "été").chmod(0o700)
+    before = contents(tree)
+    found = lines("--recursive", "-d", "5", "-s", "--verify", tree, out)
+    assert {name: line["status"] for name, line in found.items()} == {
+        **dict.fromkeys(["a.nc", "no ending", "B.NC", "tiny.nc"], "copied"),
+        **{"plain.mat": "repacked", "README": "other", "latest": "link"},
+    }
+    assert contents(tree) == before
+    assert {str(name) for name in contents(out).keys() ^ before.keys()} == {".esker-done"}
+    assert os.readlink(out / "latest") == "été"
+    for name in before.keys() - {(out / "latest").relative_to(out)}:
+        old, new = (tree / name).stat(), (out / name).stat()
+        assert (new.st_mtime_ns, new.st_mode) == (old.st_mtime_ns, old.st_mode)
+    line = found["a.nc"]
+    assert [line["input_size"], line["output_size"]] == [(top / "a.nc").stat().st_size for top in (tree, out)]
+    assert line["verify"] == {"result": "same", "variables": 1, "quantised": {}}
+    assert line["seconds"] > 0
+    with netCDF4.Dataset(out / "été" / "no ending") as file:
+        assert file["tas"].filters()["complevel"] == 5
+        assert file["tas"][5, 3, 7] == 7
+    with h5py.File(out / "plain.mat") as file:
+        assert (file["x"].compression, file["x"].attrs["flag"], file.userblock_size) == ("gzip", True, 1024)
+
+
+def test_a_second_run_redoes_only_what_changed(tree, tmp_path):
+    out = tmp_path / "out"
+    (tree / "a.nc").chmod(0o444)
+    everything = redone("-d", "5", tree, out)
+    assert redone("-d", "5", "--threads", "1", tree, out) == set()
+    # Neither its size nor its time tells.
+    time.sleep(0.02)
+    grid(tree / "été" / "no ending", "NETCDF3_CLASSIC", name="uas")
+    (out / "tiny.nc").unlink()
+    (out / "README").write_text("NOTES")
+    assert redone("-d", "5", tree, out) == {"no ending", "tiny.nc", "README"}
+    assert redone("-d", "5", "--verify", tree, out) == everything
+    assert redone("-d", "5", tree, out) == set()
+    assert redone("-d", "4", tree, out) == everything
+    record = out / ".esker-done"
+    record.write_bytes(record.read_bytes()[:-20] + b"\xff\0")
+    assert len(redone("-d", "4", tree, out)) == 1
+
+
+def test_a_tree_is_compressed_in_place(tree):
+    os.link(tree / "a.nc", tree / "twin.nc")
+    before, flags = contents(tree), ("-d", "5", "--only-if-smaller", tree, tree / "été" / "..")
+    found = statuses(*flags)
+    assert [found[name] for name in ("a.nc", "twin.nc", "tiny.nc")] == ["copied", "copied", "kept"]
+    changed = {str(name) for name, held in contents(tree).items() if held != before.get(name)}
+    assert changed == {"a.nc", "twin.nc", "été/no ending", "été/deep/B.NC", "plain.mat", ".esker-done"}
+    assert (tree / "a.nc").stat().st_mtime_ns == THEN
+    assert redone(*flags) == {"README"}
+
+
+def test_a_bad_file_does_not_stop_the_rest(tree, tmp_path):
+    (tree / "cut.nc").write_bytes((tree / "a.nc").read_bytes()[:3000])
+    (tree / "download.nc").write_text("<html>Please log in</html>")
+    os.mkfifo(tree / "pipe")
+    done = esker("copy", "--recursive", "-d", "1", tree, tmp_path / "out", check=False)
+    assert done.returncode == 1
+    assert b"10 files: 4 copied; 1 repacked;" in done.stdout
+    assert b"; 3 failed" in done.stdout
+    assert [name in done.stderr for name in (b"cut.nc: ", b"download.nc: ", b"pipe: ")] == [True] * 3
+    found = lines("--recursive", "-d", "1", tree, tmp_path / "out", status=1)
+    assert (found["a.nc"]["status"], found["cut.nc"]["status"]) == ("skipped", "failed")
+    assert "neither HDF5 nor netCDF" in found["download.nc"]["error"]
+    assert not (tmp_path / "out" / "cut.nc").exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_an_interrupted_run_goes_on(tmp_path, number):
+    top, out = tmp_path / "in", tmp_path / "out"
+    grid(top / "0.nc", steps=1)
+    for count in range(1, 600):
+        shutil.copy(top / "0.nc", top / f"{count}.nc")
+    command = [ESKER, "copy", "--recursive", "--json", "-d", "1", top, out]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
+        early = [os.path.basename(json.loads(run.stdout.readline())["input"]) for _ in range(5)]
+        run.send_signal(number)
+        run.stdout.read()
+    assert run.returncode == -number
+    found = statuses("-d", "1", top, out)
+    assert {found[name] for name in early} == {"skipped"}
+    assert set(found.values()) == {"skipped", "copied"}
+    assert set(os.listdir(out)) == {*os.listdir(top), ".esker-done"}
+
+
+def test_a_dry_run_writes_nothing(tree, tmp_path):
+    before = contents(tmp_path)
+    shown = esker("copy", "--recursive", "--dry-run", "-d", "1", tree, tmp_path / "out").stdout.decode()
+    assert f"would copy: {tree}/a.nc -> {tmp_path}/out/a.nc\n" in shown
+    assert statuses("--dry-run", tree, tree)["plain.mat"] == "repacked"
+    assert lines("--dry-run", tree / "a.nc", tmp_path / "b.nc")["a.nc"]["output_size"] is None
+    assert lines("--dry-run", "-F", "no,zstd", tree / "a.nc", tmp_path / "b.nc", status=1)["a.nc"]["error"]
+    assert contents(tmp_path) == before
+
+
+def test_a_name_must_be_in_some_file_and_need_not_be_in_all(tree, tmp_path):
+    out = tmp_path / "out"
+    assert "failed" not in statuses("-F", "pr,zstd", "-c", "time/100,x/30", "-M", "0", tree, out).values()
+    with netCDF4.Dataset(out / "été" / "deep" / "B.NC") as file:
+        assert (file["pr"].filters()["zstd"], file["pr"].chunking()) == (True, [6, 60, 30])
+    done = esker(
+        "copy", "--recursive", "--significant-digits", "tsa=3", tree, tmp_path / "other", check=False
+    )
+    assert (done.returncode, done.stderr) == (1, b'esker: no file in the folder has a variable "tsa"\n')
+    assert not (tmp_path / "other").exists()
+
+
+def test_the_output_may_lie_inside_the_input_and_not_around_it(tree):
+    assert len(redone(tree, tree / "out")) == 6
+    assert redone(tree, tree / "out") == set()
+    assert b"lies inside the output" in esker("copy", "--recursive", tree / "été", tree, check=False).stderr
+    assert b"give --recursive" in esker("copy", tree, tree / "x", check=False).stderr
+
+
+def test_nothing_is_written_through_a_link_in_the_output(tree, tmp_path):
+    out, elsewhere = tmp_path / "out", tmp_path / "elsewhere"
+    out.mkdir(), elsewhere.mkdir()
+    (out / "a.nc").symlink_to(tree / "a.nc")
+    (out / "été").symlink_to(elsewhere)
+    (tree / "away").symlink_to(elsewhere)
+    before = contents(tree)
+    assert "the link is kept" in lines("--recursive", "-d", "1", tree, out)["away"]["warnings"][0]
+    assert (contents(tree), os.listdir(elsewhere)) == (before, [])
+    assert stat.S_ISREG((out / "a.nc").lstat().st_mode)
+
+
+def test_repack_takes_a_folder(tree):
+    found = statuses("-d", "1", tree, command="repack")
+    assert [found[name] for name in ("a.nc", "plain.mat", "tiny.nc")] == ["repacked", "repacked", "other"]
+
+
+def test_one_file_that_would_grow_keeps_its_bytes(tree, tmp_path):
+    out = tmp_path / "out.nc"
+    done = esker("copy", "-d", "5", "--only-if-smaller", "--verify", tree / "tiny.nc", out)
+    assert b"no smaller" in done.stderr
+    assert out.read_bytes() == (tree / "tiny.nc").read_bytes()
+    assert lines("-d", "5", "--only-if-smaller", tree / "a.nc", out)["a.nc"]["status"] == "copied"
+    # The input has what the subset was to leave out.
+    assert esker("copy", "--only-if-smaller", "-V", "tas", tree / "a.nc", out, check=False).returncode == 1
