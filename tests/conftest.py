@@ -1,7 +1,6 @@
 """What the tests against the stock libraries share."""
 
 import os
-import resource
 import subprocess
 from pathlib import Path
 
@@ -37,9 +36,11 @@ def old(tool, *arguments, **options):
     return run(ROOT / ".oracles" / "old" / "bin" / tool, *arguments, **options)
 
 
-def memory_cap(size, kind=resource.RLIMIT_AS):
+def memory_cap(size, kind=None):
     """A `preexec_fn` that limits a program's address space, or with `RLIMIT_DATA` the writable part of it."""
-    return lambda: resource.setrlimit(kind, (size, size))
+    import resource  # Windows has none, and some of the tests run there.
+
+    return lambda: resource.setrlimit(resource.RLIMIT_AS if kind is None else kind, (size, size))
 
 
 def outcome(call):
