@@ -30,7 +30,7 @@ def main() -> None:
     # The program handles Ctrl-C itself, and Python's handler would never get to run.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if sys.argv[1:2] == ["run"]:
+    if sys.argv[1:2] == ["run"] and sys.platform == "linux":
         _prepare_to_launch()
     with ExitStack() as stack:
         status = _native.run_program(["esker", *sys.argv[1:]], connect)

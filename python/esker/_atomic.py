@@ -23,7 +23,8 @@ def _renew_locks() -> None:
     _locks, _finding = WeakValues(), threading.RLock()
 
 
-os.register_at_fork(after_in_child=_renew_locks)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_locks)
 
 
 def atomic(call: _Call) -> _Call:

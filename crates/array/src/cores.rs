@@ -1,7 +1,5 @@
 //! How many cores are this process's to use.
 
-use std::fs::read_to_string;
-
 /// How many ranks of the job run on this node, by Open MPI, MPICH and Intel MPI, MVAPICH, PALS and Cray's PMI.
 const LOCAL_SIZES: [&str; 5] = [
     "OMPI_COMM_WORLD_LOCAL_SIZE",
@@ -39,32 +37,6 @@ fn local_ranks(variable: &dyn Fn(&str) -> Option<String>) -> Option<usize> {
     LOCAL_SIZES.into_iter().find_map(number).or_else(flux).or_else(slurm)
 }
 
-/// The number of processors in a list such as `0-3,8`.
-fn listed(list: &str) -> Option<usize> {
-    let len = |range: &str| {
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        Some(last.parse::<usize>().ok()?.checked_sub(first.parse().ok()?)? + 1)
-    };
-    list.trim().split(',').map(len).sum()
-}
-
-/// The cores that a job's ranks on this node have between them. Binding a rank does not change that.
-fn of_job(available: usize) -> usize {
-    let status = read_to_string("/proc/self/status").unwrap_or_default();
-    let bound = status.lines().find_map(|line| listed(line.strip_prefix("Cpus_allowed_list:")?));
-    if bound.is_some_and(|bound| available < bound) {
-        // A container's quota.
-        return available;
-    }
-    let group = read_to_string("/proc/self/cpuset").unwrap_or_default();
-    let lists = [
-        format!("/sys/fs/cgroup{}/cpuset.cpus.effective", group.trim()),
-        format!("/sys/fs/cgroup/cpuset{}/cpuset.cpus", group.trim()),
-        "/sys/devices/system/cpu/online".into(),
-    ];
-    lists.iter().find_map(|path| listed(&read_to_string(path).ok()?)).unwrap_or(available)
-}
-
 /// What OpenMP's setting and a launcher leave of the `available` cores, if either has a say.
 fn limit_by(
     variable: &dyn Fn(&str) -> Option<String>,
@@ -80,7 +52,7 @@ fn limit_by(
 }
 
 /// The cores that the process may run on, and the limit that its environment sets.
-pub(crate) fn survey() -> (usize, Option<usize>) {
+pub(crate) fn survey(of_job: fn(usize) -> usize) -> (usize, Option<usize>) {
     let available = std::thread::available_parallelism().map_or(1, usize::from);
     (available, limit_by(&|name| std::env::var(name).ok(), available, of_job))
 }
@@ -114,6 +86,5 @@ mod tests {
             };
             assert_eq!(limit_by(&variable, available, |_| 64), expected, "{variables}");
         }
-        assert_eq!(listed("0-3,8,10-11\n"), Some(7));
     }
 }

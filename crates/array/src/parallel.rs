@@ -34,9 +34,17 @@ impl<F: FnMut()> Drop for Restore<F> {
 /// What `ESKER_THREADS` said when a file was last opened, or 0.
 static ASKED: AtomicUsize = AtomicUsize::new(0);
 
+static CORES: OnceLock<(usize, Option<usize>)> = OnceLock::new();
+
 fn cores() -> (usize, Option<usize>) {
-    static CORES: OnceLock<(usize, Option<usize>)> = OnceLock::new();
-    *CORES.get_or_init(cores::survey)
+    static GUESS: OnceLock<(usize, Option<usize>)> = OnceLock::new();
+    *CORES.get().unwrap_or_else(|| GUESS.get_or_init(|| cores::survey(|own| own)))
+}
+
+/// Settles the number of cores, once. From this process's cores, `of_job` gives those of all the job's ranks on the
+/// node, which only the system knows. Until then they count as the same.
+pub fn learn_cores(of_job: fn(usize) -> usize) {
+    CORES.get_or_init(|| cores::survey(of_job));
 }
 
 /// Reads `ESKER_THREADS`, as each opening of a file does.

@@ -5,7 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use esker_error::{Error, Result, ensure};
-use esker_store::{Access, Disk, Lease, Locking, Presence, Store, exchange, heritage, process_id, sync_path};
+use esker_store::{
+    Access, Disk, Lease, Locking, Presence, Store, exchange, heritage, platform, process_id, sync_path,
+};
 
 use crate::folder::{Folder, INDEX, Location, is_part};
 
@@ -29,7 +31,7 @@ pub fn remove(path: &Path) -> Result<()> {
 }
 
 fn erase(path: &Path) -> Result<()> {
-    Ok(if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }?)
+    Ok(if path.is_dir() { fs::remove_dir_all(path) } else { platform::remove_file(path) }?)
 }
 
 fn lock(path: &Path) -> Result<Option<Disk>> {
@@ -52,7 +54,7 @@ fn hold(path: &Path) -> Result<(Option<Disk>, Option<Lease>)> {
 
 /// As for any file that is replaced. A dataset's files take after their namesakes, or else after its index.
 fn hand_down(old: &Path, new: &Path) -> Result<Vec<String>> {
-    let mut lost = heritage::hand_down(&fs::File::open(old)?, &fs::File::open(new)?)?;
+    let mut lost = heritage::hand_down(&platform::open_any(old)?, &platform::open_any(new)?)?;
     for entry in new.read_dir().into_iter().flatten() {
         let entry = entry?;
         let model = [old.join(entry.file_name()), old.join(INDEX)].into_iter().find(|path| path.is_file());
@@ -102,18 +104,18 @@ impl Draft {
             // Meanwhile another writer of the same target may have begun the draft again.
             lock(path)?;
         }
-        let held = former.as_ref().map(|_| hold(target)).transpose()?;
+        let mut held = former.as_ref().map(|_| hold(target)).transpose()?;
         // A rename replaces a file by a file, but nothing else.
         if former.is_none_or(|former| !former.is_dir() && !path.is_dir()) {
-            fs::rename(path, target)?;
+            platform::rename(path, target, || held = None)?;
         } else if exchange(path, target) {
             old = Some(path.clone());
         } else {
             let aside = old.insert(hidden(target, ".old"));
             // If one is there and cannot be removed, the rename says so.
             let _ = erase(aside);
-            fs::rename(target, &aside)?;
-            fs::rename(path, target).inspect_err(|_| _ = fs::rename(aside, target))?;
+            platform::rename(target, aside, || held = None)?;
+            platform::rename(path, target, || {}).inspect_err(|_| _ = fs::rename(aside, target))?;
         }
         self.owner = None;
         // What a user keeps in a dataset's folder stays.

@@ -83,12 +83,12 @@ impl Location {
         for entry in std::fs::read_dir(&self.path)? {
             let name = entry?.file_name();
             if is_part(&name) && name != INDEX && name != LEASE {
-                std::fs::remove_file(self.path.join(name))?;
+                esker_store::platform::remove_file(&self.path.join(name))?;
             }
         }
         if lock.is_some() {
             drop(lock);
-            std::fs::remove_file(index)?;
+            esker_store::platform::remove_file(&index)?;
         }
         Ok(lease)
     }
@@ -111,10 +111,12 @@ impl Folder for Location {
             true => esker_store::open(&path, access, locking),
             false => Disk::under_lease(&path, access, locking).map(|disk| Arc::new(disk) as _),
         };
-        store.map_err(|error| match error.kind() == ErrorKind::Io && self.path.is_file() {
-            true => esker_error::error!(WrongFormat, "this is a file, and a BP5 dataset is a folder")
-                .in_file(self.name()),
-            false => error,
+        store.map_err(|error| {
+            match matches!(error.kind(), ErrorKind::Io | ErrorKind::NotFound) && self.path.is_file() {
+                true => esker_error::error!(WrongFormat, "this is a file, and a BP5 dataset is a folder")
+                    .in_file(self.name()),
+                false => error,
+            }
         })
     }
 

@@ -1,10 +1,10 @@
 //! Reads a whole variable in row-major order, in bounded memory, decoding each chunk once.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 use esker_array::{Dims, Elements, Selection, byte_len, element_count, strides};
 use esker_error::{Error, Result};
+use esker_store::platform::{read_exact_at, write_all_at};
 
 /// Sizes in bytes.
 #[derive(Clone, Copy)]
@@ -74,8 +74,7 @@ impl Source<'_> {
             let mut runs = elements.bytes.chunks(byte_len(&run, self.element_size)?);
             for_each_box(count, &run, |at, _| {
                 let offset = (0..band.len()).map(|axis| (corner[axis] + at[axis]) * strides[axis]).sum();
-                spool
-                    .write_all_at(runs.next().expect("the tile holds every run"), offset)
+                write_all_at(spool, runs.next().expect("the tile holds every run"), offset)
                     .map_err(spool_error)
             })
         })
@@ -86,7 +85,7 @@ fn replay(spool: &File, count: u64, element_size: usize, block: u64, visit: Visi
     let mut elements = Elements::default();
     for_each_box(&[count], &[(block / element_size as u64).max(1)], |start, count| {
         elements.bytes.resize(count[0] as usize * element_size, 0);
-        spool.read_exact_at(&mut elements.bytes, start[0] * element_size as u64).map_err(spool_error)?;
+        read_exact_at(spool, &mut elements.bytes, start[0] * element_size as u64).map_err(spool_error)?;
         visit(&elements)
     })
 }

@@ -2,7 +2,9 @@
 //!
 //! The format comes from the file, so it is checked and rebuilt before the C library sees it.
 
-use std::ffi::{CString, c_longlong};
+use std::ffi::{CString, c_int, c_longlong};
+
+use esker_store::platform::{Printed, print_in_c};
 
 /// ncdump aborts on a value that is longer than 99 bytes, so no format that works there is refused here.
 const MAX_WIDTH: u32 = 99;
@@ -49,8 +51,8 @@ impl CFormat {
     pub fn push_real(&self, out: &mut Vec<u8>, value: f64) {
         self.push(out, |conversion, buffer| {
             assert!(REAL_LETTERS.contains(&conversion.letter));
-            // SAFETY: the format is one conversion of a double, and the buffer's length is passed with it.
-            unsafe { libc::snprintf(buffer.as_mut_ptr().cast(), BUFFER, conversion.text.as_ptr(), value) }
+            // SAFETY: the format is one conversion of a double.
+            unsafe { print_in_c(buffer, &conversion.text, Printed::Double(value)) }
         });
     }
 
@@ -62,20 +64,17 @@ impl CFormat {
                 b'd' | b'i' => value << spare >> spare,
                 _ => ((value as u64) << spare >> spare) as i64,
             };
-            let (buffer, format) = (buffer.as_mut_ptr().cast(), conversion.text.as_ptr());
-            // SAFETY: the format is one conversion, of an int for `%c` and of a long long otherwise, and the
-            // buffer's length is passed with it.
-            unsafe {
-                if conversion.letter == b'c' {
-                    libc::snprintf(buffer, BUFFER, format, value as libc::c_int)
-                } else {
-                    libc::snprintf(buffer, BUFFER, format, value)
-                }
-            }
+            let value = if conversion.letter == b'c' {
+                Printed::Int(value as c_int)
+            } else {
+                Printed::LongLong(value)
+            };
+            // SAFETY: the format is one conversion, of an int for `%c` and of a long long otherwise.
+            unsafe { print_in_c(buffer, &conversion.text, value) }
         });
     }
 
-    fn push(&self, out: &mut Vec<u8>, convert: impl FnOnce(&Conversion, &mut [u8; BUFFER]) -> libc::c_int) {
+    fn push(&self, out: &mut Vec<u8>, convert: impl FnOnce(&Conversion, &mut [u8; BUFFER])) {
         out.extend_from_slice(&self.before);
         if let Some(conversion) = &self.conversion {
             let mut buffer = [0; BUFFER];

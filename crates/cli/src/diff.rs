@@ -15,7 +15,6 @@ mod walk;
 
 use std::ffi::OsString;
 use std::io::{BufWriter, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use esker_error::{Result, ensure};
@@ -76,7 +75,7 @@ fn compare(Args { quiet, regions, file, others }: Args) -> Result<u8> {
     let (roots, names) = match &others[..] {
         [old, new] => {
             let history = crate::log::open_history(&file)?;
-            let open = |name: &OsString| hdf5::version(&history, name.as_bytes());
+            let open = |name: &OsString| hdf5::version(&history, name.as_encoded_bytes());
             ([open(old)?, open(new)?], [old, new].map(|name| name.display().to_string()))
         }
         _ => {
@@ -91,7 +90,7 @@ fn compare(Args { quiet, regions, file, others }: Args) -> Result<u8> {
     let (differs, failures) = (report.differs, report.failures);
     match walked.and_then(|()| Ok(out.flush()?)).and_then(|()| crate::check_output()) {
         // The exit status must still tell the truth, as in `esker diff A B | head -1`.
-        Err(error) if error.code() != Some(libc::EPIPE) => return Err(error),
+        Err(error) if error.code() != Some(esker_store::platform::EPIPE) => return Err(error),
         _ => {}
     }
     ensure!(failures == 0, Damaged, "{both}: {} could not be compared", counted(failures, "object"));

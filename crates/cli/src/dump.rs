@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
@@ -100,7 +99,12 @@ pub fn run(args: Args) -> Result<()> {
         return Ok(out.write_all(format!("{}\n", file.kind()?.name()).as_bytes())?);
     }
     if args.xml {
-        return esker_cdl::dump_ncml(&file, args.file.as_os_str().as_bytes(), &args.options(), &mut out);
+        return esker_cdl::dump_ncml(
+            &file,
+            args.file.as_os_str().as_encoded_bytes(),
+            &args.options(),
+            &mut out,
+        );
     }
     esker_cdl::dump(&file, &args.options(), &mut out)
 }
@@ -108,13 +112,17 @@ pub fn run(args: Args) -> Result<()> {
 impl Args {
     fn options(&self) -> Options {
         let list = |names: &Option<OsString>| {
-            names.iter().flat_map(|names| names.as_bytes().split_str(",")).map(<[u8]>::to_vec).collect()
+            names
+                .iter()
+                .flat_map(|names| names.as_encoded_bytes().split_str(","))
+                .map(<[u8]>::to_vec)
+                .collect()
         };
-        let file_name = self.file.file_name().unwrap_or_default().as_bytes();
+        let file_name = self.file.file_name().unwrap_or_default().as_encoded_bytes();
         let stem = file_name.rsplit_once_str(".").map_or(file_name, |(stem, _)| stem);
         let precision = self.precision.unwrap_or_default();
         Options {
-            name: self.name.as_ref().map_or(stem, |name| name.as_bytes()).to_vec(),
+            name: self.name.as_ref().map_or(stem, |name| name.as_encoded_bytes()).to_vec(),
             header_only: self.header,
             coordinates_only: self.coordinates,
             variables: list(&self.variables),

@@ -1,6 +1,5 @@
 //! Which format a path holds, for the commands that work on every one.
 
-use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -16,7 +15,7 @@ pub enum Opened {
 
 pub fn is_named_bp5(path: &Path) -> bool {
     let name = esker_store::shown(path).to_ascii_lowercase();
-    [".bp", ".bp5"].iter().any(|ending| name.trim_end_matches('/').ends_with(ending))
+    [".bp", ".bp5"].iter().any(|ending| name.trim_end_matches(std::path::is_separator).ends_with(ending))
 }
 
 /// A URL is judged by its name alone, which spares the other formats a request.
@@ -32,7 +31,11 @@ pub fn check_is_file(path: &Path) -> Result<()> {
     let check = || -> Result<()> {
         ensure!(!crate::series::is_pattern(path), Misuse, "this command takes one file, not a pattern");
         let Ok(kind) = path.metadata().map(|found| found.file_type()) else { return Ok(()) };
-        ensure!(!kind.is_fifo(), Misuse, "it is a pipe, and these formats cannot be streamed");
+        ensure!(
+            !esker_store::platform::is_pipe(kind),
+            Misuse,
+            "it is a pipe, and these formats cannot be streamed"
+        );
         if kind.is_dir() {
             ensure!(!is_bp5(path), WrongFormat, "it is a BP5 dataset, which this command does not take");
             let is_zarr = [".zgroup", ".zarray", "zarr.json"].iter().any(|name| path.join(name).exists());

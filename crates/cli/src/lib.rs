@@ -23,15 +23,13 @@ mod text;
 mod watch;
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::Write;
-use std::os::fd::FromRawFd;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use clap::error::ErrorKind as Complaint;
 use clap::{Parser, Subcommand};
 use esker_error::{Error, ErrorKind, Result};
+use esker_store::platform::{self, standard_output};
 
 pub use copy::Connect;
 
@@ -73,9 +71,9 @@ impl Command {
     /// Returns the exit status.
     fn run(self, connect: Connect<'_>) -> u8 {
         if !matches!(self, Self::Run(_)) {
-            // SAFETY: ignoring a signal installs no handler. A write past `ulimit -f` then fails with EFBIG, and
-            // the command can clean up after it.
-            unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+            // The command can then clean up after itself.
+            platform::survive_size_limit();
+            esker_store::learn_cores();
         }
         let outcome = match self {
             Self::Copy(args) => copy::run(args, connect),
@@ -114,7 +112,7 @@ pub fn run_with_dask(args: impl IntoIterator<Item = OsString>, connect: Connect<
 
 fn report(error: &Error) -> u8 {
     // The reader has all that it wants, as in `esker dump FILE | head`.
-    if error.code() == Some(libc::EPIPE) {
+    if error.code() == Some(platform::EPIPE) {
         return 0;
     }
     complain(&error.to_string());
@@ -148,22 +146,8 @@ fn cause_of(complaint: &clap::Error) -> String {
     cause.join(" ").replace(" tip: ", "; ").split('\'').map(shown).collect::<Vec<String>>().join("'")
 }
 
-/// Standard output without the line buffer, for commands that write in large blocks.
-fn standard_output() -> &'static File {
-    // SAFETY: a static is never dropped, so the descriptor is only borrowed. Closing even a copy of it would use up
-    // the error that `check_output` must find.
-    static OUTPUT: LazyLock<File> = LazyLock::new(|| unsafe { File::from_raw_fd(libc::STDOUT_FILENO) });
-    &OUTPUT
-}
-
-/// Standard output may be a file on a network, where a full quota shows only at its close.
 fn check_output() -> Result<()> {
-    match esker_store::check_close(standard_output()) {
-        Err(error) if error.raw_os_error() != Some(libc::EBADF) => {
-            Err(Error::from(error).in_file("standard output"))
-        }
-        _ => Ok(()),
-    }
+    platform::check_output().map_err(|error| Error::from(error).in_file("standard output"))
 }
 
 fn warn(warnings: &[String]) {

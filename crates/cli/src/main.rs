@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    esker_cli::run(std::env::args_os()).into()
+    esker_store::platform::with_main_stack(|| esker_cli::run(std::env::args_os())).into()
 }

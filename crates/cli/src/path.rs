@@ -1,6 +1,5 @@
 //! Paths as people type them.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -13,7 +12,7 @@ pub fn parser() -> impl TypedValueParser<Value = PathBuf> {
 }
 
 fn check(path: &Path) -> Result<()> {
-    let bytes = path.as_os_str().as_bytes();
+    let bytes = path.as_os_str().as_encoded_bytes();
     ensure!(bytes != b"-", Misuse, "these formats cannot be streamed: give a file");
     ensure!(!bytes.starts_with(b"~/"), Misuse, "the shell has not expanded ~/: leave it outside the quotes");
     let is_scheme = |(start, _): (&[u8], _)| !start.is_empty() && start.iter().all(u8::is_ascii_alphanumeric);

@@ -4,14 +4,12 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use bstr::ByteSlice;
 use esker_error::{Error, ErrorKind, Result, ensure};
+use esker_store::platform;
 
 const AUDITOR: &str = "esker-audit.so";
 const VERBOSE: &str = "ESKER_RUN_VERBOSE";
@@ -52,14 +50,15 @@ pub fn run(args: Args) -> u8 {
     // Under an auditor glibc fixes the size of thread-local storage before it loads a program's libraries, and one
     // such as jemalloc does not fit in what it leaves spare.
     let spare = "glibc.rtld.optional_static_tls=";
-    if !env::var_os("GLIBC_TUNABLES").is_some_and(|tunables| tunables.as_bytes().contains_str(spare)) {
+    if !env::var_os("GLIBC_TUNABLES").is_some_and(|tunables| tunables.as_encoded_bytes().contains_str(spare))
+    {
         command
             .env("GLIBC_TUNABLES", appended("GLIBC_TUNABLES", |_| false, format!("{spare}32768").as_ref()));
     }
     if args.verbose {
         command.env(VERBOSE, "1");
     }
-    let error = command.exec();
+    let error = platform::exec(&mut command);
     let status = if error.kind() == std::io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE };
     crate::complain(&Error::from(error).in_file(program.display()).to_string());
     status
@@ -68,12 +67,12 @@ pub fn run(args: Args) -> u8 {
 /// The list in an environment variable, without the entries that `drop` picks, and with `last`.
 fn appended(variable: &str, drop: impl Fn(&[u8]) -> bool, last: &OsStr) -> OsString {
     let list = env::var_os(variable).unwrap_or_default();
-    let kept = list.as_bytes().split_str(":").filter(|entry| !entry.is_empty() && !drop(entry));
-    OsStr::from_bytes(&bstr::join(":", kept.chain([last.as_bytes()]))).into()
+    let kept = list.as_encoded_bytes().split_str(":").filter(|entry| !entry.is_empty() && !drop(entry));
+    platform::os_str(&bstr::join(":", kept.chain([last.as_encoded_bytes()]))).into_owned()
 }
 
 fn find_auditor() -> Result<PathBuf> {
-    ensure!(cfg!(target_os = "linux"), Unsupported, "`esker run` needs Linux");
+    ensure!(platform::HAS_AUDITORS, Unsupported, "`esker run` needs Linux");
     let folders = match env::var_os("ESKER_LAUNCHER").filter(|folder| !folder.is_empty()) {
         Some(folder) => vec![PathBuf::from(folder)],
         // In a prefix, and in cargo's target folder.
@@ -88,7 +87,7 @@ fn find_auditor() -> Result<PathBuf> {
         return Err(Error::new(ErrorKind::Unsupported, advice).in_file(folders[0].display()));
     };
     // The loader would ignore it, and the program would run on stock without a word.
-    let path = auditor.as_os_str().as_bytes();
+    let path = auditor.as_os_str().as_encoded_bytes();
     ensure!(
         path.len() < 255 && !path.contains(&b':'),
         Unsupported,
@@ -99,24 +98,21 @@ fn find_auditor() -> Result<PathBuf> {
 }
 
 fn find_program(name: &Path) -> Option<PathBuf> {
-    if name.as_os_str().as_bytes().contains(&b'/') {
+    if name.as_os_str().as_encoded_bytes().contains(&b'/') {
         return Some(name.into());
     }
-    let can_run = |path: &PathBuf| path.metadata().is_ok_and(|it| it.is_file() && it.mode() & 0o111 != 0);
+    let can_run = |path: &PathBuf| path.metadata().is_ok_and(|it| platform::is_program(&it));
     env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(can_run)
 }
 
 /// Why no auditor will be loaded into this program, if that can be seen from its file.
 fn why_out_of_reach(program: &Path) -> Option<&'static str> {
     let about = program.metadata().ok().filter(|about| about.is_file())?;
-    // SAFETY: these calls have no arguments and cannot fail.
-    let (user, group) = unsafe { (libc::getuid(), libc::getgid()) };
-    if about.mode() & 0o4000 != 0 && about.uid() != user || about.mode() & 0o2000 != 0 && about.gid() != group
-    {
+    if platform::changes_user(&about) {
         return Some("it runs as another user or group");
     }
     // The loader itself names none.
-    if program.file_name()?.as_bytes().starts_with(b"ld-linux") {
+    if program.file_name()?.as_encoded_bytes().starts_with(b"ld-linux") {
         return None;
     }
     let mut start = Vec::new();

@@ -5,15 +5,14 @@ use std::env;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read};
 use std::ops::Range;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use esker_error::{Error, Result, ensure, fail};
+use esker_store::platform;
 use esker_store::{Access, Disk, Locking, Sighting, Store, Upload, heritage, identity, upload_to};
-use rustix::io::Errno;
 use tempfile::TempPath;
 
 /// As many symbolic links as Linux follows.
@@ -59,8 +58,8 @@ struct Former {
 
 impl Former {
     fn check_unchanged(&self, path: &Path) -> Result<()> {
-        let held = self.disk.file().metadata()?;
-        let is_there = identity(path).is_none_or(|file| file == (held.dev(), held.ino()));
+        let held = platform::stat(self.disk.file())?;
+        let is_there = identity(path).is_none_or(|file| file == held.identity());
         let is_unchanged = is_there && self.disk.version()? == self.version;
         ensure!(is_unchanged, Locked, "another program has written to the file meanwhile");
         Ok(())
@@ -68,12 +67,7 @@ impl Former {
 
     /// Whether somebody may mean to read the new bytes through a descriptor, as of a temporary file.
     fn is_awaited(&self, path: &Path) -> Result<bool> {
-        // The link of a descriptor has the rights that it was opened with.
-        let writes = |link: &Path| link.symlink_metadata().is_ok_and(|link| link.mode() & 0o200 != 0);
-        let (file, mut own) = (identity(path), fs::read_dir("/proc/self/fd").into_iter().flatten().flatten());
-        Ok(self.disk.size()? == 0
-            || is_descriptor(path)
-            || (file.is_some() && own.any(|link| writes(&link.path()) && identity(&link.path()) == file)))
+        Ok(self.disk.size()? == 0 || is_descriptor(path) || platform::is_written_here(path))
     }
 
     /// Copies `draft` into the file. What is longer goes first, so that a full disk leaves the old bytes.
@@ -104,7 +98,7 @@ impl Former {
 
 /// Whether `path` stands for an open file, which need have no name.
 fn is_descriptor(path: &Path) -> bool {
-    folder_of(path).canonicalize().is_ok_and(|it| it.starts_with("/proc") || it == Path::new("/dev/fd"))
+    platform::lists_descriptors(folder_of(path))
 }
 
 /// Whether a folder refuses a new name, though its files may be written.
@@ -119,21 +113,21 @@ impl Target {
             return Ok(Self::Remote(upload_to(target)?));
         }
         let (former, path) = (lock(target)?, follow_links(target)?);
-        let named = path.file_name().is_some() && !path.as_os_str().as_encoded_bytes().ends_with(b"/");
+        let named = path.file_name().is_some() && !path.to_string_lossy().ends_with(std::path::is_separator);
         ensure!(named, Misuse, "the target is not the name of a file");
         Ok(Self::Local { path, former })
     }
 
     fn new_draft(&self) -> Result<TempPath> {
-        let make = |folder: &Path, mode| {
-            let create = |path: &Path| File::options().write(true).create_new(true).mode(mode).open(path);
+        let make = |folder: &Path, private| {
+            let create = |path: &Path| platform::create_new(path, private);
             tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).make_in(folder, create)
         };
         // Until it has the permissions of the file that it replaces, the draft is private.
-        let elsewhere = || make(&env::temp_dir(), 0o600);
+        let elsewhere = || make(&env::temp_dir(), true);
         let made = match self {
-            Self::Local { path, former: None } => make(folder_of(path), 0o666),
-            Self::Local { path, .. } if !is_descriptor(path) => make(folder_of(path), 0o600)
+            Self::Local { path, former: None } => make(folder_of(path), false),
+            Self::Local { path, .. } if !is_descriptor(path) => make(folder_of(path), true)
                 .or_else(|error| if is_closed(&error) { elsewhere() } else { Err(error) }),
             _ => elsewhere(),
         };
@@ -265,7 +259,7 @@ impl Draft {
             Target::Local { path, former } => (path, former),
             Target::Remote(upload) => return upload(disk.file()).map(|()| Vec::new()),
         };
-        let former = match former {
+        let mut former = match former {
             Some(former)
                 if identity(folder_of(&self.path)) != identity(folder_of(&path))
                     || former.is_awaited(&path)? =>
@@ -279,21 +273,21 @@ impl Draft {
             former.as_deref().filter(|_| self.inherits).map(inherit).transpose()?.unwrap_or_default();
         let syncs = durable || former.is_some();
         if syncs {
-            disk.file().sync_all()?;
+            platform::sync_all(disk.file(), &self.path)?;
         }
         esker_array::parallel::check_interrupt()?;
         former.iter().try_for_each(|former| former.check_unchanged(&path))?;
-        match (self.path.persist(&path), former) {
-            (Ok(()), _) => {}
+        match (platform::rename(&self.path, &path, || former = None), former) {
+            (Ok(()), _) => self.path.disable_cleanup(true),
             // The folder is sticky, or the file is mounted on its name.
-            (Err(refusal), Some(former)) if is_closed(&refusal.error) => {
+            (Err(refusal), Some(former)) if is_closed(&refusal) => {
                 return former.overwrite(&path, disk, durable, self.modified).map(|()| Vec::new());
             }
-            (Err(refusal), _) => return Err(refusal.error.into()),
+            (Err(refusal), _) => return Err(refusal.into()),
         }
         match syncs.then(|| disk.sync_name()) {
             // Some file systems sync no folders.
-            Some(Err(error)) if error.code() == Some(Errno::INVAL.raw_os_error()) => {}
+            Some(Err(error)) if error.code() == Some(platform::EINVAL) => {}
             Some(Err(error)) if durable => return Err(error),
             Some(Err(error)) => lost.push(format!("a loss of power may bring back the old file: {error}")),
             _ => {}

@@ -169,6 +169,28 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
+/// Windows has codes of its own. This is the `errno` that means the same, which callers such as Python expect.
+fn errno_of(error: &std::io::Error, code: i32) -> i32 {
+    use std::io::ErrorKind::*;
+    match error.kind() {
+        NotFound => 2,
+        OutOfMemory => 12,
+        PermissionDenied => 13,
+        // Another program has the file open, or has locked it.
+        _ if matches!(code, 32 | 33) => 13,
+        AlreadyExists => 17,
+        CrossesDevices => 18,
+        NotADirectory => 20,
+        IsADirectory => 21,
+        InvalidInput | InvalidFilename => 22,
+        FileTooLarge => 27,
+        StorageFull | QuotaExceeded => 28,
+        ReadOnlyFilesystem => 30,
+        BrokenPipe => 32,
+        _ => 5,
+    }
+}
+
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         let kind = match error.kind() {
@@ -177,7 +199,8 @@ impl From<std::io::Error> for Error {
             _ => ErrorKind::Io,
         };
         let mut converted = Self::new(kind, error.to_string());
-        converted.0.code = error.raw_os_error();
+        converted.0.code =
+            error.raw_os_error().map(|code| if cfg!(windows) { errno_of(&error, code) } else { code });
         converted
     }
 }

@@ -1,4 +1,5 @@
 //! Forks while other threads are in calls. A program of its own, since a child shares the locks of every open file.
+#![cfg(unix)]
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

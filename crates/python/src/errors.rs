@@ -41,7 +41,7 @@ pub fn carried(error: &Error) -> Option<PyErr> {
 pub fn os_error(error: Error) -> PyErr {
     carried(&error).unwrap_or_else(|| match error.code().filter(|&code| code > 0) {
         _ if error.kind() == ErrorKind::Locked => {
-            PyBlockingIOError::new_err((libc::EAGAIN, error.to_string()))
+            PyBlockingIOError::new_err((esker_store::platform::EAGAIN, error.to_string()))
         }
         Some(errno) => PyOSError::new_err((errno, error.to_string())),
         None => PyOSError::new_err(error.to_string()),

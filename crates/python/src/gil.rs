@@ -79,6 +79,9 @@ fn after_fork() {
 }
 
 pub fn watch_forks(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    if !esker_store::platform::HAS_FORK {
+        return Ok(());
+    }
     // SAFETY: this only reads a thread-local value, and needs no GIL.
     fork::set_host(|| unsafe { !pyo3::ffi::PyGILState_GetThisThreadState().is_null() });
     // This installs the handler that resumes a child.

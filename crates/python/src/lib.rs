@@ -48,7 +48,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_program, module)?)?;
     // Read now, as OpenMP does, since starting a local Dask cluster sets `OMP_NUM_THREADS` in this process too.
-    esker_array::parallel::limit();
+    esker_store::learn_cores();
     exit::register(module)?;
     gil::watch_forks(module)?;
     submodule(module, "cluster", cluster::register)?;

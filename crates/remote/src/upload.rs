@@ -1,7 +1,7 @@
 //! Sending a finished file to S3, where it appears whole or not at all.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::io::{Read, Seek, SeekFrom};
 use std::time::Duration;
 
 use esker_error::{Result, ensure};
@@ -23,9 +23,10 @@ const FAREWELL: Duration = Duration::from_secs(5);
 /// Where an object is to go.
 pub struct Target(Place);
 
-fn part(file: &File, offset: u64, len: u64) -> Result<PutPayload> {
+fn part(mut file: &File, offset: u64, len: u64) -> Result<PutPayload> {
     let mut bytes = vec![0; len as usize];
-    file.read_exact_at(&mut bytes, offset)?;
+    file.seek(SeekFrom::Start(offset))?;
+    file.read_exact(&mut bytes)?;
     Ok(bytes.into())
 }
 

@@ -1,7 +1,5 @@
 //! What the name of a series says: its format, and where iteration numbers go.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -62,7 +60,7 @@ fn folder_of(path: &Path) -> &Path {
 
 impl Pattern {
     pub fn of(path: &Path) -> Option<Self> {
-        let name = path.file_name()?.as_bytes();
+        let name = path.file_name()?.as_encoded_bytes();
         name.rfind_iter("%").find_map(|at| {
             let digits = name[at + 1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
             let after = name[at + 1 + digits..].strip_prefix(b"T")?.to_vec();
@@ -77,7 +75,7 @@ impl Pattern {
     }
 
     pub fn path(&self, index: u64, width: usize) -> PathBuf {
-        self.folder.join(OsStr::from_bytes(&self.name(index, width)))
+        self.folder.join(esker_store::platform::os_str(&self.name(index, width)))
     }
 
     fn find(&self, name: &[u8]) -> Option<(u64, usize)> {
@@ -89,7 +87,7 @@ impl Pattern {
     pub fn list(&self) -> Result<Vec<(u64, usize)>> {
         let mut found = Vec::new();
         for entry in std::fs::read_dir(&self.folder)? {
-            found.extend(self.find(entry?.file_name().as_bytes()));
+            found.extend(self.find(entry?.file_name().as_encoded_bytes()));
         }
         Ok(found)
     }

@@ -1,6 +1,5 @@
 //! The handle on a series.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -82,7 +81,7 @@ fn check_encoding(encoding: Encoding, path: &Path, format: Format) -> Result<()>
 
 fn set_encoding(root: &mut Tree, encoding: Encoding, path: &Path) {
     // openPMD-api records the pattern without its extension.
-    standard::set_encoding(root, encoding, path.file_stem().unwrap_or_default().as_bytes());
+    standard::set_encoding(root, encoding, path.file_stem().unwrap_or_default().as_encoded_bytes());
 }
 
 /// Sees that a writer can go on from `root`, given the encoding that its name suggests.

@@ -1,7 +1,6 @@
 //! The writers of a file-based series. Each has a hidden lease beside the files, which tells followers to wait for more.
 
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
@@ -16,7 +15,7 @@ fn prefix(pattern: &Pattern) -> String {
 
 fn leases(pattern: &Pattern) -> Result<Vec<PathBuf>> {
     let (prefix, mut found) = (prefix(pattern), Vec::new());
-    let is_lease = |name: &OsStr| name.as_bytes().starts_with(prefix.as_bytes());
+    let is_lease = |name: &OsStr| name.as_encoded_bytes().starts_with(prefix.as_bytes());
     for entry in pattern.folder.read_dir()? {
         found.extend(Some(entry?).filter(|entry| is_lease(&entry.file_name())).map(|entry| entry.path()));
     }

@@ -1,25 +1,21 @@
 //! A writer's mark, for putting in a file, so that others can tell whether it is still there without relying on locks.
 
-use std::fs::{self, File};
-use std::io::ErrorKind;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::fs::File;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, SystemTime};
 
 use esker_error::Result;
-use rustix::io::Errno;
-use rustix::process::{Pid, test_kill_process};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::locks::{CLAIMS, Hold, Sight, refusal};
-use crate::mount::Kind;
+use crate::locks::{Hold, Sight, refusal};
+use crate::platform::marks::CLAIMS;
+use crate::platform::{self, Kind, Stat, Whose, process_status, stat};
 use crate::sync::Mutex;
 use crate::{Lease, process_id};
 
 const HAS_LOCK: u32 = 1 << 31;
-/// Stands for every descriptor from this one up.
+/// Stands for every descriptor from this one up, and for none.
 const HIGH_DESCRIPTOR: u32 = 0xFFFF;
 /// Allows for a network file system's caches, and for clocks that differ a little.
 const RECENT: Duration = Duration::from_secs(60);
@@ -60,16 +56,8 @@ fn hash(bytes: &[u8]) -> u32 {
     xxh3_64(bytes) as u32
 }
 
-fn inode_of(found: &fs::Metadata) -> u32 {
-    (found.ino() ^ (found.ino() >> 32)) as u32
-}
-
-/// A process's start time, and whether it has ended but for its entry.
-fn status(id: u32) -> Option<(u32, bool)> {
-    let line = fs::read(format!("/proc/{id}/stat")).ok()?;
-    let fields: Vec<_> = str::from_utf8(line.rsplit(|&byte| byte == b')').next()?).ok()?.split(' ').collect();
-    let start = fields.get(20)?.parse::<u64>().ok()?;
-    Some((start as u32, matches!(fields[1], "Z" | "X") && matches!(fields[18], "0" | "1")))
+fn folded(inode: u64) -> u32 {
+    (inode ^ (inode >> 32)) as u32
 }
 
 impl Process {
@@ -81,17 +69,12 @@ impl Process {
         }
         // What cannot be learnt is made up, so that it matches no other process's.
         let or_unique = |found: Option<u32>| found.unwrap_or_else(|| fastrand::u32(..) ^ id);
-        // The nodes of a cluster may share one image, and so one machine id.
-        let machine = fs::read("/proc/sys/kernel/hostname")
-            .map(|name| hash(&[name, fs::read("/etc/machine-id").unwrap_or_default()].concat()));
-        let is_own_proc = fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == &*id.to_string());
-        let namespace = fs::metadata("/proc/self/ns/pid").ok().filter(|_| is_own_proc);
         *known.insert(Self {
-            machine: or_unique(machine.ok()),
-            boot: or_unique(fs::read("/proc/sys/kernel/random/boot_id").ok().map(|boot| hash(&boot))),
-            namespace: or_unique(namespace.as_ref().map(inode_of)),
+            machine: or_unique(platform::machine_name().map(|name| hash(&name))),
+            boot: or_unique(platform::boot_id().map(|boot| hash(&boot))),
+            namespace: or_unique(platform::process_namespace(id).map(folded)),
             id,
-            start: or_unique(status(id).map(|status| status.0)),
+            start: or_unique(process_status(id).map(|status| status.0)),
         })
     }
 }
@@ -136,12 +119,14 @@ impl Claim {
 
     pub(crate) fn take(file: &File, hold: &Hold) -> Option<Self> {
         static SERIAL: AtomicU32 = AtomicU32::new(0);
-        let found = file.metadata().ok()?;
-        let opening =
-            SERIAL.fetch_add(1, Ordering::Relaxed) << 16 | (file.as_raw_fd() as u32).min(HIGH_DESCRIPTOR);
-        let mut claim = Self { process: Process::this(), has_lock: false, opening, inode: inode_of(&found) };
+        let found = stat(file).ok()?;
+        let descriptor =
+            platform::descriptor(file).map_or(HIGH_DESCRIPTOR, |it| HIGH_DESCRIPTOR.min(it as u32));
+        let opening = SERIAL.fetch_add(1, Ordering::Relaxed) << 16 | descriptor;
+        let mut claim =
+            Self { process: Process::this(), has_lock: false, opening, inode: folded(found.inode) };
         claim.has_lock = hold.mark(file, claim.byte());
-        HELD.lock().push((claim, found.dev()));
+        HELD.lock().push((claim, found.device));
         Some(claim)
     }
 
@@ -150,17 +135,19 @@ impl Claim {
     }
 
     pub(crate) fn judge(&self, file: &File, hold: &Hold) -> Result<Presence> {
-        let (this, other, found) = (Process::this(), self.process, file.metadata()?);
+        let (this, other, found) = (Process::this(), self.process, stat(file)?);
         let known = |is_alive| if is_alive { Presence::Alive } else { Presence::Gone };
         if other == this {
-            return Ok(known(self.inode == inode_of(&found) && HELD.lock().contains(&(*self, found.dev()))));
+            return Ok(known(
+                self.inode == folded(found.inode) && HELD.lock().contains(&(*self, found.device)),
+            ));
         }
         // Another machine can have this one's name.
         let may_be_twin = || is_recently_written(file).map(|is| is && hold.kind(file) != Kind::Local);
-        let sight = hold.look(file, libc::F_GETLK, self.byte()..self.byte() + 1)?;
+        let sight = hold.look(file, Whose::Anyones, self.byte()..self.byte() + 1)?;
         Ok(match sight {
             Sight::Mark(_) => Presence::Alive,
-            _ if self.inode != inode_of(&found) => Presence::Gone,
+            _ if self.inode != folded(found.inode) => Presence::Gone,
             _ if other.boot != this.boot && other.machine == this.machine && !may_be_twin()? => {
                 Presence::Gone
             }
@@ -180,22 +167,17 @@ impl Claim {
         Ok(presence)
     }
 
-    fn is_open_in_process(&self, file: &fs::Metadata) -> Option<bool> {
+    fn is_open_in_process(&self, file: &Stat) -> Option<bool> {
         let Process { id, start, .. } = self.process;
-        let Some(status) = status(id) else {
+        let Some(status) = process_status(id) else {
             // Other users' processes may be hidden.
-            return (test_kill_process(Pid::from_raw(id as i32)?) == Err(Errno::SRCH)).then_some(false);
+            return platform::is_no_process(id).then_some(false);
         };
         let descriptor = self.opening & HIGH_DESCRIPTOR;
         if status != (start, false) || descriptor == HIGH_DESCRIPTOR {
             return Some(status == (start, false));
         }
-        let link = format!("/proc/{id}/fd/{descriptor}");
-        // The link's own mode says how the file was opened.
-        match fs::metadata(&link).and_then(|found| Ok((found, fs::symlink_metadata(&link)?.mode()))) {
-            Ok((found, mode)) => Some(found.ino() == file.ino() && (found.is_dir() || mode & 0o200 != 0)),
-            Err(error) => Some(error.kind() != ErrorKind::NotFound),
-        }
+        Some(platform::may_write_through(id, descriptor, file))
     }
 }
 
@@ -209,7 +191,7 @@ pub(crate) fn is_recently_written(file: &File) -> Result<bool> {
 pub(crate) fn refuse_claimed(file: &File, path: &Path, hold: &Hold, size: u64) -> Result<()> {
     let mut tail = [0; 512];
     let tail = &mut tail[..size.min(512) as usize];
-    file.read_at(tail, size - tail.len() as u64)?;
+    platform::read_at(file, tail, size - tail.len() as u64)?;
     for claim in
         tail.windows(Claim::LEN).rev().step_by(8).filter_map(|it| Claim::from_bytes(it.first_chunk()?))
     {
@@ -228,6 +210,8 @@ pub(crate) fn refuse_claimed(file: &File, path: &Path, hold: &Hold, size: u64) -
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
     use crate::{Access, Disk, Locking, Store};
 
@@ -242,7 +226,9 @@ mod tests {
         let folder = scratch("claim");
         let (path, copy) = (folder.join("a"), folder.join("b"));
         for locking in [Locking::Default, Locking::Off] {
-            for (path, access) in [(&path, Access::Create), (&folder, Access::Read)] {
+            // Windows locks no folder.
+            let as_folder = cfg!(unix).then_some((&folder, Access::Read));
+            for (path, access) in [(&path, Access::Create)].into_iter().chain(as_folder) {
                 let writer = Disk::open(path, access, locking).unwrap();
                 let reader = Disk::open(path, Access::Read, locking).unwrap();
                 let claim = writer.claim().unwrap();
@@ -271,12 +257,18 @@ mod tests {
         let disk = Disk::open(&path, Access::Create, Locking::Default).unwrap();
         let own = disk.claim().unwrap();
         let output = File::options().write(true).open(&path).unwrap();
-        let mut child = std::process::Command::new("sleep").arg("60").stdout(output).spawn().unwrap();
-        let process = Process { id: child.id(), start: status(child.id()).unwrap().0, ..own.process };
+        let mut child = std::process::Command::new(if cfg!(unix) { "cat" } else { "cmd" })
+            .stdin(std::process::Stdio::piped())
+            .stdout(output)
+            .spawn()
+            .unwrap();
+        let process = Process { id: child.id(), start: process_status(child.id()).unwrap().0, ..own.process };
         let claim = Claim { process, has_lock: false, opening: 1, ..own };
         let judge = |claim: Claim| disk.judge(&claim).unwrap();
         assert_eq!(judge(claim), Presence::Alive);
-        assert_eq!(judge(Claim { opening: 900, ..claim }), Presence::Gone);
+        // Windows does not say which files a process has open.
+        let unopened = if cfg!(unix) { Presence::Gone } else { Presence::Alive };
+        assert_eq!(judge(Claim { opening: 900, ..claim }), unopened);
         assert_eq!(judge(Claim { has_lock: true, ..claim }), Presence::Gone);
         assert_eq!(judge(Claim { process: Process { start: 1, ..process }, ..claim }), Presence::Gone);
         assert_eq!(judge(Claim { process: Process { boot: 1, ..process }, ..claim }), Presence::Gone);
@@ -286,12 +278,13 @@ mod tests {
         assert!(hold.mark(disk.file(), far.byte()));
         assert_eq!(judge(far), Presence::Alive);
         child.kill().unwrap();
-        while !status(child.id()).unwrap().1 {
+        while !process_status(child.id()).unwrap().1 {
             std::thread::yield_now();
         }
         assert_eq!(judge(claim), Presence::Gone);
         child.wait().unwrap();
         assert_eq!(judge(claim), Presence::Gone);
+        drop(disk);
         fs::remove_dir_all(folder).unwrap();
     }
 

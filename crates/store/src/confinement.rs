@@ -1,6 +1,6 @@
 //! What keeps a stranger's file or dataset to its own folder, and the one switch that lifts that.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path, PathBuf, Prefix};
 
 use esker_error::{Error, ErrorKind};
 
@@ -18,6 +18,14 @@ pub fn inside(folders: &[impl AsRef<Path>], place: &Path) -> Option<PathBuf> {
     let descends = rest.components().all(|part| matches!(part, Component::Normal(_)));
     let holds = |folder: &Path| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder));
     (descends && folders.iter().any(|folder| holds(folder.as_ref()))).then_some(real)
+}
+
+/// Whether `name` starts like `\\host\share` on Windows, and `folder` does not lie there. Merely asking whether such a
+/// file exists would log the user in to that host.
+pub fn is_on_another_host(name: &Path, folder: &Path) -> bool {
+    let Some(start @ Component::Prefix(prefix)) = name.components().next() else { return false };
+    !matches!(prefix.kind(), Prefix::Disk(_) | Prefix::VerbatimDisk(_))
+        && !std::path::absolute(folder).is_ok_and(|folder| folder.starts_with(start))
 }
 
 /// For a name that leads outside, where the switch would allow it.

@@ -215,7 +215,7 @@ impl DecodedChunks {
     /// Keeps up to `limit` bytes, or else up to the process's whole budget. A limit can exceed the usual budget,
     /// but not one that `ESKER_CACHE` sets.
     pub fn new(limit: Option<usize>) -> Result<Self> {
-        esker_array::parallel::read_environment()?;
+        crate::process::read_environment()?;
         let Some(text) = std::env::var_os("ESKER_CACHE").filter(|text| !text.is_empty()) else {
             return Ok(Self::in_pool(&POOL, limit.unwrap_or(USUAL_BUDGET), USUAL_BUDGET));
         };

@@ -4,19 +4,19 @@ use std::cell::OnceCell;
 use std::fs::{File, OpenOptions};
 use std::io::{ErrorKind, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::fd::IntoRawFd;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use esker_error::{Error, Result, ensure};
 use parking_lot::Mutex;
-use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate};
 
 use crate::claim::{self, refuse_claimed};
-use crate::locks::{Hold, READERS, Sight, WRITER};
-use crate::mount::{Kind, Mount};
+use crate::locks::{Hold, Sight};
+use crate::mount::Mount;
+use crate::platform::marks::{READERS, WRITER};
+use crate::platform::{self, Kind, Whose, check_close, stat, stat_at};
+use crate::process::read_environment;
 use crate::writeback::{LEAST_WRITE, Writeback};
 use crate::{Claim, Lease, Locking, Locks, Origin, Presence, Store, company, process_id, sync};
 
@@ -36,16 +36,6 @@ pub enum Access {
     Create,
     /// Create a file, failing if one exists.
     CreateNew,
-}
-
-/// As [`Store::check_close`], for a file that is no store.
-pub fn check_close(file: &File) -> std::io::Result<()> {
-    // Closing any descriptor of an open file flushes it, and the locks stay with the others.
-    // SAFETY: the descriptor is our own copy, and is not used again.
-    match unsafe { libc::close(file.try_clone()?.into_raw_fd()) } {
-        0 => Ok(()),
-        _ => Err(std::io::Error::last_os_error()),
-    }
 }
 
 type LeaseFor = fn(&File, &Path, &Hold) -> Result<Option<Box<Lease>>>;
@@ -68,6 +58,8 @@ pub struct Disk {
     claim: sync::Mutex<Option<Claim>>,
     /// When the file was opened, or last synced.
     synced_at: Mutex<Instant>,
+    /// When this handle last set the file's time, where the system does not keep that true.
+    stamped_at: Mutex<Option<Instant>>,
     writeback: Mutex<Writeback>,
     has_written: AtomicBool,
     has_let_go: AtomicBool,
@@ -94,6 +86,7 @@ impl Disk {
             opener: process_id(),
             claim,
             synced_at,
+            stamped_at: None.into(),
             writeback: Writeback::new().into(),
             has_written: false.into(),
             has_let_go: false.into(),
@@ -113,20 +106,19 @@ impl Disk {
     fn open_with(path: &Path, access: Access, locking: Locking, lease_for: LeaseFor) -> Result<Self> {
         let writing = access != Access::Read;
         let open = || -> Result<Self> {
-            esker_array::parallel::read_environment()?;
+            read_environment()?;
             let mut tries = 0;
             loop {
-                let file = OpenOptions::new()
+                let mut options = OpenOptions::new();
+                options
                     .read(true)
                     .write(writing)
                     .create(matches!(access, Access::Create | Access::EditOrCreate))
-                    .create_new(access == Access::CreateNew)
-                    .custom_flags(if writing { 0 } else { company::READER_FLAG })
-                    .open(path)?;
+                    .create_new(access == Access::CreateNew);
+                let file = platform::open_store(&mut options, path, writing)?;
                 // The last holder of the lock may have renamed another file over this one, where commits would be lost.
                 tries += 1;
-                let is_current =
-                    || Ok::<_, Error>(tries == 3 || file.metadata()?.ino() == path.metadata()?.ino());
+                let is_current = || Ok::<_, Error>(tries == 3 || stat(&file)?.inode == stat_at(path)?.inode);
                 let lease = OnceCell::new();
                 let take_lease = |hold: &Hold| lease_for(&file, path, hold).map(|it| _ = lease.set(it));
                 let empty = |hold: &Hold| {
@@ -156,10 +148,10 @@ impl Disk {
 
     /// Opens a file that another is to be renamed over, and keeps writers away from it. It can only be read.
     pub fn guard(path: &Path) -> Result<Self> {
-        rustix::fs::access(path, rustix::fs::Access::WRITE_OK).map_err(std::io::Error::from)?;
+        platform::check_writable(path)?;
         let mut disk = Self::open(path, Access::Read, Locking::BestEffort)?;
         if disk.hold.has_bytes() {
-            disk.hold.mark_writer(&disk.file, false)?;
+            disk.hold.mark_writer(&disk.file, platform::LOCKS_ARE_MANDATORY)?;
         }
         // So that its locks go with it, whatever has been forked.
         disk.writing = true;
@@ -184,9 +176,12 @@ impl Disk {
         Ok(())
     }
 
-    /// Opens a file of raw bytes, which no library locks. One that is to be written need not exist.
+    /// Opens a file of raw bytes, which no library locks, or a folder. A file that is to be written need not exist.
     pub fn unlocked(path: &Path, writing: bool) -> Result<Self> {
-        let file = OpenOptions::new().read(true).write(writing).create(writing).open(path)?;
+        let file = match writing {
+            true => OpenOptions::new().read(true).write(true).create(true).truncate(false).open(path)?,
+            false => platform::open_any(path)?,
+        };
         Ok(Self::new(file, path, Hold::default(), writing))
     }
 
@@ -198,7 +193,20 @@ impl Disk {
         ensure!(!self.has_let_go.load(Ordering::Acquire), Closed, "the file has been given up");
         self.lease.iter().try_for_each(|lease| lease.renew())?;
         self.has_written.store(true, Ordering::Release);
+        if platform::STAMPS_LATE {
+            self.stamp();
+        }
         Ok(&self.file)
+    }
+
+    /// Readers and other writers learn of a write from the file's time, so that changes first, as on Unix.
+    fn stamp(&self) {
+        let mut stamped_at = self.stamped_at.lock();
+        if stamped_at.is_none_or(|time| time.elapsed() >= Duration::from_millis(1)) {
+            *stamped_at = Some(Instant::now());
+            // A device has no time, and the write reports any other trouble.
+            let _ = self.file.set_modified(SystemTime::now());
+        }
     }
 }
 
@@ -217,14 +225,14 @@ impl Store for Disk {
     }
 
     fn version(&self) -> Result<String> {
-        let found = self.file.metadata()?;
-        Ok(format!("{} {} {}", found.len(), found.mtime(), found.mtime_nsec()))
+        let found = stat(&self.file)?;
+        Ok(format!("{} {} {}", found.metadata.len(), found.modified.0, found.modified.1))
     }
 
     fn read_up_to(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
         let mut done = 0;
         while done < buffer.len() && offset < 1 << 62 {
-            match self.file.read_at(&mut buffer[done..], offset + done as u64) {
+            match platform::read_at(&self.file, &mut buffer[done..], offset + done as u64) {
                 Ok(0) => break,
                 Ok(count) => done += count,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -240,20 +248,17 @@ impl Store for Disk {
         }
         // Where locks are mandatory, one may be in the way: our own, or for a moment that of a handle that is opening.
         for pause in 0..8 {
-            match self.file_to_write()?.write_all_at(bytes, offset) {
-                Err(error) if error.raw_os_error() == Some(libc::EACCES) => {
-                    self.hold.make_way_for_writes(&self.file)
-                }
+            match platform::write_all_at(self.file_to_write()?, bytes, offset) {
+                Err(error) if platform::is_locked_out(&error) => self.hold.make_way_for_writes(&self.file),
                 done => return Ok(done?),
             }
             std::thread::sleep(Duration::from_millis(1 << pause));
         }
-        Ok(self.file.write_all_at(bytes, offset)?)
+        Ok(platform::write_all_at(&self.file, bytes, offset)?)
     }
 
     fn reserve(&self, range: Range<u64>) {
-        // If there is no room, the write says so.
-        let _ = fallocate(&self.file, FallocateFlags::KEEP_SIZE, range.start, range.end - range.start);
+        platform::reserve(&self.file, range);
     }
 
     fn set_size(&self, size: u64) -> Result<()> {
@@ -261,21 +266,16 @@ impl Store for Disk {
     }
 
     fn sync(&self) -> Result<()> {
-        // On macOS the standard library asks for `F_FULLFSYNC`.
-        self.file.sync_data()?;
+        platform::sync_data(&self.file, &self.path)?;
         *self.synced_at.lock() = Instant::now();
         self.writeback.lock().note_sync();
         Ok(())
     }
 
     fn uncache(&self, range: Range<u64>) -> Result<()> {
-        // The kernel caches in pieces of up to this size, and drops only whole ones.
-        const FOLIO: u64 = 2 << 20;
         if Mount::of(&self.file)?.kind != Kind::Local {
             check_close(&self.file)?;
-            let (start, end) = (range.start / FOLIO * FOLIO, range.end.next_multiple_of(FOLIO));
-            fadvise(&self.file, start, (end - start).try_into().ok(), Advice::DontNeed)
-                .map_err(std::io::Error::from)?;
+            platform::drop_cache(&self.file, range)?;
         }
         Ok(())
     }
@@ -297,7 +297,9 @@ impl Store for Disk {
     }
 
     fn sync_name(&self) -> Result<()> {
-        Ok(File::open(std::path::absolute(&self.path)?.parent().unwrap_or(Path::new("/")))?.sync_all()?)
+        let path = std::path::absolute(&self.path)?;
+        let folder = path.parent().unwrap_or(&path);
+        Ok(platform::sync_all(&platform::open_any(folder)?, folder)?)
     }
 
     fn claim(&self) -> Option<Claim> {
@@ -362,7 +364,7 @@ impl Locks for Disk {
     }
 
     fn has_writer(&self) -> Result<bool> {
-        Ok(self.hold.look(&self.file, libc::F_OFD_GETLK, WRITER..READERS)? == Sight::Mark(WRITER)
+        Ok(self.hold.look(&self.file, Whose::Others, WRITER..READERS)? == Sight::Mark(WRITER)
             || (!self.writing && Lease::is_held_beside(&self.file, &self.path)))
     }
 
@@ -373,7 +375,7 @@ impl Locks for Disk {
     fn is_alone(&self) -> Option<bool> {
         let _turn = self.claim.lock();
         (self.writing && self.opener == process_id() && self.hold.kind(&self.file) == Kind::Local)
-            .then(|| company::is_only_description(&self.file))?
+            .then(|| platform::is_only_description(&self.file))?
     }
 
     fn has_stock_reader(&self) -> Result<bool> {

@@ -1,13 +1,13 @@
 //! Writing into a file that another process owns, perhaps from another machine.
 
 use std::fs::File;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use esker_error::Result;
 
 use crate::Origin;
-use crate::mount::{Kind, Mount, merges_pages};
+use crate::mount::Mount;
+use crate::platform::{self, Kind, merges_pages, page_size};
 
 /// Machines may write to one file together only if no page of this size is written by two.
 pub const SHARED_PAGE: u64 = 4096;
@@ -25,14 +25,12 @@ pub struct Sighting {
 
 impl Sighting {
     pub fn of(file: &File) -> Result<Self> {
-        // SAFETY: the call takes no pointer.
-        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
-        let (found, is_local) = (file.metadata()?, Mount::of(file)?.kind == Kind::Local);
+        let (found, is_local) = (platform::stat(file)?, Mount::of(file)?.kind == Kind::Local);
         Ok(Self {
             boot: Origin::of(file).map_or(0, |origin| origin.boot),
-            device: found.dev(),
-            inode: found.ino(),
-            hears_others: page == SHARED_PAGE && (is_local || merges_pages(file)),
+            device: found.device,
+            inode: found.inode,
+            hears_others: page_size() == SHARED_PAGE && (is_local || merges_pages(file)),
         })
     }
 
@@ -54,20 +52,19 @@ impl Sighting {
 }
 
 /// Another process's file, open for writing. It takes no lock, and never makes a file.
-pub struct Guest(File);
+pub struct Guest(File, PathBuf);
 
 impl Guest {
     /// `None` unless `path` is sure to lead to the file that its `owner` saw, under a name that no other ever had.
     pub fn open(path: &Path, owner: Sighting) -> Option<Self> {
-        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-        let file = File::options().write(true).custom_flags(flags).open(path).ok()?;
-        Sighting::of(&file).ok()?.reaches(owner, Mount::of(&file).ok()?.kind).then_some(Self(file))
+        let file = platform::open_directly(path).ok()?;
+        Sighting::of(&file).ok()?.reaches(owner, Mount::of(&file).ok()?.kind).then(|| Self(file, path.into()))
     }
 
     /// Returns once the bytes are on the disk.
     pub fn write(self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.0.write_all_at(bytes, offset)?;
-        Ok(self.0.sync_data()?)
+        platform::write_all_at(&self.0, bytes, offset)?;
+        Ok(platform::sync_data(&self.0, &self.1)?)
     }
 }
 

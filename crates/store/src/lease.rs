@@ -1,8 +1,6 @@
 //! A file that names a writer for as long as it is at work, so that nothing rests on a lock.
 
-use std::fs::{self, File};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -11,6 +9,7 @@ use esker_error::{ErrorKind, Result, ensure, error};
 
 use crate::claim::is_recently_written;
 use crate::locks::refusal;
+use crate::platform;
 use crate::sync::Mutex;
 use crate::{Access, Claim, Disk, Locking, Presence, Store, process_id};
 
@@ -72,21 +71,20 @@ impl Found {
 }
 
 fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
+    match platform::remove_file(path) {
         Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
         _ => Ok(()),
     }
 }
 
-/// Where an open file is now, whatever links led to it and whatever has been renamed since.
 fn place_of(file: &File, opened_as: &Path) -> Option<PathBuf> {
-    fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).or_else(|_| opened_as.canonicalize()).ok()
+    platform::place_of(file).or_else(|| opened_as.canonicalize().ok())
 }
 
 /// The lease of one file is named after its inode, so that it is short and serves every name in the folder.
 fn path_beside(file: &File, opened_as: &Path) -> Option<PathBuf> {
-    let found = file.metadata().ok().filter(|found| found.is_file() && found.nlink() > 0)?;
-    Some(place_of(file, opened_as)?.with_file_name(format!(".esker-{:x}.writer", found.ino())))
+    let found = platform::stat(file).ok().filter(|found| found.metadata.is_file() && found.links > 0)?;
+    Some(place_of(file, opened_as)?.with_file_name(format!(".esker-{:x}.writer", found.inode)))
 }
 
 /// Removes the lease at `path` unless its holder shows a sign of life, and says whether that holder may yet wake.

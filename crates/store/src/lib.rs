@@ -1,4 +1,4 @@
-//! Internal to Esker: positional byte I/O and locks. Every platform call is here.
+//! Internal to Esker: positional byte I/O and locks. Every call that differs between systems is in [`platform`].
 
 mod claim;
 mod company;
@@ -16,6 +16,7 @@ mod locks;
 mod memory;
 mod mount;
 mod origin;
+pub mod platform;
 mod process;
 mod remote;
 pub mod sync;
@@ -31,8 +32,8 @@ use esker_error::{Result, ensure, error};
 
 pub use claim::{Claim, Presence};
 pub use decoded::DecodedChunks;
-pub use disk::{Access, Disk, SYNC_INTERVAL, check_close};
-pub use folders::{exchange, sync_file_system, sync_path};
+pub use disk::{Access, Disk, SYNC_INTERVAL};
+pub use folders::{sync_file_system, sync_path};
 pub use guest::{Guest, SHARED_PAGE, Sighting};
 pub use lease::Lease;
 pub use loaded::{Loaded, load};
@@ -40,7 +41,8 @@ pub use location::{child, is_url, open, parent, shown};
 pub use locks::{Locking, Locks};
 pub use memory::Memory;
 pub use origin::Origin;
-pub use process::{hold_forks, process_id};
+pub use platform::{check_close, exchange};
+pub use process::{hold_forks, learn_cores, process_id};
 pub use remote::network::{Upload, upload_to};
 pub use transaction::{Ending, Gate, Share, Transaction, Transactional};
 pub use window::{GAP, Held, WINDOW, Window, read_slabs};
@@ -99,6 +101,11 @@ pub trait Store: Send + Sync {
 
     /// Announces small reads at `offsets`. A remote store fetches into its cache as many as that has room for.
     fn expect(&self, _offsets: &[u64]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Announces that the file's metadata lies before `end`. A remote store fetches it by one request.
+    fn expect_front(&self, _end: u64) -> Result<()> {
         Ok(())
     }
 

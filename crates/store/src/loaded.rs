@@ -7,7 +7,7 @@ use std::sync::Arc;
 use esker_array::{parallel, zeroed};
 use esker_error::Result;
 
-use crate::memory::prefer_huge_pages;
+use crate::platform::prefer_huge_pages;
 use crate::{Claim, Locks, Memory, Presence, Store};
 
 /// How much is loaded between two chances to interrupt.

@@ -1,35 +1,22 @@
 //! How the handles on one file know of each other.
 //!
 //! Stock HDF5 takes `flock`: shared to read, exclusive to write. Esker takes it shared to do either, which
-//! keeps stock writers out and lets stock readers in. Among themselves Esker's handles use open file
-//! description locks, on bytes far beyond any file's end. Where `flock` is a lock on every byte, a handle
-//! keeps only the last byte of it.
-
-mod list;
+//! keeps stock writers out and lets stock readers in. Among themselves Esker's handles lock
+//! [bytes](crate::platform::marks) far beyond any file's end. Where stock's lock is one on every byte, as on NFS,
+//! macOS and Windows, a handle keeps only the last byte of it.
 
 use std::fs::File;
+use std::io;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use esker_error::{Error, Result, error};
-use libc::{F_GETLK, F_OFD_GETLK, F_OFD_SETLK, F_RDLCK, F_UNLCK, F_WRLCK, LOCK_EX, LOCK_SH, LOCK_UN, c_int};
-use rustix::io::Errno;
 
-pub(crate) use self::list::listed;
-use crate::mount::{Kind, Mount};
-
-/// The holder of a [`Claim`](crate::Claim) has a read lock on one of the 2^60 bytes from here.
-pub(crate) const CLAIMS: u64 = 1 << 61;
-/// A reader holds either this or the byte of commit 0, so that readers can be counted.
-pub(crate) const MOVED: u64 = WRITER - 2;
-pub(crate) const WRITER: u64 = READERS - 1;
-/// A reader of commit N holds a read lock on byte `READERS + N`.
-pub(crate) const READERS: u64 = 1 << 62;
-/// Stands for `flock` where that is a byte lock, or is missing.
-const LAST: u64 = i64::MAX as u64;
+use crate::mount::Mount;
+use crate::platform::marks::{CLAIMS, LAST, MOVED, READERS, UNUSED, WRITER};
+use crate::platform::{self, Kind, Locker, Mode, Whose, flock, is_conflict};
 
 /// Whether to lock files.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -98,44 +85,8 @@ pub trait Locks: Send + Sync {
     }
 }
 
-fn outcome(code: c_int) -> Result<(), Errno> {
-    let errno = || Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO);
-    if code == -1 { Err(errno()) } else { Ok(()) }
-}
-
-fn flock(file: &File, how: c_int) -> Result<(), Errno> {
-    // SAFETY: the descriptor is open.
-    outcome(unsafe { libc::flock(file.as_raw_fd(), how | libc::LOCK_NB) })
-}
-
-fn range_lock(file: &File, command: c_int, kind: c_int, bytes: Range<u64>) -> Result<libc::flock, Errno> {
-    // SAFETY: `flock` is plain data, for which zeros are valid.
-    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
-    lock.l_type = kind as _;
-    lock.l_whence = libc::SEEK_SET as _;
-    lock.l_start = bytes.start as _;
-    // A length of 0 reaches the last byte.
-    lock.l_len = if bytes.end > LAST { 0 } else { (bytes.end - bytes.start) as _ };
-    // SAFETY: the descriptor is open, and these commands take a pointer to a `flock`.
-    outcome(unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) }).map(|()| lock)
-}
-
-fn set(file: &File, kind: c_int, byte: u64) -> Result<(), Errno> {
-    range_lock(file, F_OFD_SETLK, kind, byte..byte + 1).map(drop)
-}
-
-/// Where some lock on `bytes` starts. `F_GETLK` counts this description's own locks, and `F_OFD_GETLK` does not.
-fn first_held(file: &File, command: c_int, bytes: Range<u64>) -> Result<Option<u64>, Errno> {
-    let lock = range_lock(file, command, F_WRLCK, bytes)?;
-    Ok((c_int::from(lock.l_type) != F_UNLCK).then_some(lock.l_start as u64))
-}
-
-fn is_conflict(errno: Errno) -> bool {
-    matches!(errno, Errno::AGAIN | Errno::ACCESS)
-}
-
 pub(crate) fn refusal(cause: &str) -> Error {
-    error!(Locked, "unable to lock file: {cause}").with_code(libc::EAGAIN)
+    error!(Locked, "unable to lock file: {cause}").with_code(platform::EAGAIN)
 }
 
 /// What a look at some of Esker's bytes finds.
@@ -152,6 +103,7 @@ type Emptying<'a> = &'a dyn Fn(&Hold) -> Result<()>;
 /// The locks that one description of a file holds.
 #[derive(Default)]
 pub(crate) struct Hold {
+    locker: Locker,
     mount: Option<Mount>,
     has_flock: AtomicBool,
     has_bytes: AtomicBool,
@@ -172,15 +124,15 @@ impl Hold {
         }
         hold.mount = Some(Mount::of(file)?);
         match hold.enter(file, writing, empty.is_some()) {
-            Err(errno) if is_conflict(errno) => {
-                return Err(refusal(match writing && is_marked(file) {
+            Err(error) if is_conflict(&error) => {
+                return Err(refusal(match writing && hold.is_marked(file) {
                     true => "another writer has the file open",
                     _ if empty.is_some() => "the file is open elsewhere, so it cannot be replaced",
                     _ => "another program has locked the file to write it",
                 }));
             }
-            Err(errno) if locking == Locking::Required => {
-                return Err(Error::from(std::io::Error::from(errno)).context(
+            Err(error) if locking == Locking::Required => {
+                return Err(Error::from(error).context(
                     "the file system has no locks; set HDF5_USE_FILE_LOCKING=BEST_EFFORT to go on without them",
                 ));
             }
@@ -188,7 +140,7 @@ impl Hold {
         }
         if let Some(empty) = empty {
             empty(&hold)?;
-            hold.share(file).map_err(std::io::Error::from)?;
+            hold.share(file)?;
         }
         if writing && hold.has_bytes() {
             hold.mark_writer(file, true)?;
@@ -201,7 +153,7 @@ impl Hold {
     }
 
     fn is_mandatory(&self) -> bool {
-        self.mount.is_some_and(|mount| mount.kind == Kind::Mandatory)
+        platform::LOCKS_ARE_MANDATORY || self.mount.is_some_and(|mount| mount.kind == Kind::Mandatory)
     }
 
     pub fn is_plain(&self) -> bool {
@@ -228,25 +180,33 @@ impl Hold {
     }
 
     /// Takes `flock`, or the byte that stands for it. Fails if another holds it, or if no kind of lock works.
-    fn enter(&mut self, file: &File, writing: bool, alone: bool) -> Result<(), Errno> {
-        let how = if alone { LOCK_EX } else { LOCK_SH };
-        match if self.is_mandatory() { Err(Errno::NOTSUP) } else { flock(file, how) } {
+    fn enter(&mut self, file: &File, writing: bool, alone: bool) -> io::Result<()> {
+        let mode = if alone { Mode::Exclusive } else { Mode::Shared };
+        match if self.is_mandatory() {
+            Err(io::ErrorKind::Unsupported.into())
+        } else {
+            flock(file, Some(mode))
+        } {
             Ok(()) => *self.has_flock.get_mut() = true,
             // Only where `flock` is a byte lock can a writer's mark be what stands in its way.
-            Err(errno) if is_conflict(errno) => {
-                if writing || !is_marked(file) {
-                    return Err(errno);
+            Err(error) if is_conflict(&error) => {
+                if writing || !self.is_marked(file) {
+                    return Err(error);
                 }
             }
             Err(_) => {}
         }
         let Some(mount) = self.mount.as_mut().filter(|_| *self.has_flock.get_mut()) else {
-            set(file, if alone { F_WRLCK } else { F_RDLCK }, LAST)?;
+            self.locker.lock(file, mode, LAST)?;
             *self.has_bytes.get_mut() = true;
             return Ok(());
         };
-        let seen = if mount.is_plain { Ok(None) } else { first_held(file, F_GETLK, 0..1) };
-        if !mount.is_plain && mount.kind == Kind::Local && seen == Ok(None) {
+        let seen = if mount.is_plain {
+            Ok(None)
+        } else {
+            self.locker.find(file, Whose::Anyones, UNUSED..UNUSED + 1)
+        };
+        if !mount.is_plain && mount.kind == Kind::Local && matches!(seen, Ok(None)) {
             mount.note(|mount| mount.is_plain = true);
         }
         *self.has_bytes.get_mut() = seen.is_ok();
@@ -257,13 +217,13 @@ impl Hold {
     }
 
     /// Turns the exclusive lock into the shared one.
-    fn share(&mut self, file: &File) -> Result<(), Errno> {
+    fn share(&mut self, file: &File) -> io::Result<()> {
         if self.has_flock() {
-            flock(file, LOCK_SH)?;
+            flock(file, Some(Mode::Shared))?;
             self.trim(file, true);
         } else if self.has_bytes() {
             // An SMB server converts no lock.
-            set(file, F_UNLCK, LAST).and_then(|()| set(file, F_RDLCK, LAST))?;
+            self.unlock(file, LAST).and_then(|()| self.locker.lock(file, Mode::Shared, LAST))?;
         }
         Ok(())
     }
@@ -273,27 +233,31 @@ impl Hold {
         if self.is_plain() || !self.has_bytes() {
             return;
         }
-        if writing && std::os::unix::fs::FileExt::write_at(file, &[], 0).is_err() {
+        if writing && platform::refuses_writes(file) {
             self.mount.iter_mut().for_each(|mount| mount.kind = Kind::Mandatory);
         }
-        *self.has_bytes.get_mut() = range_lock(file, F_OFD_SETLK, F_UNLCK, 0..LAST).is_ok();
+        *self.has_bytes.get_mut() = self.locker.unlock(file, 0..LAST).is_ok();
     }
 
     /// An exclusive mark would shut stock readers out where `flock` is a byte lock. So there it is shared, and the
     /// writer looks for a rival, unless a stock reader's lock would forbid its writes.
     pub fn mark_writer(&self, file: &File, can_write: bool) -> Result<()> {
-        let kind = if can_write && (self.is_plain() || self.is_mandatory()) { F_WRLCK } else { F_RDLCK };
+        let mode = if can_write && (self.is_plain() || self.is_mandatory()) {
+            Mode::Exclusive
+        } else {
+            Mode::Shared
+        };
         let mut sight = Sight::Free;
         // Two writers that come together both step back, and a handle covers the file for a moment as it opens.
         for _ in 0..if self.is_plain() { 1 } else { 8 } {
             if sight != Sight::Free {
-                let _ = set(file, F_UNLCK, WRITER);
+                let _ = self.unlock(file, WRITER);
                 std::thread::sleep(Duration::from_micros(fastrand::u64(..2000)));
             }
-            sight = match set(file, kind, WRITER) {
-                Ok(()) if kind == F_WRLCK => Sight::Free,
-                Ok(()) => self.look(file, F_OFD_GETLK, WRITER..READERS)?,
-                Err(errno) if is_conflict(errno) => Sight::Mark(WRITER),
+            sight = match self.locker.lock(file, mode, WRITER) {
+                Ok(()) if mode == Mode::Exclusive => Sight::Free,
+                Ok(()) => self.look(file, Whose::Others, WRITER..READERS)?,
+                Err(error) if is_conflict(&error) => Sight::Mark(WRITER),
                 Err(_) => {
                     self.has_bytes.store(false, Relaxed);
                     Sight::Free
@@ -304,8 +268,8 @@ impl Hold {
             }
         }
         match sight {
-            Sight::Covered if listed(file).is_none_or(|listed| listed.writers <= 1) => Ok(()),
-            _ if kind == F_WRLCK && self.is_covered(file)? => {
+            Sight::Covered if !platform::has_rival_writer(file) => Ok(()),
+            _ if mode == Mode::Exclusive && self.is_covered(file)? => {
                 Err(refusal("another program has a lock on the whole file"))
             }
             _ => Err(refusal("another writer has the file open")),
@@ -314,14 +278,14 @@ impl Hold {
 
     /// Whether another program holds a byte lock on the whole file.
     pub fn is_covered(&self, file: &File) -> Result<bool> {
-        Ok(self.has_bytes() && first_held(file, F_OFD_GETLK, 0..1).map_err(std::io::Error::from)?.is_some())
+        Ok(self.has_bytes() && self.locker.find(file, Whose::Others, UNUSED..UNUSED + 1)?.is_some())
     }
 
-    pub fn look(&self, file: &File, command: c_int, bytes: Range<u64>) -> Result<Sight> {
+    pub fn look(&self, file: &File, whose: Whose, bytes: Range<u64>) -> Result<Sight> {
         if bytes.is_empty() || !self.has_bytes() {
             return Ok(Sight::Free);
         }
-        Ok(match first_held(file, command, bytes.clone()).map_err(std::io::Error::from)? {
+        Ok(match self.locker.find(file, whose, bytes.clone())? {
             None => Sight::Free,
             // An SMB server does not say where a lock starts.
             Some(start) if start < CLAIMS || (self.is_mandatory() && self.is_covered(file)?) => {
@@ -334,8 +298,8 @@ impl Hold {
     /// Takes a shared lock on `byte`, and says whether it can then be seen. Some mounts grant locks and keep none.
     pub fn mark(&self, file: &File, byte: u64) -> bool {
         self.has_bytes()
-            && set(file, F_RDLCK, byte).is_ok()
-            && matches!(first_held(file, F_GETLK, byte..byte + 1), Ok(Some(_)))
+            && self.locker.lock(file, Mode::Shared, byte).is_ok()
+            && matches!(self.locker.find(file, Whose::Anyones, byte..byte + 1), Ok(Some(_)))
     }
 
     pub fn set_reader(&self, file: &File, commit: u64, held: bool) -> Result<()> {
@@ -344,45 +308,52 @@ impl Hold {
         }
         let change = || {
             if commit == 0 && held && self.has_moved.swap(false, Relaxed) {
-                set(file, F_UNLCK, MOVED)?;
+                self.unlock(file, MOVED)?;
             }
-            set(file, if held { F_RDLCK } else { F_UNLCK }, READERS + commit % READERS)?;
+            let byte = READERS + commit % READERS;
+            if held { self.locker.lock(file, Mode::Shared, byte) } else { self.unlock(file, byte) }?;
             if commit == 0 && !held && !self.has_moved.swap(true, Relaxed) {
-                set(file, F_RDLCK, MOVED)?;
+                self.locker.lock(file, Mode::Shared, MOVED)?;
             }
             Ok(())
         };
         match change() {
-            // A server can run out of locks, or lose its lock daemon.
-            Err(Errno::NOLCK | Errno::NOSYS | Errno::NOTSUP) => Ok(()),
-            done => Ok(done.map_err(std::io::Error::from)?),
+            Err(error) if platform::lacks_locks(&error) => Ok(()),
+            done => Ok(done?),
         }
     }
 
     pub fn reader(&self, file: &File, commits: Range<u64>) -> Result<Sight> {
         let byte = |commit: u64| READERS + commit.min(READERS - 1);
-        self.look(file, F_OFD_GETLK, byte(commits.start)..byte(commits.end))
+        self.look(file, Whose::Others, byte(commits.start)..byte(commits.end))
     }
 
     /// Gives up `flock` for the byte that stands for it, since it has turned out to forbid writes.
     pub fn make_way_for_writes(&self, file: &File) {
         if self.is_plain() && self.has_flock.swap(false, Relaxed) {
-            let _ = flock(file, LOCK_UN);
-            let _ = set(file, F_RDLCK, LAST);
+            let _ = flock(file, None);
+            let _ = self.locker.lock(file, Mode::Shared, LAST);
         }
     }
 
     /// Gives up every lock. Closing the file does so anyway, so a failure is only a delay.
     pub fn release(&self, file: &File) {
         if self.has_flock.swap(false, Relaxed) {
-            let _ = flock(file, LOCK_UN);
+            let _ = flock(file, None);
         }
         if self.has_bytes.swap(false, Relaxed) {
-            let _ = range_lock(file, F_OFD_SETLK, F_UNLCK, 0..LAST + 1);
+            let _ = self.locker.unlock(file, 0..LAST + 1);
         }
+    }
+
+    fn is_marked(&self, file: &File) -> bool {
+        matches!(self.locker.find(file, Whose::Others, WRITER..READERS), Ok(Some(WRITER)))
+    }
+
+    fn unlock(&self, file: &File, byte: u64) -> io::Result<()> {
+        self.locker.unlock(file, byte..byte + 1)
     }
 }
 
-fn is_marked(file: &File) -> bool {
-    first_held(file, F_OFD_GETLK, WRITER..READERS) == Ok(Some(WRITER))
-}
+#[cfg(test)]
+mod tests;

@@ -4,6 +4,7 @@ use esker_error::{Result, error};
 use parking_lot::RwLock;
 
 use crate::Store;
+use crate::platform::prefer_huge_pages;
 
 /// A file's image in memory.
 #[derive(Default)]
@@ -17,20 +18,6 @@ impl Memory {
     pub fn to_vec(&self) -> Vec<u8> {
         self.0.read().clone()
     }
-}
-
-/// Asks for large pages under a large buffer, since filling fresh memory is mostly the cost of its page faults.
-pub(crate) fn prefer_huge_pages(bytes: &mut Vec<u8>) {
-    #[cfg(target_os = "linux")]
-    if bytes.capacity() >= 4 << 20 {
-        // All of its mapping gets the advice, or the allocator could no longer move that whole.
-        let lead = bytes.as_ptr().addr() % 4096;
-        let start = bytes.as_mut_ptr().wrapping_sub(lead).cast();
-        // SAFETY: the pages are mapped, and this advice changes none of their bytes.
-        unsafe { libc::madvise(start, lead + bytes.capacity(), libc::MADV_HUGEPAGE) };
-    }
-    #[cfg(not(target_os = "linux"))]
-    let _ = bytes;
 }
 
 fn make_room(bytes: &mut Vec<u8>, size: u64) -> Result<()> {

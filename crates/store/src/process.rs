@@ -1,8 +1,11 @@
-//! Forks: waiting for a safe moment, and telling a child from its parent without a system call.
+//! The process's cores and forks: waiting for a safe moment, and telling a child from its parent without a system call.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-use esker_array::fork;
+use esker_array::{fork, parallel};
+use esker_error::Result;
+
+use crate::platform;
 
 /// 0 until the handlers are in place.
 static PROCESS: AtomicU32 = AtomicU32::new(0);
@@ -28,7 +31,7 @@ fn add_handlers() -> u32 {
     static ADDED: AtomicBool = AtomicBool::new(false);
     if !ADDED.swap(true, Ordering::Relaxed) {
         // SAFETY: the child's handler only calls `getpid` and stores to memory, which is safe after a fork.
-        unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
+        unsafe { platform::at_fork(before_fork, in_parent, in_child) };
         PROCESS.store(std::process::id(), Ordering::Relaxed);
     }
     std::process::id()
@@ -54,4 +57,15 @@ pub(crate) fn watch_forks() {
 pub fn hold_forks() -> fork::Busy {
     watch_forks();
     fork::call()
+}
+
+/// Settles how many cores are this process's to use. Only the first call does anything.
+pub fn learn_cores() {
+    parallel::learn_cores(platform::cores_of_job);
+}
+
+/// What each opening of a file does first.
+pub(crate) fn read_environment() -> Result<()> {
+    learn_cores();
+    parallel::read_environment()
 }

@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
+
+use crate::platform::start_writeback;
 
 /// A job that ends sooner pays nothing.
 const QUIET: Duration = Duration::from_secs(1);
@@ -45,15 +46,7 @@ impl Writeback {
         let len = (2 * std::mem::take(&mut self.written))
             .min(*BATCH.end())
             .min(self.unsent.end - self.unsent.start);
-        // SAFETY: the descriptor is open, and the call takes no pointer.
-        unsafe {
-            libc::sync_file_range(
-                file.as_raw_fd(),
-                self.unsent.start as _,
-                len as _,
-                libc::SYNC_FILE_RANGE_WRITE,
-            )
-        };
+        start_writeback(file, self.unsent.start..self.unsent.start + len);
         self.unsent.start += len;
     }
 }

@@ -1,7 +1,6 @@
 //! The files that this process is writing, by identity, so that each has one state whatever name it is opened by.
 
 use std::any::Any;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
@@ -9,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use esker_error::{Error, ErrorKind, Result, error};
 
+use crate::platform::{EAGAIN, stat_at};
 use crate::sync::Mutex;
 use crate::{Access, Ending, Gate, Locking, Store, Transactional, hold_forks, process_id};
 
@@ -66,7 +66,7 @@ static OPENING: AtomicUsize = AtomicUsize::new(0);
 
 /// The device and inode of the file that `path` leads to.
 pub fn identity(path: &Path) -> Option<(u64, u64)> {
-    path.metadata().ok().map(|found| (found.dev(), found.ino()))
+    stat_at(path).ok().map(|found| found.identity())
 }
 
 fn change(edit: impl FnOnce(&mut Vec<Entry>)) {
@@ -106,8 +106,8 @@ fn find(
 }
 
 fn find_at(path: &Path, to_write: bool) -> Option<(Arc<dyn FileState>, Terms)> {
-    let found = (COUNT.load(Ordering::Acquire) > 0).then(|| path.metadata().ok())??;
-    find(|entry| entry.identity == (found.dev(), found.ino()), found.modified().ok().filter(|_| to_write))
+    let found = (COUNT.load(Ordering::Acquire) > 0).then(|| stat_at(path).ok())??;
+    find(|entry| entry.identity == found.identity(), found.metadata.modified().ok().filter(|_| to_write))
 }
 
 pub(crate) fn verify(gate: &Gate) {
@@ -136,7 +136,7 @@ fn is_sound(state: &dyn FileState) -> Result<()> {
 }
 
 fn refusal(why: impl std::fmt::Display) -> Error {
-    error!(Locked, "this process is already writing the file, {why}").with_code(libc::EAGAIN)
+    error!(Locked, "this process is already writing the file, {why}").with_code(EAGAIN)
 }
 
 /// Gives this process's writer of `path` with one more handle counted, or else the one that `open` makes.
@@ -174,8 +174,8 @@ pub fn open_writer<S: FileState>(
         }
         OPENING.fetch_add(1, Ordering::AcqRel);
         let opened = open().inspect(|state| {
-            let Ok(found) = path.metadata() else { return };
-            let (identity, modified) = ((found.dev(), found.ino()), found.modified().ok());
+            let Ok(found) = stat_at(path) else { return };
+            let (identity, modified) = (found.identity(), found.metadata.modified().ok());
             let (gate, weak) = (std::ptr::from_ref(state.gate()).addr(), Arc::downgrade(state));
             state.gate().is_listed.store(true, Ordering::SeqCst);
             change(|writers| {

@@ -1,11 +1,11 @@
 //! The output's folders and symbolic links, which follow the input's.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
 use esker_copy::Draft;
 use esker_error::{Error, Result, ensure};
-use esker_store::{heritage, identity};
+use esker_store::{heritage, identity, platform};
 
 use crate::folders::Entry;
 
@@ -32,12 +32,9 @@ fn named(path: &Path) -> impl Fn(std::io::Error) -> Error {
 
 /// Gives a new folder the owner and the permissions of `model`, but leaves its owner the right to fill it.
 fn resemble(model: &Path, folder: &Path) -> Result<()> {
-    use std::os::unix::fs::PermissionsExt;
-    let folder = File::open(folder)?;
-    heritage::hand_down(&File::open(model)?, &folder)?;
-    let mode = folder.metadata()?.permissions().mode();
-    _ = folder.set_permissions(fs::Permissions::from_mode(mode | 0o700));
-    Ok(())
+    let folder = platform::open_any(folder)?;
+    heritage::hand_down(&platform::open_any(model)?, &folder)?;
+    Ok(platform::let_owner_fill(&folder)?)
 }
 
 impl<'a> Mirror<'a> {
@@ -83,7 +80,7 @@ impl<'a> Mirror<'a> {
             let (twin, is_top) = (self.output_of(path), path == self.input);
             // It may be from an earlier run, and lead anywhere.
             if !is_top && twin.is_symlink() {
-                fs::remove_file(&twin).map_err(named(&twin))?;
+                platform::remove_file(&twin).map_err(named(&twin))?;
             }
             if if is_top { self.is_new } else { fs::create_dir(&twin).is_ok() } {
                 resemble(path, &twin).map_err(|error| error.in_file(twin.display()))?;
@@ -96,7 +93,7 @@ impl<'a> Mirror<'a> {
     pub fn finish_folders(&self, folders: &[Entry]) {
         for Entry { path, metadata } in folders {
             if let Some(time) = metadata.as_ref().ok().and_then(|it| it.modified().ok()) {
-                _ = File::open(self.output_of(path)).and_then(|folder| folder.set_modified(time));
+                _ = platform::set_modified(&self.output_of(path), time);
             }
         }
     }
@@ -119,7 +116,7 @@ impl<'a> Mirror<'a> {
         let is_input = resolved(output)? == resolved(input)? && !found.is_symlink();
         ensure!(!is_input, Misuse, "its output, {}, is the same file", output.display());
         if found.is_symlink() || is_sealed {
-            fs::remove_file(output).map_err(named(output))?;
+            platform::remove_file(output).map_err(named(output))?;
         }
         Ok(())
     }
@@ -132,9 +129,9 @@ impl<'a> Mirror<'a> {
         }
         if output.read_link().ok().as_ref() != Some(&text) {
             if output.is_symlink() {
-                fs::remove_file(output).map_err(named(output))?;
+                platform::remove_file(output).map_err(named(output))?;
             }
-            std::os::unix::fs::symlink(&text, output).map_err(named(output))?;
+            platform::copy_link(input, output).map_err(named(output))?;
         }
         let stays = text.is_relative() && resolved(input)?.starts_with(resolved(self.input)?);
         let warning =

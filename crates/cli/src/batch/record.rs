@@ -93,13 +93,7 @@ impl Record {
     }
 
     fn state(&self, item: Item<'_>, output: &Metadata) -> u128 {
-        let stamp = |it: &Metadata| {
-            (
-                it.len(),
-                it.modified().ok(),
-                (std::os::unix::fs::MetadataExt::ctime(it), std::os::unix::fs::MetadataExt::ctime_nsec(it)),
-            )
-        };
+        let stamp = |it: &Metadata| (it.len(), it.modified().ok(), esker_store::platform::time_of_change(it));
         xxh3_128(format!("{} {:?} {:?}", self.settings, item.input.map(stamp), stamp(output)).as_bytes())
     }
 

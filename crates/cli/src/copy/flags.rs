@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use clap::parser::ValueSource;
@@ -176,7 +175,7 @@ impl FromArgMatches for Args {
         ];
         let named = named.into_iter().filter_map(|(id, kind)| matches.index_of(id).zip(kind));
         let filters = matches.indices_of("filter").into_iter().flatten().zip(&flags.filter);
-        let implied = filters.filter(|(_, spec)| !removes_all_filters(spec.as_bytes()));
+        let implied = filters.filter(|(_, spec)| !removes_all_filters(spec.as_encoded_bytes()));
         let last = named.chain(implied.map(|(at, _)| (at, Kind::Netcdf4))).max_by_key(|(at, _)| *at);
         flags.kind = last.map(|(_, kind)| kind);
         // The last word on a variable stands, whichever of the two flags has it.
@@ -209,7 +208,7 @@ impl clap::Args for Args {
 
 impl Flags {
     pub fn options(&self) -> Options {
-        let specs = |specs: &[OsString]| specs.iter().map(|spec| spec.as_bytes().into()).collect();
+        let specs = |specs: &[OsString]| specs.iter().map(|spec| spec.as_encoded_bytes().into()).collect();
         Options {
             kind: self.kind,
             deflate: self.deflate,

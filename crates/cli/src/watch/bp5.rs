@@ -1,6 +1,5 @@
 //! Following a BP5 dataset, step by step.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use esker_bp5::{Kind, Reader, State};
@@ -18,7 +17,7 @@ pub struct Steps {
 }
 
 fn inode(path: &Path) -> Option<u64> {
-    path.join("md.idx").metadata().ok().map(|metadata| metadata.ino())
+    esker_store::platform::stat_at(&path.join("md.idx")).ok().map(|found| found.inode)
 }
 
 impl Steps {

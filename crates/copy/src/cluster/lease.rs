@@ -5,8 +5,6 @@
 //! it writes the same bytes, and no order of writes can do harm.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -45,7 +43,10 @@ pub struct Ticket {
 
 impl Ticket {
     fn enter(&self) -> Option<Guest> {
-        Guest::open(OsStr::from_bytes(&self.path).as_ref(), Sighting::from_words(self.sighting))
+        Guest::open(
+            Path::new(&esker_store::platform::os_str(&self.path)),
+            Sighting::from_words(self.sighting),
+        )
     }
 
     /// Writes the chunks into the draft and returns the receipt, unless they are better sent.
@@ -94,7 +95,8 @@ impl Lessor {
     }
 
     pub(super) fn ticket(&self) -> Ticket {
-        let (path, number) = (self.path.as_os_str().as_bytes().into(), self.tickets.fetch_add(1, SeqCst));
+        let (path, number) =
+            (self.path.as_os_str().as_encoded_bytes().into(), self.tickets.fetch_add(1, SeqCst));
         Ticket { path, sighting: self.sighting.to_words(), number }
     }
 

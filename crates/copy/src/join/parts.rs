@@ -1,9 +1,7 @@
 //! Reading a variable from files that are opened only while they are needed.
 
 use std::collections::VecDeque;
-use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -34,7 +32,11 @@ pub struct Part {
 impl Part {
     pub fn new(path: &Path, file: &File, records: Range<u64>) -> Result<Self> {
         let path = if esker_store::is_url(path) { path.to_owned() } else { std::path::absolute(path)? };
-        Ok(Self { path: path.as_os_str().as_bytes().to_vec(), version: file.store()?.version()?, records })
+        Ok(Self {
+            path: path.as_os_str().as_encoded_bytes().to_vec(),
+            version: file.store()?.version()?,
+            records,
+        })
     }
 }
 
@@ -70,7 +72,7 @@ impl Parts {
             return Ok(file.clone());
         }
         let Part { path, version, .. } = &self.parts[number];
-        let file = File::open_with(OsStr::from_bytes(path), Access::Read, &self.options)?;
+        let file = File::open_with(esker_store::platform::os_str(path), Access::Read, &self.options)?;
         if file.store()?.version()? != *version {
             return Err(error!(Io, "the file has changed since the copy began").in_file(file.name()));
         }

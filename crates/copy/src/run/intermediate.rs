@@ -4,11 +4,11 @@
 //! overlaps with the first pass's blocks, end to end. So every overlap is one write and one read.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use esker_array::{Plan, Selection};
 use esker_error::{Error, Result};
+use esker_store::platform::{read_exact_at, write_all_at};
 
 use super::{room, span};
 use crate::plan::{Grid, Region};
@@ -66,7 +66,7 @@ impl Stage<'_> {
                 let bytes = span(sink.tile());
                 sink.gather(&values[bytes]);
             }
-            let written = self.file.file.write_all_at(bytes, self.offset(&piece, &collected));
+            let written = write_all_at(&self.file.file, bytes, self.offset(&piece, &collected));
             written.map_err(|error| blame(&self.file.folder, error))?;
         }
         Ok(())
@@ -85,7 +85,7 @@ impl Stage<'_> {
             let bytes = room(spare, piece.elements() as usize * self.element_size)?;
             let number = self.spill.number(&place);
             if self.spilled.as_ref().is_none_or(|spilled| spilled.binary_search(&number).is_ok()) {
-                let read = self.file.file.read_exact_at(bytes, self.offset(&piece, block));
+                let read = read_exact_at(&self.file.file, bytes, self.offset(&piece, block));
                 read.map_err(|error| blame(&self.file.folder, error))?;
             } else {
                 unwritten(&piece.selection(), bytes)?;

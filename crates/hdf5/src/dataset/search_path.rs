@@ -1,13 +1,12 @@
 //! Where a name in a file may lead: the stock library's order of search, and what keeps a file to its folder.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
 use esker_error::{Error, Result, error, fail};
 use esker_store::confinement::{self, inside};
+use esker_store::platform::os_str;
 use esker_store::sync::Mutex;
 use esker_store::{child, identity, is_url, parent, shown};
 
@@ -71,7 +70,8 @@ impl SearchPath {
 
     /// The paths that `name` may mean, in the stock library's order. `prefix` is the dataset's own.
     pub fn places(&self, prefix: Option<&Path>, name: &[u8], purpose: Purpose) -> Result<Vec<PathBuf>> {
-        let name = Path::new(OsStr::from_bytes(name));
+        let name = os_str(name);
+        let name = Path::new(&name);
         if let Some(url) = self.path().filter(|path| is_url(path)) {
             let prefixed = prefix.map(|prefix| expand(prefix, Path::new(".")).join(name));
             let plain = (prefixed.is_none() || purpose != Purpose::ExternalStorage).then_some(name);
@@ -118,19 +118,22 @@ impl SearchPath {
                 .chain(real_folder.map(Path::to_owned));
             // The stock library leaves `${ORIGIN}` in a list as it is, and gives up before these.
             let folders = stock.chain(listed.iter().map(|entry| expand(entry, folder)));
-            let relative = name.file_name().filter(|_| name.is_absolute()).map_or(name, Path::new);
-            let whole = name.is_absolute().then(|| name.to_owned());
+            let relative = name.file_name().filter(|_| name.has_root()).map_or(name, Path::new);
+            let whole = name.has_root().then(|| name.to_owned());
             whole.into_iter().chain(folders.map(|folder| folder.join(relative))).collect()
         };
         if is_url(name) || places.iter().any(|place| is_url(place)) {
             return Err(outside(name, "this machine: only the caller can name a URL"));
         }
         let is_free = match purpose {
-            Purpose::ExternalStorage => self.is_defined(name.as_os_str().as_bytes()),
+            Purpose::ExternalStorage => self.is_defined(name.as_os_str().as_encoded_bytes()),
             _ => !self.embeds,
         };
         if is_free || switch == Some(false) {
             return Ok(places);
+        }
+        if confinement::is_on_another_host(name, folder) {
+            return Err(confinement::refusal(name).external());
         }
         // A prefix is the user's choice. An image that was never on disk has no folder of its own.
         let mut allowed: Vec<_> = chosen.flat_map(|prefix| [folder.join(&prefix), prefix]).collect();
@@ -160,8 +163,10 @@ fn outside(name: &Path, what: &str) -> Error {
 
 /// `prefix`, with `folder` for a leading `${ORIGIN}`.
 fn expand(prefix: &Path, folder: &Path) -> PathBuf {
-    match prefix.as_os_str().as_bytes().strip_prefix(b"${ORIGIN}") {
-        Some(rest) => OsStr::from_bytes(&[folder.as_os_str().as_bytes(), b"/", rest].concat()).into(),
+    match prefix.as_os_str().as_encoded_bytes().strip_prefix(b"${ORIGIN}") {
+        Some(rest) => {
+            os_str(&[folder.as_os_str().as_encoded_bytes(), b"/", rest].concat()).into_owned().into()
+        }
         None => prefix.to_owned(),
     }
 }
@@ -173,7 +178,10 @@ fn confined(
     name: &Path,
     purpose: Purpose,
 ) -> Result<Vec<PathBuf>> {
-    let relative = name.file_name().filter(|_| name.is_absolute() && !name.exists()).map_or(name, Path::new);
+    if confinement::is_on_another_host(name, folders[0]) {
+        return Err(outside(name, "the folder that it is confined to"));
+    }
+    let relative = name.file_name().filter(|_| name.has_root() && !name.exists()).map_or(name, Path::new);
     let named = match prefix {
         Some(prefix) if purpose == Purpose::ExternalStorage => prefix.join(name),
         Some(prefix) if prefix.join(relative).exists() => prefix.join(relative),

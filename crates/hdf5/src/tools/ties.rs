@@ -1,7 +1,5 @@
 //! The other files that a file's values lie in.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use esker_array::parallel::check_interrupt;
@@ -54,7 +52,8 @@ impl Walk<'_> {
     }
 
     fn note(&mut self, holder: &Object, name: &[u8], found: Option<PathBuf>, is_fill: bool) {
-        let (name, is_own) = (OsStr::from_bytes(name).into(), holder.file() == self.head);
+        let (name, is_own) =
+            (esker_store::platform::os_str(name).into_owned().into(), holder.file() == self.head);
         self.ties.push(Tie { name, is_own, found, is_fill });
     }
 

@@ -1,6 +1,5 @@
 //! `H5F`: files' ids, and what they open, commit and close.
 
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -153,6 +152,9 @@ calls! {
         let file = file(id)?;
         let mut list = file.creation.as_deref().cloned().map_or_else(|| properties_of(&file.engine.root()), Ok)?;
         list.user_block = file.engine.user_block();
+        let space = file.engine.space()?;
+        (list.space_strategy, list.space_persists) = (space.strategy as c_int, space.persists);
+        (list.space_threshold, list.page_size) = (space.threshold, space.page_size);
         (list.address_size, list.length_size) = file.engine.field_sizes();
         plists::create(Class::FileCreate, list)
     }
@@ -194,7 +196,7 @@ calls! {
             (_, Some(memory)) => memory.handle(),
             _ if file.access.driver.driver == Driver::default() => {
                 let opened = std::fs::File::open(&file.path).map_err(esker_error::Error::from)?;
-                let number = opened.as_raw_fd();
+                let number = esker_store::platform::descriptor(&opened).expect("on Linux each file has one");
                 std::ptr::from_ref(&file.descriptor.get_or_init(|| (opened, number)).1).expose_provenance()
             }
             _ => return fail!(FUNC, UNSUPPORTED, "Esker does not support a handle on this file, which is not in memory or opened by sec2"),

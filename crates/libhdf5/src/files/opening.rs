@@ -4,13 +4,12 @@ use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::ops::Deref;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
 use bstr::BString;
-use esker_hdf5::{Libver, Options, Release};
+use esker_hdf5::{FileSpace, Libver, Options, Release, Strategy};
 use esker_store::{Access, Locking, Store, process_id};
 use parking_lot::Mutex;
 
@@ -24,9 +23,6 @@ use super::{Location, creation_of};
 use crate::c::*;
 use crate::errors;
 use crate::plists::{self, Properties};
-
-/// `H5F_FSPACE_STRATEGY_PAGE`.
-const PAGED: c_int = 1;
 
 pub const WEAK: c_int = 1;
 pub const SEMI: c_int = 2;
@@ -118,6 +114,12 @@ fn options_of(creation: &Properties, access: &Properties) -> Result<Options> {
         user_block: creation.user_block,
         track_order: creation.link_order != 0,
         track_times: creation.tracks_times,
+        space: FileSpace {
+            strategy: *Strategy::ALL.get(creation.space_strategy as usize).unwrap_or(&Strategy::Managed),
+            persists: creation.space_persists,
+            threshold: creation.space_threshold,
+            page_size: creation.page_size,
+        },
         libver: Libver { low, high },
         ..Options::default()
     })
@@ -165,9 +167,17 @@ impl Shared {
         static NUMBER: AtomicU64 = AtomicU64::new(1);
         let (path, defaults) = (path_of(name), plists::defaults());
         let options = options_of(creation.as_deref().unwrap_or(&defaults), &access)?;
-        let is_paged = creation.as_ref().is_some_and(|list| list.space_strategy == PAGED);
-        let can_buffer = access.page_buffer == 0 || is_paged || creation.is_none();
-        ensure!(can_buffer, FILE, CANTINIT, "Enabling Page Buffering requires PAGE file space strategy");
+        if creation.is_some() && access.page_buffer > 0 {
+            let page = options.space.page();
+            ensure!(
+                page.is_some(),
+                FILE,
+                CANTINIT,
+                "Enabling Page Buffering requires PAGE file space strategy"
+            );
+            let holds_one = page <= Some(access.page_buffer as u64);
+            ensure!(holds_one, PAGEBUF, CANTINIT, "Page Buffer size must be >= to the page size");
+        }
         let foreign = match &access.driver.driver {
             Driver::Foreign(driver) => Some(Arc::new(ForeignFile::open(driver, name, flags, &access)?)),
             _ => None,
@@ -202,10 +212,11 @@ impl Shared {
         if flags & SWMR_WRITE != 0 {
             engine.set_swmr()?;
         }
-        if access.driver.image.is_some() || access.page_buffer > 0 && !is_paged {
-            let mut without = (*access).clone();
-            (without.driver.image, without.page_buffer) = (None, 0);
-            access = Held::Counted(Arc::new(without));
+        let page_buffer = engine.space()?.page_buffer(access.page_buffer as u64) as usize;
+        if access.driver.image.is_some() || access.page_buffer != page_buffer {
+            let mut actual = (*access).clone();
+            (actual.driver.image, actual.page_buffer) = (None, page_buffer);
+            access = Held::Counted(Arc::new(actual));
         }
         let shared = Self {
             engine,
@@ -309,8 +320,7 @@ impl Opened {
             Driver::Plain(_) => false,
         };
         let may_be_open = !is_apart && flags & EXCLUSIVE == 0 && !FILES.lock().is_empty();
-        let identity =
-            may_be_open.then(|| path_of(name).metadata().ok()).flatten().map(|it| (it.dev(), it.ino()));
+        let identity = may_be_open.then(|| esker_store::identity(path_of(name))).flatten();
         let found = find(&FILES.lock(), identity);
         if let Some(shared) = found.filter(|it| it.engine.is_open() && !it.engine.is_overwritten()) {
             return shared.admit(flags, &access).map(|()| Self::new(shared, name));

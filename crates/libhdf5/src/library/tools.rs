@@ -77,14 +77,7 @@ pub struct Timer {
 }
 
 fn since(start: Times) -> Times {
-    // SAFETY: zeros are a valid `rusage`, and the call only fills it.
-    let usage = unsafe {
-        let mut usage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-        usage
-    };
-    let [user, system] =
-        [usage.ru_utime, usage.ru_stime].map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6);
+    let [user, system] = esker_store::platform::processor_times();
     let clock = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
     [user - start[0], system - start[1], clock - start[2]]
 }

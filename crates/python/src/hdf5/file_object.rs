@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::mem::ManuallyDrop;
-use std::os::fd::{FromRawFd, RawFd};
-use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use esker_error::{ErrorKind, Result, ensure, error};
-use esker_store::Store;
+use esker_store::{Store, platform};
 use pyo3::exceptions::PyOSError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -64,16 +62,18 @@ impl Kind {
                 return Ok(Self::Foreign);
             }
         }
-        let is_plain = !is_image && !is_written && descriptor(object)?.metadata()?.is_file();
+        let is_plain = !is_image
+            && !is_written
+            && descriptor(object)?.map_or(Ok(false), |it| it.metadata().map(|it| it.is_file()))?;
         Ok(if is_plain { Self::Plain } else { Self::BuiltIn })
     }
 }
 
-/// The file under `object`, which goes on owning it.
-fn descriptor(object: &Bound<'_, PyAny>) -> PyResult<ManuallyDrop<std::fs::File>> {
-    let number: RawFd = object.call_method0(intern!(object.py(), "fileno"))?.extract()?;
-    // SAFETY: the descriptor is open, and is never closed through this.
-    Ok(ManuallyDrop::new(unsafe { std::fs::File::from_raw_fd(number) }))
+/// The file under `object`, which goes on owning it, where the system can read that without moving its position.
+fn descriptor(object: &Bound<'_, PyAny>) -> PyResult<Option<ManuallyDrop<std::fs::File>>> {
+    let number: c_int = object.call_method0(intern!(object.py(), "fileno"))?.extract()?;
+    // SAFETY: the descriptor is open.
+    Ok(unsafe { platform::borrow_descriptor(number) })
 }
 
 /// Calls `method` with a view of `len` bytes.
@@ -143,8 +143,8 @@ impl FileObject {
 
     /// Makes system calls on a plain object's descriptor, without the GIL.
     fn directly<T>(&self, call: impl FnOnce(&std::fs::File) -> std::io::Result<T>) -> Result<T> {
-        call(&*self.attached(descriptor)?).or_else(|error| {
-            let number = error.raw_os_error().unwrap_or(libc::EIO);
+        call(&self.attached(descriptor)?.expect("a plain object has one")).or_else(|error| {
+            let number = error.raw_os_error().unwrap_or(platform::EIO);
             self.attached(|_| Err(PyOSError::new_err((number, error.to_string()))))
         })
     }
@@ -236,7 +236,7 @@ impl Store for FileObject {
     fn read_up_to(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
         if self.kind == Kind::Plain {
             let read = |file: &std::fs::File, rest: &mut [u8], done: u64| loop {
-                match file.read_at(rest, offset.saturating_add(done)) {
+                match platform::read_at(file, rest, offset.saturating_add(done)) {
                     Err(error) if error.kind() == std::io::ErrorKind::Interrupted => {}
                     result => return result,
                 }

@@ -14,6 +14,7 @@ use pyo3::types::PyBytes;
 use super::group::NcGroup;
 use super::{Handle, message};
 use crate::exit::{self, Writer};
+use crate::hdf5::file_object::FileObject;
 use crate::transaction::Block;
 use crate::{errors, gil};
 
@@ -73,9 +74,17 @@ fn kind(number: u8) -> PyResult<Kind> {
 /// An `OSError` whose `errno` is the system's, or else netCDF-C's status.
 fn open_error(error: Error, path: &Path) -> PyErr {
     errors::carried(&error).unwrap_or_else(|| {
-        let code = if error.kind() == ErrorKind::Locked { libc::EAGAIN } else { status::of(&error) };
+        let code = if error.kind() == ErrorKind::Locked {
+            esker_store::platform::EAGAIN
+        } else {
+            status::of(&error)
+        };
         let text = message(&error, error.cause());
-        let text = text.strip_suffix(&format!(" (os error {code})")).unwrap_or(&text).to_owned();
+        let text = text
+            .rsplit_once(" (os error ")
+            .filter(|it| it.1.ends_with(')'))
+            .map_or(&*text, |it| it.0)
+            .to_owned();
         PyOSError::new_err((code, text, esker_store::shown(path)))
     })
 }
@@ -115,6 +124,14 @@ impl NcFile {
             Ok(Self { file, memory, writing })
         };
         gil::detach(py, open).map_err(|error| open_error(error, &location))
+    }
+
+    /// Reads a Python file object, which messages call `name`.
+    #[staticmethod]
+    fn reading(py: Python<'_>, object: &Bound<'_, PyAny>, name: PathBuf) -> PyResult<Self> {
+        let store = FileObject::of(object)?;
+        let file = gil::detach(py, || File::from_store(store, Access::Read, &Options::default()));
+        Ok(Self { file: file.map_err(|error| open_error(error, &name))?, memory: None, writing: None })
     }
 
     fn root<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, NcGroup>> {

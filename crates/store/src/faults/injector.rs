@@ -10,6 +10,7 @@ use esker_error::Result;
 use fastrand::Rng;
 use parking_lot::Mutex;
 
+use crate::platform::{DEVICE_FAILED, DEVICE_FULL};
 use crate::{Memory, Store};
 
 /// A kill can cut a write short only where it crosses into another page.
@@ -194,11 +195,11 @@ impl Injector {
         );
         let fails = match *self.failure.lock() {
             Some(Failure::At(at)) if at == history.len() => {
-                Some((libc::EIO, end.saturating_sub(1) / PAGE * PAGE))
+                Some((DEVICE_FAILED, end.saturating_sub(1) / PAGE * PAGE))
             }
-            Some(Failure::From(from)) if from <= history.len() => Some((libc::EIO, 0)),
+            Some(Failure::From(from)) if from <= history.len() => Some((DEVICE_FAILED, 0)),
             Some(Failure::Beyond(most)) if end > size.max(most as usize) => {
-                Some((libc::ENOSPC, most as usize))
+                Some((DEVICE_FULL, most as usize))
             }
             _ => None,
         };

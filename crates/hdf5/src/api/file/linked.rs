@@ -4,7 +4,6 @@
 //! virtual dataset that has read it, or changes that wait for a commit.
 
 use std::collections::VecDeque;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
@@ -99,7 +98,7 @@ struct Kept {
 struct Version {
     inode: (u64, u64),
     /// The size and the time of the last change.
-    stamp: (u64, i64, i64),
+    stamp: (u64, (i64, i64)),
     commit: Option<u64>,
 }
 
@@ -110,9 +109,9 @@ pub(crate) struct Claim(OnceLock<(Arc<Family>, u64)>);
 impl Version {
     /// The commit is left for the caller to find.
     fn of(path: &Path) -> Option<Self> {
-        let found = path.metadata().ok().filter(|found| found.is_file())?;
-        let stamp = (found.len(), found.mtime(), found.mtime_nsec());
-        Some(Self { inode: (found.dev(), found.ino()), stamp, commit: None })
+        let found = esker_store::platform::stat_at(path).ok().filter(|found| found.metadata.is_file())?;
+        let stamp = (found.metadata.len(), found.modified);
+        Some(Self { inode: found.identity(), stamp, commit: None })
     }
 
     /// Brings `known` up to date, and says whether the file's contents may have changed.
