@@ -200,17 +200,17 @@ def test_a_compressed_answer_is_not_taken_for_the_files_bytes(server, values, tm
 
 
 class Stingy(Handler):
-    """Sends the first 1,000 bytes of any range, and says so."""
+    """Sends only the block of 100,000 bytes in which a range starts, and says so."""
 
     def do_GET(self):
-        first = int(self.headers["Range"].removeprefix("bytes=").partition("-")[0])
-        self.headers.replace_header("Range", f"bytes={first}-{first + 999}")
+        first = int(self.headers["Range"].removeprefix("bytes=").partition("-")[0]) // 100_000 * 100_000
+        self.headers.replace_header("Range", f"bytes={first}-{first + 99_999}")
         super().do_GET()
 
 
 def test_part_of_a_range_is_not_taken_for_the_whole(server, values, tmp_path):
-    with Server(tmp_path, Stingy) as stingy, pytest.raises(OSError, match="another range"):
-        read(f"{stingy.url}/a.h5")
+    with Server(tmp_path, Stingy) as stingy:
+        np.testing.assert_array_equal(read(f"{stingy.url}/a.h5"), values)
 
 
 def test_no_front_end_shows_a_secret(server, values, tmp_path):
@@ -276,7 +276,8 @@ def test_redirects_are_followed_without_the_secrets(server, values, tmp_path):
     assert not any("SECRET" in str(r.headers) or "Authorization" in r.headers for r in server.log)
 
 
-def test_https_checks_the_certificate(values, tmp_path):
+def certified(tmp_path):
+    """A server's TLS context, and the certificate by which a client can trust it."""
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
     subject += ["-addext", "basicConstraints=CA:FALSE"]
@@ -295,6 +296,11 @@ def test_https_checks_the_certificate(values, tmp_path):
     )
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
+    return tls, certificate
+
+
+def test_https_checks_the_certificate(values, tmp_path):
+    tls, certificate = certified(tmp_path)
     with Server(tmp_path, tls=tls) as server:
         refused = esker("check", f"{server.url}/a.h5", check=False, env={})
         assert b"certificate" in refused.stderr + refused.stdout and not server.log

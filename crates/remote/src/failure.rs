@@ -21,7 +21,15 @@ pub enum Failure {
         code: Option<String>,
         /// Where S3 says that the bucket is.
         region: Option<String>,
+        /// What to do if it is a refused login.
+        advice: Option<String>,
     },
+    /// A web page came in place of the object. With the same advice.
+    Page(Option<String>),
+    /// The redirects do not end. With the name of a credential that was sent on the way.
+    Circles(Option<String>),
+    /// The server asks for a longer pause than a call should make.
+    Busy(StatusCode, Duration),
     /// The object has no bytes, so no range lies in it.
     Empty,
     IgnoresRanges,
@@ -63,11 +71,7 @@ impl From<reqwest::Error> for Failure {
         let cause = chain(&error).last().map(ToString::to_string).unwrap_or_default();
         // TLS reports a certificate that it does not trust as invalid data.
         let untrusted = error.is_connect() && cause.contains("certificate");
-        if untrusted || error.is_redirect() || error.is_builder() {
-            Self::Lasting(cause)
-        } else {
-            Self::Network(cause)
-        }
+        if untrusted || error.is_builder() { Self::Lasting(cause) } else { Self::Network(cause) }
     }
 }
 
@@ -81,14 +85,31 @@ impl From<Failure> for HttpError {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Status { status, code, .. } => {
+            Self::Status { status, code, advice, .. } => {
                 let meaning = match status.as_u16() {
                     404 | 410 => "no such object",
                     401 | 403 => "access denied",
                     _ => "the request failed",
                 };
                 write!(f, "{meaning}: the server answered {status}")?;
-                code.iter().try_for_each(|code| write!(f, " ({code})"))
+                code.iter().try_for_each(|code| write!(f, " ({code})"))?;
+                let advice = advice.as_ref().filter(|_| matches!(status.as_u16(), 401 | 403));
+                advice.iter().try_for_each(|advice| write!(f, "; {advice}"))
+            }
+            Self::Page(advice) => {
+                f.write_str("the server sent a web page, such as a login page, in place of the file")?;
+                advice.iter().try_for_each(|advice| write!(f, "; {advice}"))
+            }
+            Self::Circles(name) => {
+                f.write_str("the server's redirects do not end")?;
+                name.iter().try_for_each(|name| write!(f, ", so the login with {name} did not hold"))
+            }
+            Self::Busy(status, pause) => {
+                write!(
+                    f,
+                    "the server answered {status}, and asks to wait {} s (Retry-After)",
+                    pause.as_secs()
+                )
             }
             Self::Empty => f.write_str("the object is empty"),
             Self::IgnoresRanges => {
@@ -119,7 +140,11 @@ pub fn explain(error: &object_store::Error, anonymous: bool) -> Error {
         let cause = cause.split([':', '"']).next().unwrap_or_default();
         return error!(Io, "the server's answer cannot be used: {cause}");
     };
-    let status = if let Failure::Status { status, .. } = failure { status.as_u16() } else { 0 };
+    let status = match failure {
+        Failure::Status { status, .. } => status.as_u16(),
+        Failure::Page(Some(_)) | Failure::Circles(Some(_)) => 401,
+        _ => 0,
+    };
     match status {
         404 | 410 => error!(NotFound, "{failure}").with_code(ENOENT),
         401 | 403 if anonymous => {

@@ -6,14 +6,14 @@ use bytes::Bytes;
 use esker_error::{Result, error};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use http::header::RANGE;
-use object_store::client::HttpRequestBody;
 use object_store::{GetOptions, ObjectMeta};
 
 use crate::failure::{Failure, explain};
+use crate::fields::{self, text};
 use crate::multipart::{self, MOST_HEAD, MOST_RANGES};
 use crate::place::Place;
 use crate::session::wait;
-use crate::transport::text;
+use crate::transport::UNKNOWN_SIZE;
 use crate::{CONCURRENCY, Interrupt};
 
 pub struct Object {
@@ -47,9 +47,8 @@ fn conditions(version: &ObjectMeta) -> GetOptions {
 
 /// One request for many `ranges`. `None` unless the answer has just those, and says that it is of this `version`.
 async fn get_list(place: &Place, version: &ObjectMeta, ranges: &[Range<u64>]) -> Option<Vec<Bytes>> {
-    let (uri, transport) = place.server.as_ref()?;
-    let mut request = http::Request::get(uri).header(RANGE, multipart::header(ranges));
-    let date = version.last_modified.format("%a, %d %b %Y %H:%M:%S GMT").to_string();
+    let mut request = http::Request::get("/").header(RANGE, multipart::header(ranges));
+    let date = fields::date_text(version.last_modified);
     let GetOptions { if_match, if_unmodified_since, .. } = conditions(version);
     for (name, value) in
         [("if-match", if_match), ("if-unmodified-since", if_unmodified_since.map(|_| date.clone()))]
@@ -57,10 +56,12 @@ async fn get_list(place: &Place, version: &ObjectMeta, ranges: &[Range<u64>]) ->
         request = value.into_iter().fold(request, |request, value| request.header(name, value));
     }
     let most = ranges.iter().map(|range| range.end - range.start + MOST_HEAD as u64).sum();
-    let (headers, body) = transport.partial(request.body(HttpRequestBody::empty()).ok()?, most).await?;
+    let (headers, body) =
+        place.server.as_ref()?.partial(&request.body(()).ok()?.into_parts().0, most).await?;
+    let validators = fields::validators(&headers);
     let is_same = match identity(version).1 {
-        Ok(tag) => text(&headers, "etag")?.trim_start_matches("W/") == tag,
-        Err(seconds) => seconds == 0 || text(&headers, "last-modified")? == date,
+        Ok(tag) => text(&validators, "etag")?.trim_start_matches("W/") == tag,
+        Err(seconds) => seconds == 0 || text(&validators, "last-modified")? == date,
     };
     multipart::parts(body.into(), text(&headers, "content-type")?, ranges, version.size).filter(|_| is_same)
 }
@@ -75,7 +76,12 @@ impl Object {
                 outcome => outcome.map(Some),
             }
         };
-        let (version, bytes) = place.first(request, interrupt)?.unzip();
+        let (mut version, bytes) = place.first(request, interrupt)?.unzip();
+        if let Some(version) = version.as_mut().filter(|version| version.size == UNKNOWN_SIZE) {
+            let size = place.server.as_ref().map(|server| wait(server.measure(), interrupt)).transpose()?;
+            let size = size.flatten().filter(|&size| size >= len);
+            version.size = size.ok_or_else(|| error!(Io, "the server does not say how long the file is"))?;
+        }
         Ok((Self { place, version }, bytes.unwrap_or_default()))
     }
 
@@ -107,7 +113,7 @@ impl Object {
         let Some(opened) = &self.version else { return Ok(Vec::new()) };
         let one = |(number, range)| async move {
             let answer = get(&self.place, range, conditions(opened)).await;
-            let (version, bytes) = answer.map_err(|error| {
+            let (mut version, bytes) = answer.map_err(|error| {
                 let mut error = explain(&error, self.place.anonymous);
                 if error.kind() == esker_error::ErrorKind::NotFound {
                     // To a caller that would mean a name which the file does not have.
@@ -115,6 +121,9 @@ impl Object {
                 }
                 error
             })?;
+            if version.size == UNKNOWN_SIZE {
+                version.size = opened.size;
+            }
             // A server may ignore the condition.
             let same = identity(&version) == identity(opened);
             if same { Ok((number, bytes)) } else { Err(error!(Io, "{}", Failure::Changed)) }

@@ -1,7 +1,8 @@
 //! From a URL to a client and a key.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use esker_error::{Result, error};
 use object_store::ObjectStore;
@@ -9,10 +10,13 @@ use object_store::aws::AmazonS3Builder;
 use object_store::path::Path;
 
 use crate::Interrupt;
+use crate::credentials::Credentials;
 use crate::failure::{Failure, explain};
 use crate::profile::Settings;
+use crate::route::Route;
 use crate::session::wait;
 use crate::transport::{Transport, retries};
+use crate::visitor::{Visitor, lock};
 
 /// Where an object is, and the client that reaches it.
 #[derive(Clone)]
@@ -23,20 +27,20 @@ pub struct Place {
     pub anonymous: bool,
     /// The bucket's name and settings, if it is S3.
     pub bucket: Option<(String, Settings)>,
-    /// The URL and the way there, if it is not.
-    pub server: Option<(http::Uri, Transport)>,
+    /// The way to its URL, if it is not.
+    pub server: Option<Transport>,
 }
 
 struct Known {
     settings: Settings,
-    transport: Transport,
+    timeout: Duration,
     client: Arc<dyn ObjectStore>,
 }
 
 /// A client remembers the bucket's region and its temporary credentials, each of which costs a request.
 fn known() -> MutexGuard<'static, BTreeMap<String, Known>> {
     static KNOWN: Mutex<BTreeMap<String, Known>> = Mutex::new(BTreeMap::new());
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&KNOWN)
 }
 
 fn connect(bucket: &str, settings: &Settings, region: Option<&str>) -> Result<Arc<dyn ObjectStore>> {
@@ -54,12 +58,12 @@ fn connect(bucket: &str, settings: &Settings, region: Option<&str>) -> Result<Ar
         builder = builder.with_region(region);
     }
     let transport = Transport::from_environment()?;
+    let timeout = transport.timeout;
     let builder = builder.with_bucket_name(bucket).with_skip_signature(settings.is_anonymous());
     let client = builder.with_retry(retries()).with_http_connector(transport).build();
     let client: Arc<dyn ObjectStore> =
         Arc::new(client.map_err(|cause| error!(Misuse, "the AWS settings are wrong: {cause}"))?);
-    known()
-        .insert(bucket.to_owned(), Known { settings: settings.clone(), transport, client: client.clone() });
+    known().insert(bucket.to_owned(), Known { settings: settings.clone(), timeout, client: client.clone() });
     Ok(client)
 }
 
@@ -75,18 +79,14 @@ impl Place {
         let invalid = |cause: &dyn std::fmt::Display| error!(Misuse, "not a valid URL: {cause}");
         let mut url = reqwest::Url::parse(url).map_err(|cause| invalid(&cause))?;
         url.set_fragment(None);
-        let uri = url.as_str().parse().map_err(|cause| invalid(&cause))?;
-        let transport = Transport::from_environment()?;
+        let visitor = Visitor::with(Credentials::from_environment(&mut url)?);
+        url.as_str().parse::<http::Uri>().map_err(|cause| invalid(&cause))?;
+        let mut transport = Transport::from_environment()?;
+        transport.route = Some(Arc::new(Route::new(url.clone(), visitor)));
         let builder = object_store::http::HttpBuilder::new().with_url(url).with_retry(retries());
-        let client = builder.with_http_connector(transport).build();
+        let client = builder.with_http_connector(transport.clone()).build();
         let client = Arc::new(client.expect("the URL was parsed, and the transport always connects"));
-        Ok(Self {
-            client,
-            key: Path::default(),
-            anonymous: false,
-            bucket: None,
-            server: Some((uri, transport)),
-        })
+        Ok(Self { client, key: Path::default(), anonymous: false, bucket: None, server: Some(transport) })
     }
 
     fn in_bucket(rest: &str) -> Result<Self> {
@@ -100,7 +100,7 @@ impl Place {
         let form = "s3://BUCKET/KEY, where no part of the key is empty, `.` or `..`";
         let key = parsed.ok_or_else(|| error!(Misuse, "an object's URL is {form}"))?;
         let (settings, transport) = (Settings::from_environment()?, Transport::from_environment()?);
-        let same = |known: &&Known| known.settings == settings && known.transport == transport;
+        let same = |known: &&Known| known.settings == settings && known.timeout == transport.timeout;
         let client = known().get(bucket).filter(same).map(|known| known.client.clone());
         let client = client.map_or_else(|| connect(bucket, &settings, None), Ok)?;
         Ok(Self {

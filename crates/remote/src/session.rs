@@ -8,22 +8,24 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use esker_error::{Result, error};
+use http::header::ACCEPT_ENCODING;
+use http::{HeaderMap, HeaderValue, Method};
 use reqwest::redirect::Policy;
+use reqwest::{Body, Response, Url};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::Interrupt;
+use crate::failure::Failure;
 
 /// How often a waiting call asks whether to go on.
 const PATIENCE: Duration = Duration::from_millis(100);
 
-pub struct Session {
+struct Session {
     process: u32,
     runtime: Runtime,
-    pub reader: reqwest::Client,
-    /// It follows no redirect. One can turn a write into a read, whose success would pass for the write's.
-    pub writer: reqwest::Client,
+    client: reqwest::Client,
 }
 
 fn tls() -> Result<rustls::ClientConfig> {
@@ -50,24 +52,18 @@ impl Session {
             .thread_keep_alive(Duration::ZERO)
             .max_blocking_threads(lookups)
             .build()?;
-        let tls = tls()?;
-        let client = |redirects| {
-            reqwest::Client::builder()
-                .tls_backend_preconfigured(tls.clone())
-                .user_agent(concat!("esker/", env!("CARGO_PKG_VERSION")))
-                .redirect(redirects)
-                // It would give a signed query to whichever host a redirect names.
-                .referer(false)
-                // Servers close idle connections, and nothing here is awake to notice.
-                .pool_idle_timeout(Duration::from_secs(15))
-                .build()
-                .map_err(|cause| error!(Io, "cannot make an HTTP client: {cause}"))
-        };
-        let (reader, writer) = (client(Policy::default())?, client(Policy::none())?);
-        Ok(Self { process: std::process::id(), runtime, reader, writer })
+        let client = reqwest::Client::builder()
+            .tls_backend_preconfigured(tls()?)
+            .user_agent(concat!("esker/", env!("CARGO_PKG_VERSION")))
+            .redirect(Policy::none())
+            // Servers close idle connections, and nothing here is awake to notice.
+            .pool_idle_timeout(Duration::from_secs(15))
+            .build()
+            .map_err(|cause| error!(Io, "cannot make an HTTP client: {cause}"))?;
+        Ok(Self { process: std::process::id(), runtime, client })
     }
 
-    pub fn current() -> Result<&'static Self> {
+    fn current() -> Result<&'static Self> {
         static CURRENT: Mutex<Option<&'static Session>> = Mutex::new(None);
         let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
         match current.filter(|session| session.process == std::process::id()) {
@@ -75,6 +71,22 @@ impl Session {
             None => Ok(current.insert(Box::leak(Box::new(Self::new()?)))),
         }
     }
+}
+
+/// One request, and the head of its answer.
+pub async fn send(
+    method: &Method,
+    url: &Url,
+    mut headers: HeaderMap,
+    body: Option<Body>,
+    timeout: Duration,
+) -> Result<Response, Failure> {
+    let session = Session::current().map_err(|error| Failure::Lasting(error.to_string()))?;
+    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    let mut request = session.client.request(method.clone(), url.clone()).headers(headers).build()?;
+    *request.body_mut() = body;
+    let sent = tokio::time::timeout(timeout, session.client.execute(request));
+    Ok(sent.await.map_err(|_| Failure::Silent(timeout))??)
 }
 
 /// Runs `work` to its end, unless `interrupt` fails first.
