@@ -42,7 +42,8 @@ def to_netcdf(
     from xarray.backends import DummyFileManager
 
     from esker.xarray._drafts import drafted, publish
-    from esker.xarray._store import Store, location
+    from esker.xarray._sources import location
+    from esker.xarray._store import Store
     from esker.xarray._writing import _define, _parts
 
     parts = _parts(dataset, group or "", encoding, unlimited_dims, write_inherited_coords)

@@ -80,6 +80,9 @@ class Dataset(Switches):
             filename = os.fsdecode(filename.encode(encoding))
         session = open_session(filename, mode, clobber, format, diskless, persist, memory, durable, confine)
         session.auto_complex, session.keepweakref, session.confine = auto_complex, keepweakref, confine
+        self._adopt(session)
+
+    def _adopt(self, session: Session) -> None:
         _set(self, "_session", session)
         _set(self, "_handle", session.file.root())
         _set(self, "_parent", None)

@@ -13,7 +13,8 @@ from xarray.backends import BackendEntrypoint, StoreBackendEntrypoint
 
 from esker import netcdf
 
-from ._store import Store, location
+from ._sources import is_file_object, location
+from ._store import Store
 
 _SIGNATURES = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF\r\n\x1a\n")
 _DECODERS = (
@@ -73,6 +74,12 @@ class EskerBackendEntrypoint(BackendEntrypoint):
     def guess_can_open(self, filename_or_obj: Any) -> bool:
         if isinstance(filename_or_obj, (bytes, memoryview)):
             return bytes(filename_or_obj[:8]).startswith(_SIGNATURES)
+        if is_file_object(filename_or_obj):
+            position = filename_or_obj.tell()
+            filename_or_obj.seek(0)
+            start = filename_or_obj.read(8)
+            filename_or_obj.seek(position)
+            return isinstance(start, bytes) and start.startswith(_SIGNATURES)
         if not isinstance(filename_or_obj, (str, os.PathLike)):
             return False
         name = location(filename_or_obj)

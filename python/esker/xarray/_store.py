@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from typing import Any
 
@@ -12,6 +13,10 @@ from xarray.coding.strings import create_vlen_dtype
 from xarray.core import indexing
 
 from esker import netcdf
+from esker._native.netcdf import NcFile
+from esker.netcdf._session import Session
+
+from ._sources import is_file_object, location
 
 # Older releases of xarray keep it private.
 get_dask_scheduler = vars(locks).get("get_dask_scheduler") or vars(locks)["_get_scheduler"]
@@ -27,9 +32,17 @@ class _Reader(netcdf.Dataset):
         pass
 
 
-def location(path: str | os.PathLike[str]) -> str:
-    name = os.fspath(path)
-    return name if "://" in name else os.path.abspath(os.path.expanduser(name))
+def _read_object(file: Any, mode: str, auto_complex: bool = False, **_: Any) -> _Reader:
+    """The object stays open, since it is the caller's."""
+    if mode != "r":
+        raise ValueError(f"a file object can only be read, not opened in mode {mode!r}")
+    if isinstance(file, io.TextIOBase):
+        raise TypeError('a file object must give bytes: open it with "rb"')
+    name = name if isinstance(name := getattr(file, "name", None), str) else "<file object>"
+    session, reader = Session(NcFile.reading(file, name), name, None, None), _Reader.__new__(_Reader)
+    session.auto_complex = auto_complex
+    reader._adopt(session)
+    return reader
 
 
 class LazyArray(BackendArray):
@@ -75,13 +88,16 @@ class Store(NetCDF4DataStore):
         cls, source: Any, mode: str, group: str | None, lock: Any, autoclose: bool = False, **options: Any
     ) -> Store:
         """`options` are those of `Dataset`."""
+        opener: Any = _Reader if mode == "r" else netcdf.Dataset
         if isinstance(source, (bytes, memoryview)):
             source, options["memory"] = "<xarray-in-memory-read>", bytes(source)
+        elif is_file_object(source):
+            opener = _read_object
         elif isinstance(source, (str, os.PathLike)):
             source = location(source)
         else:
-            raise TypeError(f"the esker engine takes a path, a URL or bytes, not {type(source).__name__}")
-        opener: Any = _Reader if mode == "r" else netcdf.Dataset
+            kind = type(source).__name__
+            raise TypeError(f"the esker engine takes a path, a URL, an open file or bytes, not {kind}")
         manager = CachingFileManager(opener, source, mode=mode, kwargs=options)
         try:
             return cls(manager, group, mode, lock, autoclose)

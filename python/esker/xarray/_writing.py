@@ -23,7 +23,8 @@ from esker._native import cluster
 
 from ._appending import append
 from ._drafts import drafted, publish
-from ._store import Store, get_dask_scheduler, location
+from ._sources import location
+from ._store import Store, get_dask_scheduler
 from ._times import with_room
 
 _ATTRIBUTE_TYPES = (str, bytes, numbers.Number, np.ndarray, np.number, list, tuple)

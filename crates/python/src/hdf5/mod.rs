@@ -7,7 +7,7 @@ mod creation;
 mod dataset;
 mod element_type;
 mod file;
-mod file_object;
+pub mod file_object;
 mod group;
 pub mod handles;
 pub mod index;
