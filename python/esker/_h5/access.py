@@ -45,6 +45,7 @@ class PropFAID(NamedTuple):
     meta_block_size: int = 2048
     #: `rdcc_nbytes`, if it was given.
     cache_limit: int | None = None
+    page_buffer: tuple[int, int, int] = (0, 0, 0)
 
     def get_cache(self) -> tuple[int, int, int, float]:
         return 0, *self.cache
@@ -58,6 +59,10 @@ class PropFAID(NamedTuple):
 
     def get_meta_block_size(self) -> int:
         return self.meta_block_size
+
+    def get_page_buffer_size(self) -> tuple[int, int, int]:
+        """The size, and the least shares of metadata and of values. Esker's own caches do not follow them."""
+        return self.page_buffer
 
 
 @dataclass

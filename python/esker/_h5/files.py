@@ -66,7 +66,11 @@ class File(Group):
             self._id = FileID(name._handle.file.root())
             return
         source, origin = opening.locate(name, mode, driver, kwds)
-        opening.check_placement(mode, fs_strategy, fs_persist, page_buf_size)
+        space = opening.file_space(mode, fs_strategy, fs_persist, fs_threshold, fs_page_size)
+        shares = int(min_meta_keep), int(min_raw_keep)
+        if page_buf_size:
+            page = space[-1] if fs_strategy == "page" else None
+            opening.check_page_buffer(mode, page, int(page_buf_size), *shares)
         if libver is not None:
             origin.libver = opening.bounds(libver)
         if swmr and mode != "r":
@@ -92,12 +96,15 @@ class File(Group):
             ordered,
             switch(track_times, "track_times"),
             opening.releases(origin),
+            space,
         )
         usage = access.locking, origin.durable, origin.confine, access.cache_limit
         load = origin.driver == "core" and origin.location is not None
         self._id = FileID(open_file(source, mode, origin, usage, new, load))
         if origin.driver == "core" and origin.location is None:
             self._file.assume_path(origin.filename or "unnamed")
+        if page_buf_size:
+            origin.access = access._replace(page_buffer=(self._file.page_buffer(int(page_buf_size)), *shares))
         if alignment_interval != 1 and mode != "r":
             self._file.set_alignment(*access.alignment)
         if userblock_size is not None and (found := self.userblock_size) != userblock_size:

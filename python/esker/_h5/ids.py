@@ -34,6 +34,7 @@ class PropGCID(NamedTuple):
     attribute_order: bool
     link_order: bool
     user_block: int
+    space: tuple[int, bool, int, int]
 
     def get_obj_track_times(self) -> bool:
         return self.track_times
@@ -46,6 +47,13 @@ class PropGCID(NamedTuple):
 
     def get_userblock(self) -> int:
         return self.user_block
+
+    def get_file_space_strategy(self) -> tuple[int, bool, int]:
+        """The strategy, which is 1 for a paged file, whether free space persists, and its threshold."""
+        return self.space[:3]
+
+    def get_file_space_page_size(self) -> int:
+        return self.space[3]
 
 
 class ObjectID:
@@ -97,8 +105,8 @@ class GroupID(ObjectID):
         return self._handle.count()
 
     def get_create_plist(self) -> PropGCID:
-        handle = self._handle
-        return PropGCID(*handle.tracking(), handle.tracks_link_order(), handle.file.user_block)
+        handle, file = self._handle, self._handle.file
+        return PropGCID(*handle.tracking(), handle.tracks_link_order(), file.user_block, file.space())
 
 
 class FileID(GroupID):

@@ -9,6 +9,8 @@ from esker._h5.origin import Origin
 from esker._native import hdf5
 
 _VERSIONS = ("earliest", "v108", "v110", "v112", "v114", "v200")
+_STRATEGIES = ("fsm", "page", "aggregate", "none")
+_CREATING = ("w", "w-", "x")
 _DRIVER_OPTIONS = {
     "sec2": (),
     "stdio": (),
@@ -51,21 +53,33 @@ def releases(origin: Origin) -> tuple[int, int]:
     return _VERSIONS.index(low), _VERSIONS.index(high)
 
 
-def check_placement(mode: str, fs_strategy: str | None, fs_persist: bool, page_buffer: int | None) -> None:
-    """Refuses the settings that promise where bytes lie in the file."""
-    if fs_strategy and mode not in ("w", "w-", "x"):
+def file_space(
+    mode: str, strategy: str | None, persist: bool, threshold: int, page_size: int | None
+) -> tuple[int, bool, int, int]:
+    """The `fs_*` arguments, as the native module takes them. As in h5py, each counts only for some strategies."""
+    if strategy and mode not in _CREATING:
         raise ValueError("fs_strategy is for a new file")
-    if fs_strategy and fs_strategy not in ("fsm", "aggregate", "none", "page"):
-        raise ValueError(f"there is no fs_strategy {fs_strategy!r}")
-    if fs_strategy == "page" or (fs_strategy and fs_persist):
-        raise ValueError("fs_strategy='page' and fs_persist are not supported")
-    if page_buffer and mode in ("w", "w-", "x"):
-        raise OSError("page_buf_size needs fs_strategy='page', which is not supported")
+    if strategy and strategy not in _STRATEGIES:
+        raise ValueError(f"there is no fs_strategy {strategy!r}")
+    if strategy not in ("fsm", "page"):
+        persist, threshold = False, 1
+    size = int(page_size) if page_size and strategy == "page" else 4096
+    return _STRATEGIES.index(strategy or "fsm"), bool(persist), int(threshold), size
+
+
+def check_page_buffer(mode: str, page: int | None, size: int, meta: int, raw: int) -> None:
+    """`page` is the size of a new file's pages, and `meta` and `raw` are shares of the buffer in percent."""
+    if min(size, meta, raw) < 0 or meta + raw > 100:
+        raise ValueError(
+            "page_buf_size cannot be negative, and min_meta_keep and min_raw_keep add up to 100 at most"
+        )
+    if mode in _CREATING and (page is None or size < page):
+        raise OSError("page_buf_size needs fs_strategy='page', and must hold at least one page")
 
 
 def _image(filename: str, mode: str) -> bytes:
     """What a file that is only changed in memory starts from."""
-    if mode in ("w", "w-", "x") or (mode == "a" and not os.path.exists(filename)):
+    if mode in _CREATING or (mode == "a" and not os.path.exists(filename)):
         return b""
     hdf5.commit_for_reader(filename)
     with open(filename, "rb") as file:

@@ -14,6 +14,7 @@ use esker_store::sync::RwLock;
 use esker_store::{Access, Ending, FileState, Gate, Share, Store, Terms, Transaction, Transactional};
 
 use self::linked::Linked;
+use crate::format::file_space::FileSpace;
 use crate::format::global_heap::HeapId;
 use crate::format::header::{Header, flag, kind};
 use crate::format::{Libver, Sizes};
@@ -180,6 +181,15 @@ impl File {
 
     pub fn user_block(&self) -> u64 {
         self.0.user_block
+    }
+
+    pub fn space(&self) -> Result<FileSpace> {
+        self.view(|engine| Ok(engine.space))
+    }
+
+    /// Whether the file was written with its metadata first. Later edits add theirs wherever there is room.
+    pub fn has_metadata_first(&self) -> Result<bool> {
+        self.view(|engine| Ok(engine.front()?.is_some()))
     }
 
     pub fn is_writable(&self) -> bool {

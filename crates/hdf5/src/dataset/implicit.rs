@@ -22,7 +22,7 @@ impl Description {
         let mut bytes = zeroed(self.chunk_len)?;
         if let Some(record) = staged {
             to.pager.journal.read(record.address, &mut bytes)?;
-            to.pager.free(record.extent())?;
+            to.pager.free_values(record.extent())?;
         } else {
             repeat_into(&mut bytes, self.unwritten());
             to.heap.unshare_fill(to.pager, &self.datatype, &mut bytes, &self.fill.value)?;

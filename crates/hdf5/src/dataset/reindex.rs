@@ -26,6 +26,12 @@ pub fn reindex(
     place: &dyn Fn(&[u64]) -> Option<Dims>,
 ) -> Result<()> {
     ensure!(description.staged.is_empty(), Misuse, "the dataset is being written");
+    let is_one_block = description.has_implicit_index() && to.pager.journal.writer()?.page().is_some();
+    ensure!(
+        !is_one_block,
+        Unsupported,
+        "in a paged file, chunks with an implicit index cannot be rearranged"
+    );
     let (mut walk, mut records, mut deleted) = (Walk::default(), Vec::new(), Vec::new());
     let inside = |chunk: &Dims| !description.extent_of(chunk, &description.space.shape).contains(&0);
     for (chunk, record) in
@@ -52,7 +58,7 @@ pub fn reindex(
             let stored = unless_damaged(read::load_chunk(to.pager, description, &chunk, record))?;
             description.release_objects(to, &stored.unwrap_or_default())?;
         }
-        walk.blocks.push(record.extent());
+        to.pager.free_values(record.extent())?;
     }
     walk.free(to.pager)?;
     to.held.items += records.len();

@@ -162,7 +162,7 @@ impl Description {
                         .read_vec(Extent::new(address.saturating_add(offset), step.min(len - offset)))?;
                     self.release_objects(to, &stored)?;
                 }
-                to.pager.free(Extent::new(address, len))?;
+                to.pager.free_values(Extent::new(address, len))?;
             }
             Storage::Contiguous { address: None, .. } => {}
             Storage::Virtual(id) => to.heap.release(id),
@@ -189,8 +189,10 @@ impl Description {
             }
         }
         self.discard_staged(to)?;
-        walk.blocks.extend(indexed.iter().map(|(_, record)| record.extent()));
-        walk.free(to.pager)
+        walk.free(to.pager)?;
+        // The chunks of an implicit index are parts of one block.
+        let free = if self.has_implicit_index() { Pager::free } else { Pager::free_values };
+        indexed.iter().try_for_each(|(_, record)| free(to.pager, record.extent()))
     }
 
     pub fn discard_staged(&mut self, to: &mut Writing<'_>) -> Result<()> {

@@ -141,7 +141,7 @@ pub fn put_whole(
             // A new copy is cheaper than a log of the old and the new, and a kill cannot tear it.
             if is_everything(description, selection) && !writer.is_fresh(old) && !writer.swmr {
                 allocate(to, description, false)?;
-                to.pager.free(old)?;
+                to.pager.free_values(old)?;
             }
             let Storage::Contiguous { address: Some(address), .. } = description.storage else {
                 unreachable!("it has space")

@@ -31,7 +31,7 @@ pub struct Writing<'a> {
 impl Writing<'_> {
     /// Where new values go.
     pub fn placement(&self) -> Placement {
-        if self.held.replaces { Placement::Replacement } else { Placement::Anywhere }
+        if self.held.replaces { Placement::Replacement } else { Placement::Values }
     }
 
     pub fn store_chunk(&mut self, stored: &[u8], skipped: u32) -> Result<Record> {
@@ -43,8 +43,10 @@ impl Writing<'_> {
     pub fn discard(&mut self, staged: Staged, chunk_len: usize) -> Result<()> {
         match staged {
             Staged::Raw { bytes, .. } => self.held.raw_bytes -= bytes.len() + 64,
-            Staged::Spilled { address, .. } => self.pager.free(Extent::new(address, chunk_len as u64))?,
-            Staged::Stored(record) => self.pager.free(record.extent())?,
+            Staged::Spilled { address, .. } => {
+                self.pager.free_values(Extent::new(address, chunk_len as u64))?
+            }
+            Staged::Stored(record) => self.pager.free_values(record.extent())?,
             Staged::Removed => {}
         }
         Ok(())

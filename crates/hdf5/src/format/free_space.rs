@@ -2,19 +2,13 @@
 
 use esker_error::Result;
 
-use super::{Cursor, Extent, Sizes};
+use super::file_space::FileSpace;
+use super::{Cursor, Extent, Sizes, get_address};
 
 /// The managers that a file space info message names.
 pub fn decode_message(bytes: &[u8], sizes: Sizes) -> Result<Vec<u64>> {
-    let mut cursor = Cursor::new(bytes, sizes, "file space info");
-    let (version, strategy) = (cursor.version(0..=1)?, cursor.u8()?);
-    let persists = if version == 0 { strategy == 1 } else { cursor.u8()? != 0 };
-    if !persists {
-        return Ok(Vec::new());
-    }
-    // The threshold, and in version 1 the page size, the page's threshold and the end of the file.
-    cursor.skip(sizes.of_length() + usize::from(version) * (sizes.of_length() + 2 + sizes.of_address()))?;
-    (0..6 << version).filter_map(|_| cursor.address().transpose()).collect()
+    let addresses = &bytes[FileSpace::decode(bytes, sizes)?.1];
+    Ok(addresses.chunks_exact(sizes.of_address()).filter_map(get_address).collect())
 }
 
 pub fn header_len(sizes: Sizes) -> u64 {

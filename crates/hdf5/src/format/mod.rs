@@ -12,6 +12,7 @@ pub mod dataspace;
 pub mod datatype;
 pub mod extensible_array;
 pub mod external_files;
+pub mod file_space;
 pub mod fill;
 pub mod fixed_array;
 pub mod fractal_heap;

@@ -7,6 +7,8 @@ use super::{Cursor, Encoder, Extent, Sizes, get_uint, is_sealed, put_uint, seal}
 pub const SIGNATURE: [u8; 8] = *b"\x89HDF\r\n\x1a\n";
 /// No superblock is longer.
 pub const MAX_LEN: usize = 160;
+/// That of a new file.
+pub const NEW_LEN: u64 = 48;
 
 /// A superblock, kept with its bytes so that it can be written back with one field changed.
 #[derive(Clone)]
@@ -86,12 +88,12 @@ impl Superblock {
         })
     }
 
-    /// The superblock of a new file, whose root group's header follows it.
-    pub fn new(version: u8) -> Self {
+    /// The superblock of a new file.
+    pub fn new(version: u8, extension: Option<u64>, root: u64) -> Self {
         let mut out = Encoder::new(Sizes::EIGHT);
         out.bytes(&SIGNATURE);
         out.bytes(&[version, 8, 8, 0]);
-        for address in [Some(0), None, Some(48), Some(48)] {
+        for address in [Some(0), extension, Some(root), Some(root)] {
             out.address(address);
         }
         out.checksum();

@@ -1,6 +1,11 @@
 //! Which space is free, and where new things go.
 
+mod pages;
+
 use std::collections::BTreeSet;
+
+pub use pages::Content;
+use pages::Pages;
 
 use super::extents::Extents;
 use super::volume::PAGE;
@@ -9,7 +14,7 @@ use crate::format::Extent;
 /// The most bytes that a reader sees change at once, if they start at a multiple of it.
 pub const WORD: u64 = 8;
 /// More than an arena takes from the end beyond what it is asked for.
-pub const SLACK: u64 = 68 * PAGE;
+const SLACK: u64 = 68 * PAGE;
 
 /// A margin is a sixteenth of the file, and comes once as much has been replaced. A smaller file gets none.
 const LEAST_WITH_MARGIN: u64 = 256 << 10;
@@ -28,7 +33,12 @@ pub enum Arena {
 
 #[derive(Clone, Copy)]
 pub enum Placement {
+    /// Metadata that is never patched.
     Anywhere,
+    /// A chunk or a contiguous array.
+    Values,
+    /// A global heap collection that is never patched.
+    Heap,
     /// Data that stands in for committed data, and is moved or gone by the time that the file is closed.
     Replacement,
     /// At a multiple of [`WORD`].
@@ -46,7 +56,17 @@ struct Slab {
     used: u64,
 }
 
+impl Placement {
+    /// Whether a large block in a paged file is freed with the rest of its last page. Metadata is not, since the stock
+    /// library may have cut it short and reused the rest.
+    pub fn takes_whole_pages(self) -> bool {
+        matches!(self, Self::Values | Self::Replacement | Self::Heap | Self::Patched(Arena::Heaps))
+    }
+}
+
 pub struct Allocator {
+    /// If the file is paged. It then has no arenas and no margin.
+    pub pages: Option<Pages>,
     base: u64,
     end: u64,
     holes: Extents,
@@ -62,8 +82,9 @@ pub struct Allocator {
 }
 
 impl Allocator {
-    pub fn new(base: u64, end: u64) -> Self {
+    pub fn new(base: u64, end: u64, page: Option<u64>) -> Self {
         Self {
+            pages: page.map(Pages::new),
             base,
             end,
             holes: Extents::default(),
@@ -81,9 +102,20 @@ impl Allocator {
         self.end
     }
 
+    /// The size of a page, if the file is paged.
+    pub fn page(&self) -> Option<u64> {
+        self.pages.as_ref().map(Pages::size)
+    }
+
+    /// More than an allocation takes from the end beyond what it is asked for.
+    pub fn slack(&self) -> u64 {
+        SLACK + 2 * self.page().unwrap_or(0)
+    }
+
     /// How far the end may move if `len` bytes are allocated.
     pub fn reach(&self, len: u64) -> u64 {
-        self.end.saturating_add(SLACK + if self.has_hole(len.saturating_add(WORD)) { 0 } else { len })
+        let fits = self.pages.is_none() && self.has_hole(len.saturating_add(WORD));
+        self.end.saturating_add(self.slack()).saturating_add(if fits { 0 } else { len })
     }
 
     pub fn has_hole(&self, len: u64) -> bool {
@@ -101,7 +133,8 @@ impl Allocator {
 
     /// Counts an allocation that is about to be made, and says how much of a margin must come before it.
     pub fn margin_before(&mut self, len: u64, placement: Placement) -> u64 {
-        if self.has_margin() || !matches!(placement, Placement::Replacement) || self.has_hole(len) {
+        let is_replacement = matches!(placement, Placement::Replacement) && self.pages.is_none();
+        if self.has_margin() || !is_replacement || self.has_hole(len) {
             return 0;
         }
         self.replaced = self.replaced.saturating_add(len);
@@ -119,10 +152,12 @@ impl Allocator {
     pub fn take_beyond(&mut self, extent: Extent) {
         let before = std::mem::replace(&mut self.end, extent.end());
         self.free(Extent::new(before, extent.address - before));
+        self.complete_last_page();
     }
 
     pub fn allocate(&mut self, len: u64, placement: Placement) -> u64 {
         match placement {
+            _ if self.pages.is_some() => self.allocate_paged(len, placement),
             Placement::Patched(arena) if len <= PAGE => self.patched(len, arena as usize),
             Placement::Words => self.words(len),
             Placement::GrowingLeaves => self.leaf(len),
@@ -242,6 +277,13 @@ impl Allocator {
     }
 
     pub fn free(&mut self, extent: Extent) {
+        match self.pages {
+            Some(_) if extent.len > 0 && extent.end() <= self.end => self.free_paged(extent),
+            _ => self.add_hole(extent),
+        }
+    }
+
+    fn add_hole(&mut self, extent: Extent) {
         if extent.len == 0 || extent.end() > self.end {
             return;
         }
@@ -286,10 +328,12 @@ impl Allocator {
         }
     }
 
-    /// Gives up the arenas and the margin, and lists every hole.
+    /// Gives up all space that was set aside, and lists every hole. A paged file then ends with a page.
     pub fn all_holes(&mut self) -> Vec<Extent> {
         self.give_up_arenas();
         self.margin.take().into_iter().for_each(|rest| self.free(rest));
-        self.holes.iter().collect()
+        self.complete_last_page();
+        self.give_up_front();
+        self.holes.iter().chain(self.pages.iter().flat_map(Pages::parts)).collect()
     }
 }

@@ -17,6 +17,11 @@ impl Extents {
         self.0.iter().map(|(&start, &end)| Extent::new(start, end - start))
     }
 
+    /// The ranges that begin at these `addresses`.
+    pub fn starting_in(&self, addresses: std::ops::Range<u64>) -> impl Iterator<Item = Extent> {
+        self.0.range(addresses).map(|(&start, &end)| Extent::new(start, end - start))
+    }
+
     /// The range that holds all of `extent`.
     pub fn around(&self, extent: Extent) -> Option<Extent> {
         // Most questions are about the newest range, or about what lies before them all.

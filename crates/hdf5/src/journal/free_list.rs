@@ -6,7 +6,7 @@
 use esker_error::Result;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Volume;
+use super::{Content, Volume};
 use crate::format::{Extent, get_uint};
 
 const MAGIC: &[u8; 8] = b"ESKERFR1";
@@ -14,6 +14,21 @@ const MAGIC: &[u8; 8] = b"ESKERFR1";
 const FOOTER: u64 = 24;
 /// The last bytes of a list, from its last entry on. That is no hole, but the number of the file's last commit.
 pub const STAMP: usize = 16 + FOOTER as usize;
+
+/// In a paged file, an entry with no length and one of these addresses says what the pages of the next holes hold.
+const MARKS: [(u64, Content); 2] = [(1, Content::Metadata), (2, Content::Values)];
+
+/// A hole, and what else its page holds, if that is known.
+pub type Hole = (Extent, Option<Content>);
+
+/// The entries for the holes of a paged file. There are always [`MARK_COUNT`] more of them.
+pub fn marked(holes: &[Hole]) -> Vec<Extent> {
+    let with = |content| holes.iter().filter(move |hole| hole.1 == content).map(|hole| hole.0);
+    let run = |(mark, content)| std::iter::once(Extent::new(mark, 0)).chain(with(Some(content)));
+    with(None).chain(MARKS.into_iter().flat_map(run)).collect()
+}
+
+pub const MARK_COUNT: usize = MARKS.len();
 
 pub fn len(count: usize) -> u64 {
     16 * count as u64 + STAMP as u64
@@ -44,7 +59,7 @@ pub fn encode(holes: &[Extent], commit: u64, end: u64) -> Vec<u8> {
 }
 
 /// Reads the list that ends at `end` and erases its checksum, since the holes are about to be used.
-pub fn take(volume: &Volume, end: u64) -> Result<Vec<Extent>> {
+pub fn take(volume: &Volume, end: u64) -> Result<Vec<Hole>> {
     let holes = read(volume, end)?;
     if !holes.is_empty() {
         volume.write(end - 16, &[0; 8])?;
@@ -53,7 +68,7 @@ pub fn take(volume: &Volume, end: u64) -> Result<Vec<Extent>> {
 }
 
 /// The holes in the list that ends at `end`, with its own space among them.
-pub fn read(volume: &Volume, end: u64) -> Result<Vec<Extent>> {
+pub fn read(volume: &Volume, end: u64) -> Result<Vec<Hole>> {
     let mut footer = [0; FOOTER as usize];
     volume.read(end.saturating_sub(FOOTER), &mut footer)?;
     let count = get_uint(&footer);
@@ -67,5 +82,11 @@ pub fn read(volume: &Volume, end: u64) -> Result<Vec<Extent>> {
         return Ok(Vec::new());
     }
     let holes = bytes.chunks_exact(16).map(|hole| Extent::new(get_uint(hole), get_uint(&hole[8..])));
-    Ok(holes.filter(|hole| hole.len > 0).chain([own]).collect())
+    let holes = holes.scan(None, |content, hole| {
+        if hole.len == 0 {
+            *content = MARKS.iter().find(|mark| mark.0 == hole.address).map(|mark| mark.1);
+        }
+        Some((hole, *content))
+    });
+    Ok(holes.filter(|hole| hole.0.len > 0).chain([(own, None)]).collect())
 }

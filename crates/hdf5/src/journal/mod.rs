@@ -4,6 +4,7 @@ mod allocator;
 mod extents;
 mod free_list;
 mod overlay;
+mod paging;
 mod record;
 mod recovery;
 mod snapshot;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 use esker_error::{Result, fail};
 use esker_store::Store;
 
-pub use allocator::{Arena, Placement, WORD};
+pub use allocator::{Arena, Content, Placement, WORD};
 pub use overlay::Stage;
 pub use snapshot::{Advance, Snapshot};
 pub use volume::{Volume, find_signature};
@@ -73,7 +74,11 @@ impl Journal {
             return Ok((true, Vec::new()));
         }
         // A writer that has come and gone since has listed the holes of a later commit.
-        let holes = if size == end { free_list::read(volume, end)? } else { Vec::new() };
+        let holes = if size == end {
+            free_list::read(volume, end)?.into_iter().map(|hole| hole.0).collect()
+        } else {
+            Vec::new()
+        };
         Ok((false, if volume.size()? == end { holes } else { Vec::new() }))
     }
 

@@ -178,7 +178,8 @@ fn restore(volume: &Volume, patch: &Patch) -> Result<()> {
 /// Whether a stock writer has opened the file since `trailer` was placed. What it changes is no sign of a loss of power.
 fn is_under_stock_writer(volume: &Volume, trailer: &Trailer) -> Result<bool> {
     let (_, superblock, _) = Volume::open(volume.store.clone(), true)?;
-    Ok(superblock.is_flagged() && superblock.end == trailer.recorded_end())
+    let page = || volume.page_size(&superblock).ok().flatten();
+    Ok(superblock.is_flagged() && superblock.end == trailer.recorded_end(page()))
 }
 
 impl Volume {

@@ -1,7 +1,8 @@
 //! The log's trailer: the last bytes of a file that has a log.
 //!
 //! It ends in zeros, and they alone lie past the end that the superblock gives. A stock writer cuts them off, which
-//! drops the log, and it may hand out what lies past that end without clearing it.
+//! drops the log, and it may hand out what lies past that end without clearing it. In a paged file all of it lies
+//! past that end, since a stock writer takes the end for the start of a page.
 
 use esker_error::{Result, ensure};
 use xxhash_rust::xxh3::xxh3_64;
@@ -61,8 +62,8 @@ impl Trailer {
     }
 
     /// The end of the file that the superblock gives while this trailer is in it.
-    pub fn recorded_end(&self) -> u64 {
-        self.address + CHECKSUM as u64 + 8
+    pub fn recorded_end(&self, page: Option<u64>) -> u64 {
+        page.map_or(self.address + CHECKSUM as u64 + 8, |page| self.address / page * page)
     }
 
     pub fn write(&self, volume: &Volume) -> Result<()> {

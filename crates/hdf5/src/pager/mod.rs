@@ -17,7 +17,7 @@ pub use chunks::Chunks;
 
 use crate::format::superblock::Superblock;
 use crate::format::{Extent, Libver, Sizes, is_sealed};
-use crate::journal::{Journal, Placement, Stage};
+use crate::journal::{Content, Journal, Placement, Stage};
 use read_ahead::ReadAhead;
 
 /// A structure of unknown length is first read this far, which is usually all of it.
@@ -168,6 +168,13 @@ impl Pager {
         Ok(prefix)
     }
 
+    /// How long to make an object header or a local heap of `len` bytes. The stock library reads 512 bytes of one and
+    /// then the rest, which its page buffer cuts short at the end of a page unless it is as long as a page.
+    pub fn readable_len(&mut self, len: usize) -> Result<usize> {
+        let page = self.journal.writer()?.page().map_or(len, |page| page as usize);
+        Ok(if len > page { len.max(page + 512) } else { len })
+    }
+
     pub fn allocate(&mut self, len: u64, placement: Placement) -> Result<u64> {
         let (address, _) = self.journal.writer()?.allocate(len, placement)?;
         self.forget(address);
@@ -196,9 +203,22 @@ impl Pager {
         self.write(address, bytes, Stage::Leaf).map(|()| address)
     }
 
+    /// Frees metadata.
     pub fn free(&mut self, extent: Extent) -> Result<()> {
         self.forget(extent.address);
-        self.journal.writer().map(|writer| writer.free(extent))
+        let writer = self.journal.writer()?;
+        writer.learn(extent, Content::Metadata);
+        writer.free(extent);
+        Ok(())
+    }
+
+    /// Frees a whole chunk or contiguous array.
+    pub fn free_values(&mut self, extent: Extent) -> Result<()> {
+        self.forget(extent.address);
+        let writer = self.journal.writer()?;
+        writer.learn(extent, Content::Values);
+        writer.free_values(extent);
+        Ok(())
     }
 
     pub fn forget(&mut self, address: u64) {

@@ -32,6 +32,9 @@ pub fn repair(store: Arc<dyn Store>) -> Result<Repair> {
             volume.accept_stock_changes(size)?;
             // The dead writer may have used space beyond the end that it last recorded, or not all before it.
             superblock.end = if moved_end { size } else { superblock.end };
+            if !had_log && let Ok(Some(page)) = volume.page_size(&superblock) {
+                superblock.end = superblock.end.next_multiple_of(page);
+            }
             volume.set_size(superblock.end.max(size))?;
             volume.write(0, superblock.encode(volume.base))?;
         }

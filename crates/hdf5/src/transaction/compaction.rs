@@ -58,7 +58,7 @@ impl Engine {
             } else {
                 description.storage = Storage::Contiguous { address: Some(address), len: Some(extent.len) };
                 description.storage_changed = true;
-                self.pager.free(extent)?;
+                self.pager.free_values(extent)?;
             }
         }
         Ok(())

@@ -26,6 +26,7 @@ pub use sources::View;
 
 use crate::dataset::{Decoded, Description, Held, SearchPath, Writing};
 use crate::format::Extent;
+use crate::format::file_space::FileSpace;
 use crate::format::header::{Header, MAX_MESSAGE, kind};
 use crate::format::layout::Storage;
 use crate::journal::{Arena, Journal, Placement, Stage};
@@ -51,8 +52,9 @@ pub struct Engine {
     overwritten: HashSet<u64>,
     /// What a transaction may hold before it spills.
     working_memory: usize,
-    /// Whether the superblock extension records paging or free space.
-    has_space_strategy: bool,
+    pub space: FileSpace,
+    /// Whether the superblock extension names a stock writer's records of free space.
+    has_space_managers: bool,
     /// Counts refreshes and rollbacks.
     generation: u64,
     /// Counts the links that were removed or moved, after which a path may lead elsewhere.
@@ -149,8 +151,10 @@ impl Engine {
     pub fn create_object(&mut self, mut header: Header, spare: usize) -> Result<Arc<Slot>> {
         let fits = header.messages.iter().all(|message| message.data.len() <= MAX_MESSAGE);
         ensure!(fits, Limit, "the object's type, fill value or filters take more than {MAX_MESSAGE} bytes");
-        let changing = header.fix_first_len(self.pager.sizes, spare) as u64;
-        let address = self.allocate_header(header.first_len as u64, changing)?;
+        let changing = header.fix_first_len(self.pager.sizes, spare);
+        let padding = self.pager.readable_len(header.first_len)? - header.first_len;
+        header.first_len += padding;
+        let address = self.allocate_header(header.first_len as u64, (changing + padding) as u64)?;
         self.pager.journal.writer()?.tombstones.created.push(address);
         let slot = self.slots.create(address);
         slot.replace(Some(Metadata { header, header_changed: true, ..Metadata::default() }.into()));
@@ -167,7 +171,9 @@ impl Engine {
         let start = self.pager.allocate(len + changing, Placement::Anywhere)?;
         let is_safe =
             self.pager.journal.volume().is_in_one_page(Extent::new(start + len - changing, changing));
-        let (address, unused) = if is_safe { (start, start + len) } else { (start + changing, start) };
+        let must_begin_page = self.space.page().is_some_and(|page| len + changing >= page);
+        let (address, unused) =
+            if is_safe || must_begin_page { (start, start + len) } else { (start + changing, start) };
         self.pager.free(Extent::new(unused, changing)).map(|()| address)
     }
 
@@ -259,7 +265,7 @@ impl Engine {
         let mut commit = || {
             let deletes = self.destroy_orphans(closing)?;
             if self.staging.active {
-                self.drop_space_strategy()?;
+                self.forget_space_managers()?;
             }
             let slots = std::mem::take(&mut self.staging.changed);
             self.store_decoded(&slots, Decoded::All)?;
@@ -275,14 +281,19 @@ impl Engine {
         commit().map_err(|error| self.fail(error))
     }
 
-    /// Takes out of the superblock extension a record of free space or of paging, which our allocations would make
-    /// false. The file then has the default strategy.
-    fn drop_space_strategy(&mut self) -> Result<()> {
-        let Some(extension) = self.pager.superblock.extension.filter(|_| self.has_space_strategy) else {
+    /// Blanks the addresses of a stock writer's records of free space, as `h5clear` does. Some of its releases take
+    /// those for the last things in the file, and would cut off what follows them.
+    fn forget_space_managers(&mut self) -> Result<()> {
+        let Some(extension) = self.pager.superblock.extension.filter(|_| self.has_space_managers) else {
             return Ok(());
         };
-        self.remove_message(extension, kind::FILE_SPACE_INFO)?;
-        self.has_space_strategy = false;
+        let slot = self.slots.get(extension);
+        let mut node = self.change(&slot)?;
+        for message in node.header.messages.iter_mut().filter(|it| it.kind == kind::FILE_SPACE_INFO) {
+            let (_, managers) = FileSpace::decode(&message.data, self.pager.sizes)?;
+            message.data[managers].fill(0xff);
+        }
+        (node.header_changed, self.has_space_managers) = (true, false);
         Ok(())
     }
 

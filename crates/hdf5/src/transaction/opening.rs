@@ -6,10 +6,11 @@ use esker_error::{Result, ensure, fail};
 use esker_store::{Access, DecodedChunks, Loaded, Locking, Store};
 
 use crate::dataset::SearchPath;
+use crate::format::file_space::{FileSpace, front};
 use crate::format::header::{Header, flag, kind};
 use crate::format::info::{DEFAULT_GROUP_INFO, Info};
-use crate::format::superblock::Superblock;
-use crate::format::{Extent, Libver, Release, Sizes, btree1, cache_image, shared};
+use crate::format::superblock::{self, Superblock};
+use crate::format::{Extent, Libver, Release, Sizes, btree1, cache_image, free_space, shared};
 use crate::journal::{Journal, Stage, Volume, Writer};
 use crate::object::messages;
 use crate::pager::{Cache, Pager, Structure};
@@ -42,6 +43,10 @@ pub struct Options {
     pub track_order: bool,
     /// For a new file: whether the root group records when it changes.
     pub track_times: bool,
+    /// For a new file: whether it is paged, and what a stock writer is to do with its free space.
+    pub space: FileSpace,
+    /// For a new paged file: how many of its first bytes are kept for metadata and for attributes' global heaps.
+    pub front: Option<u64>,
     /// Which releases' structures to write. From 1.10 on, a stock SWMR writer can take a new file over.
     pub libver: Libver,
 }
@@ -61,6 +66,8 @@ impl Default for Options {
             user_block: 0,
             track_order: false,
             track_times: false,
+            space: FileSpace::default(),
+            front: None,
             libver: Libver::default(),
         }
     }
@@ -82,7 +89,8 @@ impl Options {
         let Self { user_block, .. } = *self;
         let valid = user_block == 0 || (user_block.is_power_of_two() && (512..1 << 60).contains(&user_block));
         ensure!(valid, Misuse, "a user block is 0 bytes, or a power of two from 512, not {user_block}");
-        Ok(())
+        self.space.page().map_or(Ok(()), |_| self.libver.allow(Release::V110, "a paged file"))?;
+        self.space.check()
     }
 }
 
@@ -91,16 +99,23 @@ fn create(store: Arc<dyn Store>, options: &Options) -> Result<(Journal, Superblo
     if store.size()? > 0 {
         store.set_size(0)?;
     }
-    let superblock = Superblock::new(if options.libver.low < Release::V110 { 2 } else { 3 });
-    let mut header = group_header(superblock.sizes, options.track_order, options.track_times);
-    header.fix_first_len(superblock.sizes, GROUP_SPARE);
-    let root = header.encode(superblock.sizes, |_, _| unreachable!("the header was sized to fit"))?;
-    let writer = Writer::create(
-        Volume { store, base: options.user_block },
-        superblock.clone(),
-        &root,
-        options.durable,
-    )?;
+    let encode = |mut header: Header, spare| {
+        header.fix_first_len(Sizes::EIGHT, spare);
+        header.encode(Sizes::EIGHT, |_, _| unreachable!("the header was sized to fit"))
+    };
+    let (mut bytes, mut extension) = (options.front.map_or(Vec::new(), front::encode), None);
+    // Releases before 1.10 have no such message, and the other strategies change nothing in the file.
+    if options.space != FileSpace::default() && options.libver.high >= Release::V110 {
+        let (mut header, flags) = (Header::new(false, false), flag::DO_NOT_SHARE | flag::MARK_IF_UNKNOWN);
+        header.set(kind::FILE_SPACE_INFO, flags, &options.space.encode(Sizes::EIGHT));
+        extension = Some(superblock::NEW_LEN + bytes.len() as u64);
+        bytes.extend(encode(header, 0)?);
+    }
+    let version = if options.libver.low < Release::V110 { 2 } else { 3 };
+    let superblock = Superblock::new(version, extension, superblock::NEW_LEN + bytes.len() as u64);
+    bytes.extend(encode(group_header(Sizes::EIGHT, options.track_order, options.track_times), GROUP_SPARE)?);
+    let volume = Volume { store, base: options.user_block };
+    let writer = Writer::create(volume, superblock.clone(), &bytes, options.front, options.durable)?;
     Ok((Journal::Writer(Box::new(writer)), superblock))
 }
 
@@ -142,7 +157,8 @@ impl Engine {
             staging: Default::default(),
             overwritten: Default::default(),
             working_memory: options.working_memory,
-            has_space_strategy: false,
+            space: FileSpace::default(),
+            has_space_managers: false,
             generation: 0,
             unlinks: 0,
             must_roll_back: false,
@@ -155,12 +171,30 @@ impl Engine {
         Ok(engine)
     }
 
+    /// Where the metadata ended, if the file was written with that first.
+    pub fn front(&self) -> Result<Option<u64>> {
+        let may_have =
+            self.space.page().is_some() && self.pager.superblock.extension == Some(front::PLACE.end());
+        Ok(if may_have { front::decode(&self.pager.journal.read_vec(front::PLACE)?) } else { None })
+    }
+
     fn read_extension(&mut self, address: u64) -> Result<()> {
         let header = messages::header(&self.pager, address)?;
         header
             .find(kind::DRIVER_INFO)
             .map_or(Ok(()), |message| refuse_driver(message.data.get(1..9).unwrap_or_default()))?;
-        self.has_space_strategy = header.find(kind::FILE_SPACE_INFO).is_some();
+        // A reader can do without the message. A writer has refused a damaged one already.
+        self.space = FileSpace::of(&header, self.pager.sizes).unwrap_or_default();
+        let managers = header
+            .find(kind::FILE_SPACE_INFO)
+            .map(|it| free_space::decode_message(&it.data, self.pager.sizes));
+        self.has_space_managers = managers.is_some_and(|found| found.is_ok_and(|found| !found.is_empty()));
+        let Volume { store, base } = self.pager.journal.volume();
+        if store.is_remote()
+            && let Some(end) = self.front()?
+        {
+            store.expect_front(base.saturating_add(end))?;
+        }
         if let Some(message) = header.find(kind::BTREE_K) {
             self.pager.superblock.chunk_tree_k = btree1::decode_chunk_k(&message.data)?;
             self.pager.superblock.group_tree_k = btree1::decode_group_k(&message.data)?;

@@ -8,7 +8,7 @@ use esker_store::faults::{Crash, Failure, Injector};
 use esker_store::{Access, Memory};
 use fastrand::Rng;
 
-use crate::workload::{STOCK, digest, edit, faults, libver, seeds};
+use crate::workload::{STOCK, digest, edit, empty, faults, libver, seeds, seeds_and, space};
 
 const COMMITS: usize = 7;
 
@@ -23,14 +23,10 @@ impl Run {
     fn new(seed: u64, durable: bool) -> Self {
         let working_memory = if seed % 3 == 1 { 128 << 20 } else { 12 << 10 };
         let (user_block, libver) = (512 * (seed % 4 / 2), libver(seed));
-        let options = Options { durable, working_memory, user_block, libver, ..Options::default() };
-        let empty = Arc::new(Memory::default());
-        File::from_store(empty.clone(), Access::Create, &options).unwrap().close().unwrap();
-        Self {
-            seed,
-            options,
-            store: Injector::new(if seed.is_multiple_of(2) { empty.to_vec() } else { STOCK.to_vec() }),
-        }
+        let options =
+            Options { durable, working_memory, user_block, libver, space: space(seed), ..Options::default() };
+        let is_stock = seed % 2 == 1 && options.space.page().is_none();
+        Self { seed, store: Injector::new(if is_stock { STOCK.to_vec() } else { empty(&options) }), options }
     }
 
     /// Calls `committed` at the start, and when each commit has returned.
@@ -110,13 +106,15 @@ fn as_stock_sees(image: &[u8]) -> Vec<u8> {
 
 #[test]
 fn a_kill_at_any_step_leaves_a_commit() {
-    for seed in seeds(3) {
+    for seed in seeds_and(3, 2) {
         let run = Run::new(seed, seed % 5 == 4);
         let commits = run.commits();
         run.store.kills(|Crash { steps, image }| {
             let what = format!("seed {seed}, step {steps}");
             let found = assert_commit(&image, &commits, last_commit(&commits, steps), &what);
             read(&as_stock_sees(&image)).unwrap_or_else(|error| panic!("{what}, without the log: {error}"));
+            let end = as_stock_sees(&image).len() as u64 - run.options.user_block;
+            assert!(run.options.space.page().is_none_or(|page| end.is_multiple_of(page)), "{what}");
             if (steps as u64 + seed).is_multiple_of(3) {
                 assert_recovers(image, found, &what);
             }
@@ -126,7 +124,7 @@ fn a_kill_at_any_step_leaves_a_commit() {
 
 #[test]
 fn a_loss_of_power_at_any_step_leaves_a_durable_commit() {
-    for seed in seeds(3) {
+    for seed in seeds_and(3, 1) {
         let run = Run::new(seed, true);
         let (commits, mut count) = (run.commits(), 0);
         run.store.power_losses(seed, 2, |Crash { steps, image }| {

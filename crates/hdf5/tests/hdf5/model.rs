@@ -9,6 +9,8 @@ use esker_hdf5::{Dataset, DatasetSpec, Dataspace, File, Fill, Layout, Options, O
 use esker_store::{Access, Memory};
 use fastrand::Rng;
 
+use crate::workload::{faults, libver, seeds_and, space};
+
 #[derive(Clone)]
 struct Array {
     space: Dataspace,
@@ -161,10 +163,11 @@ fn change(rng: &mut Rng, dataset: &Dataset, array: &mut Array) {
 
 #[test]
 fn random_edits_match_the_model() {
-    for seed in 0..25 {
+    for seed in seeds_and(25, 8) {
         let (rng, store) = (&mut Rng::with_seed(seed), Arc::new(Memory::default()));
-        let (user_block, libver) = (512 * (seed % 2), crate::workload::libver(seed));
-        let options = Options { track_order: true, user_block, libver, ..Options::default() };
+        let (user_block, libver) = (512 * (seed % 2), libver(seed));
+        let options =
+            Options { track_order: true, user_block, libver, space: space(seed), ..Options::default() };
         let mut file = File::from_store(store.clone(), Access::Create, &options).unwrap();
         let (mut model, mut committed) = (Model::new(), Model::new());
         for step in 0..300 {
@@ -201,5 +204,6 @@ fn random_edits_match_the_model() {
         compare_all(&file, &model);
         file.close().unwrap();
         compare_all(&File::from_store(store.clone(), Access::Read, &options).unwrap(), &model);
+        assert_eq!(faults(store), [""; 0], "seed {seed}");
     }
 }

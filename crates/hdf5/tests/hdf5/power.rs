@@ -11,7 +11,7 @@ use esker_store::{Access, Memory, Store};
 use fastrand::Rng;
 
 use crate::crashes::{assert_recovers, read};
-use crate::workload::{STOCK, digest, edit, faults, frame, libver, seeds};
+use crate::workload::{STOCK, digest, edit, empty, faults, frame, libver, seeds, seeds_and, space};
 
 /// Appends to a plain and a compressed dataset, and now and then enough to make the file grow.
 fn append(rng: &mut Rng, file: &File, large: bool) -> Result<()> {
@@ -44,9 +44,11 @@ impl Run {
     fn new(seed: u64, skipped_sync: Option<usize>) -> Self {
         let working_memory = if seed % 4 == 3 { 12 << 10 } else { 128 << 20 };
         let (user_block, libver) = (512 * (seed % 7 / 5), libver(seed));
-        let options = Options { working_memory, user_block, libver, ..Options::default() };
+        let options =
+            Options { working_memory, user_block, libver, space: space(seed), ..Options::default() };
         let is_new = seed % 5 == 4;
-        let store = Injector::new(if is_new { Vec::new() } else { STOCK.to_vec() });
+        let old = || if options.space.page().is_some() { empty(&options) } else { STOCK.to_vec() };
+        let store = Injector::new(if is_new { Vec::new() } else { old() });
         skipped_sync.inspect(|&others| store.skip_sync(others));
         let open = || File::from_store(store.clone(), Access::EditOrCreate, &options).unwrap();
         let (rng, mut file) = (&mut Rng::with_seed(seed), open());
@@ -96,7 +98,7 @@ impl Run {
 #[test]
 fn a_loss_of_power_at_any_step_leaves_a_recent_commit() {
     let mut points = 0;
-    for seed in seeds(5) {
+    for seed in seeds_and(5, 2) {
         let run = Run::new(seed, None);
         run.store.power_losses(seed, 1, |crash| {
             let what = format!("seed {seed}, step {}", crash.steps);

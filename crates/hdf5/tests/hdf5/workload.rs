@@ -7,10 +7,10 @@ use esker_array::{Axis, Datatype, Elements, Selection};
 use esker_codec::Filter;
 use esker_error::Result;
 use esker_hdf5::{
-    Dataset, DatasetSpec, Dataspace, File, Fill, Group, Kind, Layout, Libver, Object, Order, Release, Target,
-    UNLIMITED,
+    Dataset, DatasetSpec, Dataspace, File, FileSpace, Fill, Group, Kind, Layout, Libver, Object, Options,
+    Order, Release, Target, UNLIMITED,
 };
-use esker_store::Store;
+use esker_store::{Access, Memory, Store};
 use fastrand::Rng;
 
 /// A file in the oldest format, with the names that [`edit`] uses.
@@ -25,6 +25,27 @@ pub fn seeds(usual: u64) -> std::ops::Range<u64> {
 /// Every third seed has the chunk indexes of HDF5 1.10.
 pub fn libver(seed: u64) -> Libver {
     if seed % 3 == 2 { Release::V110.into() } else { Libver::default() }
+}
+
+/// The seeds from this one on have a paged file.
+const PAGED: u64 = 1680;
+
+/// As [`seeds`], and so many more with a `paged` file.
+pub fn seeds_and(usual: u64, paged: u64) -> impl Iterator<Item = u64> {
+    seeds(usual).chain(seeds(paged).map(|seed| PAGED + seed))
+}
+
+/// Pages of 1000 bytes do not line up with those of memory.
+pub fn space(seed: u64) -> FileSpace {
+    let page = [4096, 1000, 65_536, 512][(seed + seed / 4) as usize % 4];
+    if seed < PAGED { FileSpace::default() } else { FileSpace::paged(page) }
+}
+
+/// The bytes of a new file.
+pub fn empty(options: &Options) -> Vec<u8> {
+    let store = Arc::new(Memory::default());
+    File::from_store(store.clone(), Access::Create, options).unwrap().close().unwrap();
+    store.to_vec()
 }
 
 fn hash_values(datatype: &Datatype, values: &Elements, hasher: &mut DefaultHasher) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use esker_error::ErrorKind;
-use esker_hdf5::{File, Libver, Options, Release, find_signature};
+use esker_hdf5::{File, FileSpace, Libver, Options, Release, Strategy, find_signature};
 use esker_store::{Access, Locking, Memory, Store, Transactional};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -21,6 +21,9 @@ use crate::{errors, gil};
 #[pyclass(frozen, module = "esker._native.hdf5")]
 pub struct FileHandle(pub Arc<Session>);
 
+/// The strategy by its number in the stock library, whether free space persists, its threshold, and the page size.
+type Space = (usize, bool, u64, u64);
+
 /// Opens a path (`str`), an image (`bytes`) or a file object, and gives its root group.
 #[pyfunction]
 pub fn open_file(
@@ -28,11 +31,12 @@ pub fn open_file(
     mode: &str,
     origin: Py<PyAny>,
     usage: (Option<String>, bool, bool, Option<usize>),
-    creation: (u64, bool, bool, (usize, usize)),
+    creation: (u64, bool, bool, (usize, usize), Space),
     load: bool,
 ) -> PyResult<Py<PyAny>> {
     let (locking, durable, confine, chunk_cache) = usage;
-    let (user_block, track_order, track_times, (low, high)) = creation;
+    let (user_block, track_order, track_times, (low, high), (strategy, persists, threshold, page_size)) =
+        creation;
     let py = source.py();
     let access = match mode {
         "r" => Access::Read,
@@ -59,6 +63,7 @@ pub fn open_file(
         user_block,
         track_order,
         track_times,
+        space: FileSpace { strategy: Strategy::ALL[strategy], persists, threshold, page_size },
         libver: Libver { low: Release::ALL[low], high: Release::ALL[high] },
         ..usual
     };
@@ -129,6 +134,16 @@ impl FileHandle {
     #[getter]
     fn user_block(&self) -> u64 {
         self.0.file.user_block()
+    }
+
+    fn space(&self, py: Python<'_>) -> PyResult<Space> {
+        let FileSpace { strategy, persists, threshold, page_size } = gil::call(py, || self.0.file.space())?;
+        Ok((strategy as usize, persists, threshold, page_size))
+    }
+
+    /// The size that the stock library would give a page buffer of `asked` bytes.
+    fn page_buffer(&self, py: Python<'_>, asked: u64) -> PyResult<u64> {
+        gil::call(py, || Ok(self.0.file.space()?.page_buffer(asked)))
     }
 
     /// The file whose external link led here.

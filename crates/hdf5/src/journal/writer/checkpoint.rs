@@ -14,7 +14,6 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::reuse::total;
 use super::{RUN, Safety, Writer};
 use crate::format::Extent;
-use crate::journal::allocator::SLACK;
 use crate::journal::extents::Extents;
 use crate::journal::overlay::Stage;
 use crate::journal::record::{Blank, Piece, sum_of};
@@ -199,13 +198,13 @@ impl Writer {
     fn make_zone(&mut self, len: u64) -> Result<bool> {
         self.give_up_zone()?;
         self.zone.wanted = len;
-        let start = self.allocator.end() + 2 * SLACK;
-        if start + len > self.trailer.front() {
+        let start = self.allocator.end() + 2 * self.allocator.slack();
+        if start + len > self.padding_end() {
             self.try_to_grow(start)?;
         }
-        let fits = start + len <= self.trailer.front();
+        let fits = start + len <= self.padding_end();
         if fits {
-            self.zone.place = Extent::new(self.trailer.front() - len, len);
+            self.zone.place = Extent::new(self.padding_end() - len, len);
         }
         Ok(fits)
     }

@@ -53,19 +53,25 @@ impl Writer {
         if holes.iter().filter(|hole| is_sliver(hole)).count() > MOST_SLIVERS {
             holes.retain(|hole| !is_sliver(hole));
         }
+        let (mut end, page) = (self.allocator.end(), self.page());
+        // The list goes into the last page of a paged file, if that ends in a hole.
+        let last = holes.iter().position(|hole| page.is_some() && hole.end() == end);
+        let start = last.map_or(end, |at| holes[at].address);
         holes.extend(self.retired.iter().flat_map(|retired| &retired.extents).chain(self.parked.extents()));
         holes.extend(self.tombstones.as_holes());
-        let mut end = self.allocator.end();
+        let list_len = |count| free_list::len(count + page.map_or(0, |_| free_list::MARK_COUNT));
+        let lacks_room = page.filter(|_| start + list_len(holes.len() + 1) > end);
+        let worth = if self.is_new { WORTH_LISTING.max(lacks_room.map_or(0, |page| 4 * page)) } else { 1 };
         let listed = self.needs_stamp
             || (self.trailer.head > self.trailer.first && self.has_reader()?)
-            || holes.iter().map(|hole| hole.len).sum::<u64>() >= if self.is_new { WORTH_LISTING } else { 1 };
+            || holes.iter().map(|hole| hole.len).sum::<u64>() >= worth;
         let keeps_log = !self.retired.is_empty() || self.oldest_reader()? < self.trailer.head;
-        if keeps_log {
-            let padded = (end + free_list::len(holes.len() + 1))
-                .max(self.least_trailer)
-                .next_multiple_of(Trailer::LEN);
-            holes.push(Extent::new(end, padded - free_list::len(holes.len() + 1) - end));
-            end = padded;
+        if keeps_log || (listed && page.is_some()) {
+            last.into_iter().for_each(|at| _ = holes.remove(at));
+            let len = list_len(holes.len() + 1);
+            let (least, unit) = if keeps_log { (self.least_trailer, Trailer::LEN) } else { (0, 1) };
+            end = (start + len).max(least).next_multiple_of(page.unwrap_or(1)).next_multiple_of(unit);
+            holes.push(Extent::new(start, end - len - start));
         } else if listed {
             end += free_list::len(holes.len());
         }
@@ -83,14 +89,19 @@ impl Writer {
             self.trailer.write(&self.volume)?;
             self.barrier()?;
         }
-        self.set_end(if keeps_log { self.trailer.recorded_end() } else { end })?;
+        self.set_end(if keeps_log { self.trailer.recorded_end(page) } else { end })?;
         self.barrier()?;
         self.volume.set_size(end + if keeps_log { Trailer::LEN } else { 0 })?;
         self.sync_if_durable()
     }
 
     fn write_list(&self, holes: &[Extent], end: u64) -> Result<()> {
-        let bytes = free_list::encode(holes, self.trailer.head, end);
+        let marked = self.allocator.pages.as_ref().map(|pages| {
+            free_list::marked(&Vec::from_iter(
+                holes.iter().map(|&hole| (hole, pages.content_at(hole.address))),
+            ))
+        });
+        let bytes = free_list::encode(marked.as_deref().unwrap_or(holes), self.trailer.head, end);
         self.volume.write(end - bytes.len() as u64, &bytes)
     }
 }

@@ -111,7 +111,8 @@ impl Writer {
         // A record must not fit between two merged patches, whose bytes have been read already.
         let room_len = len.max(widest_gap + 1).next_multiple_of(512);
         let allocate = |this: &mut Self| {
-            this.allocate(room_len, Placement::Anywhere).map(|(address, _)| Extent::new(address, room_len))
+            let (address, _) = this.allocate(room_len, Placement::Values)?;
+            Ok::<_, esker_error::Error>(this.allocator.taken_by_values(Extent::new(address, room_len)))
         };
         // Readers need records for longer than the zone keeps them.
         let mut room = if may_skip_sync && !self.has_reader()? { None } else { Some(allocate(self)?) };

@@ -4,7 +4,7 @@
 //! still write. It comes back synced, so from then on it is treated as committed data is. No commit reads it to take
 //! a checksum, and a change to it is a patch.
 
-use esker_error::Result;
+use esker_error::{Result, ensure};
 use esker_store::SHARED_PAGE;
 
 use super::Writer;
@@ -17,6 +17,11 @@ const LEAST: u64 = 16 * SHARED_PAGE;
 impl Writer {
     /// Sets aside at least `len` bytes, in whole pages.
     pub fn lease(&mut self, len: u64) -> Result<Extent> {
+        ensure!(
+            self.page().is_none(),
+            Unsupported,
+            "chunks that another process packs would not keep to pages"
+        );
         let len = len.clamp(LEAST, 1 << 62).next_multiple_of(SHARED_PAGE);
         let (base, room_len) = (self.volume.base, len + SHARED_PAGE);
         let room = Extent::new(self.allocate(room_len, Placement::Anywhere)?.0, room_len);

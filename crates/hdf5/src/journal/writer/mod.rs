@@ -19,7 +19,7 @@ use std::collections::VecDeque;
 use esker_error::{Error, Result, ensure};
 
 use super::Volume;
-use super::allocator::{Allocator, Placement};
+use super::allocator::{Allocator, Content, Placement};
 use super::extents::Extents;
 use super::overlay::{Overlay, Source, Stage};
 use super::trailer::Trailer;
@@ -125,14 +125,20 @@ impl Writer {
             self.checkpoint()?;
         }
         let most = self.most_addresses();
-        let (threshold, interval) = self.alignment;
+        // As in the stock library, paging overrides alignment.
+        let (threshold, interval) = if self.page().is_some() { (0, 0) } else { self.alignment };
+        let len = if placement.takes_whole_pages() {
+            self.allocator.taken_by_values(Extent::new(0, len)).len
+        } else {
+            len
+        };
         let margin = self.allocator.margin_before(len, placement);
         let end = self
             .allocator
             .end()
             .saturating_add(len)
             .saturating_add(interval)
-            .saturating_add(margin + 2 * PAGE);
+            .saturating_add(margin + 2 * self.page().unwrap_or(0).max(PAGE));
         ensure!(end < most, Limit, "the file cannot grow by {len} bytes: its addresses end at {most}");
         let reach = self.allocator.reach(len.saturating_add(interval)).saturating_add(margin);
         if self.zone.is_reached(reach) {
@@ -141,7 +147,9 @@ impl Writer {
         }
         self.allocator.leave_margin(margin);
         let address = match placement {
-            Placement::Anywhere | Placement::Replacement if interval > 1 && len >= threshold => {
+            Placement::Anywhere | Placement::Values | Placement::Heap | Placement::Replacement
+                if interval > 1 && len >= threshold =>
+            {
                 self.allocator.aligned(len, interval)
             }
             _ => self.allocator.allocate(len, placement),
@@ -154,6 +162,28 @@ impl Writer {
             self.grow(self.allocator.end())?;
         }
         Ok((address, self.touch(Extent::new(address, len))?))
+    }
+
+    /// The size of a page, if the file is paged.
+    pub fn page(&self) -> Option<u64> {
+        self.allocator.page()
+    }
+
+    /// Notes what the page of `block` holds, so that a paged file can reuse its holes for the like.
+    pub fn learn(&mut self, block: Extent, content: Content) {
+        if let (true, Some(pages)) = (self.holds(block), &mut self.allocator.pages) {
+            pages.learn(block, content);
+        }
+    }
+
+    /// From now on, a file that has its metadata first puts global heaps among the values.
+    pub fn begin_values(&mut self) {
+        self.allocator.pages.iter_mut().for_each(|pages| pages.put_heaps_with(Content::Values));
+    }
+
+    /// Where the metadata of a new paged file ends.
+    pub fn metadata_end(&self) -> u64 {
+        self.allocator.pages.as_ref().map_or(self.end(), |pages| pages.metadata_end())
     }
 
     fn most_addresses(&self) -> u64 {
@@ -283,6 +313,11 @@ impl Writer {
         }
     }
 
+    /// As [`Self::free`], for a whole block of values or a global heap.
+    pub fn free_values(&mut self, block: Extent) {
+        self.free(self.allocator.taken_by_values(block));
+    }
+
     /// Gives up a structure's space and zeroes its signature, so that whatever still has its address finds nothing.
     /// Its first byte stays as a tombstone.
     pub fn erase(&mut self, extent: Extent) -> Result<()> {
@@ -294,6 +329,7 @@ impl Writer {
             self.begin()?;
         }
         let rest = Extent::new(extent.address + 1, extent.len - 1);
+        self.learn(extent, Content::Metadata);
         self.tombstones.add(extent.address);
         self.pending.remove(extent);
         if self.is_fresh(extent) {

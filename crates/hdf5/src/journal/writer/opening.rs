@@ -43,8 +43,9 @@ impl Writer {
             end = trailer.end;
         }
         volume.store.locks().map_or(Ok(()), |locks| locks.register(RECOVERED))?;
+        let page = volume.page_size(&superblock)?;
         let mut writer = Self {
-            allocator: Allocator::new(volume.base, end),
+            allocator: Allocator::new(volume.base, end, page),
             safety: match (durable, volume.store.outlives_power()) {
                 (true, _) => Safety::Durable,
                 (false, true) => Safety::Checkpoints,
@@ -92,10 +93,10 @@ impl Writer {
         // A log that was left behind is removed at close, even if nothing else is written.
         if trailer.address != 0 {
             // The last writer may have died as it moved the trailer, or as it closed, or have kept a log of version 1.
-            if writer.superblock.end != trailer.recorded_end() || writer.superblock.is_flagged() {
+            if writer.superblock.end != trailer.recorded_end(page) || writer.superblock.is_flagged() {
                 trailer.write(&writer.volume)?;
                 writer.barrier()?;
-                writer.set_end(trailer.recorded_end())?;
+                writer.set_end(trailer.recorded_end(page))?;
                 writer.barrier()?;
             }
             writer.begin()?;
@@ -103,25 +104,40 @@ impl Writer {
         Ok((writer, replayed))
     }
 
-    /// Starts a file whose first bytes are `superblock` and its root group's `header`.
-    pub fn create(volume: Volume, mut superblock: Superblock, header: &[u8], durable: bool) -> Result<Self> {
-        let size = superblock.len() + header.len() as u64;
+    /// Starts a file whose first bytes are `superblock` and `headers`. A paged one keeps its `front` for metadata.
+    pub fn create(
+        volume: Volume,
+        mut superblock: Superblock,
+        headers: &[u8],
+        front: Option<u64>,
+        durable: bool,
+    ) -> Result<Self> {
+        let size = superblock.len() + headers.len() as u64;
         superblock.end = size;
-        volume.write(0, &[superblock.encode(volume.base), header].concat())?;
+        volume.write(0, &[superblock.encode(volume.base), headers].concat())?;
         if durable {
             volume.store.sync()?;
             volume.store.sync_name()?;
         }
         let writer = Self::open(volume, superblock, size, durable)?.0;
         let safety = if writer.safety == Safety::Checkpoints { Safety::New } else { writer.safety };
-        Ok(Self { is_new: true, begun: true, safety, ..writer })
+        let mut writer = Self { is_new: true, begun: true, safety, ..writer };
+        if writer.page().is_some() {
+            writer.allocator.start_pages(front);
+            writer.grow(writer.allocator.end())?;
+        }
+        Ok(writer)
     }
 
     /// Takes over the holes that the last writer listed.
     pub(super) fn begin(&mut self) -> Result<()> {
         self.check_tail()?;
         self.begun = true;
-        let mut holes = free_list::take(&self.volume, self.allocator.end())?;
+        let mut holes = Vec::new();
+        for (hole, content) in free_list::take(&self.volume, self.allocator.end())? {
+            content.into_iter().for_each(|content| self.learn(hole, content));
+            holes.push(hole);
+        }
         // Without a trailer, the file grows before anything is written, and that syncs.
         if self.trailer.address != 0 && !holes.is_empty() {
             self.barrier()?;

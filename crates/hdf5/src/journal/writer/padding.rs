@@ -18,12 +18,14 @@ impl Writer {
         let (old, most) = (self.trailer, self.most_addresses());
         let size = if old.address == 0 { self.opened_size } else { old.address + Trailer::LEN };
         // The trailer shares a sector with its front.
-        let needed = end.max(size).next_multiple_of(2 * Trailer::FRONT) + Trailer::FRONT;
+        let page = self.page().unwrap_or(1);
+        let after = |end: u64, unit| end.next_multiple_of(page).next_multiple_of(unit) + Trailer::FRONT;
+        let needed = after(end.max(size), 2 * Trailer::FRONT);
         // With checkpoints, growing takes syncs.
         let (least, zone) =
             if self.safety == Safety::Checkpoints { (1 << 20, self.zone.wanted()) } else { (64 << 10, 0) };
-        let padded = needed.max(end + (end / 4).clamp(least, 256 << 20) + zone).next_multiple_of(PAGE)
-            + Trailer::FRONT;
+        let roomy = needed.max(end + (end / 4).clamp(least, 256 << 20) + zone);
+        let padded = after(roomy, if page == 1 { PAGE } else { 2 * Trailer::FRONT });
         self.check_tail()?;
         // While the trailer moves, a loss of power may lose it, so nothing may depend on it.
         self.give_up_zone()?;
@@ -50,12 +52,17 @@ impl Writer {
             self.volume.store.reserve(self.volume.base + room.start..self.volume.base + room.end);
         }
         self.barrier()?;
-        self.set_end(self.trailer.recorded_end())?;
+        self.set_end(self.trailer.recorded_end(self.page()))?;
         if old.address == 0 {
             return Ok(());
         }
         let start = if had_front { old.front() } else { old.address };
         self.volume.write(start, &vec![0; (size - start) as usize])
+    }
+
+    /// Where the padding ends, of which a paged file uses only whole pages.
+    pub(super) fn padding_end(&self) -> u64 {
+        self.page().map_or(self.trailer.front(), |page| self.trailer.front() / page * page)
     }
 
     /// Allocates space that is about to be written whole.

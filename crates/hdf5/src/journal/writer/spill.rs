@@ -42,7 +42,7 @@ impl Writer {
         let address = self.allocate_to_write(len, Placement::Replacement)?;
         // What was freed in this transaction may still wait to be written there.
         self.flush_run()?;
-        self.scratch.push(Extent::new(address, len));
+        self.scratch.push(self.allocator.taken_by_values(Extent::new(address, len)));
         Ok(address)
     }
 

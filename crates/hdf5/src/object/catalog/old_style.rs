@@ -51,9 +51,10 @@ pub fn store(pager: &mut Pager, header: &mut Header, entries: &[Entry]) -> Resul
         Target::Soft(path) => Some(path.as_slice()),
         _ => None,
     });
-    let (names, offsets) = local_heap::pack(links.iter().map(|link| link.name.as_slice()).chain(paths));
-    let heap =
-        pager.allocate((local_heap::padded_header_len(sizes) + names.len()) as u64, Placement::Anywhere)?;
+    let (mut names, offsets) = local_heap::pack(links.iter().map(|link| link.name.as_slice()).chain(paths));
+    let len = pager.readable_len(local_heap::padded_header_len(sizes) + names.len())?;
+    names.resize(len - local_heap::padded_header_len(sizes), 0);
+    let heap = pager.allocate(len as u64, Placement::Anywhere)?;
     pager.write(heap, &local_heap::encode(heap, &names, sizes), Stage::Leaf)?;
 
     let mut paths = offsets[links.len()..].iter().copied();

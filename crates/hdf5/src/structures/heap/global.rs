@@ -75,14 +75,22 @@ impl GlobalHeap {
         let index = collection.push(object, sizes).expect("the collection was sized for it");
         // A collection that one object mostly fills is never added to.
         if 2 * object.len() > collection.len {
-            let collection = pager.store(&collection.encode(sizes))?;
-            self.collections.remove(collection);
-            return Ok(HeapId { collection, index });
+            let address = pager.allocate(collection.len as u64, Placement::Heap)?;
+            pager.write(address, &collection.encode(sizes), Stage::Leaf)?;
+            self.collections.remove(address);
+            return Ok(HeapId { collection: address, index });
         }
         self.flush(pager)?;
         let address = pager.allocate(collection.len as u64, Placement::Patched(Arena::Heaps))?;
         self.open = Some((address, Arc::new(collection), true));
         Ok(HeapId { collection: address, index })
+    }
+
+    /// In a file that has its metadata first, the objects that are added from now on are values.
+    pub fn begin_values(&mut self, pager: &mut Pager) -> Result<()> {
+        self.flush(pager)?;
+        self.open = None;
+        pager.journal.writer().map(|writer| writer.begin_values())
     }
 
     fn flush(&mut self, pager: &mut Pager) -> Result<()> {
@@ -99,6 +107,9 @@ impl GlobalHeap {
     /// Stores the open collection, and frees each one whose objects have all been released, and tells `freed` of it.
     pub fn store(&mut self, pager: &mut Pager, mut freed: impl FnMut(u64)) -> Result<()> {
         self.flush(pager)?;
+        // A paged file may have had no place for it in which a patch is safe.
+        let volume = pager.journal.volume();
+        self.open.take_if(|open| !volume.is_in_one_page(Extent::new(open.0, open.1.len as u64)));
         let mut released = std::mem::take(&mut self.released);
         released.sort_unstable_by_key(|id| id.collection);
         for ids in released.chunk_by(|a, b| a.collection == b.collection) {
@@ -112,7 +123,8 @@ impl GlobalHeap {
                 self.dead.remove(&address);
                 self.open.take_if(|open| open.0 == address);
                 self.collections.remove(address);
-                pager.free(Extent::new(address, collection.len as u64))?;
+                pager.forget(address);
+                pager.journal.writer()?.free_values(Extent::new(address, collection.len as u64));
                 freed(address);
             }
         }

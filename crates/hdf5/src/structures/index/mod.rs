@@ -296,6 +296,6 @@ pub fn update(
         IndexKind::BTree1 => btree1::update(pager, &grid, recent, changes, &mut replaced)?,
         IndexKind::Implicit => fail!(Misuse, "an implicit index records no chunk"),
     };
-    replaced.into_iter().try_for_each(|record| pager.free(record.extent()))?;
+    replaced.into_iter().try_for_each(|record| pager.free_values(record.extent()))?;
     Ok((kind, address))
 }

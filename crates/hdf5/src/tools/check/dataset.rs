@@ -117,10 +117,11 @@ impl Description {
             Ok(())
         })?;
         let mut faults = faults.into_inner();
+        let claim = if self.has_implicit_index() { Checker::claim_part } else { Checker::claim };
         for (number, (chunk, record)) in records.iter().enumerate() {
             if let Entry::Vacant(fault) = faults.entry(number)
                 && let Err(error) =
-                    checker.claim(record.extent()).and_then(|()| self.check_slots(checker, chunk))
+                    claim(checker, record.extent()).and_then(|()| self.check_slots(checker, chunk))
             {
                 fault.insert(error);
             }

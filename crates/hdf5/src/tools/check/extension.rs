@@ -1,6 +1,6 @@
 //! Checking what belongs to the whole file, and the structures that no read of an object needs.
 
-use esker_error::{Result, error};
+use esker_error::{Result, ensure, error};
 
 use super::Checker;
 use crate::format::header::kind;
@@ -19,7 +19,10 @@ impl Checker<'_> {
                 "another library is writing the file, or died writing it; if it died, run `esker repair`"
             ));
         }
-        volume.ensure_length(superblock, volume.size()?.max(self.engine.pager.journal.known_size()))
+        volume.ensure_length(superblock, volume.size()?.max(self.engine.pager.journal.known_size()))?;
+        let is_whole = self.engine.space.page().is_none_or(|page| superblock.end.is_multiple_of(page));
+        ensure!(is_whole, Damaged, "the file is paged, but ends inside a page; `esker repack` mends that");
+        Ok(())
     }
 
     fn sealed(

@@ -81,7 +81,7 @@ impl Checker<'_> {
         self.attempt(|this| {
             let (has_log, holes) = this.engine.pager.journal.leavings(this.engine.pager.superblock.end)?;
             this.tally.has_log = has_log;
-            holes.into_iter().try_for_each(|hole| this.claim(hole))
+            holes.into_iter().try_for_each(|hole| this.claim_part(hole))
         })?;
         self.current = self.add_owner(None, "the superblock".into());
         self.attempt(Self::superblock)?;
@@ -144,8 +144,22 @@ impl Checker<'_> {
         part(self).or_else(|error| self.note(error))
     }
 
+    /// Records that the current owner holds a block, which in a paged file must lie inside a page or begin one.
+    pub fn claim(&mut self, block: Extent) -> Result<()> {
+        self.claim_part(block)?;
+        let Extent { address, len } = block;
+        let is_misplaced = |page: u64| !address.is_multiple_of(page) && address % page + len > page;
+        ensure!(
+            !self.engine.space.page().is_some_and(is_misplaced),
+            Damaged,
+            "the file is paged, but {len} bytes at address {address} cross the end of a page, which can mislead a page \
+             buffer; `esker repack` mends that"
+        );
+        Ok(())
+    }
+
     /// Records that the current owner holds `extent`, which must lie inside the file.
-    pub fn claim(&mut self, extent: Extent) -> Result<()> {
+    pub fn claim_part(&mut self, extent: Extent) -> Result<()> {
         self.engine.pager.journal.check(extent)?;
         let recorded = &self.engine.pager.superblock;
         ensure!(

@@ -32,7 +32,7 @@ impl Checker<'_> {
                 self.named_type(description.named_type);
                 crate::dataset::external_names(&self.engine.pager, &node.header)?
                     .into_iter()
-                    .try_for_each(|extent| self.claim(extent))?;
+                    .try_for_each(|extent| self.claim_part(extent))?;
                 description.check(self)
             }
             Kind::Datatype => node.header.find(kind::DATATYPE).map_or(Ok(()), |message| {
@@ -57,6 +57,10 @@ impl Checker<'_> {
         self.attempt(|this| {
             let mut walk = Walk::default();
             catalog.walk(&engine.pager, &node.header, &mut walk)?;
+            // A symbol table's local heap is listed in two parts, though it may be one block.
+            let parts =
+                if node.header.find(kind::SYMBOL_TABLE).is_some() { walk.blocks.len().min(2) } else { 0 };
+            walk.blocks.drain(..parts).try_for_each(|part| this.claim_part(part))?;
             this.claim_all(walk)?;
             let info = catalog.info(&engine.pager, node)?;
             info.dense.map_or(Ok(()), |dense| this.heap_free_space(dense.heap))?;

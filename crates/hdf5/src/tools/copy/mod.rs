@@ -3,6 +3,7 @@
 //! A copy goes in two stages, each a loop over a queue, so no file is too deep for it. First every object is
 //! created empty and linked. Attributes and values follow, when the references in them have somewhere to point.
 
+mod cloud;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -12,11 +13,16 @@ use std::sync::Arc;
 
 use bstr::BString;
 use esker_array::{Datatype, parallel};
+use esker_codec::Filter;
 use esker_error::{ErrorKind, Result, ensure};
 use foldhash::{HashMap, HashSet};
 
+pub use cloud::repack_for_cloud;
+
 use crate::tools::scales::{self, REFERENCE_LIST, User};
-use crate::{Creation, Dataset, DatasetSpec, File, Group, Kind, Link, Object, Order, Target, TypeSpec};
+use crate::{
+    Creation, Dataset, DatasetSpec, File, Group, Kind, Layout, Link, Object, Order, Target, TypeSpec,
+};
 
 /// What [`Object::copy_to`] takes along, beside all that hard links reach.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,6 +37,14 @@ pub struct CopyOptions {
     /// unless its object is copied anyway.
     pub expand_references: bool,
     pub without_attributes: bool,
+}
+
+/// How a dataset's copy is to be stored, if not as the dataset is.
+#[derive(Clone)]
+pub struct Recoding {
+    /// It must be the dataset's own unless [`Dataset::has_plain_values`].
+    pub layout: Layout,
+    pub filters: Vec<Filter>,
 }
 
 /// An object's identity across files: its store's place in memory, and its address.
@@ -74,6 +88,10 @@ struct Copier {
     depth: usize,
     /// Whether all of the source is copied, so that any object may be copied early.
     is_whole: bool,
+    /// By the original's address.
+    recodings: HashMap<u64, Recoding>,
+    /// If values are to wait until all else is copied, the datasets that lack them, each with its stored size.
+    postponed: Option<Vec<(u64, Pending)>>,
 }
 
 impl Object {
@@ -97,7 +115,32 @@ impl Object {
 /// Copies all of `source` into `target`, a new file with a user block of the same size. References point to the
 /// copies, and one to an object that was deleted becomes null.
 pub fn repack(source: &File, target: &File) -> Result<()> {
-    ensure!(target.root().link_total()? == 0, Misuse, "the file to repack into must be empty");
+    repack_recoding(source, target, HashMap::default()).map(drop)
+}
+
+/// As [`repack`], but the datasets at these addresses are stored in another way. Those with plain values are left
+/// empty, for the caller to fill. Returns the address of each, with that of its copy.
+pub fn repack_recoding(
+    source: &File,
+    target: &File,
+    recodings: HashMap<u64, Recoding>,
+) -> Result<Vec<[u64; 2]>> {
+    copy_user_block(source, target)?;
+    let mut copier = Copier { recodings, ..Copier::of_whole(source, target)? };
+    copier.finish()?;
+    let (home, mut empty) = (file_key(source)?, Vec::new());
+    for &address in copier.recodings.keys() {
+        if let Some(&Some(copy)) = copier.copies.get(&(home, address))
+            && target.object_at(copy)?.into_dataset()?.has_plain_values()?
+        {
+            empty.push([address, copy]);
+        }
+    }
+    empty.sort_unstable_by_key(|pair| pair[1]);
+    Ok(empty)
+}
+
+fn copy_user_block(source: &File, target: &File) -> Result<()> {
     ensure!(source.user_block() == target.user_block(), Misuse, "the two files' user blocks differ in size");
     let (from, to) = (source.store()?, target.store()?);
     let mut buffer = vec![0; source.user_block().min(1 << 20) as usize];
@@ -105,12 +148,16 @@ pub fn repack(source: &File, target: &File) -> Result<()> {
         from.read_at(offset, &mut buffer)?;
         to.write_at(offset, &buffer)?;
     }
-    let mut copier = Copier { is_whole: true, ..Copier::new(target, CopyOptions::default()) };
-    copier.adopt(&source.root(), &target.root(), true)?;
-    copier.finish()
+    Ok(())
 }
 
 impl Copier {
+    fn of_whole(source: &File, target: &File) -> Result<Self> {
+        ensure!(target.root().link_total()? == 0, Misuse, "the file to repack into must be empty");
+        let mut copier = Self { is_whole: true, ..Self::new(target, CopyOptions::default()) };
+        copier.adopt(&source.root(), &target.root(), true).map(|()| copier)
+    }
+
     fn new(target: &File, options: CopyOptions) -> Self {
         Self {
             target: target.clone(),
@@ -124,6 +171,8 @@ impl Copier {
             linked: HashSet::default(),
             depth: 0,
             is_whole: false,
+            recodings: HashMap::default(),
+            postponed: None,
         }
     }
 
@@ -182,7 +231,7 @@ impl Copier {
         let (file, datatype) = (original.file(), original.datatype()?);
         let mut fill = original.fill()?;
         fill.value = fill.value.map(|value| self.translate(file, &datatype, value)).transpose()?;
-        let spec = DatasetSpec {
+        let mut spec = DatasetSpec {
             datatype: self.type_spec(file, &datatype, original.named_type()?)?,
             // As stored, so that the sources of a virtual dataset need not be there.
             space: original.describe(|_, description| Ok(description.space.clone()))?,
@@ -194,7 +243,10 @@ impl Copier {
             track_order: original.tracks_attribute_order()?,
             track_times: false,
         };
-        if let crate::Layout::External(files) = &spec.layout
+        if let Some(Recoding { layout, filters }) = self.recodings.get(&original.address()).cloned() {
+            (spec.layout, spec.filters, spec.filters_are_complete) = (layout, filters, false);
+        }
+        if let Layout::External(files) = &spec.layout
             && !file.view(|engine| Ok(files.iter().all(|it| engine.search_path.is_defined(&it.name))))?
         {
             return self.target.create_foreign_dataset(&spec, Vec::new());
@@ -277,9 +329,18 @@ impl Copier {
                 copy.set_attribute(&attribute.name, &datatype, &attribute.space, &values)?;
             }
         }
-        if original.kind()? == Kind::Dataset {
-            self.copy_values(&original.clone().into_dataset()?, &copy.clone().into_dataset()?)?;
+        if original.kind()? != Kind::Dataset {
+            return Ok(());
         }
-        Ok(())
+        let original = original.clone().into_dataset()?;
+        match &mut self.postponed {
+            Some(postponed) => {
+                original.stored_size().map(|size| postponed.push((size, Pending { _held: None, ..pending })))
+            }
+            None if self.recodings.contains_key(&original.address()) && original.has_plain_values()? => {
+                Ok(())
+            }
+            None => self.copy_values(&original, &copy.clone().into_dataset()?),
+        }
     }
 }

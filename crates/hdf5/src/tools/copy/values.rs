@@ -103,6 +103,13 @@ fn copy_bytes(original: &Dataset, copy: &Dataset, shape: &[u64], size: usize) ->
     })
 }
 
+impl Dataset {
+    /// Whether its elements hold no addresses, and so mean the same in any file.
+    pub fn has_plain_values(&self) -> Result<bool> {
+        self.datatype().map(|datatype| !datatype.has_slots() && !datatype.contains(&is_reference))
+    }
+}
+
 impl Copier {
     pub(super) fn stored_type(&self, datatype: &Datatype) -> Datatype {
         for_file(datatype, self.target.sizes())
@@ -118,7 +125,7 @@ impl Copier {
             }
             copy.write(&selection, &self.translate(original.file(), &datatype, original.read(&selection)?)?)
         };
-        let is_plain = !datatype.has_slots() && !datatype.contains(&is_reference);
+        let is_plain = original.has_plain_values()?;
         match original.layout()? {
             // The copy names the same other files.
             Layout::Virtual(_) | Layout::External(_) => Ok(()),
