@@ -1,12 +1,16 @@
 //! Attributes, of any format.
 
+use std::fmt;
+
 use bstr::{BStr, BString, ByteSlice};
 use esker_array::datatype::Padding;
-use esker_array::{Datatype, Elements};
-use esker_error::{Result, ensure};
+use esker_array::{Class, Datatype, Elements, Slot};
+use esker_error::{Result, ensure, error};
 use esker_hdf5::{Dataspace, Object, Order};
 
-use crate::{Element, Type, element};
+use crate::conversion::Rules;
+use crate::element::{Form, portable};
+use crate::{Element, Type, user_types};
 
 /// The attributes of a group, a dataset, a variable, or a part of an openPMD series.
 #[derive(Clone)]
@@ -15,7 +19,8 @@ pub struct Attributes(pub(crate) Owner);
 #[derive(Clone)]
 pub(crate) enum Owner {
     Hdf5(Object),
-    Netcdf(esker_netcdf::Attributes),
+    /// With the group that defines the types which they need.
+    Netcdf(esker_netcdf::Attributes, esker_netcdf::Group),
     Series(esker_series::Node),
 }
 
@@ -28,7 +33,7 @@ impl Attributes {
             } else {
                 Order::Name
             }),
-            Owner::Netcdf(all) => Ok(all.list()?.iter().map(|it| it.name().to_owned()).collect()),
+            Owner::Netcdf(all, _) => Ok(all.list()?.iter().map(|it| it.name().to_owned()).collect()),
             Owner::Series(node) => node.attribute_names(),
         }
     }
@@ -41,61 +46,104 @@ impl Attributes {
                 let Some(found) = object.attribute(name)? else { return Ok(None) };
                 let values = object.attribute_values(&found)?;
                 let shape = if found.space.null { vec![0] } else { found.space.shape.to_vec() };
-                Ok(Some(Attribute {
-                    name: found.name,
-                    datatype: Datatype::clone(&found.datatype),
-                    shape,
-                    values,
-                }))
+                // Holding the file keeps it open, so only references do that.
+                let refers = found.datatype.contains(&|class| matches!(class, Class::Reference(_)));
+                let plain = Attribute::new(found.name, Datatype::clone(&found.datatype), shape, values);
+                Ok(Some(Attribute { file: refers.then(|| object.file().clone()), ..plain }))
             }
-            Owner::Netcdf(all) => Ok(all.get(name)?.map(|found| {
+            Owner::Netcdf(all, _) => Ok(all.get(name)?.map(|found| {
                 let (name, mut values) = (found.name().to_owned(), found.values().clone());
                 if *found.datatype() != esker_netcdf::Type::Char {
-                    let (datatype, shape) = (found.datatype().datatype(), vec![found.len() as u64]);
-                    return Attribute { name, datatype, shape, values };
+                    let datatype = user_types::layout(found.datatype().datatype());
+                    return Attribute::new(name, datatype, vec![found.len() as u64], values);
                 }
                 values.bytes.push(0);
                 let datatype = Datatype::text(values.bytes.len(), Padding::NullTerminated, true);
-                Attribute { name, datatype, shape: Vec::new(), values }
+                Attribute::new(name, datatype, Vec::new(), values)
             })),
             Owner::Series(node) => Ok(node.attribute(name)?.map(|found| {
                 let shape = Vec::from_iter(found.is_list().then(|| found.count() as u64));
-                Attribute {
-                    name: name.into(),
-                    datatype: found.element().datatype(),
-                    shape,
-                    values: found.elements(),
-                }
+                Attribute::new(name.into(), found.element().datatype(), shape, found.elements())
             })),
         }
     }
 
-    /// Adds or replaces an attribute of one element.
+    /// Reads the [value](Attribute::value) of an attribute that must exist.
+    pub fn value<T: Element>(&self, name: impl AsRef<[u8]>) -> Result<T> {
+        let missing = || self.blame(error!(NotFound, "there is no attribute {}", name.as_ref().as_bstr()));
+        self.get(&name)?.ok_or_else(missing)?.value().map_err(|error| self.blame(error))
+    }
+
+    fn blame(&self, error: esker_error::Error) -> esker_error::Error {
+        match &self.0 {
+            Owner::Hdf5(object) => {
+                error.in_object(object.path().unwrap_or_default()).in_file(object.file().name())
+            }
+            Owner::Netcdf(_, group) => error.in_file(group.file().name()),
+            Owner::Series(node) => error.in_file(node.series().name()),
+        }
+    }
+
+    /// Adds or replaces an attribute of one element. An array or a `Vec` makes an attribute of its items, as in h5py.
     pub fn set<T: Element>(&self, name: impl AsRef<[u8]>, value: T) -> Result<()> {
-        self.put(name.as_ref(), &[value], &Dataspace::scalar())
+        self.put(name.as_ref(), &[value], Vec::new())
     }
 
     /// Adds or replaces an attribute that is a list.
     pub fn set_list<T: Element>(&self, name: impl AsRef<[u8]>, values: &[T]) -> Result<()> {
-        self.put(name.as_ref(), values, &Dataspace::fixed(&[values.len() as u64]))
+        self.put(name.as_ref(), values, vec![values.len() as u64])
     }
 
     /// Adds or replaces an attribute of text: a UTF-8 string in HDF5, and `char` in netCDF.
     pub fn set_text(&self, name: impl AsRef<[u8]>, text: &str) -> Result<()> {
         match &self.0 {
             Owner::Hdf5(_) | Owner::Series(_) => self.set(name, text.to_owned()),
-            Owner::Netcdf(all) => all.set_text(name, text),
+            Owner::Netcdf(all, _) => all.set_text(name, text),
         }
     }
 
-    fn put<T: Element>(&self, name: &[u8], values: &[T], space: &Dataspace) -> Result<()> {
-        let values = element::encode(values, &T::DATATYPE)?;
+    fn put<T: Element>(&self, name: &[u8], values: &[T], mut shape: Vec<u64>) -> Result<()> {
+        let (mut form, file) =
+            (T::stored_form(), if let Owner::Hdf5(it) = &self.0 { Some(it.file()) } else { None });
+        let mut put = || {
+            let mut values = Rules { lossy: false, file }.encode(values, &form.datatype)?;
+            if let (Class::Sequence(item), true) = (&form.datatype.class, shape.is_empty()) {
+                values.bytes = values.items(&values.bytes, item.size).unwrap_or_default().to_vec();
+                shape.push((values.bytes.len() / item.size) as u64);
+                form = form.parts.remove(0);
+            }
+            if let Class::Array { shape: inner, .. } = &form.datatype.class {
+                shape.extend(inner);
+                form = form.parts.remove(0);
+            }
+            self.put_elements(name, &form, &shape, values)
+        };
+        put().map_err(|error| self.blame(error))
+    }
+
+    fn put_elements(&self, name: &[u8], form: &Form, shape: &[u64], values: Elements) -> Result<()> {
+        let own = &form.datatype;
+        let is_flat = shape.len() <= 1 || matches!(self.0, Owner::Hdf5(_));
+        ensure!(is_flat, Unsupported, "only in HDF5 can an attribute have the shape {shape:?}");
         match &self.0 {
-            Owner::Hdf5(object) => object.modify_attribute(name, &T::DATATYPE.into(), space, &values),
-            Owner::Netcdf(all) => all.set(name, &element::netcdf_type::<T>(), &values),
+            Owner::Hdf5(object) => object.modify_attribute(
+                name,
+                &portable(own.clone()).into(),
+                &Dataspace::fixed(shape),
+                &values,
+            ),
+            Owner::Netcdf(all, _) if shape.is_empty() && matches!(own.class, Class::Text(_)) => {
+                all.set_text(name, values.bytes.trim_end_with(|it| it == '\0'))
+            }
+            Owner::Netcdf(all, group) => {
+                let datatype = user_types::define(group, form)?;
+                let values =
+                    Rules::default().convert(values, own, &user_types::layout(datatype.datatype()))?;
+                all.put(name, datatype, values)
+            }
             Owner::Series(node) => {
                 let value =
-                    esker_series::Value::of(element::openpmd_type::<T>(), &values, !space.shape.is_empty());
+                    esker_series::Value::of(crate::datatype::in_openpmd(own)?, &values, !shape.is_empty());
                 node.set_attribute(name, value).map(drop)
             }
         }
@@ -105,23 +153,37 @@ impl Attributes {
     pub fn remove(&self, name: impl AsRef<[u8]>) -> Result<bool> {
         match &self.0 {
             Owner::Hdf5(object) => object.delete_attribute(name.as_ref()),
-            Owner::Netcdf(all) if all.get(&name)?.is_some() => all.delete(name).map(|()| true),
-            Owner::Netcdf(_) => Ok(false),
+            Owner::Netcdf(all, _) if all.get(&name)?.is_some() => all.delete(name).map(|()| true),
+            Owner::Netcdf(..) => Ok(false),
             Owner::Series(node) => node.remove_attribute(name.as_ref()),
         }
     }
 }
 
 /// An attribute as it was when it was read. netCDF's `char` is one string.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Attribute {
     name: BString,
     datatype: Datatype,
     shape: Vec<u64>,
     values: Elements,
+    file: Option<esker_hdf5::File>,
+    lossy: bool,
+}
+
+impl fmt::Debug for Attribute {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Attribute");
+        fields.field("name", &self.name).field("datatype", &self.datatype()).field("shape", &self.shape);
+        fields.finish_non_exhaustive()
+    }
 }
 
 impl Attribute {
+    fn new(name: BString, datatype: Datatype, shape: Vec<u64>, values: Elements) -> Self {
+        Self { name, datatype, shape, values, file: None, lossy: false }
+    }
+
     /// Its name.
     pub fn name(&self) -> &BStr {
         self.name.as_bstr()
@@ -137,16 +199,54 @@ impl Attribute {
         &self.shape
     }
 
-    /// All its elements, in row-major order.
-    pub fn values<T: Element>(&self) -> Result<Vec<T>> {
-        let values = element::convert(self.values.clone(), &self.datatype, &T::DATATYPE);
-        values.and_then(|values| T::decode(&values)).map_err(|error| error.in_object(&self.name))
+    /// The same attribute, which converts between any two types of number as a
+    /// [lossy dataset](crate::hdf5::Dataset::lossy) does.
+    #[must_use]
+    pub fn lossy(self) -> Self {
+        Self { lossy: true, ..self }
     }
 
-    /// Its one element. It is an error to have more, or none.
+    /// All its elements, in row-major order. If `T` is an array, it can stand for the last axes.
+    pub fn values<T: Element>(&self) -> Result<Vec<T>> {
+        self.decode(&self.grouped(&T::stored_form().datatype), self.values.clone())
+    }
+
+    /// Its one element. It is an error to have more, or none, unless `T` is an array or a `Vec` that takes them all.
     pub fn value<T: Element>(&self) -> Result<T> {
-        let mut values = self.values()?;
+        let mut values = match T::stored_form().datatype.class {
+            Class::Sequence(item)
+                if !(self.shape.is_empty() && matches!(self.datatype.class, Class::Sequence(_))) =>
+            {
+                let (item, Elements { bytes, mut heap }) = (self.grouped(&item), self.values.clone());
+                let mut slot = vec![0; 16];
+                Slot { count: bytes.len() / item.size, offset: heap.len() }.put(&mut slot);
+                heap.extend(bytes);
+                self.decode(&Datatype::sequence(item), Elements { bytes: slot, heap })?
+            }
+            _ => self.values()?,
+        };
         ensure!(values.len() == 1, Misuse, "attribute {} has {} elements, not one", self.name, values.len());
         Ok(values.remove(0))
+    }
+
+    /// Its type, or an array of that if `wanted` is an array with the shape of its last axes.
+    fn grouped(&self, wanted: &Datatype) -> Datatype {
+        match &wanted.class {
+            Class::Array { shape, .. }
+                if self.shape.ends_with(shape) && !matches!(self.datatype.class, Class::Array { .. }) =>
+            {
+                let size = self.datatype.size * shape.iter().product::<u64>() as usize;
+                Datatype {
+                    size,
+                    class: Class::Array { shape: shape.clone(), base: Box::new(self.datatype.clone()) },
+                }
+            }
+            _ => self.datatype.clone(),
+        }
+    }
+
+    fn decode<T: Element>(&self, datatype: &Datatype, values: Elements) -> Result<Vec<T>> {
+        let rules = Rules { lossy: self.lossy, file: self.file.as_ref() };
+        rules.decode(datatype, || Ok(values)).map_err(|error| error.in_object(&self.name))
     }
 }

@@ -92,7 +92,7 @@ impl CopyOptions {
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
 /// # std::env::set_current_dir(&folder).unwrap();
-/// # std::fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/ocean.nc"), "ocean.nc").unwrap();
+/// # esker::netcdf::File::create("ocean.nc", esker::netcdf::Kind::Classic)?.close()?;
 /// esker::copy("ocean.nc", "small.nc", &esker::CopyOptions::default().deflate(5).shuffle())?;
 /// assert_eq!(esker::netcdf::File::open("small.nc")?.kind()?, esker::netcdf::Kind::Netcdf4Classic);
 /// # Ok::<(), esker::Error>(())

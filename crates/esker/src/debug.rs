@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::element::{Decoder, Encoder};
 use crate::{Attributes, hdf5, netcdf, openpmd, versioned};
 
 macro_rules! opaque {
@@ -14,7 +15,7 @@ macro_rules! opaque {
     )*};
 }
 
-opaque!(Attributes, hdf5::File, hdf5::Group, hdf5::Dataset);
+opaque!(Attributes, Encoder<'_>, Decoder<'_>, hdf5::File, hdf5::Group, hdf5::Dataset);
 opaque!(netcdf::File, netcdf::Group, netcdf::Dimension, netcdf::Variable);
 opaque!(openpmd::Series, openpmd::Iteration, openpmd::Node);
 opaque!(versioned::History, versioned::Stage, versioned::Group, versioned::Dataset);

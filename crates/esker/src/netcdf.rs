@@ -1,6 +1,7 @@
 //! netCDF files of all five kinds. Plain HDF5 opens as netCDF-C opens it.
 //!
-//! Values are as they are stored: `_FillValue`, `scale_factor` and `add_offset` are not applied.
+//! Values are as they are stored: `_FillValue`, `scale_factor` and `add_offset` are applied only through
+//! [`Variable::unpacked`].
 //!
 //! ```
 //! use esker::Storage;
@@ -27,17 +28,23 @@
 //! # Ok::<(), esker::Error>(())
 //! ```
 
+mod characters;
+mod packing;
+
 use std::path::Path;
 
 use bstr::{BString, ByteSlice};
-use esker_array::Datatype;
+use esker_array::{Class, Datatype, Elements};
 use esker_error::{Result, error};
 use esker_netcdf as engine;
 
+use self::characters::Strings;
+use self::packing::Packing;
 use crate::attribute::Owner;
 use crate::commits::commit_methods;
-use crate::transfer::{selected, transfer_methods};
-use crate::{Attributes, Element, Mode, Number, Options, Selection, Storage, Type, element};
+use crate::conversion::Rules;
+use crate::transfer::{Array, Source, Transfer, transfer_methods};
+use crate::{Attributes, Element, Mode, Options, Selection, Storage, Type, user_types};
 
 /// The kinds of netCDF file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,6 +133,14 @@ impl Group {
         })
     }
 
+    /// The group that holds the last name in `path`, and that name.
+    fn holder<'a>(&self, path: &'a [u8]) -> Result<(engine::Group, &'a [u8])> {
+        let Some((above, name)) = path.rsplit_once_str("/") else { return Ok((self.0.clone(), path)) };
+        let start = if path.starts_with(b"/") { self.0.file().root() } else { self.0.clone() };
+        let mut names = above.split_str("/").filter(|name| !name.is_empty());
+        Ok((names.try_fold(start, |group, name| self.require("group", name, group.group(name)))?, name))
+    }
+
     /// Its name. The root's is `/`.
     pub fn name(&self) -> Result<BString> {
         self.0.name()
@@ -133,7 +148,7 @@ impl Group {
 
     /// Its attributes. The root's are the global ones.
     pub fn attributes(&self) -> Attributes {
-        Attributes(Owner::Netcdf(self.0.attributes()))
+        Attributes(Owner::Netcdf(self.0.attributes(), self.0.clone()))
     }
 
     /// The groups in it.
@@ -148,12 +163,13 @@ impl Group {
 
     /// Its variables.
     pub fn variables(&self) -> Result<Vec<Variable>> {
-        Ok(self.0.variables()?.into_iter().map(Variable).collect())
+        Ok(self.0.variables()?.into_iter().map(Variable::of).collect())
     }
 
-    /// Opens one group in it.
-    pub fn group(&self, name: impl AsRef<[u8]>) -> Result<Self> {
-        self.require("group", name.as_ref(), self.0.group(&name)).map(Self)
+    /// Opens one group, by its name or a path such as `forecast/surface`.
+    pub fn group(&self, path: impl AsRef<[u8]>) -> Result<Self> {
+        let (group, name) = self.holder(path.as_ref())?;
+        self.require("group", name, group.group(name)).map(Self)
     }
 
     /// The dimension that `name` means here: this group's, or else the nearest ancestor's.
@@ -161,9 +177,10 @@ impl Group {
         self.require("dimension", name.as_ref(), self.0.visible_dimension(&name)).map(Dimension)
     }
 
-    /// Opens one variable, and reads nothing of the others.
-    pub fn variable(&self, name: impl AsRef<[u8]>) -> Result<Variable> {
-        self.require("variable", name.as_ref(), self.0.variable(&name)).map(Variable)
+    /// Opens one variable, by its name or a path, and reads nothing of the others.
+    pub fn variable(&self, path: impl AsRef<[u8]>) -> Result<Variable> {
+        let (group, name) = self.holder(path.as_ref())?;
+        self.require("variable", name, group.variable(name)).map(Variable::of)
     }
 
     /// Makes a group in this one.
@@ -177,6 +194,10 @@ impl Group {
     }
 
     /// Defines a variable over the named dimensions. Set its `_FillValue` before writing to it.
+    ///
+    /// A struct, an enum, a `Vec`, `bool` and a complex number need a user-defined type, which only netCDF-4 has. It
+    /// is defined in this group under the Rust type's name, unless this group or one above has it already.
+    /// [`FixedString<N>`](crate::FixedString) makes a `char` variable, whose last dimension must have length `N`.
     pub fn create_variable<T: Element>(
         &self,
         name: impl AsRef<[u8]>,
@@ -187,9 +208,16 @@ impl Group {
             dimensions.iter().map(|name| Ok(self.dimension(name)?.0)).collect::<Result<_>>()?;
         let chunked = |chunks: &Vec<u64>| engine::Layout::Chunked(chunks[..].into());
         let layout = storage.chunks.as_ref().map(chunked).unwrap_or_default();
-        let mut settings = engine::Storage { layout, ..Default::default() };
+        let mut settings = engine::Storage { layout, quantize: storage.quantize, ..Default::default() };
         storage.filters.iter().for_each(|filter| settings.add_filter(filter.id, &filter.parameters));
-        self.0.add_variable_with(name, &element::netcdf_type::<T>(), &axes, settings).map(Variable)
+        let form = T::stored_form();
+        let datatype = match form.datatype.class {
+            Class::Text(_) => characters::check_axes(&axes, form.datatype.size).map(|()| engine::Type::Char),
+            _ => user_types::define(&self.0, &form),
+        };
+        let datatype = datatype
+            .map_err(|error| error.in_object(name.as_ref().as_bstr()).in_file(self.0.file().name()))?;
+        self.0.add_variable_with(name, &datatype, &axes, settings).map(Variable::of)
     }
 }
 
@@ -215,59 +243,166 @@ impl Dimension {
     }
 }
 
-/// A variable. A write past the end of an unlimited dimension grows it.
+/// A variable.
+///
+/// A write past the end of an unlimited dimension grows it. So does a write to a range without an end, such as `..`,
+/// that brings more values than the range has.
+///
+/// A `char` variable is read and written as `u8`, or as strings. Strings take up its last dimension, which the
+/// selection then leaves out.
 #[derive(Clone)]
-pub struct Variable(engine::Variable);
+pub struct Variable {
+    inner: engine::Variable,
+    lossy: bool,
+    unpacked: bool,
+}
 
-selected!(engine::Variable);
+impl Source for engine::Variable {
+    fn fill(&self, selection: &esker_array::Selection, out: &mut [u8]) -> Result<()> {
+        self.read_into(selection, out)
+    }
+
+    fn elements(&self, selection: &esker_array::Selection, _: usize) -> Result<Elements> {
+        self.read(selection)
+    }
+}
+
+impl Array for engine::Variable {
+    fn put_bytes(&self, selection: &esker_array::Selection, bytes: &[u8]) -> Result<()> {
+        self.write_from(selection, bytes)
+    }
+
+    fn put(&self, selection: &esker_array::Selection, values: &Elements) -> Result<()> {
+        self.write(selection, values)
+    }
+}
 
 impl Variable {
+    fn of(inner: engine::Variable) -> Self {
+        Self { inner, lossy: false, unpacked: false }
+    }
+
     /// Its name.
     pub fn name(&self) -> Result<BString> {
-        self.0.name()
+        self.inner.name()
     }
 
     /// Its dimensions, slowest first.
     pub fn dimensions(&self) -> Result<Vec<Dimension>> {
-        Ok(self.0.dimensions()?.into_iter().map(Dimension).collect())
+        Ok(self.inner.dimensions()?.into_iter().map(Dimension).collect())
     }
 
     /// The lengths of its dimensions.
     pub fn shape(&self) -> Result<Vec<u64>> {
-        Ok(self.0.shape()?.to_vec())
+        Ok(self.inner.shape()?.to_vec())
     }
 
-    /// The type of its elements.
+    /// The type of its elements, as they are stored.
     pub fn datatype(&self) -> Result<Type> {
-        Ok(match self.0.datatype()? {
+        Ok(match self.inner.datatype()? {
             engine::Type::Char => Type::Other("char".into()),
-            other => Type::of(&other.datatype()),
+            other => Type::of(&user_types::layout(other.datatype())),
         })
     }
 
     /// The shape of its chunks, if it has any.
     pub fn chunks(&self) -> Result<Option<Vec<u64>>> {
-        Ok(self.0.storage()?.chunks().map(Vec::from))
+        Ok(self.inner.storage()?.chunks().map(Vec::from))
+    }
+
+    /// Its filters, in the order in which they encode: each one's registered number and its parameters.
+    pub fn filters(&self) -> Result<Vec<(u16, Vec<u32>)>> {
+        Ok(crate::storage::listed(self.inner.storage()?.filters))
+    }
+
+    /// What an element that was never written holds: the `_FillValue`, or else netCDF's default for the type.
+    pub fn fill_value<T: Element>(&self) -> Result<T> {
+        let rules = Rules { lossy: self.lossy, file: None };
+        let values = rules.decode(&self.layout()?, || self.inner.fill_value());
+        Ok(values.map_err(|error| self.blame(error))?.remove(0))
     }
 
     /// Its attributes.
     pub fn attributes(&self) -> Attributes {
-        Attributes(Owner::Netcdf(self.0.attributes()))
+        Attributes(Owner::Netcdf(self.inner.attributes(), self.inner.group()))
     }
 
     transfer_methods!();
 
-    fn transfer<T>(&self, selection: Selection, run: impl FnOnce(&Selected) -> Result<T>) -> Result<T> {
+    /// Another handle, which reads and writes physical values, as `f32` or `f64`, with NaN for those that are missing.
+    ///
+    /// It follows netCDF4-python. A value is missing if it equals `missing_value` or the
+    /// [fill value](Self::fill_value), or lies outside `valid_range`, `valid_min` or `valid_max`. A byte has no default
+    /// fill value, and an attribute that the variable's type cannot hold exactly is not used. The other values are
+    /// multiplied by `scale_factor`, and then `add_offset` is added. `_Unsigned` makes signed integers unsigned.
+    ///
+    /// A write does the reverse, and rounds to the nearest stored value. NaN is stored as `missing_value`, or else as
+    /// the fill value. Unlike in netCDF4-python, a value is an error if it overflows the stored integer, or if packing
+    /// turns it into a mark for missing values.
+    ///
+    /// ```
+    /// # use esker::netcdf::{File, Kind};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let root = File::create(folder.path().join("a.nc"), Kind::Classic)?.root();
+    /// root.create_dimension("x", Some(2))?;
+    /// let depth = root.create_variable::<i16>("depth", &["x"], &Default::default())?;
+    /// depth.attributes().set("scale_factor", 0.5)?;
+    /// depth.unpacked().write(.., &[10.5, f64::NAN])?;
+    /// assert_eq!(depth.read::<i16>(..)?, [21, -32767]);
+    /// assert_eq!(depth.mask(..)?, [false, true]);
+    /// # Ok::<(), esker::Error>(())
+    /// ```
+    #[must_use]
+    pub fn unpacked(&self) -> Self {
+        Self { unpacked: true, ..self.clone() }
+    }
+
+    /// Whether each selected element is missing, by the rules of [`Self::unpacked`]. It suits integers, which have no NaN.
+    pub fn mask(&self, selection: impl Into<Selection>) -> Result<Vec<bool>> {
+        Self::of(self.inner.clone()).transfer::<f64, _>(selection.into(), None, |it| {
+            Packing::of(&self.inner, &Datatype::F64)?.mask(&it.elements()?.bytes)
+        })
+    }
+
+    fn layout(&self) -> Result<Datatype> {
+        Ok(match self.inner.datatype()? {
+            engine::Type::Char => Datatype::U8,
+            other => user_types::layout(other.datatype()),
+        })
+    }
+
+    fn blame(&self, error: esker_error::Error) -> esker_error::Error {
+        error.in_object(self.name().unwrap_or_default()).in_file(self.inner.file().name())
+    }
+
+    fn transfer<T: Element, R>(
+        &self,
+        selection: Selection,
+        writing: Option<usize>,
+        run: impl FnOnce(&Transfer) -> Result<R>,
+    ) -> Result<R> {
         let transfer = || {
-            let axes = self.0.dimensions()?;
-            let selection = selection.resolve(axes.len(), |axis| axes[axis].len())?;
-            let datatype = match self.0.datatype()? {
-                engine::Type::Char => Datatype::U8,
-                other => other.datatype(),
+            let (own, mut axes) = (T::stored_form().datatype, self.inner.dimensions()?);
+            let is_text = matches!(own.class, Class::Text(_) | Class::String(_));
+            let (array, datatype): (&dyn Array, _) = if self.unpacked {
+                (&Packing::of(&self.inner, &own)?, own)
+            } else if is_text && self.inner.datatype()? == engine::Type::Char {
+                let strings = Strings::of(&self.inner, axes.pop())?;
+                (&{ strings }, strings.datatype())
+            } else {
+                (&self.inner, self.layout()?)
             };
-            run(&Selected { array: &self.0, selection, datatype: &datatype })
+            let mut selection = selection.resolve(axes.len(), |axis| axes[axis].len())?;
+            if let Some(len) = writing {
+                selection.stretch(len, |axis| axes[axis].is_unlimited())?;
+            }
+            run(&Transfer {
+                array,
+                selection,
+                datatype: &datatype,
+                rules: Rules { lossy: self.lossy, file: None },
+            })
         };
-        transfer()
-            .map_err(|error| error.in_object(self.name().unwrap_or_default()).in_file(self.0.file().name()))
+        transfer().map_err(|error| self.blame(error))
     }
 }

@@ -26,13 +26,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use bstr::BString;
-use esker_array::{Axis, Datatype, Dims, Elements, byte_len, zeroed};
+use esker_array::{Axis, Dims};
 use esker_error::{Result, ensure, error};
 use esker_series::{Description, Options, Role, Value};
 
 use crate::attribute::Owner;
-use crate::element::{self, Number};
-use crate::selection::Resolved;
+use crate::conversion::Rules;
+use crate::datatype::in_openpmd;
+use crate::element::{Number, bytes_of};
+use crate::transfer::{Source, Transfer};
 use crate::{Attributes, Selection, Type};
 
 /// What a series is opened for.
@@ -157,25 +159,14 @@ impl Iteration {
 #[derive(Clone)]
 pub struct Node(esker_series::Node);
 
-struct Selected<'a> {
-    node: &'a esker_series::Node,
-    selection: Resolved,
-    datatype: Datatype,
+impl Source for esker_series::Node {
+    fn fill(&self, selection: &esker_array::Selection, out: &mut [u8]) -> Result<()> {
+        self.read(selection, out)
+    }
 }
 
-impl element::Source for Selected<'_> {
-    fn datatype(&self) -> &Datatype {
-        &self.datatype
-    }
-
-    fn elements(&self) -> Result<Elements> {
-        let mut bytes = zeroed(byte_len(&self.selection.0.shape(), self.datatype.size)?)?;
-        self.fill(&mut bytes).map(|()| bytes.into())
-    }
-
-    fn fill(&self, out: &mut [u8]) -> Result<()> {
-        self.node.read(&self.selection.0, out)
-    }
+fn stored_as<T: Number>() -> Result<esker_series::Type> {
+    in_openpmd(&T::stored_form().datatype)
 }
 
 impl Node {
@@ -212,36 +203,30 @@ impl Node {
 
     /// Gives it a type and a shape. Once it has been written to, it can only grow.
     pub fn define<T: Number>(&self, shape: &[u64]) -> Result<()> {
-        self.0.define(Some(element::openpmd_type::<T>()), shape, None)
+        self.0.define(Some(stored_as::<T>()?), shape, None)
     }
 
     /// Gives it a shape, and one value for every element.
     pub fn define_constant<T: Number>(&self, shape: &[u64], value: T) -> Result<()> {
         self.define::<T>(shape)?;
-        self.0.make_constant(&Value::new(element::openpmd_type::<T>(), bytemuck::bytes_of(&value), false))
+        self.0.make_constant(&Value::new(stored_as::<T>()?, bytes_of(&[value]), false))
     }
 
     /// Reads the selected elements, in row-major order.
     pub fn read<T: Number>(&self, selection: impl Into<Selection>) -> Result<Vec<T>> {
         let Description { element, shape, .. } = self.description()?;
         let selection = selection.into().within(&shape)?;
-        let count = selection.count()?;
-        T::read(&Selected { node: &self.0, selection, datatype: element.datatype() }, count)
+        Transfer { array: &self.0, selection, datatype: &element.datatype(), rules: Rules::default() }.read()
     }
 
     /// Writes a box of elements, which must have the type that it was defined with.
     pub fn write<T: Number>(&self, selection: impl Into<Selection>, values: &[T]) -> Result<()> {
-        let Resolved(selection) = selection.into().within(&self.description()?.shape)?;
+        let selection = selection.into().within(&self.description()?.shape)?.indices;
         let start = selection.0.iter().map(|axis| match *axis {
             Axis::Slice { start, step: 1, .. } => Ok(start),
             _ => Err(error!(Unsupported, "openPMD writes only boxes, not steps or lists")),
         });
         let start = start.collect::<Result<Dims>>()?;
-        self.0.write(
-            element::openpmd_type::<T>(),
-            Some(&start),
-            &selection.shape(),
-            bytemuck::cast_slice(values),
-        )
+        self.0.write(stored_as::<T>()?, Some(&start), &selection.shape(), bytes_of(values))
     }
 }

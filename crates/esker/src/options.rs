@@ -1,6 +1,5 @@
-//! How a file is opened, and how a new array is stored.
+//! How a file is opened.
 
-use esker_codec::{Filter, id};
 use esker_store::{Access, Locking};
 
 /// What opening a file may do to it.
@@ -58,42 +57,5 @@ impl Options {
             Mode::Create => Access::Create,
             Mode::CreateNew => Access::CreateNew,
         }
-    }
-}
-
-/// How a new dataset or variable is stored. The default is contiguous, with no filter.
-#[derive(Clone, Debug, Default)]
-pub struct Storage {
-    pub(crate) chunks: Option<Vec<u64>>,
-    pub(crate) filters: Vec<Filter>,
-}
-
-impl Storage {
-    /// Stores the array in chunks of this shape. If a filter or growth needs chunks and none is given, Esker picks
-    /// them as netCDF-C does.
-    #[must_use]
-    pub fn chunks(self, shape: &[u64]) -> Self {
-        Self { chunks: Some(shape.to_vec()), ..self }
-    }
-
-    /// Groups the elements' bytes by significance before compressing, which suits numbers.
-    #[must_use]
-    pub fn shuffle(mut self) -> Self {
-        self.filters.retain(|filter| filter.id != id::SHUFFLE);
-        self.filters.insert(0, Filter::shuffle());
-        self
-    }
-
-    /// Compresses with deflate, at a level from 0 to 9.
-    #[must_use]
-    pub fn deflate(self, level: u32) -> Self {
-        self.filter(id::DEFLATE, &[level])
-    }
-
-    /// Adds any filter, by the number that The HDF Group registers: 32015 is Zstandard.
-    #[must_use]
-    pub fn filter(mut self, id: u16, parameters: &[u32]) -> Self {
-        self.filters.push(Filter::new(id, parameters));
-        self
     }
 }

@@ -3,73 +3,170 @@
 use std::ops::{Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
 use esker_array::Dims;
-use esker_error::{Result, ensure};
+use esker_error::{Result, ensure, error};
 
 /// The indices selected along one axis: an index, a range, or a `Vec` of indices in any order.
+///
+/// It converts from `u64` alone, so that the compiler takes a plain number for one. [`at!`](crate::at) takes `usize`.
 #[derive(Clone, Debug)]
 pub struct Axis(Indices);
 
+/// A negative index counts from the end.
 #[derive(Clone, Debug)]
 enum Indices {
-    Slice { start: u64, end: Option<u64>, step: u64 },
-    List(Vec<u64>),
-}
-
-impl Indices {
-    fn of(range: impl RangeBounds<u64>) -> Self {
-        let start = if let Bound::Included(&start) = range.start_bound() { start } else { 0 };
-        let end = match range.end_bound() {
-            // No array has that index, and the error names it.
-            Bound::Included(&u64::MAX) => return Self::List(vec![u64::MAX]),
-            Bound::Included(last) => Some(last + 1),
-            Bound::Excluded(&end) => Some(end),
-            Bound::Unbounded => None,
-        };
-        Self::Slice { start, end, step: 1 }
-    }
+    One(i128),
+    /// `last` says whether the range includes its end.
+    Slice {
+        start: i128,
+        end: Option<i128>,
+        last: bool,
+        step: u64,
+    },
+    List(Vec<i128>, u64),
 }
 
 impl Axis {
     /// Every `step`th of the indices in `axis`, from the first.
     pub fn every(step: u64, axis: impl Into<Self>) -> Self {
-        Self(match axis.into().0 {
-            Indices::Slice { start, end, step: old } => {
-                Indices::Slice { start, end, step: old.saturating_mul(step) }
-            }
-            Indices::List(_) if step == 0 => Indices::Slice { start: 0, end: None, step },
-            Indices::List(indices) => Indices::List(indices.into_iter().step_by(step as usize).collect()),
-        })
+        let mut axis = axis.into();
+        match &mut axis.0 {
+            Indices::One(index) => axis.0 = Indices::List(vec![*index], step),
+            Indices::Slice { step: old, .. } | Indices::List(_, old) => *old = old.saturating_mul(step),
+        }
+        axis
+    }
+
+    fn range<I: Integer>(range: impl RangeBounds<I>) -> Self {
+        let value = |bound: Bound<&I>| match bound {
+            Bound::Included(index) | Bound::Excluded(index) => Some(index.widen_index()),
+            Bound::Unbounded => None,
+        };
+        let (start, end) = (value(range.start_bound()).unwrap_or(0), value(range.end_bound()));
+        Self(Indices::Slice { start, end, last: matches!(range.end_bound(), Bound::Included(_)), step: 1 })
     }
 }
 
-impl From<u64> for Axis {
-    fn from(index: u64) -> Self {
-        (index..=index).into()
-    }
+/// `usize`, `u64` or another integer type, as an index or a length.
+#[expect(private_bounds, reason = "it is sealed")]
+pub trait Integer: Sealed {}
+
+trait Sealed: Copy {
+    fn widen_index(self) -> i128;
 }
 
-macro_rules! ranges {
-    ($($range:ty),*) => {$(
-        impl From<$range> for Axis {
-            fn from(range: $range) -> Self {
-                Self(Indices::of(range))
+macro_rules! integers {
+    ($($rust:ty),*) => {$(
+        impl Integer for $rust {}
+        impl Sealed for $rust {
+            fn widen_index(self) -> i128 {
+                self as i128
             }
         }
     )*};
 }
 
-ranges!(Range<u64>, RangeInclusive<u64>, RangeTo<u64>, RangeToInclusive<u64>, RangeFrom<u64>, RangeFull);
+integers!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
 
-impl From<Vec<u64>> for Axis {
-    fn from(indices: Vec<u64>) -> Self {
-        Self(Indices::List(indices))
+/// A shape or a position as the engine takes it.
+pub(crate) fn lengths<I: Integer>(given: &[I]) -> Result<Vec<u64>> {
+    let length =
+        |it: i128| u64::try_from(it).map_err(|_| error!(Misuse, "a length or an offset cannot be {it}"));
+    given.iter().map(|it| length(it.widen_index())).collect()
+}
+
+/// What [`at!`](crate::at) takes for one axis.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not an index, a range or a list of indices")]
+pub trait AnyAxis {
+    /// The same indices as an axis.
+    fn any_axis(self) -> Axis;
+}
+
+impl AnyAxis for Axis {
+    fn any_axis(self) -> Axis {
+        self
     }
+}
+
+macro_rules! axes {
+    ($($generic:ty, $wide:ty => $make:expr;)*) => {$(
+        impl<I: Integer> AnyAxis for $generic {
+            fn any_axis(self) -> Axis {
+                $make(self)
+            }
+        }
+
+        impl From<$wide> for Axis {
+            fn from(indices: $wide) -> Self {
+                indices.any_axis()
+            }
+        }
+    )*};
+}
+
+axes! {
+    I, u64 => |index: I| Axis(Indices::One(index.widen_index()));
+    Range<I>, Range<u64> => Axis::range;
+    RangeInclusive<I>, RangeInclusive<u64> => Axis::range;
+    RangeTo<I>, RangeTo<u64> => Axis::range;
+    RangeToInclusive<I>, RangeToInclusive<u64> => Axis::range;
+    RangeFrom<I>, RangeFrom<u64> => Axis::range;
+    Vec<I>, Vec<u64> => |list: Vec<I>| Axis(Indices::List(list.into_iter().map(I::widen_index).collect(), 1));
+}
+
+impl AnyAxis for RangeFull {
+    fn any_axis(self) -> Axis {
+        Axis::range::<u64>(self)
+    }
+}
+
+impl From<RangeFull> for Axis {
+    fn from(all: RangeFull) -> Self {
+        all.any_axis()
+    }
+}
+
+/// Makes a [`Selection`] from `usize` or any other integers, much as NumPy's brackets do.
+///
+/// Each axis takes an index, a range or a `Vec` of indices. A negative number counts from the end, and `;` adds a step.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let file = esker::hdf5::File::create(folder.path().join("a.h5"))?;
+/// use esker::at;
+///
+/// let grid = file.root().new_dataset().shape([2, 3]).create_from("grid", &[0, 1, 2, 3, 4, 5])?;
+/// let row: usize = 1;
+/// assert_eq!(grid.read::<i32>(at![row, ..;2])?, [3, 5]);
+/// assert_eq!(grid.read::<i32>(at![..=row, -1])?, [2, 5]);
+/// # Ok::<(), esker::Error>(())
+/// ```
+#[macro_export]
+macro_rules! at {
+    ($($axis:expr $(; $step:expr)?),* $(,)?) => {
+        $crate::__private::selection([$({
+            #[allow(clippy::reversed_empty_ranges, reason = "a negative end counts from the end of the axis")]
+            let axis = $crate::__private::AnyAxis::any_axis($axis);
+            $(let axis = $crate::__private::every($step, axis);)?
+            axis
+        }),*])
+    };
+}
+
+/// A step below 1 is reported when the selection is used.
+pub fn every(step: impl Integer, axis: Axis) -> Axis {
+    Axis::every(step.widen_index().try_into().unwrap_or(0), axis)
+}
+
+/// The selection of these axes. Its signature gives an empty list its type.
+pub fn selection<const N: usize>(axes: [Axis; N]) -> Selection {
+    Selection(axes.into())
 }
 
 /// Every combination of the indices selected along each axis, in row-major order.
 ///
 /// It is made from one [`Axis`] or a tuple of them, or collected from any number. The axes left out at the end are
-/// taken whole, so `..` is everything and `(3, 10..20)` is part of the fourth plane.
+/// taken whole, so `..` is everything and `(3, 10..20)` is part of the fourth plane. Those numbers are `u64`;
+/// [`at!`](crate::at) takes `usize` and negative ones too.
 #[derive(Clone, Debug)]
 pub struct Selection(Vec<Axis>);
 
@@ -100,44 +197,92 @@ tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4
 impl Selection {
     /// Closes the open ranges. `len` is asked for no other axis, since an unlimited dimension's costs a scan.
     pub(crate) fn resolve(mut self, rank: usize, len: impl Fn(usize) -> Result<u64>) -> Result<Resolved> {
-        if rank == 0 && matches!(self.0[..], [Axis(Indices::Slice { start: 0, end: None, step: 1 })]) {
+        if rank == 0 && matches!(self.0[..], [Axis(Indices::Slice { start: 0, end: None, step: 1, .. })]) {
             self.0.clear();
         }
         let given = self.0.len();
         ensure!(given <= rank, Misuse, "the selection has {given} axes but the array has {rank}");
         self.0.resize(rank, Axis::from(..));
-        let close = |(number, axis): (usize, Axis)| match axis.0 {
-            Indices::List(indices) => Ok(esker_array::Axis::List(indices.into())),
-            Indices::Slice { start, end, step } => {
-                let end = end.map_or_else(|| len(number), Ok)?;
-                ensure!(step > 0, Misuse, "the step on axis {number} is 0");
-                ensure!(
-                    start <= end,
-                    OutOfBounds,
-                    "the range on axis {number} starts at {start}, after its end"
-                );
-                Ok(esker_array::Axis::Slice { start, step, count: (end - start).div_ceil(step) })
+        let close = |(number, axis): (usize, &Axis)| {
+            let place = |index: i128| {
+                let place = if index < 0 { index + i128::from(len(number)?) } else { index };
+                u64::try_from(place)
+                    .map_err(|_| error!(OutOfBounds, "index {index} is outside axis {number}"))
+            };
+            match axis.0 {
+                Indices::One(index) => Ok(esker_array::Axis::range(place(index)?, 1)),
+                Indices::Slice { step: 0, .. } | Indices::List(_, 0) => {
+                    Err(error!(Misuse, "the step on axis {number} is not 1 or more"))
+                }
+                Indices::List(ref indices, step) => {
+                    let kept = indices.iter().step_by(step.try_into().unwrap_or(usize::MAX));
+                    kept.map(|&index| place(index)).collect::<Result<_>>().map(esker_array::Axis::List)
+                }
+                Indices::Slice { start, end, last, step } => {
+                    let (start, end) = (place(start)?, end.map_or_else(|| len(number), place)?);
+                    let end = end.checked_add(last.into());
+                    let end = end
+                        .ok_or_else(|| error!(OutOfBounds, "index {} is outside axis {number}", u64::MAX))?;
+                    ensure!(
+                        start <= end,
+                        OutOfBounds,
+                        "the range on axis {number} starts at {start}, after its end"
+                    );
+                    Ok(esker_array::Axis::Slice { start, step, count: (end - start).div_ceil(step) })
+                }
             }
         };
-        self.0.into_iter().enumerate().map(close).collect::<Result<_>>().map(Resolved)
+        let indices = self.0.iter().enumerate().map(close).collect::<Result<_>>()?;
+        Ok(Resolved { indices, given: self })
     }
 
     pub(crate) fn within(self, shape: &Dims) -> Result<Resolved> {
         let resolved = self.resolve(shape.len(), |axis| Ok(shape[axis]))?;
-        resolved.0.check(shape).map(|()| resolved)
+        resolved.indices.check(shape).map(|()| resolved)
     }
 }
 
-pub(crate) struct Resolved(pub esker_array::Selection);
+pub(crate) struct Resolved {
+    pub indices: esker_array::Selection,
+    given: Selection,
+}
 
 impl Resolved {
     pub fn count(&self) -> Result<usize> {
-        esker_array::byte_len(&self.0.shape(), 1)
+        esker_array::byte_len(&self.indices.shape(), 1)
     }
 
     pub fn check_len(&self, len: usize) -> Result<()> {
         let count = self.count()?;
         ensure!(count == len, Misuse, "the selection has {count} elements but the slice has {len}");
+        Ok(())
+    }
+
+    /// The shape of the selected elements, without the axes that have a single index, as in NumPy.
+    #[cfg(feature = "ndarray")]
+    pub fn shape(&self) -> Vec<usize> {
+        let kept = self.indices.0.iter().zip(&self.given.0).filter(|it| !matches!(it.1.0, Indices::One(_)));
+        kept.map(|it| it.0.count().try_into().unwrap_or(usize::MAX)).collect()
+    }
+
+    /// Lengthens the first range that has no end and `can_grow`, so that `len` elements are selected.
+    pub fn stretch(&mut self, len: usize, can_grow: impl Fn(usize) -> Result<bool>) -> Result<()> {
+        if self.count()? >= len {
+            return Ok(());
+        }
+        for (number, axis) in self.given.0.iter().enumerate() {
+            if matches!(axis.0, Indices::Slice { end: None, .. }) && can_grow(number)? {
+                let mut others = self.indices.shape();
+                others.remove(number);
+                let whole = (len as u64).checked_div(esker_array::element_count(&others)?);
+                if let (esker_array::Axis::Slice { count, .. }, Some(whole)) =
+                    (&mut self.indices.0[number], whole)
+                {
+                    *count = whole;
+                    break;
+                }
+            }
+        }
         Ok(())
     }
 }

@@ -37,7 +37,9 @@ use esker_versions::{ChunkMap, FIRST_VERSION, Template};
 pub use group::Group;
 pub use stage::{Stage, StageOptions};
 
-use crate::{Element, Storage, element, hdf5};
+use crate::conversion::Rules;
+use crate::element::portable;
+use crate::{Element, Storage, hdf5};
 
 /// The versions in a file. Each call that changes them commits the file.
 #[derive(Clone)]
@@ -173,18 +175,19 @@ fn template<T: Element>(
     storage: &Storage,
     fill: Option<T>,
 ) -> Result<Template> {
+    let (datatype, rules) = (portable(T::stored_form().datatype), Rules::default());
     let (chunk, earlier_fill) = match earlier {
-        Some(old) => (old.chunk, element::convert(old.fill.into(), &old.datatype, &T::DATATYPE)?),
+        Some(old) => (old.chunk, rules.convert(old.fill.into(), &old.datatype, &datatype)?),
         None => {
             let axes: Vec<_> = shape.iter().map(|&len| (len, len == 0)).collect();
-            let guess = || esker_netcdf::default_chunks(&axes, T::DATATYPE.size);
+            let guess = || esker_netcdf::default_chunks(&axes, datatype.size);
             (if shape.len() == 1 { [4096][..].into() } else { guess() }, Default::default())
         }
     };
     Ok(Template {
-        datatype: T::DATATYPE.into(),
         chunk: storage.chunks.as_deref().map_or(chunk, Into::into),
-        filters: storage.filters.clone(),
-        fill: fill.map_or(Ok(earlier_fill), |fill| element::encode(&[fill], &T::DATATYPE))?.bytes,
+        filters: storage.hdf5_filters()?,
+        fill: fill.map_or(Ok(earlier_fill), |fill| rules.encode(&[fill], &datatype))?.bytes,
+        datatype: datatype.into(),
     })
 }

@@ -7,8 +7,9 @@ use esker_error::Result;
 use esker_versions::{Draft, Template, check_linked, raw_data_of};
 
 use super::group::Place;
-use crate::transfer::{selected, transfer_methods};
-use crate::{Attributes, Element, Number, Selection, Type, element};
+use crate::conversion::Rules;
+use crate::transfer::{self, Source, Transfer, transfer_methods};
+use crate::{Attributes, Element, Selection, Type};
 
 type Array = Place<esker_hdf5::Dataset>;
 
@@ -30,24 +31,28 @@ impl Array {
             |draft| Ok((draft.shape().into(), draft.template().datatype.clone())),
         )
     }
+}
 
-    fn read(&self, selection: &esker_array::Selection) -> Result<Elements> {
+impl Source for Array {
+    fn elements(&self, selection: &esker_array::Selection, _: usize) -> Result<Elements> {
         self.either(|dataset| dataset.read(selection), |draft| draft.read(selection))
     }
 
-    fn read_into(&self, selection: &esker_array::Selection, out: &mut [u8]) -> Result<()> {
+    fn fill(&self, selection: &esker_array::Selection, out: &mut [u8]) -> Result<()> {
         match self {
             Self::Committed(dataset) => dataset.read_into(selection, out),
             Self::Staged(stage, path) => stage.with(|stage| stage.dataset(path)?.read_into(selection, out)),
         }
     }
+}
 
-    fn write(&self, selection: &esker_array::Selection, values: &Elements) -> Result<()> {
+impl transfer::Array for Array {
+    fn put(&self, selection: &esker_array::Selection, values: &Elements) -> Result<()> {
         let (stage, path) = self.staged()?;
         stage.with(|stage| stage.write(path, selection, &values.bytes, &values.heap))
     }
 
-    fn write_from(&self, selection: &esker_array::Selection, values: &[u8]) -> Result<()> {
+    fn put_bytes(&self, selection: &esker_array::Selection, values: &[u8]) -> Result<()> {
         let (stage, path) = self.staged()?;
         stage.with(|stage| stage.write(path, selection, values, &[]))
     }
@@ -55,24 +60,25 @@ impl Array {
 
 /// An array of a version. It can be changed only while it is staged.
 #[derive(Clone)]
-pub struct Dataset(pub(super) Array);
-
-selected!(Array);
+pub struct Dataset {
+    pub(super) place: Array,
+    pub(super) lossy: bool,
+}
 
 impl Dataset {
     /// Its length along each axis.
     pub fn shape(&self) -> Result<Vec<u64>> {
-        Ok(self.0.form()?.0.to_vec())
+        Ok(self.place.form()?.0.to_vec())
     }
 
     /// The type of its elements.
     pub fn datatype(&self) -> Result<Type> {
-        Ok(Type::of(&self.0.form()?.1))
+        Ok(Type::of(&self.place.form()?.1))
     }
 
     /// The shape of its chunks, which are what versions share.
     pub fn chunks(&self) -> Result<Vec<u64>> {
-        self.0.either(
+        self.place.either(
             |dataset| Ok(Template::of(&raw_data_of(dataset)?)?.chunk.to_vec()),
             |draft| Ok(draft.template().chunk.to_vec()),
         )
@@ -80,23 +86,35 @@ impl Dataset {
 
     /// Its attributes. `chunks` and `raw_data` belong to the layout.
     pub fn attributes(&self) -> Result<Attributes> {
-        self.0.attributes()
+        self.place.attributes()
     }
 
     /// Grows or shrinks it along any axes. Elements that it gains hold the fill value.
     pub fn resize(&self, shape: &[u64]) -> Result<()> {
-        let (stage, path) = self.0.staged()?;
+        let (stage, path) = self.place.staged()?;
         stage.with(|stage| stage.resize(path, shape))
     }
 
     transfer_methods!();
 
-    fn transfer<T>(&self, selection: Selection, run: impl FnOnce(&Selected) -> Result<T>) -> Result<T> {
+    #[expect(clippy::extra_unused_type_parameters, reason = "only netCDF asks what the Rust type is")]
+    fn transfer<T, R>(
+        &self,
+        selection: Selection,
+        _: Option<usize>,
+        run: impl FnOnce(&Transfer) -> Result<R>,
+    ) -> Result<R> {
         let transfer = || {
-            let (shape, datatype) = self.0.form()?;
-            run(&Selected { array: &self.0, selection: selection.within(&shape)?, datatype: &datatype })
+            let (shape, datatype) = self.place.form()?;
+            let rules = Rules { lossy: self.lossy, file: None };
+            run(&Transfer {
+                array: &self.place,
+                selection: selection.within(&shape)?,
+                datatype: &datatype,
+                rules,
+            })
         };
-        transfer().map_err(|error| match &self.0 {
+        transfer().map_err(|error| match &self.place {
             Place::Committed(dataset) => {
                 error.in_object(dataset.path().unwrap_or_default()).in_file(dataset.file().name())
             }

@@ -86,7 +86,8 @@ impl Group {
 
     /// Opens the dataset at `path`.
     pub fn dataset(&self, path: impl AsRef<[u8]>) -> Result<Dataset> {
-        self.find(path.as_ref(), Member::Dataset, esker_hdf5::Object::into_dataset).map(Dataset)
+        self.find(path.as_ref(), Member::Dataset, esker_hdf5::Object::into_dataset)
+            .map(|place| Dataset { place, lossy: false })
     }
 
     /// Its attributes. Changes to them count for a staged version only until it is committed.

@@ -1,0 +1,232 @@
+//! Making a dataset.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use bstr::ByteSlice;
+use esker_array::{Class, Dims, Elements};
+use esker_error::{Result, ensure};
+use esker_hdf5::{DatasetSpec, Dataspace, Fill, Layout, UNLIMITED};
+
+use super::{Dataset, Group};
+use crate::conversion::Rules;
+use crate::element::portable;
+use crate::selection::{Integer, lengths};
+use crate::storage::{filter_methods, scale_offset};
+use crate::{Element, Storage};
+
+/// The least bytes in a chunk that the builder picks for a dataset that grows.
+const LEAST_CHUNK: u64 = 16 << 10;
+
+/// The settings of a dataset of `T` that is yet to be made. [`Group::new_dataset`] starts one.
+///
+/// A dataset that has a filter or can grow is stored in chunks, whose shape Esker picks unless it is given.
+/// [`Storage`] says how filters combine. A wrong setting is reported when the dataset is made.
+#[must_use = "nothing is made until `create` is called"]
+pub struct DatasetBuilder<T> {
+    settings: Settings,
+    element: PhantomData<fn(T)>,
+}
+
+#[derive(Clone, Debug)]
+struct Settings {
+    group: Group,
+    shape: Option<Vec<u64>>,
+    growth: Growth,
+    fill: Option<Elements>,
+    storage: Storage,
+    least_chunk: u64,
+    /// The first error in a setting.
+    outcome: Result<()>,
+}
+
+#[derive(Clone, Debug)]
+enum Growth {
+    None,
+    FirstAxis,
+    UpTo(Vec<u64>),
+}
+
+impl<T> Clone for DatasetBuilder<T> {
+    fn clone(&self) -> Self {
+        Self { settings: self.settings.clone(), element: PhantomData }
+    }
+}
+
+impl<T> fmt::Debug for DatasetBuilder<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("DatasetBuilder").field(&self.settings).finish()
+    }
+}
+
+impl Group {
+    /// Starts a dataset of `T`. Without a shape it is a scalar.
+    pub fn new_dataset<T: Element>(&self) -> DatasetBuilder<T> {
+        let settings = Settings {
+            group: self.clone(),
+            shape: None,
+            growth: Growth::None,
+            fill: None,
+            storage: Storage::default(),
+            least_chunk: LEAST_CHUNK,
+            outcome: Ok(()),
+        };
+        DatasetBuilder { settings, element: PhantomData }
+    }
+
+    /// Makes a dataset of zeros that keeps its shape. An empty shape makes a scalar. [`Self::new_dataset`] has more
+    /// settings.
+    pub fn create_dataset<T: Element>(
+        &self,
+        path: impl AsRef<[u8]>,
+        shape: &[u64],
+        storage: &Storage,
+    ) -> Result<Dataset> {
+        self.new_dataset::<T>().shape(shape).storage(storage).create(path)
+    }
+
+    /// Makes a dataset of zeros that can be resized up to `max_shape`, where `None` is no limit.
+    pub fn create_growing_dataset<T: Element>(
+        &self,
+        path: impl AsRef<[u8]>,
+        shape: &[u64],
+        max_shape: &[Option<u64>],
+        storage: &Storage,
+    ) -> Result<Dataset> {
+        self.new_dataset::<T>().shape(shape).max_shape(max_shape).storage(storage).create(path)
+    }
+}
+
+impl<T: Element> DatasetBuilder<T> {
+    fn set<V>(mut self, value: Result<V>, keep: impl FnOnce(&mut Settings, V)) -> Self {
+        let outcome = value.map(|value| keep(&mut self.settings, value));
+        self.settings.outcome = self.settings.outcome.and(outcome);
+        self
+    }
+
+    fn filters(&mut self) -> &mut Vec<esker_codec::Filter> {
+        self.settings.storage.filters()
+    }
+
+    /// Takes the chunks and the filters of `storage`, which promises netCDF-C's chunks where it names none.
+    fn storage(self, storage: &Storage) -> Self {
+        self.set(Ok(storage.clone()), |it, storage| (it.storage, it.least_chunk) = (storage, 0))
+    }
+
+    /// Its length along each axis, at first.
+    pub fn shape<I: Integer>(self, shape: impl AsRef<[I]>) -> Self {
+        self.set(lengths(shape.as_ref()), |it, shape| it.shape = Some(shape))
+    }
+
+    /// Lets it grow without limit along its first axis, as [`Dataset::append`] needs. Without a shape it starts as an
+    /// empty list.
+    pub fn growing(mut self) -> Self {
+        self.settings.growth = Growth::FirstAxis;
+        self
+    }
+
+    /// How far it can grow along each axis, where `None` is no limit.
+    pub fn max_shape(mut self, limits: impl AsRef<[Option<u64>]>) -> Self {
+        self.settings.growth =
+            Growth::UpTo(limits.as_ref().iter().map(|len| len.unwrap_or(UNLIMITED)).collect());
+        self
+    }
+
+    /// Stores it in chunks of this shape.
+    pub fn chunks<I: Integer>(self, shape: impl AsRef<[I]>) -> Self {
+        self.set(lengths(shape.as_ref()), |it, shape| it.storage.chunks = Some(shape))
+    }
+
+    /// What an element that was never written holds, in place of zero.
+    pub fn fill_value(self, value: T) -> Self {
+        let rules = Rules { lossy: false, file: Some(self.settings.group.0.file()) };
+        let fill = rules.encode(&[value], &T::stored_form().datatype);
+        self.set(fill, |it, fill| it.fill = Some(fill))
+    }
+
+    filter_methods!();
+
+    /// Stores each chunk's numbers as offsets from its least, in as few bits as that takes. Floats are rounded to
+    /// `precision` decimal places. Integers keep `precision` bits, and with 0 they keep all that they need.
+    pub fn scale_offset(mut self, precision: u32) -> Self {
+        let is_float = matches!(T::stored_form().datatype.class, Class::Float(_));
+        self.filters().insert(0, scale_offset(is_float, precision));
+        self
+    }
+
+    /// Makes the dataset, with the fill value in every element.
+    pub fn create(&self, path: impl AsRef<[u8]>) -> Result<Dataset> {
+        let usual: &[u64] = if matches!(self.settings.growth, Growth::FirstAxis) { &[0] } else { &[] };
+        self.make(path.as_ref(), usual, |_| Ok(()))
+    }
+
+    /// Makes the dataset, and writes all its elements in row-major order. Without a shape it has one axis.
+    pub fn create_from(&self, path: impl AsRef<[u8]>, values: &[T]) -> Result<Dataset> {
+        self.make(path.as_ref(), &[values.len() as u64], |dataset| dataset.write(.., values))
+    }
+
+    /// Makes the dataset from an array or a view, whose shape it takes unless it was given one.
+    #[cfg(feature = "ndarray")]
+    pub fn create_from_array<D: ndarray::Dimension>(
+        &self,
+        path: impl AsRef<[u8]>,
+        array: &ndarray::ArrayRef<T, D>,
+    ) -> Result<Dataset>
+    where
+        T: Clone,
+    {
+        self.make(path.as_ref(), &lengths(array.shape())?, |dataset| dataset.write_array(.., array))
+    }
+
+    /// The dataset gets its name last, so a failure leaves none behind.
+    fn make(
+        &self,
+        path: &[u8],
+        usual_shape: &[u64],
+        write: impl FnOnce(&Dataset) -> Result<()>,
+    ) -> Result<Dataset> {
+        let group = &self.settings.group;
+        let make = || {
+            let spec = self.spec(usual_shape)?;
+            let (holder, name) = group.new_place(path)?;
+            let dataset = Dataset::of(holder.file().create_dataset(&spec)?);
+            write(&dataset).and_then(|()| holder.insert(name, &dataset.inner)).map(|()| dataset)
+        };
+        make().map_err(|error| error.in_object(path.as_bstr()).in_file(group.0.file().name()))
+    }
+
+    fn spec(&self, usual_shape: &[u64]) -> Result<DatasetSpec> {
+        let Settings { shape, growth, fill, storage, least_chunk, outcome, .. } = &self.settings;
+        outcome.clone()?;
+        let (datatype, shape) =
+            (portable(T::stored_form().datatype), shape.as_deref().unwrap_or(usual_shape));
+        let space = match growth {
+            Growth::None => Dataspace::fixed(shape),
+            Growth::UpTo(limits) => Dataspace::new(shape, limits),
+            Growth::FirstAxis => {
+                ensure!(!shape.is_empty(), Misuse, "a scalar cannot grow");
+                Dataspace::new(shape, &[&[UNLIMITED], &shape[1..]].concat())
+            }
+        };
+        let filters = storage.hdf5_filters()?;
+        let layout = match &storage.chunks {
+            Some(chunks) => Layout::Chunked(chunks[..].into()),
+            None if filters.is_empty() && space.shape == space.max_shape => Layout::Contiguous,
+            None => Layout::Chunked(usual_chunks(&space.max_shape, datatype.size, *least_chunk)),
+        };
+        let fill = Fill { value: fill.clone(), ..Fill::default() };
+        Ok(DatasetSpec { layout, filters, fill, ..DatasetSpec::new(datatype, space) })
+    }
+}
+
+/// netCDF-C's chunks, lengthened to `least` bytes along an unlimited axis: it would give each short row its own.
+fn usual_chunks(max_shape: &[u64], element_size: usize, least: u64) -> Dims {
+    let axes: Vec<_> =
+        max_shape.iter().map(|&max| if max == UNLIMITED { (0, true) } else { (max, false) }).collect();
+    let mut chunks = esker_netcdf::default_chunks(&axes, element_size);
+    if let Some(axis) = axes.iter().position(|axis| axis.1) {
+        let bytes = chunks.iter().fold(element_size as u64, |bytes, &len| bytes.saturating_mul(len));
+        chunks[axis] *= (least / bytes).max(1);
+    }
+    chunks
+}

@@ -1,0 +1,266 @@
+//! How Rust types meet a file's types: what converts, and what is refused.
+
+use esker::hdf5::{Dataset, File, Group, Object, Reference, RegionReference};
+use esker::netcdf::{self, Kind};
+use esker::{Complex, Element, ErrorKind, FixedString, Storage, Type, f16};
+
+fn root() -> (tempfile::TempDir, Group) {
+    let folder = tempfile::tempdir().unwrap();
+    let root = File::create(folder.path().join("a.h5")).unwrap().root();
+    (folder, root)
+}
+
+fn stored<T: Element>(root: &Group, values: &[T]) -> Dataset {
+    root.new_dataset().create_from(root.names().unwrap().len().to_string(), values).unwrap()
+}
+
+#[track_caller]
+fn refused<T>(result: esker::Result<T>, words: &str) {
+    let message = result.err().expect("it must fail").to_string();
+    assert!(message.contains(words), "{message}");
+}
+
+#[derive(Element, Clone, Copy, Debug, PartialEq)]
+#[repr(u8)]
+enum Gain {
+    Low = 1,
+    High = 2,
+}
+
+#[derive(Element, Clone, Debug, PartialEq)]
+struct Hit {
+    energy: f32,
+    gain: Gain,
+    note: String,
+}
+
+fn hit() -> Hit {
+    Hit { energy: 1.5, gain: Gain::High, note: "noisy".into() }
+}
+
+#[test]
+fn fields_and_variants_match_by_name() -> esker::Result<()> {
+    #[derive(Element, Debug, PartialEq)]
+    #[repr(u8)]
+    enum Other {
+        High = 7,
+        Low = 8,
+        Off = 255,
+    }
+    #[derive(Element, Debug, PartialEq)]
+    struct Part {
+        gain: Other,
+        #[esker(skip)]
+        seen: Option<u8>,
+        #[esker(rename = "energy")]
+        r#type: f64,
+    }
+    let (_folder, root) = root();
+    let hits = stored(&root, &[hit()]);
+    assert_eq!(hits.read::<Part>(..)?, [Part { gain: Other::High, seen: None, r#type: 1.5 }]);
+    assert_eq!(hits.read_field::<u8>("gain", ..)?, [2]);
+    assert_eq!(hits.datatype()?.to_string(), "{energy: f32, gain: enum<u8>, note: string}");
+
+    // An element that was never written is 0, which has no name. It must not come back as another variant.
+    let blank = root.new_dataset::<Gain>().create("blank")?;
+    refused(blank.read::<Gain>(..), "0 is no variant of Gain");
+    refused(blank.read::<Other>(..), "no variant");
+    refused(stored(&root, &[Other::Off]).read::<Gain>(..), "Off");
+    refused(stored(&root, &[257u16]).lossy().read::<Gain>(..), "does not hold");
+    Ok(())
+}
+
+#[test]
+fn a_write_neither_drops_nor_wipes_a_field() {
+    #[derive(Element)]
+    struct Energy {
+        energy: f32,
+    }
+    let (_folder, root) = root();
+    let (hits, energies) = (stored(&root, &[hit()]), stored(&root, &[Energy { energy: 0. }]));
+    refused(hits.write(.., &[Energy { energy: 0. }]), "the struct has no field gain");
+    refused(energies.write(.., &[hit()]), "the stored type has no field gain");
+    refused(energies.read::<Hit>(..), "the stored type has no field gain");
+    assert_eq!(hits.read::<Hit>(..).unwrap(), [hit()]);
+}
+
+#[test]
+fn a_string_is_never_cut_short() {
+    #[derive(Element)]
+    struct Notes<T> {
+        notes: Vec<[T; 1]>,
+    }
+    let (_folder, root) = root();
+    let notes = |text: &str| [Notes { notes: vec![[text.to_owned()]] }];
+    let fixed = root.new_dataset::<Notes<FixedString<3>>>().create("fixed").unwrap();
+    refused(fixed.write(.., &notes("éé")), "field notes: a string is over 3 bytes");
+    fixed.write(.., &notes("éa")).unwrap();
+    assert_eq!(fixed.read_value::<Notes<String>>(..).unwrap().notes, [["éa"]]);
+    refused(fixed.lossy().read::<Notes<FixedString<2>>>(..), "over 2 bytes");
+}
+
+#[test]
+fn wrappers_tuples_packed_structs_and_nested_lists_read_back() -> esker::Result<()> {
+    #[derive(Element, Clone, Copy, Debug, PartialEq)]
+    struct Volts(f32);
+    #[derive(Element, Clone, Copy, Debug, PartialEq)]
+    #[repr(C, packed)]
+    struct Packed(u8, Volts, usize);
+    let (_folder, root) = root();
+    assert_eq!(stored(&root, &[Volts(2.)]).datatype()?, Type::F32);
+    let packed = stored(&root, &[Packed(1, Volts(2.), 3)]);
+    assert_eq!(packed.datatype()?.to_string(), "{f0: u8, f1: f32, f2: u64}");
+    assert_eq!(packed.read_value::<Packed>(0)?, Packed(1, Volts(2.), 3));
+
+    let nested = [vec![vec![hit(), hit()], vec![]], vec![], vec![vec![hit()]]];
+    let mut out = vec![Vec::new(); 3];
+    stored(&root, &nested).read_into::<Vec<Vec<Hit>>>(.., &mut out)?;
+    assert_eq!(out, nested);
+    Ok(())
+}
+
+#[test]
+fn numbers_lose_something_only_on_request() -> esker::Result<()> {
+    let (_folder, root) = root();
+    let reals = stored(&root, &[-1.9, 300.0, f64::NAN, 0.1]);
+    refused(reals.read::<f32>(..), "lossy()");
+    assert_eq!(reals.lossy().read::<u8>(..)?, [0, 255, 0, 0]);
+    assert_eq!(reals.lossy().read_value::<f16>(3)?, f16::from_f64(0.1));
+    assert_eq!(reals.read_value::<Complex<f64>>(1)?, Complex::new(300., 0.));
+    let waves = stored(&root, &[Complex::new(1f32, 2.)]);
+    assert_eq!(waves.datatype()?, Type::Complex(Box::new(Type::F32)));
+    waves.lossy().write(.., &[Complex::new(3f64, 4.)])?;
+    assert_eq!(waves.read::<Complex<f64>>(..)?, [Complex::new(3., 4.)]);
+    refused(waves.lossy().read::<f64>(..), "does not convert");
+
+    assert_eq!(stored(&root, &[true, false]).read::<u8>(..)?, [1, 0]);
+    assert_eq!(stored(&root, &[1i64, 0]).read::<bool>(..)?, [true, false]);
+    refused(stored(&root, &[257u16]).read::<bool>(..), "no variant of bool");
+    root.attributes().set("count", 5i64)?;
+    assert_eq!(root.attributes().get("count")?.unwrap().lossy().value::<u8>()?, 5);
+    Ok(())
+}
+
+#[test]
+fn an_array_or_a_vec_is_an_attribute_of_its_items() -> esker::Result<()> {
+    let (folder, root) = root();
+    let classic = netcdf::File::create(folder.path().join("a.nc"), Kind::Classic)?.root().attributes();
+    for attributes in [&root.attributes(), &classic] {
+        attributes.set("range", [1i16, 9])?;
+        attributes.set("levels", vec![0.5f32, 1.5, 2.5])?;
+        attributes.set("code", FixedString::<8>::new("é")?)?;
+        assert_eq!(attributes.get("range")?.unwrap().shape(), [2]);
+        assert_eq!(attributes.value::<[f64; 2]>("range")?, [1., 9.]);
+        assert_eq!(attributes.value::<Vec<f64>>("levels")?, [0.5, 1.5, 2.5]);
+        assert_eq!(attributes.value::<String>("code")?, "é");
+        refused(attributes.value::<[f32; 2]>("levels"), "does not convert");
+        refused(attributes.value::<f32>("none"), "no attribute none");
+    }
+    root.attributes().set("matrix", [[1, 2], [3, 4], [5, 6]])?;
+    assert_eq!(root.attributes().value::<Vec<[i32; 2]>>("matrix")?, [[1, 2], [3, 4], [5, 6]]);
+    refused(classic.set("matrix", [[1, 2], [3, 4]]), "only in HDF5");
+    refused(classic.set("hit", hit()), "netCDF-4");
+    Ok(())
+}
+
+#[test]
+fn a_reference_stays_in_its_file() -> esker::Result<()> {
+    #[derive(Element)]
+    struct Source {
+        whole: Reference,
+        part: RegionReference,
+    }
+    let ((_folder, root), (_other_folder, other)) = (root(), root());
+    let dark = stored(&root, &[3, 1, 4]);
+    let sources = stored(&root, &[Source { whole: root.reference(), part: dark.region(1..)? }]);
+    root.rename("0", &root, "moved/dark")?;
+    let Source { whole, part } = sources.read_value(0)?;
+    assert!(matches!(whole.open()?, Object::Group(_)));
+    assert_eq!((part.read::<i32>()?, part.dataset()?.shape()?), (vec![1, 4], vec![3]));
+    refused(sources.read_field::<Reference>("part", ..), "read RegionReference");
+    refused(other.attributes().set("dark", dark.reference()), "another open file");
+    assert_eq!(Reference::default().open().unwrap_err().kind(), ErrorKind::NotFound);
+    Ok(())
+}
+
+#[test]
+fn a_netcdf_type_is_defined_once_and_found_again() -> esker::Result<()> {
+    #[derive(Element, Debug, PartialEq)]
+    struct Pair<T> {
+        value: T,
+    }
+    let folder = tempfile::tempdir()?;
+    let (path, plain) = (folder.path().join("a.nc"), Storage::default());
+    netcdf::File::create(&path, Kind::Netcdf4)?.root().create_variable::<Hit>("first", &[], &plain)?;
+    let file = netcdf::File::open_with(&path, &esker::Options::new(esker::Mode::Edit))?;
+    let inner = file.root().create_group("inner")?;
+    inner.create_variable::<Hit>("second", &[], &plain)?.write(.., &[hit()])?;
+    inner.attributes().set("narrow", Pair { value: 1u8 })?;
+    inner.attributes().set("wide", Pair { value: 0.1 })?;
+    refused(inner.create_variable::<f16>("half", &[], &plain), "netCDF has no type");
+    file.close()?;
+
+    let root = netcdf::File::open(&path)?.root();
+    assert_eq!(root.variable("inner/second")?.read_value::<Hit>(..)?, hit());
+    assert_eq!(root.group("/inner")?.attributes().value::<Pair<f64>>("wide")?, Pair { value: 0.1 });
+    let root = File::open(&path)?.root();
+    assert_eq!(root.names()?, ["Gain", "Hit", "first", "inner"]);
+    assert_eq!(root.group("inner")?.names()?, ["Pair", "Pair_2", "second"]);
+    Ok(())
+}
+
+#[test]
+fn packing_refuses_a_value_that_it_would_lose() -> esker::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let root = netcdf::File::create(folder.path().join("a.nc"), Kind::Data64)?.root();
+    let depth = root.create_variable::<i16>("depth", &[], &Storage::default())?.unpacked();
+    depth.attributes().set("scale_factor", 0.5)?;
+    refused(depth.write(.., &[16384.]), "does not fit i16");
+    refused(depth.write(.., &[f64::INFINITY]), "does not fit i16");
+    refused(depth.write(.., &[-16383.5]), "marks a missing value");
+    refused(depth.read::<i32>(..), "f32 or f64");
+    assert!(depth.read_value::<f32>(..)?.is_nan());
+    refused(
+        root.create_variable::<i8>("byte", &[], &Storage::default())?.unpacked().write(.., &[f32::NAN]),
+        "_FillValue",
+    );
+
+    // As floats, these are all one number.
+    root.create_dimension("n", None)?;
+    let wide = root.create_variable::<i64>("wide", &["n"], &Storage::default())?;
+    wide.write(.., &[i64::MIN + 1, wide.fill_value()?, i64::MIN + 3])?;
+    assert_eq!(wide.mask(..)?, [false, true, false]);
+    Ok(())
+}
+
+#[test]
+fn versions_and_series_take_the_types_that_they_can_hold() -> esker::Result<()> {
+    #[derive(Element, Debug, PartialEq)]
+    struct Sample {
+        gain: Gain,
+        wave: Complex<f32>,
+    }
+    let folder = tempfile::tempdir()?;
+    let history = esker::versioned::History::open(&File::create(folder.path().join("a.h5"))?)?;
+    let (stage, values) = (history.stage("one")?, [Sample { gain: Gain::Low, wave: Complex::I }]);
+    stage.root().create_dataset::<Sample>("samples", &[1], &Storage::default())?.write(.., &values)?;
+    assert!(stage.root().create_dataset::<Hit>("hits", &[1], &Storage::default()).is_err());
+    stage.commit()?;
+    assert_eq!(history.get("one")?.dataset("samples")?.read::<Sample>(..)?, values);
+
+    for name in ["run.bp5", "run.h5"] {
+        use esker::openpmd::{Access, Series};
+        let series = Series::open(folder.path().join(name), Access::Create)?;
+        let field = series.iteration(0)?.meshes()?.get("psi")?;
+        refused(field.define::<f16>(&[1]), "openPMD has no type for f16");
+        field.define::<Complex<f64>>(&[1])?;
+        field.write(.., &[Complex::new(1., 2.)])?;
+        field.attributes().set("valid", true)?;
+        series.close()?;
+        let field =
+            Series::open(folder.path().join(name), Access::Read)?.iteration(0)?.meshes()?.get("psi")?;
+        assert_eq!(field.read::<Complex<f64>>(..)?, [Complex::new(1., 2.)]);
+        assert!(field.attributes().value::<bool>("valid")?);
+    }
+    Ok(())
+}
