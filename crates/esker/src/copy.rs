@@ -2,18 +2,49 @@
 
 use std::path::Path;
 
+use esker_copy::{ChunkGoal, Precision};
 use esker_error::Result;
 
 use crate::netcdf::Kind;
 
 /// What [`copy`] changes. Each setting means what its flag means to `esker copy` and to nccopy.
 #[derive(Clone, Debug, Default)]
-pub struct CopyOptions(esker_copy::Options);
+pub struct CopyOptions(esker_copy::Options, Option<esker_error::Error>);
+
+/// What readers of a copy are expected to ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reading {
+    /// A whole map at one time.
+    Maps,
+    /// All times at one point.
+    Series,
+    /// Either, at about the same cost.
+    Balanced,
+}
 
 impl CopyOptions {
     fn with(mut self, change: impl FnOnce(&mut esker_copy::Options)) -> Self {
         change(&mut self.0);
         self
+    }
+
+    /// Keeps the first setting that is wrong, for the copy to report.
+    fn with_parsed<T>(self, parsed: Result<T>, change: impl FnOnce(&mut esker_copy::Options, T)) -> Self {
+        match parsed {
+            Ok(value) => self.with(|it| change(it, value)),
+            Err(error) => Self(self.0, self.1.or(Some(error))),
+        }
+    }
+
+    fn checked(&self) -> Result<&esker_copy::Options> {
+        self.1.clone().map_or(Ok(&self.0), Err)
+    }
+
+    fn precision(self, specification: &str, in_bits: bool) -> Self {
+        let parsed = Precision::parse(specification, in_bits);
+        let parsed = parsed.map_err(|error| error.context(format_args!("the precision {specification:?}")));
+        self.with_parsed(parsed, |it, precision| it.precisions.push(precision))
     }
 
     /// `-k`: the kind of the copy.
@@ -28,7 +59,7 @@ impl CopyOptions {
         self.with(|it| it.deflate = Some(level))
     }
 
-    /// `-s`: shuffles before deflating.
+    /// `-s`: shuffles before compressing.
     #[must_use]
     pub fn shuffle(self) -> Self {
         self.with(|it| it.shuffle = true)
@@ -40,7 +71,51 @@ impl CopyOptions {
         self.with(|it| it.chunks.push(specification.into()))
     }
 
-    /// `-F`: a filter, such as `*,32015,3`. It can be given more than once.
+    /// `--chunk-for`: chooses the chunk lengths that [`Self::chunks`] leaves open, for a way of reading.
+    #[must_use]
+    pub fn chunk_for(self, reading: Reading) -> Self {
+        self.with(|it| {
+            it.chunk_goal.get_or_insert_default().reading = match reading {
+                Reading::Maps => esker_copy::Reading::Maps,
+                Reading::Series => esker_copy::Reading::Series,
+                Reading::Balanced => esker_copy::Reading::Balanced,
+            }
+        })
+    }
+
+    /// `--chunk-size`: chooses those lengths so that a chunk has at most so many bytes before compression.
+    #[must_use]
+    pub fn chunk_size(self, bytes: u64) -> Self {
+        let parsed =
+            ChunkGoal::parse_bytes(&bytes.to_string()).map_err(|error| error.context("the chunk size"));
+        self.with_parsed(parsed, |it, bytes| it.chunk_goal.get_or_insert_default().bytes = Some(bytes))
+    }
+
+    /// `--significant-digits`: rounds floats, as in `3` for all or `sst,sss=4`. It can be given more than once.
+    #[must_use]
+    pub fn significant_digits(self, specification: &str) -> Self {
+        self.precision(specification, false)
+    }
+
+    /// `--significant-bits`: as [`Self::significant_digits`], in bits of mantissa.
+    #[must_use]
+    pub fn significant_bits(self, specification: &str) -> Self {
+        self.precision(specification, true)
+    }
+
+    /// `--cloud`: writes a paged file with its metadata first, which a remote reader opens in few requests.
+    #[must_use]
+    pub fn cloud(self) -> Self {
+        self.with(|it| it.cloud = true)
+    }
+
+    /// `--only-if-smaller`: gives the target the source's own bytes if the copy would be no smaller.
+    #[must_use]
+    pub fn only_if_smaller(self) -> Self {
+        self.with(|it| it.only_if_smaller = true)
+    }
+
+    /// `-F`: filters, such as `*,shuffle|zstd,3`. It can be given more than once.
     #[must_use]
     pub fn filter(self, specification: &str) -> Self {
         self.with(|it| it.filters.push(specification.into()))
@@ -102,5 +177,5 @@ pub fn copy(
     target: impl AsRef<Path>,
     options: &CopyOptions,
 ) -> Result<Vec<String>> {
-    Ok(esker_copy::copy(source.as_ref(), target.as_ref(), &options.0, &|_| Ok(()))?.warnings)
+    Ok(esker_copy::copy(source.as_ref(), target.as_ref(), options.checked()?, &|_| Ok(()))?.warnings)
 }

@@ -30,7 +30,7 @@ use std::path::Path;
 
 pub use builder::DatasetBuilder;
 pub use chunks::Chunk;
-use esker_error::Result;
+use esker_error::{Result, ensure};
 pub use group::Link;
 pub use reference::{Reference, RegionReference};
 
@@ -76,6 +76,13 @@ impl File {
     pub fn start_swmr(&self) -> Result<()> {
         self.0.set_swmr()
     }
+}
+
+/// The name of a file or an object, as a link or a virtual dataset stores it.
+fn target_name(name: &[u8]) -> Result<bstr::BString> {
+    let name = bstr::BString::from(name);
+    ensure!(!name.is_empty() && !name.contains(&0), Misuse, "{name:?} cannot name a file or an object");
+    Ok(name)
 }
 
 /// What a name in a group leads to.

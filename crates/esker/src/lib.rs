@@ -32,7 +32,7 @@ pub mod versioned;
 
 pub use attribute::{Attribute, Attributes};
 pub use bstr::{BStr, BString};
-pub use copy::{CopyOptions, copy};
+pub use copy::{CopyOptions, Reading, copy};
 pub use datatype::Type;
 pub use element::{Element, FixedString, Number};
 pub use esker_derive::Element;

@@ -337,8 +337,8 @@ impl Variable {
     /// multiplied by `scale_factor`, and then `add_offset` is added. `_Unsigned` makes signed integers unsigned.
     ///
     /// A write does the reverse, and rounds to the nearest stored value. NaN is stored as `missing_value`, or else as
-    /// the fill value. Unlike in netCDF4-python, a value is an error if it overflows the stored integer, or if packing
-    /// turns it into a mark for missing values.
+    /// the fill value. Unlike in netCDF4-python, it is an error if a value overflows the stored integer, if packing
+    /// turns it into a mark for missing values, or if it is NaN and a byte variable has no such mark.
     ///
     /// ```
     /// # use esker::netcdf::{File, Kind};

@@ -15,6 +15,8 @@ pub enum Mode {
     Create,
     /// Make a file, failing if one exists.
     CreateNew,
+    /// Change an HDF5 file, or make it if there is none. It is h5py's mode `a`.
+    EditOrCreate,
 }
 
 /// How to open a file.
@@ -54,6 +56,7 @@ impl Options {
         match self.mode {
             Mode::Read => Access::Read,
             Mode::Edit => Access::Edit,
+            Mode::EditOrCreate => Access::EditOrCreate,
             Mode::Create => Access::Create,
             Mode::CreateNew => Access::CreateNew,
         }

@@ -30,7 +30,8 @@ impl Axis {
     pub fn every(step: u64, axis: impl Into<Self>) -> Self {
         let mut axis = axis.into();
         match &mut axis.0 {
-            Indices::One(index) => axis.0 = Indices::List(vec![*index], step),
+            Indices::One(index) if step == 0 => axis.0 = Indices::List(vec![*index], step),
+            Indices::One(_) => {}
             Indices::Slice { step: old, .. } | Indices::List(_, old) => *old = old.saturating_mul(step),
         }
         axis

@@ -9,6 +9,7 @@ use esker_netcdf::Quantize;
 /// Filters run in the order in which they are added, but the shuffle runs before any compressor. Every HDF5 and
 /// netCDF library reads deflate, the shuffle and Fletcher-32. For most others a stock reader needs a plugin.
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct Storage {
     pub(crate) chunks: Option<Vec<u64>>,
     pub(crate) filters: Vec<Filter>,
@@ -49,7 +50,6 @@ pub enum BloscShuffle {
 macro_rules! filter_methods {
     () => {
         /// Groups the elements' bytes by significance before compressing, which suits numbers.
-        #[must_use]
         pub fn shuffle(mut self) -> Self {
             use esker_codec::id::{NBIT, SCALE_OFFSET, SHUFFLE};
             let filters = self.filters();
@@ -61,68 +61,57 @@ macro_rules! filter_methods {
         }
 
         /// Compresses with deflate, which h5py calls gzip, at a level from 0 to 9.
-        #[must_use]
         pub fn deflate(self, level: u32) -> Self {
             self.filter(esker_codec::id::DEFLATE, &[level])
         }
 
         /// Compresses with Zstandard, at a level up to 22. The usual one is 3.
-        #[must_use]
         pub fn zstd(self, level: i32) -> Self {
             self.filter(esker_codec::id::ZSTD, &[level.cast_unsigned()])
         }
 
         /// Compresses with LZ4.
-        #[must_use]
         pub fn lz4(self) -> Self {
             self.filter(esker_codec::id::LZ4, &[0])
         }
 
         /// Compresses with LZF, which comes with h5py.
-        #[must_use]
         pub fn lzf(self) -> Self {
             self.filter(esker_codec::id::LZF, &[])
         }
 
         /// Compresses with bzip2, at a level from 1 to 9.
-        #[must_use]
         pub fn bzip2(self, level: u32) -> Self {
             self.filter(esker_codec::id::BZIP2, &[level])
         }
 
         /// Compresses with szip's nearest-neighbour coding. A block has an even number of elements, up to 32.
-        #[must_use]
         pub fn szip(self, block: u32) -> Self {
             const NEAREST_NEIGHBOUR: u32 = 32;
             self.filter(esker_codec::id::SZIP, &[NEAREST_NEIGHBOUR, block])
         }
 
         /// Compresses with Blosc, at a level from 0 to 9.
-        #[must_use]
         pub fn blosc(self, compressor: crate::Blosc, level: u32, shuffle: crate::BloscShuffle) -> Self {
             self.filter(esker_codec::id::BLOSC, &[0, 0, 0, 0, level, shuffle as u32, compressor as u32])
         }
 
         /// Groups the elements' bits by significance and compresses with LZ4, as many X-ray detectors do.
-        #[must_use]
         pub fn bitshuffle_lz4(self) -> Self {
             self.filter(esker_codec::id::BITSHUFFLE, &[0, 2])
         }
 
         /// Groups the elements' bits by significance and compresses with Zstandard.
-        #[must_use]
         pub fn bitshuffle_zstd(self, level: i32) -> Self {
             self.filter(esker_codec::id::BITSHUFFLE, &[0, 3, level.cast_unsigned()])
         }
 
         /// Adds a checksum to each chunk, which every read verifies.
-        #[must_use]
         pub fn fletcher32(self) -> Self {
             self.filter(esker_codec::id::FLETCHER32, &[])
         }
 
         /// Adds any filter, by the number that The HDF Group registers: 5 is N-bit, and 32015 is Zstandard.
-        #[must_use]
         pub fn filter(mut self, id: u16, parameters: &[u32]) -> Self {
             self.filters().push(esker_codec::Filter::new(id, parameters));
             self
@@ -135,7 +124,6 @@ pub(crate) use filter_methods;
 impl Storage {
     /// Stores the array in chunks of this shape. If a filter or growth needs chunks and none is given, Esker picks
     /// them as netCDF-C does.
-    #[must_use]
     pub fn chunks(self, shape: &[u64]) -> Self {
         Self { chunks: Some(shape.to_vec()), ..self }
     }
@@ -144,13 +132,11 @@ impl Storage {
 
     /// Rounds a netCDF-4 variable's floats to so many decimal digits, so that they compress better. The method is
     /// netCDF-C's Granular BitRound.
-    #[must_use]
     pub fn significant_digits(self, digits: u32) -> Self {
         Self { quantize: Some(Quantize::GranularBitRound(digits)), ..self }
     }
 
     /// Rounds a netCDF-4 variable's floats to so many bits of mantissa. The method is netCDF-C's BitRound.
-    #[must_use]
     pub fn significant_bits(self, bits: u32) -> Self {
         Self { quantize: Some(Quantize::BitRound(bits)), ..self }
     }

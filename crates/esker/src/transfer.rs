@@ -86,7 +86,7 @@ impl Transfer<'_> {
 /// That is told the Rust type, and how many values there are if they are to be written.
 macro_rules! transfer_methods {
     () => {
-        /// Reads the selected elements, in row-major order.
+        /// Reads the selected elements, in row-major order. For `usize` indices, see [`at!`](crate::at).
         pub fn read<T: Element>(&self, selection: impl Into<Selection>) -> Result<Vec<T>> {
             self.transfer::<T, _>(selection.into(), None, |it| it.read())
         }

@@ -176,3 +176,30 @@ fn a_dataset_that_cannot_be_made_is_refused() {
     assert_eq!(refusals.each_ref().map(|result| result.is_err()), [true; 5], "{refusals:?}");
     assert_eq!(root.names().unwrap(), ["grid"]);
 }
+
+#[test]
+fn a_copy_rounds_and_chooses_chunks_as_it_is_asked() -> esker::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let [source, target] = ["source.nc", "target.nc"].map(|name| folder.path().join(name));
+    let file = netcdf::File::create(&source, Kind::Classic)?;
+    for name in ["time", "y", "x"] {
+        file.root().create_dimension(name, Some(32))?;
+    }
+    let air = file.root().create_variable::<f32>("air", &["time", "y", "x"], &Storage::default())?;
+    air.write(.., &vec![1.1f32; 32 * 32 * 32]).and_then(|()| file.close())?;
+
+    let usual = esker::CopyOptions::default;
+    let options = usual().filter("*,shuffle|zstd,3").significant_bits("air=3").verify().cloud();
+    esker::copy(&source, &target, &options.chunk_size(16384).chunk_for(esker::Reading::Maps))?;
+    let air = netcdf::File::open(&target)?.root().variable("air")?;
+    assert_eq!((air.read_value::<f32>((0, 0, 0))?, air.chunks()?), (1.125, Some(vec![4, 32, 32])));
+
+    let again = folder.path().join("again.nc");
+    esker::copy(&target, &again, &usual().deflate(0).only_if_smaller())?;
+    assert_eq!(std::fs::read(&again)?, std::fs::read(&target)?);
+    assert_eq!(
+        kind_of(esker::copy(&source, &again, &usual().significant_digits("0"))),
+        Some(ErrorKind::Misuse)
+    );
+    Ok(())
+}

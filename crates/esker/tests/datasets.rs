@@ -131,6 +131,35 @@ fn a_compressed_chunk_moves_between_datasets_as_it_is() -> esker::Result<()> {
 }
 
 #[test]
+fn a_name_or_a_target_that_cannot_be_stored_makes_no_link() {
+    let (_folder, root) = root();
+    let refusals = [
+        root.link_soft("", "/a"),
+        root.link_soft("a", ""),
+        root.link_soft("a", "b\0c"),
+        root.link_external("a", "", "/b"),
+        root.link_external("a", "b\0.h5", "/c"),
+    ];
+    assert_eq!(refusals.map(kind_of), [Some(ErrorKind::Misuse); 5]);
+    assert_eq!(root.names().unwrap(), [""; 0]);
+}
+
+#[test]
+fn a_writer_that_starts_again_finds_its_file_or_makes_it() -> esker::Result<()> {
+    let (folder, options) = (tempfile::tempdir()?, esker::Options::new(esker::Mode::EditOrCreate));
+    for run in 0..2 {
+        let file = File::open_with(folder.path().join("a.h5"), &options)?;
+        assert_eq!(file.root().contains("runs")?, run > 0);
+        file.root().require_group("runs").and_then(|_| file.close())?;
+    }
+    assert_eq!(
+        kind_of(netcdf::File::open_with(folder.path().join("a.nc"), &options)),
+        Some(ErrorKind::Misuse)
+    );
+    Ok(())
+}
+
+#[test]
 fn links_are_made_moved_and_removed_by_path() -> esker::Result<()> {
     let ((_folder, root), (_other_folder, other)) = (root(), root());
     let inner = root.create_group("a/é b/")?;

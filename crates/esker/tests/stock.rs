@@ -137,6 +137,9 @@ fn write(folder: &Path) -> esker::Result<()> {
     grid.attach_scale(1, &root.new_dataset().create_from("x", &[0.5, 1.5, 2.5])?)?;
     root.new_dataset().create_from("references", &[grid.reference(), Reference::default()])?;
     root.attributes().set("region", grid.region(at![1.., ..;2])?)?;
+    let stack = root.new_dataset::<f64>().shape([3, 3]).fill_value(-1.).virtual_source(0, ".", "x");
+    stack.virtual_source(1, "absent.h5", "x").virtual_source(2, ".", "100%b").create("stack")?;
+    root.link_soft("100%b", "x")?;
     root.link_hard("links/hard", "grid")?;
     root.link_soft("links/soft", "/grid")?;
     root.link_external("links/external", "samples.nc", "/points")?;
@@ -178,6 +181,8 @@ fn check(folder: &Path, without: &'static [&'static str]) -> esker::Result<()> {
         (Link::Hard, Link::Soft("/grid".into()))
     );
     assert_eq!(root.dataset("links/external")?.read_field::<f64>("x", 0)?, [0.5]);
+
+    assert_eq!(root.dataset("stack")?.read::<f64>((.., 1))?, [1.5, -1., 1.5]);
 
     let root = netcdf::File::open(folder.join("samples.nc"))?.root();
     assert_eq!(root.variable("codes")?.read::<String>(..)?, ["éab", "x"]);

@@ -2,18 +2,19 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::path::Path;
 
-use bstr::ByteSlice;
-use esker_array::{Class, Dims, Elements};
+use bstr::{BString, ByteSlice};
+use esker_array::{Class, Dims, Elements, Region};
 use esker_error::{Result, ensure};
-use esker_hdf5::{DatasetSpec, Dataspace, Fill, Layout, UNLIMITED};
+use esker_hdf5::{DatasetSpec, Dataspace, Fill, Layout, Mapping, Mappings, UNLIMITED};
 
-use super::{Dataset, Group};
+use super::{Dataset, Group, target_name};
 use crate::conversion::Rules;
 use crate::element::portable;
 use crate::selection::{Integer, lengths};
 use crate::storage::{filter_methods, scale_offset};
-use crate::{Element, Storage};
+use crate::{Element, Selection, Storage};
 
 /// The least bytes in a chunk that the builder picks for a dataset that grows.
 const LEAST_CHUNK: u64 = 16 << 10;
@@ -36,6 +37,8 @@ struct Settings {
     fill: Option<Elements>,
     storage: Storage,
     least_chunk: u64,
+    /// Each place in a virtual dataset, with its file and its dataset.
+    sources: Vec<(Selection, [BString; 2])>,
     /// The first error in a setting.
     outcome: Result<()>,
 }
@@ -69,6 +72,7 @@ impl Group {
             fill: None,
             storage: Storage::default(),
             least_chunk: LEAST_CHUNK,
+            sources: Vec::new(),
             outcome: Ok(()),
         };
         DatasetBuilder { settings, element: PhantomData }
@@ -154,6 +158,22 @@ impl<T: Element> DatasetBuilder<T> {
         self
     }
 
+    /// Makes it a virtual dataset, which shows the whole of another dataset at `place`. Call it once for each source.
+    ///
+    /// `file` is looked for beside this one, and `.` is this one. It need not exist yet: until it does, its place
+    /// holds the fill value. The source must have as many elements as its place.
+    pub fn virtual_source(
+        mut self,
+        place: impl Into<Selection>,
+        file: impl AsRef<Path>,
+        dataset: impl AsRef<[u8]>,
+    ) -> Self {
+        // In these names HDF5 takes a percent sign for the start of a pattern.
+        let names = [file.as_ref().as_os_str().as_encoded_bytes(), dataset.as_ref()];
+        self.settings.sources.push((place.into(), names.map(|name| name.replace("%", "%%").into())));
+        self
+    }
+
     /// Makes the dataset, with the fill value in every element.
     pub fn create(&self, path: impl AsRef<[u8]>) -> Result<Dataset> {
         let usual: &[u64] = if matches!(self.settings.growth, Growth::FirstAxis) { &[0] } else { &[] };
@@ -196,7 +216,7 @@ impl<T: Element> DatasetBuilder<T> {
     }
 
     fn spec(&self, usual_shape: &[u64]) -> Result<DatasetSpec> {
-        let Settings { shape, growth, fill, storage, least_chunk, outcome, .. } = &self.settings;
+        let Settings { shape, growth, fill, storage, least_chunk, sources, outcome, .. } = &self.settings;
         outcome.clone()?;
         let (datatype, shape) =
             (portable(T::stored_form().datatype), shape.as_deref().unwrap_or(usual_shape));
@@ -209,7 +229,26 @@ impl<T: Element> DatasetBuilder<T> {
             }
         };
         let filters = storage.hdf5_filters()?;
+        let mapping = |(place, [file, dataset]): &(Selection, [BString; 2])| {
+            let target = Region::from_selection(&place.clone().within(&space.shape)?.indices)?;
+            Ok(Mapping {
+                file: target_name(file)?,
+                dataset: target_name(dataset)?,
+                source: Region::All,
+                target,
+            })
+        };
         let layout = match &storage.chunks {
+            chunks if !sources.is_empty() => {
+                ensure!(
+                    chunks.is_none() && filters.is_empty(),
+                    Misuse,
+                    "a virtual dataset has no chunks or filters"
+                );
+                Layout::Virtual(
+                    Mappings::new(sources.iter().map(mapping).collect::<Result<Vec<_>>>()?)?.into(),
+                )
+            }
             Some(chunks) => Layout::Chunked(chunks[..].into()),
             None if filters.is_empty() && space.shape == space.max_shape => Layout::Contiguous,
             None => Layout::Chunked(usual_chunks(&space.max_shape, datatype.size, *least_chunk)),

@@ -6,7 +6,7 @@ use bstr::{BString, ByteSlice};
 use esker_error::{ErrorKind, Result, error, fail};
 use esker_hdf5::{Order, Target};
 
-use super::{Dataset, Group, Object};
+use super::{Dataset, Group, Object, target_name};
 use crate::attribute::{Attributes, Owner};
 
 /// How a name leads to its object.
@@ -89,7 +89,7 @@ impl Group {
 
     /// Makes a soft link. Unless `target` begins with a slash, it starts at the group that holds the link.
     pub fn link_soft(&self, path: impl AsRef<[u8]>, target: impl AsRef<[u8]>) -> Result<()> {
-        self.add_link(path.as_ref(), Target::Soft(target.as_ref().into()))
+        self.add_link(path.as_ref(), Target::Soft(target_name(target.as_ref())?))
     }
 
     /// Makes a link to `target` in another file. A relative `file` is looked for beside this one.
@@ -99,8 +99,8 @@ impl Group {
         file: impl AsRef<Path>,
         target: impl AsRef<[u8]>,
     ) -> Result<()> {
-        let file = file.as_ref().as_os_str().as_encoded_bytes().into();
-        self.add_link(path.as_ref(), Target::External { file, path: target.as_ref().into() })
+        let file = target_name(file.as_ref().as_os_str().as_encoded_bytes())?;
+        self.add_link(path.as_ref(), Target::External { file, path: target_name(target.as_ref())? })
     }
 
     fn add_link(&self, path: &[u8], target: Target) -> Result<()> {
