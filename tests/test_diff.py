@@ -16,9 +16,11 @@ OCEAN = ROOT / "examples" / "ocean.nc"
 
 
 def diff(*arguments, status=1):
+    """The lines but those on the size of errors, which have their own tests."""
     done = esker("diff", *arguments, check=False)
     assert done.returncode == status, done.stdout + done.stderr
-    return (done.stdout + done.stderr).decode().splitlines()
+    lines = (done.stdout + done.stderr).decode().splitlines()
+    return [line for line in lines if ": largest error" not in line and not line.endswith("one side only")]
 
 
 @pytest.fixture

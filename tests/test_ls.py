@@ -133,9 +133,10 @@ def test_a_damaged_object_does_not_hide_the_rest(tmp_path, marks):
 
 def test_bad_files_get_one_line(tmp_path, linked):
     (tmp_path / "empty").touch()
+    (tmp_path / "folder").mkdir()
     (tmp_path / "text").write_text("text\n" * 1000)
     (tmp_path / "cut").write_bytes(linked.read_bytes()[:3000])
-    for name in ["missing", "empty", "text", "cut", ""]:
+    for name in ["missing", "empty", "text", "cut", "folder"]:
         done = esker("ls", tmp_path / name, check=False)
         assert (done.returncode, done.stdout, done.stderr.count(b"\n")) == (1, b"", 1)
         assert done.stderr.startswith(f"esker: {tmp_path / name}: ".encode())

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 const MOST_SHOWN: usize = 8;
 
 /// JSON has no numbers that are not finite.
-fn float(number: f64) -> Json {
+pub fn float(number: f64) -> Json {
     if number.is_finite() { json!(number) } else { json!(number.to_string()) }
 }
 

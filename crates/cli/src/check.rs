@@ -12,6 +12,7 @@ use esker_series::{Series, missing_attributes};
 use esker_store::{Access, Store};
 
 use crate::format::{self, Opened};
+use crate::many::{self, Item};
 use crate::text::{counted, printable};
 
 /// About the most bytes of a classic variable to hold at once.
@@ -19,58 +20,83 @@ const WINDOW: u64 = 4 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// HDF5 files, netCDF files of any kind, BP5 datasets, or a series' files as in data_%T.h5
+    /// HDF5 files, netCDF files of any kind, BP5 datasets, folders of them, or a series' files as in data_%T.h5
     #[arg(required = true, value_parser = crate::path::parser())]
     files: Vec<PathBuf>,
 }
 
-/// Prints what is wrong with one file as it is found.
+/// What is wrong with one file.
 #[derive(Default)]
-pub struct Findings {
+struct Findings {
+    /// The lines that wait for other files' to be printed. Without it, each is printed as it is found.
+    held: Option<String>,
     file: String,
     faults: u64,
     unchecked: u64,
 }
 
 impl Findings {
-    pub fn add(&mut self, object: &str, error: &Error) -> Result<()> {
+    fn add(&mut self, object: &str, error: &Error) -> Result<()> {
         let beyond_us = matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Limit);
         *if beyond_us { &mut self.unchecked } else { &mut self.faults } += 1;
         self.say(&format!("{object}: {}{}", if beyond_us { "not checked: " } else { "" }, error.cause()))
     }
 
-    fn say(&self, text: &str) -> Result<()> {
-        match writeln!(std::io::stdout(), "{}", printable(&format!("{}: {text}", self.file))) {
-            // The exit status must still tell the truth, as in `esker check FILE | head -1`.
-            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-            written => Ok(written?),
+    fn say(&mut self, text: &str) -> Result<()> {
+        let line = printable(&format!("{}: {text}", self.file)) + "\n";
+        match &mut self.held {
+            Some(held) => *held += &line,
+            None => print(&line)?,
         }
+        Ok(())
+    }
+}
+
+fn print(lines: &str) -> Result<()> {
+    match std::io::stdout().write_all(lines.as_bytes()) {
+        // The exit status must still tell the truth, as in `esker check FILE | head -1`.
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
     }
 }
 
 pub fn run(Args { files }: Args) -> Result<()> {
     let files = files.iter().map(|path| crate::series::files(path)).collect::<Result<Vec<_>>>()?.concat();
-    if let [only] = &files[..] {
-        return check(only);
+    let items = Vec::from_iter(files.iter().flat_map(|path| many::items(path)));
+    if let [only] = &items[..]
+        && only.path == files[0]
+    {
+        return check(only.readable()?, &mut Findings::default());
     }
-    let failed = files
-        .iter()
-        .filter_map(|path| check(path).err())
-        .inspect(|error| crate::complain(&error.to_string()))
-        .count();
-    ensure!(failed == 0, Damaged, "{failed} of {} files did not pass", files.len());
-    Ok(())
+    let work = |item: &Item| {
+        let mut findings = Findings { held: Some(String::new()), ..Findings::default() };
+        (item.readable().and_then(|path| check(path, &mut findings)), findings)
+    };
+    let (total, mut failed, mut partly) = (counted(items.len() as u64, "file"), 0, 0);
+    many::in_order(&items, Item::is_small, work, |item, (outcome, findings)| {
+        print(&findings.held.unwrap_or_default())?;
+        partly += u64::from(findings.unchecked > 0);
+        if let Err(error) = outcome {
+            failed += 1;
+            many::complain_of(item, error);
+        }
+        Ok(())
+    })?;
+    ensure!(failed == 0, Damaged, "{failed} of {total} did not pass");
+    let rest =
+        if partly > 0 { format!(", {partly} with parts that were not checked") } else { String::new() };
+    print(&format!("{total} passed{rest}\n"))
 }
 
-fn check(path: &Path) -> Result<()> {
-    let mut findings = Findings { file: esker_store::shown(path), ..Findings::default() };
+fn check(path: &Path, findings: &mut Findings) -> Result<()> {
+    findings.file = esker_store::shown(path);
     let mut read = match format::open(path, Access::Read)? {
-        Opened::Hdf5(store) => hdf5(store, path, &mut findings)?,
-        Opened::Bp5 => bp5(path, &mut findings)?,
-        Opened::Classic(store) => classic(store, &mut findings)?,
+        Opened::Hdf5(store) => hdf5(store, path, findings)?,
+        Opened::Bp5 => bp5(path, findings)?,
+        Opened::Classic(store) => classic(store, findings)?,
     };
     if let Some(series) = crate::series::recognise(path).filter(|_| findings.faults == 0) {
-        read += &format!(", in {}", self::series(&series, &mut findings)?);
+        read += &format!(", in {}", self::series(&series, findings)?);
     }
     ensure!(
         findings.faults == 0,

@@ -3,7 +3,7 @@
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
-use esker_error::{Error, Result};
+use esker_error::{Error, Result, error};
 use esker_store::{Access, Locking};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,7 +79,13 @@ pub fn find(root: &Path) -> Vec<Found> {
     let classify = |Entry { path, metadata }| {
         let content = metadata.and_then(|metadata| match metadata.is_dir() {
             true => Ok(esker_bp5::is_bp5(&path).then_some(Content::Bp5)),
-            false if path.is_file() => content(&path),
+            false if path.is_file() => match content(&path)? {
+                None if is_named_as_data(&path) => {
+                    let why = "it is named as HDF5 or netCDF, but has the signature of neither";
+                    Err(error!(WrongFormat, "{why}").in_file(path.display()))
+                }
+                found => Ok(found),
+            },
             false => Ok(None),
         });
         Some(Found { content: content.transpose()?, path })

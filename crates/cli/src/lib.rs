@@ -8,11 +8,11 @@ mod completions;
 mod copy;
 mod diff;
 mod dump;
-#[allow(dead_code)]
 mod folders;
 mod format;
 mod log;
 mod ls;
+mod many;
 mod path;
 mod repack;
 mod repair;

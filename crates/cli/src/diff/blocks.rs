@@ -72,10 +72,12 @@ fn encoded_alike(a: &Dataset, b: &Dataset) -> Result<bool> {
 }
 
 impl Blocks {
-    pub fn new(a: &Array, b: &Array, shape: Dims) -> Result<Self> {
+    /// `trusts_bytes` says that values which are stored alike are equal.
+    pub fn new(a: &Array, b: &Array, shape: Dims, trusts_bytes: bool) -> Result<Self> {
         let block = Dims::from_elem(1, shape.len());
         let mut blocks = Self { shape, block, wanted: Wanted::All, encoded: None };
         match (&a.stored, &b.stored) {
+            _ if !trusts_bytes => {}
             (Stored::Versioned(a), Stored::Versioned(b)) if *raw_data_of(a)? == *raw_data_of(b)? => {
                 let (a, b) = (ChunkMap::of_version(a)?, ChunkMap::of_version(b)?);
                 return Ok(Self { wanted: Wanted::Changed(a.changed_cells(&b)), block: a.chunk, ..blocks });

@@ -12,7 +12,7 @@ use super::object::{Array, Attribute, Form, Object, Stored};
 pub fn root(path: &Path) -> Result<Object> {
     let reader = Rc::new(Reader::open(path)?);
     reader.damage().cloned().map_or(Ok(()), Err)?;
-    let mut root = Object::new("group");
+    let mut root = Object { has_steps: true, ..Object::new("group") };
     for number in 0..reader.step_count() {
         let reader = reader.clone();
         root.members

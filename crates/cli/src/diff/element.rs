@@ -15,8 +15,24 @@ const MOST_CHARACTERS: usize = 60;
 
 /// Two types have the same name exactly when their elements can be compared.
 pub fn type_name(datatype: &Datatype) -> String {
-    let datatype = datatype.clone().with_order(ByteOrder::Little);
+    named(datatype, true)
+}
+
+/// The same, with one name for all integers and floats.
+pub fn outline(datatype: &Datatype) -> String {
+    named(datatype, false)
+}
+
+pub fn is_number(datatype: &Datatype) -> bool {
+    matches!(datatype.class, Class::Integer { .. } | Class::Float(_))
+}
+
+fn named(datatype: &Datatype, is_exact: bool) -> String {
+    let (datatype, type_name) =
+        (datatype.clone().with_order(ByteOrder::Little), |part| named(part, is_exact));
     match &datatype.class {
+        Class::Integer { .. } | Class::Float(_) if !is_exact => "number".into(),
+        Class::Complex(_) if !is_exact => "complex".into(),
         Class::Text(_) | Class::String(_) => "string".into(),
         Class::Sequence(base) => format!("vlen<{}>", type_name(base)),
         Class::Array { shape, base } => format!("{}{shape:?}", type_name(base)),
@@ -88,7 +104,7 @@ pub fn shown(Attribute { form, values }: &Attribute) -> Option<String> {
 pub struct Meanings<'a> {
     form: &'a Form,
     /// Little-endian.
-    datatype: Datatype,
+    pub datatype: Datatype,
     values: Elements,
 }
 
@@ -105,8 +121,19 @@ impl<'a> Meanings<'a> {
         self.values.bytes.len() / self.datatype.size
     }
 
-    fn bytes(&self, elements: std::ops::Range<usize>) -> &[u8] {
+    pub fn bytes(&self, elements: std::ops::Range<usize>) -> &[u8] {
         &self.values.bytes[elements.start * self.datatype.size..elements.end * self.datatype.size]
+    }
+
+    /// The items of a list that is one of these elements, or part of one.
+    pub fn list<'s>(&'s self, element: &'s [u8], base: &Datatype) -> &'s [u8] {
+        self.values.items(element, base.size).unwrap_or_default()
+    }
+
+    pub fn is_stored_like(&self, other: &Self) -> bool {
+        self.datatype == other.datatype
+            && is_literal(&self.datatype)
+            && self.values.bytes == other.values.bytes
     }
 
     /// Calls `visit` with the place of each element that differs in `other`, in order.
@@ -146,7 +173,7 @@ impl<'a> Meanings<'a> {
     }
 
     /// Appends bytes that are equal for two elements exactly when those mean the same.
-    fn spell(&self, datatype: &Datatype, element: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    pub fn spell(&self, datatype: &Datatype, element: &[u8], out: &mut Vec<u8>) -> Result<()> {
         let mut counted = |bytes: &[u8]| {
             out.extend(bytes.len().to_le_bytes());
             out.extend(bytes);
@@ -180,7 +207,7 @@ impl<'a> Meanings<'a> {
                 element.chunks_exact(base.size).try_for_each(|item| self.spell(base, item, out))?;
             }
             Class::Sequence(base) => {
-                let items = self.values.items(element, base.size).unwrap_or_default();
+                let items = self.list(element, base);
                 out.extend((items.len() / base.size).to_le_bytes());
                 items.chunks_exact(base.size).try_for_each(|item| self.spell(base, item, out))?;
             }

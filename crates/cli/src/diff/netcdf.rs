@@ -87,7 +87,12 @@ fn variable(source: Variable, tree: Option<&Tree>) -> Result<Object> {
         Some(dataset) if dataset.shape()? == shape => Stored::In(dataset),
         _ => Stored::Unknown,
     };
-    let form = Form { datatype: source.datatype()?.datatype(), shape: Some(shape), paths: None };
+    let datatype = source.datatype()?;
+    // Any byte may be data.
+    if datatype.is_number() && datatype.size() > 1 {
+        object.default_fill = datatype.default_fill().bytes;
+    }
+    let form = Form { datatype: datatype.datatype(), shape: Some(shape), paths: None };
     object.array = Some(Array { form, stored, read: Box::new(move |part| source.read(part)) });
     Ok(object)
 }

@@ -26,6 +26,10 @@ pub struct Object {
     pub array: Option<Array>,
     /// In place of an array, where it is as small as an attribute.
     pub value: Option<Attribute>,
+    /// The element that marks a missing value if no attribute names one. Only netCDF has it.
+    pub default_fill: Vec<u8>,
+    /// Whether its members are the steps of a BP5 dataset.
+    pub has_steps: bool,
 }
 
 impl Object {

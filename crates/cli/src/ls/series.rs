@@ -49,16 +49,16 @@ fn json(series: &Series, index: Option<u64>) -> Result<String> {
 }
 
 /// Shows one iteration, which is the last unless `index` says otherwise.
-pub fn list(series: &Series, index: Option<u64>, as_json: bool) -> Result<()> {
+pub fn list(series: &Series, index: Option<u64>, as_json: bool, out: &mut impl Write) -> Result<()> {
     let index = index.or(series.with_indices(Indices::last)?);
     let listing = if as_json { json(series, index) } else { text(series, index) }?;
-    crate::standard_output().write_all(listing.as_bytes())?;
+    out.write_all(listing.as_bytes())?;
     series.damage().map_or(Ok(()), Err)
 }
 
 /// Comes before the listing of a file that is a series. That listing reports any damage.
-pub fn introduce(path: &Path) -> Result<()> {
+pub fn introduce(path: &Path, out: &mut impl Write) -> Result<()> {
     let found =
         recognise(path).and_then(|series| text(&series, series.with_indices(Indices::last).ok()?).ok());
-    found.map_or(Ok(()), |text| Ok(writeln!(crate::standard_output(), "{text}")?))
+    found.map_or(Ok(()), |text| Ok(writeln!(out, "{text}")?))
 }
