@@ -46,6 +46,7 @@ def test_a_join_equals_the_copy_of_one_file_with_all_the_records(tmp_path, count
 def test_the_files_may_be_stored_differently_and_the_first_may_be_the_target(tmp_path):
     kinds = [("NETCDF4_CLASSIC", 2), ("NETCDF3_64BIT_OFFSET", 2), ("NETCDF4_CLASSIC", 4)]
     parts = [write(tmp_path / f"{n}.nc", range(4 * n, 4 * n + 4), *kind) for n, kind in enumerate(kinds)]
+    write(parts[1], range(4, 8), *kinds[1], unlimited=False)
     esker("copy", "--join", "--force", *parts, parts[0])
     assert dump(parts[0]) == dump(write(tmp_path / "whole.nc", range(12), "NETCDF4_CLASSIC"))
 
@@ -57,7 +58,6 @@ def test_the_files_may_be_stored_differently_and_the_first_may_be_the_target(tmp
         ({"units": "degC"}, "its units differs"),
         ({"datatype": "f8"}, "another type"),
         ({"kind": "NETCDF4_CLASSIC"}, "it lacks the record variable"),
-        ({"unlimited": False}, "no unlimited dimension"),
     ],
 )
 def test_a_file_that_cannot_follow_is_named(tmp_path, second, words):

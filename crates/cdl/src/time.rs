@@ -4,20 +4,19 @@
 //! The order of the arithmetic here is therefore part of the format.
 
 mod calendar;
+mod clock;
 mod units;
 
 use std::io::Write;
 
 pub use calendar::{Calendar, Moment};
+use calendar::{REFORM_GREGORIAN, REFORM_JULIAN};
+pub use clock::Clock;
 use esker_netcdf::Type;
 pub use units::read_origin;
 use units::{DEFAULT_ORIGIN, Unit};
 
 use crate::value::push_non_finite;
-
-/// One day under its two names.
-const REFORM_JULIAN: Moment = Moment::midnight(1582, 10, 5);
-const REFORM_GREGORIAN: Moment = Moment::midnight(1582, 10, 15);
 
 /// What a variable's numbers mean as dates.
 pub struct TimeScale {

@@ -51,6 +51,8 @@ pub struct Options {
     pub verify: bool,
     /// Allow a copy onto one of its inputs that is a join or a subset, and a join of grids that differ.
     pub force: bool,
+    /// The dimension to join along, if not the unlimited one or the time.
+    pub join_along: Option<BString>,
     /// An output that is no smaller than its input gets the input's bytes.
     pub only_if_smaller: bool,
     /// The file is one of many. It need not have each name that the options give, and its output gets its time and
@@ -79,6 +81,7 @@ impl Default for Options {
             memory: 512_000_000,
             verify: false,
             force: false,
+            join_along: None,
             only_if_smaller: false,
             in_a_tree: false,
             latest: false,

@@ -22,6 +22,10 @@ pub struct Moment {
     pub hour: f64,
 }
 
+/// One day under its two names.
+pub const REFORM_JULIAN: Moment = Moment::midnight(1582, 10, 5);
+pub const REFORM_GREGORIAN: Moment = Moment::midnight(1582, 10, 15);
+
 impl Moment {
     pub const fn midnight(year: i64, month: i64, day: i64) -> Self {
         Self { year, month, day, hour: 0.0 }

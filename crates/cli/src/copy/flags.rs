@@ -32,6 +32,10 @@ pub struct Flags {
     /// Take several inputs, and put their records end to end
     #[arg(long, conflicts_with_all = ["recursive", "only_if_smaller", "dry_run"])]
     pub join: bool,
+    /// Join along this dimension, which may be fixed, as in --join-along station [default: the unlimited one, or else
+    /// the time]
+    #[arg(long, value_name = "DIM", conflicts_with_all = ["recursive", "only_if_smaller", "dry_run"])]
+    join_along: Option<OsString>,
     /// Let a join replace an output that exists, and a subset or a conversion of plain HDF5 its own input
     #[arg(long)]
     pub force: bool,
@@ -160,6 +164,7 @@ impl FromArgMatches for Args {
             let message = "a copy takes an input and an output, and <OUTPUT> is missing";
             clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, message)
         })?;
+        flags.join |= flags.join_along.is_some();
         // Else `esker copy *.nc` would replace the last of them.
         if flags.input.len() > 1 && !flags.join {
             let message = "a copy takes one input and one output; give --join to join several inputs";
@@ -228,6 +233,7 @@ impl Flags {
             memory: self.memory,
             verify: self.verify,
             force: self.force,
+            join_along: self.join_along.as_ref().map(|name| name.as_encoded_bytes().into()),
             ..Options::default()
         }
     }

@@ -5,9 +5,10 @@ use esker_array::convert::Converter;
 use esker_array::parallel::check_interrupt;
 use esker_array::{Dims, Selection};
 use esker_error::Result;
-use esker_netcdf::{Dimension, Type, Variable};
+use esker_netcdf::{Dimension, Number, Type, Variable};
 use foldhash::{HashMap, HashSet};
 
+use super::times::{Shift, is_number, text};
 use crate::names::path_from_root;
 
 /// Larger coordinates are compared only this far, and times are read in pieces of this many.
@@ -36,8 +37,11 @@ pub struct Coordinates {
     fixed: HashMap<BString, Values>,
 }
 
-/// Unpacked, with NaN for the fill value.
-fn numbers(variable: &Variable, selection: &Selection) -> Result<Vec<f64>> {
+/// What restates a variable's times in the first file's units.
+type ShiftOf<'a> = &'a dyn Fn(&Variable) -> Result<Option<Shift>>;
+
+/// Unpacked and in the first file's units, with NaN for the fill value.
+fn numbers(variable: &Variable, selection: &Selection, shift_of: ShiftOf<'_>) -> Result<Vec<f64>> {
     let doubles = |datatype: &Type, values| -> Result<Vec<f64>> {
         let values = Converter::new(&datatype.datatype(), &Type::Double.datatype())?.convert(values)?;
         Ok(values.bytes.as_chunks().0.iter().map(|bytes| f64::from_ne_bytes(*bytes)).collect())
@@ -51,21 +55,12 @@ fn numbers(variable: &Variable, selection: &Selection) -> Result<Vec<f64>> {
     let values = variable.read(selection)?;
     let fill = doubles(&datatype, &fill)?;
     let unpack = |value: f64| if fill.contains(&value) { f64::NAN } else { value * scale + offset };
-    Ok(doubles(&datatype, &values)?.into_iter().map(unpack).collect())
+    let shift = shift_of(variable)?;
+    let restate = |value: f64| shift.map_or(value, |shift| shift.apply(Number::from(value)).0.to_f64());
+    Ok(doubles(&datatype, &values)?.into_iter().map(unpack).map(restate).collect())
 }
 
-fn is_number(datatype: &Type) -> bool {
-    datatype.is_integer() || matches!(datatype, Type::Float | Type::Double)
-}
-
-fn text(variable: &Variable, name: &str) -> Result<BString> {
-    let found = variable.attributes().get(name)?;
-    Ok(found
-        .and_then(|it| it.text().map(|text| text.trim_end_with(|c| c == '\0').into()))
-        .unwrap_or_default())
-}
-
-fn values(variable: &Variable) -> Result<Option<Values>> {
+fn values(variable: &Variable, shift_of: ShiftOf<'_>) -> Result<Option<Values>> {
     let (datatype, mut count, mut room) = (variable.datatype()?, variable.shape()?, MOST_COMPARED);
     for len in count.iter_mut().rev() {
         *len = room.min(*len);
@@ -91,7 +86,7 @@ fn values(variable: &Variable) -> Result<Option<Values>> {
         _ if is_number(&datatype) => 0.,
         _ => return Ok(None),
     };
-    Ok(Some(Values::Numbers(numbers(variable, &part)?, rounding)))
+    Ok(Some(Values::Numbers(numbers(variable, &part, shift_of)?, rounding)))
 }
 
 /// The records' time: their own coordinate, or else the variable that is called so, or else the only one.
@@ -115,11 +110,12 @@ fn time_axis(record: &Dimension, along: Vec<(Variable, bool)>) -> Result<Option<
     Ok(best.filter(|found| found.len() == 1).and_then(|mut found| found.pop()))
 }
 
-fn times(variable: &Variable) -> Result<Option<Times>> {
+fn times(variable: &Variable, shift_of: ShiftOf<'_>) -> Result<Option<Times>> {
     let (len, mut found) = (variable.extent()?[0], None);
     for start in (0..len).step_by(MOST_COMPARED as usize) {
         check_interrupt()?;
-        let piece = numbers(variable, &Selection::block(&[start], &[MOST_COMPARED.min(len - start)]))?;
+        let piece =
+            numbers(variable, &Selection::block(&[start], &[MOST_COMPARED.min(len - start)]), shift_of)?;
         for time in piece.into_iter().filter(|time| !time.is_nan()) {
             found = Some(match found {
                 None => Times { first: time, latest: time, go_on: true },
@@ -143,7 +139,11 @@ impl Values {
 }
 
 impl Coordinates {
-    pub fn of<'a>(record: &Dimension, variables: impl Iterator<Item = &'a Variable>) -> Result<Self> {
+    pub fn of<'a>(
+        record: &Dimension,
+        variables: impl Iterator<Item = &'a Variable>,
+        shift_of: ShiftOf<'_>,
+    ) -> Result<Self> {
         let (mut names, mut along, mut all) = (HashSet::default(), Vec::new(), HashMap::default());
         for variable in variables {
             let (group, dimensions) = (variable.group(), variable.dimensions()?);
@@ -165,10 +165,11 @@ impl Coordinates {
         }
         let along = along.into_iter().map(|it| Ok((it.clone(), all.contains_key(&path_from_root(&it)?))));
         let axis = time_axis(record, along.collect::<Result<_>>()?)?;
-        let mut found = Self { times: axis.as_ref().map_or(Ok(None), times)?, ..Self::default() };
+        let mut found =
+            Self { times: axis.as_ref().map_or(Ok(None), |axis| times(axis, shift_of))?, ..Self::default() };
         for (path, variable) in all {
             if !variable.dimensions()?.contains(record) {
-                found.fixed.extend(values(&variable)?.map(|values| (path, values)));
+                found.fixed.extend(values(&variable, shift_of)?.map(|values| (path, values)));
             }
         }
         Ok(found)

@@ -1,29 +1,30 @@
-//! Many files as one, end to end along their record dimension. The first gives every definition.
+//! Many files as one, end to end along one dimension, whose indices are the records. The first gives every definition.
 
 mod coordinates;
+mod dimension;
 mod parts;
+mod records;
+mod times;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use bstr::{BString, ByteSlice};
+use bstr::BString;
 use esker_array::parallel;
+use esker_codec::id;
 use esker_error::{Result, ensure, error, fail};
-use esker_netcdf::{Access, Attribute, Dimension, File, Type, Variable};
+use esker_netcdf::{Access, Dimension, File, Layout, Storage, Type, Variable};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::Options;
-use crate::names::{all_groups, path_from_root};
+use crate::names::{path_from_root, variable_at};
 use crate::report::summary;
-use crate::variable::stored_alike;
-use coordinates::Coordinates;
+use coordinates::{Coordinates, Times};
 pub use parts::{Joined, Part, Parts};
+use records::{RecordVariable, Treatment, record_variables};
+use times::{Conversion, Scale, Shift};
 
-/// The attributes that say what a stored number means. The values are copied as they are, so these must agree.
-const MEANING: [&str; 7] =
-    ["units", "calendar", "scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"];
-const MARKS: [&str; 2] = ["_FillValue", "missing_value"];
 /// Opening a file mostly waits.
 const SURVEYORS: usize = 16;
 
@@ -31,10 +32,22 @@ pub struct Join {
     /// In the first file.
     pub dimension: Dimension,
     parts: Arc<Parts>,
-    /// For each record variable's path, whether all the files store it with the same chunks and filters.
-    alike: HashMap<BString, bool>,
+    /// By each record variable's path.
+    needs: HashMap<BString, Need>,
     /// What suggests that these files, or this order, were not meant.
     pub doubts: Vec<String>,
+}
+
+/// The most that any of the files needs done to a variable.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    /// All store it with the same chunks and filters.
+    Nothing,
+    Recoding,
+    /// Its times are restated in the first file's units.
+    Conversion,
+    /// They are, and only doubles hold them.
+    Widening,
 }
 
 /// How one variable runs through the files.
@@ -42,153 +55,152 @@ pub struct Join {
 pub struct Span {
     pub parts: Arc<Parts>,
     pub axis: usize,
-    pub alike: bool,
+    pub need: Need,
 }
 
-/// The only unlimited dimension, or of several the only one that comes first in a variable.
-fn record_dimension(file: &File) -> Result<Dimension> {
-    let (mut unlimited, mut leading) = (Vec::new(), Vec::new());
-    for group in all_groups(&file.root())? {
-        for dimension in group.dimensions()? {
-            unlimited.extend(dimension.is_unlimited()?.then_some(dimension));
-        }
-        for variable in group.variables()? {
-            let axes = variable.dimensions()?;
-            leading.extend(axes.first().filter(|_| axes.len() > 1).cloned());
-        }
+impl Span {
+    /// The joined variable's type, if it is not the first file's.
+    pub fn widened(&self) -> Option<Type> {
+        (self.need == Need::Widening).then_some(Type::Double)
     }
-    ensure!(!unlimited.is_empty(), Misuse, "it has no unlimited dimension to join along");
-    if unlimited.len() > 1 {
-        unlimited.retain(|dimension| leading.contains(dimension));
-    }
-    ensure!(
-        unlimited.len() == 1,
-        Misuse,
-        "it has several unlimited dimensions, so which to join along is unclear"
-    );
-    Ok(unlimited.remove(0))
-}
 
-/// The variables along `dimension`, by path, each with the axis that it is.
-fn record_variables(file: &File, dimension: &Dimension) -> Result<HashMap<BString, (Variable, usize)>> {
-    let mut found = HashMap::default();
-    for group in all_groups(&file.root())? {
-        for variable in group.variables()? {
-            let (axes, path) = (variable.dimensions()?, path_from_root(&variable)?);
-            if let Some(axis) = axes.iter().position(|axis| axis == dimension) {
-                let once = !axes[axis + 1..].contains(dimension);
-                ensure!(once, Unsupported, "{path} has the record dimension twice, and cannot be joined");
-                found.insert(path, (variable, axis));
-            }
+    /// Takes out of `storage` what suited only the first file's values.
+    pub fn adapt(&self, storage: &mut Storage) {
+        if storage.layout == Layout::Compact {
+            storage.layout = Layout::Contiguous;
+        }
+        if self.need >= Need::Conversion {
+            storage.filters.retain(|filter| !matches!(filter.id, id::SCALE_OFFSET | id::NBIT));
+            storage.filters_are_complete = false;
         }
     }
-    Ok(found)
-}
 
-/// One name for each of CF's calendars.
-fn calendar(attribute: Option<Attribute>) -> Vec<u8> {
-    let name = attribute.as_ref().and_then(Attribute::text).map(|text| text.to_ascii_lowercase());
-    match name.as_deref().map(|name| name.trim_end_with(|c| c == '\0')) {
-        None | Some(b"gregorian") => b"standard".into(),
-        Some(b"365_day") => b"noleap".into(),
-        Some(b"366_day") => b"all_leap".into(),
-        Some(other) => other.into(),
+    /// The same for the attributes that `output` took from `first`.
+    pub fn amend(&self, output: &Variable, first: &Variable) -> Result<()> {
+        if self.need >= Need::Conversion { times::amend(output, first) } else { Ok(()) }
     }
 }
 
-/// Checks that `later` can follow `first`, and says whether its chunks can too.
-fn follows(first: &Variable, later: &Variable, axis: usize) -> Result<bool> {
-    let outline = |variable: &Variable| {
-        let axes = variable.dimensions()?.into_iter().enumerate();
-        let named = axes.map(|(at, it)| {
-            Ok(if at == axis { it.name()?.to_string() } else { format!("{}={}", it.name()?, it.len()?) })
-        });
-        named.collect::<Result<Vec<_>>>().map(|names| names.join(", "))
-    };
-    let (expected, found) = (outline(first)?, outline(later)?);
-    ensure!(expected == found, Misuse, "its dimensions are ({found}), but in the first file ({expected})");
-    let datatype = first.datatype()?;
-    let same_type = |a: &Type, b: &Type| a.name() == b.name() && a.datatype() == b.datatype();
-    ensure!(same_type(&datatype, &later.datatype()?), Misuse, "it has another type than in the first file");
-    for name in MEANING {
-        let same = match (first.attributes().get(name)?, later.attributes().get(name)?) {
-            (a, b) if name == "calendar" => calendar(a) == calendar(b),
-            (Some(a), Some(b)) if a.text().is_some() => a.text() == b.text(),
-            // These only mark values, so their own type does not count.
-            (Some(a), Some(b)) if a.datatype() != b.datatype() && MARKS.contains(&name) => {
-                b.exactly_as(a.datatype()).is_some_and(|b| b.values() == a.values())
-            }
-            (Some(a), Some(b)) => same_type(a.datatype(), b.datatype()) && a.values() == b.values(),
-            (a, b) => a.is_none() && b.is_none(),
+/// What the later files are checked against.
+struct First<'a> {
+    file: &'a File,
+    /// The path of the joined dimension.
+    dimension: BString,
+    variables: HashMap<BString, RecordVariable>,
+    grid: Coordinates,
+    needs: Mutex<HashMap<BString, Need>>,
+    force: bool,
+}
+
+/// What one file was found to have.
+#[derive(Clone, Default)]
+struct Survey {
+    part: Part,
+    times: Option<Times>,
+    has_other_grid: bool,
+    shifts: HashMap<BString, Shift>,
+}
+
+fn need_of(shift: Shift, first: &Variable, later: &Variable) -> Result<Need> {
+    for (is_widened, need) in [(false, Need::Conversion), (true, Need::Widening)] {
+        if Conversion::new(shift, first, is_widened)?.holds(later)? {
+            return Ok(need);
+        }
+    }
+    Err(times::unfit())
+}
+
+impl First<'_> {
+    fn survey(&self, path: &Path, file: &File) -> Result<Survey> {
+        let dimension = dimension::named(file, &self.dimension)?;
+        let (found, mut shifts) = (record_variables(file, &dimension)?, HashMap::default());
+        if let Some(path) = found.keys().filter(|path| !self.variables.contains_key(*path)).min() {
+            fail!(Misuse, "the first file lacks its record variable {path}");
+        }
+        for (path, first) in &self.variables {
+            let later = found.get(path).filter(|later| later.axis == first.axis);
+            let later = later.ok_or_else(|| error!(Misuse, "it lacks the record variable {path}"))?;
+            let need = first.treatment(later).and_then(|treatment| match treatment {
+                Treatment::Alike => Ok(Need::Nothing),
+                Treatment::Recoding => Ok(Need::Recoding),
+                Treatment::Conversion(shift) => {
+                    shifts.insert(path.clone(), shift);
+                    need_of(shift, &first.variable, &later.variable)
+                }
+            });
+            let need = need.map_err(|error| error.in_object(path))?;
+            self.needs.lock().entry(path.clone()).and_modify(|most| *most = need.max(*most)).or_insert(need);
+        }
+        let shift_of = |later: &Variable| {
+            let Some(first) = variable_at(&self.file.root(), &path_from_root(later)?)? else {
+                return Ok(None);
+            };
+            Ok(Shift::between(&Scale::of(later, None)?, &Scale::of(&first, None)?).ok().flatten())
         };
-        ensure!(same, Misuse, "its {name} differs from the first file's, so its values cannot follow those");
+        let coordinates = Coordinates::of(&dimension, found.values().map(|it| &it.variable), &shift_of)?;
+        let moved = coordinates.differing(&self.grid);
+        if let Some(path) = moved.filter(|_| !self.force) {
+            fail!(Misuse, "its coordinate {path} differs from the first file's; give --force to take that");
+        }
+        let part = Part::new(path, file, 0..dimension.len()?)?;
+        Ok(Survey { part, times: coordinates.times, has_other_grid: moved.is_some(), shifts })
     }
-    let (Some(a), Some(b)) = (first.dataset()?, later.dataset()?) else { return Ok(false) };
-    Ok(first.storage()?.chunks() == later.storage()?.chunks() && stored_alike(&a, &b, &datatype)?)
 }
 
 impl Join {
-    /// Opens each of `sources` once, and checks that it can follow `first`, which is the first of them.
-    pub fn survey(first: &File, sources: &[&Path], options: &Options) -> Result<Self> {
-        let dimension = record_dimension(first)?;
-        let variables = record_variables(first, &dimension)?;
-        let alike: Mutex<HashMap<_, _>> =
-            Mutex::new(variables.keys().map(|path| (path.clone(), true)).collect());
-        let grid = Coordinates::of(&dimension, variables.values().map(|(variable, _)| variable))?;
-        let check = |file: &File| -> Result<_> {
-            let own = record_dimension(file)?;
-            let found = record_variables(file, &own)?;
-            if let Some(path) = found.keys().filter(|path| !variables.contains_key(*path)).min() {
-                fail!(Misuse, "the first file lacks its record variable {path}");
-            }
-            for (path, (variable, axis)) in &variables {
-                let later = found.get(path).filter(|later| later.1 == *axis);
-                let (later, _) =
-                    later.ok_or_else(|| error!(Misuse, "it lacks the record variable {path}"))?;
-                if !follows(variable, later, *axis).map_err(|error| error.in_object(path))? {
-                    alike.lock().insert(path.clone(), false);
-                }
-            }
-            let coordinates = Coordinates::of(&own, found.values().map(|(variable, _)| variable))?;
-            let moved = coordinates.differing(&grid).cloned();
-            if let Some(path) = moved.as_ref().filter(|_| !options.force) {
-                fail!(
-                    Misuse,
-                    "its coordinate {path} differs from the first file's; give --force to take that"
-                );
-            }
-            Ok((own.len()?, coordinates.times, moved.is_some()))
-        };
-        let surveyed = Mutex::new(vec![Default::default(); sources.len()]);
+    /// Opens each of `sources` once, and checks that it can follow `file`, which is the first of them.
+    pub fn survey(file: &File, sources: &[&Path], options: &Options) -> Result<Self> {
+        let asked = options.join_along.as_ref();
+        let dimension = asked.map_or_else(|| dimension::usual(file), |name| dimension::named(file, name))?;
+        let variables = record_variables(file, &dimension)?;
+        let grid = Coordinates::of(&dimension, variables.values().map(|it| &it.variable), &|_| Ok(None))?;
+        let (path, force) = (dimension::path_of(&dimension)?, options.force);
+        ensure!(asked.is_none() || !variables.is_empty(), Misuse, "no variable has the dimension {path}");
+        let first = First { file, dimension: path, variables, grid, needs: Mutex::default(), force };
+        let surveys = Mutex::new(vec![Survey::default(); sources.len()]);
         let visit = |(): &mut (), (number, path): (usize, &&Path)| {
             let open = || File::open_with(path, Access::Read, &options.for_files());
-            let file = if number == 0 { first.clone() } else { open()? };
-            let (records, times, moved) = check(&file).map_err(|error| error.in_file(file.name()))?;
-            surveyed.lock()[number] = (Part::new(path, &file, 0..records)?, times, moved);
+            let file = if number == 0 { file.clone() } else { open()? };
+            let survey = first.survey(path, &file).map_err(|error| error.in_file(file.name()))?;
+            surveys.lock()[number] = survey;
             Ok(())
         };
         parallel::with_threads(parallel::limit().unwrap_or(SURVEYORS), || {
             parallel::for_each(sources.iter().enumerate(), sources.len(), visit)
         })?;
+        let needs = first.needs.into_inner();
+        let mut widened = Vec::from_iter(needs.iter().filter(|it| *it.1 == Need::Widening).map(|it| it.0));
+        widened.sort_unstable();
         let (mut parts, mut end, mut latest) = (Vec::new(), 0u64, f64::NAN);
         let (mut early, mut elsewhere) = (Vec::new(), Vec::new());
-        for ((mut part, times, moved), path) in surveyed.into_inner().into_iter().zip(sources) {
-            let start = end;
+        for (survey, path) in surveys.into_inner().into_iter().zip(sources) {
+            let (Survey { mut part, times, has_other_grid, mut shifts }, start) = (survey, end);
             end = start.checked_add(part.records.end).ok_or_else(|| error!(Limit, "too many records"))?;
             part.records = start..end;
+            for &name in &widened {
+                shifts.entry(name.clone()).or_insert(Shift::NONE);
+            }
+            for (name, shift) in shifts {
+                let conversion =
+                    Conversion::new(shift, &first.variables[&name].variable, widened.contains(&&name))?;
+                part.conversions.push((name.into(), conversion));
+            }
             parts.push(part);
             let goes_back = times.is_some_and(|times| times.first <= latest || !times.go_on);
             early.extend(goes_back.then(|| esker_store::shown(path)));
-            elsewhere.extend(moved.then(|| esker_store::shown(path)));
+            elsewhere.extend(has_other_grid.then(|| esker_store::shown(path)));
             latest = times.map_or(latest, |times| latest.max(times.latest));
         }
         let doubts = [
             summary(&early).map(|names| format!("the times repeat or go back in {names}")),
             summary(&elsewhere).map(|names| format!("the coordinates are not the first file's in {names}")),
+            summary(&Vec::from_iter(widened.iter().map(ToString::to_string))).map(|names| {
+                format!("the first file's type cannot hold the later times, so doubles hold {names}")
+            }),
         ];
         let (parts, doubts) =
             (Arc::new(Parts::new(parts, options.memory)), doubts.into_iter().flatten().collect());
-        Ok(Self { dimension, parts, alike: alike.into_inner(), doubts })
+        Ok(Self { dimension, parts, needs, doubts })
     }
 
     pub fn records(&self) -> u64 {
@@ -200,6 +212,6 @@ impl Join {
         let Some(axis) = variable.dimensions()?.iter().position(|axis| *axis == self.dimension) else {
             return Ok(None);
         };
-        Ok(Some(Span { parts: self.parts.clone(), axis, alike: self.alike[&path_from_root(variable)?] }))
+        Ok(Some(Span { parts: self.parts.clone(), axis, need: self.needs[&path_from_root(variable)?] }))
     }
 }

@@ -6,12 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bstr::BString;
+use esker_array::convert::swap_bytes;
 use esker_array::{Dims, Elements, Selection, zeroed};
 use esker_error::{Result, ensure, error};
-use esker_netcdf::{Access, File};
+use esker_netcdf::{Access, File, Variable};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::times::Conversion;
 use crate::Options;
 use crate::names::variable_at;
 use crate::plan::Region;
@@ -27,6 +29,8 @@ pub struct Part {
     version: String,
     /// Which of the joined records it has.
     pub records: Range<u64>,
+    /// For the variables whose times are not copied as they are, by path.
+    pub conversions: Vec<(Vec<u8>, Conversion)>,
 }
 
 impl Part {
@@ -36,6 +40,7 @@ impl Part {
             path: path.as_os_str().as_encoded_bytes().to_vec(),
             version: file.store()?.version()?,
             records,
+            conversions: Vec::new(),
         })
     }
 }
@@ -94,13 +99,24 @@ pub struct Joined {
 }
 
 impl Joined {
-    fn reader(&self, number: usize) -> Result<Reader> {
+    fn variable(&self, number: usize) -> Result<Variable> {
         let file = self.parts.file(number)?;
         let variable = variable_at(&file.root(), &self.path)?;
-        Reader::new(
-            &variable.ok_or_else(|| error!(NotFound, "it has no {}", self.path).in_file(file.name()))?,
-            &self.form,
-        )
+        variable.ok_or_else(|| error!(NotFound, "it has no {}", self.path).in_file(file.name()))
+    }
+
+    fn reader(&self, number: usize) -> Result<Reader> {
+        Reader::new(&self.variable(number)?, &self.form)
+    }
+
+    fn read_part(&self, number: usize, selection: &Selection, out: &mut [u8]) -> Result<()> {
+        let conversions = &self.parts.parts[number].conversions;
+        let Some((_, conversion)) = conversions.iter().find(|(path, _)| *path == self.path) else {
+            return self.reader(number)?.read(selection, out);
+        };
+        conversion.read(&self.variable(number)?, selection, out)?;
+        self.form.swap.into_iter().for_each(|size| swap_bytes(out, size));
+        Ok(())
     }
 
     /// For each part that `region` touches: its number, the overlap, and the overlap as the part sees it.
@@ -126,12 +142,12 @@ impl Source for Joined {
         let rows = region.count[..axis].iter().product::<u64>() as usize;
         let (row_len, mut done) = (out.len() / rows, 0);
         for (number, _, inner) in self.cut(&region) {
-            let (reader, len) = (self.reader(number)?, inner.elements() as usize * size / rows);
+            let len = inner.elements() as usize * size / rows;
             if rows == 1 || len == row_len {
-                reader.read(&inner.selection(), &mut out[done..][..len * rows])?;
+                self.read_part(number, &inner.selection(), &mut out[done..][..len * rows])?;
             } else {
                 let mut values = zeroed(len * rows)?;
-                reader.read(&inner.selection(), &mut values)?;
+                self.read_part(number, &inner.selection(), &mut values)?;
                 for (row, part) in out.chunks_exact_mut(row_len).zip(values.chunks_exact(len)) {
                     row[done..][..len].copy_from_slice(part);
                 }
