@@ -141,7 +141,8 @@ impl Transport {
             }
         };
         let status = response.status();
-        match fields::retry_after(response.headers()).filter(|_| status.as_u16() >= 400) {
+        match fields::retry_after(response.headers()).filter(|_| matches!(status.as_u16(), 408 | 429 | 500..))
+        {
             Some(pause) if pause > LONGEST_PAUSE.max(self.timeout) => {
                 return Err(Failure::Busy(status, pause));
             }

@@ -12,7 +12,7 @@ def is_file_object(source: Any) -> bool:
 
 
 def _local(url: str) -> str:
-    """The path in a `file:` URL (RFC 8089). A URL that asks for Zarr or another service is left to be refused."""
+    """The path in a `file:` URL (RFC 8089). One that asks for Zarr or the like is left to be refused."""
     from urllib.request import url2pathname
 
     parts = urlsplit(url)
