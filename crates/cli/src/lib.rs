@@ -59,7 +59,7 @@ enum Command {
     Watch(watch::Args),
     /// List the versions in a file
     Log(log::Args),
-    /// Name what differs between two files, or two versions in one
+    /// Compare two files, folders or versions, exactly or within a tolerance
     Diff(diff::Args),
     /// Run a program on Esker's libhdf5 and libnetcdf
     Run(run::Args),

@@ -19,7 +19,8 @@ use crate::text::counted;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Print JSON, with sizes in bytes. Of several files or a folder, each gets one line
+    /// Print JSON, with sizes in bytes. Of several files or a folder, each gets one line, as in
+    /// esker ls --json archive/
     #[arg(long)]
     json: bool,
     /// Show one step of a BP5 dataset, counted from 0 [default: all]
