@@ -40,11 +40,33 @@ pub struct ChunkGoal {
 }
 
 impl ChunkGoal {
+    /// Either of the two asks for chosen chunks.
+    pub fn of(bytes: Option<u64>, reading: Option<Reading>) -> Option<Self> {
+        (bytes.is_some() || reading.is_some()).then(|| Self { bytes, reading: reading.unwrap_or_default() })
+    }
+
     pub fn parse_bytes(text: &str) -> Result<u64> {
         let bytes = esker_array::parse_size(text)?;
         ensure!(bytes >= 100, Misuse, "{bytes} bytes are too few; give a unit, as in 4MB");
         ensure!(bytes < 1 << 32, Limit, "the format forbids a chunk of 4 GiB or more");
         Ok(bytes)
+    }
+
+    /// As [`Self::chunks`], with room for the lengths that are `asked` for on some axes. An array of under `least` bytes
+    /// that one chunk would hold gets none.
+    pub(crate) fn around(
+        self,
+        shape: &[u64],
+        asked: &[Option<u64>],
+        time_axis: Option<usize>,
+        element_size: u64,
+        least: u64,
+    ) -> Option<Dims> {
+        let bytes = shape.iter().fold(element_size, |bytes, &length| bytes.saturating_mul(length.max(1)));
+        let open: Dims =
+            shape.iter().zip(asked).map(|(&length, asked)| asked.map_or(length, |_| 1)).collect();
+        let size = asked.iter().flatten().fold(element_size, |size, &length| size.saturating_mul(length));
+        (bytes >= self.bytes.unwrap_or(u64::MAX).min(least)).then(|| self.chunks(&open, time_axis, size))
     }
 
     /// Where no axis is known to be time, the first is, unless the array is a single map.

@@ -119,15 +119,11 @@ impl Target {
     }
 
     fn new_draft(&self) -> Result<TempPath> {
-        let make = |folder: &Path, private| {
-            let create = |path: &Path| platform::create_new(path, private);
-            tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).make_in(folder, create)
-        };
         // Until it has the permissions of the file that it replaces, the draft is private.
-        let elsewhere = || make(&env::temp_dir(), true);
+        let elsewhere = || new_file(&env::temp_dir(), true);
         let made = match self {
-            Self::Local { path, former: None } => make(folder_of(path), false),
-            Self::Local { path, .. } if !is_descriptor(path) => make(folder_of(path), true)
+            Self::Local { path, former: None } => new_file(folder_of(path), false),
+            Self::Local { path, .. } if !is_descriptor(path) => new_file(folder_of(path), true)
                 .or_else(|error| if is_closed(&error) { elsewhere() } else { Err(error) }),
             _ => elsewhere(),
         };
@@ -140,6 +136,11 @@ impl Target {
             })?
             .into_temp_path())
     }
+}
+
+fn new_file(folder: &Path, private: bool) -> std::io::Result<tempfile::NamedTempFile> {
+    let create = |path: &Path| platform::create_new(path, private);
+    tempfile::Builder::new().prefix(PREFIX).suffix(SUFFIX).make_in(folder, create)
 }
 
 /// The file at `target`, if there is one.
@@ -184,6 +185,23 @@ impl Draft {
             heritage::hand_down(&model, self.opened()?.disk.file())?;
         }
         Ok(())
+    }
+
+    /// Another draft in the same folder, for a first pass. It is never published.
+    pub(crate) fn scratch(&self) -> Result<Self> {
+        let path = new_file(self.folder(), true)
+            .map_err(|error| Error::from(error).in_file(&self.name))?
+            .into_temp_path();
+        let (name, target) = (self.name.clone(), Target::Local { path: self.path.to_owned(), former: None });
+        Ok(Self {
+            path,
+            name,
+            store: OnceLock::new(),
+            target,
+            guests: Arc::default(),
+            inherits: true,
+            modified: None,
+        })
     }
 
     /// Whether `name` is one that drafts get.

@@ -5,6 +5,7 @@
 //! [`copy_all`] puts these together.
 
 mod chunk_goal;
+mod cloud;
 mod cluster;
 mod define;
 mod delivery;
@@ -69,7 +70,7 @@ pub fn copy_all(
     let input = File::open_with(first, Access::Read, &options.for_files())?;
     let named = |error: esker_error::Error| error.in_file(input.name());
     let join =
-        (sources.len() > 1).then(|| Join::survey(&input, sources, options)).transpose().map_err(named)?;
+        (sources.len() > 1 || options.join_along.is_some()).then(|| Join::survey(&input, sources, options)).transpose().map_err(named)?;
     let request = Request::new(&input, join.as_ref(), options).map_err(named)?;
     let workers = workers.map(|it| Part::new(first, &input, 0..0).map(|part| (it, part))).transpose()?;
     let (is_plain, omissions) = (request.is_plain().map_err(named)?, request.omissions().map_err(named)?);
@@ -118,9 +119,12 @@ fn copy_into(
     observer: Observer<'_>,
 ) -> Result<Report> {
     let (options, store, folder) = (request.options(), draft.store()?, draft.folder());
+    // The layout for the cloud depends on the sizes of the chunks, and so takes a second pass.
+    let scratch = options.cloud.then(|| draft.scratch()).transpose()?;
+    let draft = scratch.as_ref().unwrap_or(draft);
     let budget = options.budget();
     let tell = |verifying| move |done, total| observer(Progress { verifying, done, total });
-    let output = File::create_in(store.clone(), request.kind(), &options.for_files())?;
+    let output = File::create_in(draft.store()?, request.kind(), &options.for_files())?;
     let write = || -> Result<_> {
         let definitions = request.define(&output).map_err(|error| error.in_file(request.input.name()))?;
         let open = |pair| Pair::open(pair).map_err(|error| error.in_object(&pair.name));
@@ -140,6 +144,7 @@ fn copy_into(
             Some(cluster) => cluster.supervise(|| run(cluster.workers.slots())),
         }?;
         output.close()?;
+        scratch.iter().try_for_each(|scratch| cloud::lay_out(scratch.store()?, &store, options))?;
         Ok((definitions, staged))
     };
     let (definitions, staged) = parallel::with_threads(budget.threads, write).inspect_err(|_| {

@@ -4,7 +4,7 @@ use esker_array::{Dims, element_count};
 use esker_error::Result;
 use esker_netcdf::Variable;
 
-use crate::join::{Joined, Span};
+use crate::join::{Joined, Need, Span};
 use crate::names::path_from_root;
 use crate::plan::{Geometry, Region};
 use crate::rounding::{Rounded, Rounding};
@@ -12,7 +12,7 @@ use crate::run::{Delegate, Encoding, Job, Route, Source};
 use crate::variable::{Form, Reader, Writer, stored_alike};
 
 /// What a string or a list is taken to hold, since nothing tells before it is read.
-const VARIABLE_PART: u64 = 1024;
+pub const VARIABLE_PART: u64 = 1024;
 
 pub struct Pair {
     /// What to call the variable in messages.
@@ -62,7 +62,10 @@ impl Pair {
     /// The input, from all its files.
     pub fn source(&self, form: Form) -> Result<(Geometry, Box<dyn Source>)> {
         let shape = joined_shape(&self.input, self.span.as_ref())?;
-        let geometry = Geometry { shape: shape.clone(), ..geometry(&self.input)? };
+        let mut geometry = Geometry { shape: shape.clone(), ..geometry(&self.input)? };
+        if let Some(widened) = self.span.as_ref().and_then(Span::widened) {
+            geometry.element_size = widened.size() as u64;
+        }
         let Some(Span { parts, axis, .. }) = self.span.clone() else {
             return Ok((geometry, Box::new(Reader::new(&self.input, &form)?)));
         };
@@ -83,7 +86,7 @@ impl Pair {
             if let (Some(stored), Some(target)) = (input.dataset()?, &writer.dataset)
                 && self.rounding.is_none()
                 && input.storage()?.chunks() == Some(&encoding.chunk)
-                && self.span.as_ref().is_none_or(|span| span.alike)
+                && self.span.as_ref().is_none_or(|span| span.need == Need::Nothing)
                 && stored_alike(&stored, target, &datatype)?
             {
                 form.chunk = Some(encoding.chunk.clone());

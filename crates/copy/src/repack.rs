@@ -1,52 +1,101 @@
 //! An HDF5 file written afresh, object by object, without its unused space.
 
+mod datasets;
+mod proof;
+mod storage;
+
 use std::path::Path;
 
+use esker_array::parallel;
 use esker_error::{Result, fail};
-use esker_hdf5::{File, Order, Release, Tie};
+use esker_hdf5::{File, FileSpace, Order, Recoding, Tie, repack_for_cloud, repack_recoding};
 use esker_store::{Access, identity};
+use foldhash::HashMap;
 
 use crate::delivery::Delivery;
 use crate::slips::check_ties;
-use crate::{Observer, Options, Progress, Report};
+use crate::{Draft, Observer, Options, Progress, Report, cloud, run};
+use datasets::{Transfer, all_datasets};
+use storage::Choice;
 
 /// Writes the HDF5 file at `source` to `target`, which may be the same. On an error the target is as it was.
 pub fn repack(source: &Path, target: &Path, options: &Options, observer: Observer<'_>) -> Result<Report> {
     let delivery = Delivery::begin(source, target, options)?;
-    let input = File::open(source)?;
+    let input = File::open_with(source, Access::Read, &cloud::reading(options))?;
     let is_in_place = identity(source).is_some_and(|file| identity(target) == Some(file));
     let ties = if is_in_place { Vec::new() } else { esker_hdf5::ties(&input)? };
     check_ties(&ties, target).map_err(|error| error.in_file(esker_store::shown(target)))?;
     if !options.force && !is_in_place && !options.in_a_tree {
         check_is_no_other(&input, target)?;
     }
-    let root = input.root();
-    let creation = esker_hdf5::Options {
-        user_block: input.user_block(),
-        libver: if options.latest { Release::V110 } else { Release::Earliest }.into(),
-        track_order: root.tracks_link_order()? || root.tracks_attribute_order()?,
-        ..Default::default()
-    };
-    let total = input.store()?.size()?;
-    observer(Progress { verifying: false, done: 0, total })?;
-    let output = File::from_store(delivery.draft.store()?, Access::Create, &creation)?;
-    if let Err(error) = esker_hdf5::repack(&input, &output) {
-        // Else dropping the file would spend time on committing it.
-        let _ = output.rollback();
-        return Err(error.in_file(input.name()));
-    }
-    output.close()?;
-    observer(Progress { verifying: false, done: total, total })?;
-    let mut report = Report::default();
+    let write = || repack_into(&input, &delivery.draft, options, observer);
+    let mut report =
+        parallel::with_threads(options.budget().threads, write).map_err(|it| it.in_file(input.name()))?;
     // A name that the input does not find in its own folder either is no worse off.
     let beside = ties.iter().filter(|tie| !options.in_a_tree && moved(tie, source).is_none());
     report.warnings.extend(beside.filter_map(|tie| moved(tie, target)).take(1));
     delivery.finish(&mut report).map(|()| report)
 }
 
+/// Writes the whole repack into an empty `draft`.
+fn repack_into(input: &File, draft: &Draft, options: &Options, observer: Observer<'_>) -> Result<Report> {
+    let Choice { recodings, warnings, .. } = storage::choose(input, options)?;
+    let (store, total) = (draft.store()?, input.store()?.size()?);
+    let tell = |verifying| move |done, total| observer(Progress { verifying, done, total });
+    let mut report = Report { warnings, ..Report::default() };
+    tell(false)(0, total)?;
+    if !options.cloud && !input.has_metadata_first()? {
+        report.staged = write(input, draft, input.space()?, recodings, options, &tell(false))?;
+    } else if recodings.is_empty() {
+        repack_for_cloud(input, &store, &cloud::creation(input, options)?)?;
+    } else {
+        let scratch = draft.scratch()?;
+        report.staged = write(input, &scratch, FileSpace::default(), recodings, options, &tell(false))?;
+        cloud::lay_out(scratch.store()?, &store, options)?;
+    }
+    if options.verify {
+        let copy = File::from_store(store, Access::Read, &cloud::reading(options))?;
+        report.verified = Some(proof::verify(input, &copy, options.budget(), &tell(true))?);
+    }
+    Ok(report)
+}
+
+/// Returns how many datasets went through the intermediate file.
+fn write(
+    input: &File,
+    draft: &Draft,
+    space: FileSpace,
+    recodings: HashMap<u64, Recoding>,
+    options: &Options,
+    progress: run::Progress<'_>,
+) -> Result<usize> {
+    let creation = esker_hdf5::Options { space, ..cloud::creation(input, options)? };
+    let output = File::from_store(draft.store()?, Access::Create, &creation)?;
+    let fill = || {
+        let names = if recodings.is_empty() { Vec::new() } else { all_datasets(input)? };
+        let mut names = HashMap::from_iter(names.into_iter().map(|(name, address)| (address, name)));
+        let open = |[original, copy]: [u64; 2]| {
+            let name = names.remove(&original).unwrap_or_default();
+            Transfer::new(
+                name,
+                input.object_at(original)?.into_dataset()?,
+                output.object_at(copy)?.into_dataset()?,
+            )
+        };
+        let empty = repack_recoding(input, &output, recodings)?;
+        let transfers: Vec<_> = empty.into_iter().map(open).collect::<Result<_>>()?;
+        let jobs: Vec<_> = transfers.iter().map(Transfer::job).collect::<Result<_>>()?;
+        run::run(&jobs, options.budget(), draft.folder(), progress)
+    };
+    // Else dropping the file would spend time on committing it.
+    let staged = fill().inspect_err(|_| _ = output.rollback())?;
+    output.close().map(|()| staged)
+}
+
 /// As [`crate::rehearse`], for a repack.
-pub fn rehearse_repack(source: &Path, _: &Options) -> Result<Vec<String>> {
-    File::open(source).map(|_| Vec::new())
+pub fn rehearse_repack(source: &Path, options: &Options) -> Result<Vec<String>> {
+    let input = File::open(source)?;
+    Ok(storage::choose(&input, options).map_err(|error| error.in_file(input.name()))?.lacking)
 }
 
 /// The names at the root of a local HDF5 or netCDF file.

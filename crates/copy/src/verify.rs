@@ -60,7 +60,7 @@ fn hash(state: u64, datatype: &Datatype, element: &[u8], heap: &Elements) -> u64
 }
 
 /// One variable of one file.
-struct Side {
+pub struct Side {
     source: Box<dyn Source>,
     geometry: Geometry,
     datatype: Datatype,
@@ -71,20 +71,26 @@ struct Side {
 }
 
 impl Side {
-    fn new(
-        variable: &Variable,
-        (geometry, source): (Geometry, Box<dyn Source>),
-        has_gaps: bool,
-    ) -> Result<Self> {
+    fn new(variable: &Variable, values: (Geometry, Box<dyn Source>), has_gaps: bool) -> Result<Self> {
         let datatype = variable.datatype()?.datatype();
-        let (mut written, mut ignored) = (None, None);
+        let (mut written, mut gap) = (None, None);
         if has_gaps {
             written = stored_regions(variable)?;
             let filled = !variable.storage()?.no_fill;
-            let gap = if filled { variable.fill_value()? } else { vec![0; datatype.size].into() };
-            ignored = Some(hash(0, &datatype, &gap.bytes, &gap));
+            gap = Some(if filled { variable.fill_value()? } else { vec![0; datatype.size].into() });
         }
-        Ok(Self { source, geometry, datatype, written, ignored, sum: AtomicU64::new(0) })
+        Ok(Self::of(values, datatype, written, gap.as_ref()))
+    }
+
+    /// `gap` is what the elements outside the `written` regions hold.
+    pub fn of(
+        (geometry, source): (Geometry, Box<dyn Source>),
+        datatype: Datatype,
+        written: Option<Vec<Region>>,
+        gap: Option<&Elements>,
+    ) -> Self {
+        let ignored = gap.map(|gap| hash(0, &datatype, &gap.bytes, gap));
+        Self { source, geometry, datatype, written, ignored, sum: AtomicU64::new(0) }
     }
 
     #[inline(always)]
@@ -151,6 +157,18 @@ impl Sink for Side {
     }
 }
 
+/// Reads both sides of each named array, and fails if they differ.
+pub fn compare(sides: &[(&String, [Side; 2])], budget: Budget, progress: Progress<'_>) -> Result<()> {
+    let jobs: Vec<_> = sides.iter().flat_map(|(name, both)| both.iter().map(|side| side.job(name))).collect();
+    // With the same chunks on both sides of each job, none needs an intermediate file.
+    run(&jobs, budget, Path::new("."), progress)?;
+    for (name, [input, output]) in sides {
+        let same = input.sum.load(Relaxed) == output.sum.load(Relaxed) && input.ignored == output.ignored;
+        ensure!(same, Damaged, "verification failed: the values of {name} differ");
+    }
+    Ok(())
+}
+
 /// Compares the input variables of `pairs` with those at the same paths in `copy`. Those that are quantised are rounded
 /// again, and each value is checked against the promised error on the way.
 pub fn verify(pairs: &[Pair], copy: &File, budget: Budget, progress: Progress<'_>) -> Result<Verified> {
@@ -172,15 +190,12 @@ pub fn verify(pairs: &[Pair], copy: &File, budget: Budget, progress: Progress<'_
         let copied =
             (geometry(&output)?, Box::new(Reader::new(&output, &Form::default())?) as Box<dyn Source>);
         let has_gaps = written.is_some();
+        // A join may widen the type of times.
+        let input =
+            if pair.span.as_ref().is_some_and(|span| span.widened().is_some()) { &output } else { input };
         sides.push((name, [Side::new(input, original, has_gaps)?, Side::new(&output, copied, has_gaps)?]));
     }
-    let jobs: Vec<_> = sides.iter().flat_map(|(name, both)| both.iter().map(|side| side.job(name))).collect();
-    // With the same chunks on both sides of each job, none needs an intermediate file.
-    run(&jobs, budget, Path::new("."), progress)?;
-    for (name, [input, output]) in &sides {
-        let same = input.sum.load(Relaxed) == output.sum.load(Relaxed) && input.ignored == output.ignored;
-        ensure!(same, Damaged, "verification failed: the values of {name} differ");
-    }
+    compare(&sides, budget, progress)?;
     let rounded = rounded.into_iter().map(|(name, errors)| (name.clone(), *errors.lock())).collect();
     Ok(Verified { variables: pairs.len(), rounded })
 }

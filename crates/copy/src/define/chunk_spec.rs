@@ -23,19 +23,22 @@ impl ChunkSpecs {
     pub fn parse(specs: &[BString], root: &Group, lacking: &mut Lacking) -> Result<Self> {
         let mut parsed = Self::default();
         for spec in specs.iter().filter(|spec| !spec.is_empty()) {
-            let mut parts = split(spec, b':');
-            let added = match (parts.next(), parts.next()) {
-                (Some(name), Some(_)) => parsed.add_variable(name, &spec[name.len() + 1..], root, lacking),
-                _ => parsed.set_dimensions(spec, root, lacking),
-            };
+            let added = variable_spec(spec).and_then(|own| match own {
+                Some((path, layout)) => parsed.add_variable(&path, layout, root, lacking),
+                None => parsed.set_dimensions(spec, root, lacking),
+            });
             added.map_err(|error| error.context(format_args!("bad chunk specification {spec:?}")))?;
         }
         Ok(parsed)
     }
 
+    pub fn removes_all(spec: &[u8]) -> bool {
+        matches!(spec, b"/" | b"//")
+    }
+
     fn set_dimensions(&mut self, spec: &[u8], root: &Group, lacking: &mut Lacking) -> Result<()> {
         self.dimensions.clear();
-        self.unchunked = matches!(spec, b"/" | b"//");
+        self.unchunked = Self::removes_all(spec);
         if self.unchunked {
             return Ok(());
         }
@@ -55,33 +58,38 @@ impl ChunkSpecs {
 
     fn add_variable(
         &mut self,
-        path: &[u8],
-        lengths: &[u8],
+        path: &BString,
+        layout: Layout,
         root: &Group,
         lacking: &mut Lacking,
     ) -> Result<()> {
-        let path = unescape(path);
-        let Some(variable) = lacking.note(variable_at(root, &path)?, "variable", &path)? else {
-            return Ok(());
-        };
-        let layout = match &lengths.to_ascii_lowercase()[..] {
-            b"" | b"contiguous" => Layout::Contiguous,
-            b"compact" => Layout::Compact,
-            lengths => {
-                let lengths = lengths.strip_suffix(b",").unwrap_or(lengths).split_str(",");
-                let chunk: Dims = lengths.map(|length| number(length, 10)).collect::<Result<_>>()?;
-                let axes = variable.dimensions()?;
-                let (given, rank) = (chunk.len(), axes.len());
-                ensure!(given == rank, Misuse, "{path} has {rank} dimensions, not {given}");
-                for (&length, axis) in chunk.iter().zip(&axes).filter(|_| !lacking.is_allowed) {
-                    check_length(length, axis)?;
-                }
-                Layout::Chunked(chunk)
+        let Some(variable) = lacking.note(variable_at(root, path)?, "variable", path)? else { return Ok(()) };
+        if let Layout::Chunked(chunk) = &layout {
+            let axes = variable.dimensions()?;
+            let (given, rank) = (chunk.len(), axes.len());
+            ensure!(given == rank, Misuse, "{path} has {rank} dimensions, not {given}");
+            for (&length, axis) in chunk.iter().zip(&axes).filter(|_| !lacking.is_allowed) {
+                check_length(length, axis)?;
             }
-        };
+        }
         self.variables.entry(id_of(&variable)?).or_insert(layout);
         Ok(())
     }
+}
+
+/// The path and the layout in a specification of the second form.
+pub fn variable_spec(spec: &[u8]) -> Result<Option<(BString, Layout)>> {
+    let path = split(spec, b':').next().unwrap_or_default();
+    let Some(lengths) = spec.get(path.len() + 1..) else { return Ok(None) };
+    let layout = match &lengths.to_ascii_lowercase()[..] {
+        b"" | b"contiguous" => Layout::Contiguous,
+        b"compact" => Layout::Compact,
+        lengths => {
+            let lengths = lengths.strip_suffix(b",").unwrap_or(lengths).split_str(",");
+            Layout::Chunked(lengths.map(|length| number(length, 10)).collect::<Result<Dims>>()?)
+        }
+    };
+    Ok(Some((unescape(path), layout)))
 }
 
 pub fn check_length(length: u64, axis: &Dimension) -> Result<()> {

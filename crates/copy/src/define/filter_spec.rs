@@ -4,10 +4,9 @@ use bstr::{BString, ByteSlice};
 use esker_codec::spec::{Overflow, parse_filter};
 use esker_codec::{Filter, can_encode, id};
 use esker_error::{Result, ensure, error, fail};
-use esker_netcdf::Group;
 use foldhash::HashMap;
 
-use crate::names::{Lacking, VariableId, id_of, variable_at};
+use crate::names::Lacking;
 use crate::options::{split, unescape};
 
 /// Whether the specification removes every filter, which is the one that asks for no netCDF-4 file.
@@ -15,13 +14,14 @@ pub fn removes_all_filters(spec: &[u8]) -> bool {
     spec == b"none" || spec.eq_ignore_ascii_case(b"*,none")
 }
 
+/// `K` tells one variable or dataset from the others.
 #[derive(Default)]
-pub struct FilterSpecs {
+pub struct FilterSpecs<K> {
     removes_all: bool,
     /// An empty chain is `none`.
     chains: Vec<Vec<Filter>>,
     /// Which chains apply to each variable. `None` is `*`.
-    uses: HashMap<Option<VariableId>, Vec<usize>>,
+    uses: HashMap<Option<K>, Vec<usize>>,
 }
 
 /// What `-F` says of one variable.
@@ -32,17 +32,26 @@ pub struct Wish {
     pub names_another: bool,
 }
 
-impl FilterSpecs {
-    pub fn parse(specs: &[BString], root: &Group, lacking: &mut Lacking) -> Result<Self> {
+/// Looks a path up.
+type Find<'a, K> = dyn FnMut(&[u8]) -> Result<Option<K>> + 'a;
+
+impl<K: Copy + Default + Eq + std::hash::Hash> FilterSpecs<K> {
+    /// `sort` is the word for what the paths name.
+    pub fn parse(
+        specs: &[BString],
+        sort: &str,
+        find: &mut Find<'_, K>,
+        lacking: &mut Lacking,
+    ) -> Result<Self> {
         let mut parsed = Self::default();
         for spec in specs.iter().filter(|spec| !spec.is_empty()) {
-            let added = parsed.add(spec, root, lacking);
+            let added = parsed.add(spec, sort, find, lacking);
             added.map_err(|error| error.context(format_args!("bad filter specification {spec:?}")))?;
         }
         Ok(parsed)
     }
 
-    fn add(&mut self, spec: &[u8], root: &Group, lacking: &mut Lacking) -> Result<()> {
+    fn add(&mut self, spec: &[u8], sort: &str, find: &mut Find<'_, K>, lacking: &mut Lacking) -> Result<()> {
         if removes_all_filters(spec) {
             self.removes_all = true;
             return Ok(());
@@ -55,11 +64,11 @@ impl FilterSpecs {
             let variable = match (name, unescape(name)) {
                 (b"*", _) => None,
                 (_, path) => {
-                    let found = variable_at(root, &path)?;
+                    let found = find(&path)?;
                     let is_filter = found.is_none() && path.to_str().ok().and_then(filter_named).is_some();
-                    ensure!(!is_filter, NotFound, "the variables come first, as in '*,{}'", spec.as_bstr());
-                    let Some(variable) = lacking.note(found, "variable", &path)? else { continue };
-                    Some(id_of(&variable)?)
+                    ensure!(!is_filter, NotFound, "the {sort}s come first, as in '*,{}'", spec.as_bstr());
+                    let Some(variable) = lacking.note(found, sort, &path)? else { continue };
+                    Some(variable)
                 }
             };
             self.uses.entry(variable).or_default().push(self.chains.len());
@@ -68,7 +77,7 @@ impl FilterSpecs {
         Ok(())
     }
 
-    pub fn wish(&self, variable: VariableId) -> Wish {
+    pub fn wish(&self, variable: K) -> Wish {
         let own = [None, Some(variable)].map(|key| self.uses.get(&key));
         let mut numbers: Vec<usize> = own.iter().flatten().copied().flatten().copied().collect();
         numbers.sort_unstable();

@@ -13,17 +13,17 @@ use esker_netcdf::{
 };
 use foldhash::HashMap;
 
-pub use filter_spec::{parse_chain, removes_all_filters};
+pub use chunk_spec::{ChunkSpecs, variable_spec};
+pub use filter_spec::{FilterSpecs, parse_chain, removes_all_filters};
+pub use pipeline::{is_same_filter, pipeline};
 
 use crate::Options;
 use crate::gaps::keep_gaps;
-use crate::join::Join;
+use crate::join::{Join, Span};
 use crate::names::{self, Chosen, Lacking, VariableId};
 use crate::pair::{self, Pair};
 use crate::report::summary;
 use crate::rounding::Choice;
-use chunk_spec::ChunkSpecs;
-use filter_spec::FilterSpecs;
 use pipeline::compresses;
 use storage::Rules;
 
@@ -57,6 +57,7 @@ pub struct Definitions {
     unchunked: Vec<String>,
     /// Those that are quantised, and not compressed.
     rounded_in_vain: Vec<String>,
+    is_compressed: bool,
 }
 
 impl Definitions {
@@ -71,18 +72,28 @@ impl Definitions {
         });
         let in_vain = summary(&self.rounded_in_vain)
             .map(|names| format!("quantising {names} saves nothing without compression; give -d or -F too"));
-        [overridden, dropped, in_vain].into_iter().flatten().collect()
+        let is_idle =
+            options.shuffle && !self.is_compressed && options.deflate.is_none() && options.filters.is_empty();
+        let idle = is_idle.then(|| "-s has no effect without compression; give -d or -F too".to_owned());
+        [overridden, dropped, in_vain, idle].into_iter().flatten().collect()
     }
+}
+
+/// Refuses what is wrong for any file.
+pub fn check_options(options: &Options) -> Result<()> {
+    let level = options.deflate.unwrap_or(0);
+    ensure!(level <= 9, Misuse, "the deflate level is {level}, not 0 to 9");
+    Ok(())
 }
 
 impl<'a> Request<'a> {
     pub fn new(input: &'a File, join: Option<&'a Join>, options: &'a Options) -> Result<Self> {
-        let level = options.deflate.unwrap_or(0);
-        ensure!(level <= 9, Misuse, "the deflate level is {level}, not 0 to 9");
+        check_options(options)?;
         let root = input.root();
         let mut lacking = Lacking { is_allowed: options.in_a_tree, names: Vec::new() };
         let chunks = ChunkSpecs::parse(&options.chunks, &root, &mut lacking)?;
-        let filters = FilterSpecs::parse(&options.filters, &root, &mut lacking)?;
+        let mut find = |path: &[u8]| names::variable_at(&root, path)?.as_ref().map(names::id_of).transpose();
+        let filters = FilterSpecs::parse(&options.filters, "variable", &mut find, &mut lacking)?;
         let kind = input.kind()?;
         ensure!(
             options.groups.is_none() || kind == Kind::Netcdf4,
@@ -120,6 +131,11 @@ impl<'a> Request<'a> {
             request.kind.is_hdf5() || options.chunk_goal.is_none(),
             Misuse,
             "a {kind} file has no chunks"
+        );
+        ensure!(
+            request.kind.is_hdf5() || !options.cloud,
+            Misuse,
+            "a {kind} file has no pages: --cloud needs netCDF-4"
         );
         Ok(request)
     }
@@ -306,21 +322,30 @@ impl Twins<'_> {
         has_values: bool,
         definitions: &mut Definitions,
     ) -> Result<()> {
-        let datatype = self.datatype(&input.datatype()?)?;
+        let span = self.request.join.map_or(Ok(None), |join| join.span(&input))?;
+        let widened = span.as_ref().and_then(Span::widened);
+        let datatype = self.datatype(widened.as_ref().unwrap_or(&input.datatype()?))?;
         let twin = |axis: &Dimension| match self.axes.get(axis) {
             Some(twin) => Ok(twin.clone()),
             None => Err(error!(Unsupported, "its dimension {} is not in a group above it", axis.name()?)),
         };
         let axes: Vec<Dimension> = input.dimensions()?.iter().map(twin).collect::<Result<_>>()?;
-        let span = self.request.join.map_or(Ok(None), |join| join.span(&input))?;
         let (mut storage, mut written) = (Storage::default(), None);
         let (shape, rounding) =
             (pair::joined_shape(&input, span.as_ref())?, self.request.roundings.rounding(&input)?);
+        ensure!(
+            rounding.is_none() || widened.is_none(),
+            Unsupported,
+            "times that a join widens cannot be quantised"
+        );
         if self.request.kind.is_hdf5() {
             let unmet;
             (storage, unmet) = self.request.rules.storage(&input, &datatype, &axes, shape.clone())?;
+            span.iter().for_each(|span| span.adapt(&mut storage));
             storage.quantize = rounding.as_ref().map(|rounding| rounding.quantize());
-            let is_in_vain = rounding.is_some() && !storage.filters.iter().any(compresses);
+            let is_compressed = storage.filters.iter().any(compresses);
+            let is_in_vain = rounding.is_some() && !is_compressed;
+            definitions.is_compressed |= is_compressed;
             definitions.passed_over.extend(unmet.filter.then(|| name.to_owned()));
             definitions.unchunked.extend(unmet.chunks.then(|| name.to_owned()));
             definitions.rounded_in_vain.extend(is_in_vain.then(|| name.to_owned()));
@@ -330,6 +355,7 @@ impl Twins<'_> {
         }
         let output = group.add_variable_with(input.name()?, &datatype, &axes, storage)?;
         self.attributes(&input.attributes(), &output.attributes(), Some(&datatype), rounding.is_some())?;
+        span.iter().try_for_each(|span| span.amend(&output, &input))?;
         if has_values && !shape.contains(&0) {
             definitions.pairs.push(Pair { name: name.to_owned(), input, output, written, span, rounding });
         }

@@ -15,6 +15,11 @@ pub fn compresses(filter: &Filter) -> bool {
     !matches!(filter.id, id::SHUFFLE | id::FLETCHER32) && !reads_elements(filter)
 }
 
+/// A shuffle's parameter follows from the type.
+pub fn is_same_filter(a: &Filter, b: &Filter) -> bool {
+    a.id == b.id && (a.id == id::SHUFFLE || a.parameters == b.parameters)
+}
+
 /// The filters in netCDF-C's order, and whether one that `-F` asked for was passed over.
 ///
 /// As in nccopy, `-d` and `none` override `-F`. A compressor from `-F` replaces the input's, and any other filter from

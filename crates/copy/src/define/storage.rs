@@ -1,21 +1,21 @@
 //! Which layout and filters a netCDF-4 variable gets: the ones that nccopy 4.10 would give it.
 
 use esker_array::Dims;
-use esker_codec::{Filter, can_encode, id};
+use esker_codec::{can_encode, id};
 use esker_error::{Result, ensure};
 use esker_netcdf::{Dimension, Endian, Layout, Storage, Type, Variable, default_chunks};
 
 use super::chunk_spec::{ChunkSpecs, check_length};
 use super::filter_spec::{FilterSpecs, Wish};
-use super::pipeline::pipeline;
+use super::pipeline::{is_same_filter, pipeline};
 use crate::Options;
-use crate::chunk_goal::{ChunkGoal, time_axis};
+use crate::chunk_goal::time_axis;
 use crate::names::{VariableId, id_of};
 
 pub struct Rules<'a> {
     pub options: &'a Options,
     pub chunks: ChunkSpecs,
-    pub filters: FilterSpecs,
+    pub filters: FilterSpecs<VariableId>,
 }
 
 /// An input variable, with what the rules ask about it.
@@ -73,14 +73,12 @@ impl Rules<'_> {
             Layout::Contiguous | Layout::Compact if !storage.filters.is_empty() => Layout::Default,
             layout => layout,
         };
-        let same =
-            |a: &Filter, b: &Filter| a.id == b.id && (a.id == id::SHUFFLE || a.parameters == b.parameters);
         let (old, new) = (&subject.stored.filters, &storage.filters);
         let chunks = storage.chunks().map_or_else(|| subject.default_chunks(), Dims::from);
         if atomic
             && subject.stored.chunks() == Some(&chunks)
             && old.len() == new.len()
-            && old.iter().zip(new).all(|(old, new)| same(old, new))
+            && old.iter().zip(new).all(|(old, new)| is_same_filter(old, new))
         {
             (storage.filters, storage.filters_are_complete) = (subject.stored.filters, true);
             return Ok((storage, unmet));
@@ -116,22 +114,12 @@ impl Rules<'_> {
 
     /// The chunks that the goal chooses, around the lengths that `-c` gives. A small variable keeps its own.
     fn chosen(&self, subject: &Subject<'_>) -> Result<Option<Dims>> {
-        let size = subject.datatype.size() as u64;
-        let bytes = subject.shape.iter().fold(size, |bytes, &length| bytes.saturating_mul(length.max(1)));
         let is_refused =
             matches!(self.chunks.variables.get(&subject.id), Some(Layout::Contiguous | Layout::Compact));
-        let is_small =
-            |goal: &ChunkGoal| bytes < goal.bytes.unwrap_or(u64::MAX).min(self.options.min_chunk_bytes);
-        let Some(goal) = self.options.chunk_goal.filter(|goal| !is_refused && !is_small(goal)) else {
-            return Ok(None);
-        };
-        let (mut open, mut size) = (subject.shape.clone(), size);
-        for (axis, length) in open.iter_mut().enumerate() {
-            if let Some(asked) = self.asked(subject, axis) {
-                (*length, size) = (1, size.saturating_mul(asked));
-            }
-        }
-        Ok(Some(goal.chunks(&open, time_axis(&subject.dimensions)?, size)))
+        let Some(goal) = self.options.chunk_goal.filter(|_| !is_refused) else { return Ok(None) };
+        let asked = Vec::from_iter((0..subject.shape.len()).map(|axis| self.asked(subject, axis)));
+        let (size, least) = (subject.datatype.size() as u64, self.options.min_chunk_bytes);
+        Ok(goal.around(&subject.shape, &asked, time_axis(&subject.dimensions)?, size, least))
     }
 
     fn layout(&self, subject: &Subject<'_>) -> Result<Layout> {
