@@ -14,6 +14,7 @@ from . import (
     everyday,
     filtering,
     flushing,
+    folders,
     libhdf5,
     opening,
     overwriting,
@@ -30,6 +31,7 @@ from .table import table
 
 TOPICS: dict[str, Topic] = {
     "copy": copying.rows,
+    "folders": folders.rows,
     "flush": flushing.rows,
     "commit": committing.rows,
     "syncs": syncing.rows,

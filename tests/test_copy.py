@@ -105,9 +105,16 @@ EVERY_KIND = [
     *["-V x,series", "-V grid -4", "-m 1k -h 2M -e 10 -r -w"],
 ]
 ENHANCED_ONLY = [
-    *["", "-d 0", "-d 5 -s", "-d 2 -s", "-d 3", "-s", "-u -d 1 -V f,big", "-M 0", "-M 100000", "-F none"],
+    *["", "-d 0", "-d 5 -s", "-d 2 -s", "-d 3", "-u -d 1 -V f,big", "-M 0", "-M 100000", "-F none"],
     *["-c x/1200,y/3", "-c t/7,u/1 -d 1", "-c /g/f:2500", "-c big:1500,3 -c compact:", "-c /g/z/2600"],
-    *["-F *,307,1", "-F packed,none -d 4", "-F /g/f,32015,1", "-F zstd,1,1", "-V f,lists", "-V g/f,h/deep"],
+    *[
+        "-F f&big&zstd,307,1",
+        "-F packed,none -d 4",
+        "-F /g/f,32015,1",
+        "-F zstd,1,1",
+        "-V f,lists",
+        "-V g/f,h/deep",
+    ],
 ]
 
 
@@ -200,7 +207,7 @@ def test_strings_in_hdf5_compounds_stay_whole(tmp_path):
 
 
 def test_a_filter_that_is_passed_over_is_a_warning(inputs, tmp_path):
-    done = esker("copy", "-F", "packed,32015,3", inputs["nc4"], tmp_path / "out.nc")
+    done = esker("copy", "-d", "1", "-F", "packed,32015,3", inputs["nc4"], tmp_path / "out.nc")
     assert b"warning" in done.stderr and b"packed" in done.stderr
 
 

@@ -15,7 +15,6 @@ pub struct ChunkFlags {
 
 impl ChunkFlags {
     pub fn goal(&self) -> Option<ChunkGoal> {
-        let goal = ChunkGoal { bytes: self.chunk_size, reading: self.chunk_for.unwrap_or_default() };
-        (self.chunk_size.is_some() || self.chunk_for.is_some()).then_some(goal)
+        ChunkGoal::of(self.chunk_size, self.chunk_for)
     }
 }

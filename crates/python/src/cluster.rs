@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use esker_copy::{
-    Collect, Kind, Options, Region, Subset, Workers, parse_kind, parse_memory, parse_size,
-    removes_all_filters,
+    ChunkGoal, Collect, Kind, Options, Precision, Reading, Region, Subset, Workers, parse_kind, parse_memory,
+    parse_size, removes_all_filters,
 };
 use esker_error::{Error, ErrorKind, Result, error};
 use numpy::{IntoPyArray, PyArray1};
@@ -104,7 +104,12 @@ struct Flags {
     deflate: Option<String>,
     shuffle: bool,
     chunks: Vec<OsString>,
+    chunk_size: Option<String>,
+    chunk_for: Option<String>,
+    cloud: bool,
     filter: Vec<OsString>,
+    significant_digits: Vec<String>,
+    significant_bits: Vec<String>,
     min_chunk_bytes: Option<String>,
     fix_unlimited: bool,
     variables: Option<OsString>,
@@ -115,6 +120,7 @@ struct Flags {
     memory: Option<String>,
     verify: bool,
     force: bool,
+    join_along: Option<String>,
 }
 
 fn parsed<T>(flag: &str, text: Option<String>, parse: impl Fn(&str) -> Result<T>) -> Result<Option<T>> {
@@ -129,13 +135,21 @@ impl Flags {
         let count = |text: &str| text.parse::<NonZeroUsize>().map_err(|why| error!(Misuse, "{why}"));
         let specs = |specs: &[OsString]| specs.iter().map(|spec| spec.as_encoded_bytes().into()).collect();
         let has_filters = self.filter.iter().any(|spec| !removes_all_filters(spec.as_encoded_bytes()));
+        let digits = self.significant_digits.iter().map(|text| Precision::parse(text, false));
+        let bits = self.significant_bits.iter().map(|text| Precision::parse(text, true));
         let usual = Options::default();
         Ok(Options {
             kind: has_filters.then_some(Kind::Netcdf4).or(parsed("kind", self.kind, parse_kind)?),
             deflate: parsed("deflate", self.deflate, level)?,
             shuffle: self.shuffle,
             chunks: specs(&self.chunks),
+            chunk_goal: ChunkGoal::of(
+                parsed("chunk-size", self.chunk_size, ChunkGoal::parse_bytes)?,
+                parsed("chunk-for", self.chunk_for, Reading::parse)?,
+            ),
+            cloud: self.cloud,
             filters: specs(&self.filter),
+            precisions: digits.chain(bits).collect::<Result<_>>()?,
             min_chunk_bytes: parsed("min-chunk-bytes", self.min_chunk_bytes, parse_size)?
                 .unwrap_or(usual.min_chunk_bytes),
             fix_unlimited: self.fix_unlimited,
@@ -145,6 +159,7 @@ impl Flags {
             memory: parsed("memory", self.memory, parse_memory)?.unwrap_or(usual.memory),
             verify: self.verify,
             force: self.force,
+            join_along: self.join_along.map(Into::into),
             ..usual
         })
     }

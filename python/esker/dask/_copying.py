@@ -16,6 +16,7 @@ from ._workers import Workers, current_client
 
 Location = str | os.PathLike[str]
 Names = str | Iterable[str] | None
+Precision = int | Mapping[str, int] | Names
 
 # The second pass of a staged rechunk sends blocks of values as arguments, on purpose.
 _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "1 TB"}
@@ -33,6 +34,12 @@ def _joined(names: Names) -> str | None:
     return None if names is None else ",".join(_each(names))
 
 
+def _precisions(given: Precision) -> list[str]:
+    if isinstance(given, Mapping):
+        return [f"{name}={kept}" for name, kept in given.items()]
+    return _each(given) if given is None or isinstance(given, Iterable) else [str(given)]
+
+
 def copy(
     sources: Location | Iterable[Location],
     target: Location,
@@ -41,7 +48,12 @@ def copy(
     deflate: int | None = None,
     shuffle: bool = False,
     chunks: Mapping[str, int] | Names = None,
+    chunk_size: int | str | None = None,
+    chunk_for: str | None = None,
+    cloud: bool = False,
     filter: Names = None,
+    significant_digits: Precision = None,
+    significant_bits: Precision = None,
     min_chunk_bytes: int | str | None = None,
     fix_unlimited: bool = False,
     variables: Names = None,
@@ -52,6 +64,7 @@ def copy(
     memory: int | str | None = None,
     verify: bool = False,
     force: bool = False,
+    join_along: str | None = None,
     client: distributed.Client | None = None,
 ) -> None:
     """Makes the file that `esker copy` makes. Each option means what the flag of that long name means.
@@ -66,7 +79,12 @@ def copy(
         "deflate": _text(deflate),
         "shuffle": bool(shuffle),
         "chunks": _each(chunks),
+        "chunk_size": _text(chunk_size),
+        "chunk_for": _text(chunk_for),
+        "cloud": bool(cloud),
         "filter": _each(filter),
+        "significant_digits": _precisions(significant_digits),
+        "significant_bits": _precisions(significant_bits),
         "min_chunk_bytes": _text(min_chunk_bytes),
         "fix_unlimited": bool(fix_unlimited),
         "variables": _joined(variables),
@@ -77,6 +95,7 @@ def copy(
         "memory": _text(memory),
         "verify": bool(verify),
         "force": bool(force),
+        "join_along": join_along,
     }
     paths = [sources] if isinstance(sources, (str, os.PathLike)) else sources
     client = current_client(client)
