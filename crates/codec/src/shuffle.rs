@@ -72,6 +72,12 @@ fn split<const N: usize>(input: &[u8], out: &mut [u8]) {
         let done = unsafe { avx2::split::<N>(input, out) };
         return split_from(done, input, N, out);
     }
+    #[cfg(target_arch = "aarch64")]
+    if std::arch::is_aarch64_feature_detected!("neon") {
+        // SAFETY: the processor has NEON.
+        let done = unsafe { neon::split::<N>(input, out) };
+        return split_from(done, input, N, out);
+    }
     split_from(0, input, N, out);
 }
 
@@ -80,6 +86,12 @@ fn join<const N: usize>(input: &[u8], out: &mut [u8]) {
     if is_x86_feature_detected!("avx2") {
         // SAFETY: the processor has AVX2.
         let done = unsafe { avx2::join::<N>(input, out) };
+        return join_from(done, input, N, out);
+    }
+    #[cfg(target_arch = "aarch64")]
+    if std::arch::is_aarch64_feature_detected!("neon") {
+        // SAFETY: the processor has NEON.
+        let done = unsafe { neon::join::<N>(input, out) };
         return join_from(done, input, N, out);
     }
     join_from(0, input, N, out);
@@ -176,6 +188,62 @@ mod avx2 {
             }
         }
         count / 32 * 32
+    }
+}
+
+/// The same rounds as with AVX2, on sixteen elements at a time.
+#[cfg(target_arch = "aarch64")]
+mod neon {
+    use std::arch::aarch64::*;
+
+    #[target_feature(enable = "neon")]
+    pub fn split<const N: usize>(input: &[u8], out: &mut [u8]) -> usize {
+        assert_eq!(input.len(), out.len());
+        let count = input.len() / N;
+        for at in (0..count / 16).map(|i| i * 16) {
+            let mut rows = [vdupq_n_u8(0); N];
+            for (k, row) in rows.iter_mut().enumerate() {
+                // SAFETY: the 16 elements from `at` lie inside `input`.
+                *row = unsafe { vld1q_u8(input.as_ptr().add(at * N + k * 16)) };
+            }
+            for _ in 0..N.ilog2() {
+                let old = rows;
+                for k in 0..N / 2 {
+                    rows[k] = vuzp1q_u8(old[2 * k], old[2 * k + 1]);
+                    rows[k + N / 2] = vuzp2q_u8(old[2 * k], old[2 * k + 1]);
+                }
+            }
+            for (k, row) in rows.into_iter().enumerate() {
+                // SAFETY: `at + 16 <= count`, and `out` holds N planes of `count` bytes.
+                unsafe { vst1q_u8(out.as_mut_ptr().add(k * count + at), row) };
+            }
+        }
+        count / 16 * 16
+    }
+
+    #[target_feature(enable = "neon")]
+    pub fn join<const N: usize>(input: &[u8], out: &mut [u8]) -> usize {
+        assert_eq!(input.len(), out.len());
+        let count = input.len() / N;
+        for at in (0..count / 16).map(|i| i * 16) {
+            let mut rows = [vdupq_n_u8(0); N];
+            for (k, row) in rows.iter_mut().enumerate() {
+                // SAFETY: `at + 16 <= count`, and `input` holds N planes of `count` bytes.
+                *row = unsafe { vld1q_u8(input.as_ptr().add(k * count + at)) };
+            }
+            for _ in 0..N.ilog2() {
+                let old = rows;
+                for k in 0..N / 2 {
+                    rows[2 * k] = vzip1q_u8(old[k], old[k + N / 2]);
+                    rows[2 * k + 1] = vzip2q_u8(old[k], old[k + N / 2]);
+                }
+            }
+            for (k, row) in rows.into_iter().enumerate() {
+                // SAFETY: the 16 elements from `at` lie inside `out`.
+                unsafe { vst1q_u8(out.as_mut_ptr().add(at * N + k * 16), row) };
+            }
+        }
+        count / 16 * 16
     }
 }
 

@@ -80,7 +80,7 @@ fn pieces_match_across_their_cuts() {
 #[test]
 fn streams_inflate_and_depend_on_neither_history_nor_processor() {
     let mut rng = Rng::with_seed(1);
-    let mut used = Deflater::default();
+    let (mut used, mut digest) = (Deflater::default(), libdeflater::Crc::new());
     for case in 0..1500 {
         let scale = 1 << rng.usize(6..20);
         let length = if case < 200 { case } else { rng.usize(..scale) };
@@ -88,6 +88,7 @@ fn streams_inflate_and_depend_on_neither_history_nor_processor() {
         let (level, planes) = (rng.u32(1..=9), if case % 6 == 0 { 1 } else { rng.usize(..10) });
         let stream = deflate(&mut used, &input, level, planes);
         assert!(decompress_to_vec_zlib(&stream).unwrap() == input, "case {case}");
+        digest.update(&stream);
 
         let mut body = Vec::new();
         let mut bits = BitWriter::new(&mut body);
@@ -98,6 +99,8 @@ fn streams_inflate_and_depend_on_neither_history_nor_processor() {
         let length = bits.len();
         assert!(body[..length] == stream[..stream.len() - 4], "case {case}");
     }
+    // A change to the encoder may change this, but every processor must then agree on the new value.
+    assert_eq!(digest.sum(), 3_654_904_042);
 }
 
 #[test]
@@ -169,14 +172,6 @@ fn codes_are_complete_and_within_their_limit() {
         assert!(counts.iter().zip(&lengths).all(|(&count, &length)| count == 0 || length > 0));
         let space: u32 = lengths.iter().filter(|&&l| l > 0).map(|&l| 1 << (limit - usize::from(l))).sum();
         assert_eq!(space, 1 << limit);
-    }
-}
-
-#[test]
-fn the_portable_mask_gathers_each_flag() {
-    for mask in 0..=u16::MAX {
-        let flags = std::array::from_fn(|i| if mask >> i & 1 == 1 { 0xff } else { 0 });
-        assert_eq!(scan::top_bits_portable(&flags), mask);
     }
 }
 

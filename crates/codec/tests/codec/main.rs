@@ -1,5 +1,6 @@
 mod damage;
 mod numbers;
+mod processors;
 mod round_trip;
 mod stock;
 
