@@ -10,9 +10,9 @@ debians_versions=--version-script=$root/crates/cli/launcher/debian.map
 # Sets `profile`, and `built`, the folder that cargo builds into.
 use_profile() {
     profile=$1
-    case ${CARGO_TARGET_DIR:=target} in
-    /*) built=$CARGO_TARGET_DIR/$profile ;;
-    *) built=$root/$CARGO_TARGET_DIR/$profile ;;
+    built=${CARGO_TARGET_DIR:-target}/${CARGO_BUILD_TARGET:+$CARGO_BUILD_TARGET/}$profile
+    case $built in
+    [!/]*) built=$root/$built ;;
     esac
 }
 
