@@ -158,10 +158,11 @@ impl Datatype {
         Self { size, class: Class::Float(float) }
     }
 
-    /// C's `long double` on this machine.
+    /// C's `long double` on Linux. macOS and Windows have none of 16 bytes, so there it is x86's, which most files hold.
     pub fn long_double() -> Self {
         let mut datatype = Self::ieee(16, 15);
-        if let (Class::Float(float), true) = (&mut datatype.class, cfg!(target_arch = "x86_64")) {
+        let is_x87 = cfg!(target_arch = "x86_64") || !cfg!(target_os = "linux");
+        if let (Class::Float(float), true) = (&mut datatype.class, is_x87) {
             (float.bits.precision, float.sign_at, float.exponent_at, float.mantissa_bits) = (80, 79, 64, 64);
             float.normalization = Normalization::None;
         }

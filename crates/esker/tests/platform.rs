@@ -21,8 +21,9 @@ const C_CRATES: [&str; 3] = ["ffi/", "libhdf5/", "libnetcdf/"];
 const C_INTERFACE: &str = "std::os::unix::ffi malloc calloc realloc free memcpy FILE fwrite EOF strerror EACCES EISDIR \
     dlopen dlsym dlclose dl_iterate_phdr dl_phdr_info RTLD_";
 
-/// The error type lies below `store`, and only picks a table by this.
-const EXCEPTION: (&str, &str) = ("error/src/lib.rs", "cfg!(windows)");
+/// These lie below `store`, and make no call. They pick a table of error codes, and the layout of a long double.
+const EXCEPTIONS: [(&str, &str); 2] =
+    [("error/src/lib.rs", "cfg!(windows)"), ("array/src/datatype.rs", "cfg!(target_os = \"linux\")")];
 
 fn depends_on_system(file: &str, line: &str) -> bool {
     let mut line = line.split("// ").next().unwrap_or_default().to_owned();
@@ -31,8 +32,8 @@ fn depends_on_system(file: &str, line: &str) -> bool {
             line = line.replace(&format!("libc::{name}"), "").replace(name, "");
         }
     }
-    if file == EXCEPTION.0 {
-        line = line.replace(EXCEPTION.1, "");
+    if let Some((_, condition)) = EXCEPTIONS.iter().find(|it| it.0 == file) {
+        line = line.replace(condition, "");
     }
     let words = || line.split(|it: char| !it.is_alphanumeric() && it != '_');
     let is_conditional = words().any(|word| word.starts_with("cfg")) && !words().any(|word| word == "test");

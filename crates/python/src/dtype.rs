@@ -123,6 +123,7 @@ pub fn to_numpy<'py>(py: Python<'py>, datatype: &Datatype) -> PyResult<Dtype<'py
         let order = like.order().filter(|&order| order != ByteOrder::NATIVE && order != ByteOrder::Vax);
         let order = order.map_or('=', |order| if order == ByteOrder::Big { '>' } else { '<' });
         PyArrayDescr::new(py, format!("{order}{kind}{size}"))
+            .map_err(|_| PyTypeError::new_err(format!("NumPy has no type for {datatype} on this system")))
     };
     let complex = |part: &Datatype| match &part.class {
         Class::Float(float) => number(part, 'c', 2 * float_size(part.size, float)?.max(4)),

@@ -42,7 +42,7 @@ fn variable(name: &str) -> Option<String> {
 fn netrc_path() -> PathBuf {
     std::env::var_os("NETRC").filter(|path| !path.is_empty()).map(PathBuf::from).unwrap_or_else(|| {
         let paths = [".netrc", "_netrc"].map(|name| std::env::home_dir().unwrap_or("~".into()).join(name));
-        paths.iter().find(|path| path.exists()).unwrap_or(&paths[usize::from(cfg!(windows))]).clone()
+        paths.iter().find(|path| path.exists()).unwrap_or(&paths[0]).clone()
     })
 }
 

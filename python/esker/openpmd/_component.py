@@ -15,7 +15,7 @@ from ._dataset import ChunkTable, Dataset, WrittenChunkInfo
 from ._errors import ErrorWrongAPIUsage
 from ._options import as_text, for_dataset
 from ._slicing import from_bounds, from_index
-from ._types import CHAR, CODES, DTYPES, code_of, datatype_of
+from ._types import CHAR, CODES, DTYPES, array_dtype, code_of, datatype_of
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -103,7 +103,7 @@ class Record_Component(Base_Record_Component):
             code = code_of((item := np.asarray(value)).dtype)
         if item.size != 1:
             raise ErrorWrongAPIUsage(f"a constant must be one number or character, not {value!r}")
-        self._node.make_constant(code, item.astype(DTYPES[code]).tobytes())
+        self._node.make_constant(code, item.astype(array_dtype(code)).tobytes())
         return self
 
     def make_empty(self, datatype: Any, dimensionality: int) -> Self:
@@ -119,7 +119,7 @@ class Record_Component(Base_Record_Component):
         ):
             return self._load_into(np.asarray(offset), extent, *rest)
         start, count = from_bounds(offset, extent, shape)
-        out = np.zeros(count, DTYPES[code])
+        out = np.zeros(count, array_dtype(code))
         self._node.read(start, count, out)
         return out
 
@@ -154,14 +154,14 @@ class Record_Component(Base_Record_Component):
         code, shape, _, joined_axis = self._described()
         if joined_axis is None:
             offset, extent = from_bounds(offset, extent, shape)
-        buffer = np.zeros(extent or (), DTYPES[code])
+        buffer = np.zeros(extent or (), array_dtype(code))
         self.store_chunk(buffer, offset)
         return Dynamic_Memory_View(buffer)
 
     def __getitem__(self, index: Any) -> NDArray[Any]:
         code, shape = self._described()[:2]
         start, count, kept = from_index(index, shape)
-        out = np.zeros(kept, DTYPES[code])
+        out = np.zeros(kept, array_dtype(code))
         self._node.read(start, count, out)
         return out
 
@@ -171,7 +171,7 @@ class Record_Component(Base_Record_Component):
         array = (
             value
             if isinstance(value, np.ndarray)
-            else np.asarray(value).astype(DTYPES[code], casting="same_kind")
+            else np.asarray(value).astype(array_dtype(code), casting="same_kind")
         )
         if array.shape not in (kept, tuple(count)):
             raise IndexError(f"an array of shape {array.shape} does not fit a selection of {kept}")

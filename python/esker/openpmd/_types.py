@@ -1,5 +1,6 @@
 """Element types and attribute values, between Python and the native module, where a type is a number."""
 
+import math
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -42,6 +43,8 @@ _DATATYPES = {
 _DOUBLE = struct.Struct("d")
 # Such a long double fills 10 of its 16 bytes. NumPy leaves junk in the rest, which makes equal values differ.
 _IS_X87 = np.finfo(np.longdouble).nmant == 63
+# On macOS and Windows a long double is a double, while files from Linux hold the wider kind.
+_TOO_WIDE = {TYPES.index(name) for name in ("longdouble", "clongdouble") if np.finfo(name).nmant == 52}
 
 Encoded = tuple[int, bytes | Sequence[str], bool]
 
@@ -54,7 +57,24 @@ def code_of(dtype: Any) -> int:
         code = CODES.get(np.dtype(dtype).newbyteorder("="))
     if code is None:
         raise ErrorWrongAPIUsage(f"openPMD has no elements of type {dtype}")
-    return code
+    return CODES[DTYPES[code]] if code in _TOO_WIDE else code
+
+
+def array_dtype(code: int) -> np.dtype[Any]:
+    """The dtype that holds a dataset's elements as they are stored."""
+    if code in _TOO_WIDE:
+        raise TypeError(f"the elements are of type {TYPES[code]}, which NumPy lacks on this system")
+    return DTYPES[code]
+
+
+def _narrowed(sign_and_exponent: int, mantissa: int) -> float:
+    """The double that is nearest to a long double of x86."""
+    exponent = sign_and_exponent & 0x7FFF
+    try:
+        size = math.ldexp(mantissa, exponent - 16383 - 63)
+    except OverflowError:
+        size = math.nan if exponent == 0x7FFF and mantissa != 1 << 63 else math.inf
+    return -size if sign_and_exponent >> 15 else size
 
 
 def datatype_of(code: int) -> Datatype:
@@ -96,5 +116,8 @@ def decode(code: int, items: Any) -> list[Any]:
         return list(items)
     if code == CHAR:
         return list(items.decode("latin-1"))
+    if code in _TOO_WIDE:
+        parts = [_narrowed(top, mantissa) for mantissa, top in struct.iter_unpack("<QH6x", items)]
+        items = np.array(parts, np.longdouble).tobytes()
     array = np.frombuffer(items, DTYPES[code])
     return array.astype({"f": float, "c": complex}.get(array.dtype.kind, array.dtype)).tolist()  # type: ignore[no-any-return]
