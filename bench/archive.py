@@ -21,6 +21,19 @@ def many_variables(path: Path, count: int) -> str:
     return wanted
 
 
+def model_output(path: Path, count: int) -> None:
+    """`count` variables of 1.3 MB, whose headers and chunk indexes lie among the values."""
+    noise = np.random.default_rng(0).normal(280, 5, (24, 90, 180))
+    with netCDF4.Dataset(path, "w") as f:
+        for name, size in zip(["time", "lat", "lon"], noise.shape, strict=True):
+            f.createDimension(name, None if name == "time" else size)
+            f.createVariable(name, "f8", (name,))[:] = np.arange(size)
+        for i in range(count):
+            v = f.createVariable(f"v{i}", "f4", ("time", "lat", "lon"), zlib=True, complevel=1)
+            v.setncatts({f"note_{a}": f"text {a} of v{i}" for a in range(12)})
+            v[:] = noise
+
+
 def many_records(path: Path, count: int, size: int) -> None:
     """A classic file whose `time` counts hours, in records of about `size` bytes. It is sparse."""
     with netCDF4.Dataset(path, "w", format="NETCDF3_64BIT_OFFSET") as f:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from . import archive, ocean
-from .frame import Cost, Row, Run, timed
+from .frame import ESKER, Cost, Row, Run, measure, timed
 from .server import Server
 
 DELAY = 0.02
@@ -35,6 +35,14 @@ def readers() -> dict[str, Callable[[str], Any]]:
     return {"esker": esker.netcdf.Dataset, **peers}
 
 
+def traffic(server: Server) -> str:
+    return f"{len(server.log)} for {sum(request.sent for request in server.log) / 1e6:.2f} MB"
+
+
+def requests(ours: str, peer: tuple[Cost, str] | None) -> str:
+    return f"requests: {ours}" + (f", and the peer's {peer[1]}" if peer else "")
+
+
 def reading(run: Run) -> Iterator[Row]:
     scratch, maps = run.scratch, 1000 * run.scale
     jobs = []
@@ -52,18 +60,53 @@ def reading(run: Run) -> Iterator[Row]:
             assert np.all(file[variable][:] > 0) if variable == "t" else file[variable][0, 3, 4] == 7
 
     def fetch(side: str, name: str, variable: str) -> tuple[Cost, str]:
-        cost = timed(partial(read, readers()[side], name, variable), 3)
-        return cost, f"{len(server.log)} for {sum(request.sent for request in server.log) / 1e6:.2f} MB"
+        return timed(partial(read, readers()[side], name, variable), 3), traffic(server)
 
     os.environ["no_proxy"] = "127.0.0.1"
     with Server(scratch) as server:
         server.behaviour.delay = DELAY
         for job, name, variable, least in jobs:
-            ours, traffic = fetch("esker", name, variable)
+            ours, sent = fetch("esker", name, variable)
             for peer in ("h5py", "h5netcdf"):
                 theirs = run.peer(partial(fetch, peer, name, variable))
-                note = f"requests: {traffic}" + (f", and the peer's {theirs[1]}" if theirs else "")
+                note = requests(sent, theirs)
                 yield Row(f"HTTP, {job}; {peer}", ours, theirs[0] if theirs else None, least, note)
+
+
+def listing(run: Run) -> Iterator[Row]:
+    """Every variable's attributes and count of chunks, before and after `--cloud`. h5py has a page buffer."""
+    import esker
+    import fsspec
+    import h5py
+
+    def describe(file: Any) -> None:
+        found = [(dict(it.attrs), it.chunks and it.id.get_num_chunks()) for it in file.values()]
+        assert len(found) == count + 3
+
+    def ours(url: str) -> None:
+        with esker.File(url) as file:
+            describe(file)
+
+    def theirs(url: str) -> None:
+        with fsspec.open(url) as stream, h5py.File(stream, page_buf_size=16 << 20) as file:
+            describe(file)
+
+    def fetch(job: Callable[[str], None], name: str) -> tuple[Cost, str]:
+        def once() -> None:
+            server.log.clear()
+            job(f"{server.url}/{name}")
+
+        return timed(once, 3), traffic(server)
+
+    count, plain = 60 * run.scale, run.scratch / "plain.nc"
+    archive.model_output(plain, count)
+    measure([ESKER, "copy", "--cloud", plain, plain.with_name("cloud.nc")])
+    with Server(run.scratch) as server:
+        server.behaviour.delay = DELAY
+        for name, kind in [("plain.nc", "as netCDF-C wrote it"), ("cloud.nc", "after --cloud")]:
+            (cost, sent), peer = fetch(ours, name), run.peer(partial(fetch, theirs, name))
+            job = f"HTTP, all metadata of {(run.scratch / name).stat().st_size / 1e6:.0f} MB, {kind}; h5py"
+            yield Row(job, cost, peer[0] if peer else None, DELAY, requests(sent, peer))
 
 
 def opening(run: Run) -> Iterator[Row]:
@@ -83,8 +126,7 @@ def opening(run: Run) -> Iterator[Row]:
             server.log.clear()
             job(f"{server.url}/records.nc")
 
-        cost = timed(once, 3)
-        return cost, f"{len(server.log)} for {sum(request.sent for request in server.log) / 1e6:.2f} MB"
+        return timed(once, 3), traffic(server)
 
     count = 200 * run.scale
     archive.many_records(run.scratch / "records.nc", count, 256_000)
@@ -93,10 +135,9 @@ def opening(run: Run) -> Iterator[Row]:
         peer = run.peer(partial(fetch, theirs))
         for kind in ("lists of ranges", "single ranges"):
             server.behaviour.lists = "parts" if kind == "lists of ranges" else "first"
-            cost, traffic = fetch(ours)
-            note = f"requests: {traffic}" + (f", and the peer's {peer[1]}" if peer else "")
+            cost, sent = fetch(ours)
             job = f"HTTP, open {count:,} classic records in xarray, {kind}; netCDF4"
-            yield Row(job, cost, peer[0] if peer else None, 2 * DELAY, note)
+            yield Row(job, cost, peer[0] if peer else None, 2 * DELAY, requests(sent, peer))
 
 
 def floor(run: Run, source: Path, output: Cost, times: int = 1) -> float:
@@ -179,6 +220,7 @@ def rows(run: Run) -> Iterator[Row]:
     from .cluster import on_loopback
 
     yield from reading(run)
+    yield from listing(run)
     yield from opening(run)
     source, output = run.scratch / "ocean.nc", run.scratch / "output.nc"
     ocean.write(source, ocean.RECORDS * run.scale)

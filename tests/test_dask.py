@@ -93,6 +93,18 @@ def tasks_run(client):
         ("maps", {"chunks": {"time": 6, "j": 7, "i": 9}, "verify": True}, "-c time/6,j/7,i/9"),
         ("maps", {"chunks": "time/6,k/5,j/7,i/9", "memory": "1M"}, "-c time/6,k/5,j/7,i/9"),
         ("mixed", {"deflate": 1}, "-d1"),
+        ("maps", {"deflate": 1, "cloud": True, "verify": True}, "-d1 --cloud"),
+        (
+            "maps",
+            {"significant_digits": 2, "significant_bits": {"u": 5}},
+            "--significant-digits 2 --significant-bits u=5",
+        ),
+        ("classic", {"chunk_size": "50kB", "chunk_for": "series"}, "--chunk-size 50kB --chunk-for series"),
+        (
+            "maps maps",
+            {"join_along": "time", "filter": "*,shuffle|zstd"},
+            "--join-along time -F *,shuffle|zstd",
+        ),
         ("mixed", {"filter": "sparse,32015,3", "fix_unlimited": True}, "-F sparse,32015,3 -u"),
         ("classic maps classic", {"deflate": 2, "chunks": {"time": 4}}, "--join -d2 -c time/4"),
         ("mixed mixed", {"only_variables": ["short", "big", "words"]}, "--join -V short,big,words"),

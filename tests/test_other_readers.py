@@ -227,6 +227,13 @@ def test_copy(sources, tmp_path, name, flags):
     assert_read_alike(read(tmp_path / "ours.nc"), read(tmp_path / "theirs.nc"), BEYOND.get(name))
 
 
+@pytest.mark.parametrize("name", ["ocean", "records"])
+def test_a_copy_for_the_cloud(sources, tmp_path, name):
+    stock("nccopy", "-d1", sources / f"{name}.nc", tmp_path / "theirs.nc")
+    program("copy", "-d1", "--cloud", sources / f"{name}.nc", tmp_path / "ours.nc")
+    assert_read_alike(read(tmp_path / "ours.nc"), read(tmp_path / "theirs.nc"), BEYOND.get(name))
+
+
 @pytest.mark.parametrize("name", netcdf_jobs.JOBS)
 def test_c(prefix, sources, tmp_path, name):
     """ncgen and nccopy write through the C library."""

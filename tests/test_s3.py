@@ -130,6 +130,15 @@ def test_a_copy_goes_to_a_bucket_and_reads_back(s3, tmp_path, records, kind):
     )
 
 
+@pytest.mark.parametrize("command", ["copy", "repack"])
+def test_a_file_for_the_cloud_goes_to_a_bucket(s3, tmp_path, command):
+    values = make(tmp_path / "a.nc", 2)
+    esker(command, "--cloud", "--verify", "-d1", tmp_path / "a.nc", f"s3://closed/{command}.nc")
+    assert s3.get_object(Bucket="closed", Key=f"{command}.nc")["Body"].read()[48:56] == b"ESKERTOP"
+    with nc.Dataset(f"s3://closed/{command}.nc") as f:
+        np.testing.assert_array_equal(f["v"][:], values)
+
+
 def test_xarray_writes_to_a_bucket_and_reads_from_it(s3):
     data = xr.Dataset({"a": (("t", "x"), np.arange(12.0).reshape(3, 4))})
     on_dask.to_netcdf(data.chunk(t=1), "s3://closed/x.nc", encoding={"a": {"zlib": True}})

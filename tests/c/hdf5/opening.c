@@ -52,6 +52,33 @@ static void sharing(void) {
     FAILS(H5Fis_accessible("a.h5", D));
 }
 
+static void paging(void) {
+    hid_t creation = H5Pcreate(H5P_FILE_CREATE), access = H5Pcreate(H5P_FILE_ACCESS);
+    OK(H5Pset_page_buffer_size(access, 20000, 0, 0));
+    FAILS(H5Fcreate("p.h5", H5F_ACC_TRUNC, creation, access));
+    OK(H5Pset_file_space_strategy(creation, H5F_FSPACE_STRATEGY_PAGE, true, 7));
+    OK(H5Pset_file_space_page_size(creation, 32768));
+    FAILS(H5Fcreate("p.h5", H5F_ACC_TRUNC, creation, access));
+    OK(H5Pset_file_space_page_size(creation, 8192));
+    hid_t file = H5Fcreate("p.h5", H5F_ACC_TRUNC, creation, access);
+    add(file, "g");
+    OK(H5Fclose(file) | H5Pclose(creation));
+
+    file = H5Fopen("p.h5", H5F_ACC_RDONLY, access);
+    OK(H5Pclose(access));
+    creation = H5Fget_create_plist(file), access = H5Fget_access_plist(file);
+    H5F_fspace_strategy_t strategy;
+    hbool_t persists;
+    hsize_t threshold, page, size;
+    size_t buffer;
+    OK(H5Pget_file_space_strategy(creation, &strategy, &persists, &threshold));
+    OK(H5Pget_file_space_page_size(creation, &page) | H5Fget_filesize(file, &size));
+    OK(H5Pget_page_buffer_size(access, &buffer, NULL, NULL));
+    CHECK(strategy == H5F_FSPACE_STRATEGY_PAGE && persists && threshold == 7);
+    CHECK(page == 8192 && size % page == 0 && buffer == 2 * page);
+    OK(H5Fclose(file) | H5Pclose(creation) | H5Pclose(access));
+}
+
 static void degrees(void) {
     hid_t list = H5Pcreate(H5P_FILE_ACCESS);
     OK(H5Pset_fclose_degree(list, H5F_CLOSE_SEMI));
