@@ -56,7 +56,7 @@ fn count_stored(store: &dyn Store, placement: &Placement, records: Range<u64>) -
 
 /// The least hole to leave with a log whose [`history`] may be asked for. Only a file can have one.
 pub fn hole(store: &dyn Store) -> u64 {
-    if store.path().is_some() { 64 << 10 } else { 0 }
+    if esker_store::platform::LEAVES_HOLES && store.path().is_some() { 64 << 10 } else { 0 }
 }
 
 /// What a trailer keeps for [`history`].

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Advice, FallocateFlags, fadvise, fallocate, fremovexattr};
 
-use crate::platform::{Mode, Stat, page_size};
+use crate::platform::{Mode, Stat, lock_whole, page_size};
 
 /// These extended attributes describe the old bytes, or where the file system put them.
 pub(in crate::platform) const NOT_HANDED_DOWN: [&str; 5] =
@@ -17,16 +17,7 @@ pub(in crate::platform) const NOT_HANDED_DOWN: [&str; 5] =
 
 /// Takes the lock that stock HDF5 takes, or with `None` gives it up. It never waits.
 pub(crate) fn flock(file: &File, mode: Option<Mode>) -> io::Result<()> {
-    let how = match mode {
-        Some(Mode::Shared) => libc::LOCK_SH,
-        Some(Mode::Exclusive) => libc::LOCK_EX,
-        None => libc::LOCK_UN,
-    };
-    // SAFETY: the descriptor is open.
-    match unsafe { libc::flock(file.as_raw_fd(), how | libc::LOCK_NB) } {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(()),
-    }
+    lock_whole(file, mode)
 }
 
 /// Returns once the bytes and the size of the file that was opened as `path` would survive a loss of power.

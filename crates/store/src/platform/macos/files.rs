@@ -8,7 +8,9 @@ use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::platform::{Kind, Mode, Stat};
+use rustix::fs::{OFlags, fcntl_getfl};
+
+use crate::platform::{Kind, Locker, Mode, Stat, Whose, lock_whole};
 
 /// These describe the old bytes, or the system sets them itself.
 pub(in crate::platform) const NOT_HANDED_DOWN: [&str; 4] =
@@ -16,8 +18,14 @@ pub(in crate::platform) const NOT_HANDED_DOWN: [&str; 4] =
 
 /// Here `flock` is a lock on every byte, and in recent versions it has another owner than the same descriptor's byte
 /// locks. So it would hide them all, and could not be cut down. A lock on the last byte keeps stock writers out instead.
-pub(crate) fn flock(_: &File, _: Option<Mode>) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+///
+/// An SMB share has no byte locks, and there even a shared `flock` shuts others out. So only a writer takes it.
+pub(crate) fn flock(file: &File, mode: Option<Mode>) -> io::Result<()> {
+    let has_bytes = Locker::default().find(file, Whose::Others, 0..1).is_ok();
+    if has_bytes || !fcntl_getfl(file)?.contains(OFlags::RDWR) {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
+    lock_whole(file, mode)
 }
 
 pub(crate) fn sync_data(file: &File, path: &Path) -> io::Result<()> {
@@ -66,7 +74,6 @@ pub(crate) fn kind_of(file: &File, _device: u64) -> Kind {
     let name = found.f_fstypename.map(|letter| letter as u8);
     match CStr::from_bytes_until_nul(&name).map(CStr::to_bytes) {
         Ok(b"apfs" | b"hfs" | b"exfat" | b"msdos") => Kind::Local,
-        Ok(b"smbfs") => Kind::Mandatory,
         _ => Kind::Network,
     }
 }

@@ -19,6 +19,8 @@ use crate::platform::Stat;
 pub(in crate::platform) const READER_FLAG: c_int = libc::O_APPEND;
 /// Whether others may not see a write in the file's time until the file is closed.
 pub(crate) const STAMPS_LATE: bool = false;
+/// Whether a write past a file's end leaves a hole, where the file system would otherwise store zeros.
+pub const LEAVES_HOLES: bool = true;
 /// The system's codes for a device that fails, and for one that is full.
 pub(crate) const DEVICE_FAILED: i32 = libc::EIO;
 pub(crate) const DEVICE_FULL: i32 = libc::ENOSPC;

@@ -10,7 +10,7 @@ use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fsetxattr};
 
 use crate::platform::{NOT_HANDED_DOWN, lost_links, stat, with_access_list};
 
-/// Linux's bound on a list of extended attributes, and on a value.
+/// Linux's bound on a list of extended attributes.
 const MOST_BYTES: usize = 1 << 16;
 
 /// Gives `new` the owner, group, extended attributes and permissions of `old`. Returns what it could not keep.
@@ -40,7 +40,8 @@ pub fn hand_down(old: &File, new: &File) -> io::Result<Vec<String>> {
 /// Returns the names of those that could not be copied.
 fn copy_attributes(old: &File, new: &File) -> Vec<String> {
     let read = |file: &File, name: &OsStr| {
-        let mut value = vec![0; MOST_BYTES];
+        // macOS would cut a resource fork to fit the buffer.
+        let mut value = vec![0; fgetxattr(file, name, &mut [0u8; 0])?];
         fgetxattr(file, name, &mut value[..]).map(|len| value[..len].to_vec())
     };
     let copy = |name: &OsStr| match read(old, name)? {

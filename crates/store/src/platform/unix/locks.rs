@@ -54,6 +54,20 @@ impl Locker {
     }
 }
 
+/// Calls `flock`, without waiting. `None` gives the lock up.
+pub(in crate::platform) fn lock_whole(file: &File, mode: Option<Mode>) -> io::Result<()> {
+    let how = match mode {
+        Some(Mode::Shared) => libc::LOCK_SH,
+        Some(Mode::Exclusive) => libc::LOCK_EX,
+        None => libc::LOCK_UN,
+    };
+    // SAFETY: the descriptor is open.
+    match unsafe { libc::flock(file.as_raw_fd(), how | libc::LOCK_NB) } {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(()),
+    }
+}
+
 /// Whether a lock was refused because another holds one.
 pub fn is_conflict(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES))

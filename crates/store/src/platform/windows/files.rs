@@ -28,6 +28,8 @@ use crate::platform::{Readers, Stat};
 
 /// Windows promises a true time only once the handle that wrote is closed.
 pub(crate) const STAMPS_LATE: bool = true;
+/// NTFS leaves them only in a file that is marked as sparse, for good.
+pub const LEAVES_HOLES: bool = false;
 pub(crate) const DEVICE_FAILED: i32 = ERROR_IO_DEVICE as i32;
 pub(crate) const DEVICE_FULL: i32 = ERROR_DISK_FULL as i32;
 
