@@ -51,7 +51,7 @@ pub fn take(ncid: c_int) -> Result<Arc<Session>> {
 /// Programs that never close their output rely on HDF5 doing it at exit. As a destructor of the library, this runs
 /// after the program's own exit handlers, which may still close files themselves.
 #[used]
-#[cfg_attr(target_os = "linux", unsafe(link_section = ".fini_array"))]
+#[unsafe(link_section = ".fini_array")]
 static CLOSE_AT_EXIT: extern "C" fn() = {
     extern "C" fn close_writers() {
         for seat in &SEATS[..=HIGHEST.load(Ordering::Relaxed)] {

@@ -104,7 +104,7 @@ mod tests {
             ("https://host/d/a.h5?t=x/y", "é #%2e\\.h5", "https://host/d/%C3%A9%20%23%252e%5C.h5?t=x/y"),
             ("https://host", "b", "https://host/b"),
             ("s3://bucket/d?/a#mode=bytes", "b c", "s3://bucket/d?/b c#mode=bytes"),
-            ("d/a", "b", "d/b"),
+            ("d/a", "b", &format!("d{}b", std::path::MAIN_SEPARATOR)),
         ] {
             assert_eq!(child(&parent(Path::new(path)), name).to_str(), Some(expected));
         }

@@ -2,7 +2,7 @@
 
 use esker_error::ErrorKind;
 
-use esker_store::Claim;
+use esker_store::{Claim, platform};
 
 use super::*;
 use crate::{State, repair};
@@ -75,10 +75,10 @@ fn move_away(path: &std::path::Path, seconds: u64) {
     let claim = Claim::from_bytes(std::fs::read(&lease).unwrap().first_chunk().unwrap()).unwrap();
     std::fs::write(&lease, claim.of_another_machine().to_bytes()).unwrap();
     let then = std::time::SystemTime::now() - std::time::Duration::from_secs(seconds);
-    std::fs::File::open(lease).unwrap().set_modified(then).unwrap();
+    platform::set_modified(&lease, then).unwrap();
     // Its lock is on a file that nobody else sees.
     let index = std::fs::read(path.join("md.idx")).unwrap();
-    std::fs::remove_file(path.join("md.idx"))
+    platform::remove_file(&path.join("md.idx"))
         .and_then(|()| std::fs::write(path.join("md.idx"), index))
         .unwrap();
 }
@@ -110,10 +110,7 @@ fn a_busy_writer_on_another_machine_keeps_a_second_out() {
     std::thread::scope(|scope| {
         let second = scope.spawn(|| Writer::append(path, Options::default()).err());
         while !second.is_finished() {
-            std::fs::File::open(path.join("esker.writer"))
-                .unwrap()
-                .set_modified(std::time::SystemTime::now())
-                .unwrap();
+            platform::set_modified(&path.join("esker.writer"), std::time::SystemTime::now()).unwrap();
             std::thread::yield_now();
         }
         assert_eq!(second.join().unwrap().unwrap().kind(), ErrorKind::Locked);

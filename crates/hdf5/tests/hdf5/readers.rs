@@ -273,7 +273,7 @@ fn a_second_writer_that_no_lock_keeps_out_loses_no_commit() {
     let claim = first.store().unwrap().claim().unwrap().of_another_machine().to_bytes();
     first.store().unwrap().write_at(before.len() as u64 - 160, &claim).unwrap();
     assert!(open_unseen().err().unwrap().to_string().contains("another machine"));
-    std::fs::File::open(&path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    esker_store::platform::set_modified(&path, std::time::UNIX_EPOCH).unwrap();
     let second = open_unseen().unwrap();
     fill(&second, 100, 2);
     assert_eq!(first.create_group(false).and_then(|_| first.commit()).unwrap_err().kind(), ErrorKind::Locked);
