@@ -379,6 +379,12 @@ impl File {
         esker_array::parallel::poll(timeout, || self.refresh())
     }
 
+    /// Whether another handle is writing the file, or may be on another machine.
+    pub fn has_writer(&self) -> Result<bool> {
+        let store = self.store()?;
+        self.named(self.hdf5().map_or_else(|| classic::has_writer(&*store), esker_hdf5::File::has_writer))
+    }
+
     /// Commits and closes. Closing again does nothing.
     pub fn close(&self) -> Result<()> {
         self.named(self.end(Ending::Close))

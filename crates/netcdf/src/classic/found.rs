@@ -34,6 +34,21 @@ impl Mark {
     }
 }
 
+/// What has become of the writer of `log`.
+fn presence(store: &dyn Store, log: &Trailer) -> Result<Presence> {
+    let claim =
+        Claim::from_bytes(log.claim.map(u64::to_le_bytes).as_flattened().try_into().expect("32 bytes"));
+    claim.map_or(Ok(Presence::Gone), |claim| store.judge(&claim))
+}
+
+/// Whether another handle is writing the file, or may be on another machine.
+pub fn has_writer(store: &dyn Store) -> Result<bool> {
+    if store.locks().map_or(Ok(false), |locks| locks.has_writer())? {
+        return Ok(true);
+    }
+    Trailer::last(store, store.size()?)?.map_or(Ok(false), |log| Ok(presence(store, &log)? != Presence::Gone))
+}
+
 /// What must be laid over a file's bytes to give its last commit.
 enum Cover {
     Nothing,
@@ -255,12 +270,10 @@ impl Found {
         let Some(mut log) = self.view.log else {
             return self.header_log.map_or(Ok(()), |log| log.finish(store)).map(|()| outline);
         };
-        let claim =
-            Claim::from_bytes(log.claim.map(u64::to_le_bytes).as_flattened().try_into().expect("32 bytes"));
         // A writer that is overlooked stops at its next step. Half way through a commit, that is too late.
-        let is_taken = match claim.map(|claim| store.judge(&claim)).transpose()? {
-            Some(Presence::Unknown) => log.changes.is_some() && store.is_recently_written()?,
-            presence => presence == Some(Presence::Alive),
+        let is_taken = match presence(store, &log)? {
+            Presence::Unknown => log.changes.is_some() && store.is_recently_written()?,
+            presence => presence == Presence::Alive,
         };
         require!(!is_taken, Locked, EIO, "another writer has the file open");
         let check = || check_alone(store.size()? == self.mark.size);

@@ -29,6 +29,6 @@ mod trailer;
 mod transaction;
 mod values;
 
-pub use found::repair_classic;
+pub use found::{has_writer, repair_classic};
 pub use handle::Classic;
 pub use header::is_classic;
