@@ -91,6 +91,13 @@ def write_with_h5py(path):
         for at, names in enumerate([(".", "x"), ("absent.h5", "x"), (".", "100%%b")]):
             stack[at] = h5py.VirtualSource(*names, shape=(3,))
         f.create_virtual_dataset("stack", stack, fillvalue=-1)
+        corners = h5py.VirtualLayout((2, 2), "i1")
+        corners[:] = h5py.VirtualSource(".", "grid", shape=(3, 3))[1:, ::2]
+        f.create_virtual_dataset("corners", corners)
+        f["swapped"] = SAMPLES["points"].astype(POINT.newbyteorder(">"))
+        external = [(path.with_suffix(".raw"), 8, h5py.h5f.UNLIMITED)]
+        f.create_dataset("raw", data=np.arange(4000, dtype="i4") // 7, external=external)
+        f["blobs"], f.attrs["blob"] = np.array([b"a\0b", b"cde"], "V3"), np.void(b"f\0")
         f["links/hard"] = grid
         f["links/soft"] = h5py.SoftLink("/grid")
         f["links/external"] = h5py.ExternalLink("samples.nc", "/points")
@@ -138,13 +145,16 @@ def test_rust_stores_what_h5py_stores(programs, tmp_path):
     rust(programs, "write_samples", tmp_path)
     write_with_h5py(tmp_path / "stock.h5")
     with h5py.File(tmp_path / "samples.h5") as ours, h5py.File(tmp_path / "stock.h5") as theirs:
-        for name in [*SAMPLES, "grid", "stack", *(f"filters/{name}" for name in FILTERS)]:
+        layouts = ["grid", "stack", "corners", "raw"]
+        for name in [*SAMPLES, *layouts, *(f"filters/{name}" for name in FILTERS)]:
             assert ours[name].id.get_type() == theirs[name].id.get_type(), name
             assert plain(ours[name][()]) == plain(theirs[name][()]), name
             assert pipeline(ours[name]) == pipeline(theirs[name]), name
         for name in SAMPLES:
             assert ours.attrs.get_id(name).get_type() == theirs.attrs.get_id(name).get_type(), name
             assert plain(ours.attrs[name]) == plain(theirs.attrs[name]), name
+        assert ours["swapped"].dtype == theirs["swapped"].dtype
+        assert plain(ours["swapped"][()]) == plain(SAMPLES["points"])
         grid, (first, null) = ours["grid"], ours["references"]
         assert (grid.fillvalue, grid.maxshape, grid.dims[1][0].name) == (-1, (None, 3), "/x")
         assert ours[first] == ours["links/hard"] == ours["links/soft"] == grid
@@ -168,6 +178,7 @@ def test_rust_stores_what_netcdf4_stores(programs, tmp_path):
             assert plain(ours.getncattr(name)) == plain(theirs.getncattr(name)), name
         assert ours["rounded"].quantization() == (2, "GranularBitRound")
         assert plain(ours["rounded"][:]) == [1.25, 7680]
+        assert (ours["swapped"].endian(), plain(ours["swapped"][:])) == ("big", [1, -2])
     # netCDF4 cannot read a compound that holds strings, lists or enums, but netCDF-C can.
     dump = " ".join(stock("ncdump", tmp_path / "samples.nc").stdout.decode().split())
     assert dump.count('{Clear, TRUE, "é", {7, 8}, {1, -2}}') == 2, dump

@@ -6,8 +6,8 @@ use syn::{DataEnum, DeriveInput, Error, Result};
 
 use crate::settings::{Settings, claim, repr};
 
-/// The bodies of `stored_form`, `store_element` and `load_element`.
-pub fn bodies(input: &DeriveInput, name: &str, data: &DataEnum) -> Result<[TokenStream; 3]> {
+/// The bodies of `STORED_PARTS`, `stored_form`, `store_element` and `load_element`.
+pub fn bodies(input: &DeriveInput, name: &str, data: &DataEnum) -> Result<[TokenStream; 4]> {
     let mut names = Vec::new();
     for variant in &data.variants {
         if !variant.fields.is_empty() {
@@ -27,6 +27,7 @@ pub fn bodies(input: &DeriveInput, name: &str, data: &DataEnum) -> Result<[Token
         })?;
     let variants: Vec<_> = data.variants.iter().map(|variant| &variant.ident).collect();
     Ok([
+        quote!(1),
         quote!(::esker::__private::Form::enumeration(#name, &[#((#names, Self::#variants as #base)),*])),
         quote! {
             let __number = match __value { #(Self::#variants => Self::#variants as #base),* };

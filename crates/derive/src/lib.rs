@@ -6,7 +6,7 @@ mod structure;
 
 use proc_macro2::TokenStream;
 use quote::quote;
-use syn::{Data, DeriveInput, Error, Result, parse_quote};
+use syn::{Data, DeriveInput, Error, Result};
 
 use crate::settings::Settings;
 
@@ -18,17 +18,22 @@ pub fn derive_element(input: proc_macro::TokenStream) -> proc_macro::TokenStream
 
 fn expand(mut input: DeriveInput) -> Result<TokenStream> {
     let name = Settings::name_of(&input.attrs, &input.ident)?;
-    let [form, store, load] = match &input.data {
-        Data::Struct(data) => structure::bodies(&input, &name, &data.fields)?,
+    let [parts, form, store, load] = match &input.data {
+        Data::Struct(data) => {
+            structure::bound(&mut input.generics, &data.fields)?;
+            structure::bodies(&input, &name, &data.fields)?
+        }
         Data::Enum(data) => enumeration::bodies(&input, &name, data)?,
         Data::Union(_) => return Err(Error::new_spanned(&input.ident, "a union cannot be stored")),
     };
-    input.generics.type_params_mut().for_each(|it| it.bounds.push(parse_quote!(::esker::Element)));
     let (ident, (parameters, arguments, bounds)) = (&input.ident, input.generics.split_for_impl());
     Ok(quote! {
         #[automatically_derived]
         impl #parameters ::esker::Element for #ident #arguments #bounds {
+            const STORED_PARTS: ::core::primitive::usize = #parts;
+
             fn stored_form() -> ::esker::__private::Form {
+                let _ = <Self as ::esker::Element>::STORED_PARTS;
                 #form
             }
 

@@ -14,34 +14,51 @@ use crate::{Element, Type, user_types};
 
 /// The attributes of a group, a dataset, a variable, or a part of an openPMD series.
 #[derive(Clone)]
-pub struct Attributes(pub(crate) Owner);
+pub struct Attributes {
+    owner: Owner,
+    lossy: bool,
+}
 
 #[derive(Clone)]
 pub(crate) enum Owner {
     Hdf5(Object),
-    /// With the group that defines the types which they need.
-    Netcdf(esker_netcdf::Attributes, esker_netcdf::Group),
+    /// With the group that defines the types which they need, and the variable if they are not that group's.
+    Netcdf(esker_netcdf::Attributes, esker_netcdf::Group, Option<esker_netcdf::Variable>),
     Series(esker_series::Node),
 }
 
 impl Attributes {
+    pub(crate) fn of(owner: Owner) -> Self {
+        Self { owner, lossy: false }
+    }
+
+    /// Another handle, which reads any number as any other, as a [lossy dataset](crate::hdf5::Dataset::lossy) does.
+    /// Python stores its numbers as `i64` and `f64`, so it takes this to read one as `usize` or `f32`.
+    #[must_use]
+    pub fn lossy(&self) -> Self {
+        Self { lossy: true, ..self.clone() }
+    }
+
     /// Their names, in the order of creation where the file keeps it.
     pub fn names(&self) -> Result<Vec<BString>> {
-        match &self.0 {
+        match &self.owner {
             Owner::Hdf5(object) => object.attribute_names(if object.tracks_attribute_order()? {
                 Order::Creation
             } else {
                 Order::Name
             }),
-            Owner::Netcdf(all, _) => Ok(all.list()?.iter().map(|it| it.name().to_owned()).collect()),
+            Owner::Netcdf(all, ..) => Ok(all.list()?.iter().map(|it| it.name().to_owned()).collect()),
             Owner::Series(node) => node.attribute_names(),
         }
     }
 
     /// Reads one attribute, if there is one of that name.
     pub fn get(&self, name: impl AsRef<[u8]>) -> Result<Option<Attribute>> {
-        let name = name.as_ref();
-        match &self.0 {
+        Ok(self.find(name.as_ref())?.map(|found| Attribute { lossy: self.lossy, ..found }))
+    }
+
+    fn find(&self, name: &[u8]) -> Result<Option<Attribute>> {
+        match &self.owner {
             Owner::Hdf5(object) => {
                 let Some(found) = object.attribute(name)? else { return Ok(None) };
                 let values = object.attribute_values(&found)?;
@@ -51,7 +68,7 @@ impl Attributes {
                 let plain = Attribute::new(found.name, Datatype::clone(&found.datatype), shape, values);
                 Ok(Some(Attribute { file: refers.then(|| object.file().clone()), ..plain }))
             }
-            Owner::Netcdf(all, _) => Ok(all.get(name)?.map(|found| {
+            Owner::Netcdf(all, ..) => Ok(all.get(name)?.map(|found| {
                 let (name, mut values) = (found.name().to_owned(), found.values().clone());
                 if *found.datatype() != esker_netcdf::Type::Char {
                     let datatype = user_types::layout(found.datatype().datatype());
@@ -75,11 +92,14 @@ impl Attributes {
     }
 
     fn blame(&self, error: esker_error::Error) -> esker_error::Error {
-        match &self.0 {
+        match &self.owner {
             Owner::Hdf5(object) => {
                 error.in_object(object.path().unwrap_or_default()).in_file(object.file().name())
             }
-            Owner::Netcdf(_, group) => error.in_file(group.file().name()),
+            Owner::Netcdf(_, group, variable) => {
+                let name = variable.as_ref().map_or_else(|| group.path(), esker_netcdf::Variable::name);
+                error.in_object(name.unwrap_or_default()).in_file(group.file().name())
+            }
             Owner::Series(node) => error.in_file(node.series().name()),
         }
     }
@@ -94,17 +114,27 @@ impl Attributes {
         self.put(name.as_ref(), values, vec![values.len() as u64])
     }
 
+    /// Adds or replaces an attribute with the shape of an array or a view. Only HDF5 takes more than one axis.
+    #[cfg(feature = "ndarray")]
+    pub fn set_array<T: Element + Clone, D: ndarray::Dimension>(
+        &self,
+        name: impl AsRef<[u8]>,
+        array: &ndarray::ArrayRef<T, D>,
+    ) -> Result<()> {
+        self.put(name.as_ref(), &crate::arrays::flat(array), crate::selection::lengths(array.shape())?)
+    }
+
     /// Adds or replaces an attribute of text: a UTF-8 string in HDF5, and `char` in netCDF.
     pub fn set_text(&self, name: impl AsRef<[u8]>, text: &str) -> Result<()> {
-        match &self.0 {
+        match &self.owner {
             Owner::Hdf5(_) | Owner::Series(_) => self.set(name, text.to_owned()),
-            Owner::Netcdf(all, _) => all.set_text(name, text),
+            Owner::Netcdf(all, ..) => all.set_text(name, text),
         }
     }
 
     fn put<T: Element>(&self, name: &[u8], values: &[T], mut shape: Vec<u64>) -> Result<()> {
         let (mut form, file) =
-            (T::stored_form(), if let Owner::Hdf5(it) = &self.0 { Some(it.file()) } else { None });
+            (T::stored_form(), if let Owner::Hdf5(it) = &self.owner { Some(it.file()) } else { None });
         let mut put = || {
             let mut values = Rules { lossy: false, file }.encode(values, &form.datatype)?;
             if let (Class::Sequence(item), true) = (&form.datatype.class, shape.is_empty()) {
@@ -123,19 +153,19 @@ impl Attributes {
 
     fn put_elements(&self, name: &[u8], form: &Form, shape: &[u64], values: Elements) -> Result<()> {
         let own = &form.datatype;
-        let is_flat = shape.len() <= 1 || matches!(self.0, Owner::Hdf5(_));
+        let is_flat = shape.len() <= 1 || matches!(self.owner, Owner::Hdf5(_));
         ensure!(is_flat, Unsupported, "only in HDF5 can an attribute have the shape {shape:?}");
-        match &self.0 {
+        match &self.owner {
             Owner::Hdf5(object) => object.modify_attribute(
                 name,
                 &portable(own.clone()).into(),
                 &Dataspace::fixed(shape),
                 &values,
             ),
-            Owner::Netcdf(all, _) if shape.is_empty() && matches!(own.class, Class::Text(_)) => {
+            Owner::Netcdf(all, ..) if shape.is_empty() && matches!(own.class, Class::Text(_)) => {
                 all.set_text(name, values.bytes.trim_end_with(|it| it == '\0'))
             }
-            Owner::Netcdf(all, group) => {
+            Owner::Netcdf(all, group, _) => {
                 let datatype = user_types::define(group, form)?;
                 let values =
                     Rules::default().convert(values, own, &user_types::layout(datatype.datatype()))?;
@@ -151,9 +181,9 @@ impl Attributes {
 
     /// Removes an attribute, and says whether there was one.
     pub fn remove(&self, name: impl AsRef<[u8]>) -> Result<bool> {
-        match &self.0 {
+        match &self.owner {
             Owner::Hdf5(object) => object.delete_attribute(name.as_ref()),
-            Owner::Netcdf(all, _) if all.get(&name)?.is_some() => all.delete(name).map(|()| true),
+            Owner::Netcdf(all, ..) if all.get(&name)?.is_some() => all.delete(name).map(|()| true),
             Owner::Netcdf(..) => Ok(false),
             Owner::Series(node) => node.remove_attribute(name.as_ref()),
         }
@@ -211,12 +241,22 @@ impl Attribute {
         self.decode(&self.grouped(&T::stored_form().datatype), self.values.clone())
     }
 
+    /// All its elements, as an array of its shape.
+    #[cfg(feature = "ndarray")]
+    pub fn array<T: Element, D: ndarray::Dimension>(&self) -> Result<ndarray::Array<T, D>> {
+        let shape = Vec::from_iter(self.shape.iter().map(|&len| len as usize));
+        crate::arrays::shaped(&shape, || self.decode(&self.datatype, self.values.clone()))
+    }
+
     /// Its one element. It is an error to have more, or none, unless `T` is an array or a `Vec` that takes them all.
     pub fn value<T: Element>(&self) -> Result<T> {
+        let is_one_list = match self.datatype.class {
+            Class::Sequence(_) => self.shape.is_empty(),
+            Class::Opaque { .. } => self.shape.iter().all(|&len| len == 1),
+            _ => false,
+        };
         let mut values = match T::stored_form().datatype.class {
-            Class::Sequence(item)
-                if !(self.shape.is_empty() && matches!(self.datatype.class, Class::Sequence(_))) =>
-            {
+            Class::Sequence(item) if !is_one_list => {
                 let (item, Elements { bytes, mut heap }) = (self.grouped(&item), self.values.clone());
                 let mut slot = vec![0; 16];
                 Slot { count: bytes.len() / item.size, offset: heap.len() }.put(&mut slot);
@@ -247,6 +287,8 @@ impl Attribute {
 
     fn decode<T: Element>(&self, datatype: &Datatype, values: Elements) -> Result<Vec<T>> {
         let rules = Rules { lossy: self.lossy, file: self.file.as_ref() };
-        rules.decode(datatype, || Ok(values)).map_err(|error| error.in_object(&self.name))
+        rules
+            .decode(datatype, || Ok(values))
+            .map_err(|error| error.context(format_args!("attribute {}", self.name)))
     }
 }

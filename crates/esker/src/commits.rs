@@ -38,6 +38,11 @@ macro_rules! commit_methods {
             self.0.wait(timeout)
         }
 
+        /// Whether another handle is writing the file, or may be on another machine.
+        pub fn has_writer(&self) -> Result<bool> {
+            self.0.has_writer()
+        }
+
         /// Commits, and ends every handle. Dropping the last handle does the same, but cannot report a failure.
         pub fn close(self) -> Result<()> {
             self.0.close()

@@ -45,6 +45,13 @@ impl Rules<'_> {
         take: impl FnOnce(&mut Decoder<'_>, usize) -> Result<R>,
     ) -> Result<R> {
         let own = T::stored_form().datatype;
+        if matches!(stored.class, Class::Opaque { .. }) && own == Datatype::sequence(Datatype::U8) {
+            let mut lists = Elements::default();
+            read()?.bytes.chunks(stored.size).for_each(|bytes| lists.push_slot(bytes.len(), bytes));
+            let count = lists.bytes.len() / own.size;
+            let Elements { bytes, heap } = &lists;
+            return take(&mut Decoder { bytes, heap, file: None, references: None }, count);
+        }
         // The engine does not convert between the kinds of reference, but decodes each.
         let is_bare = matches!((&stored.class, &own.class), (Class::Reference(_), Class::Reference(_)));
         let converter = (!is_bare).then(|| self.reader(stored, &own)).transpose()?;
@@ -85,7 +92,19 @@ impl Rules<'_> {
             }
             (Class::Enum { base, .. }, _) if is_number(to) => check(base, to),
             // Clamping could turn a number into the wrong variant.
-            (_, Class::Enum { base, .. }) if is_number(from) => Self::default().check(from, base, writing),
+            (_, Class::Enum { base, .. }) if is_number(from) => {
+                ensure!(
+                    holds(base, from),
+                    WrongType,
+                    "{} does not hold every value of {}",
+                    Type::of(to),
+                    Type::of(from)
+                );
+                Ok(())
+            }
+            (Class::Opaque { .. }, _) => {
+                fail!(WrongType, "{} reads only as Vec<u8>, by itself", Type::of(from))
+            }
             (Class::Sequence(a), Class::Sequence(b)) | (Class::Complex(a), Class::Complex(b)) => check(a, b),
             (Class::Array { shape, base: a }, Class::Array { shape: wanted, base: b }) if shape == wanted => {
                 check(a, b)

@@ -29,14 +29,17 @@ pub use text::FixedString;
 ///
 /// A number converts only to a type that holds every value of its own, as [`From`] does: `i16` reads as `f32`, but
 /// `f64` does not unless the handle is [`lossy`](crate::hdf5::Dataset::lossy). An enum also reads as its integers,
-/// and netCDF's `char` as `u8`. Strings of fixed and variable length convert to each other if they fit.
+/// and netCDF's `char` as `u8`. Strings of fixed and variable length convert to each other if they fit. An opaque
+/// element, which is NumPy's `void`, reads as `Vec<u8>`.
 ///
 /// # Deriving
 ///
 /// Fields and variants are matched with the file's by name, so their order and their numbers may differ. A struct
-/// can read just some of the file's fields, but to write it must have them all. `#[esker(rename = "...")]` gives a
-/// field, a variant or a netCDF type another name in the file. A field with `#[esker(skip)]` is not stored, and
-/// reads as its default. Deriving is the only way to implement this trait.
+/// can read just some of the file's fields, but to write it must have them all. An enum converts to one that has all
+/// its variants.
+///
+/// `#[esker(rename = "...")]` gives a field, a variant or a netCDF type another name in the file. A field with
+/// `#[esker(skip)]` is not stored, and reads as its default. Deriving is the only way to implement this trait.
 ///
 /// ```
 /// #[derive(esker::Element)]
@@ -65,6 +68,16 @@ pub use text::FixedString;
 ///     time: std::time::Instant,
 /// }
 /// ```
+///
+/// No type can contain itself, even through another:
+///
+/// ```compile_fail,E0391
+/// #[derive(esker::Element)]
+/// struct Track(Vec<Decay>);
+///
+/// #[derive(esker::Element)]
+/// struct Decay(Vec<Track>);
+/// ```
 #[diagnostic::on_unimplemented(
     message = "Esker cannot store `{Self}`",
     note = "put `#[derive(esker::Element)]` on your own struct or enum",
@@ -74,6 +87,10 @@ pub trait Element: Sized {
     // These take no `self` and have long names, so that they never shadow a user's own methods.
     #[doc(hidden)]
     fn stored_form() -> Form;
+
+    /// How many parts it has. A type that contains itself has no such number, and so does not compile.
+    #[doc(hidden)]
+    const STORED_PARTS: usize = 1;
 
     #[doc(hidden)]
     fn store_element(value: &Self, out: &mut Encoder<'_>) -> Result<()>;

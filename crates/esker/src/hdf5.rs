@@ -24,13 +24,16 @@ mod builder;
 mod chunks;
 mod dataset;
 mod group;
+mod points;
 mod reference;
 
 use std::path::Path;
+use std::sync::Arc;
 
 pub use builder::DatasetBuilder;
 pub use chunks::Chunk;
 use esker_error::{Result, ensure};
+use esker_store::{Access, Memory};
 pub use group::Link;
 pub use reference::{Reference, RegionReference};
 
@@ -47,7 +50,13 @@ impl File {
         Self::open_with(path, &Options::default())
     }
 
-    /// Makes a file, replacing one that exists.
+    /// Opens the bytes of a file, to read.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        esker_hdf5::File::from_store(Arc::new(Memory::new(bytes)), Access::Read, &Default::default())
+            .map(Self)
+    }
+
+    /// Makes a file. It replaces one that exists, unless that is open elsewhere.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(path, &Options::new(Mode::Create))
     }
@@ -65,11 +74,6 @@ impl File {
     }
 
     commit_methods!();
-
-    /// Whether another handle is writing the file, or may be on another machine.
-    pub fn has_writer(&self) -> Result<bool> {
-        self.0.has_writer()
-    }
 
     /// Commits, and from then on lets a stock library's SWMR reader follow appends. Freed space is no longer reused.
     /// Esker's own readers do not need this.

@@ -7,7 +7,8 @@
 //! Latin-1: a `&str` can be given for any name, and the [`BString`] that comes back prints and compares as text.
 //!
 //! [`Element`](trait@Element) lists the types that can be stored, and [`Selection`] says how to pick elements. The
-//! feature `ndarray` adds calls that read and write that crate's arrays.
+//! feature `ndarray` adds calls that read and write that crate's arrays. The feature `remote`, which is on by default,
+//! opens URLs.
 
 #![warn(missing_docs, missing_debug_implementations, unnameable_types)]
 

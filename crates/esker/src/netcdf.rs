@@ -32,11 +32,13 @@ mod characters;
 mod packing;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use bstr::{BString, ByteSlice};
 use esker_array::{Class, Datatype, Elements};
 use esker_error::{Result, error};
 use esker_netcdf as engine;
+use esker_store::{Access, Memory};
 
 use self::characters::Strings;
 use self::packing::Packing;
@@ -93,7 +95,12 @@ impl File {
         engine::File::open_with(path, options.access(), &settings(options)).map(Self)
     }
 
-    /// Makes a file, replacing one that exists.
+    /// Opens the bytes of a file, to read.
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self> {
+        engine::File::from_store(Arc::new(Memory::new(bytes)), Access::Read, &Default::default()).map(Self)
+    }
+
+    /// Makes a file. It replaces one that exists, unless that is open elsewhere.
     pub fn create(path: impl AsRef<Path>, kind: Kind) -> Result<Self> {
         Self::create_with(path, kind, &Options::new(Mode::Create))
     }
@@ -133,14 +140,6 @@ impl Group {
         })
     }
 
-    /// The group that holds the last name in `path`, and that name.
-    fn holder<'a>(&self, path: &'a [u8]) -> Result<(engine::Group, &'a [u8])> {
-        let Some((above, name)) = path.rsplit_once_str("/") else { return Ok((self.0.clone(), path)) };
-        let start = if path.starts_with(b"/") { self.0.file().root() } else { self.0.clone() };
-        let mut names = above.split_str("/").filter(|name| !name.is_empty());
-        Ok((names.try_fold(start, |group, name| self.require("group", name, group.group(name)))?, name))
-    }
-
     /// Its name. The root's is `/`.
     pub fn name(&self) -> Result<BString> {
         self.0.name()
@@ -148,7 +147,7 @@ impl Group {
 
     /// Its attributes. The root's are the global ones.
     pub fn attributes(&self) -> Attributes {
-        Attributes(Owner::Netcdf(self.0.attributes(), self.0.clone()))
+        Attributes::of(Owner::Netcdf(self.0.attributes(), self.0.clone(), None))
     }
 
     /// The groups in it.
@@ -168,8 +167,10 @@ impl Group {
 
     /// Opens one group, by its name or a path such as `forecast/surface`.
     pub fn group(&self, path: impl AsRef<[u8]>) -> Result<Self> {
-        let (group, name) = self.holder(path.as_ref())?;
-        self.require("group", name, group.group(name)).map(Self)
+        let path = path.as_ref();
+        let start = if path.starts_with(b"/") { self.0.file().root() } else { self.0.clone() };
+        let mut names = path.split_str("/").filter(|name| !name.is_empty());
+        names.try_fold(start, |group, name| self.require("group", name, group.group(name))).map(Self)
     }
 
     /// The dimension that `name` means here: this group's, or else the nearest ancestor's.
@@ -179,8 +180,9 @@ impl Group {
 
     /// Opens one variable, by its name or a path, and reads nothing of the others.
     pub fn variable(&self, path: impl AsRef<[u8]>) -> Result<Variable> {
-        let (group, name) = self.holder(path.as_ref())?;
-        self.require("variable", name, group.variable(name)).map(Variable::of)
+        let path = path.as_ref();
+        let (above, name) = path.split_at(path.rfind_byte(b'/').map_or(0, |slash| slash + 1));
+        self.require("variable", name, self.group(above)?.0.variable(name)).map(Variable::of)
     }
 
     /// Makes a group in this one.
@@ -208,7 +210,9 @@ impl Group {
             dimensions.iter().map(|name| Ok(self.dimension(name)?.0)).collect::<Result<_>>()?;
         let chunked = |chunks: &Vec<u64>| engine::Layout::Chunked(chunks[..].into());
         let layout = storage.chunks.as_ref().map(chunked).unwrap_or_default();
-        let mut settings = engine::Storage { layout, quantize: storage.quantize, ..Default::default() };
+        let endian = if storage.big_endian { engine::Endian::Big } else { engine::Endian::Native };
+        let mut settings =
+            engine::Storage { layout, endian, quantize: storage.quantize, ..Default::default() };
         storage.filters.iter().for_each(|filter| settings.add_filter(filter.id, &filter.parameters));
         let form = T::stored_form();
         let datatype = match form.datatype.class {
@@ -324,7 +328,7 @@ impl Variable {
 
     /// Its attributes.
     pub fn attributes(&self) -> Attributes {
-        Attributes(Owner::Netcdf(self.inner.attributes(), self.inner.group()))
+        Attributes::of(Owner::Netcdf(self.inner.attributes(), self.inner.group(), Some(self.inner.clone())))
     }
 
     transfer_methods!();
@@ -337,7 +341,7 @@ impl Variable {
     /// multiplied by `scale_factor`, and then `add_offset` is added. `_Unsigned` makes signed integers unsigned.
     ///
     /// A write does the reverse, and rounds to the nearest stored value. NaN is stored as `missing_value`, or else as
-    /// the fill value. Unlike in netCDF4-python, it is an error if a value overflows the stored integer, if packing
+    /// the fill value. Unlike in netCDF4-python, it is an error if a value overflows the stored type, if packing
     /// turns it into a mark for missing values, or if it is NaN and a byte variable has no such mark.
     ///
     /// ```
@@ -378,7 +382,7 @@ impl Variable {
     fn transfer<T: Element, R>(
         &self,
         selection: Selection,
-        writing: Option<usize>,
+        writing: Option<&[usize]>,
         run: impl FnOnce(&Transfer) -> Result<R>,
     ) -> Result<R> {
         let transfer = || {
@@ -392,9 +396,10 @@ impl Variable {
             } else {
                 (&self.inner, self.layout()?)
             };
-            let mut selection = selection.resolve(axes.len(), |axis| axes[axis].len())?;
-            if let Some(len) = writing {
-                selection.stretch(len, |axis| axes[axis].is_unlimited())?;
+            let can_grow = |axis: usize| Ok(writing.is_some() && axes[axis].is_unlimited()?);
+            let mut selection = selection.resolve(axes.len(), |axis| axes[axis].len(), can_grow)?;
+            if let Some(shape) = writing {
+                selection.stretch(shape, can_grow)?;
             }
             run(&Transfer {
                 array,

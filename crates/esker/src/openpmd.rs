@@ -90,7 +90,7 @@ impl Series {
 
     /// The series' own attributes, such as `author`.
     pub fn attributes(&self) -> Attributes {
-        Attributes(Owner::Series(self.0.root()))
+        Attributes::of(Owner::Series(self.0.root()))
     }
 
     /// The numbers of the iterations, in order. An appender has only its own.
@@ -134,7 +134,7 @@ impl Iteration {
 
     /// Its attributes, such as `time`. Those that the standard requires begin with their usual values.
     pub fn attributes(&self) -> Attributes {
-        Attributes(Owner::Series(self.node.clone()))
+        Attributes::of(Owner::Series(self.node.clone()))
     }
 
     /// The group of its meshes.
@@ -172,7 +172,7 @@ fn stored_as<T: Number>() -> Result<esker_series::Type> {
 impl Node {
     /// Its attributes, such as `unitSI`.
     pub fn attributes(&self) -> Attributes {
-        Attributes(Owner::Series(self.0.clone()))
+        Attributes::of(Owner::Series(self.0.clone()))
     }
 
     /// The names of its members, in order.

@@ -11,7 +11,7 @@ pub enum Mode {
     Read,
     /// Change a file that exists.
     Edit,
-    /// Make a file, replacing one that exists.
+    /// Make a file. It replaces one that exists, unless that is open elsewhere.
     Create,
     /// Make a file, failing if one exists.
     CreateNew,

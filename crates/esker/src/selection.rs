@@ -37,6 +37,10 @@ impl Axis {
         axis
     }
 
+    fn is_open(&self) -> bool {
+        matches!(self.0, Indices::Slice { end: None, .. })
+    }
+
     fn range<I: Integer>(range: impl RangeBounds<I>) -> Self {
         let value = |bound: Bound<&I>| match bound {
             Bound::Included(index) | Bound::Excluded(index) => Some(index.widen_index()),
@@ -197,7 +201,13 @@ tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4
 
 impl Selection {
     /// Closes the open ranges. `len` is asked for no other axis, since an unlimited dimension's costs a scan.
-    pub(crate) fn resolve(mut self, rank: usize, len: impl Fn(usize) -> Result<u64>) -> Result<Resolved> {
+    /// An open range may start past the end of an axis that `can_grow`, and is then empty.
+    pub(crate) fn resolve(
+        mut self,
+        rank: usize,
+        len: impl Fn(usize) -> Result<u64>,
+        can_grow: impl Fn(usize) -> Result<bool>,
+    ) -> Result<Resolved> {
         if rank == 0 && matches!(self.0[..], [Axis(Indices::Slice { start: 0, end: None, step: 1, .. })]) {
             self.0.clear();
         }
@@ -225,11 +235,15 @@ impl Selection {
                     let end = end
                         .ok_or_else(|| error!(OutOfBounds, "index {} is outside axis {number}", u64::MAX))?;
                     ensure!(
-                        start <= end,
+                        start <= end || (axis.is_open() && can_grow(number)?),
                         OutOfBounds,
                         "the range on axis {number} starts at {start}, after its end"
                     );
-                    Ok(esker_array::Axis::Slice { start, step, count: (end - start).div_ceil(step) })
+                    Ok(esker_array::Axis::Slice {
+                        start,
+                        step,
+                        count: end.saturating_sub(start).div_ceil(step),
+                    })
                 }
             }
         };
@@ -238,7 +252,7 @@ impl Selection {
     }
 
     pub(crate) fn within(self, shape: &Dims) -> Result<Resolved> {
-        let resolved = self.resolve(shape.len(), |axis| Ok(shape[axis]))?;
+        let resolved = self.resolve(shape.len(), |axis| Ok(shape[axis]), |_| Ok(false))?;
         resolved.indices.check(shape).map(|()| resolved)
     }
 }
@@ -262,26 +276,30 @@ impl Resolved {
     /// The shape of the selected elements, without the axes that have a single index, as in NumPy.
     #[cfg(feature = "ndarray")]
     pub fn shape(&self) -> Vec<usize> {
-        let kept = self.indices.0.iter().zip(&self.given.0).filter(|it| !matches!(it.1.0, Indices::One(_)));
-        kept.map(|it| it.0.count().try_into().unwrap_or(usize::MAX)).collect()
+        self.kept_axes().map(|axis| self.indices.0[axis].count().try_into().unwrap_or(usize::MAX)).collect()
     }
 
-    /// Lengthens the first range that has no end and `can_grow`, so that `len` elements are selected.
-    pub fn stretch(&mut self, len: usize, can_grow: impl Fn(usize) -> Result<bool>) -> Result<()> {
-        if self.count()? >= len {
-            return Ok(());
-        }
-        for (number, axis) in self.given.0.iter().enumerate() {
-            if matches!(axis.0, Indices::Slice { end: None, .. }) && can_grow(number)? {
-                let mut others = self.indices.shape();
-                others.remove(number);
-                let whole = (len as u64).checked_div(esker_array::element_count(&others)?);
-                if let (esker_array::Axis::Slice { count, .. }, Some(whole)) =
-                    (&mut self.indices.0[number], whole)
-                {
-                    *count = whole;
-                    break;
-                }
+    fn kept_axes(&self) -> impl Iterator<Item = usize> {
+        (0..self.given.0.len()).filter(|&axis| !matches!(self.given.0[axis].0, Indices::One(_)))
+    }
+
+    /// Lengthens the ranges that have no end and `can_grow`, to take values of `shape`. If that does not have an axis
+    /// for each, only the first range grows.
+    pub fn stretch(&mut self, shape: &[usize], can_grow: impl Fn(usize) -> Result<bool>) -> Result<()> {
+        let (len, kept) = (shape.iter().product::<usize>(), Vec::from_iter(self.kept_axes()));
+        for (at, &axis) in kept.iter().enumerate() {
+            if self.count()? >= len || !self.given.0[axis].is_open() || !can_grow(axis)? {
+                continue;
+            }
+            let mut others = self.indices.shape();
+            others.remove(axis);
+            let whole = (len as u64).checked_div(esker_array::element_count(&others)?);
+            let esker_array::Axis::Slice { count, .. } = &mut self.indices.0[axis] else { continue };
+            if shape.len() == kept.len() {
+                *count = (shape[at] as u64).max(*count);
+            } else if let Some(whole) = whole {
+                *count = whole;
+                break;
             }
         }
         Ok(())

@@ -1,8 +1,11 @@
 //! How a new array is stored.
 
+use esker_array::{ByteOrder, Datatype};
 use esker_codec::{Filter, id};
 use esker_error::{Result, ensure};
 use esker_netcdf::Quantize;
+
+use crate::element::portable;
 
 /// How a new dataset or variable is stored. The default is contiguous, with no filter.
 ///
@@ -14,6 +17,7 @@ pub struct Storage {
     pub(crate) chunks: Option<Vec<u64>>,
     pub(crate) filters: Vec<Filter>,
     pub(crate) quantize: Option<Quantize>,
+    pub(crate) big_endian: bool,
 }
 
 /// The compressor inside Blosc.
@@ -139,6 +143,17 @@ impl Storage {
     /// Rounds a netCDF-4 variable's floats to so many bits of mantissa. The method is netCDF-C's BitRound.
     pub fn significant_bits(self, bits: u32) -> Self {
         Self { quantize: Some(Quantize::BitRound(bits)), ..self }
+    }
+
+    /// Stores numbers with their most significant byte first. A classic netCDF file always does, and refuses this.
+    pub fn big_endian(self) -> Self {
+        Self { big_endian: true, ..self }
+    }
+
+    /// The type to give an HDF5 dataset of a Rust type.
+    pub(crate) fn hdf5_type(&self, own: Datatype) -> Datatype {
+        let datatype = portable(own);
+        if self.big_endian { datatype.with_order(ByteOrder::Big) } else { datatype }
     }
 
     pub(crate) fn filters(&mut self) -> &mut Vec<Filter> {

@@ -83,7 +83,7 @@ impl Transfer<'_> {
 }
 
 /// Adds the reads and writes to a type that has a field `lossy`, and a method `transfer` that makes a [`Transfer`].
-/// That is told the Rust type, and how many values there are if they are to be written.
+/// That is told the Rust type, and the shape of the values if they are to be written.
 macro_rules! transfer_methods {
     () => {
         /// Reads the selected elements, in row-major order. For `usize` indices, see [`at!`](crate::at).
@@ -108,7 +108,7 @@ macro_rules! transfer_methods {
 
         /// Writes one value to each selected element, in row-major order.
         pub fn write<T: Element>(&self, selection: impl Into<Selection>, values: &[T]) -> Result<()> {
-            self.transfer::<T, _>(selection.into(), Some(values.len()), |it| it.write(values))
+            self.transfer::<T, _>(selection.into(), Some(&[values.len()]), |it| it.write(values))
         }
 
         /// Reads the selected elements as an array. As in NumPy, an axis with a single index is left out.
@@ -129,7 +129,7 @@ macro_rules! transfer_methods {
             selection: impl Into<Selection>,
             array: &ndarray::ArrayRef<T, D>,
         ) -> Result<()> {
-            self.transfer::<T, _>(selection.into(), Some(array.len()), |it| {
+            self.transfer::<T, _>(selection.into(), Some(array.shape()), |it| {
                 crate::arrays::check_shape(array.shape(), &it.selection.shape())?;
                 it.write(&crate::arrays::flat(array))
             })

@@ -38,7 +38,6 @@ pub use group::Group;
 pub use stage::{Stage, StageOptions};
 
 use crate::conversion::Rules;
-use crate::element::portable;
 use crate::{Element, Storage, hdf5};
 
 /// The versions in a file. Each call that changes them commits the file.
@@ -175,7 +174,7 @@ fn template<T: Element>(
     storage: &Storage,
     fill: Option<T>,
 ) -> Result<Template> {
-    let (datatype, rules) = (portable(T::stored_form().datatype), Rules::default());
+    let (datatype, rules) = (storage.hdf5_type(T::stored_form().datatype), Rules::default());
     let (chunk, earlier_fill) = match earlier {
         Some(old) => (old.chunk, rules.convert(old.fill.into(), &old.datatype, &datatype)?),
         None => {

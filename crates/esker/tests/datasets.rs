@@ -1,7 +1,7 @@
 //! Building, indexing, growing and linking datasets.
 
 use esker::hdf5::{File, Group, Link};
-use esker::ndarray::{Array2, ArrayD, Ix1, array};
+use esker::ndarray::{Array2, ArrayD, Ix1, Ix2, array};
 use esker::{Axis, ErrorKind, Storage, at, netcdf};
 
 fn root() -> (tempfile::TempDir, Group) {
@@ -177,5 +177,114 @@ fn links_are_made_moved_and_removed_by_path() -> esker::Result<()> {
     assert_eq!(kind_of(root.create_group("a")), Some(ErrorKind::Exists));
     assert_eq!(kind_of(root.link("c/hard")), Some(ErrorKind::NotFound));
     assert_eq!(kind_of(inner.create_group("d/moved/below")), Some(ErrorKind::WrongType));
+    Ok(())
+}
+
+#[test]
+fn a_group_lists_its_groups_and_datasets() -> esker::Result<()> {
+    let (_folder, root) = root();
+    root.new_dataset().create_from("b", &[1])?;
+    root.create_group("c/inner")?;
+    root.link_soft("a", "b")?;
+    root.link_soft("broken", "absent")?;
+    let (groups, datasets) = (root.groups()?, root.datasets()?);
+    assert_eq!(Vec::from_iter(groups.iter().map(|it| &it.0)), ["c"]);
+    assert_eq!(Vec::from_iter(datasets.iter().map(|it| &it.0)), ["a", "b"]);
+    assert!(groups[0].1.contains("inner")? && datasets[0].1.read::<i32>(..)? == [1]);
+    Ok(())
+}
+
+#[test]
+fn points_are_read_and_written_in_their_order() -> esker::Result<()> {
+    let (_folder, root) = root();
+    let grid = root.new_dataset().shape([2, 3]).deflate(1).create_from("grid", &Vec::from_iter(0..6))?;
+    assert_eq!(grid.read_points::<f64>(&[[1, 2], [0, 1], [1, 2]])?, [5., 1., 5.]);
+    assert_eq!(grid.read_points::<i32>(&[[0; 2]; 0])?, [0; 0]);
+    grid.write_points(&[[1, 0], [0, 2]], &[-3i8, -2])?;
+    assert_eq!(kind_of(grid.write_points(&[[0, 0], [2, 0]], &[9, 9])), Some(ErrorKind::OutOfBounds));
+    assert_eq!(kind_of(grid.write_points(&[[0, 0]], &[9, 9])), Some(ErrorKind::Misuse));
+    assert_eq!(kind_of(grid.read_points::<i32>(&[[0], [1]])), Some(ErrorKind::Misuse));
+    assert_eq!(grid.read::<i32>(..)?, [0, 1, -2, -3, 4, 5]);
+    Ok(())
+}
+
+#[test]
+fn an_attribute_is_an_array_of_any_shape() -> esker::Result<()> {
+    let (_folder, root) = root();
+    root.attributes().set_array("turn", &array![[1, 2, 3], [4, 5, 6]].t())?;
+    let turn = root.attributes().get("turn")?.unwrap();
+    assert_eq!(turn.array::<i64, Ix2>()?, array![[1, 4], [2, 5], [3, 6]]);
+    assert_eq!(kind_of(turn.array::<i64, Ix1>()), Some(ErrorKind::Misuse));
+    Ok(())
+}
+
+#[test]
+fn a_limit_on_growth_does_not_make_one_huge_chunk() -> esker::Result<()> {
+    let (_folder, root) = root();
+    for (limit, rows) in [(1_000_000, 2048), (10, 10)] {
+        let builder = root.new_dataset::<u16>().shape([0, 4]).max_shape([Some(limit), Some(4)]);
+        assert_eq!(builder.create(limit.to_string())?.chunks()?, Some(vec![rows, 4]));
+    }
+    Ok(())
+}
+
+#[test]
+fn raw_files_hold_what_is_appended() -> esker::Result<()> {
+    let (folder, root) = root();
+    let [first, rest] = ["first.raw", "rest.raw"].map(|name| folder.path().join(name));
+    let builder = root.new_dataset::<u16>().growing().big_endian().external(&first, 1, Some(2));
+    assert_eq!(kind_of(builder.create("small")), Some(ErrorKind::Misuse));
+    let builder = builder.external(&rest, 0, None);
+    assert_eq!(kind_of(builder.clone().deflate(1).create("packed")), Some(ErrorKind::Misuse));
+    let counts = builder.create("counts")?;
+    counts.append(&[0x102u16, 0x304]).and_then(|_| counts.append(&[5u8]))?;
+    assert_eq!(counts.read::<u16>(..)?, [0x102, 0x304, 5]);
+    assert_eq!([std::fs::read(first)?, std::fs::read(rest)?], [&[0, 1, 2][..], &[3, 4, 0, 5]]);
+    Ok(())
+}
+
+#[test]
+fn a_virtual_part_must_fill_its_place() {
+    let (_folder, root) = root();
+    let builder = root.new_dataset::<u8>().shape([4]).virtual_part(.., "a.h5", "x", [6], 1..);
+    assert_eq!(kind_of(builder.create("short")), Some(ErrorKind::Misuse));
+}
+
+#[test]
+fn a_write_grows_every_unlimited_dimension_that_is_left_open() -> esker::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let root = netcdf::File::create(folder.path().join("a.nc"), netcdf::Kind::Netcdf4)?.root();
+    root.create_dimension("y", None).and_then(|_| root.create_dimension("x", None))?;
+    let grid = root.create_variable::<i32>("grid", &["y", "x"], &Storage::default())?;
+    grid.attributes().set("_FillValue", 0)?;
+    grid.write_array(.., &array![[1, 2]])?;
+    grid.write_array(.., &array![[1, 2, 3], [4, 5, 6]])?;
+    assert_eq!(kind_of(grid.read::<i32>(3..)), Some(ErrorKind::OutOfBounds));
+    grid.write(3.., &[7, 8, 9])?;
+    assert_eq!(kind_of(grid.write(.., &[0; 16])), Some(ErrorKind::Misuse));
+    assert_eq!(grid.read_array::<i32, Ix2>(..)?, array![[1, 2, 3], [4, 5, 6], [0, 0, 0], [7, 8, 9]]);
+    assert_eq!(root.create_group("a")?.group("/")?.group("a/")?.variable("/grid")?.shape()?, [4, 3]);
+    Ok(())
+}
+
+#[test]
+fn a_netcdf_reader_sees_its_writer_go_and_the_bytes_open() -> esker::Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("a.nc");
+    for kind in [netcdf::Kind::Classic, netcdf::Kind::Netcdf4] {
+        let writer = netcdf::File::create(&path, kind)?;
+        writer.root().create_variable::<i32>("n", &[], &Storage::default())?.write(.., &[7])?;
+        writer.commit()?;
+        let reader = netcdf::File::open(&path)?;
+        assert!(reader.has_writer()?);
+        writer.close()?;
+        assert!(!reader.has_writer()?);
+        assert_eq!(
+            netcdf::File::from_bytes(std::fs::read(&path)?)?.root().variable("n")?.read::<i32>(..)?,
+            [7]
+        );
+    }
+    assert_eq!(File::from_bytes(std::fs::read(&path)?)?.root().dataset("n")?.read::<i32>(..)?, [7]);
+    assert_eq!(kind_of(File::from_bytes(Vec::new())), Some(ErrorKind::WrongFormat));
     Ok(())
 }

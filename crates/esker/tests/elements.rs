@@ -225,6 +225,14 @@ fn packing_refuses_a_value_that_it_would_lose() -> esker::Result<()> {
         "_FillValue",
     );
 
+    let single = root.create_variable::<f32>("single", &[], &Storage::default())?.unpacked();
+    single.attributes().set("_FillValue", -999.9f32)?;
+    single.attributes().set("scale_factor", 0.1)?;
+    refused(single.write(.., &[1e300]), "does not fit f32");
+    refused(single.write(.., &[-99.99]), "marks a missing value");
+    single.write(.., &[f64::INFINITY])?;
+    refused(single.attributes().value::<f32>("absent"), "a.nc: single: there is no attribute absent");
+
     // As floats, these are all one number.
     root.create_dimension("n", None)?;
     let wide = root.create_variable::<i64>("wide", &["n"], &Storage::default())?;
@@ -262,5 +270,27 @@ fn versions_and_series_take_the_types_that_they_can_hold() -> esker::Result<()> 
         assert_eq!(field.read::<Complex<f64>>(..)?, [Complex::new(1., 2.)]);
         assert!(field.attributes().value::<bool>("valid")?);
     }
+    Ok(())
+}
+
+#[test]
+fn a_parameter_that_is_skipped_need_not_be_an_element() -> esker::Result<()> {
+    #[derive(Debug, PartialEq)]
+    struct Metres;
+    #[derive(Element, Debug, PartialEq)]
+    struct Length<T, Unit>(T, #[esker(skip)] std::marker::PhantomData<Unit>);
+    let (_folder, root) = root();
+    let lengths = stored(&root, &[Length::<f32, Metres>(1.5, Default::default())]);
+    assert_eq!((lengths.read::<f32>(..)?[0], lengths.read_value::<Length<f64, Metres>>(0)?.0), (1.5, 1.5));
+    Ok(())
+}
+
+#[test]
+fn attributes_lose_something_only_on_request() -> esker::Result<()> {
+    let (_folder, root) = root();
+    let attributes = root.create_group("run")?.attributes();
+    attributes.set("frames", 12i64)?;
+    refused(attributes.value::<usize>("frames"), "/run: attribute frames: u64 does not hold");
+    assert_eq!(attributes.lossy().value::<usize>("frames")?, 12);
     Ok(())
 }

@@ -140,6 +140,11 @@ fn write(folder: &Path) -> esker::Result<()> {
     let stack = root.new_dataset::<f64>().shape([3, 3]).fill_value(-1.).virtual_source(0, ".", "x");
     stack.virtual_source(1, "absent.h5", "x").virtual_source(2, ".", "100%b").create("stack")?;
     root.link_soft("100%b", "x")?;
+    let part = root.new_dataset::<i8>().shape([2, 2]).virtual_part(.., ".", "grid", [3, 3], at![1.., ..;2]);
+    part.create("corners")?;
+    let swapped = root.new_dataset().shape([2]).big_endian().fill_value(Point { flag: 1, x: 0.5 });
+    swapped.create("swapped")?.write(1, &[Point { flag: 255, x: -1e300 }])?;
+    root.new_dataset().external(folder.join("ramp.raw"), 8, None).create_from("raw", &ramp())?;
     root.link_hard("links/hard", "grid")?;
     root.link_soft("links/soft", "/grid")?;
     root.link_external("links/external", "samples.nc", "/points")?;
@@ -155,6 +160,8 @@ fn write(folder: &Path) -> esker::Result<()> {
     let rounded =
         root.create_variable::<f32>("rounded", &["n"], &Storage::default().significant_digits(2))?;
     rounded.write(.., &[1.234_567f32, 7654.321])?;
+    root.create_variable::<i16>("swapped", &["n"], &Storage::default().big_endian())?
+        .write(.., &[1i16, -2])?;
     file.close()
 }
 
@@ -183,6 +190,9 @@ fn check(folder: &Path, without: &'static [&'static str]) -> esker::Result<()> {
     assert_eq!(root.dataset("links/external")?.read_field::<f64>("x", 0)?, [0.5]);
 
     assert_eq!(root.dataset("stack")?.read::<f64>((.., 1))?, [1.5, -1., 1.5]);
+    assert_eq!(root.dataset("corners")?.read::<i8>(..)?, [4, 6, 7, 9]);
+    assert_eq!(root.dataset("swapped")?.read_field::<f64>("x", ..)?, [0.5, -1e300]);
+    assert_eq!(root.dataset("raw")?.read::<i32>(..)?, ramp());
 
     let root = netcdf::File::open(folder.join("samples.nc"))?.root();
     assert_eq!(root.variable("codes")?.read::<String>(..)?, ["éab", "x"]);
@@ -208,6 +218,10 @@ fn write_samples() -> esker::Result<()> {
 #[test]
 #[ignore = "tests/test_rust.py runs it"]
 fn check_samples() -> esker::Result<()> {
+    let root = hdf5::File::open(exchange().join("samples.h5"))?.root();
+    assert_eq!(root.dataset("blobs")?.read::<Vec<u8>>(..)?, [b"a\0b", b"cde"]);
+    assert_eq!(root.attributes().value::<Vec<u8>>("blob")?, b"f\0");
+    assert!(root.dataset("blobs")?.write(0, &[vec![1u8, 2, 3]]).is_err());
     check(&exchange(), &["halves", "codes", "reports", "@flags", "@waves", "@lists", "@skies", "@stations"])
 }
 

@@ -6,6 +6,8 @@ use esker_error::{Result, ensure};
 use super::{Decoder, Element, Encoder, Form};
 
 impl<T: Element, const N: usize> Element for [T; N] {
+    const STORED_PARTS: usize = T::STORED_PARTS;
+
     fn stored_form() -> Form {
         const { assert!(N > 0, "an array that is stored cannot be empty") };
         let (mut item, mut shape) = (T::stored_form(), vec![N as u64]);
@@ -40,6 +42,8 @@ impl<T: Element, const N: usize> Element for [T; N] {
 }
 
 impl<T: Element> Element for Vec<T> {
+    const STORED_PARTS: usize = T::STORED_PARTS;
+
     fn stored_form() -> Form {
         let item = T::stored_form();
         Form { datatype: Datatype::sequence(item.datatype.clone()), name: "", parts: vec![item] }

@@ -7,7 +7,7 @@ use half::slice::HalfFloatSliceExt;
 use half::vec::HalfBitsVecExt;
 use num_complex::Complex;
 
-use super::{Decoder, Element, Encoder, Form, Number, Sealed, bytes_of, no_variant, too_many, with_room};
+use super::{Decoder, Element, Encoder, Form, Number, Sealed, bytes_of, too_many, with_room};
 
 /// Implements a number, given how to see a slice of it as plain data and how to make zeros of it.
 macro_rules! number {
@@ -123,7 +123,8 @@ impl Element for bool {
     fn load_element(input: &mut Decoder<'_>) -> Result<Self> {
         match i8::load_element(input)? {
             value @ (0 | 1) => Ok(value == 1),
-            other => Err(no_variant("bool", other.into())),
+            // A wider integer has been clamped, so its value is not known here.
+            _ => Err(error!(WrongType, "a value is no variant of bool: read it as an integer")),
         }
     }
 }

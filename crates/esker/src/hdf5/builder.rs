@@ -7,11 +7,10 @@ use std::path::Path;
 use bstr::{BString, ByteSlice};
 use esker_array::{Class, Dims, Elements, Region};
 use esker_error::{Result, ensure};
-use esker_hdf5::{DatasetSpec, Dataspace, Fill, Layout, Mapping, Mappings, UNLIMITED};
+use esker_hdf5::{DatasetSpec, Dataspace, ExternalFile, Fill, Layout, Mapping, Mappings, UNLIMITED};
 
 use super::{Dataset, Group, target_name};
 use crate::conversion::Rules;
-use crate::element::portable;
 use crate::selection::{Integer, lengths};
 use crate::storage::{filter_methods, scale_offset};
 use crate::{Element, Selection, Storage};
@@ -37,10 +36,46 @@ struct Settings {
     fill: Option<Elements>,
     storage: Storage,
     least_chunk: u64,
-    /// Each place in a virtual dataset, with its file and its dataset.
-    sources: Vec<(Selection, [BString; 2])>,
+    sources: Vec<Source>,
+    external: Vec<ExternalFile>,
     /// The first error in a setting.
     outcome: Result<()>,
+}
+
+/// What a virtual dataset shows at one place.
+#[derive(Clone, Debug)]
+struct Source {
+    place: Selection,
+    file: BString,
+    dataset: BString,
+    /// The dataset's shape and the part to show, unless that is all of it.
+    part: Option<(Dims, Selection)>,
+}
+
+impl Source {
+    fn new(place: Selection, file: &Path, dataset: &[u8]) -> Self {
+        // In these names HDF5 takes a percent sign for the start of a pattern.
+        let [file, dataset] =
+            [file.as_os_str().as_encoded_bytes(), dataset].map(|name| name.replace("%", "%%").into());
+        Self { place, file, dataset, part: None }
+    }
+
+    fn mapping(&self, shape: &Dims) -> Result<Mapping> {
+        let (place, mut source) = (self.place.clone().within(shape)?, Region::All);
+        if let Some((shape, part)) = self.part.clone() {
+            let part = part.within(&shape)?;
+            let (given, room) = (part.count()?, place.count()?);
+            ensure!(
+                given == room,
+                Misuse,
+                "the part of {} has {given} elements but its place has {room}",
+                self.dataset
+            );
+            source = Region::from_selection(&part.indices)?;
+        }
+        let (file, dataset) = (target_name(&self.file)?, target_name(&self.dataset)?);
+        Ok(Mapping { file, dataset, source, target: Region::from_selection(&place.indices)? })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -73,6 +108,7 @@ impl Group {
             storage: Storage::default(),
             least_chunk: LEAST_CHUNK,
             sources: Vec::new(),
+            external: Vec::new(),
             outcome: Ok(()),
         };
         DatasetBuilder { settings, element: PhantomData }
@@ -168,9 +204,39 @@ impl<T: Element> DatasetBuilder<T> {
         file: impl AsRef<Path>,
         dataset: impl AsRef<[u8]>,
     ) -> Self {
-        // In these names HDF5 takes a percent sign for the start of a pattern.
-        let names = [file.as_ref().as_os_str().as_encoded_bytes(), dataset.as_ref()];
-        self.settings.sources.push((place.into(), names.map(|name| name.replace("%", "%%").into())));
+        self.settings.sources.push(Source::new(place.into(), file.as_ref(), dataset.as_ref()));
+        self
+    }
+
+    /// As [`Self::virtual_source`], but shows only `part` of a dataset that has this `shape`.
+    pub fn virtual_part<I: Integer>(
+        self,
+        place: impl Into<Selection>,
+        file: impl AsRef<Path>,
+        dataset: impl AsRef<[u8]>,
+        shape: impl AsRef<[I]>,
+        part: impl Into<Selection>,
+    ) -> Self {
+        let whole = Source::new(place.into(), file.as_ref(), dataset.as_ref());
+        self.set(lengths(shape.as_ref()), |it, shape| {
+            it.sources.push(Source { part: Some((shape.into(), part.into())), ..whole })
+        })
+    }
+
+    /// Keeps its elements in a raw file, as `size` bytes from `offset`. Call it once for each stretch, in order. The
+    /// last can have the size `None`, which takes all the rest.
+    ///
+    /// A relative `file` is looked for in the current folder, and then beside this one. If it is in neither, a write
+    /// makes it in the current folder. A raw file is no part of a commit, so a rollback does not restore it.
+    pub fn external(self, file: impl AsRef<Path>, offset: u64, size: Option<u64>) -> Self {
+        self.set(target_name(file.as_ref().as_os_str().as_encoded_bytes()), |it, name| {
+            it.external.push(ExternalFile { name, offset, size: size.unwrap_or(UNLIMITED) })
+        })
+    }
+
+    /// Stores its numbers with their most significant byte first.
+    pub fn big_endian(mut self) -> Self {
+        self.settings.storage.big_endian = true;
         self
     }
 
@@ -216,10 +282,11 @@ impl<T: Element> DatasetBuilder<T> {
     }
 
     fn spec(&self, usual_shape: &[u64]) -> Result<DatasetSpec> {
-        let Settings { shape, growth, fill, storage, least_chunk, sources, outcome, .. } = &self.settings;
+        let Settings { shape, growth, fill, storage, least_chunk, sources, external, outcome, .. } =
+            &self.settings;
         outcome.clone()?;
-        let (datatype, shape) =
-            (portable(T::stored_form().datatype), shape.as_deref().unwrap_or(usual_shape));
+        let own = T::stored_form().datatype;
+        let (datatype, shape) = (storage.hdf5_type(own.clone()), shape.as_deref().unwrap_or(usual_shape));
         let space = match growth {
             Growth::None => Dataspace::fixed(shape),
             Growth::UpTo(limits) => Dataspace::new(shape, limits),
@@ -229,43 +296,47 @@ impl<T: Element> DatasetBuilder<T> {
             }
         };
         let filters = storage.hdf5_filters()?;
-        let mapping = |(place, [file, dataset]): &(Selection, [BString; 2])| {
-            let target = Region::from_selection(&place.clone().within(&space.shape)?.indices)?;
-            Ok(Mapping {
-                file: target_name(file)?,
-                dataset: target_name(dataset)?,
-                source: Region::All,
-                target,
-            })
-        };
+        let is_chunked = storage.chunks.is_some() || !filters.is_empty();
+        ensure!(
+            !is_chunked || !shape.is_empty(),
+            Misuse,
+            "a scalar has no chunks or filters: give it a shape"
+        );
         let layout = match &storage.chunks {
-            chunks if !sources.is_empty() => {
+            _ if !sources.is_empty() => {
                 ensure!(
-                    chunks.is_none() && filters.is_empty(),
+                    !is_chunked && external.is_empty(),
                     Misuse,
-                    "a virtual dataset has no chunks or filters"
+                    "a virtual dataset has no chunks, filters or external files"
                 );
-                Layout::Virtual(
-                    Mappings::new(sources.iter().map(mapping).collect::<Result<Vec<_>>>()?)?.into(),
-                )
+                let mappings = sources.iter().map(|source| source.mapping(&space.shape));
+                Layout::Virtual(Mappings::new(mappings.collect::<Result<Vec<_>>>()?)?.into())
+            }
+            _ if !external.is_empty() => {
+                ensure!(!is_chunked, Misuse, "a dataset in external files has no chunks or filters");
+                Layout::External(external.clone())
             }
             Some(chunks) => Layout::Chunked(chunks[..].into()),
-            None if filters.is_empty() && space.shape == space.max_shape => Layout::Contiguous,
-            None => Layout::Chunked(usual_chunks(&space.max_shape, datatype.size, *least_chunk)),
+            None if !is_chunked && space.shape == space.max_shape => Layout::Contiguous,
+            None => Layout::Chunked(usual_chunks(&space, datatype.size, *least_chunk)),
         };
-        let fill = Fill { value: fill.clone(), ..Fill::default() };
+        let value = fill.clone().map(|fill| Rules::default().convert(fill, &own, &datatype)).transpose()?;
+        let fill = Fill { value, ..Fill::default() };
         Ok(DatasetSpec { layout, filters, fill, ..DatasetSpec::new(datatype, space) })
     }
 }
 
-/// netCDF-C's chunks, lengthened to `least` bytes along an unlimited axis: it would give each short row its own.
-fn usual_chunks(max_shape: &[u64], element_size: usize, least: u64) -> Dims {
-    let axes: Vec<_> =
-        max_shape.iter().map(|&max| if max == UNLIMITED { (0, true) } else { (max, false) }).collect();
+/// netCDF-C's chunks. It would give each short row its own, or put all that may come into one, so along an axis that
+/// grows they take about `least` bytes, if that is not 0.
+fn usual_chunks(space: &Dataspace, element_size: usize, least: u64) -> Dims {
+    let mut axes: Vec<_> =
+        space.max_shape.iter().map(|&max| if max == UNLIMITED { (0, true) } else { (max, false) }).collect();
+    let has_room = least > 0 && space.shape.first() < space.max_shape.first();
+    let growing = axes.iter().position(|axis| axis.1).or(has_room.then_some(0));
+    let Some(axis) = growing else { return esker_netcdf::default_chunks(&axes, element_size) };
+    axes[axis] = (0, true);
     let mut chunks = esker_netcdf::default_chunks(&axes, element_size);
-    if let Some(axis) = axes.iter().position(|axis| axis.1) {
-        let bytes = chunks.iter().fold(element_size as u64, |bytes, &len| bytes.saturating_mul(len));
-        chunks[axis] *= (least / bytes).max(1);
-    }
+    let bytes = chunks.iter().fold(element_size as u64, |bytes, &len| bytes.saturating_mul(len));
+    chunks[axis] = space.max_shape[axis].min(chunks[axis] * (least / bytes).max(1));
     chunks
 }

@@ -89,12 +89,12 @@ impl Dataset {
 
     /// Its attributes.
     pub fn attributes(&self) -> Attributes {
-        Attributes(Owner::Hdf5(esker_hdf5::Object::clone(&self.inner)))
+        Attributes::of(Owner::Hdf5(esker_hdf5::Object::clone(&self.inner)))
     }
 
     /// Makes `scale` the coordinates along one axis, as a dimension scale.
     pub fn attach_scale(&self, axis: usize, scale: &Self) -> Result<()> {
-        scales::attach(&self.inner, axis, &scale.inner)
+        scales::attach(&self.inner, axis, &scale.inner).map_err(|error| self.blame(error))
     }
 
     /// Grows or shrinks it. Elements that it gains hold the fill value.
@@ -190,7 +190,7 @@ impl Dataset {
     fn transfer<T, R>(
         &self,
         selection: Selection,
-        _: Option<usize>,
+        _: Option<&[usize]>,
         run: impl FnOnce(&Transfer) -> Result<R>,
     ) -> Result<R> {
         let transfer = || {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bstr::{BString, ByteSlice};
 use esker_error::{ErrorKind, Result, error, fail};
-use esker_hdf5::{Order, Target};
+use esker_hdf5::{Kind, Order, Target};
 
 use super::{Dataset, Group, Object, target_name};
 use crate::attribute::{Attributes, Owner};
@@ -37,12 +37,35 @@ impl Group {
         Ok(self.0.links(Order::Creation)?.into_iter().map(|link| link.name).collect())
     }
 
+    /// The groups in it with their names, ordered as [`Self::names`]. A link whose target is missing is left out.
+    pub fn groups(&self) -> Result<Vec<(BString, Self)>> {
+        self.members(Kind::Group, |object| object.into_group().map(Self))
+    }
+
+    /// The datasets in it with their names, ordered as [`Self::names`]. A link whose target is missing is left out.
+    pub fn datasets(&self) -> Result<Vec<(BString, Dataset)>> {
+        self.members(Kind::Dataset, |object| object.into_dataset().map(Dataset::of))
+    }
+
+    fn members<T>(
+        &self,
+        kind: Kind,
+        open: impl Fn(esker_hdf5::Object) -> Result<T>,
+    ) -> Result<Vec<(BString, T)>> {
+        let mut members = Vec::new();
+        for link in self.0.links_to_follow(Order::Creation)? {
+            if let Some(object) = present(self.0.follow(&link))?
+                && object.kind()? == kind
+            {
+                members.push((link.name, open(object)?));
+            }
+        }
+        Ok(members)
+    }
+
     /// Whether `path` leads to an object. A link whose target is missing does not.
     pub fn contains(&self, path: impl AsRef<[u8]>) -> Result<bool> {
-        match self.0.get(path.as_ref()) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-            found => found.map(|_| true),
-        }
+        Ok(present(self.0.get(path.as_ref()))?.is_some())
     }
 
     /// Opens whatever is at `path`.
@@ -62,7 +85,7 @@ impl Group {
 
     /// Its attributes.
     pub fn attributes(&self) -> Attributes {
-        Attributes(Owner::Hdf5(esker_hdf5::Object::clone(&self.0)))
+        Attributes::of(Owner::Hdf5(esker_hdf5::Object::clone(&self.0)))
     }
 
     /// Makes a group. It is an error if the name is taken.
@@ -152,6 +175,13 @@ impl Group {
     pub(super) fn new_place<'a>(&self, path: &'a [u8]) -> Result<(esker_hdf5::Group, &'a [u8])> {
         let (above, name) = split(path);
         Ok((self.require_group(above)?.0, name))
+    }
+}
+
+fn present(found: Result<esker_hdf5::Object>) -> Result<Option<esker_hdf5::Object>> {
+    match found {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        found => found.map(Some),
     }
 }
 

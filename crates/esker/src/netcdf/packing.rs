@@ -163,7 +163,9 @@ impl<'a> Packing<'a> {
         }
         from_doubles(&values, &self.stored, out)?;
         let is_packed = self.factor.is_some() || self.offset.is_some();
-        for ((given, value), element) in given.iter().zip(values).zip(out.chunks_exact_mut(self.stored.size))
+        let outcomes = values.into_iter().zip(doubles(out, &self.stored)?);
+        for ((given, (value, kept)), element) in
+            given.iter().zip(outcomes).zip(out.chunks_exact_mut(self.stored.size))
         {
             if given.is_nan() {
                 ensure!(
@@ -172,14 +174,17 @@ impl<'a> Packing<'a> {
                     "a byte needs a _FillValue or a missing_value to store NaN"
                 );
                 element.copy_from_slice(&self.mark);
-            } else if room.as_ref().is_some_and(|room| !room.contains(&value)) {
+            } else if room
+                .as_ref()
+                .map_or(given.is_finite() && !kept.is_finite(), |room| !room.contains(&value))
+            {
                 return Err(error!(
                     WrongType,
-                    "{given} packs to {value}, which does not fit {}",
+                    "{given:?} packs to {value:?}, which does not fit {}",
                     crate::Type::of(&self.stored)
                 ));
-            } else if is_packed && self.marks.iter().any(|mark| mark.0 == value) {
-                return Err(error!(WrongType, "{given} packs to {value}, which marks a missing value"));
+            } else if is_packed && self.marks.iter().any(|mark| mark.0 == kept) {
+                return Err(error!(WrongType, "{given:?} packs to {kept:?}, which marks a missing value"));
             }
         }
         Ok(())

@@ -101,7 +101,7 @@ impl Dataset {
     fn transfer<T, R>(
         &self,
         selection: Selection,
-        _: Option<usize>,
+        _: Option<&[usize]>,
         run: impl FnOnce(&Transfer) -> Result<R>,
     ) -> Result<R> {
         let transfer = || {

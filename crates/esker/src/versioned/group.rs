@@ -26,7 +26,7 @@ impl<T: std::ops::Deref<Target = esker_hdf5::Object>> Place<T> {
     }
 
     pub fn attributes(&self) -> Result<Attributes> {
-        Ok(Attributes(Owner::Hdf5(match self {
+        Ok(Attributes::of(Owner::Hdf5(match self {
             Self::Committed(object) => esker_hdf5::Object::clone(object),
             Self::Staged(stage, path) => stage.with(|stage| stage.attributes(path))?,
         })))
