@@ -182,7 +182,7 @@ impl Draft {
         let model = File::open(source)?;
         (self.modified, self.inherits) = (Some(model.metadata()?.modified()?), is_in_place);
         if !is_in_place {
-            heritage::hand_down(&model, self.opened()?.disk.file())?;
+            heritage::imitate(&model, self.opened()?.disk.file())?;
         }
         Ok(())
     }

@@ -187,6 +187,8 @@ fn errno_of(error: &std::io::Error, code: i32) -> i32 {
         StorageFull | QuotaExceeded => 28,
         ReadOnlyFilesystem => 30,
         BrokenPipe => 32,
+        // The pipe is no longer connected.
+        _ if code == 233 => 32,
         _ => 5,
     }
 }

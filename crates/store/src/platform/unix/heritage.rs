@@ -37,6 +37,11 @@ pub fn hand_down(old: &File, new: &File) -> io::Result<Vec<String>> {
     Ok(lost)
 }
 
+/// Gives a `copy` in another place what it can of the same.
+pub fn imitate(model: &File, copy: &File) -> io::Result<()> {
+    hand_down(model, copy).map(drop)
+}
+
 /// Returns the names of those that could not be copied.
 fn copy_attributes(old: &File, new: &File) -> Vec<String> {
     let read = |file: &File, name: &OsStr| {

@@ -45,7 +45,12 @@ pub fn hand_down(old: &File, new: &File) -> io::Result<Vec<String>> {
     Ok(lost)
 }
 
-/// An access list is left as it is, since its entries may be meant for the files in the folder too.
+/// A copy keeps its new folder's access list, as with Windows's own tools. The model's may let this user only read.
+pub fn imitate(_model: &File, _copy: &File) -> io::Result<()> {
+    Ok(())
+}
+
+/// It has its parent's access list.
 pub fn let_owner_fill(_: &File) -> io::Result<()> {
     Ok(())
 }
