@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 
-use rustix::fs::{XattrFlags, fgetxattr, flistxattr, fsetxattr};
+use rustix::fs::{XattrFlags, fgetxattr, fgetxattr_query, flistxattr, fsetxattr};
 
 use crate::platform::{NOT_HANDED_DOWN, lost_links, stat, with_access_list};
 
@@ -46,7 +46,7 @@ pub fn imitate(model: &File, copy: &File) -> io::Result<()> {
 fn copy_attributes(old: &File, new: &File) -> Vec<String> {
     let read = |file: &File, name: &OsStr| {
         // macOS would cut a resource fork to fit the buffer.
-        let mut value = vec![0; fgetxattr(file, name, &mut [0u8; 0])?];
+        let mut value = vec![0; fgetxattr_query(file, name)?];
         fgetxattr(file, name, &mut value[..]).map(|len| value[..len].to_vec())
     };
     let copy = |name: &OsStr| match read(old, name)? {
