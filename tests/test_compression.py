@@ -175,3 +175,37 @@ def test_a_copy_of_plain_hdf5_says_so(tmp_path):
     before = (tmp_path / "cells.h5ad").read_bytes()
     assert b"esker repack" in esker("copy", *[tmp_path / "cells.h5ad"] * 2, check=False).stderr
     assert (tmp_path / "cells.h5ad").read_bytes() == before
+
+
+def test_coordinates_are_known_by_any_of_their_signs(tmp_path):
+    spared = {"XLONG_M": {}, "time_whole": {}, "coordx": {}, "c1": {}, "c2": {}, "TLAT": {}}
+    spared |= {"a": {"units": "degrees latitude"}, "b": {"standard_name": "projection_x_coordinate"}}
+    spared |= {"c": {"long_name": "Longitude of the cell"}, "d": {"units": "degrees_W"}}
+    rounded = {"long_wave": {}, "latent": {"units": "degrees_C"}, "wind": {"units": "degrees"}}
+    with netCDF4.Dataset(tmp_path / "in.nc", "w") as file:
+        file.createDimension("i", 3)
+        for name, attributes in (spared | rounded).items():
+            file.createVariable(name, "f8", "i")[:] = np.pi
+            file[name].setncatts(attributes)
+        file["wind"].setncattr_string("coordinates", ["c1", "c2"])
+    done = esker("copy", "--json", "--significant-digits", "2", tmp_path / "in.nc", tmp_path / "out.nc")
+    assert json.loads(done.stdout)["quantised"] == list(rounded)
+    with netCDF4.Dataset(tmp_path / "out.nc") as file:
+        assert {name for name in file.variables if file[name][0] == np.pi} == set(spared)
+
+
+def test_a_join_claims_only_the_precision_that_all_of_it_has(source):
+    first, out = source.with_name("first.nc"), source.with_name("out.nc")
+    esker("copy", "--significant-digits", "3", source, first)
+    esker("copy", "--join", first, source, out)
+    with netCDF4.Dataset(out) as file:
+        assert file["v"].quantization() is None
+    esker("copy", "--join", "--force", "--verify", "--significant-digits", "3", first, source, out)
+    with netCDF4.Dataset(out) as file:
+        assert file["v"].quantization() == (3, "GranularBitRound")
+        assert np.array_equal(file["v"][:40], file["v"][40:])
+
+
+def test_a_request_that_is_met_gets_no_warning(source):
+    assert copied(source, "-c", "t/1,y/50,x/59")[1] == ""
+    assert copied(source, "-F", "*,zstd", "-F", "v,none")[1] == ""

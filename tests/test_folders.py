@@ -205,3 +205,86 @@ def test_one_file_that_would_grow_keeps_its_bytes(tree, tmp_path):
     assert lines("-d", "5", "--only-if-smaller", tree / "a.nc", out)["a.nc"]["status"] == "copied"
     # The input has what the subset was to leave out.
     assert esker("copy", "--only-if-smaller", "-V", "tas", tree / "a.nc", out, check=False).returncode == 1
+
+
+def test_swapped_folders_do_not_replace_the_originals(tree, tmp_path):
+    out = tmp_path / "out"
+    statuses("-d", "1", tree, tree)
+    statuses("-d", "1", "--significant-digits", "1", tree, out)
+    before = contents(tree)
+    assert b"name the input folder first" in esker("copy", "--recursive", out, tree, check=False).stderr
+    assert contents(tree) == before
+    assert redone(out, tmp_path / "third") == redone("--force", out, tree)
+
+
+def test_repack_replaces_only_its_own_outputs_unasked(tree, tmp_path):
+    out = grid(tmp_path / "out" / "plain.mat").parent
+    assert "--force" in lines("--recursive", tree, out, command="repack", status=1)["plain.mat"]["error"]
+    grid(tree / "a.nc", name="other")
+    assert statuses(tree, out, command="repack", status=1)["a.nc"] == "repacked"
+
+
+def test_a_run_ends_its_work_when_nobody_reads_the_report(tree, tmp_path):
+    (tree / "z.nc").write_text("not data")
+    reading, writing = os.pipe()
+    os.close(reading)
+    for flags, out in (["--json"], tmp_path / "one"), ([], tmp_path / "two"):
+        assert (
+            subprocess.run([ESKER, "copy", "--recursive", *flags, tree, out], stdout=writing).returncode == 1
+        )
+        assert len(contents(out)) == len(contents(tree))
+    os.close(writing)
+
+
+def test_a_folder_loses_nothing_that_netcdf_cannot_describe(tree, tmp_path):
+    with h5py.File(tree / "a.nc", "r+") as file:
+        file["pointer"] = file["tas"].ref
+    found = lines("--recursive", "-4", "-d1", "--significant-digits", "tas=2", tree, tmp_path / "out")
+    assert [found[name]["status"] for name in ("a.nc", "plain.mat")] == ["repacked"] * 2
+    assert "not quantised" in found["a.nc"]["warnings"][0] and found["plain.mat"]["warnings"] == []
+    assert (found["a.nc"]["quantised"], found["no ending"]["quantised"]) == ([], ["tas"])
+    esker("diff", tree / "a.nc", tmp_path / "out" / "a.nc")
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [("-F tsa,zstd", 'has a variable "tsa"'), ("-c tsa:1,2", 'has a variable "tsa"'), ("-c tas:1,2", "3")],
+)
+def test_a_wrong_name_is_found_among_netcdf_and_plain_hdf5(tree, tmp_path, flags, words):
+    done = esker("copy", "--recursive", *flags.split(), tree, tmp_path / "out", check=False)
+    assert done.returncode == 1 and words in done.stderr.decode()
+    assert (b"no file" in done.stderr) == ("tsa" in flags)
+
+
+def test_a_dry_run_gives_the_warnings_and_what_it_would_quantise(tree, tmp_path):
+    (tree / "away").symlink_to(tmp_path)
+    flags = "--recursive", "--significant-digits", "3", tree, tmp_path / "out"
+    assert b"a.nc, and quantise tas\n" in esker("copy", "--dry-run", *flags).stdout
+    dry, real = (
+        {name: [line[key] for key in ("status", "warnings", "quantised")] for name, line in found.items()}
+        for found in (lines("--dry-run", *flags), lines(*flags))
+    )
+    assert dry == real and dry["away"][1] and dry["a.nc"][1]
+    joined = lines("--dry-run", "--join", tree / "a.nc", tree / "a.nc", tmp_path / "both.nc")["a.nc"]
+    assert joined["input_size"] == 2 * (tree / "a.nc").stat().st_size and not (tmp_path / "both.nc").exists()
+
+
+def test_a_mirror_follows_links_and_the_permissions_of_folders(tree, tmp_path):
+    out = tmp_path / "out"
+    (tree / "empty").chmod(0o555)
+    statuses("--verify", tree, out)
+    (tree / "été").chmod(0o700)
+    (tree / "tiny.nc").unlink()
+    (tree / "tiny.nc").symlink_to("a.nc")
+    assert lines("--recursive", tree, out)["a.nc"]["verify"] == {"result": "verified before"}
+    assert [stat.S_IMODE((out / name).stat().st_mode) for name in ("empty", "été")] == [0o555, 0o700]
+    assert os.readlink(out / "tiny.nc") == "a.nc"
+
+
+@pytest.mark.parametrize("command", ["copy", "repack"])
+def test_a_file_that_cannot_be_renamed_over_is_compressed_in_place(tree, command):
+    with (path := tree / "a.nc").open("r+b") as held:
+        subprocess.run([ESKER, command, "-d1", path, path], pass_fds=[held.fileno()], check=True)
+        assert os.fstat(held.fileno()).st_ino == path.stat().st_ino
+    with netCDF4.Dataset(path) as file:
+        assert (file["tas"].filters()["complevel"], file["tas"][5, 3, 7]) == (1, 7)

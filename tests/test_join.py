@@ -55,7 +55,7 @@ def test_the_files_may_be_stored_differently_and_the_first_may_be_the_target(tmp
     ("second", "words"),
     [
         ({"width": 6}, "x=6"),
-        ({"units": "degC"}, "its units differs"),
+        ({"units": "degC"}, "attribute units differs"),
         ({"datatype": "f8"}, "another type"),
         ({"kind": "NETCDF4_CLASSIC"}, "it lacks the record variable"),
     ],
@@ -147,3 +147,38 @@ def test_coordinates_of_every_kind_are_compared(tmp_path, name, first, second, a
 def test_all_times_are_checked_whatever_their_dimension(tmp_path, last):
     parts = [located(tmp_path / f"{n}.nc", times, "x", np.ones(2)) for n, times in enumerate([[0, 1], last])]
     assert b"repeat or go back" in esker("copy", "--join", *parts, tmp_path / "all.nc").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second"),
+    [("valid_range", [0, 10], [0, 100]), ("valid_max", 10, None), ("flag_meanings", "bad good", "good bad")],
+)
+def test_what_would_misread_the_later_values_is_refused_or_left_out(tmp_path, name, first, second):
+    a, b, out = (tmp_path / f"{name}.nc" for name in "abc")
+    for number, (path, value) in enumerate([(a, first), (b, second)]):
+        with netCDF4.Dataset(path, "w") as f:
+            f.createDimension("time")
+            f.createVariable("v", "i4", "time")[:] = [1 + 50 * number]
+            f["v"].setncatts({"actual_range": number, "valid_min": 0} | ({name: value} if value else {}))
+            f.createVariable("time", "i4", "time")[:] = [number]
+            f["time"].setncatts({"units": "days since 2000-01-01", "valid_max": number})
+    assert f"attribute {name} of /v differs" in refusal("--join", a, b, out)
+    assert f"left out: /v:{name}\n" in esker("copy", "--join", "--force", a, b, out).stderr.decode()
+    with netCDF4.Dataset(out) as f:
+        assert (f["v"][:].tolist(), f["time"][:].tolist(), f["v"].ncattrs()) == (
+            [1, 51],
+            [0, 1],
+            ["valid_min"],
+        )
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "warns"), [("base", 1, False), ("base", 2, True), ("new", 1, True)]
+)
+def test_a_later_files_other_variables_are_not_dropped_in_silence(tmp_path, name, value, warns):
+    a, b = write(tmp_path / "a.nc", range(2)), write(tmp_path / "b.nc", range(2, 4))
+    for path, (called, held) in (a, ("base", 1)), (b, (name, value)):
+        with netCDF4.Dataset(path, "a") as f:
+            f.createVariable(called, "i4")[...] = held
+    said = esker("copy", "--join", a, b, tmp_path / "c.nc").stderr.decode()
+    assert said.endswith(f"differs in /{name}\n") if warns else not said

@@ -87,7 +87,7 @@ def test_the_type_is_kept_if_it_holds_the_times_and_else_is_widened(
     )
     found, warnings = joined(*flags.split(), first, later)
     assert found.tolist() == [0, None, *expected, None] and found.dtype.str[1:] == result
-    assert ("doubles hold" in warnings) == (kind != result)
+    assert ("become double" in warnings) == (kind != result)
 
 
 def test_a_time_never_becomes_the_fill_value():
@@ -109,7 +109,7 @@ def test_nanoseconds_are_exact_or_refused():
         ("months since 2001-01-01", {}, "months is no unit of fixed length"),
         ("days since 2001-02-29", {}, "names no date of the standard calendar"),
         ("days since 2001-01-01 00:00 CET", {}, "names no date"),
-        ("days", {}, "its units differs"),
+        ("days", {}, "attribute units differs"),
         ("days since 2001-01-01", {"calendar": "noleap"}, "its calendar differs"),
         ("days since 1500-01-01", {"calendar": "proleptic_gregorian"}, "before 15 October 1582"),
         ("days since 2001-01-01", {"scale_factor": 2.0}, "differs"),
@@ -134,7 +134,7 @@ def test_xarrays_files_are_joined_here_and_on_a_cluster():
         whole.isel(t=slice(2 * number, 2 * number + 2)).to_netcdf(name, engine="netcdf4")
     esker("copy", "--join", *names, "here.nc")
     loopback = {"protocol": "tcp://", "host": "127.0.0.1", "dashboard_address": None}
-    with Client(processes=False, n_workers=1, **loopback), pytest.warns(UserWarning, match="doubles hold"):
+    with Client(processes=False, n_workers=1, **loopback), pytest.warns(UserWarning, match="become double"):
         cluster.copy(names, "there.nc", deflate=1, min_chunk_bytes=0, verify=True, join_along="t")
     esker("diff", "here.nc", "there.nc")
     with xr.open_dataset("here.nc", engine="netcdf4") as found:

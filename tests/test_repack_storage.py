@@ -151,3 +151,13 @@ def test_a_netcdf_file_takes_chunks_by_dimension(tmp_path):
         assert stock("ncdump", "-nx", target).stdout == stock("ncdump", "-nx", source).stdout
         with netCDF4.Dataset(target) as f:
             assert f["v"].chunking() == chunks and f["v"].filters()["complevel"] == 3
+
+
+def test_verify_decodes_chunks_that_were_only_copied(tmp_path):
+    with h5py.File(source := tmp_path / "a.h5", "w") as f:
+        chunk = f.create_dataset("x", data=np.arange(5000), fletcher32=True).id.get_chunk_info(0)
+    with source.open("r+b") as file:
+        file.seek(chunk.byte_offset)
+        file.write(b"damage")
+    assert b"checksum" in esker("repack", "--verify", source, tmp_path / "b.h5", check=False).stderr
+    assert not (tmp_path / "b.h5").exists()

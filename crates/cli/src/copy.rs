@@ -13,23 +13,6 @@ pub use flags::Args;
 
 use crate::batch::{Task, Way, name_input};
 
-/// The flags that mean nothing to plain HDF5.
-const ONLY_NETCDF: [&str; 13] = [
-    "kind",
-    "classic",
-    "64-bit-offset",
-    "cdf5",
-    "netcdf4",
-    "netcdf4-classic",
-    "fix-unlimited",
-    "variables",
-    "only-variables",
-    "groups",
-    "only-groups",
-    "significant-digits",
-    "significant-bits",
-];
-
 /// Reaches the workers of the scheduler at an address.
 pub type Connect<'a> = &'a dyn Fn(&str) -> Result<Box<dyn Workers>>;
 
@@ -51,11 +34,10 @@ pub fn run(Args { flags, given }: Args, connect: Connect<'_>) -> Result<()> {
         let output = esker_store::shown(&flags.output);
         fail!(Exists, "{output}: the output exists; name a new one last, or give --force to replace it");
     }
-    let converts = given.iter().any(|flag| ONLY_NETCDF.contains(&flag.as_str()));
-    let task = Task { way: Way::Copy, converts, options: flags.options() };
+    let task = Task { way: Way::Copy, options: flags.options() };
     let inputs: Vec<&Path> = flags.input.iter().map(PathBuf::as_path).collect();
     let workers = flags.scheduler.as_deref().map(connect).transpose()?;
-    flags.batch.run(&task, [input, output], |observer| {
+    flags.batch.run(&task, &inputs, output, |observer| {
         copy_all(&inputs, output, &task.options, workers.as_deref(), observer)
     })
 }

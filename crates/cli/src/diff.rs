@@ -28,12 +28,12 @@ use esker_netcdf::container::is_netcdf;
 use esker_store::shown;
 use gauge::Tolerance;
 use object::Object;
-use report::{Report, Style, Verdict, unless_unread};
+use report::{Report, Style, Verdict};
 use walk::Rules;
 
 use crate::format::{is_bp5, open_netcdf};
 use crate::many::{self, Item};
-use crate::text::{counted, printable};
+use crate::text::{counted, printable, unless_unread};
 
 const DIFFERENT: u8 = 1;
 const TROUBLE: u8 = 2;
@@ -59,10 +59,10 @@ pub struct Args {
     /// Print a line of JSON for each pair of files, with every variable's errors, as in esker diff --json a.nc b.nc
     #[arg(long, conflicts_with = "quiet")]
     json: bool,
-    /// Print nothing, and stop at the first object that differs
+    /// Print nothing, and stop at the first object that differs, as in esker diff -q a.nc b.nc && echo same
     #[arg(short, long)]
     quiet: bool,
-    /// The most regions to print for one dataset
+    /// The most regions to print for one dataset, as in --regions 100
     #[arg(long, value_name = "N", default_value_t = 10)]
     regions: usize,
     /// An HDF5 file, a netCDF file of any kind, a BP5 dataset, or a folder of them

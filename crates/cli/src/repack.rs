@@ -5,17 +5,18 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use esker_copy::{Options, parse_memory, repack};
-use esker_error::Result;
+use esker_error::{Result, ensure};
 
 use crate::batch::{BatchFlags, Task, Way};
 use crate::chunk_flags::ChunkFlags;
+use crate::folders::{Content, content};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An HDF5 or netCDF-4 file
+    /// An HDF5 or netCDF-4 file, or with --recursive a folder
     #[arg(value_parser = crate::path::parser())]
     input: PathBuf,
-    /// The file to make or to replace [default: the input]
+    /// The file or folder to make or to replace [default: the input]
     #[arg(value_parser = crate::path::parser())]
     output: Option<PathBuf>,
     /// Compress at this level, 1 to 9, or not at all with 0, as in -d 5 [default: as the input is]
@@ -46,10 +47,10 @@ pub struct Args {
     /// How much memory to use, as in --memory 4GiB
     #[arg(long, value_name = "SIZE", value_parser = parse_memory, default_value = "512MB")]
     memory: u64,
-    /// Use the structures of HDF5 1.10, which a stock SWMR writer needs and many readers lack
+    /// Use the structures of HDF5 1.10, which a stock SWMR writer needs and many readers lack, as in --latest run.h5
     #[arg(short = 'L', long)]
     latest: bool,
-    /// Replace an output that holds what the input lacks
+    /// Replace an output that holds what the input lacks, as in --force a.h5 b.h5
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -75,6 +76,13 @@ pub fn run(args: Args) -> Result<()> {
         only_if_smaller: batch.only_if_smaller,
         ..Options::default()
     };
-    let task = Task { way: Way::Repack, converts: false, options };
-    batch.run(&task, [&input, output], |observer| repack(&input, output, &task.options, observer))
+    let is_classic = input.is_file() && content(&input).is_ok_and(|it| it == Some(Content::Classic));
+    ensure!(
+        !is_classic,
+        WrongFormat,
+        "{}: it is classic netCDF, not an HDF5 file; use `esker copy`",
+        input.display()
+    );
+    let task = Task { way: Way::Repack, options };
+    batch.run(&task, &[&input], output, |observer| repack(&input, output, &task.options, observer))
 }

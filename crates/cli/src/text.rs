@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use esker_error::{Result, ensure};
+use esker_store::platform::EPIPE;
 
 /// A longer cell overruns its column, so that one long name does not push every line apart.
 const MAX_ALIGNED: usize = 56;
@@ -61,6 +62,11 @@ pub fn bytes(count: u64) -> String {
     }
     let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
     format!("{value:.decimals$} {}B", ['k', 'M', 'G', 'T', 'P', 'E'][unit])
+}
+
+/// Passes over a reader that went away, as in `esker diff A B | head -1`, so that the work and the exit status stand.
+pub fn unless_unread(written: Result<()>) -> Result<()> {
+    written.or_else(|error| if error.code() == Some(EPIPE) { Ok(()) } else { Err(error) })
 }
 
 #[cfg(test)]

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use esker_array::parallel::check_interrupt;
-use esker_error::{Result, ensure};
-use esker_store::{Access, Locking, Store};
+use esker_error::{Error, Result, ensure};
+use esker_store::{Access, Locking, Store, platform};
 
 use crate::slips::is_same;
 use crate::{Draft, Options, Report};
@@ -35,28 +35,29 @@ impl<'a> Delivery<'a> {
         esker_store::open(self.source, Access::Read, Locking::Off)
     }
 
-    /// Publishes the draft, and completes `report`.
-    pub fn finish(self, report: &mut Report) -> Result<()> {
+    /// Publishes the draft, and completes `report`. The input must be closed, since the draft may be copied into it.
+    pub fn finish(self, mut report: Report) -> Result<Report> {
         report.size = self.draft.store()?.size()?;
         if self.options.only_if_smaller && report.size >= self.open_source()?.size()? {
             // What was said of the discarded output holds no longer.
             let verified = self.options.verify.then(Default::default);
-            *report = Report {
+            report = Report {
                 is_original: true,
                 verified,
                 size: self.open_source()?.size()?,
                 ..Report::default()
             };
             if is_same(self.source, self.target) {
-                return Ok(());
+                return Ok(report);
             }
             self.copy_bytes()?;
         }
         self.publish(report)
     }
 
-    fn publish(self, report: &mut Report) -> Result<()> {
-        self.draft.publish(false).map(|warnings| report.warnings.extend(warnings))
+    fn publish(self, mut report: Report) -> Result<Report> {
+        report.warnings.extend(self.draft.publish(false)?);
+        Ok(report)
     }
 
     fn copy_bytes(&self) -> Result<()> {
@@ -86,11 +87,18 @@ impl<'a> Delivery<'a> {
     }
 }
 
+/// For a dry run. A mirror removes its read-only outputs first.
+pub fn check_replaceable(source: &Path, target: &Path, options: &Options) -> Result<()> {
+    if target.is_file() && (!options.in_a_tree || is_same(source, target)) {
+        platform::check_writable(target).map_err(|error| Error::from(error).in_file(target.display()))?;
+    }
+    Ok(())
+}
+
 /// Copies any file byte for byte, with the care that a netCDF file gets.
 pub fn copy_as_it_is(source: &Path, target: &Path, options: &Options) -> Result<Report> {
     let delivery = Delivery::begin(source, target, options)?;
     delivery.copy_bytes()?;
     let (size, verified) = (delivery.draft.store()?.size()?, options.verify.then(Default::default));
-    let mut report = Report { is_original: true, size, verified, ..Report::default() };
-    delivery.publish(&mut report).map(|()| report)
+    delivery.publish(Report { is_original: true, size, verified, ..Report::default() })
 }

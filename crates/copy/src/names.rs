@@ -43,7 +43,8 @@ impl Lacking {
     pub fn note<T>(&mut self, found: Option<T>, sort: &str, name: &BString) -> Result<Option<T>> {
         if found.is_none() {
             ensure!(self.is_allowed, NotFound, "there is no {sort} {name:?}");
-            self.names.push(format!("{sort} {name:?}"));
+            // One folder may hold both netCDF and plain HDF5.
+            self.names.push(format!("{} {name:?}", sort.replace("dataset", "variable")));
         }
         Ok(found)
     }

@@ -49,7 +49,7 @@ pub struct Options {
     pub memory: u64,
     /// Read both files again and compare their values before the target is replaced.
     pub verify: bool,
-    /// Allow a copy onto one of its inputs that is a join or a subset, and a join of grids that differ.
+    /// Allow a copy onto one of its inputs that is a join or a subset, and a join of grids or limits that differ.
     pub force: bool,
     /// The dimension to join along, if not the unlimited one or the time.
     pub join_along: Option<BString>,
@@ -90,6 +90,26 @@ impl Default for Options {
 }
 
 impl Options {
+    /// Refuses what is wrong for any files, if there are so many `sources`.
+    pub fn check(&self, sources: usize) -> Result<()> {
+        let level = self.deflate.unwrap_or(0);
+        ensure!(level <= 9, Misuse, "the deflate level is {level}, not 0 to 9");
+        let is_whole = sources <= 1 && !self.is_subset();
+        let why = "--only-if-smaller may keep the input, which cannot stand in for a join or a subset";
+        ensure!(is_whole || !self.only_if_smaller, Misuse, "{why}");
+        Ok(())
+    }
+
+    pub(crate) fn is_subset(&self) -> bool {
+        self.variables.is_some() || self.groups.is_some()
+    }
+
+    /// Whether a copy turns into a repack for an HDF5 file that netCDF cannot describe whole.
+    pub(crate) fn may_repack(&self) -> bool {
+        let keeps_kind = self.kind.is_none_or(|kind| kind == Kind::Netcdf4);
+        self.in_a_tree && keeps_kind && !self.is_subset() && !self.fix_unlimited
+    }
+
     /// What each file may hold. Plans need no chunk cache, but for the sources of a virtual dataset.
     fn file_memory(&self) -> u64 {
         self.memory / 16

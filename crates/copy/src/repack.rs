@@ -7,12 +7,12 @@ mod storage;
 use std::path::Path;
 
 use esker_array::parallel;
-use esker_error::{Result, fail};
+use esker_error::{Error, Result, fail};
 use esker_hdf5::{File, FileSpace, Order, Recoding, Tie, repack_for_cloud, repack_recoding};
 use esker_store::{Access, identity};
 use foldhash::HashMap;
 
-use crate::delivery::Delivery;
+use crate::delivery::{Delivery, check_replaceable};
 use crate::slips::check_ties;
 use crate::{Draft, Observer, Options, Progress, Report, cloud, run};
 use datasets::{Transfer, all_datasets};
@@ -21,28 +21,58 @@ use storage::Choice;
 /// Writes the HDF5 file at `source` to `target`, which may be the same. On an error the target is as it was.
 pub fn repack(source: &Path, target: &Path, options: &Options, observer: Observer<'_>) -> Result<Report> {
     let delivery = Delivery::begin(source, target, options)?;
+    let report = checked(source, target, options, Some((&delivery.draft, observer)))?;
+    delivery.finish(report)
+}
+
+/// As [`crate::rehearse`], for a repack.
+pub fn rehearse_repack(source: &Path, target: &Path, options: &Options) -> Result<Report> {
+    check_replaceable(source, target, options).and_then(|()| checked(source, target, options, None))
+}
+
+/// As [`crate::lacking_names`], for a repack.
+pub fn lacking_in_repack(source: &Path, options: &Options) -> Result<Vec<String>> {
+    Ok(storage::choose(&File::open(source)?, options)?.lacking)
+}
+
+/// Opens the source, refuses what must not be done, and writes the draft if there is one.
+pub fn checked(
+    source: &Path,
+    target: &Path,
+    options: &Options,
+    draft: Option<(&Draft, Observer<'_>)>,
+) -> Result<Report> {
     let input = File::open_with(source, Access::Read, &cloud::reading(options))?;
     let is_in_place = identity(source).is_some_and(|file| identity(target) == Some(file));
     let ties = if is_in_place { Vec::new() } else { esker_hdf5::ties(&input)? };
     check_ties(&ties, target).map_err(|error| error.in_file(esker_store::shown(target)))?;
-    if !options.force && !is_in_place && !options.in_a_tree {
+    if !options.force && !is_in_place {
         check_is_no_other(&input, target)?;
     }
-    let write = || repack_into(&input, &delivery.draft, options, observer);
-    let mut report =
-        parallel::with_threads(options.budget().threads, write).map_err(|it| it.in_file(input.name()))?;
+    let named = |error: Error| error.in_file(input.name());
+    let Choice { recodings, warnings, .. } = storage::choose(&input, options).map_err(named)?;
+    let mut report = Report { warnings, is_repacked: true, ..Report::default() };
+    if let Some((draft, observer)) = draft {
+        let write = || repack_into(&input, draft, recodings, options, observer, &mut report);
+        parallel::with_threads(options.budget().threads, write).map_err(named)?;
+    }
     // A name that the input does not find in its own folder either is no worse off.
     let beside = ties.iter().filter(|tie| !options.in_a_tree && moved(tie, source).is_none());
     report.warnings.extend(beside.filter_map(|tie| moved(tie, target)).take(1));
-    delivery.finish(&mut report).map(|()| report)
+    Ok(report)
 }
 
 /// Writes the whole repack into an empty `draft`.
-fn repack_into(input: &File, draft: &Draft, options: &Options, observer: Observer<'_>) -> Result<Report> {
-    let Choice { recodings, warnings, .. } = storage::choose(input, options)?;
+fn repack_into(
+    input: &File,
+    draft: &Draft,
+    recodings: HashMap<u64, Recoding>,
+    options: &Options,
+    observer: Observer<'_>,
+    report: &mut Report,
+) -> Result<()> {
     let (store, total) = (draft.store()?, input.store()?.size()?);
     let tell = |verifying| move |done, total| observer(Progress { verifying, done, total });
-    let mut report = Report { warnings, ..Report::default() };
     tell(false)(0, total)?;
     if !options.cloud && !input.has_metadata_first()? {
         report.staged = write(input, draft, input.space()?, recodings, options, &tell(false))?;
@@ -57,7 +87,7 @@ fn repack_into(input: &File, draft: &Draft, options: &Options, observer: Observe
         let copy = File::from_store(store, Access::Read, &cloud::reading(options))?;
         report.verified = Some(proof::verify(input, &copy, options.budget(), &tell(true))?);
     }
-    Ok(report)
+    Ok(())
 }
 
 /// Returns how many datasets went through the intermediate file.
@@ -90,12 +120,6 @@ fn write(
     // Else dropping the file would spend time on committing it.
     let staged = fill().inspect_err(|_| _ = output.rollback())?;
     output.close().map(|()| staged)
-}
-
-/// As [`crate::rehearse`], for a repack.
-pub fn rehearse_repack(source: &Path, options: &Options) -> Result<Vec<String>> {
-    let input = File::open(source)?;
-    Ok(storage::choose(&input, options).map_err(|error| error.in_file(input.name()))?.lacking)
 }
 
 /// The names at the root of a local HDF5 or netCDF file.

@@ -27,6 +27,9 @@ pub struct Report {
     pub size: u64,
     /// Whether the output is the input's bytes.
     pub is_original: bool,
+    pub is_repacked: bool,
+    /// The variables that are quantised.
+    pub rounded: Vec<String>,
     pub verified: Option<Verified>,
 }
 

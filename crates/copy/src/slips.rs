@@ -48,8 +48,7 @@ pub fn check_target(
     }
     let change = "a copy onto itself would turn plain HDF5 into netCDF; use `esker repack`, or give --force";
     ensure!(!is_plain || options.force, Misuse, "{change}");
-    let is_whole = options.variables.is_none() && options.groups.is_none();
     let loss = "a copy onto itself would lose the values that it leaves out; give --force if that is meant";
-    ensure!(is_whole || options.force, Misuse, "{loss}");
+    ensure!(!options.is_subset() || options.force, Misuse, "{loss}");
     Ok(())
 }

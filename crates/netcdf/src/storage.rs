@@ -61,7 +61,7 @@ impl Quantize {
     }
 
     /// The attribute that records the setting.
-    pub fn attribute_name(self) -> &'static str {
+    pub const fn attribute_name(self) -> &'static str {
         match self {
             Self::BitGroom(_) => "_QuantizeBitGroomNumberOfSignificantDigits",
             Self::GranularBitRound(_) => "_QuantizeGranularBitRoundNumberOfSignificantDigits",

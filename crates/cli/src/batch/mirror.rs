@@ -30,11 +30,10 @@ fn named(path: &Path) -> impl Fn(std::io::Error) -> Error {
     move |error| Error::from(error).in_file(path.display())
 }
 
-/// Gives a new folder the owner and the permissions of `model`, but leaves its owner the right to fill it.
-fn resemble(model: &Path, folder: &Path) -> Result<()> {
+/// Gives a folder the owner and the permissions of `model`, and returns it.
+fn resemble(model: &Path, folder: &Path) -> Result<fs::File> {
     let folder = platform::open_any(folder)?;
-    heritage::hand_down(&platform::open_any(model)?, &folder)?;
-    Ok(platform::let_owner_fill(&folder)?)
+    heritage::imitate(&platform::open_any(model)?, &folder).map(|()| folder).map_err(Into::into)
 }
 
 impl<'a> Mirror<'a> {
@@ -45,7 +44,7 @@ impl<'a> Mirror<'a> {
             ensure!(
                 path.is_dir() || !path.exists(),
                 Misuse,
-                "{shown}: --recursive takes folders, and this is none"
+                "{shown}: --recursive takes folders, and this is not one"
             );
         }
         let (from, to) = (input.canonicalize().map_err(named(input))?, resolved(output)?);
@@ -82,16 +81,24 @@ impl<'a> Mirror<'a> {
             if !is_top && twin.is_symlink() {
                 platform::remove_file(&twin).map_err(named(&twin))?;
             }
+            let open = || Ok(platform::let_owner_fill(&resemble(path, &twin)?)?);
             if if is_top { self.is_new } else { fs::create_dir(&twin).is_ok() } {
-                resemble(path, &twin).map_err(|error| error.in_file(twin.display()))?;
+                open().map_err(|error: Error| error.in_file(twin.display()))?;
+            } else if !is_top && twin.is_dir() {
+                // It may be another user's.
+                _ = open();
             }
         }
         Ok(())
     }
 
-    /// Gives the folders the times that they had, where the system allows it.
+    /// Gives the folders the times and the permissions that they had, where the system allows it.
     pub fn finish_folders(&self, folders: &[Entry]) {
         for Entry { path, metadata } in folders {
+            let is_sealed = metadata.as_ref().is_ok_and(|it| it.permissions().readonly());
+            if is_sealed && !self.is_in_place && path != self.input && self.output_of(path).is_dir() {
+                _ = resemble(path, &self.output_of(path));
+            }
             if let Some(time) = metadata.as_ref().ok().and_then(|it| it.modified().ok()) {
                 _ = platform::set_modified(&self.output_of(path), time);
             }
@@ -121,21 +128,23 @@ impl<'a> Mirror<'a> {
         Ok(())
     }
 
-    /// Makes the same link in the output. Returns a warning if it leads out of the folder.
-    pub fn link(&self, input: &Path, output: &Path) -> Result<Vec<String>> {
-        let text = input.read_link()?;
-        if self.is_in_place {
-            return Ok(Vec::new());
-        }
-        if output.read_link().ok().as_ref() != Some(&text) {
-            if output.is_symlink() {
+    /// Makes the same link in the output, in place of a link or of a file that `is_known` as a run's.
+    pub fn link(&self, input: &Path, output: &Path, is_known: bool) -> Result<()> {
+        if output.read_link().ok() != Some(input.read_link()?) {
+            if output.is_symlink() || (is_known && output.is_file()) {
                 platform::remove_file(output).map_err(named(output))?;
             }
             platform::copy_link(input, output).map_err(named(output))?;
         }
+        Ok(())
+    }
+
+    /// A warning if the link leads out of the folder.
+    pub fn warnings_of_link(&self, input: &Path) -> Result<Vec<String>> {
+        let text = input.read_link()?;
         let stays = text.is_relative() && resolved(input)?.starts_with(resolved(self.input)?);
         let warning =
             format!("it is a link to {}, and the link is kept, not what it leads to", text.display());
-        Ok(Vec::from_iter((!stays).then_some(warning)))
+        Ok(Vec::from_iter((!stays && !self.is_in_place).then_some(warning)))
     }
 }

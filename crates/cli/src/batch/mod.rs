@@ -39,9 +39,12 @@ impl BatchFlags {
     pub fn run(
         &self,
         task: &Task,
-        [input, output]: [&Path; 2],
+        inputs: &[&Path],
+        output: &Path,
         work: impl FnOnce(Observer<'_>) -> Result<Report>,
     ) -> Result<()> {
+        let input = inputs[0];
+        task.options.check(inputs.len())?;
         if self.recursive {
             return until_signal(|| tree::run(task, input, output, self));
         }
@@ -52,9 +55,10 @@ impl BatchFlags {
             "{}: it is a folder; give --recursive for all its files",
             input.display()
         );
-        let (start, input_size) = (Instant::now(), self.json.then(|| size_of_file(input)).flatten());
+        let start = Instant::now();
+        let input_size = self.json.then(|| inputs.iter().copied().map(size_of_file).sum()).flatten();
         let report = match self.dry_run {
-            true => task.rehearse(task.way, input).map(|_| Report::default()),
+            true => task.rehearse(task.way, inputs, output),
             false => with_progress(work),
         };
         let report = report.map_err(|error| name_input(error, input, output));

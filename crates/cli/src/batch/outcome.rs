@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::BatchFlags;
 use super::task::Way;
-use crate::text::{bytes, counted, printable};
+use crate::text::{bytes, counted, printable, unless_unread};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -32,7 +32,7 @@ const WORDS: [[&str; 3]; 6] = [
     ["kept", "kept as no smaller", "keep"],
     ["skipped", "done before", "skip"],
     ["other", "of other kinds, unchanged", "leave unchanged"],
-    ["link", "symbolic links", "keep the link"],
+    ["link", "kept as links", "keep the link"],
 ];
 
 impl Action {
@@ -40,8 +40,8 @@ impl Action {
         match way {
             Way::AsItIs => Self::Other,
             _ if report.is_original => Self::Kept,
-            Way::Copy => Self::Copied,
-            Way::Repack => Self::Repacked,
+            _ if report.is_repacked => Self::Repacked,
+            _ => Self::Copied,
         }
     }
 }
@@ -54,7 +54,10 @@ pub struct Outcome<'a> {
     pub result: Result<(Action, Report)>,
 }
 
-fn findings(verified: &Verified) -> Value {
+fn findings(action: Action, verified: &Verified) -> Value {
+    if action == Action::Skipped {
+        return json!({"result": "verified before"});
+    }
     let errors = verified.rounded.iter().map(|(name, errors)| {
         (name.clone(), json!({"largest_error": errors.absolute, "largest_relative_error": errors.relative}))
     });
@@ -77,20 +80,26 @@ impl Outcome<'_> {
                     "input_size": self.input_size,
                     "output_size": report.filter(|_| !flags.dry_run).map(|it| it.size),
                     "seconds": self.time.as_micros() as f64 / 1e6,
-                    "verify": report.and_then(|it| it.verified.as_ref()).map(findings),
+                    "quantised": report.map_or(&[][..], |it| &it.rounded),
+                    "verify": result.as_ref().ok().and_then(|(action, it)| Some(findings(*action, it.verified.as_ref()?))),
                     "warnings": report.map_or(&[][..], |it| &it.warnings),
                     "error": result.as_ref().err().map(ToString::to_string),
                 })
                 .to_string()
             }
-            (Ok((action, _)), false) if flags.dry_run => {
+            (Ok((action, report)), false) if flags.dry_run => {
                 let (input, output) = (shown(self.input), shown(self.output));
                 let place = if input == output { input } else { format!("{input} -> {output}") };
-                printable(&format!("would {}: {place}", WORDS[*action as usize][2]))
+                let and = if report.rounded.is_empty() { "" } else { ", and quantise " };
+                printable(&format!(
+                    "would {}: {place}{and}{}",
+                    WORDS[*action as usize][2],
+                    report.rounded.join(", ")
+                ))
             }
             _ => return Ok(()),
         };
-        Ok(writeln!(std::io::stdout().lock(), "{line}")?)
+        unless_unread(writeln!(std::io::stdout().lock(), "{line}").map_err(Into::into))
     }
 }
 

@@ -59,8 +59,15 @@ pub struct Item<'a> {
     pub output: &'a Path,
 }
 
-fn key(name: &Path) -> u128 {
-    xxh3_128(name.as_os_str().as_encoded_bytes())
+/// A file that was changed in place is not a copy of another, so its key differs.
+fn key(name: &Path, is_in_place: bool) -> u128 {
+    xxh3_128(name.as_os_str().as_encoded_bytes()) ^ u128::from(is_in_place)
+}
+
+impl Item<'_> {
+    fn key(&self) -> u128 {
+        key(self.name, self.input.is_none())
+    }
 }
 
 impl Record {
@@ -97,21 +104,19 @@ impl Record {
         xxh3_128(format!("{} {:?} {:?}", self.settings, item.input.map(stamp), stamp(output)).as_bytes())
     }
 
+    /// Whether a run made the file of this name, from another folder's.
     pub fn knows(&self, name: &Path) -> bool {
-        self.lines.lock().contains_key(&key(name))
+        self.lines.lock().contains_key(&key(name, false))
     }
 
-    /// The output's size, if it was made from this input with these settings, and has not changed since.
-    pub fn done(&self, item: Item<'_>, must_be_verified: bool) -> Option<u64> {
-        let line = self
-            .lines
-            .lock()
-            .get(&key(item.name))
-            .copied()
-            .filter(|it| it.is_verified || !must_be_verified)?;
+    /// The output's size and whether it was verified, if it was made from this input with these settings, and has not changed since.
+    pub fn done(&self, item: Item<'_>, must_be_verified: bool) -> Option<(u64, bool)> {
+        let line =
+            self.lines.lock().get(&item.key()).copied().filter(|it| it.is_verified || !must_be_verified)?;
         let output =
             fs::metadata(item.output).ok().filter(|output| self.state(item, output) == line.state)?;
-        (line.bytes == 0 || xxh3_128(&fs::read(item.output).ok()?) == line.bytes).then_some(output.len())
+        (line.bytes == 0 || xxh3_128(&fs::read(item.output).ok()?) == line.bytes)
+            .then_some((output.len(), line.is_verified))
     }
 
     pub fn add(&self, item: Item<'_>, is_verified: bool) -> Result<()> {
@@ -127,8 +132,8 @@ impl Record {
         };
         let line = describe().map_err(|error: Error| error.in_file(item.output.display()))?;
         let mut lines = self.lines.lock();
-        lines.insert(key(item.name), line);
-        self.append(&line.text(key(item.name)))
+        lines.insert(item.key(), line);
+        self.append(&line.text(item.key()))
     }
 
     /// Marks the run as ended, and drops outdated lines once they are most of the file.

@@ -19,27 +19,31 @@ pub enum Way {
 pub struct Task {
     /// The command.
     pub way: Way,
-    /// Whether a flag asks for what only netCDF has. If none does, plain HDF5 stays what it is.
-    pub converts: bool,
     pub options: Options,
 }
 
 impl Task {
-    pub fn way_for(&self, path: &Path, content: Option<Content>) -> Result<Way> {
-        let is_netcdf = || esker_netcdf::container::is_netcdf(&esker_hdf5::File::open(path)?.root());
-        Ok(match (content, self.way) {
-            (Some(Content::Hdf5), Way::Copy) if !self.converts && !is_netcdf()? => Way::Repack,
+    pub fn way_for(&self, content: Option<Content>) -> Way {
+        match (content, self.way) {
             (Some(Content::Hdf5), way) | (Some(Content::Classic), way @ Way::Copy) => way,
             _ => Way::AsItIs,
-        })
+        }
     }
 
-    /// Returns what the flags name and the file lacks.
-    pub fn rehearse(&self, way: Way, input: &Path) -> Result<Vec<String>> {
+    /// What the flags name and the file lacks.
+    pub fn lacking(&self, way: Way, input: &Path) -> Option<Result<Vec<String>>> {
         match way {
-            Way::Copy => esker_copy::rehearse(input, &self.options),
-            Way::Repack => esker_copy::rehearse_repack(input, &self.options),
-            Way::AsItIs => Ok(Vec::new()),
+            Way::Copy => Some(esker_copy::lacking_names(input, &self.options)),
+            Way::Repack => Some(esker_copy::lacking_in_repack(input, &self.options)),
+            Way::AsItIs => None,
+        }
+    }
+
+    pub fn rehearse(&self, way: Way, inputs: &[&Path], output: &Path) -> Result<Report> {
+        match way {
+            Way::Copy => esker_copy::rehearse(inputs, output, &self.options),
+            Way::Repack => esker_copy::rehearse_repack(inputs[0], output, &self.options),
+            Way::AsItIs => Ok(Report::default()),
         }
     }
 

@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::fs::Metadata;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use esker_array::parallel;
 use esker_copy::{Options, Progress, Report};
-use esker_error::{ErrorKind, Result, ensure, fail};
+use esker_error::{Error, ErrorKind, Result, ensure, error, fail};
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
 
@@ -20,7 +20,7 @@ use super::task::{Task, Way};
 use super::{BatchFlags, progress_bar};
 use crate::folders::{Entry, content, is_named_as_data, walk};
 use crate::signals::check_signal;
-use crate::text::counted;
+use crate::text::{counted, unless_unread};
 
 /// A larger file gets all the threads and all the memory. Smaller ones go side by side.
 const LARGE: u64 = 16 << 20;
@@ -54,6 +54,9 @@ pub fn run(task: &Task, input: &Path, output: &Path, flags: &BatchFlags) -> Resu
         entries.into_iter().partition(|it| it.metadata.as_ref().is_ok_and(Metadata::is_dir));
     let task = Task { options: Options { in_a_tree: true, ..task.options.clone() }, ..*task };
     check_names(&task, &files)?;
+    if !task.options.force && !mirror.is_in_place {
+        check_direction([input, output], &mirror, &files)?;
+    }
     if !flags.dry_run {
         mirror.make_folders(&folders)?;
     }
@@ -83,9 +86,16 @@ pub fn run(task: &Task, input: &Path, output: &Path, flags: &BatchFlags) -> Resu
     if flags.json {
         crate::complain(&text)
     } else {
-        writeln!(std::io::stdout(), "{text}")?
+        unless_unread(writeln!(std::io::stdout(), "{text}").map_err(Into::into))?
     }
-    ended.and(closed)?;
+    let left = counted((files.len() as u64).saturating_sub(summary.files()), "file");
+    let stop = |why: Error| match why.kind() {
+        ErrorKind::Interrupted => {
+            error!(Interrupted, "interrupted with {left} left; the same command goes on")
+        }
+        _ => why,
+    };
+    ended.map_err(stop).and(closed)?;
     ensure!(summary.failed == 0, Io, "{}: {} failed", input.display(), counted(summary.failed, "file"));
     Ok(())
 }
@@ -95,16 +105,39 @@ fn check_names(task: &Task, files: &[Entry]) -> Result<()> {
     let mut unseen: Option<Vec<String>> = None;
     for Entry { path, .. } in files.iter().filter(|it| it.metadata.as_ref().is_ok_and(Metadata::is_file)) {
         check_signal()?;
-        let way = content(path).and_then(|content| task.way_for(path, content)).unwrap_or(Way::AsItIs);
-        if let (Way::Copy | Way::Repack, Ok(lacking)) = (way, task.rehearse(way, path)) {
-            let unseen = unseen.get_or_insert_with(|| lacking.clone());
-            unseen.retain(|name| lacking.contains(name));
-            if unseen.is_empty() {
-                break;
+        match task.lacking(task.way_for(content(path).unwrap_or(None)), path) {
+            Some(Ok(lacking)) => {
+                unseen.get_or_insert_with(|| lacking.clone()).retain(|it| lacking.contains(it))
             }
+            // It may have the name, and will say what is wrong with the flag.
+            Some(Err(error)) if error.kind() == ErrorKind::Misuse => return Ok(()),
+            _ => {}
+        }
+        if unseen.as_ref().is_some_and(Vec::is_empty) {
+            break;
         }
     }
     unseen.iter().flatten().try_for_each(|name| fail!(NotFound, "no file in the folder has a {name}"))
+}
+
+/// Refuses to replace originals by the copies that a run made, as swapped arguments would.
+fn check_direction(folders: [&Path; 2], mirror: &Mirror<'_>, files: &[Entry]) -> Result<()> {
+    let [Ok(from), Ok(to)] = folders.map(|it| Record::open(it, String::new(), true)) else { return Ok(()) };
+    let is_reversed = |path: &&PathBuf| {
+        let name = mirror.name_of(path);
+        from.knows(name) && !to.knows(name) && mirror.output_of(path).is_file()
+    };
+    // A killed run may have made a file and not noted it.
+    let Some(path) = files.iter().map(|it| &it.path).find(is_reversed).filter(|_| !to.was_cut_off) else {
+        return Ok(());
+    };
+    let (copy, original) = (path.display(), mirror.output_of(path));
+    let advice = "name the input folder first, or give --force";
+    fail!(
+        Exists,
+        "{copy} is a copy that Esker made, and would replace {}, which is not; {advice}",
+        original.display()
+    )
 }
 
 impl Run<'_> {
@@ -176,9 +209,13 @@ impl Run<'_> {
         observer: esker_copy::Observer<'_>,
     ) -> Result<(Action, Report)> {
         let (mirror, is_dry) = (self.mirror, self.flags.dry_run);
+        let is_known = self.record.knows(mirror.name_of(input));
         let unchanged = Report { size: metadata.len(), ..Report::default() };
         if metadata.is_symlink() {
-            let warnings = if is_dry { Vec::new() } else { mirror.link(input, output)? };
+            if !is_dry && !mirror.is_in_place {
+                mirror.link(input, output, is_known)?;
+            }
+            let warnings = mirror.warnings_of_link(input)?;
             return Ok((Action::Link, Report { warnings, ..unchanged }));
         }
         ensure!(
@@ -188,8 +225,11 @@ impl Run<'_> {
         );
         let item =
             Item { name: mirror.name_of(input), input: (!mirror.is_in_place).then_some(metadata), output };
-        if let Some(size) = self.record.done(item, task.options.verify) {
-            return Ok((Action::Skipped, Report { size, ..unchanged }));
+        if let Some((size, is_verified)) = self.record.done(item, task.options.verify) {
+            return Ok((
+                Action::Skipped,
+                Report { size, verified: is_verified.then(Default::default), ..unchanged },
+            ));
         }
         let content = if metadata.is_file() { content(input)? } else { None };
         if content.is_none() && is_named_as_data(input) {
@@ -197,11 +237,18 @@ impl Run<'_> {
         }
         let turn = mirror.is_in_place.then(|| esker_store::identity(input)).flatten();
         let _turn = turn.map(|file| self.turns[file.1 as usize % self.turns.len()].lock());
-        let way = task.way_for(input, content)?;
-        if is_dry || (way == Way::AsItIs && mirror.is_in_place) {
-            return task.rehearse(way, input).map(|_| (Action::of(way, &unchanged), unchanged));
+        let way = task.way_for(content);
+        if way == Way::AsItIs && mirror.is_in_place {
+            return Ok((Action::Other, unchanged));
         }
-        mirror.clear(input, metadata, output, self.record.knows(item.name))?;
+        // A run's own output may be replaced, whatever it holds.
+        let forced =
+            is_known.then(|| Task { options: Options { force: true, ..task.options.clone() }, ..*task });
+        let task = forced.as_ref().unwrap_or(task);
+        if is_dry {
+            return task.rehearse(way, &[input], output).map(|report| (Action::of(way, &report), report));
+        }
+        mirror.clear(input, metadata, output, is_known)?;
         let report = task.run(way, input, output, observer)?;
         self.record.add(item, report.verified.is_some())?;
         Ok((Action::of(way, &report), report))

@@ -29,14 +29,14 @@ pub struct Flags {
     /// It is parsed as the last input, so that flags may come between the two.
     #[arg(skip)]
     pub output: PathBuf,
-    /// Take several inputs, and put their records end to end
-    #[arg(long, conflicts_with_all = ["recursive", "only_if_smaller", "dry_run"])]
+    /// Take several inputs, and put their records end to end, as in --join jan.nc feb.nc winter.nc
+    #[arg(long, conflicts_with = "recursive")]
     pub join: bool,
     /// Join along this dimension, which may be fixed, as in --join-along station [default: the unlimited one, or else
     /// the time]
-    #[arg(long, value_name = "DIM", conflicts_with_all = ["recursive", "only_if_smaller", "dry_run"])]
+    #[arg(long, value_name = "DIM", conflicts_with = "recursive")]
     join_along: Option<OsString>,
-    /// Let a join replace an output that exists, and a subset or a conversion of plain HDF5 its own input
+    /// Do what was refused as a likely slip, such as replacing a file by part of itself, as in --force -V temp a.nc a.nc
     #[arg(long)]
     pub force: bool,
     #[command(flatten)]
@@ -67,7 +67,8 @@ pub struct Flags {
     /// Shuffle bytes before compressing, which helps with numbers
     #[arg(short, long)]
     pub shuffle: bool,
-    /// Chunk lengths, as DIM/N,DIM/N or VAR:N,N or VAR:contiguous or VAR:compact; / for no chunks
+    /// Chunk lengths, by dimension or variable, as in -c time/1,lat/90 or temp:1,90,180 or temp:contiguous or
+    /// temp:compact; / for no chunks
     #[arg(short, long, value_name = "SPEC")]
     chunks: Vec<OsString>,
     #[command(flatten)]
@@ -94,7 +95,7 @@ pub struct Flags {
     /// Copy an openPMD series as file_based, group_based or variable_based [default: what suits the output]
     #[arg(long, value_name = "ENCODING", value_parser = parse_encoding, conflicts_with = "recursive")]
     pub encoding: Option<Encoding>,
-    /// Do not use chunks smaller than this, except along an unlimited dimension
+    /// Do not use chunks smaller than this, except along an unlimited dimension. -M 0 allows any
     #[arg(short = 'M', long, value_name = "BYTES", value_parser = parse_size, default_value = "8192")]
     min_chunk_bytes: u64,
     /// Make unlimited dimensions fixed
@@ -114,13 +115,14 @@ pub struct Flags {
     #[arg(short = 'G', long, value_name = "GROUP,...")]
     only_groups: Option<OsString>,
 
-    /// How many threads to use [default: ESKER_THREADS, OMP_NUM_THREADS, or one for each core]
+    /// How many threads to use, as in --threads 4 [default: ESKER_THREADS, OMP_NUM_THREADS, or one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// How much memory to use, such as 200M or 4GiB
     #[arg(long, value_name = "SIZE", value_parser = parse_memory, default_value = "512MB")]
     memory: u64,
-    /// Read both files again and compare their values, or check the promised error, before replacing the output
+    /// Read both files again and compare their values, or check the promised error, before replacing the output, as in
+    /// --verify -d 5
     #[arg(long)]
     verify: bool,
     /// Have the workers of this Dask scheduler decode and compress

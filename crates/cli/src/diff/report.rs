@@ -6,7 +6,7 @@ use esker_error::{Error, Result};
 use serde_json::{Value, json};
 
 use super::gauge::Errors;
-use crate::text::{counted, printable};
+use crate::text::{counted, printable, unless_unread};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
@@ -48,12 +48,6 @@ pub struct Report<'a> {
     prefix: String,
     objects: Vec<Value>,
     pub verdict: Verdict,
-}
-
-/// The exit status must still tell the truth, as in `esker diff A B | head -1`.
-pub fn unless_unread(written: Result<()>) -> Result<()> {
-    written
-        .or_else(|error| if error.code() == Some(esker_store::platform::EPIPE) { Ok(()) } else { Err(error) })
 }
 
 /// To six digits.

@@ -27,6 +27,8 @@ pub struct FilterSpecs<K> {
 /// What `-F` says of one variable.
 pub struct Wish {
     pub unfiltered: bool,
+    /// Whether only `*` gives it filters, and it has a `none` of its own.
+    pub is_exempt: bool,
     pub filters: Vec<Filter>,
     /// nccopy chunks a variable when some `-F` names a different one.
     pub names_another: bool,
@@ -84,6 +86,7 @@ impl<K: Copy + Default + Eq + std::hash::Hash> FilterSpecs<K> {
         let chains = numbers.iter().map(|&number| &self.chains[number]);
         Wish {
             unfiltered: self.removes_all || chains.clone().any(Vec::is_empty),
+            is_exempt: own[1].is_some_and(|own| own.iter().all(|&number| self.chains[number].is_empty())),
             filters: chains.flatten().cloned().collect(),
             names_another: self.uses.len() > own.iter().flatten().count(),
         }

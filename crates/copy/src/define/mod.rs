@@ -15,6 +15,7 @@ use foldhash::HashMap;
 
 pub use chunk_spec::{ChunkSpecs, variable_spec};
 pub use filter_spec::{FilterSpecs, parse_chain, removes_all_filters};
+pub use omissions::is_plain;
 pub use pipeline::{is_same_filter, pipeline};
 
 use crate::Options;
@@ -22,8 +23,8 @@ use crate::gaps::keep_gaps;
 use crate::join::{Join, Span};
 use crate::names::{self, Chosen, Lacking, VariableId};
 use crate::pair::{self, Pair};
-use crate::report::summary;
-use crate::rounding::Choice;
+use crate::report::{Report, summary};
+use crate::rounding::{Choice, QUANTISED};
 use pipeline::compresses;
 use storage::Rules;
 
@@ -61,13 +62,13 @@ pub struct Definitions {
 }
 
 impl Definitions {
-    pub fn warnings(&self, options: &Options) -> Vec<String> {
+    pub fn report(&self, options: &Options) -> Report {
         let least = options.min_chunk_bytes;
         let overridden = summary(&self.passed_over)
             .map(|names| format!("as in nccopy, -F has no effect on {names}: -d and `none` override it"));
         let dropped = summary(&self.unchunked).map(|names| {
             format!(
-                "the chunks given for {names} are under {least} bytes, so they are not used; -M 0 keeps them"
+                "the chunks given for variable {names} are under {least} bytes, so they are not used; -M 0 keeps them"
             )
         });
         let in_vain = summary(&self.rounded_in_vain)
@@ -75,20 +76,14 @@ impl Definitions {
         let is_idle =
             options.shuffle && !self.is_compressed && options.deflate.is_none() && options.filters.is_empty();
         let idle = is_idle.then(|| "-s has no effect without compression; give -d or -F too".to_owned());
-        [overridden, dropped, in_vain, idle].into_iter().flatten().collect()
+        let rounded = self.pairs.iter().filter(|pair| pair.rounding.is_some()).map(|pair| pair.name.clone());
+        let warnings = [overridden, dropped, in_vain, idle].into_iter().flatten().collect();
+        Report { warnings, rounded: rounded.collect(), ..Report::default() }
     }
-}
-
-/// Refuses what is wrong for any file.
-pub fn check_options(options: &Options) -> Result<()> {
-    let level = options.deflate.unwrap_or(0);
-    ensure!(level <= 9, Misuse, "the deflate level is {level}, not 0 to 9");
-    Ok(())
 }
 
 impl<'a> Request<'a> {
     pub fn new(input: &'a File, join: Option<&'a Join>, options: &'a Options) -> Result<Self> {
-        check_options(options)?;
         let root = input.root();
         let mut lacking = Lacking { is_allowed: options.in_a_tree, names: Vec::new() };
         let chunks = ChunkSpecs::parse(&options.chunks, &root, &mut lacking)?;
@@ -266,15 +261,15 @@ impl Twins<'_> {
         Ok(twin)
     }
 
-    /// `element` is the type of the variable that has them. One that is `rounded` anew drops its old record of that.
+    /// `element` is the type of the variable that has them. Those that are `outdated` are left out.
     fn attributes(
         &mut self,
         from: &Attributes,
         to: &Attributes,
         element: Option<&Type>,
-        rounded: bool,
+        outdated: &[&str],
     ) -> Result<()> {
-        for attribute in from.list()?.iter().filter(|it| !rounded || !it.name().starts_with(b"_Quantize")) {
+        for attribute in from.list()?.iter().filter(|it| !outdated.iter().any(|name| it.name() == name)) {
             let name = attribute.name();
             // h5py stores a Python integer in 64 bits, which the classic model lacks.
             let too_wide = name == FILL_VALUE && !self.request.kind.holds(attribute.datatype());
@@ -299,7 +294,7 @@ impl Twins<'_> {
             let added = twin.add_dimension(axis.name()?, fixed.then(len).transpose()?)?;
             self.axes.insert(axis, added);
         }
-        self.attributes(&group.attributes(), &twin.attributes(), None, false)?;
+        self.attributes(&group.attributes(), &twin.attributes(), None, &[])?;
         let group_has_values = request.chosen_groups.has_values(&group.id()?);
         let prefix = if group.parent().is_some() { path_of(group) + "/" } else { String::new() };
         for input in group.variables()? {
@@ -331,8 +326,11 @@ impl Twins<'_> {
         };
         let axes: Vec<Dimension> = input.dimensions()?.iter().map(twin).collect::<Result<_>>()?;
         let (mut storage, mut written) = (Storage::default(), None);
-        let (shape, rounding) =
-            (pair::joined_shape(&input, span.as_ref())?, self.request.roundings.rounding(&input)?);
+        let shape = pair::joined_shape(&input, span.as_ref())?;
+        let mut outdated = span.as_ref().map_or(Vec::new(), |span| span.outdated.clone());
+        let is_mixed = QUANTISED.iter().any(|name| outdated.contains(name));
+        let rounding = self.request.roundings.rounding(&input, is_mixed)?;
+        outdated.extend(rounding.iter().flat_map(|_| QUANTISED));
         ensure!(
             rounding.is_none() || widened.is_none(),
             Unsupported,
@@ -354,7 +352,7 @@ impl Twins<'_> {
             }
         }
         let output = group.add_variable_with(input.name()?, &datatype, &axes, storage)?;
-        self.attributes(&input.attributes(), &output.attributes(), Some(&datatype), rounding.is_some())?;
+        self.attributes(&input.attributes(), &output.attributes(), Some(&datatype), &outdated)?;
         span.iter().try_for_each(|span| span.amend(&output, &input))?;
         if has_values && !shape.contains(&0) {
             definitions.pairs.push(Pair { name: name.to_owned(), input, output, written, span, rounding });

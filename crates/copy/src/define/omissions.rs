@@ -3,7 +3,7 @@
 use esker_error::Result;
 use esker_hdf5::{Dataset, Layout, Object, Order, Target, scales};
 use esker_netcdf::container::{Shown, hidden_attributes, is_netcdf, shown};
-use esker_netcdf::{Attributes, Group};
+use esker_netcdf::{Attributes, File, Group};
 use foldhash::HashSet;
 
 use super::Request;
@@ -29,17 +29,17 @@ fn notes_on_dataset(path: &str, name: &[u8], stored: &Dataset, is_plain: bool) -
     Ok(notes.into_iter().filter(|it| it.0).map(|(_, what)| format!("{what} {path}")).collect())
 }
 
-impl Request<'_> {
-    /// Whether the input is HDF5 that no netCDF library wrote.
-    pub fn is_plain(&self) -> Result<bool> {
-        self.input.hdf5().map_or(Ok(false), |file| Ok(!is_netcdf(&file.root())?))
-    }
+/// Whether it is HDF5 that no netCDF library wrote.
+pub fn is_plain(file: &File) -> Result<bool> {
+    file.hdf5().map_or(Ok(false), |file| Ok(!is_netcdf(&file.root())?))
+}
 
+impl Request<'_> {
     /// Names each, but for those that the options leave out anyway.
-    pub fn omissions(&self) -> Result<Vec<String>> {
+    pub fn omissions(&self, is_plain: bool) -> Result<Vec<String>> {
         let Some(file) = self.input.hdf5() else { return Ok(Vec::new()) };
         let mut found = Vec::from_iter((file.user_block() > 0).then(|| "the user block".to_owned()));
-        self.add_omissions(&self.input.root(), &file.root(), self.is_plain()?, &mut found)?;
+        self.add_omissions(&self.input.root(), &file.root(), is_plain, &mut found)?;
         Ok(found)
     }
 

@@ -27,7 +27,7 @@ pub fn is_same_filter(a: &Filter, b: &Filter) -> bool {
 pub fn pipeline(stored: &[Filter], wish: &Wish, options: &Options) -> (Vec<Filter>, bool) {
     let wished = &wish.filters;
     if wish.unfiltered {
-        return (Vec::new(), !wished.is_empty());
+        return (Vec::new(), !wished.is_empty() && !wish.is_exempt);
     }
     let has = |filters: &[Filter], id| filters.iter().any(|filter| filter.id == id);
     let mut filters = Vec::from_iter(has(stored, id::FLETCHER32).then(Filter::fletcher32));

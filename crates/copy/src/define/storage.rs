@@ -97,10 +97,14 @@ impl Rules<'_> {
         Ok((storage, unmet))
     }
 
-    /// Whether `-c` gives the variable chunks that are less than all of it.
+    /// Whether `-c` gives the variable chunks that are less than all of it. Lengths by dimension are not meant for
+    /// a variable that is itself too small for a chunk, such as a coordinate.
     fn asks_for_chunks(&self, subject: &Subject<'_>) -> bool {
+        let bytes = subject.shape.iter().fold(subject.datatype.size() as u64, |n, &it| n.saturating_mul(it));
+        let is_meant =
+            bytes >= self.options.min_chunk_bytes || self.chunks.variables.contains_key(&subject.id);
         let cuts = |axis: usize| self.asked(subject, axis).is_some_and(|length| length < subject.shape[axis]);
-        !self.chunks.unchunked && (0..subject.axes.len()).any(cuts)
+        is_meant && !self.chunks.unchunked && (0..subject.axes.len()).any(cuts)
     }
 
     fn asked(&self, subject: &Subject<'_>, axis: usize) -> Option<u64> {

@@ -3,16 +3,19 @@
 use bstr::{BString, ByteSlice};
 use esker_array::convert::Converter;
 use esker_array::parallel::check_interrupt;
-use esker_array::{Dims, Selection};
+use esker_array::{Dims, Selection, element_count};
 use esker_error::Result;
 use esker_netcdf::{Dimension, Number, Type, Variable};
 use foldhash::{HashMap, HashSet};
 
 use super::times::{Shift, is_number, text};
-use crate::names::path_from_root;
+use crate::names::{all_groups, path_from_root};
 
 /// Larger coordinates are compared only this far, and times are read in pieces of this many.
 const MOST_COMPARED: u64 = 1 << 20;
+
+/// Other variables without the record dimension are compared only if they have no more values than this.
+const SMALL: u64 = 1 << 12;
 
 #[derive(Clone, PartialEq)]
 enum Values {
@@ -36,6 +39,9 @@ pub struct Coordinates {
     /// Those without the record dimension, by path.
     fixed: HashMap<BString, Values>,
 }
+
+/// One file's other variables without the record dimension, by path, with the values of the small ones.
+pub struct Fixed(HashMap<BString, Option<Values>>);
 
 /// What restates a variable's times in the first file's units.
 type ShiftOf<'a> = &'a dyn Fn(&Variable) -> Result<Option<Shift>>;
@@ -179,5 +185,30 @@ impl Coordinates {
     pub fn differing(&self, first: &Self) -> Option<&BString> {
         let differs = |path, values: &Values| first.fixed.get(path).is_some_and(|other| values.differ(other));
         self.fixed.iter().filter(|(path, values)| differs(*path, values)).map(|(path, _)| path).min()
+    }
+}
+
+impl Fixed {
+    pub fn of(record: &Dimension, coordinates: &Coordinates, shift_of: ShiftOf<'_>) -> Result<Self> {
+        let mut found = HashMap::default();
+        for group in all_groups(&record.group().file().root())? {
+            for variable in group.variables()? {
+                let path = path_from_root(&variable)?;
+                if !coordinates.fixed.contains_key(&path) && !variable.dimensions()?.contains(record) {
+                    let is_small = element_count(&variable.shape()?)? <= SMALL;
+                    found.insert(path, if is_small { values(&variable, shift_of)? } else { None });
+                }
+            }
+        }
+        Ok(Self(found))
+    }
+
+    /// Those that `first` lacks, or has with other values.
+    pub fn differing<'a>(&'a self, first: &'a Self) -> impl Iterator<Item = &'a BString> {
+        let differs = |path, values: &Option<Values>| match (values, first.0.get(path)) {
+            (Some(values), Some(Some(other))) => values.differ(other),
+            (values, other) => other.is_none_or(|other| values.is_some() != other.is_some()),
+        };
+        self.0.iter().filter(move |(path, values)| differs(*path, values)).map(|(path, _)| path)
     }
 }

@@ -6,6 +6,7 @@ mod parts;
 mod records;
 mod times;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ use parking_lot::Mutex;
 use crate::Options;
 use crate::names::{path_from_root, variable_at};
 use crate::report::summary;
-use coordinates::{Coordinates, Times};
+use coordinates::{Coordinates, Fixed, Times};
 pub use parts::{Joined, Part, Parts};
 use records::{RecordVariable, Treatment, record_variables};
 use times::{Conversion, Scale, Shift};
@@ -36,6 +37,10 @@ pub struct Join {
     needs: HashMap<BString, Need>,
     /// What suggests that these files, or this order, were not meant.
     pub doubts: Vec<String>,
+    /// What the later files have that the join does not keep.
+    pub notes: Vec<String>,
+    /// The attributes of record variables that would be false of the whole, by the variable's path.
+    outdated: BTreeSet<(BString, &'static str)>,
 }
 
 /// The most that any of the files needs done to a variable.
@@ -56,6 +61,8 @@ pub struct Span {
     pub parts: Arc<Parts>,
     pub axis: usize,
     pub need: Need,
+    /// Its attributes that would be false of the whole.
+    pub outdated: Vec<&'static str>,
 }
 
 impl Span {
@@ -89,6 +96,12 @@ struct First<'a> {
     variables: HashMap<BString, RecordVariable>,
     grid: Coordinates,
     needs: Mutex<HashMap<BString, Need>>,
+    outdated: Mutex<BTreeSet<(BString, &'static str)>>,
+    /// Those of them that a reader would miss.
+    missed: Mutex<BTreeSet<String>>,
+    fixed: Fixed,
+    /// The variables without the dimension that a later file has otherwise, or alone.
+    overruled: Mutex<BTreeSet<String>>,
     force: bool,
 }
 
@@ -129,6 +142,12 @@ impl First<'_> {
                 }
             });
             let need = need.map_err(|error| error.in_object(path))?;
+            for (name, matters) in first.outdated(later, need >= Need::Conversion)? {
+                let why = "differs from the first file's; give --force to leave it out";
+                ensure!(self.force || !matters, Misuse, "the attribute {name} of {path} {why}");
+                self.outdated.lock().insert((path.clone(), name));
+                self.missed.lock().extend(matters.then(|| format!("{path}:{name}")));
+            }
             self.needs.lock().entry(path.clone()).and_modify(|most| *most = need.max(*most)).or_insert(need);
         }
         let shift_of = |later: &Variable| {
@@ -142,6 +161,8 @@ impl First<'_> {
         if let Some(path) = moved.filter(|_| !self.force) {
             fail!(Misuse, "its coordinate {path} differs from the first file's; give --force to take that");
         }
+        let others = Fixed::of(&dimension, &coordinates, &shift_of)?;
+        self.overruled.lock().extend(others.differing(&self.fixed).map(ToString::to_string));
         let part = Part::new(path, file, 0..dimension.len()?)?;
         Ok(Survey { part, times: coordinates.times, has_other_grid: moved.is_some(), shifts })
     }
@@ -156,7 +177,20 @@ impl Join {
         let grid = Coordinates::of(&dimension, variables.values().map(|it| &it.variable), &|_| Ok(None))?;
         let (path, force) = (dimension::path_of(&dimension)?, options.force);
         ensure!(asked.is_none() || !variables.is_empty(), Misuse, "no variable has the dimension {path}");
-        let first = First { file, dimension: path, variables, grid, needs: Mutex::default(), force };
+        let fixed = Fixed::of(&dimension, &grid, &|_| Ok(None))?;
+        let (needs, outdated, missed, overruled) = Default::default();
+        let first = First {
+            file,
+            dimension: path,
+            variables,
+            grid,
+            needs,
+            outdated,
+            missed,
+            fixed,
+            overruled,
+            force,
+        };
         let surveys = Mutex::new(vec![Survey::default(); sources.len()]);
         let visit = |(): &mut (), (number, path): (usize, &&Path)| {
             let open = || File::open_with(path, Access::Read, &options.for_files());
@@ -195,12 +229,20 @@ impl Join {
             summary(&early).map(|names| format!("the times repeat or go back in {names}")),
             summary(&elsewhere).map(|names| format!("the coordinates are not the first file's in {names}")),
             summary(&Vec::from_iter(widened.iter().map(ToString::to_string))).map(|names| {
-                format!("the first file's type cannot hold the later times, so doubles hold {names}")
+                format!("the first file's type cannot hold the later times, so these become double: {names}")
             }),
         ];
         let (parts, doubts) =
             (Arc::new(Parts::new(parts, options.memory)), doubts.into_iter().flatten().collect());
-        Ok(Self { dimension, parts, needs, doubts })
+        let listed = |names: Mutex<BTreeSet<String>>| summary(&Vec::from_iter(names.into_inner()));
+        let notes = [
+            listed(first.missed).map(|names| format!("attributes that differ among the files are left out: {names}")),
+            listed(first.overruled).map(|names| {
+                format!("only the first file's variables without the joined dimension are kept, and a later file differs in {names}")
+            }),
+        ];
+        let (notes, outdated) = (notes.into_iter().flatten().collect(), first.outdated.into_inner());
+        Ok(Self { dimension, parts, needs, doubts, notes, outdated })
     }
 
     pub fn records(&self) -> u64 {
@@ -212,6 +254,9 @@ impl Join {
         let Some(axis) = variable.dimensions()?.iter().position(|axis| *axis == self.dimension) else {
             return Ok(None);
         };
-        Ok(Some(Span { parts: self.parts.clone(), axis, need: self.needs[&path_from_root(variable)?] }))
+        let path = path_from_root(variable)?;
+        let own = self.outdated.range((path.clone(), "")..).take_while(|it| it.0 == path);
+        let outdated = own.map(|it| it.1).collect();
+        Ok(Some(Span { parts: self.parts.clone(), axis, need: self.needs[&path], outdated }))
     }
 }

@@ -7,11 +7,16 @@ use foldhash::HashMap;
 
 use super::times::{Scale, Shift, is_number, text};
 use crate::names::{all_groups, path_from_root};
+use crate::rounding::QUANTISED;
 use crate::variable::stored_alike;
 
 /// With `units` and `calendar`, the attributes that say what a stored number means.
 const PACKING: [&str; 3] = ["scale_factor", "add_offset", "_Unsigned"];
 const MARKS: [&str; 2] = ["_FillValue", "missing_value"];
+
+/// Readers hide the values outside these.
+const LIMITS: [&str; 3] = ["valid_min", "valid_max", "valid_range"];
+const FLAGS: [&str; 3] = ["flag_values", "flag_masks", "flag_meanings"];
 
 pub struct RecordVariable {
     pub variable: Variable,
@@ -64,19 +69,35 @@ impl RecordVariable {
         named.collect::<Result<Vec<_>>>().map(|names| names.join(", "))
     }
 
+    fn agrees(&self, later: &Self, name: &str) -> Result<bool> {
+        Ok(match (self.variable.attributes().get(name)?, later.variable.attributes().get(name)?) {
+            (Some(a), Some(b)) if a.text().is_some() => a.text() == b.text(),
+            // The others only mark values, so their own type does not count.
+            (Some(a), Some(b)) if a.datatype() != b.datatype() && !PACKING.contains(&name) => {
+                b.exactly_as(a.datatype()).is_some_and(|b| b.values() == a.values())
+            }
+            (Some(a), Some(b)) => is_same_type(a.datatype(), b.datatype()) && a.values() == b.values(),
+            (a, b) => a.is_none() && b.is_none(),
+        })
+    }
+
+    /// The attributes that would be false once `later` follows, each with whether a reader would miss it.
+    pub fn outdated(&self, later: &Self, is_converted: bool) -> Result<Vec<(&'static str, bool)>> {
+        let limits = LIMITS.map(|name| (name, !is_converted && !self.scale.has_dates()));
+        let records = QUANTISED.into_iter().chain(["actual_range"]).map(|name| (name, false));
+        let mut found = Vec::new();
+        for (name, matters) in limits.into_iter().chain(records).chain(FLAGS.map(|name| (name, true))) {
+            if (is_converted && !matters) || !self.agrees(later, name)? {
+                found.push((name, matters));
+            }
+        }
+        Ok(found)
+    }
+
     /// The first attribute by which a stored number means something else in `later`.
     fn difference(&self, later: &Self) -> Result<Option<&'static str>> {
         for name in PACKING.into_iter().chain(MARKS).chain(["units"]) {
-            let same = match (self.variable.attributes().get(name)?, later.variable.attributes().get(name)?) {
-                (Some(a), Some(b)) if a.text().is_some() => a.text() == b.text(),
-                // These only mark values, so their own type does not count.
-                (Some(a), Some(b)) if a.datatype() != b.datatype() && MARKS.contains(&name) => {
-                    b.exactly_as(a.datatype()).is_some_and(|b| b.values() == a.values())
-                }
-                (Some(a), Some(b)) => is_same_type(a.datatype(), b.datatype()) && a.values() == b.values(),
-                (a, b) => a.is_none() && b.is_none(),
-            };
-            if !same {
+            if !self.agrees(later, name)? {
                 return Ok(Some(name));
             }
         }
@@ -108,7 +129,10 @@ impl RecordVariable {
         }
         ensure!(same_type, Misuse, "it has another type than in the first file");
         if let Some(name) = difference {
-            fail!(Misuse, "its {name} differs from the first file's, so its values cannot follow those");
+            fail!(
+                Misuse,
+                "its attribute {name} differs from the first file's, so its values cannot follow those"
+            );
         }
         let is_alike = match (self.variable.dataset()?, later.variable.dataset()?) {
             (Some(a), Some(b)) => {

@@ -243,10 +243,6 @@ pub fn unfit() -> esker_error::Error {
 /// Makes the attributes that `output` took from the first file true of the converted times.
 pub fn amend(output: &Variable, first: &Variable) -> Result<()> {
     let (attributes, datatype) = (output.attributes(), output.datatype()?);
-    // Readers would hide the later times.
-    for name in ["valid_min", "valid_max", "valid_range", "actual_range"] {
-        attributes.get(name)?.map_or(Ok(()), |_| attributes.delete(name))?;
-    }
     for name in if datatype == first.datatype()? { &[][..] } else { &MARKS } {
         if let Some(found) = first.attributes().get(name)?.filter(|it| is_number(it.datatype())) {
             let numbers = Number::read(&found.datatype().datatype(), &found.values().bytes)?;

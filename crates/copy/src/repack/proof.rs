@@ -1,6 +1,7 @@
 //! Checking a finished repack by reading the datasets of both files again.
 
 use esker_array::{Class, parallel};
+use esker_codec::can_decode;
 use esker_error::{Result, ensure};
 use esker_hdf5::{Dataset, File, FillTime, Layout};
 
@@ -52,7 +53,9 @@ pub fn verify(input: &File, output: &File, budget: Budget, progress: Progress<'_
         let is_alike = matches!(layout, Layout::Chunked(_))
             && (layout, original.filters()?) == (copy.layout()?, copy.filters()?)
             && original.has_plain_values()?;
-        if is_alike && has_same_chunks(&original, &copy)? {
+        // Decoding also finds damage that the input had already.
+        let is_opaque = original.filters()?.iter().any(|filter| !can_decode(filter.id));
+        if is_alike && is_opaque && has_same_chunks(&original, &copy)? {
             unchanged += 1;
         } else {
             sides.push((name, [side(original)?, side(copy)?]));

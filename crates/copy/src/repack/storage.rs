@@ -10,11 +10,11 @@ use esker_store::Access;
 use foldhash::{HashMap, HashSet};
 
 use super::datasets::all_datasets;
-use crate::Options;
 use crate::chunk_goal::time_axis;
-use crate::define::{ChunkSpecs, FilterSpecs, check_options, is_same_filter, pipeline, variable_spec};
+use crate::define::{ChunkSpecs, FilterSpecs, is_same_filter, pipeline, variable_spec};
 use crate::names::{Lacking, all_groups};
 use crate::report::summary;
+use crate::{Options, Precision};
 
 /// A contiguous dataset that gets a filter gets chunks of this size, which fit any release's chunk cache.
 const USUAL_CHUNK: u64 = 1 << 20;
@@ -76,7 +76,7 @@ fn rows(shape: &[u64], element_size: u64) -> Dims {
 
 impl<'a> Rules<'a> {
     fn new(file: &File, options: &'a Options, lacking: &mut Lacking) -> Result<Self> {
-        check_options(options)?;
+        options.check(1)?;
         let mut named = HashSet::default();
         let mut find = |path: &[u8]| dataset_at(file, path).inspect(|found| named.extend(*found));
         let filters = FilterSpecs::parse(&options.filters, "dataset", &mut find, lacking)?;
@@ -148,7 +148,14 @@ impl<'a> Rules<'a> {
             ensure!(given == rank, Misuse, "it has {rank} dimensions, and -c gives {given} lengths");
             let fits =
                 self.options.in_a_tree || own.iter().zip(max_shape).all(|(length, most)| length <= most);
-            ensure!(fits, Misuse, "chunks of {own:?} exceed its maximum shape, {max_shape:?}");
+            let most =
+                max_shape.iter().map(|&it| if it == UNLIMITED { "unlimited".into() } else { it.to_string() });
+            ensure!(
+                fits,
+                Misuse,
+                "chunks of {own:?} exceed its maximum shape, [{}]",
+                Vec::from_iter(most).join(", ")
+            );
             asked.iter_mut().zip(own).for_each(|(asked, &own)| *asked = Some(own));
         }
         let is_asked = asked.iter().any(Option::is_some);
@@ -227,14 +234,28 @@ impl<'a> Rules<'a> {
     }
 }
 
+/// A warning if a copy that became this repack was to quantise something.
+fn unrounded(file: &File, options: &Options, lacking: &mut Lacking) -> Result<Option<String>> {
+    let mut applies = false;
+    for Precision { names, .. } in &options.precisions {
+        applies |= names.is_empty();
+        for name in names {
+            applies |= lacking.note(dataset_at(file, name)?, "dataset", name)?.is_some();
+        }
+    }
+    Ok(applies
+        .then(|| "it is repacked and not quantised, since a netCDF copy would not keep all of it".into()))
+}
+
 pub fn choose(file: &File, options: &Options) -> Result<Choice> {
     let is_chunked = !options.chunks.is_empty() || options.chunk_goal.is_some();
-    if options.filters.is_empty() && options.deflate.is_none() && !options.shuffle && !is_chunked {
-        return Ok(Choice::default());
-    }
     let mut lacking = Lacking { is_allowed: options.in_a_tree, names: Vec::new() };
+    let warnings = Vec::from_iter(unrounded(file, options, &mut lacking)?);
     let rules = Rules::new(file, options, &mut lacking)?;
-    let mut choice = Choice { lacking: lacking.names, ..Choice::default() };
+    let mut choice = Choice { lacking: lacking.names, warnings, ..Choice::default() };
+    if options.filters.is_empty() && options.deflate.is_none() && !options.shuffle && !is_chunked {
+        return Ok(choice);
+    }
     let (mut overridden, mut unfit, mut refused, mut reason) = (Vec::new(), Vec::new(), Vec::new(), None);
     for (path, address) in all_datasets(file)? {
         let (dataset, mut passed_over) = (file.object_at(address)?.into_dataset()?, false);

@@ -3,30 +3,18 @@
 use bstr::{BString, ByteSlice};
 use esker_array::convert::Converter;
 use esker_error::{Result, ensure, error};
-use esker_netcdf::{Attribute, Attributes, FILL_VALUE, Group, Quantize, Type, Variable};
+use esker_netcdf::{FILL_VALUE, Group, Quantize, Type, Variable};
 use foldhash::{HashMap, HashSet};
 
-use super::Rounding;
+use super::{Rounding, coordinates};
 use crate::names::{Lacking, VariableId, id_of, variable_at};
 use crate::options::{split, unescape};
-
-/// CF's attributes that name the variables which say where the data lies.
-const PLACING: [&str; 8] = [
-    "coordinates",
-    "bounds",
-    "climatology",
-    "formula_terms",
-    "cell_measures",
-    "grid_mapping",
-    "node_coordinates",
-    "edges",
-];
 
 /// One `--significant-digits` or `--significant-bits`.
 #[derive(Clone, Debug)]
 pub struct Precision {
     /// Empty for all floats.
-    names: Vec<BString>,
+    pub(crate) names: Vec<BString>,
     kept: u32,
     in_bits: bool,
 }
@@ -47,11 +35,6 @@ impl Precision {
 fn bits_of(quantize: Quantize) -> f64 {
     let digit = if matches!(quantize, Quantize::BitRound(_)) { 1.0 } else { std::f64::consts::LOG2_10 };
     f64::from(quantize.precision()) * digit
-}
-
-fn text(attributes: &Attributes, name: &str) -> Result<BString> {
-    let found = attributes.get(name)?;
-    Ok(found.as_ref().and_then(Attribute::text).unwrap_or_default().replace(b"\0", b" ").trim_ascii().into())
 }
 
 /// Each number of an attribute, as it is and as the variable's type would hold it.
@@ -76,30 +59,12 @@ fn numbers(variable: &Variable, name: &str) -> Result<Vec<[f64; 2]>> {
     Ok(doubles.into_iter().map(|it| [it, if is_single { (it as f32).into() } else { it }]).collect())
 }
 
-/// Whether a variable that nothing names as a coordinate still reads as one.
-fn looks_like_a_coordinate(variable: &Variable) -> Result<bool> {
-    let attributes = variable.attributes();
-    let units = text(&attributes, "units")?.to_ascii_lowercase();
-    let direction = units.strip_prefix(b"degrees").or(units.strip_prefix(b"degree")).unwrap_or_default();
-    let is_place = |name: BString| {
-        let name = name.to_ascii_lowercase();
-        let words = ["lat", "lon", "latitude", "longitude", "time", "bnds", "bounds"];
-        name.rsplit_str("_").next().is_some_and(|last| words.iter().any(|word| last == word.as_bytes()))
-    };
-    Ok(units.contains_str(" since ")
-        || matches!(direction.trim_start_with(|c| c == '_' || c == ' '), b"north" | b"east" | b"n" | b"e")
-        || is_place(variable.name()?)
-        || is_place(text(&attributes, "standard_name")?)
-        || attributes.get("axis")?.is_some()
-        || attributes.get("_CoordinateAxisType")?.is_some())
-}
-
 /// The precisions, checked against one file.
 #[derive(Default)]
 pub struct Choice {
     /// `None` is all floats. The last word on a variable stands.
     precisions: HashMap<Option<VariableId>, Precision>,
-    /// The names of dimensions, and those in [`PLACING`] attributes, whatever their group.
+    /// Whatever their group.
     coordinates: HashSet<BString>,
 }
 
@@ -107,18 +72,7 @@ impl Choice {
     pub fn new(precisions: &[Precision], groups: &[Group], lacking: &mut Lacking) -> Result<Self> {
         let mut choice = Self::default();
         for group in if precisions.is_empty() { &[] } else { groups } {
-            for dimension in group.dimensions()? {
-                choice.coordinates.insert(dimension.name()?);
-            }
-            for attributes in group.variables()?.iter().map(Variable::attributes).chain([group.attributes()])
-            {
-                for placing in PLACING {
-                    let words = text(&attributes, placing)?.replace(b",", b" ");
-                    let names =
-                        words.fields_with(char::is_whitespace).filter_map(|path| path.rsplit_str("/").next());
-                    choice.coordinates.extend(names.map(BString::from));
-                }
-            }
+            choice.coordinates.extend(coordinates::named_in(group)?);
         }
         for precision in precisions {
             if precision.names.is_empty() {
@@ -141,8 +95,9 @@ impl Choice {
         Ok(choice)
     }
 
-    /// `None` also if the variable has no more precision than is asked for.
-    pub fn rounding(&self, variable: &Variable) -> Result<Option<Rounding>> {
+    /// `None` also if the variable has no more precision than is asked for. If it `is_mixed` with other files' values,
+    /// its own record of that does not count.
+    pub fn rounding(&self, variable: &Variable, is_mixed: bool) -> Result<Option<Rounding>> {
         let own = self.precisions.get(&Some(id_of(variable)?));
         let Some(&Precision { kept, in_bits, .. }) = own.or(self.precisions.get(&None)) else {
             return Ok(None);
@@ -156,7 +111,7 @@ impl Choice {
         let is_spared = || -> Result<bool> {
             Ok(variable.dimensions()?.is_empty()
                 || self.coordinates.contains(&variable.name()?)
-                || looks_like_a_coordinate(variable)?
+                || coordinates::is_apparent(variable)?
                 || variable.attributes().get("flag_values")?.is_some())
         };
         if kept > most || (own.is_none() && is_spared()?) {
@@ -175,6 +130,6 @@ impl Choice {
         let high = highs.into_iter().flatten().flatten().fold(f64::INFINITY, f64::min);
         let rounding = Rounding { kept, in_bits, fill, marks, valid: [low, high].map(f64::to_bits) };
         let is_as_coarse = |had| bits_of(had) <= bits_of(rounding.quantize());
-        Ok((!variable.storage()?.quantize.is_some_and(is_as_coarse)).then_some(rounding))
+        Ok((is_mixed || !variable.storage()?.quantize.is_some_and(is_as_coarse)).then_some(rounding))
     }
 }

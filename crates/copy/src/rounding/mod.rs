@@ -1,6 +1,7 @@
 //! Quantising during a copy: `choice` says which variables are rounded, and this file rounds their values.
 
 mod choice;
+mod coordinates;
 
 use std::sync::Arc;
 
@@ -13,6 +14,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::run::Source;
 pub use choice::{Choice, Precision};
+
+/// The attributes in which netCDF-C records that a variable is quantised.
+pub const QUANTISED: [&str; 3] = [
+    Quantize::BitGroom(0).attribute_name(),
+    Quantize::GranularBitRound(0).attribute_name(),
+    Quantize::BitRound(0).attribute_name(),
+];
 
 /// How one variable of floats is rounded.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -83,7 +83,7 @@ pub fn create_new(path: &Path, private: bool) -> io::Result<File> {
     File::options().write(true).create_new(true).mode(if private { 0o600 } else { 0o666 }).open(path)
 }
 
-pub(crate) fn check_writable(path: &Path) -> io::Result<()> {
+pub fn check_writable(path: &Path) -> io::Result<()> {
     Ok(rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?)
 }
 

@@ -121,7 +121,7 @@ pub fn create_new(path: &Path, _private: bool) -> io::Result<File> {
     File::options().write(true).create_new(true).open(path)
 }
 
-pub(crate) fn check_writable(path: &Path) -> io::Result<()> {
+pub fn check_writable(path: &Path) -> io::Result<()> {
     File::options().write(true).open(path).map(drop)
 }
 
