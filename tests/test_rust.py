@@ -271,3 +271,9 @@ def test_the_crate_and_all_that_it_needs_can_be_packaged(tmp_path):
         assert files["LICENSE-MIT"] == (ROOT / "LICENSE-MIT").read_bytes()
         assert files.keys() & {"README.md", "rust.md"}
         assert not [name for name, text in files.items() if name.endswith(".rs") and b'!("../../' in text]
+
+
+def test_only_the_feature_remote_brings_the_network_libraries():
+    tree = "cargo tree --locked --package esker --edges normal --prefix none"
+    assert b"tokio" in run(*tree.split(), cwd=ROOT).stdout
+    assert b"tokio" not in run(*tree.split(), "--no-default-features", cwd=ROOT).stdout
