@@ -7,6 +7,7 @@ import netCDF4
 import numpy as np
 import pytest
 from conftest import esker, stock
+from other_readers import assert_read_alike, read
 from test_remote import server  # noqa: F401
 from test_repack import Comparison, write_everything
 
@@ -93,11 +94,11 @@ def test_opening_and_listing_takes_one_or_two_requests(server, tmp_path, variabl
         "h5py, blocks of 1 MiB": lambda url: with_h5py(url, block_size=1 << 20, cache_type="blockcache"),
         "h5py, its page buffer alone": lambda url: with_h5py(url, cache_type="none"),
     }
-    for reader, read in readers.items():
+    for reader, read_with in readers.items():
         costs = []
         for name in ["plain.nc", "cloud.nc"]:
             server.log.clear()
-            assert len(read(f"{server.url}/{name}")) == variables + 3
+            assert len(read_with(f"{server.url}/{name}")) == variables + 3
             fetches = [request.sent for request in server.log if request.method == "GET"]
             costs.append((len(fetches), sum(fetches), (tmp_path / name).stat().st_size))
         print(f"{variables} variables, {reader}: {costs[0]} became {costs[1]}")
@@ -153,3 +154,33 @@ def test_strings_that_are_values_do_not_come_first(tmp_path):
     esker("repack", "--cloud", tmp_path / "a.h5")
     image, (front, _) = (tmp_path / "a.h5").read_bytes(), first_value(tmp_path / "a.h5")
     assert image.index(b"an attribute's string") < front <= 16384 and front < image.index(b"cell 0")
+
+
+@pytest.mark.parametrize("user_block", [512, 8192, 1 << 18])
+def test_a_user_block_is_whole_pages_so_that_the_stock_library_can_edit(tmp_path, user_block):
+    path, values = tmp_path / "a.h5", np.arange(20_000.0)
+    with h5py.File(path, "w", userblock_size=user_block) as f:
+        for n in range(40):
+            f.create_dataset(f"d{n}", data=values[: 100 * n + 100], chunks=(100,))
+    esker("repack", "--cloud", "--verify", path)
+    assert user_block % first_value(path)[1] == 0
+    with h5py.File(path, "r+") as f:
+        assert f.userblock_size == user_block
+        f["small"], f["large"] = values[:5], values
+    esker("check", path)
+
+
+def test_chunk_indexes_do_not_leave_pages_half_empty(tmp_path):
+    """Only one node of a B-tree fits a page of 4 KiB."""
+    with h5py.File(tmp_path / "a.h5", "w") as f:
+        for n in range(100):
+            f.create_dataset(f"d{n}", data=np.arange(4), chunks=(2,))
+    for name, flags in [("plain.h5", []), ("cloud.h5", ["--cloud"])]:
+        esker("repack", *flags, tmp_path / "a.h5", tmp_path / name)
+    assert (tmp_path / "cloud.h5").stat().st_size <= 1.25 * (tmp_path / "plain.h5").stat().st_size
+
+
+def test_netcdf_java_pyfive_and_the_oldest_hdf5_read_it(tmp_path):
+    source, target = make(tmp_path / "a.nc", 3, side=40), tmp_path / "b.nc"
+    esker("repack", "--cloud", source, target)
+    assert_read_alike(read(target), read(source))

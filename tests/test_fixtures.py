@@ -15,6 +15,8 @@ import numpy as np
 import pytest
 from conftest import esker as program
 
+from bench.server import Server
+
 RELEASES = sorted(path.parent for path in Path(__file__).with_name("fixtures").glob("*/closed.h5"))
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
@@ -45,6 +47,24 @@ def test_a_closed_file_reads_and_its_listed_holes_are_used(release, tmp_path):
             assert_closed(f)
             assert np.array_equal(f["new"], np.arange(500.0))
     program("check", path)
+
+
+def test_a_file_for_the_cloud_opens_in_two_requests_and_stays_one(release, tmp_path):
+    if release.name == "0.1.0":
+        pytest.skip("it had no paged files")
+    path = tmp_path / "cloud.h5"
+    path.write_bytes(gzip.decompress((release / "cloud.h5.gz").read_bytes()))
+    assert path.read_bytes()[48:56] == b"ESKERTOP"
+    with Server(tmp_path) as server, esker.File(f"{server.url}/cloud.h5") as f:
+        assert [f[f"d{n}"].attrs["long"][-1] for n in range(10)] == list(range(10))
+        assert len(server.log) == 2
+    with esker.File(path, "r+") as f:
+        f["new"] = np.arange(500)
+    program("check", path)
+    program("repack", path)
+    assert path.read_bytes()[48:56] == b"ESKERTOP"
+    with h5py.File(path, page_buf_size=1 << 20) as f:
+        assert list(f["d9"]) == [9, 10, 11, 12, 13] and f["new"][499] == 499
 
 
 def test_a_reader_sees_the_commit_in_the_log_and_changes_nothing(release, tmp_path):

@@ -4,7 +4,7 @@ import esker as ours
 import h5py
 import numpy as np
 import pytest
-from conftest import esker, old, stock
+from conftest import ROOT, esker, old, run, stock
 from processes import child
 
 #: A stock writer loses values if it frees a page, uses it again, and then has to put it out of its buffer.
@@ -84,6 +84,29 @@ def test_two_libraries_take_turns(tmp_path, page, first, persists, libver):
     old("h5dump", "-H", path)
 
 
+@pytest.mark.parametrize("release", ["oldest", "old", "hdf5-1.14", "conda"])
+@pytest.mark.parametrize("strategy", ["page", "fsm"])
+@pytest.mark.parametrize("creator", ["ours", "h5py", "h5py, with no free space"])
+def test_every_stock_release_can_edit_a_file_whose_free_space_persists(tmp_path, release, strategy, creator):
+    path, model, rng = tmp_path / "a.h5", {}, np.random.default_rng(1)
+    with (ours if creator == "ours" else h5py).File(path, "w", fs_strategy=strategy, fs_persist=True) as f:
+        edit(f, model, rng, 0 if "no free space" in creator else 30)
+    with h5py.File(tmp_path / "more.h5", "w") as f:
+        f["x"] = np.arange(5000)
+    for turn in range(2):
+        with ours.File(path, "r+") as f:
+            edit(f, model, rng, 20)
+        names = "-i", tmp_path / "more.h5", "-s", "x", "-o", path, "-d", f"g0/more{turn}", "-p"
+        run(ROOT / ".oracles" / release / "bin" / "h5copy", *names)
+        esker("check", path)
+    with h5py.File(path) as f:
+        assert np.array_equal(f["g0/more0"], np.arange(5000)) and f["g0/more1"][-1] == 4999
+        for name, (values, _) in model.items():
+            np.testing.assert_array_equal((f[name].asstr() if values.dtype == object else f[name])[:], values)
+        is_paged = f.id.get_create_plist().get_file_space_strategy()[0] == h5py.h5f.FSPACE_STRATEGY_PAGE
+        assert is_paged == (strategy == "page" and release != "oldest")
+
+
 def test_an_edit_keeps_the_other_strategies_too(tmp_path):
     path, model, rng = tmp_path / "a.h5", {}, np.random.default_rng(5)
     h5py.File(path, "w", fs_strategy="fsm", fs_persist=True).close()
@@ -153,6 +176,55 @@ def test_a_file_that_is_overwritten_for_ever_stops_growing(tmp_path, library, le
     assert max(sizes[12:]) <= max(sizes[:12]) + 8192 <= 3 * 20 * 8 * length + 20 * 4096
 
 
+@pytest.mark.parametrize("compression", [None, 1])
+@pytest.mark.parametrize(("page", "length"), [(4096, 100), (4096, 5000), (1000, 700), (1 << 17, 5000)])
+def test_closing_gives_back_the_room_of_an_overwrite(tmp_path, page, length, compression):
+    path, rng, shape = tmp_path / "a.h5", np.random.default_rng(0), (300_000 // length, length)
+    with (ours if compression else h5py).File(path, "w", fs_strategy="page", fs_page_size=page) as f:
+        f.create_dataset("g/x", data=rng.random(shape), chunks=(1, length), compression=compression)
+    before = path.stat().st_size
+    with ours.File(path, "r+") as f:
+        values = f["g/x"][:] = rng.random(shape)
+    assert path.stat().st_size <= 1.15 * before + 2 * page
+    assert_holds(path, {"g/x": (values, None)}, page)
+
+
+@pytest.mark.parametrize("library", [ours, h5py])
+def test_writers_share_pages_while_a_reader_stays(tmp_path, library):
+    path, page, model = tmp_path / "a.h5", 1 << 20, {"g/first": (np.arange(9), None)}
+    with ours.File(path, "w", fs_strategy="page", fs_page_size=page) as f:
+        f["g/first"] = np.arange(9)
+
+    def read(pipe):
+        with library.File(path) as f:
+            pipe.send(list(f["g"]))
+            pipe.recv()
+            pipe.send((list(f["g"]), list(f["g/first"])))
+
+    with child(read) as reader:
+        reader.receive()
+        for n in range(8):
+            with ours.File(path, "r+") as f:
+                f[f"g/d{n}"] = np.arange(n + 1)
+            model[f"g/d{n}"] = np.arange(n + 1), None
+        assert path.stat().st_size < 5 * page
+        reader.pipe.send(None)
+        assert reader.receive() == (["first"], list(range(9)))
+    assert_holds(path, model, page)
+
+
+def test_a_header_that_spans_pages_shares_none(tmp_path):
+    """A page buffer would write its old copy of a shared page over the header's end."""
+    with ours.File(tmp_path / "a.h5", "w", fs_strategy="page") as f:
+        f["type"] = np.dtype([(f"field with a long name {n}", "i2") for n in range(70)])
+        for n in range(30):
+            f.create_group(f"g{n}")
+    with h5py.File(tmp_path / "a.h5") as f:
+        large, small = h5py.h5o.get_info(f["type"].id), [h5py.h5o.get_info(f[f"g{n}"].id) for n in range(30)]
+        assert large.hdr.space.total > 4096
+        assert (large.addr + large.hdr.space.total - 1) // 4096 not in {info.addr // 4096 for info in small}
+
+
 @pytest.mark.parametrize("strategy", ["fsm", "page", "aggregate", "none"])
 def test_the_settings_read_back_as_in_h5py(tmp_path, strategy):
     def settings(library, path):
@@ -178,6 +250,8 @@ def test_the_settings_read_back_as_in_h5py(tmp_path, strategy):
         ({"fs_page_size": 8192, "page_buf_size": 4096}, OSError),
         ({"page_buf_size": 4096, "min_meta_keep": 60, "min_raw_keep": 60}, ValueError),
         ({"libver": ("earliest", "v108")}, ValueError),
+        ({"userblock_size": 512}, ValueError),
+        ({"userblock_size": 16384, "fs_page_size": 12288}, ValueError),
     ],
 )
 def test_wrong_settings_leave_an_old_file_alone(tmp_path, options, error):

@@ -52,9 +52,26 @@ impl FileSpace {
         self.page().filter(|_| asked > 0).map_or(0, |page| (asked / page).max(1) * page)
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Whether a `user_block` is whole pages. A stock writer counts pages now from the start of the file and now from
+    /// the superblock, and so damages a file where those differ.
+    pub(crate) fn suits(&self, user_block: u64) -> bool {
+        self.page().is_none_or(|page| user_block.is_multiple_of(page))
+    }
+
+    /// The same, with smaller pages if a new file with this `user_block` needs them.
+    pub fn after(self, user_block: u64) -> Self {
+        let page_size = user_block.min(1 << self.page_size.max(1).ilog2());
+        if self.suits(user_block) { self } else { Self { page_size, ..self } }
+    }
+
+    pub(crate) fn check(&self, user_block: u64) -> Result<()> {
         let size = self.page_size;
         ensure!(PAGE_SIZES.contains(&size), Misuse, "a file space page has 512 bytes to 1 GiB, not {size}");
+        ensure!(
+            self.suits(user_block),
+            Misuse,
+            "a paged file's user block must be whole pages, but has {user_block} bytes, and a page has {size}"
+        );
         Ok(())
     }
 
@@ -88,16 +105,23 @@ impl FileSpace {
         Ok((space, start..cursor.position()))
     }
 
-    /// The message of a new file, which has no free-space managers.
+    /// The same message with no managers, and no record of where the file ended before them. Releases of HDF5 1.10 cut
+    /// the file there before they write to it.
+    pub(crate) fn without_managers(bytes: &[u8], sizes: Sizes) -> Result<Vec<u8>> {
+        let ((space, managers), mut bytes) = (Self::decode(bytes, sizes)?, bytes.to_vec());
+        let end_len = if space.persists && bytes[0] == 1 { sizes.of_address() } else { 0 };
+        bytes[managers.start - end_len..managers.end].fill(0xff);
+        Ok(bytes)
+    }
+
+    /// The message of a new file, which is [without managers](Self::without_managers).
     pub(crate) fn encode(&self, sizes: Sizes) -> Vec<u8> {
         let mut out = Encoder::new(sizes);
         out.bytes(&[1, self.strategy as u8, self.persists.into()]);
         out.length(self.threshold);
         out.length(self.page_size);
         out.u16(0);
-        // The stock library expects some end of file here if free space persists.
-        out.address(self.persists.then_some(self.page_size));
-        (0..if self.persists { 12 } else { 0 }).for_each(|_| out.address(None));
+        (0..if self.persists { 13 } else { 1 }).for_each(|_| out.address(None));
         out.finish()
     }
 }

@@ -65,7 +65,7 @@ impl Placement {
 }
 
 pub struct Allocator {
-    /// If the file is paged. It then has no arenas and no margin.
+    /// If the file is paged. It then has no arenas.
     pub pages: Option<Pages>,
     base: u64,
     end: u64,
@@ -118,8 +118,13 @@ impl Allocator {
         self.end.saturating_add(self.slack()).saturating_add(if fits { 0 } else { len })
     }
 
-    pub fn has_hole(&self, len: u64) -> bool {
+    fn has_hole(&self, len: u64) -> bool {
         self.by_len.last().is_some_and(|&(most, _)| most >= len)
+    }
+
+    /// Whether `len` bytes of values would go into a hole.
+    pub fn has_room(&self, len: u64) -> bool {
+        self.has_hole(len) || self.pages.as_ref().is_some_and(|pages| pages.has_part(Content::Values, len))
     }
 
     pub fn has_margin(&self) -> bool {
@@ -133,16 +138,21 @@ impl Allocator {
 
     /// Counts an allocation that is about to be made, and says how much of a margin must come before it.
     pub fn margin_before(&mut self, len: u64, placement: Placement) -> u64 {
-        let is_replacement = matches!(placement, Placement::Replacement) && self.pages.is_none();
-        if self.has_margin() || !is_replacement || self.has_hole(len) {
+        if self.has_margin() || !matches!(placement, Placement::Replacement) || self.has_room(len) {
             return 0;
         }
         self.replaced = self.replaced.saturating_add(len);
-        if self.end >= LEAST_WITH_MARGIN && self.replaced >= self.end / 16 { self.end / 16 } else { 0 }
+        if self.end >= LEAST_WITH_MARGIN && self.replaced >= self.end / 16 {
+            // A page for metadata, and one for a record.
+            self.page().map_or(self.end / 16, |page| (self.end / 16).next_multiple_of(page).max(2 * page))
+        } else {
+            0
+        }
     }
 
     pub fn leave_margin(&mut self, len: u64) {
         if len > 0 {
+            self.complete_last_page();
             self.margin = Some(Extent::new(self.end, len));
             self.end += len;
         }
@@ -300,14 +310,19 @@ impl Allocator {
 
     /// The bytes in all holes.
     pub fn free_len(&self) -> u64 {
-        self.holes.iter().map(|hole| hole.len).sum()
+        self.every_hole().map(|hole| hole.len).sum()
+    }
+
+    fn every_hole(&self) -> impl Iterator<Item = Extent> {
+        self.holes.iter().chain(self.pages.iter().flat_map(Pages::parts))
     }
 
     /// Where the space in use ends, below `address`.
     pub fn used_below(&self, mut address: u64) -> u64 {
         let unused_before = |address: u64| {
             let margin = self.margin.filter(|rest| rest.len > 0 && rest.end() == address);
-            margin.or_else(|| self.holes.around(Extent::new(address.checked_sub(1)?, 1)))
+            let byte = Extent::new(address.checked_sub(1)?, 1);
+            margin.or_else(|| self.holes.around(byte)).or_else(|| self.pages.as_ref()?.part_around(byte))
         };
         while let Some(unused) = unused_before(address) {
             address = unused.address;
@@ -317,8 +332,9 @@ impl Allocator {
 
     /// Takes the holes that begin at `address` or later.
     pub fn take_holes_from(&mut self, address: u64) -> Vec<Extent> {
-        let high: Vec<_> = self.holes.iter().rev().take_while(|hole| hole.address >= address).collect();
+        let mut high: Vec<_> = self.holes.iter().rev().take_while(|hole| hole.address >= address).collect();
         high.iter().for_each(|&hole| _ = self.take(hole, hole.address, hole.len));
+        high.extend(self.pages.iter_mut().flat_map(|pages| pages.take_parts_from(address)));
         high
     }
 
@@ -334,6 +350,6 @@ impl Allocator {
         self.margin.take().into_iter().for_each(|rest| self.free(rest));
         self.complete_last_page();
         self.give_up_front();
-        self.holes.iter().chain(self.pages.iter().flat_map(Pages::parts)).collect()
+        self.every_hole().collect()
     }
 }

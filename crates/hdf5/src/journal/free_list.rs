@@ -15,17 +15,31 @@ const FOOTER: u64 = 24;
 /// The last bytes of a list, from its last entry on. That is no hole, but the number of the file's last commit.
 pub const STAMP: usize = 16 + FOOTER as usize;
 
-/// In a paged file, an entry with no length and one of these addresses says what the pages of the next holes hold.
-const MARKS: [(u64, Content); 2] = [(1, Content::Metadata), (2, Content::Values)];
+/// What the list of a paged file tells of a hole.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct State {
+    /// What else its page holds, if that is known.
+    pub content: Option<Content>,
+    /// No reader can need it, however long that has had the file open.
+    pub is_ready: bool,
+}
 
-/// A hole, and what else its page holds, if that is known.
-pub type Hole = (Extent, Option<Content>);
+/// In a paged file, an entry with no length and one of these addresses gives the state of the next holes.
+const MARKS: [(u64, State); 5] = [
+    (1, State { content: Some(Content::Metadata), is_ready: false }),
+    (2, State { content: Some(Content::Values), is_ready: false }),
+    (4, State { content: None, is_ready: true }),
+    (5, State { content: Some(Content::Metadata), is_ready: true }),
+    (6, State { content: Some(Content::Values), is_ready: true }),
+];
+
+pub type Hole = (Extent, State);
 
 /// The entries for the holes of a paged file. There are always [`MARK_COUNT`] more of them.
 pub fn marked(holes: &[Hole]) -> Vec<Extent> {
-    let with = |content| holes.iter().filter(move |hole| hole.1 == content).map(|hole| hole.0);
-    let run = |(mark, content)| std::iter::once(Extent::new(mark, 0)).chain(with(Some(content)));
-    with(None).chain(MARKS.into_iter().flat_map(run)).collect()
+    let with = |state| holes.iter().filter(move |hole| hole.1 == state).map(|hole| hole.0);
+    let run = |(mark, state)| std::iter::once(Extent::new(mark, 0)).chain(with(state));
+    with(State::default()).chain(MARKS.into_iter().flat_map(run)).collect()
 }
 
 pub const MARK_COUNT: usize = MARKS.len();
@@ -82,11 +96,13 @@ pub fn read(volume: &Volume, end: u64) -> Result<Vec<Hole>> {
         return Ok(Vec::new());
     }
     let holes = bytes.chunks_exact(16).map(|hole| Extent::new(get_uint(hole), get_uint(&hole[8..])));
-    let holes = holes.scan(None, |content, hole| {
-        if hole.len == 0 {
-            *content = MARKS.iter().find(|mark| mark.0 == hole.address).map(|mark| mark.1);
+    let (mut found, mut state, mut is_marked) = (Vec::new(), State::default(), false);
+    for hole in holes {
+        match MARKS.iter().find(|mark| hole == Extent::new(mark.0, 0)) {
+            Some(mark) => (state, is_marked) = (mark.1, true),
+            None => found.extend((hole.len > 0).then_some((hole, state))),
         }
-        Some((hole, *content))
-    });
-    Ok(holes.filter(|hole| hole.0.len > 0).chain([(own, None)]).collect())
+    }
+    found.push((own, State { content: None, is_ready: is_marked }));
+    Ok(found)
 }

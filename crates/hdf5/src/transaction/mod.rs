@@ -168,6 +168,10 @@ impl Engine {
         if changing == len {
             return self.pager.allocate(len, Placement::Patched(Arena::ObjectHeaders));
         }
+        // One that spans pages has no choice of place, and the rest of its last page must stay unused.
+        if self.space.page().is_some_and(|page| len >= page) {
+            return self.pager.allocate(len, Placement::Anywhere);
+        }
         let start = self.pager.allocate(len + changing, Placement::Anywhere)?;
         let is_safe =
             self.pager.journal.volume().is_in_one_page(Extent::new(start + len - changing, changing));
@@ -281,8 +285,8 @@ impl Engine {
         commit().map_err(|error| self.fail(error))
     }
 
-    /// Blanks the addresses of a stock writer's records of free space, as `h5clear` does. Some of its releases take
-    /// those for the last things in the file, and would cut off what follows them.
+    /// Gives up a stock writer's records of free space. Some of its releases take those for the last things in the
+    /// file, and would cut off what follows them.
     fn forget_space_managers(&mut self) -> Result<()> {
         let Some(extension) = self.pager.superblock.extension.filter(|_| self.has_space_managers) else {
             return Ok(());
@@ -290,8 +294,8 @@ impl Engine {
         let slot = self.slots.get(extension);
         let mut node = self.change(&slot)?;
         for message in node.header.messages.iter_mut().filter(|it| it.kind == kind::FILE_SPACE_INFO) {
-            let (_, managers) = FileSpace::decode(&message.data, self.pager.sizes)?;
-            message.data[managers].fill(0xff);
+            let blank = FileSpace::without_managers(&message.data, self.pager.sizes)?;
+            message.data.copy_from_slice(&blank);
         }
         (node.header_changed, self.has_space_managers) = (true, false);
         Ok(())

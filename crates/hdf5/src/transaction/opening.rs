@@ -10,7 +10,7 @@ use crate::format::file_space::{FileSpace, front};
 use crate::format::header::{Header, flag, kind};
 use crate::format::info::{DEFAULT_GROUP_INFO, Info};
 use crate::format::superblock::{self, Superblock};
-use crate::format::{Extent, Libver, Release, Sizes, btree1, cache_image, free_space, shared};
+use crate::format::{Extent, Libver, Release, Sizes, btree1, cache_image, shared};
 use crate::journal::{Journal, Stage, Volume, Writer};
 use crate::object::messages;
 use crate::pager::{Cache, Pager, Structure};
@@ -90,7 +90,7 @@ impl Options {
         let valid = user_block == 0 || (user_block.is_power_of_two() && (512..1 << 60).contains(&user_block));
         ensure!(valid, Misuse, "a user block is 0 bytes, or a power of two from 512, not {user_block}");
         self.space.page().map_or(Ok(()), |_| self.libver.allow(Release::V110, "a paged file"))?;
-        self.space.check()
+        self.space.check(user_block)
     }
 }
 
@@ -185,10 +185,10 @@ impl Engine {
             .map_or(Ok(()), |message| refuse_driver(message.data.get(1..9).unwrap_or_default()))?;
         // A reader can do without the message. A writer has refused a damaged one already.
         self.space = FileSpace::of(&header, self.pager.sizes).unwrap_or_default();
-        let managers = header
-            .find(kind::FILE_SPACE_INFO)
-            .map(|it| free_space::decode_message(&it.data, self.pager.sizes));
-        self.has_space_managers = managers.is_some_and(|found| found.is_ok_and(|found| !found.is_empty()));
+        self.has_space_managers = header.find(kind::FILE_SPACE_INFO).is_some_and(|it| {
+            FileSpace::without_managers(&it.data, self.pager.sizes)
+                .is_ok_and(|blank| blank[..] != it.data[..])
+        });
         let Volume { store, base } = self.pager.journal.volume();
         if store.is_remote()
             && let Some(end) = self.front()?

@@ -8,7 +8,7 @@ use esker_store::faults::{Crash, Failure, Injector};
 use esker_store::{Access, Memory};
 use fastrand::Rng;
 
-use crate::workload::{STOCK, digest, edit, empty, faults, libver, seeds, seeds_and, space};
+use crate::workload::{STOCK, digest, edit, empty, faults, libver, seeds, seeds_and, space, user_block};
 
 const COMMITS: usize = 7;
 
@@ -22,7 +22,7 @@ struct Run {
 impl Run {
     fn new(seed: u64, durable: bool) -> Self {
         let working_memory = if seed % 3 == 1 { 128 << 20 } else { 12 << 10 };
-        let (user_block, libver) = (512 * (seed % 4 / 2), libver(seed));
+        let (user_block, libver) = (user_block(seed) * (seed % 4 / 2), libver(seed));
         let options =
             Options { durable, working_memory, user_block, libver, space: space(seed), ..Options::default() };
         let is_stock = seed % 2 == 1 && options.space.page().is_none();

@@ -9,7 +9,7 @@ use esker_hdf5::{Dataset, DatasetSpec, Dataspace, File, Fill, Layout, Options, O
 use esker_store::{Access, Memory};
 use fastrand::Rng;
 
-use crate::workload::{faults, libver, seeds_and, space};
+use crate::workload::{faults, libver, seeds_and, space, user_block};
 
 #[derive(Clone)]
 struct Array {
@@ -165,7 +165,7 @@ fn change(rng: &mut Rng, dataset: &Dataset, array: &mut Array) {
 fn random_edits_match_the_model() {
     for seed in seeds_and(25, 8) {
         let (rng, store) = (&mut Rng::with_seed(seed), Arc::new(Memory::default()));
-        let (user_block, libver) = (512 * (seed % 2), libver(seed));
+        let (user_block, libver) = (user_block(seed) * (seed % 2), libver(seed));
         let options =
             Options { track_order: true, user_block, libver, space: space(seed), ..Options::default() };
         let mut file = File::from_store(store.clone(), Access::Create, &options).unwrap();

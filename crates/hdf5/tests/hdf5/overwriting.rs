@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use esker_array::{Datatype, Selection};
 use esker_codec::Filter;
-use esker_hdf5::{Dataset, DatasetSpec, Dataspace, File, Fill, Layout, Options};
+use esker_hdf5::{Dataset, DatasetSpec, Dataspace, File, FileSpace, Fill, Layout, Options};
 use esker_store::faults::{Counting, Crash, Injector};
 use esker_store::{Access, Memory, Store};
 use fastrand::Rng;
 
 use crate::crashes::{assert_recovers, read};
-use crate::workload::{STOCK, digest, faults, seeds};
+use crate::workload::{STOCK, digest, empty, faults, seeds_and, space};
 
 const ROWS: u64 = 16;
 
@@ -39,7 +39,11 @@ fn write(file: &File, rows: std::ops::Range<u64>, rng: &mut Rng) {
 }
 
 fn image(spec: &DatasetSpec) -> Vec<u8> {
-    let store = Arc::new(Memory::default());
+    image_with(spec, FileSpace::default())
+}
+
+fn image_with(spec: &DatasetSpec, space: FileSpace) -> Vec<u8> {
+    let store = Arc::new(Memory::new(empty(&Options { space, ..Options::default() })));
     let file = open(store.clone(), false);
     add(&file, b"x", spec);
     write(&file, 0..ROWS, &mut Rng::with_seed(0));
@@ -126,15 +130,16 @@ fn temporary_arrays_share_their_room_within_one_transaction() {
 
 #[test]
 fn a_crash_while_closing_moves_the_values_back_loses_none() {
-    for seed in seeds(3) {
-        let before = image(&specs(24_000)[seed as usize % 3]);
+    for seed in seeds_and(3, 3) {
+        let before = image_with(&specs(24_000)[seed as usize % 3], space(seed));
         let (store, durable) = (Injector::new(before.clone()), seed % 2 == 1);
         let file = open(store.clone(), durable);
         write(&file, 0..ROWS, &mut Rng::with_seed(seed + 1));
         file.commit().unwrap();
         let (committed, old, new) = (store.steps(), read(&before).unwrap(), digest(&file).unwrap());
         file.close().unwrap();
-        assert!(store.to_vec().len() < before.len() + 20_000);
+        let page = space(seed).page().unwrap_or(0) as usize;
+        assert!(store.to_vec().len() < before.len() + 20_000 + 2 * page, "seed {seed}");
         let (closed, mut count) = (store.steps(), 0);
         let mut check = |Crash { steps, image }, safe_from| {
             let (what, found) = (format!("seed {seed}, step {steps}"), read(&image).unwrap());

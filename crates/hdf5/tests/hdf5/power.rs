@@ -11,7 +11,9 @@ use esker_store::{Access, Memory, Store};
 use fastrand::Rng;
 
 use crate::crashes::{assert_recovers, read};
-use crate::workload::{STOCK, digest, edit, empty, faults, frame, libver, seeds, seeds_and, space};
+use crate::workload::{
+    STOCK, digest, edit, empty, faults, frame, libver, seeds, seeds_and, space, user_block,
+};
 
 /// Appends to a plain and a compressed dataset, and now and then enough to make the file grow.
 fn append(rng: &mut Rng, file: &File, large: bool) -> Result<()> {
@@ -43,7 +45,7 @@ impl Run {
     /// The seed picks the file to start from, the kind of edits, and when the seconds pass.
     fn new(seed: u64, skipped_sync: Option<usize>) -> Self {
         let working_memory = if seed % 4 == 3 { 12 << 10 } else { 128 << 20 };
-        let (user_block, libver) = (512 * (seed % 7 / 5), libver(seed));
+        let (user_block, libver) = (user_block(seed) * (seed % 7 / 5), libver(seed));
         let options =
             Options { working_memory, user_block, libver, space: space(seed), ..Options::default() };
         let is_new = seed % 5 == 4;

@@ -41,6 +41,11 @@ pub fn space(seed: u64) -> FileSpace {
     if seed < PAGED { FileSpace::default() } else { FileSpace::paged(page) }
 }
 
+/// The shortest user block that the file can have, or 0 if it can have none.
+pub fn user_block(seed: u64) -> u64 {
+    space(seed).page().map_or(512, |page| if page.is_power_of_two() { page } else { 0 })
+}
+
 /// The bytes of a new file.
 pub fn empty(options: &Options) -> Vec<u8> {
     let store = Arc::new(Memory::default());

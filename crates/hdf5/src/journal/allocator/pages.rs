@@ -55,10 +55,6 @@ impl Pages {
         self.size
     }
 
-    pub fn metadata_end(&self) -> u64 {
-        self.metadata_end
-    }
-
     pub fn put_heaps_with(&mut self, content: Content) {
         self.heaps = content;
     }
@@ -91,6 +87,21 @@ impl Pages {
 
     pub fn parts(&self) -> Vec<Extent> {
         self.parts_in(0, u64::MAX)
+    }
+
+    pub fn has_part(&self, content: Content, len: u64) -> bool {
+        self.by_len.range((content, len, 0)..=(content, u64::MAX, 0)).next().is_some()
+    }
+
+    pub fn part_around(&self, byte: Extent) -> Option<Extent> {
+        self.parts.around(self.spread(byte)).map(|part| self.gathered(part))
+    }
+
+    /// Takes the holes of the pages that begin at `address` or later.
+    pub fn take_parts_from(&mut self, address: u64) -> Vec<Extent> {
+        let high = self.parts_in(address.div_ceil(self.size), u64::MAX);
+        high.iter().for_each(|&part| self.take(part, part));
+        high
     }
 
     /// Notes what the page of a block holds, unless the block fills it or that is known.
@@ -163,6 +174,13 @@ impl Allocator {
         }
     }
 
+    /// Where the metadata that this writer has placed ends, and how many bytes before that are unused.
+    pub fn metadata_span(&self) -> (u64, u64) {
+        let Some(pages) = &self.pages else { return (self.end, self.free_len()) };
+        let (end, holes) = (pages.metadata_end, self.every_hole().chain(pages.front.iter()));
+        (end, holes.filter(|hole| hole.address < end).map(|hole| hole.len).sum())
+    }
+
     /// The first place in `room` for a block of `len` bytes.
     fn place_in(&self, room: Extent, len: u64, placement: Placement) -> Option<u64> {
         match placement {
@@ -208,7 +226,7 @@ impl Allocator {
         let most = if is_hard { 8.min(MOST_PASSED / size) } else { MOST_PASSED / size };
         let (mut passed, mut found) = (Vec::new(), None);
         while found.is_none() && (passed.len() as u64) < most {
-            let start = self.whole_pages(span, content);
+            let start = self.whole_pages(span, placement);
             found = self.place_in(Extent::new(start, len.max(size)), len, placement).map(|at| (start, at));
             if found.is_none() {
                 passed.push(Extent::new(start, size));
@@ -217,7 +235,7 @@ impl Allocator {
         }
         passed.into_iter().for_each(|page| self.free(page));
         let (start, address) = found.unwrap_or_else(|| {
-            let start = self.whole_pages(span, content);
+            let start = self.whole_pages(span, placement);
             (start, self.place_in(Extent::new(start, len.max(size)), len, placement).unwrap_or(start))
         });
         self.paging().learn(Extent::new(start, len), content);
@@ -226,15 +244,16 @@ impl Allocator {
         address
     }
 
-    fn whole_pages(&mut self, len: u64, content: Content) -> u64 {
+    fn whole_pages(&mut self, len: u64, placement: Placement) -> u64 {
         let pages = self.paging();
+        let content = pages.content(placement);
         let first = pages.front.iter().find(|hole| content == Content::Metadata && hole.len >= len);
         if let Some(Extent { address, .. }) = first {
             pages.front.remove(Extent::new(address, len));
             return address;
         }
         self.complete_last_page();
-        self.anywhere(len)
+        if matches!(placement, Placement::Replacement) { self.anywhere(len) } else { self.lasting(len) }
     }
 
     /// A log that was left to a reader, or another library's crash, may have ended the file inside a page.

@@ -3,6 +3,7 @@
 use esker_error::Result;
 
 use super::Writer;
+use super::reuse::total;
 use crate::format::Extent;
 use crate::journal::trailer::Trailer;
 use crate::journal::{WORD, free_list};
@@ -57,14 +58,15 @@ impl Writer {
         // The list goes into the last page of a paged file, if that ends in a hole.
         let last = holes.iter().position(|hole| page.is_some() && hole.end() == end);
         let start = last.map_or(end, |at| holes[at].address);
-        holes.extend(self.retired.iter().flat_map(|retired| &retired.extents).chain(self.parked.extents()));
-        holes.extend(self.tombstones.as_holes());
-        let list_len = |count| free_list::len(count + page.map_or(0, |_| free_list::MARK_COUNT));
+        let retired = self.retired.iter().flat_map(|retired| &retired.extents);
+        let held =
+            Vec::from_iter(retired.chain(self.parked.extents()).copied().chain(self.tombstones.as_holes()));
+        let list_len = |count| free_list::len(count + held.len() + page.map_or(0, |_| free_list::MARK_COUNT));
         let lacks_room = page.filter(|_| start + list_len(holes.len() + 1) > end);
         let worth = if self.is_new { WORTH_LISTING.max(lacks_room.map_or(0, |page| 4 * page)) } else { 1 };
         let listed = self.needs_stamp
             || (self.trailer.head > self.trailer.first && self.has_reader()?)
-            || holes.iter().map(|hole| hole.len).sum::<u64>() >= worth;
+            || total(holes.iter().chain(&held)) >= worth;
         let keeps_log = !self.retired.is_empty() || self.oldest_reader()? < self.trailer.head;
         if keeps_log || (listed && page.is_some()) {
             last.into_iter().for_each(|at| _ = holes.remove(at));
@@ -73,10 +75,11 @@ impl Writer {
             end = (start + len).max(least).next_multiple_of(page.unwrap_or(1)).next_multiple_of(unit);
             holes.push(Extent::new(start, end - len - start));
         } else if listed {
-            end += free_list::len(holes.len());
+            end += list_len(holes.len());
         }
         let fits = end <= self.trailer.address;
-        if !fits && self.grow(end).is_err() || (keeps_log || listed) && self.write_list(&holes, end).is_err()
+        if !fits && self.grow(end).is_err()
+            || (keeps_log || listed) && self.write_list(&holes, &held, end).is_err()
         {
             if keeps_log || self.has_lost_writes {
                 return Ok(());
@@ -95,13 +98,19 @@ impl Writer {
         self.sync_if_durable()
     }
 
-    fn write_list(&self, holes: &[Extent], end: u64) -> Result<()> {
-        let marked = self.allocator.pages.as_ref().map(|pages| {
-            free_list::marked(&Vec::from_iter(
-                holes.iter().map(|&hole| (hole, pages.content_at(hole.address))),
-            ))
-        });
-        let bytes = free_list::encode(marked.as_deref().unwrap_or(holes), self.trailer.head, end);
+    /// Lists the `ready` holes, and those that are `held` for readers or references.
+    fn write_list(&self, ready: &[Extent], held: &[Extent], end: u64) -> Result<()> {
+        let mut entries = [ready, held].concat();
+        if let Some(pages) = &self.allocator.pages {
+            let state = |(at, &hole): (usize, &Extent)| {
+                (
+                    hole,
+                    free_list::State { content: pages.content_at(hole.address), is_ready: at < ready.len() },
+                )
+            };
+            entries = free_list::marked(&Vec::from_iter(entries.iter().enumerate().map(state)));
+        }
+        let bytes = free_list::encode(&entries, self.trailer.head, end);
         self.volume.write(end - bytes.len() as u64, &bytes)
     }
 }

@@ -181,9 +181,9 @@ impl Writer {
         self.allocator.pages.iter_mut().for_each(|pages| pages.put_heaps_with(Content::Values));
     }
 
-    /// Where the metadata of a new paged file ends.
-    pub fn metadata_end(&self) -> u64 {
-        self.allocator.pages.as_ref().map_or(self.end(), |pages| pages.metadata_end())
+    /// Where the metadata of a new paged file ends, and how many bytes before that are unused.
+    pub fn metadata_span(&self) -> (u64, u64) {
+        self.allocator.metadata_span()
     }
 
     fn most_addresses(&self) -> u64 {

@@ -133,14 +133,20 @@ impl Writer {
     pub(super) fn begin(&mut self) -> Result<()> {
         self.check_tail()?;
         self.begun = true;
-        let mut holes = Vec::new();
-        for (hole, content) in free_list::take(&self.volume, self.allocator.end())? {
-            content.into_iter().for_each(|content| self.learn(hole, content));
-            holes.push(hole);
-        }
+        let listed = free_list::take(&self.volume, self.allocator.end())?;
         // Without a trailer, the file grows before anything is written, and that syncs.
-        if self.trailer.address != 0 && !holes.is_empty() {
+        if self.trailer.address != 0 && !listed.is_empty() {
             self.barrier()?;
+        }
+        let mut holes = Vec::new();
+        for (hole, state) in listed {
+            state.content.into_iter().for_each(|content| self.learn(hole, content));
+            // Or else each writer would start new pages while one reader stays.
+            if state.is_ready && self.page().is_some() {
+                self.allocator.free(hole);
+            } else {
+                holes.push(hole);
+            }
         }
         self.tombstones.take_from(&mut holes);
         // A stock reader may have had the file open since before the holes were made.

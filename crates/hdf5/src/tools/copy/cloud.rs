@@ -57,24 +57,48 @@ impl Sample {
         (tails + holes.iter().map(|hole| hole.0).sum::<u64>()).saturating_mul(self.stride)
     }
 
-    /// The page size for these values and so many bytes of `metadata`. A reader with a page buffer makes a request for
-    /// each page of metadata, and each after the first counts as much as a hundredth of the file in unused space. But
-    /// if any size keeps that space within a twentieth, the choice is among those.
-    fn page_size(&self, metadata: u64) -> u64 {
+    /// The page size for these values and this `metadata`. A reader with a page buffer makes a request for each page
+    /// of metadata, and each after the first counts as much as a hundredth of the file in unused space. But if any
+    /// size keeps that space within a twentieth, the choice is among those, and two pages are then preferred to more.
+    fn page_size(&self, metadata: Metadata, user_block: u64) -> u64 {
         let values = self.sizes.iter().fold(0u64, |sum, &size| sum.saturating_add(size));
-        let total = values.saturating_mul(self.stride).saturating_add(metadata);
+        let total = values.saturating_mul(self.stride).saturating_add(metadata.len);
         let round =
             (12..=MOST_PAGE.ilog2()).flat_map(|bits| [4, 5, 6, 7].map(|quarters| quarters << (bits - 2)));
-        let fitting = (1..=8).map(|count| metadata.div_ceil(count));
-        let pages: BTreeSet<u64> =
-            round.chain(fitting).map(|page| page.next_multiple_of(LEAST_PAGE)).collect();
-        let cost = |&page: &u64| {
-            let waste = self.waste(page).saturating_add(metadata.next_multiple_of(page) - metadata);
-            let requests = (metadata.div_ceil(page) - 1).saturating_mul(total / 100);
-            (waste.max(total / 20), waste.saturating_add(requests))
-        };
+        let fitting = (2..=8).map(|count| metadata.len.div_ceil(count) + metadata.gap).chain([metadata.len]);
         let most = total.next_multiple_of(LEAST_PAGE).min(MOST_PAGE);
-        pages.into_iter().filter(|&page| page <= most).min_by_key(cost).unwrap_or(LEAST_PAGE)
+        let pages: BTreeSet<u64> = (round.chain(fitting))
+            .map(|page| page.next_multiple_of(LEAST_PAGE).min(most))
+            .map(|page| FileSpace::paged(page).after(user_block).page_size)
+            .collect();
+        let cost = |&page: &u64| {
+            let count = metadata.pages(page);
+            let waste = self.waste(page).saturating_add(count * page - metadata.len);
+            let requests = (count - 1).saturating_mul(total / 100);
+            (waste.max(total / 20), count > 2, waste.saturating_add(requests))
+        };
+        pages.into_iter().min_by_key(cost).expect("there are round sizes")
+    }
+}
+
+/// How much metadata there is, whatever the size of the pages.
+#[derive(Clone, Copy)]
+struct Metadata {
+    len: u64,
+    /// What a page leaves unused, since no block may cross its end. Nodes of B-trees can leave half of a small one.
+    gap: u64,
+}
+
+impl Metadata {
+    /// From a sketch in which it `end`s here, with so many bytes `unused` before that.
+    fn new((end, unused): (u64, u64), page: u64) -> Self {
+        let len = end - unused;
+        // Large pages have a few gaps too, where a block keeps to one page of memory.
+        Self { len: len + unused.min(len / 32), gap: unused / end.div_ceil(page) }
+    }
+
+    fn pages(&self, page: u64) -> u64 {
+        if self.len <= page { 1 } else { self.len.div_ceil(page - self.gap.min(page / 2)) }
     }
 }
 
@@ -98,8 +122,9 @@ fn sketch_values(original: &Dataset, copy: &Dataset, sample: &mut Sample) -> Res
     }
 }
 
-/// Copies all objects and attributes, then the values or only a `sketch` of them. Says where the metadata ends.
-fn fill(source: &File, target: &File, mut sketch: Option<&mut Sample>) -> Result<u64> {
+/// Copies all objects and attributes, then the values or only a `sketch` of them. Says where the metadata ends,
+/// and how many bytes before that are unused.
+fn fill(source: &File, target: &File, mut sketch: Option<&mut Sample>) -> Result<(u64, u64)> {
     let mut copier = Copier { postponed: Some(Vec::new()), ..Copier::of_whole(source, target)? };
     copier.finish()?;
     target.edit(|engine| engine.heap.begin_values(&mut engine.pager))?;
@@ -121,7 +146,7 @@ fn fill(source: &File, target: &File, mut sketch: Option<&mut Sample>) -> Result
     drop(copier);
     target.edit(|engine| {
         engine.commit(true)?;
-        Ok(engine.pager.journal.writer()?.metadata_end())
+        Ok(engine.pager.journal.writer()?.metadata_span())
     })
 }
 
@@ -131,18 +156,19 @@ pub fn repack_for_cloud(source: &File, store: &Arc<dyn Store>, options: &Options
     let write = |page: u64, front: u64, sketch: Option<&mut Sample>| {
         let options = Options { space: FileSpace::paged(page), front: Some(front), ..options.clone() };
         let target = File::from_store(store.clone(), Access::Create, &options)?;
-        let end = fill(source, &target, sketch).inspect_err(|_| _ = target.rollback())?;
-        copy_user_block(source, &target).and_then(|()| target.close()).map(|()| end)
+        let span = fill(source, &target, sketch).inspect_err(|_| _ = target.rollback())?;
+        copy_user_block(source, &target).and_then(|()| target.close()).map(|()| span)
     };
-    let mut sample = Sample::new();
-    let mut metadata = write(LEAST_PAGE, 0, Some(&mut sample))?;
-    let page = sample.page_size(metadata);
-    if page > LEAST_PAGE && metadata > page {
-        metadata = write(page, 0, Some(&mut Sample::new()))?;
+    let (least, mut sample) =
+        (FileSpace::paged(LEAST_PAGE).after(options.user_block).page_size, Sample::new());
+    let span = write(least, 0, Some(&mut sample))?;
+    let (page, mut metadata) = (sample.page_size(Metadata::new(span, least), options.user_block), span.0);
+    if page > least && metadata > page {
+        metadata = write(page, 0, Some(&mut Sample::new()))?.0;
     }
     loop {
         let front = metadata.next_multiple_of(page);
-        if write(page, front, None)? <= front {
+        if write(page, front, None)?.0 <= front {
             return Ok(());
         }
         // The blocks have come in another order than in the sketch, and have packed less well.
@@ -157,7 +183,8 @@ mod tests {
     fn choose(metadata: u64, count: u64, size: impl Fn(u64) -> u64) -> (u64, f64) {
         let mut sample = Sample::new();
         (0..count).for_each(|number| sample.add(size(number)));
-        let (page, values) = (sample.page_size(metadata), (0..count).map(size).sum::<u64>());
+        let page = sample.page_size(Metadata { len: metadata, gap: 0 }, 0);
+        let values = (0..count).map(size).sum::<u64>();
         let waste = sample.waste(page) + metadata.next_multiple_of(page) - metadata;
         (metadata.div_ceil(page), waste as f64 / (metadata + values) as f64)
     }
