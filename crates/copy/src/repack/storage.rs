@@ -106,11 +106,12 @@ impl<'a> Rules<'a> {
 
     fn read_dimensions(&mut self, file: &File, specs: &[BString], lacking: &mut Lacking) -> Result<()> {
         let view = esker_netcdf::File::from_store(file.store()?, Access::Read, &Default::default())?;
-        let asked = ChunkSpecs::parse(specs, &view.root(), lacking)?.dimensions;
+        let asked = ChunkSpecs::parse(specs, &view.root(), lacking)?;
         for group in all_groups(&view.root())? {
             for variable in group.variables()? {
                 let dimensions = variable.dimensions()?;
-                let lengths = dimensions.iter().map(|dimension| asked.get(dimension).copied()).collect();
+                let lengths =
+                    dimensions.iter().map(|dimension| asked.dimensions.get(dimension).copied()).collect();
                 let axes = Axes { lengths, time: time_axis(&dimensions)? };
                 let dataset = variable.dataset()?.filter(|it| Some(it.file()) == view.hdf5());
                 self.axes.extend(dataset.map(|dataset| (dataset.address(), axes)));
