@@ -45,7 +45,7 @@ def first_value(path):
     offsets = []
     with h5py.File(path) as f:
         for d in f.values():
-            offsets += [d.id.get_offset()]
+            offsets.append(d.id.get_offset())
             if d.chunks:
                 d.id.chunk_iter(lambda chunk: offsets.append(chunk.byte_offset))
         assert f.id.get_create_plist().get_file_space_strategy()[0] == h5py.h5f.FSPACE_STRATEGY_PAGE
@@ -168,6 +168,13 @@ def test_a_user_block_is_whole_pages_so_that_the_stock_library_can_edit(tmp_path
         assert f.userblock_size == user_block
         f["small"], f["large"] = values[:5], values
     esker("check", path)
+
+
+def test_a_page_is_fitted_again_if_the_metadata_just_misses(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w", libver="latest") as f:
+        f.create_dataset("x", data=np.arange(60_000), chunks=(1,), maxshape=(None,))
+    esker("repack", "--cloud", "-L", tmp_path / "a.h5", tmp_path / "b.h5")
+    assert (tmp_path / "b.h5").stat().st_size <= 1.12 * (tmp_path / "a.h5").stat().st_size
 
 
 def test_chunk_indexes_do_not_leave_pages_half_empty(tmp_path):

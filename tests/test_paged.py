@@ -12,7 +12,7 @@ ROOMY = 1 << 26
 
 
 def edit(f, model, rng, count):
-    """Makes, overwrites, extends and deletes datasets of many sizes. `model` has each one's values and note."""
+    """Makes, overwrites, extends and deletes datasets of many sizes. `model` has their values and notes."""
     for _ in range(count):
         name, length = f"g{rng.integers(3)}/d{rng.integers(14)}", int(2 ** rng.uniform(1, 14))
         if name not in model:

@@ -162,9 +162,16 @@ pub fn repack_for_cloud(source: &File, store: &Arc<dyn Store>, options: &Options
     let (least, mut sample) =
         (FileSpace::paged(LEAST_PAGE).after(options.user_block).page_size, Sample::new());
     let span = write(least, 0, Some(&mut sample))?;
-    let (page, mut metadata) = (sample.page_size(Metadata::new(span, least), options.user_block), span.0);
-    if page > least && metadata > page {
-        metadata = write(page, 0, Some(&mut Sample::new()))?.0;
+    let choose = |guess: Metadata| -> Result<(u64, u64)> {
+        let page = sample.page_size(guess, options.user_block);
+        let is_known = page == least || span.0 <= page;
+        Ok((page, if is_known { span.0 } else { write(page, 0, Some(&mut Sample::new()))?.0 }))
+    };
+    let guess = Metadata::new(span, least);
+    let (mut page, mut metadata) = choose(guess)?;
+    // A page that was fitted to the guess may just miss, and leave another almost empty.
+    if page > least && metadata.div_ceil(page) > guess.pages(page) {
+        (page, metadata) = choose(Metadata { len: metadata, ..guess })?;
     }
     loop {
         let front = metadata.next_multiple_of(page);
