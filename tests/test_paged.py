@@ -272,3 +272,13 @@ def test_check_finds_what_breaks_the_rules_of_paging(tmp_path):
     esker("repack", path)
     esker("check", path)
     assert b"H5F_FSPACE_STRATEGY_PAGE" in stock("h5dump", "-BH", path).stdout
+
+
+def test_a_repack_mends_a_user_block_that_is_not_whole_pages(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w", fs_strategy="page") as f:
+        f["x"] = np.arange(5000)
+    (tmp_path / "block").write_text("notes")
+    stock("h5jam", "-i", path, "-u", tmp_path / "block")
+    esker("repack", "--verify", path)
+    with h5py.File(path) as f:
+        assert f.userblock_size % f.id.get_create_plist().get_file_space_page_size() == 0 < f.userblock_size

@@ -335,3 +335,17 @@ CORPUS = [p for p in corpus_files() if h5py.is_hdf5(p) and p.name != "globalheap
 @pytest.mark.parametrize("path", CORPUS, ids=corpus_id)
 def test_corpus(tmp_path, path):
     repacked(path, tmp_path / "out.h5").unlink()
+
+
+def test_a_named_type_keeps_the_order_of_its_attributes(tmp_path):
+    library, handle = ctypes.CDLL(h5t.__file__), ctypes.c_int64
+    library.H5Pcreate.restype = handle
+    with h5py.File(path := tmp_path / "a.h5", "w") as f:
+        settings = handle(library.H5Pcreate(handle.in_dll(library, "H5P_CLS_DATATYPE_CREATE_ID_g")))
+        library.H5Pset_attr_creation_order(settings, h5p.CRT_ORDER_TRACKED | h5p.CRT_ORDER_INDEXED)
+        datatype = h5t.STD_I8LE.copy()
+        library.H5Tcommit2(handle(f.id.id), b"t", handle(datatype.id), handle(0), settings, handle(0))
+        f["t"].attrs.update(c=1, b=2, a=3)
+    esker("repack", path)
+    with h5py.File(path) as f:
+        assert list(f["t"].attrs) == ["c", "b", "a"]

@@ -75,7 +75,8 @@ fn repack_into(
     let tell = |verifying| move |done, total| observer(Progress { verifying, done, total });
     tell(false)(0, total)?;
     if !options.cloud && !input.has_metadata_first()? {
-        report.staged = write(input, draft, input.space()?, recodings, options, &tell(false))?;
+        report.staged =
+            write(input, draft, input.space()?.after(input.user_block()), recodings, options, &tell(false))?;
     } else if recodings.is_empty() {
         repack_for_cloud(input, &store, &cloud::creation(input, options)?)?;
     } else {

@@ -187,13 +187,14 @@ impl Copier {
         let circular = self.copies.insert(key, None).is_some() || self.depth == 64;
         ensure!(!circular, Unsupported, "fill values refer to each other's datasets in a circle");
         self.depth += 1;
+        let alike = |copy: Object| {
+            copy.set_creation(&Creation { tracks_times: false, ..original.creation()? }).map(|()| copy)
+        };
         let copy = match original.kind()? {
             Kind::Group => {
-                let creation = Creation { tracks_times: false, ..original.creation()? };
-                let group = self.target.create_group(creation.attribute_order.is_tracked)?;
-                group.set_creation(&creation).map(|()| Object::clone(&group))?
+                alike(Object::clone(&*self.target.create_group(original.tracks_attribute_order()?)?))?
             }
-            Kind::Datatype => self.target.create_datatype(&*original.named_datatype()?)?,
+            Kind::Datatype => alike(self.target.create_datatype(&*original.named_datatype()?)?)?,
             Kind::Dataset => Object::clone(&*self.create_dataset(&original.clone().into_dataset()?)?),
         };
         self.depth -= 1;
