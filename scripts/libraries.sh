@@ -94,6 +94,10 @@ place_launcher() {
     place "$built/libnetcdf.so" "$1/esker-cdf.so.22" libnetcdf.so.22
     netcdf_forwarder "$1/esker-netcdf.so" esker-cdf.so.22
     netcdf_forwarder "$1/esker-netcdf-4.8.so" esker-cdf.so.22 -DNETCDF_4_8
-    link_library "$1/esker-audit.so" -ffreestanding -fno-stack-protector -nostdlib -Wl,-z,defs \
+    # In one step with -nostdlib, Zig would hide the C library's headers. Its freestanding limits.h lacks PATH_MAX.
+    object=$1/audit.$$.o
+    ${CC:-cc} -O2 -fPIC -ffreestanding -fno-stack-protector -include linux/limits.h -c -o "$object" \
         "$root/crates/cli/launcher/audit.c"
+    link_library "$1/esker-audit.so" -nostdlib -Wl,-z,defs "$object"
+    rm "$object"
 }
