@@ -338,8 +338,12 @@ def test_memory_stays_within_the_budget(tmp_path, flags):
     expected = np.arange(400 * 300 * 300, dtype="i4").reshape(400, 300, 300)
     with netCDF4.Dataset(source, "a") as file:
         file["v"][:] = expected
-    command = [ESKER, "copy", "--memory", "40M", *flags.split(), source, target]
-    assert int(run(sys.executable, "-S", "-c", PEAK, *command).stdout) * 1024 < 1.15 * 40e6
+    # The code of an unoptimised program takes 30 MB alone, and that of a released one 12.
+    small, large = (
+        int(run(sys.executable, "-S", "-c", PEAK, ESKER, "copy", "--memory", "40M", *rest, target).stdout)
+        for rest in (["-d1", ROOT / "examples" / "ocean.nc"], [*flags.split(), source])
+    )
+    assert (large - small) * 1024 < 18e6
     with netCDF4.Dataset(target) as file:
         assert np.array_equal(file["v"][:], expected)
     assert sorted(os.listdir(tmp_path)) == ["in.nc", "out.nc"]

@@ -111,7 +111,8 @@ def test_a_copy_names_what_netcdf_cannot_describe_and_never_loses_it(tmp_path):
         group["address"], group["pair"] = np.dtype(("i1", 2)), np.dtype("i1,i1")
         group["pair"].attrs["note"] = 1
         group.id.set_comment(b".", b"words")
-    lines = esker("copy", path, tmp_path / "out.nc").stderr.decode().splitlines()
+    first, *lines = esker("copy", path, tmp_path / "out.nc").stderr.decode().splitlines()
+    assert "plain HDF5" in first
     assert {line.removeprefix("esker: warning: ").split(" is left out")[0] for line in lines} == {
         *(f"attribute {name} of /g/{owner}" for name in ["odd", "CLASS"] for owner in ["x", "twin"]),
         *(f"link /g/{name}" for name in ["up", "soft", "outer"]),
@@ -135,7 +136,8 @@ def test_a_copy_onto_itself_keeps_scales_and_sources(tmp_path):
         layout[:] = h5py.VirtualSource("absent.h5", "data", (2,))
         file.create_virtual_dataset("view", layout)
         file.create_dataset("outside", data=[5, 6], external=tmp_path / "raw")
-    lines = esker("copy", path, tmp_path / "out.nc").stderr.decode().splitlines()
+    first, *lines = esker("copy", path, tmp_path / "out.nc").stderr.decode().splitlines()
+    assert "plain HDF5" in first
     assert {line.removeprefix("esker: warning: ").split(" is left out")[0] for line in lines} == {
         "virtual sources are missing, and copied as the fill value: absent.h5",
         *["the scale's name of /x", "a further scale on an axis of /data"],

@@ -247,7 +247,7 @@ def test_every_setting_of_locking_works(start, tmp_path, value):
         process("import esker.dask, xarray; data = xarray.Dataset({'a': ('x', [1.0, 2.0])}).chunk(x=1)")
         process("esker.dask.to_netcdf(data, 'a.h5'); esker.dask.copy('a.h5', 'a.h5', deflate=1)")
     env = os.environ | {"HDF5_USE_FILE_LOCKING": value}
-    for command in (["copy", "--verify"], ["repack"]):
+    for command in (["copy", "--verify", "--force"], ["repack"]):
         esker(*command, "a.h5", "a.h5", cwd=tmp_path, env=env)
     # The environment outranks the argument.
     process("import fcntl; f = esker.File('a.h5', 'r+', locking=False)")

@@ -12,6 +12,7 @@ import netCDF4
 import numpy as np
 import pytest
 from conftest import ROOT, run, stock
+from processes import in_child
 
 SKY = {"Clear": -1, "partly cloudy": 300}
 POINT = np.dtype([("flag", "u1"), ("x", "f8")])
@@ -75,6 +76,8 @@ def rust(programs, test, folder):
 
 
 def write_with_h5py(path):
+    """Runs in a child, since it displaces the plugins of netCDF4's wheel, which h5py may have found first."""
+    hdf5plugin.register(force=True)
     with h5py.File(path, "w") as f:
         for name, values in SAMPLES.items():
             f[name] = f.attrs[name] = values
@@ -143,7 +146,7 @@ def pipeline(dataset):
 
 def test_rust_stores_what_h5py_stores(programs, tmp_path):
     rust(programs, "write_samples", tmp_path)
-    write_with_h5py(tmp_path / "stock.h5")
+    in_child(write_with_h5py, tmp_path / "stock.h5")
     with h5py.File(tmp_path / "samples.h5") as ours, h5py.File(tmp_path / "stock.h5") as theirs:
         layouts = ["grid", "stack", "corners", "raw"]
         for name in [*SAMPLES, *layouts, *(f"filters/{name}" for name in FILTERS)]:
@@ -185,7 +188,7 @@ def test_rust_stores_what_netcdf4_stores(programs, tmp_path):
 
 
 def test_rust_reads_what_stock_wrote(programs, tmp_path):
-    write_with_h5py(tmp_path / "samples.h5")
+    in_child(write_with_h5py, tmp_path / "samples.h5")
     write_with_netcdf4(tmp_path / "samples.nc")
     rust(programs, "check_samples", tmp_path)
 
