@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import posixpath
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,7 @@ class Store(NetCDF4DataStore):
             raise
 
     def get_child_store(self, group: str) -> Store:
-        path = os.path.join(self._group or "", group)
+        path = posixpath.join(self._group or "", group)
         return Store(self._manager, path, self._mode, self.lock, self.autoclose)
 
     def _acquire(self, needs_lock: bool = True) -> Any:
