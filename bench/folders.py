@@ -11,7 +11,7 @@ import numpy as np
 from .frame import ESKER, STOCK, Cost, Row, Run, fastest, measure
 
 FILES = 10_000
-#: The loop's cost is the same for each file, so it runs once.
+#: Its cost is the same for each file, so it is timed once.
 LOOP = 'cd "$1"; for f in */*; do "$0" -d 5 -s "$f" "$2/$f"; done'
 
 
@@ -46,7 +46,7 @@ def rows(run: Run) -> Iterator[Row]:
         (output / "days").mkdir(parents=True)
         return replace(measure(command), size=size(output))
 
-    theirs = run.peer(lambda: cost(["sh", "-ec", LOOP, STOCK / "bin" / "nccopy", source, output]))
+    theirs = run.peer(lambda: cost(["/bin/sh", "-ec", LOOP, STOCK / "bin" / "nccopy", source, output]))
     for flags in ["--verify"], []:
         ours = fastest(cost([*copy, *flags]) for _ in range(run.repeat))
         floor = run.machine.floor(

@@ -168,7 +168,7 @@ fn the_proof_fails_without_any_one_kind_of_sync() {
 #[test]
 fn overwriting_a_large_array_seldom_syncs_and_needs_little_room() {
     for count in [800_000, 760_000] {
-        let store = Injector::new(STOCK.to_vec());
+        let (store, start) = (Injector::new(STOCK.to_vec()), std::time::Instant::now());
         let file = File::from_store(store.clone(), Access::Edit, &Options::default()).unwrap();
         let state =
             file.create_dataset(&DatasetSpec::new(Datatype::U8, Dataspace::fixed(&[800_000]))).unwrap();
@@ -178,7 +178,9 @@ fn overwriting_a_large_array_seldom_syncs_and_needs_little_room() {
             file.commit().unwrap();
             assert!(store.size().unwrap() < if round < 2 { 6 << 20 } else { 32 << 20 }, "{count}, {round}");
         }
-        assert!(store.syncs() < 32, "{count}: {}", store.syncs());
+        // An emulator is slow enough for the checkpoint that is due every four seconds.
+        let by_clock = 3 * (start.elapsed().as_secs() / 4);
+        assert!((store.syncs() as u64) < 32 + by_clock, "{count}: {}", store.syncs());
     }
 }
 
