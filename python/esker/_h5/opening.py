@@ -56,7 +56,7 @@ def releases(origin: Origin) -> tuple[int, int]:
 def file_space(
     mode: str, strategy: str | None, persist: bool, threshold: int, page_size: int | None
 ) -> tuple[int, bool, int, int]:
-    """The `fs_*` arguments, as the native module takes them. As in h5py, each counts only for some strategies."""
+    """The `fs_*` arguments, for the native module. As in h5py, each counts only for some strategies."""
     if strategy and mode not in _CREATING:
         raise ValueError("fs_strategy is for a new file")
     if strategy and strategy not in _STRATEGIES:

@@ -192,7 +192,8 @@ impl Store for Remote {
         let missing = self.cache.lock().missing(once(0..end.min(self.size).min(2 * MOST_AHEAD)));
         let (Some(first), Some(last)) = (missing.first(), missing.last()) else { return Ok(()) };
         let (range, _busy) = (first.start..last.end.min(self.size), crate::hold_forks());
-        let bodies = (self.fetch)(std::slice::from_ref(&range)).map_err(|error| error.in_file(self.name()))?;
+        let bodies =
+            (self.fetch)(std::slice::from_ref(&range)).map_err(|error| error.in_file(self.name()))?;
         bodies.iter().for_each(|bytes| self.cache.lock().insert(range.start, bytes));
         Ok(())
     }
