@@ -10,6 +10,7 @@ mod cluster;
 mod copy;
 mod define;
 mod delivery;
+mod doubles;
 mod draft;
 mod gaps;
 mod join;

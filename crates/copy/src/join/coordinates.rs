@@ -1,7 +1,6 @@
 //! What the coordinates of joined files say: whether their times go on, and whether their grids are one.
 
 use bstr::{BString, ByteSlice};
-use esker_array::convert::Converter;
 use esker_array::parallel::check_interrupt;
 use esker_array::{Dims, Selection, element_count};
 use esker_error::Result;
@@ -9,6 +8,7 @@ use esker_netcdf::{Dimension, Number, Type, Variable};
 use foldhash::{HashMap, HashSet};
 
 use super::times::{Shift, is_number, text};
+use crate::doubles::doubles;
 use crate::names::{all_groups, path_from_root};
 
 /// Larger coordinates are compared only this far, and times are read in pieces of this many.
@@ -48,10 +48,6 @@ type ShiftOf<'a> = &'a dyn Fn(&Variable) -> Result<Option<Shift>>;
 
 /// Unpacked and in the first file's units, with NaN for the fill value.
 fn numbers(variable: &Variable, selection: &Selection, shift_of: ShiftOf<'_>) -> Result<Vec<f64>> {
-    let doubles = |datatype: &Type, values| -> Result<Vec<f64>> {
-        let values = Converter::new(&datatype.datatype(), &Type::Double.datatype())?.convert(values)?;
-        Ok(values.bytes.as_chunks().0.iter().map(|bytes| f64::from_ne_bytes(*bytes)).collect())
-    };
     let attribute = |name| -> Result<Option<f64>> {
         let found = variable.attributes().get(name)?.and_then(|it| it.exactly_as(&Type::Double));
         Ok(found.and_then(|it| it.values().bytes.first_chunk().map(|bytes| f64::from_ne_bytes(*bytes))))

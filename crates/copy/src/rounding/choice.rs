@@ -1,12 +1,12 @@
 //! Which variables `--significant-digits` and `--significant-bits` round, and which they must leave alone.
 
 use bstr::{BString, ByteSlice};
-use esker_array::convert::Converter;
 use esker_error::{Result, ensure, error};
 use esker_netcdf::{FILL_VALUE, Group, Quantize, Type, Variable};
 use foldhash::{HashMap, HashSet};
 
 use super::{Rounding, coordinates};
+use crate::doubles::doubles;
 use crate::names::{Lacking, VariableId, id_of, variable_at};
 use crate::options::{split, unescape};
 
@@ -44,16 +44,7 @@ fn numbers(variable: &Variable, name: &str) -> Result<Vec<[f64; 2]>> {
         Some(text) => {
             text.to_str_lossy().split([' ', ',', '\0']).filter_map(|word| word.parse().ok()).collect()
         }
-        None => {
-            let way = Converter::new(&found.datatype().datatype(), &Type::Double.datatype())?;
-            way.convert(found.values())?
-                .bytes
-                .as_chunks()
-                .0
-                .iter()
-                .map(|it| f64::from_ne_bytes(*it))
-                .collect()
-        }
+        None => doubles(found.datatype(), found.values())?,
     };
     let is_single = variable.datatype()? == Type::Float;
     Ok(doubles.into_iter().map(|it| [it, if is_single { (it as f32).into() } else { it }]).collect())
