@@ -25,7 +25,7 @@ pub(crate) fn has_stock_reader(file: &File, hold: &Hold, alone: Option<bool>) ->
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
-    use crate::platform::listed;
+    use crate::platform::{census, has_rival_writer};
     use crate::{Access, Disk, Locking, Locks};
 
     #[test]
@@ -58,9 +58,29 @@ mod tests {
             reader.register(to).and_then(|()| reader.unregister(from)).unwrap();
         }
         check(false);
-        let listed = listed(writer.file()).unwrap();
-        assert_eq!((listed.flocks, listed.readers, listed.writers), (2, 1, 1));
+        assert_eq!(census(writer.file(), |it| (it.flocks, it.readers, it.writers)), Some((2, 1, 1)));
         std::fs::remove_file(&path).unwrap();
+    }
+
+    #[test]
+    fn locks_on_other_files_are_not_taken_for_company() {
+        let path = |name| std::env::temp_dir().join(format!("esker-busy-{name}-{}", std::process::id()));
+        let writer = Disk::open(path(0), Access::Create, Locking::Default).unwrap();
+        let reader = Disk::open(path(0), Access::Read, Locking::Default).unwrap();
+        reader.register(0).unwrap();
+        let others: Vec<_> = (1..5).map(|name| File::create(path(name)).unwrap()).collect();
+        std::thread::scope(|scope| {
+            let asker = scope.spawn(|| {
+                for _ in 0..100 {
+                    assert!(!writer.has_stock_reader().unwrap() && !has_rival_writer(writer.file()));
+                }
+            });
+            while !asker.is_finished() {
+                others.iter().for_each(|other| other.lock_shared().unwrap());
+                others.iter().for_each(|other| other.unlock().unwrap());
+            }
+        });
+        (0..5).for_each(|name| std::fs::remove_file(path(name)).unwrap());
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::platform::marks::{MOVED, READERS, WRITER};
+use super::census::census;
 use crate::platform::{READER_FLAG, Readers, stat_at};
 
 const F_SETSIG: libc::c_int = 10;
@@ -62,42 +62,16 @@ fn only_own_readers(file: &File) -> Option<Unregistered> {
     Some(own)
 }
 
-/// How many of each kind of lock this machine holds on a file.
-#[derive(Default)]
-pub(crate) struct Listed {
-    pub flocks: usize,
-    pub readers: usize,
-    pub writers: usize,
-}
-
-pub(crate) fn listed(file: &File) -> Option<Listed> {
-    // The device is left out, since Btrfs and overlayfs give `stat` another.
-    let inode = format!(":{}", file.metadata().ok()?.ino());
-    let mut listed = Listed::default();
-    for line in read_to_string("/proc/locks").ok()?.lines() {
-        let words: Vec<_> = line.split_whitespace().collect();
-        let [_, kind, _, _, _, place, start, _] = words[..] else { continue };
-        match (kind, start.parse()) {
-            _ if !place.ends_with(&inode) => {}
-            ("FLOCK", _) => listed.flocks += 1,
-            ("OFDLCK", Ok(MOVED | READERS)) => listed.readers += 1,
-            ("OFDLCK", Ok(WRITER)) => listed.writers += 1,
-            _ => {}
-        }
-    }
-    Some(listed)
-}
-
 /// Whether this machine has a writer beside `file`, which has locked the writer's byte.
 pub(crate) fn has_rival_writer(file: &File) -> bool {
-    listed(file).is_some_and(|listed| listed.writers > 1)
+    census(file, |locks| locks.writers > 1) == Some(true)
 }
 
 /// Searches this machine for readers of a writer's file. It can take milliseconds.
 pub(crate) fn find_readers(file: &File, has_flock: bool) -> Readers {
-    // The list comes a page at a time, and can skip a line if locks change meanwhile. So it is read twice.
+    // Counted on both sides of the search, so that one of ours that comes or goes meanwhile hides no stock reader.
     let odd_flocks =
-        || listed(file).map_or(0, |it| it.flocks.saturating_sub(it.readers + usize::from(has_flock)));
+        || census(file, |it| it.flocks.saturating_sub(it.readers + usize::from(has_flock))).unwrap_or(0);
     let before = odd_flocks();
     match only_own_readers(file).filter(|own| before.max(odd_flocks()) <= own.flocks) {
         None => Readers::Stock,
