@@ -89,6 +89,18 @@ def test_recovery_shows_stock_readers_the_commit_in_the_log(release, tmp_path, b
         assert_last_commit(f)
 
 
+def test_a_paged_file_is_recovered_to_whole_pages(release, tmp_path):
+    if release.name == "0.1.0":
+        pytest.skip("it had no paged files")
+    path = Path(shutil.copy(release / "unrecovered_paged.h5", tmp_path))
+    with esker.File(path) as f:
+        assert_last_commit(f)
+    assert b"finished the last commit; removed the commit log" in program("repair", path).stdout
+    assert path.stat().st_size % 4096 == 0
+    with h5py.File(path, page_buf_size=1 << 20) as f:
+        assert_last_commit(f)
+
+
 @pytest.mark.parametrize("loses_data", [False, True])
 def test_commits_after_a_checkpoint_count_if_they_are_whole(release, tmp_path, loses_data):
     if release.name == "0.1.0":

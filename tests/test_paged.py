@@ -143,6 +143,37 @@ def test_the_stock_library_goes_on_after_a_kill(tmp_path, page, repairs):
     assert_holds(path, model, page, True)
 
 
+@pytest.mark.parametrize("page", [512, 1000, 4096, 1 << 20])
+@pytest.mark.parametrize("ending", ["killed", "closed beside a reader"])
+def test_a_log_that_stays_does_not_show_in_what_the_stock_library_allocates(tmp_path, page, ending):
+    path = tmp_path / "a.h5"
+    with h5py.File(path, "w", fs_strategy="page", fs_page_size=page) as f:
+        f["g/x"] = np.arange(100)
+        f.create_dataset("g/blank", (1000,), "i8")
+
+    def read(pipe):
+        with ours.File(path):
+            pipe.send(None)
+            pipe.recv()
+
+    def write(pipe):
+        f = ours.File(path, "r+")
+        f["g/x"][:] = np.arange(100) + 1
+        f.flush() if ending == "killed" else f.close()
+        pipe.send(None)
+        pipe.recv()
+
+    with child(read) as reader:
+        reader.receive()
+        with child(write) as writer:
+            writer.receive()
+    assert path.read_bytes()[-128:].startswith(b"ESKERLOG")
+    with h5py.File(path, "r+") as f:
+        f["g/blank"][-1] = 7
+    model = {"g/x": (np.arange(100) + 1, None), "g/blank": (np.array([0] * 999 + [7]), None)}
+    assert_holds(path, model, page)
+
+
 def test_repair_ends_a_dead_stock_writers_file_with_a_page(tmp_path):
     path = tmp_path / "a.h5"
 

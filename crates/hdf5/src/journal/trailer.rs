@@ -1,8 +1,8 @@
 //! The log's trailer: the last bytes of a file that has a log.
 //!
 //! It ends in zeros, and they alone lie past the end that the superblock gives. A stock writer cuts them off, which
-//! drops the log, and it may hand out what lies past that end without clearing it. In a paged file all of it lies
-//! past that end, since a stock writer takes the end for the start of a page.
+//! drops the log, and it may hand out what lies past that end without clearing it. In a paged file that end begins
+//! a page, so the zeros do.
 
 use esker_error::{Result, ensure};
 use xxhash_rust::xxh3::xxh3_64;
@@ -15,12 +15,13 @@ const VERSION: u64 = 2;
 /// Where the checksum is. Version 1 had it last, and lay wholly past the end.
 const CHECKSUM: usize = 112;
 const OLD_CHECKSUM: usize = 120;
+const ZEROS: u64 = 8;
 /// Set in the second record's length if it is the announced one.
 const ANNOUNCED: u64 = 1 << 63;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Trailer {
-    /// Its own address, a multiple of [`Trailer::LEN`].
+    /// Its own address. That, or that of its zeros, is a multiple of [`Trailer::LEN`].
     pub address: u64,
     /// The number of the state before the log's first commit. It tells one log from another.
     pub first: u64,
@@ -63,7 +64,15 @@ impl Trailer {
 
     /// The end of the file that the superblock gives while this trailer is in it.
     pub fn recorded_end(&self, page: Option<u64>) -> u64 {
-        page.map_or(self.address + CHECKSUM as u64 + 8, |page| self.address / page * page)
+        let (end, page) = (self.address + Self::LEN - ZEROS, page.unwrap_or(1));
+        end / page * page
+    }
+
+    /// The first address for the trailer of a paged file that uses `end` bytes. It has the last page to itself, and
+    /// shares a sector with its front.
+    pub fn place_in_pages(end: u64, page: u64) -> u64 {
+        let unit = page << (2 * Self::FRONT).ilog2().saturating_sub(page.trailing_zeros());
+        (end.next_multiple_of(page) + page).next_multiple_of(unit) + ZEROS - Self::LEN
     }
 
     pub fn write(&self, volume: &Volume) -> Result<()> {
@@ -95,7 +104,7 @@ impl Trailer {
         let mut torn = 0;
         loop {
             let mut bytes = [0; Self::LEN as usize];
-            if size >= Self::LEN && size.is_multiple_of(Self::LEN) {
+            if size >= Self::LEN && matches!(size % Self::LEN, 0 | ZEROS) {
                 volume.read_up_to(size - Self::LEN, &mut bytes)?;
             }
             let field = |n: usize| u64::from_le_bytes(bytes.as_chunks().0[n]);

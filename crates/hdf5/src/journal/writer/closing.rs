@@ -71,13 +71,17 @@ impl Writer {
         if keeps_log || (listed && page.is_some()) {
             last.into_iter().for_each(|at| _ = holes.remove(at));
             let len = list_len(holes.len() + 1);
-            let (least, unit) = if keeps_log { (self.least_trailer, Trailer::LEN) } else { (0, 1) };
-            end = (start + len).max(least).next_multiple_of(page.unwrap_or(1)).next_multiple_of(unit);
+            let least = if keeps_log { self.least_trailer } else { 0 };
+            end = match page {
+                None => (start + len).max(least).next_multiple_of(Trailer::LEN),
+                Some(page) => (start + len).next_multiple_of(page).max(least / page * page),
+            };
             holes.push(Extent::new(start, end - len - start));
         } else if listed {
             end += list_len(holes.len());
         }
-        let fits = end <= self.trailer.address;
+        let address = page.filter(|_| keeps_log).map_or(end, |page| Trailer::place_in_pages(end, page));
+        let fits = address <= self.trailer.address;
         if !fits && self.grow(end).is_err()
             || (keeps_log || listed) && self.write_list(&holes, &held, end).is_err()
         {
@@ -88,13 +92,16 @@ impl Writer {
             end = self.allocator.end();
         }
         if keeps_log {
-            self.trailer = Trailer { address: end, end, ..self.trailer };
-            self.trailer.write(&self.volume)?;
+            self.trailer = Trailer { address, end, ..self.trailer };
+            // Padding before it must not pass for a writer's claim.
+            let front = vec![0; (address - end).min(Trailer::FRONT) as usize];
+            self.volume
+                .write(address - front.len() as u64, &[&front[..], &self.trailer.encode()].concat())?;
             self.barrier()?;
         }
         self.set_end(if keeps_log { self.trailer.recorded_end(page) } else { end })?;
         self.barrier()?;
-        self.volume.set_size(end + if keeps_log { Trailer::LEN } else { 0 })?;
+        self.volume.set_size(if keeps_log { address + Trailer::LEN } else { end })?;
         self.sync_if_durable()
     }
 

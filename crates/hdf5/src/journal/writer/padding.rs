@@ -18,14 +18,17 @@ impl Writer {
         let (old, most) = (self.trailer, self.most_addresses());
         let size = if old.address == 0 { self.opened_size } else { old.address + Trailer::LEN };
         // The trailer shares a sector with its front.
-        let page = self.page().unwrap_or(1);
-        let after = |end: u64, unit| end.next_multiple_of(page).next_multiple_of(unit) + Trailer::FRONT;
+        let page = self.page();
+        let after = |end: u64, unit| match page {
+            None => end.next_multiple_of(unit) + Trailer::FRONT,
+            Some(page) => Trailer::place_in_pages(end, page),
+        };
         let needed = after(end.max(size), 2 * Trailer::FRONT);
         // With checkpoints, growing takes syncs.
         let (least, zone) =
             if self.safety == Safety::Checkpoints { (1 << 20, self.zone.wanted()) } else { (64 << 10, 0) };
         let roomy = needed.max(end + (end / 4).clamp(least, 256 << 20) + zone);
-        let padded = after(roomy, if page == 1 { PAGE } else { 2 * Trailer::FRONT });
+        let padded = after(roomy, PAGE);
         self.check_tail()?;
         // While the trailer moves, a loss of power may lose it, so nothing may depend on it.
         self.give_up_zone()?;
@@ -36,11 +39,7 @@ impl Writer {
         let place = |address: u64| {
             let moved =
                 Trailer { address, end: if old.address == 0 { self.superblock.end } else { old.end }, ..old };
-            let bytes = [&self.tenure.claim[..], &moved.encode()].concat();
-            self.volume
-                .write(address + Trailer::LEN - bytes.len() as u64, &bytes)
-                .map(|()| moved)
-                .or_else(|error| self.volume.set_size(size).and(Err(error)))
+            self.append(moved).map(|()| moved).or_else(|error| self.volume.set_size(size).and(Err(error)))
         };
         self.trailer =
             place(if padded < most - PAGE { padded } else { needed }).or_else(|_| place(needed))?;
@@ -52,12 +51,27 @@ impl Writer {
             self.volume.store.reserve(self.volume.base + room.start..self.volume.base + room.end);
         }
         self.barrier()?;
-        self.set_end(self.trailer.recorded_end(self.page()))?;
+        self.set_end(self.trailer.recorded_end(page))?;
         if old.address == 0 {
             return Ok(());
         }
         let start = if had_front { old.front() } else { old.address };
         self.volume.write(start, &vec![0; (size - start) as usize])
+    }
+
+    /// Makes the file end in the claim and `trailer`. At every moment it ends in some whole trailer.
+    fn append(&self, trailer: Trailer) -> Result<()> {
+        let write = |address| {
+            let bytes = [&self.tenure.claim[..], &Trailer { address, ..trailer }.encode()].concat();
+            self.volume.write(address + Trailer::LEN - bytes.len() as u64, &bytes)
+        };
+        if self.page().is_none() {
+            return write(trailer.address);
+        }
+        // A write across two pages can be seen half done. So a copy further on holds the place meanwhile.
+        write(trailer.recorded_end(None) + Trailer::FRONT)?;
+        write(trailer.address)?;
+        self.volume.set_size(trailer.address + Trailer::LEN)
     }
 
     /// Where the padding ends, of which a paged file uses only whole pages.
