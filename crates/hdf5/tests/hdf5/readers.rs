@@ -6,16 +6,21 @@ use std::sync::{Arc, Mutex};
 
 use esker_array::{Datatype, Selection};
 use esker_error::{ErrorKind, Result};
-use esker_hdf5::{DatasetSpec, Dataspace, File, Options, Step, Touched};
+use esker_hdf5::{DatasetSpec, Dataspace, File, FileSpace, Options, Step, Touched};
 use esker_store::{Access, Disk, Locking, Locks, Store, Transaction};
 use fastrand::Rng;
 
-use crate::workload::{digest, edit, faults, seeds};
+use crate::workload::{digest, edit, faults, seeds_and, space};
 
 fn scratch() -> (tempfile::TempDir, PathBuf) {
+    scratch_for(0)
+}
+
+fn scratch_for(seed: u64) -> (tempfile::TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("file.h5");
-    open(&path, Access::Create).close().unwrap();
+    let options = Options { space: space(seed), ..Options::default() };
+    File::open_with(&path, Access::Create, &options).unwrap().close().unwrap();
     (folder, path)
 }
 
@@ -60,8 +65,8 @@ impl<F: Fn() + Send + Sync> Store for Interleaved<F> {
 
 #[test]
 fn a_reader_that_opens_after_any_write_keeps_one_commit() {
-    for seed in seeds(2) {
-        let (_folder, path) = scratch();
+    for seed in seeds_and(2, 1) {
+        let (_folder, path) = scratch_for(seed);
         let (seen, readers) =
             (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(Vec::<(File, u64)>::new())));
         let look = {
@@ -111,8 +116,8 @@ fn a_reader_that_opens_after_any_write_keeps_one_commit() {
 
 #[test]
 fn readers_in_threads_never_see_half_a_commit() {
-    for seed in seeds(1) {
-        let ((_folder, path), done) = (scratch(), AtomicBool::new(false));
+    for seed in seeds_and(1, 1) {
+        let ((_folder, path), done) = (scratch_for(seed), AtomicBool::new(false));
         let read = |reopens: bool| {
             let (mut file, mut seen) = (forgetful(&path, Locking::Default), Vec::new());
             while !done.load(Relaxed) {
@@ -222,9 +227,9 @@ fn a_reader_without_locks_notices_a_log_that_went_between_two_reads() {
 
 #[test]
 fn a_reader_that_no_writer_sees_has_its_own_commit_or_expires() {
-    for seed in seeds(40) {
-        let ((_folder, path), rng) = (scratch(), &mut Rng::with_seed(seed));
-        let unseen = Options { locking: Locking::Off, ..Options::default() };
+    for seed in seeds_and(40, 12) {
+        let ((_folder, path), rng) = (scratch_for(seed), &mut Rng::with_seed(seed));
+        let unseen = Options { locking: Locking::Off, space: space(seed), ..Options::default() };
         let (mut writer, mut readers) = (None::<File>, Vec::new());
         let mut latest = digest(&open(&path, Access::Read)).unwrap();
         for _ in 0..10 {
@@ -249,6 +254,24 @@ fn a_reader_that_no_writer_sees_has_its_own_commit_or_expires() {
             assert!(reader.refresh().unwrap() || own == latest, "seed {seed}");
             assert_eq!(digest(&reader).unwrap(), latest, "seed {seed}");
         }
+    }
+}
+
+#[test]
+fn a_reader_does_not_refresh_into_a_file_that_was_made_again_with_another_layout() {
+    let paged = Options { space: FileSpace::paged(4096), ..Options::default() };
+    for options in [paged, Options { user_block: 512, ..Options::default() }] {
+        let (_folder, path) = scratch();
+        fill(&open(&path, Access::Edit), 100, 1);
+        let reader = forgetful(&path, Locking::Off);
+        let writer = File::open_with(&path, Access::Create, &options).unwrap();
+        fill(&writer, 100, 2);
+        for is_closed in [false, false, true] {
+            is_closed.then(|| writer.close().unwrap());
+            assert!(reader.refresh().unwrap_err().to_string().contains("made again"));
+            assert_eq!(first_byte(&reader).unwrap_err().kind(), ErrorKind::Expired);
+        }
+        assert_eq!(first_byte(&forgetful(&path, Locking::Off)).unwrap(), 2);
     }
 }
 

@@ -1,9 +1,9 @@
 //! Moving a snapshot to a later commit.
 
-use esker_error::Result;
+use esker_error::{Result, ensure};
 use esker_store::Presence;
 
-use super::{RECOVERED, Snapshot, State};
+use super::{RECOVERED, Snapshot, State, skeleton};
 use crate::journal::Volume;
 use crate::journal::overlay::Overlay;
 use crate::journal::record::Record;
@@ -105,6 +105,15 @@ impl Snapshot {
         })
     }
 
+    /// Fails if the file has been made again in a way that the open handles cannot follow.
+    fn check_skeleton(&self) -> Result<()> {
+        let (volume, superblock, _) = Volume::open(self.volume.store.clone(), true)?;
+        let is_same = skeleton(&volume, &superblock) == self.skeleton;
+        self.state.write().expired |= !is_same;
+        ensure!(is_same, Expired, "the file has been made again with another layout; open it again");
+        Ok(())
+    }
+
     /// Moves to the last commit, or with `stepping` to the next.
     pub fn advance(&mut self, stepping: bool) -> Result<Advance> {
         let had_stock_writer = self.stock_writer;
@@ -117,6 +126,9 @@ impl Snapshot {
         let latest = recovery.as_ref().map(|recovery| recovery.trailer).unwrap_or_default();
         let before = if latest.first == self.log { self.commit } else { latest.first };
         let unlogged = self.has_lost_track(&tail)?;
+        if unlogged {
+            self.check_skeleton()?;
+        }
         let changed = latest.head > before || unlogged || (had_stock_writer && tail.size != self.taken.size);
         let (commit, notes) = match stepping && !had_stock_writer && !unlogged {
             true => self.plan_step(latest, before)?,

@@ -15,6 +15,7 @@ use super::overlay::{Overlay, Source, Stage};
 use super::record::Record;
 use super::tail::{Tail, fingerprint};
 use super::trailer::Trailer;
+use crate::format::Sizes;
 use crate::format::superblock::Superblock;
 
 /// What a reader registers while it knows of no log. To a writer it means the state before its first commit.
@@ -24,6 +25,7 @@ pub(super) const RECOVERED: u64 = Trailer::MOST;
 
 pub struct Snapshot {
     pub volume: Volume,
+    skeleton: Skeleton,
     /// The log's first number, and our commit in it.
     log: u64,
     commit: u64,
@@ -43,6 +45,13 @@ pub struct Snapshot {
     /// Whether [`Snapshot::load`] is wanted, and what it has read.
     pub loads: bool,
     loaded: Option<Memory>,
+}
+
+/// What a reader learns once, as it opens the file: the user block, and the superblock's version, sizes and root.
+type Skeleton = (u64, u8, Sizes, u64);
+
+fn skeleton(volume: &Volume, superblock: &Superblock) -> Skeleton {
+    (volume.base, superblock.version, superblock.sizes, superblock.root)
 }
 
 struct State {
@@ -79,6 +88,7 @@ impl Snapshot {
         let plain = if size > superblock.end { None } else { Tail::without_log(&volume, size)? };
         let tail = plain.unwrap_or(Tail::unread(size));
         let mut snapshot = Self {
+            skeleton: skeleton(&volume, &superblock),
             volume,
             log: 0,
             commit: BEFORE_ANY_LOG,
