@@ -91,7 +91,7 @@ impl Dataset {
 
     /// While it stays the same, so do the dataset's chunks.
     pub fn revision(&self) -> Result<[u64; 2]> {
-        self.view(|engine, node| Ok([engine.generation(), node.edits]))
+        crate::Object::revision(self).map(Into::into)
     }
 
     /// Bytes in all the chunks of the index. As in libhdf5, those that lie outside the shape count too.

@@ -125,7 +125,7 @@ impl Object {
         })
     }
 
-    /// While the object is open and this stays the same, so do its links and attributes.
+    /// While the object is open and this stays the same, so do its links, attributes and chunks.
     pub fn revision(&self) -> Result<(u64, u64)> {
         self.view(|engine, node| Ok((engine.generation(), node.edits)))
     }
