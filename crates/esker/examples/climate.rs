@@ -8,7 +8,7 @@ use esker::{Storage, at};
 fn coordinate(root: &Group, name: &str, len: Option<u64>, units: &str) -> esker::Result<Variable> {
     root.create_dimension(name, len)?;
     let variable = root.create_variable::<f64>(name, &[name], &Storage::default())?;
-    variable.attributes().set_text("units", units)?;
+    variable.attributes().set("units", units)?;
     Ok(variable)
 }
 
@@ -25,9 +25,9 @@ fn write(path: &str) -> esker::Result<()> {
 
     let file = File::create(path, Kind::Netcdf4)?;
     let root = file.root();
-    root.attributes().set_text("Conventions", "CF-1.11")?;
+    root.attributes().set("Conventions", "CF-1.11")?;
     let time = coordinate(&root, "time", None, "days since 2000-01-01")?;
-    time.attributes().set_text("calendar", "360_day")?;
+    time.attributes().set("calendar", "360_day")?;
     coordinate(&root, "lat", Some(36), "degrees_north")?.write(.., &latitudes)?;
     coordinate(&root, "lon", Some(72), "degrees_east")?.write(.., &longitudes)?;
 
@@ -36,8 +36,8 @@ fn write(path: &str) -> esker::Result<()> {
     sst.attributes().set("_FillValue", i16::MIN)?;
     sst.attributes().set("scale_factor", 0.001)?;
     sst.attributes().set("add_offset", 290.0)?;
-    sst.attributes().set_text("standard_name", "sea_surface_temperature")?;
-    sst.attributes().set_text("units", "K")?;
+    sst.attributes().set("standard_name", "sea_surface_temperature")?;
+    sst.attributes().set("units", "K")?;
 
     for month in 0..12 {
         let row =

@@ -51,7 +51,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let file = File::create(path)?;
     let detector = file.root().create_group("entry/instrument/detector")?;
-    detector.attributes().set_text("NX_class", "NXdetector")?;
+    detector.attributes().set("NX_class", "NXdetector")?;
     detector.attributes().set("pixel_size", [75e-6, 75e-6])?;
     let frames = detector
         .new_dataset::<u16>()

@@ -7,6 +7,7 @@ use esker_array::datatype::Padding;
 use esker_array::{Class, Datatype, Elements, Slot};
 use esker_error::{Result, ensure, error};
 use esker_hdf5::{Dataspace, Object, Order};
+use esker_netcdf::FILL_VALUE;
 
 use crate::conversion::Rules;
 use crate::element::{Form, portable};
@@ -25,6 +26,47 @@ pub(crate) enum Owner {
     /// With the group that defines the types which they need, and the variable if they are not that group's.
     Netcdf(esker_netcdf::Attributes, esker_netcdf::Group, Option<esker_netcdf::Variable>),
     Series(esker_series::Node),
+}
+
+/// What [`Attributes::set`] takes: an [`Element`](trait@Element), a `&str`, a `&String` or an array of `&str`.
+#[expect(private_bounds, reason = "it is sealed")]
+#[diagnostic::on_unimplemented(
+    message = "Esker cannot store `{Self}` in an attribute",
+    note = "put `#[derive(esker::Element)]` on your own struct or enum",
+    note = "for a slice use `set_list`"
+)]
+pub trait AttributeValue: Sealed {}
+
+trait Sealed {
+    fn set_attribute(value: Self, all: &Attributes, name: &[u8]) -> Result<()>;
+}
+
+impl<T: Element> AttributeValue for T {}
+impl<T: Element> Sealed for T {
+    fn set_attribute(value: Self, all: &Attributes, name: &[u8]) -> Result<()> {
+        all.put(name, &[value], Vec::new())
+    }
+}
+
+impl AttributeValue for &str {}
+impl Sealed for &str {
+    fn set_attribute(value: Self, all: &Attributes, name: &[u8]) -> Result<()> {
+        all.set_text(name, value)
+    }
+}
+
+impl AttributeValue for &String {}
+impl Sealed for &String {
+    fn set_attribute(value: Self, all: &Attributes, name: &[u8]) -> Result<()> {
+        all.set_text(name, value)
+    }
+}
+
+impl<const N: usize> AttributeValue for [&str; N] {}
+impl<const N: usize> Sealed for [&str; N] {
+    fn set_attribute(value: Self, all: &Attributes, name: &[u8]) -> Result<()> {
+        all.set_list(name, &value.map(String::from))
+    }
 }
 
 impl Attributes {
@@ -105,8 +147,13 @@ impl Attributes {
     }
 
     /// Adds or replaces an attribute of one element. An array or a `Vec` makes an attribute of its items, as in h5py.
-    pub fn set<T: Element>(&self, name: impl AsRef<[u8]>, value: T) -> Result<()> {
-        self.put(name.as_ref(), &[value], Vec::new())
+    ///
+    /// A `&str` is [text](Self::set_text). So is a `String`, except in a netCDF-4 file, where it is a `string`.
+    ///
+    /// A number that is a netCDF variable's `_FillValue` takes the variable's type. It is an error if that changes
+    /// the number, except by rounding it to an `f32`.
+    pub fn set<T: AttributeValue>(&self, name: impl AsRef<[u8]>, value: T) -> Result<()> {
+        T::set_attribute(value, self, name.as_ref())
     }
 
     /// Adds or replaces an attribute that is a list.
@@ -165,11 +212,24 @@ impl Attributes {
             Owner::Netcdf(all, ..) if shape.is_empty() && matches!(own.class, Class::Text(_)) => {
                 all.set_text(name, values.bytes.trim_end_with(|it| it == '\0'))
             }
-            Owner::Netcdf(all, group, _) => {
+            Owner::Netcdf(all, group, _)
+                if shape.is_empty()
+                    && matches!(own.class, Class::String(_))
+                    && group.file().kind()? != esker_netcdf::Kind::Netcdf4 =>
+            {
+                all.set_text(name, values.items(&values.bytes, 1).unwrap_or_default())
+            }
+            Owner::Netcdf(all, group, variable) => {
                 let datatype = user_types::define(group, form)?;
                 let values =
                     Rules::default().convert(values, own, &user_types::layout(datatype.datatype()))?;
-                all.put(name, datatype, values)
+                let filled = variable.as_ref().filter(|_| name == FILL_VALUE.as_bytes());
+                match filled.map(esker_netcdf::Variable::datatype).transpose()? {
+                    Some(wanted) if wanted != datatype && wanted.is_number() && datatype.is_number() => {
+                        all.set(name, &wanted, &fitted_fill(values, own, &wanted.datatype())?)
+                    }
+                    _ => all.put(name, datatype, values),
+                }
             }
             Owner::Series(node) => {
                 let value =
@@ -188,6 +248,18 @@ impl Attributes {
             Owner::Series(node) => node.remove_attribute(name.as_ref()),
         }
     }
+}
+
+/// A fill value as a number of its variable's type.
+fn fitted_fill(values: Elements, given: &Datatype, wanted: &Datatype) -> Result<Elements> {
+    let rules = Rules { lossy: true, file: None };
+    let fitted = rules.convert(values.clone(), given, wanted)?;
+    // The usual 1e20 is no `f32` exactly.
+    let is_rounded = *wanted == Datatype::F32
+        && fitted.bytes[..].try_into().is_ok_and(|bytes| f32::from_ne_bytes(bytes).is_normal());
+    let fits = is_rounded || rules.convert(fitted.clone(), wanted, given)? == values;
+    ensure!(fits, WrongType, "the {FILL_VALUE} does not fit {}", Type::of(wanted));
+    Ok(fitted)
 }
 
 /// An attribute as it was when it was read. netCDF's `char` is one string.

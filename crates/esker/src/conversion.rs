@@ -102,8 +102,14 @@ impl Rules<'_> {
                 );
                 Ok(())
             }
-            (Class::Opaque { .. }, _) => {
-                fail!(WrongType, "{} reads only as Vec<u8>, by itself", Type::of(from))
+            (Class::Opaque { .. }, Class::Opaque { .. }) if from.size == to.size => Ok(()),
+            (Class::Opaque { .. }, _) if !writing => {
+                fail!(
+                    WrongType,
+                    "{} reads only as Opaque<{}>, or by itself as Vec<u8>",
+                    Type::of(from),
+                    from.size
+                )
             }
             (Class::Sequence(a), Class::Sequence(b)) | (Class::Complex(a), Class::Complex(b)) => check(a, b),
             (Class::Array { shape, base: a }, Class::Array { shape: wanted, base: b }) if shape == wanted => {

@@ -41,6 +41,8 @@ pub enum Type {
     Reference,
     /// A reference to part of a dataset.
     RegionReference,
+    /// So many bytes without a meaning.
+    Opaque(usize),
     /// Any other type, with a description that is meant for people. A later release may give it a variant.
     Other(String),
 }
@@ -84,6 +86,7 @@ impl Type {
             (Class::Sequence(item), _) => Self::List(boxed(item)),
             (Class::Reference(ReferenceKind::Region), _) => Self::RegionReference,
             (Class::Reference(_), _) => Self::Reference,
+            (Class::Opaque { .. }, size) => Self::Opaque(size),
             _ => Self::Other(datatype.to_string()),
         }
     }

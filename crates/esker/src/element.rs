@@ -2,12 +2,14 @@
 
 mod containers;
 mod numbers;
+mod opaque;
 mod text;
 
 use bstr::BString;
 use esker_array::datatype::Member;
 use esker_array::{Class, Datatype, Elements, Slot};
 use esker_error::{Error, Result, error};
+pub use opaque::Opaque;
 pub use text::FixedString;
 
 /// A Rust type that the elements of a dataset, a variable or an attribute are read or written as.
@@ -19,6 +21,7 @@ pub use text::FixedString;
 /// | [`Complex<f32>`](crate::Complex), `Complex<f64>` | A compound of `r` and `i` |
 /// | `String`, [`BString`] | A string of variable length. `BString` also reads text that is not UTF-8 |
 /// | [`FixedString<N>`] | A string of `N` bytes |
+/// | [`Opaque<N>`] | An opaque type of `N` bytes |
 /// | `[T; N]` | An array inside each element |
 /// | `Vec<T>` | A list of variable length |
 /// | [`Reference`](crate::hdf5::Reference), [`RegionReference`](crate::hdf5::RegionReference) | A reference |
@@ -30,7 +33,7 @@ pub use text::FixedString;
 /// A number converts only to a type that holds every value of its own, as [`From`] does: `i16` reads as `f32`, but
 /// `f64` does not unless the handle is [`lossy`](crate::hdf5::Dataset::lossy). An enum also reads as its integers,
 /// and netCDF's `char` as `u8`. Strings of fixed and variable length convert to each other if they fit. An opaque
-/// element, which is NumPy's `void`, reads as `Vec<u8>`.
+/// element of any size also reads as `Vec<u8>`.
 ///
 /// # Deriving
 ///
@@ -81,7 +84,7 @@ pub use text::FixedString;
 #[diagnostic::on_unimplemented(
     message = "Esker cannot store `{Self}`",
     note = "put `#[derive(esker::Element)]` on your own struct or enum",
-    note = "for text use `String`, or `set_text` if it is an attribute"
+    note = "for text use `String`"
 )]
 pub trait Element: Sized {
     // These take no `self` and have long names, so that they never shadow a user's own methods.

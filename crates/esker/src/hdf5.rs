@@ -26,6 +26,7 @@ mod dataset;
 mod group;
 mod points;
 mod reference;
+mod sources;
 
 use std::path::Path;
 use std::sync::Arc;

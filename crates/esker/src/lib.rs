@@ -31,11 +31,11 @@ mod transfer;
 mod user_types;
 pub mod versioned;
 
-pub use attribute::{Attribute, Attributes};
+pub use attribute::{Attribute, AttributeValue, Attributes};
 pub use bstr::{BStr, BString};
 pub use copy::{CopyOptions, Reading, copy};
 pub use datatype::Type;
-pub use element::{Element, FixedString, Number};
+pub use element::{Element, FixedString, Number, Opaque};
 pub use esker_derive::Element;
 pub use esker_error::{Error, ErrorKind, Result};
 pub use half::f16;

@@ -7,7 +7,8 @@ use esker_error::{Result, ensure, error};
 
 /// The indices selected along one axis: an index, a range, or a `Vec` of indices in any order.
 ///
-/// It converts from `u64` alone, so that the compiler takes a plain number for one. [`at!`](crate::at) takes `usize`.
+/// It converts from `u64` alone, so that the compiler takes a plain number for one. With a second integer type, a
+/// literal or the counter in `for i in 0..3` would become an `i32`. [`at!`](crate::at) takes `usize`.
 #[derive(Clone, Debug)]
 pub struct Axis(Indices);
 
@@ -279,8 +280,14 @@ impl Resolved {
         self.kept_axes().map(|axis| self.indices.0[axis].count().try_into().unwrap_or(usize::MAX)).collect()
     }
 
-    fn kept_axes(&self) -> impl Iterator<Item = usize> {
+    /// The axes that were not given a single index.
+    pub fn kept_axes(&self) -> impl Iterator<Item = usize> {
         (0..self.given.0.len()).filter(|&axis| !matches!(self.given.0[axis].0, Indices::One(_)))
+    }
+
+    /// Whether the axis was given a range without an end.
+    pub fn is_open(&self, axis: usize) -> bool {
+        self.given.0[axis].is_open()
     }
 
     /// Lengthens the ranges that have no end and `can_grow`, to take values of `shape`. If that does not have an axis
@@ -288,7 +295,7 @@ impl Resolved {
     pub fn stretch(&mut self, shape: &[usize], can_grow: impl Fn(usize) -> Result<bool>) -> Result<()> {
         let (len, kept) = (shape.iter().product::<usize>(), Vec::from_iter(self.kept_axes()));
         for (at, &axis) in kept.iter().enumerate() {
-            if self.count()? >= len || !self.given.0[axis].is_open() || !can_grow(axis)? {
+            if self.count()? >= len || !self.is_open(axis) || !can_grow(axis)? {
                 continue;
             }
             let mut others = self.indices.shape();

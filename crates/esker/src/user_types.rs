@@ -29,6 +29,10 @@ pub fn define(group: &Group, form: &Form) -> Result<Type> {
         Class::Compound(members) => {
             (form.name.into(), compound(group, members.iter().map(|it| &it.name[..]).zip(&form.parts))?)
         }
+        Class::Opaque { .. } => {
+            let size = form.datatype.size;
+            (format!("opaque_{size}"), TypeClass::Opaque { size })
+        }
         // These are the names that netCDF4-python gives.
         Class::Complex(part) => {
             let name = if part.size == 4 { "_PFNC_FLOAT_COMPLEX_TYPE" } else { "_PFNC_DOUBLE_COMPLEX_TYPE" };

@@ -2,7 +2,7 @@
 
 use esker::hdf5::{Dataset, File, Group, Object, Reference, RegionReference};
 use esker::netcdf::{self, Kind};
-use esker::{Complex, Element, ErrorKind, FixedString, Storage, Type, f16};
+use esker::{Complex, Element, ErrorKind, FixedString, Opaque, Storage, Type, f16};
 
 fn root() -> (tempfile::TempDir, Group) {
     let folder = tempfile::tempdir().unwrap();
@@ -292,5 +292,104 @@ fn attributes_lose_something_only_on_request() -> esker::Result<()> {
     attributes.set("frames", 12i64)?;
     refused(attributes.value::<usize>("frames"), "/run: attribute frames: u64 does not hold");
     assert_eq!(attributes.lossy().value::<usize>("frames")?, 12);
+    Ok(())
+}
+
+#[test]
+fn an_opaque_element_converts_only_to_its_own_size() -> esker::Result<()> {
+    #[derive(Element, Debug, PartialEq)]
+    struct Packet {
+        id: u8,
+        header: Opaque<3>,
+    }
+    let (folder, root) = root();
+    let blobs = stored(&root, &[Opaque(*b"a\0b")]);
+    assert_eq!(blobs.datatype()?, Type::Opaque(3));
+    assert_eq!(blobs.read::<Vec<u8>>(..)?, [b"a\0b"]);
+    refused(blobs.read::<Opaque<2>>(..), "Opaque<3>");
+    refused(blobs.write(.., &[Opaque([0; 4])]), "opaque(4) does not convert to opaque(3)");
+
+    let packets = [Packet { id: 1, header: Opaque([2, 0, 3]) }];
+    assert_eq!(stored(&root, &packets).read::<Packet>(..)?, packets);
+    let root = netcdf::File::create(folder.path().join("a.nc"), Kind::Netcdf4)?.root();
+    let variable = root.create_variable::<Packet>("packet", &[], &Storage::default())?;
+    variable.write(.., &packets)?;
+    assert_eq!(variable.read::<Packet>(..)?, packets);
+    Ok(())
+}
+
+#[test]
+fn a_named_datatype_outlives_its_name_and_converts_as_any_other() -> esker::Result<()> {
+    let (folder, _) = root();
+    let path = folder.path().join("named.h5");
+    let file = File::create(&path)?;
+    let root = file.root();
+    root.create_datatype::<Hit>("types/hit")?;
+    root.create_datatype::<i32>("types/count")?;
+    assert!(root.create_datatype::<u8>("types/count").is_err());
+    root.new_dataset().named_type("types/hit").create_from("hits", &[hit()])?;
+    root.new_dataset().named_type("types/count").shape([2]).fill_value(7u8).create("counts")?;
+    refused(root.new_dataset::<i64>().named_type("types/count").create("x"), "does not hold");
+    assert!(root.new_dataset::<i32>().named_type("counts").create("x").is_err());
+    assert!(root.new_dataset::<i32>().named_type("absent").create("x").is_err());
+    assert!(root.new_dataset::<i32>().named_type("types/count").big_endian().create("x").is_err());
+    assert!(!root.contains("x")?);
+    root.remove("types/hit")?;
+    file.close()?;
+
+    let root = File::open(&path)?.root();
+    assert!(matches!(root.get("types/count")?, Object::Datatype(Type::I32)));
+    assert_eq!(root.dataset("hits")?.read::<Hit>(..)?, [hit()]);
+    let counts = root.dataset("counts")?;
+    assert_eq!((counts.datatype()?, counts.read::<i32>(..)?), (Type::I32, vec![7, 7]));
+    Ok(())
+}
+
+#[test]
+fn any_text_is_an_attribute_in_any_file() -> esker::Result<()> {
+    let (folder, root) = root();
+    root.attributes().set("axes", ["y", "x"])?;
+    assert_eq!(root.attributes().value::<Vec<String>>("axes")?, ["y", "x"]);
+    let mut all = vec![(root.attributes(), 0)];
+    // Only netCDF-4's `string` has an axis.
+    for (kind, rank) in [(Kind::Classic, 0), (Kind::Netcdf4Classic, 0), (Kind::Netcdf4, 1)] {
+        all.push((
+            netcdf::File::create(folder.path().join(format!("{kind:?}")), kind)?.root().attributes(),
+            rank,
+        ));
+    }
+    for (attributes, rank) in all {
+        let owned = "°C".to_owned();
+        attributes.set("literal", "°C")?;
+        attributes.set("borrowed", &owned)?;
+        attributes.set("owned", owned)?;
+        for (name, rank) in [("literal", 0), ("borrowed", 0), ("owned", rank)] {
+            let found = attributes.get(name)?.unwrap();
+            assert_eq!((found.value::<String>()?.as_str(), found.shape().len()), ("°C", rank));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_fill_value_takes_the_type_of_its_variable() -> esker::Result<()> {
+    let folder = tempfile::tempdir()?;
+    for kind in [Kind::Classic, Kind::Netcdf4] {
+        let root = netcdf::File::create(folder.path().join(format!("{kind:?}")), kind)?.root();
+        let short = root.create_variable::<i16>("short", &[], &Storage::default())?;
+        let float = root.create_variable::<f32>("float", &[], &Storage::default())?;
+        for unfit in [40000.0, 0.5, f64::NAN] {
+            refused(short.attributes().set("_FillValue", unfit), "does not fit i16");
+        }
+        for unfit in [1e300, 1e-300] {
+            refused(float.attributes().set("_FillValue", unfit), "does not fit f32");
+        }
+        float.attributes().set("_FillValue", f64::NAN)?;
+        assert!(float.fill_value::<f32>()?.is_nan());
+        short.attributes().set("_FillValue", -999)?;
+        float.attributes().set("_FillValue", 1e20)?;
+        assert_eq!((short.read_value::<i16>(..)?, float.read_value::<f32>(..)?), (-999, 1e20));
+        assert_eq!(short.attributes().value::<i16>("_FillValue")?, -999);
+    }
     Ok(())
 }

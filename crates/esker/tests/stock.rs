@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use esker::hdf5::{Link, Object, Reference, RegionReference};
 use esker::{
-    Blosc, BloscShuffle, Complex, Element, FixedString, Mode, Options, Storage, at, f16, hdf5, netcdf,
+    Blosc, BloscShuffle, Complex, Element, FixedString, Mode, Opaque, Options, Storage, at, f16, hdf5, netcdf,
 };
 
 #[derive(Element, Clone, Copy, Debug, PartialEq)]
@@ -145,6 +145,15 @@ fn write(folder: &Path) -> esker::Result<()> {
     let swapped = root.new_dataset().shape([2]).big_endian().fill_value(Point { flag: 1, x: 0.5 });
     swapped.create("swapped")?.write(1, &[Point { flag: 255, x: -1e300 }])?;
     root.new_dataset().external(folder.join("ramp.raw"), 8, None).create_from("raw", &ramp())?;
+    root.new_dataset().create_from("blobs", &[Opaque(*b"a\0b"), Opaque(*b"cde")])?;
+    root.attributes().set("blob", Opaque(*b"f\0"))?;
+    root.create_datatype::<Point>("point")?;
+    root.new_dataset().named_type("point").create_from("named", &[Point { flag: 1, x: 0.5 }])?;
+    let growing = || root.new_dataset::<i8>().growing().fill_value(-2);
+    growing().shape([0, 2, 3]).virtual_growing((.., 1), ".", "grid").create("modules")?;
+    growing().shape([0, 3]).virtual_growing(at![1..;2], ".", "grid").create("turns")?;
+    growing().shape([0, 3]).virtual_numbered(..3, ".", "part%b").create("numbered")?;
+    root.link_hard("part0", "grid").and_then(|()| root.link_hard("part1", "grid"))?;
     root.link_hard("links/hard", "grid")?;
     root.link_soft("links/soft", "/grid")?;
     root.link_external("links/external", "samples.nc", "/points")?;
@@ -157,6 +166,7 @@ fn write(folder: &Path) -> esker::Result<()> {
     Samples { target: Target::Netcdf(root.clone()), writing: true, without: NOT_IN_NETCDF }.all()?;
     let names = root.create_variable::<FixedString<4>>("codes", &["n", "width"], &Storage::default())?;
     names.write(.., &["éab".to_owned(), "x".into()])?;
+    root.create_variable::<Opaque<2>>("blob", &[], &Storage::default())?.write(.., &[Opaque([0xab, 0])])?;
     let rounded =
         root.create_variable::<f32>("rounded", &["n"], &Storage::default().significant_digits(2))?;
     rounded.write(.., &[1.234_567f32, 7654.321])?;
@@ -193,6 +203,9 @@ fn check(folder: &Path, without: &'static [&'static str]) -> esker::Result<()> {
     assert_eq!(root.dataset("corners")?.read::<i8>(..)?, [4, 6, 7, 9]);
     assert_eq!(root.dataset("swapped")?.read_field::<f64>("x", ..)?, [0.5, -1e300]);
     assert_eq!(root.dataset("raw")?.read::<i32>(..)?, ramp());
+
+    assert_eq!(root.dataset("blobs")?.read::<Opaque<3>>(..)?, [Opaque(*b"a\0b"), Opaque(*b"cde")]);
+    assert_eq!(root.attributes().value::<Opaque<2>>("blob")?, Opaque(*b"f\0"));
 
     let root = netcdf::File::open(folder.join("samples.nc"))?.root();
     assert_eq!(root.variable("codes")?.read::<String>(..)?, ["éab", "x"]);

@@ -4,11 +4,12 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::path::Path;
 
-use bstr::{BString, ByteSlice};
-use esker_array::{Class, Dims, Elements, Region};
+use bstr::ByteSlice;
+use esker_array::{Class, Datatype, Dims, Elements};
 use esker_error::{Result, ensure};
-use esker_hdf5::{DatasetSpec, Dataspace, ExternalFile, Fill, Layout, Mapping, Mappings, UNLIMITED};
+use esker_hdf5::{DatasetSpec, Dataspace, ExternalFile, Fill, Layout, Mappings, TypeSpec, UNLIMITED};
 
+use super::sources::{Shown, Source};
 use super::{Dataset, Group, target_name};
 use crate::conversion::Rules;
 use crate::selection::{Integer, lengths};
@@ -33,6 +34,7 @@ struct Settings {
     group: Group,
     shape: Option<Vec<u64>>,
     growth: Growth,
+    named_type: Option<NamedType>,
     fill: Option<Elements>,
     storage: Storage,
     least_chunk: u64,
@@ -42,39 +44,12 @@ struct Settings {
     outcome: Result<()>,
 }
 
-/// What a virtual dataset shows at one place.
-#[derive(Clone, Debug)]
-struct Source {
-    place: Selection,
-    file: BString,
-    dataset: BString,
-    /// The dataset's shape and the part to show, unless that is all of it.
-    part: Option<(Dims, Selection)>,
-}
+#[derive(Clone)]
+struct NamedType(esker_hdf5::Object);
 
-impl Source {
-    fn new(place: Selection, file: &Path, dataset: &[u8]) -> Self {
-        // In these names HDF5 takes a percent sign for the start of a pattern.
-        let [file, dataset] =
-            [file.as_os_str().as_encoded_bytes(), dataset].map(|name| name.replace("%", "%%").into());
-        Self { place, file, dataset, part: None }
-    }
-
-    fn mapping(&self, shape: &Dims) -> Result<Mapping> {
-        let (place, mut source) = (self.place.clone().within(shape)?, Region::All);
-        if let Some((shape, part)) = self.part.clone() {
-            let part = part.within(&shape)?;
-            let (given, room) = (part.count()?, place.count()?);
-            ensure!(
-                given == room,
-                Misuse,
-                "the part of {} has {given} elements but its place has {room}",
-                self.dataset
-            );
-            source = Region::from_selection(&part.indices)?;
-        }
-        let (file, dataset) = (target_name(&self.file)?, target_name(&self.dataset)?);
-        Ok(Mapping { file, dataset, source, target: Region::from_selection(&place.indices)? })
+impl fmt::Debug for NamedType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NamedType").finish_non_exhaustive()
     }
 }
 
@@ -104,6 +79,7 @@ impl Group {
             group: self.clone(),
             shape: None,
             growth: Growth::None,
+            named_type: None,
             fill: None,
             storage: Storage::default(),
             least_chunk: LEAST_CHUNK,
@@ -177,6 +153,12 @@ impl<T: Element> DatasetBuilder<T> {
         self.set(lengths(shape.as_ref()), |it, shape| it.storage.chunks = Some(shape))
     }
 
+    /// Gives it the named datatype at `path`, such as [`Group::create_datatype`] makes. `T` must convert to that type.
+    pub fn named_type(self, path: impl AsRef<[u8]>) -> Self {
+        let found = self.settings.group.0.get(path.as_ref());
+        self.set(found, |it, found| it.named_type = Some(NamedType(found)))
+    }
+
     /// What an element that was never written holds, in place of zero.
     pub fn fill_value(self, value: T) -> Self {
         let rules = Rules { lossy: false, file: Some(self.settings.group.0.file()) };
@@ -199,13 +181,12 @@ impl<T: Element> DatasetBuilder<T> {
     /// `file` is looked for beside this one, and `.` is this one. It need not exist yet: until it does, its place
     /// holds the fill value. The source must have as many elements as its place.
     pub fn virtual_source(
-        mut self,
+        self,
         place: impl Into<Selection>,
         file: impl AsRef<Path>,
         dataset: impl AsRef<[u8]>,
     ) -> Self {
-        self.settings.sources.push(Source::new(place.into(), file.as_ref(), dataset.as_ref()));
-        self
+        self.source(place.into(), file.as_ref(), dataset.as_ref(), Ok(Shown::Whole))
     }
 
     /// As [`Self::virtual_source`], but shows only `part` of a dataset that has this `shape`.
@@ -217,10 +198,40 @@ impl<T: Element> DatasetBuilder<T> {
         shape: impl AsRef<[I]>,
         part: impl Into<Selection>,
     ) -> Self {
-        let whole = Source::new(place.into(), file.as_ref(), dataset.as_ref());
-        self.set(lengths(shape.as_ref()), |it, shape| {
-            it.sources.push(Source { part: Some((shape.into(), part.into())), ..whole })
-        })
+        let shown = lengths(shape.as_ref()).map(|shape| Shown::Part(shape.into(), part.into()));
+        self.source(place.into(), file.as_ref(), dataset.as_ref(), shown)
+    }
+
+    /// As [`Self::virtual_source`], for a source that grows. This dataset grows with it, along its first axis that
+    /// has no limit, and is as long as its longest source makes it.
+    ///
+    /// Along that axis `place` is a range without an end: `(.., 1)` is the second module of every frame, and
+    /// `at![1..;2]` is every other frame. The source has the place's shape, without the axes that have a single index.
+    /// A reader sees it grow at each [`refresh`](super::File::refresh).
+    pub fn virtual_growing(
+        self,
+        place: impl Into<Selection>,
+        file: impl AsRef<Path>,
+        dataset: impl AsRef<[u8]>,
+    ) -> Self {
+        self.source(place.into(), file.as_ref(), dataset.as_ref(), Ok(Shown::Growing))
+    }
+
+    /// As [`Self::virtual_growing`], but it grows by whole sources, such as one file for every 1,000 frames.
+    ///
+    /// In `file` or `dataset`, `%b` stands for 0, 1, 2 and so on, and `%%` for a percent sign. Source 0 lies at `first`,
+    /// such as `..1000`, and each of the others follows the one before. They end at the first that is missing.
+    pub fn virtual_numbered(
+        self,
+        first: impl Into<Selection>,
+        file: impl AsRef<Path>,
+        dataset: impl AsRef<[u8]>,
+    ) -> Self {
+        self.source(first.into(), file.as_ref(), dataset.as_ref(), Ok(Shown::Numbered))
+    }
+
+    fn source(self, place: Selection, file: &Path, dataset: &[u8], shown: Result<Shown>) -> Self {
+        self.set(shown, |it, shown| it.sources.push(Source::new(place, file, dataset, shown)))
     }
 
     /// Keeps its elements in a raw file, as `size` bytes from `offset`. Call it once for each stretch, in order. The
@@ -286,7 +297,7 @@ impl<T: Element> DatasetBuilder<T> {
             &self.settings;
         outcome.clone()?;
         let own = T::stored_form().datatype;
-        let (datatype, shape) = (storage.hdf5_type(own.clone()), shape.as_deref().unwrap_or(usual_shape));
+        let ((type_spec, datatype), shape) = (self.datatype(&own)?, shape.as_deref().unwrap_or(usual_shape));
         let space = match growth {
             Growth::None => Dataspace::fixed(shape),
             Growth::UpTo(limits) => Dataspace::new(shape, limits),
@@ -309,7 +320,7 @@ impl<T: Element> DatasetBuilder<T> {
                     Misuse,
                     "a virtual dataset has no chunks, filters or external files"
                 );
-                let mappings = sources.iter().map(|source| source.mapping(&space.shape));
+                let mappings = sources.iter().map(|source| source.mapping(&space));
                 Layout::Virtual(Mappings::new(mappings.collect::<Result<Vec<_>>>()?)?.into())
             }
             _ if !external.is_empty() => {
@@ -322,7 +333,19 @@ impl<T: Element> DatasetBuilder<T> {
         };
         let value = fill.clone().map(|fill| Rules::default().convert(fill, &own, &datatype)).transpose()?;
         let fill = Fill { value, ..Fill::default() };
-        Ok(DatasetSpec { layout, filters, fill, ..DatasetSpec::new(datatype, space) })
+        Ok(DatasetSpec { layout, filters, fill, ..DatasetSpec::new(type_spec, space) })
+    }
+
+    /// What the dataset records as its type, and the type that this stands for.
+    fn datatype(&self, own: &Datatype) -> Result<(TypeSpec, Datatype)> {
+        let Settings { named_type, storage, .. } = &self.settings;
+        let Some(NamedType(named)) = named_type else {
+            let datatype = storage.hdf5_type(own.clone());
+            return Ok((datatype.clone().into(), datatype));
+        };
+        ensure!(!storage.big_endian, Misuse, "a named datatype has its own byte order");
+        let datatype = Datatype::clone(&*named.named_datatype()?);
+        Rules::default().writer(own, &datatype).map(|_| (TypeSpec::Named(named.clone()), datatype))
     }
 }
 

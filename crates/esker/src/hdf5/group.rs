@@ -8,6 +8,7 @@ use esker_hdf5::{Kind, Order, Target};
 
 use super::{Dataset, Group, Object, target_name};
 use crate::attribute::{Attributes, Owner};
+use crate::element::{Element, portable};
 
 /// How a name leads to its object.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,6 +94,13 @@ impl Group {
         let (holder, name) = self.new_place(path.as_ref())?;
         let group = holder.file().create_group(false)?;
         holder.insert(name, &group).map(|()| Self(group))
+    }
+
+    /// Stores the type of `T` as a named datatype, which HDF5 also calls committed. Datasets share it through
+    /// [`named_type`](super::DatasetBuilder::named_type).
+    pub fn create_datatype<T: Element>(&self, path: impl AsRef<[u8]>) -> Result<()> {
+        let (holder, name) = self.new_place(path.as_ref())?;
+        holder.insert(name, &holder.file().create_datatype(&portable(T::stored_form().datatype))?)
     }
 
     /// Opens the group at `path`, or makes it.
