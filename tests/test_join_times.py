@@ -103,6 +103,50 @@ def test_nanoseconds_are_exact_or_refused():
     assert "nor a double" in refusal(first, write("d.nc", [0], "days since 3000-01-01", "i8"))
 
 
+NANOSECONDS = "nanoseconds since 1970-01-01"
+
+
+@pytest.mark.parametrize(("kind", "start"), [("i8", 1_700_000_000 * 10**9), ("u8", 2**63)])
+@pytest.mark.parametrize("days", [0, 1])
+@pytest.mark.parametrize(("steps", "goes_back"), [([3, 4], False), ([2, 3], True), ([4, 3], True)])
+def test_the_order_of_nanoseconds_is_exact(kind, start, days, steps, goes_back):
+    first = write("a.nc", np.array([start + 1, start + 2], kind), NANOSECONDS, kind)
+    times = np.array([start + it - days * 86400 * 10**9 for it in steps], kind)
+    found, warnings = joined(first, write("b.nc", times, f"nanoseconds since 1970-01-0{1 + days}", kind))
+    assert found.tolist() == [start + it for it in (1, 2, *steps)]
+    assert warnings == goes_back * "esker: warning: the times repeat or go back in b.nc\n"
+
+
+def test_a_missing_time_of_xarrays_does_not_go_back():
+    first = write("a.nc", [1, 2], NANOSECONDS, "i8")
+    assert joined(first, write("b.nc", [-(2**63), 3], NANOSECONDS, "i8"))[1] == ""
+
+
+def test_fractions_become_the_nearest_nanosecond_or_double():
+    start = 1_704_067_200 * 10**9
+    later = write("b.nc", [-0.25, 0.1, 1.5], "milliseconds since 2024-01-01")
+    exact = [0, start - 250_000, start + 100_000, start + 1_500_000]
+    for kind, expected in ("i8", exact), ("f8", [float(it) for it in exact]):
+        found, warnings = joined(write("a.nc", [0], NANOSECONDS, kind), later)
+        assert (found.tolist(), warnings) == (expected, "")
+    first = write("a.nc", [0], "nanoseconds since 2024-01-01 00:00:00.000000001", "i8")
+    later = write("b.nc", [start // 10**9 + 0.5], "seconds since 1970-01-01")
+    assert joined(first, later)[0].tolist() == [0, 499_999_999]
+
+
+def test_nanoseconds_are_not_rounded_for_another_files_sake():
+    first = write("a.nc", [2**60 + 1], NANOSECONDS, "i8")
+    message = refusal(first, write("b.nc", [0], "days since 2300-01-01", "i8"))
+    assert "a.nc: " in message and "another file's times need a double" in message
+
+
+def test_a_coordinate_that_differs_by_a_nanosecond_is_refused():
+    for name, step in ("a.nc", 1), ("b.nc", 2):
+        with netCDF4.Dataset(write(name, [step], DAYS), "a") as f:
+            f.createVariable("two", "i8", "two")[:] = [0, 2**60 + step]
+    assert "its coordinate /two differs" in refusal("a.nc", "b.nc")
+
+
 @pytest.mark.parametrize(
     ("units", "attributes", "words"),
     [

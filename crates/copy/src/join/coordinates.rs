@@ -7,8 +7,7 @@ use esker_error::Result;
 use esker_netcdf::{Dimension, Number, Type, Variable};
 use foldhash::{HashMap, HashSet};
 
-use super::times::{Shift, is_number, text};
-use crate::doubles::doubles;
+use super::times::{NOT_A_TIME, PIECE, Shift, is_number, text};
 use crate::names::{all_groups, path_from_root};
 
 /// Larger coordinates are compared only this far, and times are read in pieces of this many.
@@ -17,18 +16,37 @@ const MOST_COMPARED: u64 = 1 << 20;
 /// Other variables without the record dimension are compared only if they have no more values than this.
 const SMALL: u64 = 1 << 12;
 
+/// The nearest double and what that leaves out, so that integers of 64 bits keep every digit and their order.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub struct Exact(f64, f64);
+
+impl Exact {
+    fn of(number: Number) -> Self {
+        let near = number.to_f64();
+        Self(near, if let Number::Whole(whole) = number { (whole - near as i128) as f64 } else { 0. })
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        if other > self { other } else { self }
+    }
+
+    fn distance(self, other: Self) -> f64 {
+        (self.0 - other.0 + (self.1 - other.1)).abs()
+    }
+}
+
 #[derive(Clone, PartialEq)]
 enum Values {
     /// With the share of the largest that rounding can explain.
-    Numbers(Vec<f64>, f64),
+    Numbers(Vec<Exact>, f64),
     Text(Vec<BString>),
 }
 
 /// Of one file's records that have a time.
 #[derive(Clone, Copy)]
 pub struct Times {
-    pub first: f64,
-    pub latest: f64,
+    pub first: Exact,
+    pub latest: Exact,
     pub go_on: bool,
 }
 
@@ -47,19 +65,28 @@ pub struct Fixed(HashMap<BString, Option<Values>>);
 type ShiftOf<'a> = &'a dyn Fn(&Variable) -> Result<Option<Shift>>;
 
 /// Unpacked and in the first file's units, with NaN for the fill value.
-fn numbers(variable: &Variable, selection: &Selection, shift_of: ShiftOf<'_>) -> Result<Vec<f64>> {
+fn numbers(variable: &Variable, selection: &Selection, shift_of: ShiftOf<'_>) -> Result<Vec<Exact>> {
     let attribute = |name| -> Result<Option<f64>> {
         let found = variable.attributes().get(name)?.and_then(|it| it.exactly_as(&Type::Double));
         Ok(found.and_then(|it| it.values().bytes.first_chunk().map(|bytes| f64::from_ne_bytes(*bytes))))
     };
     let (scale, offset) = (attribute("scale_factor")?.unwrap_or(1.), attribute("add_offset")?.unwrap_or(0.));
-    let (datatype, fill) = (variable.datatype()?, variable.fill_value()?);
-    let values = variable.read(selection)?;
-    let fill = doubles(&datatype, &fill)?;
-    let unpack = |value: f64| if fill.contains(&value) { f64::NAN } else { value * scale + offset };
-    let shift = shift_of(variable)?;
-    let restate = |value: f64| shift.map_or(value, |shift| shift.apply(Number::from(value)).0.to_f64());
-    Ok(doubles(&datatype, &values)?.into_iter().map(unpack).map(restate).collect())
+    let (datatype, shift) = (variable.datatype()?.datatype(), shift_of(variable)?);
+    let fill = Number::read(&datatype, &variable.fill_value()?.bytes)?;
+    let restate = |mut value: Number| {
+        if fill.contains(&value) || value == NOT_A_TIME {
+            return Exact(f64::NAN, 0.);
+        }
+        if (scale, offset) != (1., 0.) {
+            value = (value.to_f64() * scale + offset).into();
+        }
+        Exact::of(shift.map_or(value, |shift| shift.apply(value).0))
+    };
+    let mut found = Vec::new();
+    for piece in variable.read(selection)?.bytes.chunks(PIECE * datatype.size) {
+        found.extend(Number::read(&datatype, piece)?.into_iter().map(restate));
+    }
+    Ok(found)
 }
 
 fn values(variable: &Variable, shift_of: ShiftOf<'_>) -> Result<Option<Values>> {
@@ -118,7 +145,7 @@ fn times(variable: &Variable, shift_of: ShiftOf<'_>) -> Result<Option<Times>> {
         check_interrupt()?;
         let piece =
             numbers(variable, &Selection::block(&[start], &[MOST_COMPARED.min(len - start)]), shift_of)?;
-        for time in piece.into_iter().filter(|time| !time.is_nan()) {
+        for time in piece.into_iter().filter(|time| !time.0.is_nan()) {
             found = Some(match found {
                 None => Times { first: time, latest: time, go_on: true },
                 Some(Times { first, latest, go_on }) => {
@@ -134,9 +161,10 @@ impl Values {
     /// Whether they differ by more than rounding explains.
     fn differ(&self, other: &Self) -> bool {
         let (Self::Numbers(a, coarse), Self::Numbers(b, other)) = (self, other) else { return self != other };
-        let finite = a.iter().filter(|value| value.is_finite());
+        let finite = a.iter().map(|value| value.0).filter(|value| value.is_finite());
         let most = coarse.max(*other) * finite.fold(0., |most: f64, value| most.max(value.abs()));
-        a.len() != b.len() || a.iter().zip(b).any(|(a, b)| (a - b).abs() > most || a.is_nan() != b.is_nan())
+        a.len() != b.len()
+            || a.iter().zip(b).any(|(a, b)| a.distance(*b) > most || a.0.is_nan() != b.0.is_nan())
     }
 }
 

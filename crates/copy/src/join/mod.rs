@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use crate::Options;
 use crate::names::{path_from_root, variable_at};
 use crate::report::summary;
-use coordinates::{Coordinates, Fixed, Times};
+use coordinates::{Coordinates, Exact, Fixed, Times};
 pub use parts::{Joined, Part, Parts};
 use records::{RecordVariable, Treatment, record_variables};
 use times::{Conversion, Scale, Shift};
@@ -120,11 +120,12 @@ fn need_of(shift: Shift, first: &Variable, later: &Variable) -> Result<Need> {
             return Ok(need);
         }
     }
-    Err(times::unfit())
+    fail!(Misuse, "neither the first file's type nor a double holds its times in the first file's units")
 }
 
 impl First<'_> {
-    fn survey(&self, path: &Path, file: &File) -> Result<Survey> {
+    /// The values of the file that `is_first` have been read already.
+    fn survey(&self, path: &Path, file: &File, is_first: bool) -> Result<Survey> {
         let dimension = dimension::named(file, &self.dimension)?;
         let (found, mut shifts) = (record_variables(file, &dimension)?, HashMap::default());
         if let Some(path) = found.keys().filter(|path| !self.variables.contains_key(*path)).min() {
@@ -150,6 +151,10 @@ impl First<'_> {
             }
             self.needs.lock().entry(path.clone()).and_modify(|most| *most = need.max(*most)).or_insert(need);
         }
+        let part = Part::new(path, file, 0..dimension.len()?)?;
+        if is_first {
+            return Ok(Survey { part, times: self.grid.times, has_other_grid: false, shifts });
+        }
         let shift_of = |later: &Variable| {
             let Some(first) = variable_at(&self.file.root(), &path_from_root(later)?)? else {
                 return Ok(None);
@@ -163,7 +168,6 @@ impl First<'_> {
         }
         let others = Fixed::of(&dimension, &coordinates, &shift_of)?;
         self.overruled.lock().extend(others.differing(&self.fixed).map(ToString::to_string));
-        let part = Part::new(path, file, 0..dimension.len()?)?;
         Ok(Survey { part, times: coordinates.times, has_other_grid: moved.is_some(), shifts })
     }
 }
@@ -195,7 +199,8 @@ impl Join {
         let visit = |(): &mut (), (number, path): (usize, &&Path)| {
             let open = || File::open_with(path, Access::Read, &options.for_files());
             let file = if number == 0 { file.clone() } else { open()? };
-            let survey = first.survey(path, &file).map_err(|error| error.in_file(file.name()))?;
+            let survey =
+                first.survey(path, &file, number == 0).map_err(|error| error.in_file(file.name()))?;
             surveys.lock()[number] = survey;
             Ok(())
         };
@@ -205,7 +210,7 @@ impl Join {
         let needs = first.needs.into_inner();
         let mut widened = Vec::from_iter(needs.iter().filter(|it| *it.1 == Need::Widening).map(|it| it.0));
         widened.sort_unstable();
-        let (mut parts, mut end, mut latest) = (Vec::new(), 0u64, f64::NAN);
+        let (mut parts, mut end, mut latest) = (Vec::new(), 0u64, None);
         let (mut early, mut elsewhere) = (Vec::new(), Vec::new());
         for (survey, path) in surveys.into_inner().into_iter().zip(sources) {
             let (Survey { mut part, times, has_other_grid, mut shifts }, start) = (survey, end);
@@ -220,10 +225,11 @@ impl Join {
                 part.conversions.push((name.into(), conversion));
             }
             parts.push(part);
-            let goes_back = times.is_some_and(|times| times.first <= latest || !times.go_on);
+            let goes_back =
+                times.is_some_and(|times| latest.is_some_and(|it| times.first <= it) || !times.go_on);
             early.extend(goes_back.then(|| esker_store::shown(path)));
             elsewhere.extend(has_other_grid.then(|| esker_store::shown(path)));
-            latest = times.map_or(latest, |times| latest.max(times.latest));
+            latest = times.map(|times| times.latest).into_iter().chain(latest).reduce(Exact::max);
         }
         let doubts = [
             summary(&early).map(|names| format!("the times repeat or go back in {names}")),
@@ -258,5 +264,32 @@ impl Join {
         let own = self.outdated.range((path.clone(), "")..).take_while(|it| it.0 == path);
         let outdated = own.map(|it| it.1).collect();
         Ok(Some(Span { parts: self.parts.clone(), axis, need: self.needs[&path], outdated }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use esker_array::Selection;
+    use esker_netcdf::Kind;
+    use esker_store::Memory;
+    use esker_store::faults::Counting;
+
+    use super::*;
+
+    #[test]
+    fn the_first_files_coordinates_are_read_once() {
+        const BYTES: u64 = 4 << 20;
+        let store = Counting::new(Arc::new(Memory::default()));
+        let file = File::create_in(store.clone(), Kind::Classic, &Default::default()).unwrap();
+        let axes =
+            [("time", None), ("x", Some(BYTES / 8))].map(|it| file.root().add_dimension(it.0, it.1).unwrap());
+        file.root().add_variable("v", &Type::Byte, &axes).unwrap();
+        let x = file.root().add_variable("x", &Type::Double, &axes[1..]).unwrap();
+        x.write_from(&Selection::all(&[BYTES / 8]), &vec![1; BYTES as usize]).unwrap();
+        file.close().unwrap();
+        let file = File::from_store(store.clone(), Access::Read, &Default::default()).unwrap();
+        store.take();
+        Join::survey(&file, &["first.nc".as_ref()], &Options::default()).unwrap();
+        assert_eq!(store.take().bytes_read / BYTES, 1);
     }
 }

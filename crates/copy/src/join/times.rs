@@ -10,9 +10,11 @@ use serde::{Deserialize, Serialize};
 /// The most that a double may round a time, in nanoseconds. One that counts days from the year 1 rounds by 5 µs.
 const MOST_ROUNDING: f64 = 100_000.;
 /// How many times are converted at once.
-const PIECE: usize = 1 << 16;
+pub const PIECE: usize = 1 << 16;
 /// How xarray stores a missing time, with no attribute to say so.
-const NOT_A_TIME: Number = Number::Whole(i64::MIN as i128);
+pub const NOT_A_TIME: Number = Number::Whole(i64::MIN as i128);
+/// From here on, a double cannot hold every integer.
+const COARSE: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 const MARKS: [&str; 2] = [FILL_VALUE, "missing_value"];
 
 pub fn text(variable: &Variable, name: &str) -> Result<BString> {
@@ -112,7 +114,20 @@ impl Shift {
     /// The result, and by how much it is rounded.
     pub fn apply(&self, time: Number) -> (Number, f64) {
         let (factor, offset, divisor) = (self.factor as f64, self.offset as f64, self.divisor as f64);
-        let whole = if let Number::Whole(whole) = time { whole.checked_mul(self.factor) } else { None };
+        let (whole, dropped) = match time {
+            Number::Whole(whole) => (whole.checked_mul(self.factor), 0.),
+            // Such as 1.5 ms in nanoseconds since 1970, whose sum in doubles would be 96 ns off.
+            Number::Real(real)
+                if self.factor > 1
+                    && real.abs() < COARSE
+                    && (real * factor).abs() + offset.abs() >= COARSE =>
+            {
+                let part = real.fract() * factor;
+                let whole = (real as i128).checked_mul(self.factor).map(|it| it + part.round() as i128);
+                (whole, (part - part.round()).abs() / divisor)
+            }
+            Number::Real(_) => (None, 0.),
+        };
         let Some(sum) = whole.and_then(|product| product.checked_add(self.offset)) else {
             let result = time.to_f64().mul_add(factor, offset) / divisor;
             let is_kept = (self.factor, self.offset, self.divisor) == (1, 0, 1) || !result.is_finite();
@@ -120,10 +135,10 @@ impl Shift {
         };
         let (quotient, fraction) = (sum / self.divisor, (sum % self.divisor) as f64 / divisor);
         if fraction == 0. {
-            return (Number::Whole(quotient), 0.);
+            return (Number::Whole(quotient), dropped);
         }
         let result = if sum.abs() < 1 << 53 { sum as f64 / divisor } else { quotient as f64 + fraction };
-        (result.into(), ((result as i128 - quotient) as f64 + result.fract() - fraction).abs())
+        (result.into(), ((result as i128 - quotient) as f64 + result.fract() - fraction).abs() + dropped)
     }
 }
 
@@ -182,7 +197,12 @@ impl Conversion {
                 } else if time.is_nan() || old_marks.contains(time) {
                     *time = if new_marks.contains(time) { *time } else { new_marks[0] };
                 } else {
-                    let (result, rounding) = self.shift.apply(*time);
+                    let (mut result, mut rounding) = self.shift.apply(*time);
+                    // Only a time that had a fraction may be rounded to the nearest double.
+                    if let (true, Number::Real(_), Number::Whole(whole)) = (is_float, *time, result) {
+                        result = (whole as f64).into();
+                        rounding += (whole - whole as f64 as i128).abs() as f64;
+                    }
                     let is_early = self.shift.earliest.is_some_and(|earliest| result.to_f64() < earliest);
                     ensure!(
                         !is_early,
@@ -231,13 +251,11 @@ impl Conversion {
         if self.convert(variable, selection, take)? {
             Ok(())
         } else {
-            Err(unfit().in_file(variable.file().name()))
+            // A file that does not fit for its own sake is refused before this.
+            let why = "another file's times need a double, which cannot hold this file's exactly";
+            Err(error!(Misuse, "{why}").in_file(variable.file().name()))
         }
     }
-}
-
-pub fn unfit() -> esker_error::Error {
-    error!(Misuse, "neither the first file's type nor a double holds its times in the first file's units")
 }
 
 /// Makes the attributes that `output` took from the first file true of the converted times.
