@@ -1,11 +1,14 @@
 """`--recursive`, `--dry-run`, `--only-if-smaller` and `--json`."""
 
+import ctypes
 import json
 import os
 import shutil
 import signal
 import stat
+import struct
 import subprocess
+import sys
 import time
 
 import h5py
@@ -210,7 +213,7 @@ def test_one_file_that_would_grow_keeps_its_bytes(tree, tmp_path):
 def test_swapped_folders_do_not_replace_the_originals(tree, tmp_path):
     out = tmp_path / "out"
     statuses("-d", "1", tree, tree)
-    statuses("-d", "1", "--significant-digits", "1", tree, out)
+    statuses("-d", "1", "--significant-digits", "tas=1", tree, out)
     before = contents(tree)
     assert b"name the input folder first" in esker("copy", "--recursive", out, tree, check=False).stderr
     assert contents(tree) == before
@@ -241,9 +244,9 @@ def test_a_folder_loses_nothing_that_netcdf_cannot_describe(tree, tmp_path):
         file["pointer"] = file["tas"].ref
     found = lines("--recursive", "-4", "-d1", "--significant-digits", "tas=2", tree, tmp_path / "out")
     assert [found[name]["status"] for name in ("a.nc", "plain.mat")] == ["repacked"] * 2
-    assert "not quantised" in found["a.nc"]["warnings"][0] and found["plain.mat"]["warnings"] == []
-    assert (found["a.nc"]["quantised"], found["no ending"]["quantised"]) == ([], ["tas"])
-    esker("diff", tree / "a.nc", tmp_path / "out" / "a.nc")
+    assert [found[name]["quantised"] for name in ("a.nc", "no ending", "plain.mat")] == [["tas"], ["tas"], []]
+    assert found["a.nc"]["warnings"] == found["plain.mat"]["warnings"] == []
+    esker("diff", "--ignore-attributes", "_Quantize*", tree / "a.nc", tmp_path / "out" / "a.nc")
 
 
 @pytest.mark.parametrize(
@@ -258,7 +261,7 @@ def test_a_wrong_name_is_found_among_netcdf_and_plain_hdf5(tree, tmp_path, flags
 
 def test_a_dry_run_gives_the_warnings_and_what_it_would_quantise(tree, tmp_path):
     (tree / "away").symlink_to(tmp_path)
-    flags = "--recursive", "--significant-digits", "3", tree, tmp_path / "out"
+    flags = "--recursive", "--significant-digits", "tas,x=3", tree, tmp_path / "out"
     assert b"a.nc, and quantise tas\n" in esker("copy", "--dry-run", *flags).stdout
     dry, real = (
         {name: [line[key] for key in ("status", "warnings", "quantised")] for name, line in found.items()}
@@ -288,3 +291,139 @@ def test_a_file_that_cannot_be_renamed_over_is_compressed_in_place(tree, command
         assert os.fstat(held.fileno()).st_ino == path.stat().st_ino
     with netCDF4.Dataset(path) as file:
         assert (file["tas"].filters()["complevel"], file["tas"][5, 3, 7]) == (1, 7)
+
+
+DIGITS = "_QuantizeGranularBitRoundNumberOfSignificantDigits"
+NOISE = 1 + np.random.default_rng(0).random(3000)
+
+
+def as_netcdf_rounds(values, path):
+    with netCDF4.Dataset(path, "w") as file:
+        file.createDimension("n", values.size)
+        rounding = {"significant_digits": 3, "quantize_mode": "GranularBitRound"}
+        file.createVariable("v", values.dtype.str[1:], "n", **rounding)[:] = values.ravel()
+    with netCDF4.Dataset(path) as file:
+        return file["v"][:].data.reshape(values.shape)
+
+
+@pytest.mark.parametrize("flags", ["", "-d1 -s", "--cloud -d1 --chunk-size 8kB"])
+def test_the_named_datasets_of_plain_hdf5_are_quantised(tmp_path, flags):
+    (top := tmp_path / "in").mkdir()
+    with h5py.File(top / "p.h5", "w") as file:
+        file["g/big"], file["one"], file["timestamps"] = NOISE.astype(">f4"), NOISE[0], NOISE
+        file.create_dataset("packed", data=NOISE, compression="gzip", shuffle=True, compression_opts=1)
+        file.create_dataset("gaps", (9000,), "f8", chunks=(700,), fillvalue=-999.99)[:3000] = NOISE
+        file["alias"], file["pointer"] = file["packed"], file["one"].ref
+    names = ["/g/big", "gaps", "one", "packed"]
+    arguments = "--recursive", "--verify", *flags.split(), "--significant-digits", ",".join(names) + "=3"
+    assert lines("--dry-run", *arguments, top, tmp_path / "out")["p.h5"]["quantised"] == names
+    done = esker("copy", "--json", *arguments, top, tmp_path / "out", text=True)
+    line = json.loads(done.stdout)
+    assert (line["status"], line["quantised"], line["verify"]["result"]) == (
+        "repacked",
+        names,
+        "within precision",
+    )
+    assert "1 quantised" in done.stderr and "saves nothing" in done.stderr
+    with h5py.File(top / "p.h5") as old, h5py.File(tmp_path / "out" / "p.h5") as new:
+        assert list(new) == list(old) and not new.attrs and new[new["pointer"][()]] == new["one"]
+        assert (new["timestamps"][:] == NOISE).all() and not new["timestamps"].attrs
+        for name in names:
+            before, after = np.asarray(old[name]), np.asarray(new[name])
+            expected = np.where(before < 0, before, as_netcdf_rounds(before, tmp_path / "oracle.nc"))
+            np.testing.assert_array_equal(after, expected)
+            assert after.dtype == before.dtype and new[name].attrs[DIGITS].tolist() == [3]
+            assert line["verify"]["quantised"][name]["largest_error"] == abs(after - before).max() > 0
+    assert lines(*arguments, top, tmp_path / "out")["p.h5"]["quantised"] is None
+    assert lines(*arguments, tmp_path / "out", tmp_path / "again")["p.h5"]["quantised"] == []
+
+
+def test_a_number_alone_fails_for_floats_of_plain_hdf5_and_rounds_those_of_netcdf(tree, tmp_path):
+    with h5py.File(tree / "counts.h5", "w") as file:
+        file["counts"], file["latitude"] = np.arange(9), NOISE
+    with netCDF4.Dataset(tree / "a.nc", "a") as file:
+        file["tas"][0, 0] = file.createVariable("x", "f4", "x")[:] = NOISE[:60]
+    with h5py.File(tree / "a.nc", "r+") as file:
+        file["pointer"] = file["tas"].ref
+    before = (tree / "plain.mat").read_bytes()
+    for flags in ["--dry-run"], []:
+        found = lines("--recursive", "-d1", "--significant-digits", "3", *flags, tree, tree, status=1)
+        assert "as in x=N" in found["plain.mat"]["error"] and (tree / "plain.mat").read_bytes() == before
+        for name, rounded in ("counts.h5", []), ("a.nc", ["tas"]):
+            assert [found[name][key] for key in ("status", "quantised", "warnings")] == [
+                "repacked",
+                rounded,
+                [],
+            ]
+    with netCDF4.Dataset(tree / "a.nc") as file:
+        values = NOISE[:60].astype("f4")
+        assert (file["x"][:] == values).all() and file["tas"].quantization() == (3, "GranularBitRound")
+        assert (file["tas"][0, 0] == as_netcdf_rounds(values, tmp_path / "oracle.nc")).all()
+
+
+@pytest.mark.parametrize("name", ["counts", "pointer", "half", "virtual"])
+def test_a_dataset_that_cannot_be_quantised_fails_its_file(tmp_path, name):
+    (top := tmp_path / "in").mkdir()
+    with h5py.File(top / "p.h5", "w") as file:
+        file["counts"], file["half"], file["x"] = np.arange(9), NOISE.astype("f2"), NOISE
+        file["pointer"], layout = file["x"].ref, h5py.VirtualLayout(NOISE.shape, "f8")
+        layout[:] = h5py.VirtualSource(file["x"])
+        file.create_virtual_dataset("virtual", layout)
+    found = lines("--recursive", "--significant-bits", f"{name}=3", top, tmp_path / "out", status=1)
+    assert "cannot be quantised" in found["p.h5"]["error"] and not (tmp_path / "out" / "p.h5").exists()
+
+
+def test_every_command_has_the_same_words_for_a_failed_download(tmp_path):
+    (top := tmp_path / "in").mkdir()
+    (top / "a.nc").write_text("<html>")
+    for command in ["ls", top], ["check", top], ["copy", "--recursive", top, tmp_path / "out"]:
+        assert f"{top / 'a.nc'}: it is neither HDF5 nor" in esker(*command, check=False, text=True).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it watches the file with inotify")
+def test_a_run_opens_its_record_once(tree, tmp_path):
+    out, libc, opened, closed = tmp_path / "out", ctypes.CDLL(None), 0x20, 0x18
+    esker("copy", "--recursive", tree, out)
+    with open(libc.inotify_init1(os.O_NONBLOCK), "rb", buffering=0) as events:
+        libc.inotify_add_watch(events.fileno(), bytes(out / ".esker-done"), opened | closed)
+        esker("copy", "--recursive", tree, out)
+        assert [event[1] for event in struct.iter_unpack("iIII", events.read(4096))].count(opened) == 1
+
+
+@pytest.mark.parametrize("command", ["copy", "repack"])
+def test_values_lie_in_the_same_places_on_any_number_of_threads(tmp_path, command):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        file.createDimension("y", 600), file.createDimension("x", 3000)
+        for name in "abc":
+            file.createVariable(name, "f4", ("y", "x"))[::7] = NOISE
+    places = []
+    for threads in "1", "2", "5":
+        out = tmp_path / f"{threads}.nc"
+        esker(
+            command,
+            "--threads",
+            threads,
+            "-F",
+            "a&b,zstd",
+            "-c",
+            "a:9,3000",
+            "-c",
+            "c:contiguous",
+            tmp_path / "a.nc",
+            out,
+        )
+        with h5py.File(out) as file:
+            places.append(found := [out.stat().st_size, file["c"].id.get_offset()])
+            for name in "ab":
+                file[name].id.chunk_iter(found.append)
+    assert places[0] == places[1] == places[2] and len(places[0]) > 60
+
+
+def test_flags_that_cannot_apply_are_named(tree, tmp_path):
+    out = tmp_path / "out.nc"
+    warnings = lines("-d5", "-s", "-c", "x/9", "-3", tree / "a.nc", out)["a.nc"]["warnings"]
+    assert warnings == ["a classic file has no chunks or filters, so it ignores -d, -s, -c"]
+    assert lines("-3", "-d0", "-c", "/", tree / "a.nc", out)["a.nc"]["warnings"] == []
+    assert "'*,zstd,3'" in lines("-F", "zstd", tree / "a.nc", out, status=1)["a.nc"]["error"]
+    done = esker("copy", "--recursive", "--operator", "bzip2", tree, tree, check=False, text=True)
+    assert done.returncode == 2 and "cannot be used with" in done.stderr

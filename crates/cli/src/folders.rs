@@ -67,8 +67,18 @@ pub fn content(path: &Path) -> Result<Option<Content>> {
     sniff().map_err(|error: Error| error.in_file(path.display()))
 }
 
-/// Whether the name promises HDF5 or netCDF, as that of a failed download may.
-pub fn is_named_as_data(path: &Path) -> bool {
+/// As [`content`], but it fails for another file whose name promises HDF5 or netCDF, as that of a failed download may.
+pub fn promised_content(path: &Path) -> Result<Option<Content>> {
+    match content(path)? {
+        None if is_named_as_data(path) => {
+            Err(error!(WrongFormat, "it is neither HDF5 nor netCDF, whatever its name says")
+                .in_file(path.display()))
+        }
+        found => Ok(found),
+    }
+}
+
+fn is_named_as_data(path: &Path) -> bool {
     let endings = ["nc", "nc3", "nc4", "netcdf", "h5", "hdf5", "he5", "nwb", "h5ad", "nxs"];
     path.extension().is_some_and(|ending| endings.iter().any(|known| ending.eq_ignore_ascii_case(known)))
 }
@@ -79,13 +89,7 @@ pub fn find(root: &Path) -> Vec<Found> {
     let classify = |Entry { path, metadata }| {
         let content = metadata.and_then(|metadata| match metadata.is_dir() {
             true => Ok(esker_bp5::is_bp5(&path).then_some(Content::Bp5)),
-            false if path.is_file() => match content(&path)? {
-                None if is_named_as_data(&path) => {
-                    let why = "it is named as HDF5 or netCDF, but has the signature of neither";
-                    Err(error!(WrongFormat, "{why}").in_file(path.display()))
-                }
-                found => Ok(found),
-            },
+            false if path.is_file() => promised_content(&path),
             false => Ok(None),
         });
         Some(Found { content: content.transpose()?, path })

@@ -103,6 +103,7 @@ fn checked(
         .and_then(|()| check_ties(&ties, target))
         .map_err(|error| error.in_file(esker_store::shown(target)))?;
     let mut report = write(&request).map_err(named)?;
+    report.warnings.extend(request.ignored_flags());
     report.warnings.extend(join.iter().flat_map(|join| join.doubts.iter().chain(&join.notes)).cloned());
     report.warnings.extend(is_plain.then(|| {
         let advice = "`esker repack` takes the same -F, -d, -s and chunk flags, and changes nothing else";

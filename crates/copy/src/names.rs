@@ -22,6 +22,12 @@ pub fn path_from_root(variable: &Variable) -> Result<BString> {
     Ok(bstr::join("/", [variable.group().path()?.trim_end_with(|c| c == '/'), &variable.name()?]).into())
 }
 
+/// What to call a variable in messages.
+pub fn shown_name(variable: &Variable) -> Result<String> {
+    Ok(if variable.group().parent().is_some() { path_from_root(variable)? } else { variable.name()? }
+        .to_string())
+}
+
 fn descend(from: &Group, path: &[u8]) -> Result<Option<Group>> {
     let mut group = from.clone();
     for name in path.split_str("/").filter(|name| !name.is_empty()) {

@@ -2,6 +2,7 @@
 
 mod datasets;
 mod proof;
+mod rounding;
 mod storage;
 
 use std::path::Path;
@@ -16,6 +17,7 @@ use crate::delivery::{Delivery, check_replaceable};
 use crate::slips::check_ties;
 use crate::{Draft, Observer, Options, Progress, Report, cloud, run};
 use datasets::{Transfer, all_datasets};
+use rounding::Quantised;
 use storage::Choice;
 
 /// Writes the HDF5 file at `source` to `target`, which may be the same. On an error the target is as it was.
@@ -32,7 +34,7 @@ pub fn rehearse_repack(source: &Path, target: &Path, options: &Options) -> Resul
 
 /// As [`crate::lacking_names`], for a repack.
 pub fn lacking_in_repack(source: &Path, options: &Options) -> Result<Vec<String>> {
-    Ok(storage::choose(&File::open(source)?, options)?.lacking)
+    storage::lacking(&File::open(source)?, options)
 }
 
 /// Opens the source, refuses what must not be done, and writes the draft if there is one.
@@ -50,10 +52,12 @@ pub fn checked(
         check_is_no_other(&input, target)?;
     }
     let named = |error: Error| error.in_file(input.name());
-    let Choice { recodings, warnings, .. } = storage::choose(&input, options).map_err(named)?;
-    let mut report = Report { warnings, is_repacked: true, ..Report::default() };
+    let Choice { recodings, quantised, warnings } = storage::choose(&input, options).map_err(named)?;
+    let mut rounded = Vec::from_iter(quantised.values().map(|it| it.name.clone()));
+    rounded.sort_unstable();
+    let mut report = Report { warnings, rounded, is_repacked: true, ..Report::default() };
     if let Some((draft, observer)) = draft {
-        let write = || repack_into(&input, draft, recodings, options, observer, &mut report);
+        let write = || repack_into(&input, draft, recodings, &quantised, options, observer, &mut report);
         parallel::with_threads(options.budget().threads, write).map_err(named)?;
     }
     // A name that the input does not find in its own folder either is no worse off.
@@ -67,6 +71,7 @@ fn repack_into(
     input: &File,
     draft: &Draft,
     recodings: HashMap<u64, Recoding>,
+    quantised: &HashMap<u64, Quantised>,
     options: &Options,
     observer: Observer<'_>,
     report: &mut Report,
@@ -75,18 +80,26 @@ fn repack_into(
     let tell = |verifying| move |done, total| observer(Progress { verifying, done, total });
     tell(false)(0, total)?;
     if !options.cloud && !input.has_metadata_first()? {
-        report.staged =
-            write(input, draft, input.space()?.after(input.user_block()), recodings, options, &tell(false))?;
+        report.staged = write(
+            input,
+            draft,
+            input.space()?.after(input.user_block()),
+            recodings,
+            quantised,
+            options,
+            &tell(false),
+        )?;
     } else if recodings.is_empty() {
         repack_for_cloud(input, &store, &cloud::creation(input, options)?)?;
     } else {
         let scratch = draft.scratch()?;
-        report.staged = write(input, &scratch, FileSpace::default(), recodings, options, &tell(false))?;
+        report.staged =
+            write(input, &scratch, FileSpace::default(), recodings, quantised, options, &tell(false))?;
         cloud::lay_out(scratch.store()?, &store, options)?;
     }
     if options.verify {
         let copy = File::from_store(store, Access::Read, &cloud::reading(options))?;
-        report.verified = Some(proof::verify(input, &copy, options.budget(), &tell(true))?);
+        report.verified = Some(proof::verify(input, &copy, quantised, options.budget(), &tell(true))?);
     }
     Ok(())
 }
@@ -97,6 +110,7 @@ fn write(
     draft: &Draft,
     space: FileSpace,
     recodings: HashMap<u64, Recoding>,
+    quantised: &HashMap<u64, Quantised>,
     options: &Options,
     progress: run::Progress<'_>,
 ) -> Result<usize> {
@@ -111,6 +125,7 @@ fn write(
                 name,
                 input.object_at(original)?.into_dataset()?,
                 output.object_at(copy)?.into_dataset()?,
+                quantised.get(&original),
             )
         };
         let empty = repack_recoding(input, &output, recodings)?;

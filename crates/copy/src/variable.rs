@@ -105,6 +105,10 @@ impl Writer {
 }
 
 impl Sink for Writer {
+    fn minds_order(&self) -> bool {
+        self.dataset.is_some()
+    }
+
     fn write(&self, selection: &Selection, values: &[u8]) -> Result<()> {
         match &self.dataset {
             Some(dataset) => self.named(dataset.write_from(selection, values)),

@@ -72,6 +72,9 @@ impl Outcome<'_> {
         let line = match (&self.result, flags.json) {
             (result, true) => {
                 let report = result.as_ref().ok().map(|it| &it.1);
+                // The record does not say what an earlier run rounded.
+                let is_skipped = matches!(result, Ok((Action::Skipped, _)));
+                let rounded = (!is_skipped).then(|| report.map_or(&[][..], |it| &it.rounded));
                 json!({
                     "input": shown(self.input),
                     "output": shown(self.output),
@@ -80,7 +83,7 @@ impl Outcome<'_> {
                     "input_size": self.input_size,
                     "output_size": report.filter(|_| !flags.dry_run).map(|it| it.size),
                     "seconds": self.time.as_micros() as f64 / 1e6,
-                    "quantised": report.map_or(&[][..], |it| &it.rounded),
+                    "quantised": rounded,
                     "verify": result.as_ref().ok().and_then(|(action, it)| Some(findings(*action, it.verified.as_ref()?))),
                     "warnings": report.map_or(&[][..], |it| &it.warnings),
                     "error": result.as_ref().err().map(ToString::to_string),
@@ -107,6 +110,7 @@ impl Outcome<'_> {
 pub struct Summary {
     counts: [u64; WORDS.len()],
     pub failed: u64,
+    quantised: u64,
     verified: u64,
     /// Of the files that this run copied, repacked or kept: before and after.
     sizes: [u64; 2],
@@ -116,6 +120,7 @@ impl Summary {
     pub fn add(&mut self, outcome: &Outcome<'_>) {
         let Ok((action, report)) = &outcome.result else { return self.failed += 1 };
         self.counts[*action as usize] += 1;
+        self.quantised += u64::from(!report.rounded.is_empty());
         self.verified += u64::from(report.verified.is_some());
         if matches!(action, Action::Copied | Action::Repacked | Action::Kept) {
             self.sizes = [self.sizes[0] + outcome.input_size.unwrap_or(0), self.sizes[1] + report.size];
@@ -132,6 +137,9 @@ impl Summary {
             Vec::from_iter(counts.filter(|it| it.1 > 0).map(|(what, count)| format!("{count} {what}")));
         let mut text =
             counted(self.files(), "file") + if counts.is_empty() { "" } else { ": " } + &counts.join("; ");
+        if self.quantised > 0 {
+            text += &format!(". {} quantised", self.quantised);
+        }
         if is_dry {
             return format!("a dry run, which wrote nothing, of {text}");
         }

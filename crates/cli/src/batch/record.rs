@@ -39,7 +39,7 @@ impl Line {
 
 pub struct Record {
     path: PathBuf,
-    /// `None` in a dry run.
+    /// `None` in a dry run, and for a new record until the run begins.
     file: Option<File>,
     lines: Mutex<HashMap<u128, Line>>,
     /// How many lines the file had.
@@ -71,11 +71,27 @@ impl Item<'_> {
 }
 
 impl Record {
+    /// Reads the folder's record, if it has one, and locks it unless the run `is_dry`. Nothing is written yet.
     pub fn open(folder: &Path, settings: String, is_dry: bool) -> Result<Self> {
-        let path = folder.join(NAME);
+        let (path, lines) = (folder.join(NAME), Mutex::default());
+        let mut record = Self { path, file: None, lines, length: 0, settings, was_cut_off: false };
+        record.load(is_dry, false).map(|()| record)
+    }
+
+    /// Marks the start of a run, once the folder exists.
+    pub fn begin(&mut self) -> Result<()> {
+        if self.file.is_none() {
+            self.load(false, true)?;
+        }
+        self.append(if self.was_cut_off { "\nbegin\n" } else { "begin\n" })
+    }
+
+    fn load(&mut self, is_dry: bool, creates: bool) -> Result<()> {
         let open = || {
-            let mut file = match File::options().read(true).append(!is_dry).create(!is_dry).open(&path) {
-                Err(error) if is_dry && error.kind() == ErrorKind::NotFound => return Ok((None, Vec::new())),
+            let mut file = match File::options().read(true).append(!is_dry).create(creates).open(&self.path) {
+                Err(error) if !creates && error.kind() == ErrorKind::NotFound => {
+                    return Ok((None, Vec::new()));
+                }
                 opened => opened?,
             };
             // Some file systems have no locks.
@@ -86,12 +102,12 @@ impl Record {
             file.read_to_end(&mut text)?;
             Ok(((!is_dry).then_some(file), text))
         };
-        let (file, text) = open().map_err(|error: Error| error.in_file(path.display()))?;
+        let (file, text) = open().map_err(|error: Error| error.in_file(self.path.display()))?;
         let text = String::from_utf8_lossy(&text);
-        let lines = Mutex::new(text.lines().filter_map(Line::parse).collect());
-        let was_cut_off = !text.is_empty() && !text.ends_with("end\n");
-        let record = Self { path, file, lines, length: text.lines().count(), settings, was_cut_off };
-        record.append(if was_cut_off { "\nbegin\n" } else { "begin\n" }).map(|()| record)
+        self.lines = Mutex::new(text.lines().filter_map(Line::parse).collect());
+        self.was_cut_off = !text.is_empty() && !text.ends_with("end\n");
+        (self.file, self.length) = (file, text.lines().count());
+        Ok(())
     }
 
     fn append(&self, text: &str) -> Result<()> {

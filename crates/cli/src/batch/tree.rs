@@ -18,7 +18,7 @@ use super::outcome::{Action, Outcome, Summary};
 use super::record::{self, Item, Record};
 use super::task::{Task, Way};
 use super::{BatchFlags, progress_bar};
-use crate::folders::{Entry, content, is_named_as_data, walk};
+use crate::folders::{Entry, content, promised_content, walk};
 use crate::signals::check_signal;
 use crate::text::{counted, unless_unread};
 
@@ -54,15 +54,16 @@ pub fn run(task: &Task, input: &Path, output: &Path, flags: &BatchFlags) -> Resu
         entries.into_iter().partition(|it| it.metadata.as_ref().is_ok_and(Metadata::is_dir));
     let task = Task { options: Options { in_a_tree: true, ..task.options.clone() }, ..*task };
     check_names(&task, &files)?;
+    let mut record = Record::open(output, task.settings(), flags.dry_run)?;
     if !task.options.force && !mirror.is_in_place {
-        check_direction([input, output], &mirror, &files)?;
+        check_direction(input, &record, &mirror, &files)?;
     }
     if !flags.dry_run {
         mirror.make_folders(&folders)?;
-    }
-    let record = Record::open(output, task.settings(), flags.dry_run)?;
-    if record.was_cut_off && !flags.dry_run {
-        mirror.remove_drafts(&folders);
+        record.begin()?;
+        if record.was_cut_off {
+            mirror.remove_drafts(&folders);
+        }
     }
     let (bar, summary) = (progress_bar(), Mutex::new((Summary::default(), start)));
     bar.set_length(files.iter().map(size).sum());
@@ -121,8 +122,8 @@ fn check_names(task: &Task, files: &[Entry]) -> Result<()> {
 }
 
 /// Refuses to replace originals by the copies that a run made, as swapped arguments would.
-fn check_direction(folders: [&Path; 2], mirror: &Mirror<'_>, files: &[Entry]) -> Result<()> {
-    let [Ok(from), Ok(to)] = folders.map(|it| Record::open(it, String::new(), true)) else { return Ok(()) };
+fn check_direction(input: &Path, to: &Record, mirror: &Mirror<'_>, files: &[Entry]) -> Result<()> {
+    let Ok(from) = Record::open(input, String::new(), true) else { return Ok(()) };
     let is_reversed = |path: &&PathBuf| {
         let name = mirror.name_of(path);
         from.knows(name) && !to.knows(name) && mirror.output_of(path).is_file()
@@ -231,10 +232,7 @@ impl Run<'_> {
                 Report { size, verified: is_verified.then(Default::default), ..unchanged },
             ));
         }
-        let content = if metadata.is_file() { content(input)? } else { None };
-        if content.is_none() && is_named_as_data(input) {
-            fail!(WrongFormat, "it is neither HDF5 nor netCDF, whatever its name says");
-        }
+        let content = if metadata.is_file() { promised_content(input)? } else { None };
         let turn = mirror.is_in_place.then(|| esker_store::identity(input)).flatten();
         let _turn = turn.map(|file| self.turns[file.1 as usize % self.turns.len()].lock());
         let way = task.way_for(content);

@@ -90,7 +90,7 @@ pub struct Flags {
     #[arg(skip)]
     precisions: Vec<Precision>,
     /// Compress a BP5 dataset's arrays, as in blosc,compressor=zstd,clevel=3 or bzip2 [default: not at all]
-    #[arg(long, value_name = "NAME,KEY=VALUE", value_parser = bp5::parse_operator)]
+    #[arg(long, value_name = "NAME,KEY=VALUE", value_parser = bp5::parse_operator, conflicts_with = "recursive")]
     pub operator: Option<esker_bp5::Operator>,
     /// Copy an openPMD series as file_based, group_based or variable_based [default: what suits the output]
     #[arg(long, value_name = "ENCODING", value_parser = parse_encoding, conflicts_with = "recursive")]

@@ -60,8 +60,9 @@ impl<K: Copy + Default + Eq + std::hash::Hash> FilterSpecs<K> {
         }
         let names = split(spec, b',').next().unwrap_or_default();
         let chain = spec.get(names.len() + 1..).filter(|chain| !chain.is_empty() && !names.is_empty());
-        let chain =
-            chain.ok_or_else(|| error!(Misuse, "it must be VARIABLE,ID,PARAMETER,... or VARIABLE,none"))?;
+        let chain = chain.ok_or_else(|| {
+            error!(Misuse, "it must be VARIABLE,ID,PARAMETER,... or VARIABLE,none, as in '*,zstd,3'")
+        })?;
         for name in split(names, b'&').filter(|name| !name.is_empty()) {
             let variable = match (name, unescape(name)) {
                 (b"*", _) => None,

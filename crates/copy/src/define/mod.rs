@@ -16,7 +16,7 @@ use foldhash::HashMap;
 pub use chunk_spec::{ChunkSpecs, variable_spec};
 pub use filter_spec::{FilterSpecs, parse_chain, removes_all_filters};
 pub use omissions::is_plain;
-pub use pipeline::{is_same_filter, pipeline};
+pub use pipeline::{compresses, is_same_filter, pipeline};
 
 use crate::Options;
 use crate::gaps::keep_gaps;
@@ -24,8 +24,7 @@ use crate::join::{Join, Span};
 use crate::names::{self, Chosen, Lacking, VariableId};
 use crate::pair::{self, Pair};
 use crate::report::{Report, summary};
-use crate::rounding::{Choice, QUANTISED};
-use pipeline::compresses;
+use crate::rounding::{Choice, QUANTISED, in_vain};
 use storage::Rules;
 
 /// Attributes in which a netCDF-4 file describes itself. They would be false of a copy.
@@ -58,7 +57,8 @@ pub struct Definitions {
     unchunked: Vec<String>,
     /// Those that are quantised, and not compressed.
     rounded_in_vain: Vec<String>,
-    is_compressed: bool,
+    /// Whether `-s` is given, and an output that could be compressed is not.
+    is_shuffle_idle: bool,
 }
 
 impl Definitions {
@@ -71,10 +71,8 @@ impl Definitions {
                 "the chunks given for variable {names} are under {least} bytes, so they are not used; -M 0 keeps them"
             )
         });
-        let in_vain = summary(&self.rounded_in_vain)
-            .map(|names| format!("quantising {names} saves nothing without compression; give -d or -F too"));
-        let is_idle =
-            options.shuffle && !self.is_compressed && options.deflate.is_none() && options.filters.is_empty();
+        let in_vain = in_vain(&self.rounded_in_vain);
+        let is_idle = self.is_shuffle_idle && options.deflate.is_none() && options.filters.is_empty();
         let idle = is_idle.then(|| "-s has no effect without compression; give -d or -F too".to_owned());
         let rounded = self.pairs.iter().filter(|pair| pair.rounding.is_some()).map(|pair| pair.name.clone());
         let warnings = [overridden, dropped, in_vain, idle].into_iter().flatten().collect();
@@ -144,6 +142,25 @@ impl<'a> Request<'a> {
         self.kind
     }
 
+    /// A warning if the output is classic, and flags ask for what only netCDF-4 has.
+    pub fn ignored_flags(&self) -> Option<String> {
+        let options = self.rules.options;
+        let flags = [
+            ("-d", options.deflate.is_some_and(|level| level > 0)),
+            ("-s", options.shuffle),
+            ("-c", !options.chunks.iter().all(|spec| spec.is_empty() || ChunkSpecs::removes_all(spec))),
+            ("-F", !options.filters.iter().all(|spec| removes_all_filters(spec))),
+        ];
+        let flags = Vec::from_iter(flags.into_iter().filter(|it| it.1).map(|it| it.0));
+        (!self.kind.is_hdf5() && !flags.is_empty()).then(|| {
+            format!(
+                "a {} file has no chunks or filters, so it ignores {}",
+                self.kind.name(),
+                flags.join(", ")
+            )
+        })
+    }
+
     fn infer_kind(&self) -> Result<Kind> {
         let options = self.rules.options;
         if !options.filters.iter().all(|spec| removes_all_filters(spec)) {
@@ -190,7 +207,8 @@ impl<'a> Request<'a> {
                 twins.user_type(&user)?;
             }
         }
-        let mut definitions = Definitions::default();
+        let is_shuffle_idle = self.options().shuffle && self.kind.is_hdf5();
+        let mut definitions = Definitions { is_shuffle_idle, ..Definitions::default() };
         for group in &self.groups {
             twins.fill_group(group, &mut definitions)?;
         }
@@ -296,11 +314,10 @@ impl Twins<'_> {
         }
         self.attributes(&group.attributes(), &twin.attributes(), None, &[])?;
         let group_has_values = request.chosen_groups.has_values(&group.id()?);
-        let prefix = if group.parent().is_some() { path_of(group) + "/" } else { String::new() };
         for input in group.variables()? {
             let id = names::id_of(&input)?;
             if request.chosen_variables.is_defined(&id) {
-                let name = format!("{prefix}{}", input.name()?);
+                let name = names::shown_name(&input)?;
                 let has_values = group_has_values && request.chosen_variables.has_values(&id);
                 let added = self.variable(input, &twin, &name, has_values, definitions);
                 added.map_err(|error| error.in_object(name))?;
@@ -343,7 +360,7 @@ impl Twins<'_> {
             storage.quantize = rounding.as_ref().map(|rounding| rounding.quantize());
             let is_compressed = storage.filters.iter().any(compresses);
             let is_in_vain = rounding.is_some() && !is_compressed;
-            definitions.is_compressed |= is_compressed;
+            definitions.is_shuffle_idle &= !is_compressed;
             definitions.passed_over.extend(unmet.filter.then(|| name.to_owned()));
             definitions.unchunked.extend(unmet.chunks.then(|| name.to_owned()));
             definitions.rounded_in_vain.extend(is_in_vain.then(|| name.to_owned()));

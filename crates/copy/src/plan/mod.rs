@@ -1,7 +1,7 @@
 //! How to cut one variable into blocks. This is arithmetic alone: it reads and writes nothing.
 //!
 //! A block is a whole number of output chunks, so whoever holds it can encode each of them once and for all.
-//! Blocks do not depend on each other: threads, or workers on other machines, may take them in any order.
+//! Blocks do not depend on each other: threads, or workers on other machines, may work on them in any order.
 
 mod grid;
 

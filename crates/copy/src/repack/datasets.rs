@@ -5,6 +5,7 @@ use esker_error::Result;
 use esker_hdf5::{Dataset, File, Kind, Layout, Order, Target};
 use foldhash::HashSet;
 
+use super::rounding::Quantised;
 use crate::pair::VARIABLE_PART;
 use crate::plan::{Geometry, Grid, Region};
 use crate::run::{Encoding, Job, Route, Sink, Source};
@@ -73,6 +74,10 @@ impl Source for Array {
 }
 
 impl Sink for Array {
+    fn minds_order(&self) -> bool {
+        true
+    }
+
     fn write(&self, selection: &Selection, values: &[u8]) -> Result<()> {
         self.0.write_from(selection, values)
     }
@@ -86,17 +91,24 @@ impl Sink for Array {
     }
 }
 
-/// A dataset and its empty copy, which has other chunks or filters.
+/// A dataset and its empty copy, which has other chunks, filters or precision.
 pub struct Transfer {
     name: String,
     ends: [Array; 2],
+    rounded: Option<Box<dyn Source>>,
     written: Option<Vec<Region>>,
 }
 
 impl Transfer {
-    pub fn new(name: String, original: Dataset, copy: Dataset) -> Result<Self> {
+    pub fn new(
+        name: String,
+        original: Dataset,
+        copy: Dataset,
+        quantised: Option<&Quantised>,
+    ) -> Result<Self> {
+        let rounded = quantised.map(|it| it.record(&copy).and_then(|()| it.source(None))).transpose()?;
         let ends = [Array(original), Array(copy)];
-        Ok(Self { name, written: ends[0].written()?, ends })
+        Ok(Self { name, written: ends[0].written()?, ends, rounded })
     }
 
     pub fn job(&self) -> Result<Job<'_>> {
@@ -112,7 +124,7 @@ impl Transfer {
             route,
             written,
             interleaved: false,
-            source,
+            source: self.rounded.as_deref().unwrap_or(source),
             sink,
             delegate: None,
         })

@@ -10,11 +10,13 @@ use esker_store::Access;
 use foldhash::{HashMap, HashSet};
 
 use super::datasets::all_datasets;
+use super::rounding::{self, Quantised};
+use crate::Options;
 use crate::chunk_goal::time_axis;
-use crate::define::{ChunkSpecs, FilterSpecs, is_same_filter, pipeline, variable_spec};
+use crate::define::{ChunkSpecs, FilterSpecs, compresses, is_same_filter, pipeline, variable_spec};
 use crate::names::{Lacking, all_groups};
 use crate::report::summary;
-use crate::{Options, Precision};
+use crate::rounding::in_vain;
 
 /// A contiguous dataset that gets a filter gets chunks of this size, which fit any release's chunk cache.
 const USUAL_CHUNK: u64 = 1 << 20;
@@ -23,9 +25,9 @@ const USUAL_CHUNK: u64 = 1 << 20;
 pub struct Choice {
     /// By the dataset's address.
     pub recodings: HashMap<u64, Recoding>,
+    /// Those of them whose values are rounded.
+    pub quantised: HashMap<u64, Quantised>,
     pub warnings: Vec<String>,
-    /// What the options name and the file lacks, where that is allowed.
-    pub lacking: Vec<String>,
 }
 
 /// What a dataset's netCDF dimensions say of its chunks.
@@ -56,7 +58,7 @@ enum Verdict {
     Refused(Error),
 }
 
-fn dataset_at(file: &File, path: &[u8]) -> Result<Option<u64>> {
+pub fn dataset_at(file: &File, path: &[u8]) -> Result<Option<u64>> {
     match file.root().get(path) {
         Ok(found) => Ok((found.file() == file && found.kind()? == Kind::Dataset).then(|| found.address())),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -170,7 +172,8 @@ impl<'a> Rules<'a> {
         Ok((is_asked || chosen.is_some()).then(|| (0..shape.len()).map(length).collect()))
     }
 
-    fn judge(&self, dataset: &Dataset, passed_over: &mut bool) -> Result<Verdict> {
+    /// One that `is_rounded` is written again even if it is stored as before.
+    fn judge(&self, dataset: &Dataset, is_rounded: bool, passed_over: &mut bool) -> Result<Verdict> {
         let (address, layout, stored) = (dataset.address(), dataset.layout()?, dataset.filters()?);
         if matches!(layout, Layout::Virtual(_) | Layout::External(_)) {
             return Ok(Verdict::Unfit);
@@ -179,7 +182,11 @@ impl<'a> Rules<'a> {
         // The dimensions of a netCDF file that have no coordinates are such scales.
         let is_placeholder = dataset.stored_size()? == 0 && esker_hdf5::scales::is_scale(dataset)?;
         if space.null || space.shape.is_empty() || space.shape.contains(&0) || is_placeholder {
-            return Ok(Verdict::Unfit);
+            return Ok(if is_rounded {
+                Verdict::Recoded(Recoding { layout, filters: stored })
+            } else {
+                Verdict::Unfit
+            });
         }
         let asked = self.asked_filters(address, &stored, passed_over);
         if !dataset.has_plain_values()? {
@@ -208,11 +215,19 @@ impl<'a> Rules<'a> {
         let Layout::Chunked(chunk) = &new_layout else {
             ensure!(space.shape == space.max_shape, Misuse, "it can grow, and so must have chunks");
             let recoding = Recoding { layout: new_layout, filters: Vec::new() };
-            return Ok(if recoding.layout == layout { Verdict::Kept } else { Verdict::Recoded(recoding) });
+            return Ok(if recoding.layout == layout && !is_rounded {
+                Verdict::Kept
+            } else {
+                Verdict::Recoded(recoding)
+            });
         };
         let mut filters = asked.unwrap_or_else(|| stored.clone());
         let is_stored = |filter: &Filter| stored.iter().any(|old| is_same_filter(old, filter));
-        if new_layout == layout && filters.len() == stored.len() && filters.iter().all(is_stored) {
+        if !is_rounded
+            && new_layout == layout
+            && filters.len() == stored.len()
+            && filters.iter().all(is_stored)
+        {
             return Ok(Verdict::Kept);
         }
         // Over other chunks, or a second time, scale-offset would round the values again.
@@ -229,42 +244,44 @@ impl<'a> Rules<'a> {
         ensure!(bytes < 1 << 32, Limit, "a chunk of {chunk:?} takes 4 GiB or more, which the format forbids");
         Ok(match esker_codec::prepare(&mut filters.clone(), &datatype, chunk, None) {
             Ok(()) => Verdict::Recoded(Recoding { layout: new_layout, filters }),
-            Err(error) if self.named.contains(&address) => return Err(error),
+            Err(error) if is_rounded || self.named.contains(&address) => return Err(error),
             Err(error) => Verdict::Refused(error),
         })
     }
 }
 
-/// A warning if a copy that became this repack was to quantise something.
-fn unrounded(file: &File, options: &Options, lacking: &mut Lacking) -> Result<Option<String>> {
-    let mut applies = false;
-    for Precision { names, .. } in &options.precisions {
-        applies |= names.is_empty();
-        for name in names {
-            applies |= lacking.note(dataset_at(file, name)?, "dataset", name)?.is_some();
-        }
-    }
-    Ok(applies
-        .then(|| "it is repacked and not quantised, since a netCDF copy would not keep all of it".into()))
+/// What the options name and the file lacks, where that is allowed.
+pub fn lacking(file: &File, options: &Options) -> Result<Vec<String>> {
+    let mut lacking = Lacking { is_allowed: options.in_a_tree, names: Vec::new() };
+    rounding::is_asked_for(file, options, &mut lacking)?;
+    Rules::new(file, options, &mut lacking).map(|_| lacking.names)
 }
 
 pub fn choose(file: &File, options: &Options) -> Result<Choice> {
     let is_chunked = !options.chunks.is_empty() || options.chunk_goal.is_some();
     let mut lacking = Lacking { is_allowed: options.in_a_tree, names: Vec::new() };
-    let warnings = Vec::from_iter(unrounded(file, options, &mut lacking)?);
     let rules = Rules::new(file, options, &mut lacking)?;
-    let mut choice = Choice { lacking: lacking.names, warnings, ..Choice::default() };
-    if options.filters.is_empty() && options.deflate.is_none() && !options.shuffle && !is_chunked {
+    let mut choice = Choice { quantised: rounding::choose(file, options)?, ..Choice::default() };
+    let is_filtered = !options.filters.is_empty() || options.deflate.is_some() || options.shuffle;
+    if !is_filtered && !is_chunked && choice.quantised.is_empty() {
         return Ok(choice);
     }
     let (mut overridden, mut unfit, mut refused, mut reason) = (Vec::new(), Vec::new(), Vec::new(), None);
+    let mut uncompressed = Vec::new();
     for (path, address) in all_datasets(file)? {
         let (dataset, mut passed_over) = (file.object_at(address)?.into_dataset()?, false);
-        let verdict = rules.judge(&dataset, &mut passed_over).map_err(|error| error.in_object(&path))?;
+        let quantised = choice.quantised.get(&address);
+        let verdict = rules
+            .judge(&dataset, quantised.is_some(), &mut passed_over)
+            .map_err(|error| error.in_object(&path))?;
         overridden.extend(passed_over.then(|| path.clone()));
         match verdict {
             Verdict::Kept => {}
-            Verdict::Recoded(recoding) => drop(choice.recodings.insert(address, recoding)),
+            Verdict::Recoded(recoding) => {
+                let is_compressed = recoding.filters.iter().any(compresses);
+                uncompressed.extend(quantised.filter(|_| !is_compressed).map(|it| it.name.clone()));
+                choice.recodings.insert(address, recoding);
+            }
             Verdict::Unfit => unfit.extend(rules.named.contains(&address).then_some(path)),
             Verdict::Refused(error) => {
                 reason.get_or_insert(error.in_object(&path));
@@ -286,6 +303,6 @@ pub fn choose(file: &File, options: &Options) -> Result<Choice> {
     }));
     let overridden =
         summary(&overridden).map(|names| format!("-F has no effect on {names}: -d and `none` override it"));
-    choice.warnings.extend(overridden);
+    choice.warnings.extend(overridden.into_iter().chain(in_vain(&uncompressed)));
     Ok(choice)
 }

@@ -86,6 +86,11 @@ impl Choice {
         Ok(choice)
     }
 
+    /// Whether a flag names the variable.
+    pub fn names(&self, variable: &Variable) -> Result<bool> {
+        Ok(self.precisions.contains_key(&Some(id_of(variable)?)))
+    }
+
     /// `None` also if the variable has no more precision than is asked for. If it `is_mixed` with other files' values,
     /// its own record of that does not count.
     pub fn rounding(&self, variable: &Variable, is_mixed: bool) -> Result<Option<Rounding>> {

@@ -6,6 +6,7 @@ use esker_error::Result;
 use parking_lot::Mutex;
 
 use super::intermediate::Stage;
+use super::queue::{Queue, Ticket, Tickets};
 use super::{Delegate, Encoding, Job, Route, room, span};
 use crate::plan::{Grid, Region};
 
@@ -47,8 +48,9 @@ pub enum Leg<'a> {
 }
 
 /// One block, and what is needed to move it.
-pub struct Task<'a> {
-    pub job: &'a Job<'a>,
+pub struct Task<'a, 'j> {
+    pub job: &'j Job<'j>,
+    pub tickets: &'a Tickets<'a, 'j>,
     pub leg: Leg<'a>,
     pub block: Region,
     /// The numbers of the output chunks to write, in order. `None` is all.
@@ -62,19 +64,14 @@ pub struct Task<'a> {
 
 /// Moves one block on this thread.
 pub fn run_block(job: &Job<'_>, block: Region, chunks: Option<&[u64]>) -> Result<()> {
-    let task = Task {
-        job,
-        leg: Leg::Direct,
-        block,
-        chunks,
-        encoders: &Encoders::default(),
-        threads: &|| 1,
-        cores: 1,
-    };
-    task.run(&mut Lane::default())
+    Queue::new(0).block(0, |tickets| {
+        let encoders = &Encoders::default();
+        let task = Task { job, tickets, leg: Leg::Direct, block, chunks, encoders, threads: &|| 1, cores: 1 };
+        task.run(&mut Lane::default())
+    })
 }
 
-impl Task<'_> {
+impl<'j> Task<'_, 'j> {
     pub fn run(&self, lane: &mut Lane) -> Result<()> {
         let (job, block) = (self.job, &self.block);
         if let Some(delegate) = job.delegate {
@@ -83,7 +80,8 @@ impl Task<'_> {
         match (&job.route, self.leg) {
             (Route::Elements, _) => job.source.pieces(block).iter().try_for_each(|piece| {
                 let selection = piece.selection();
-                self.spread(|| job.sink.write_elements(&selection, &job.source.read_elements(&selection)?))
+                let values = self.spread(|| job.source.read_elements(&selection))?;
+                self.write(|| job.sink.write_elements(&selection, &values))
             }),
             (_, Leg::Spill(stage)) => {
                 self.load(block, lane)?;
@@ -91,7 +89,7 @@ impl Task<'_> {
             }
             (Route::Bytes, _) => {
                 let values = self.load(block, lane)?;
-                self.spread(|| job.sink.write(&block.selection(), values))
+                self.write(|| job.sink.write(&block.selection(), values))
             }
             (Route::Chunks(encoding), Leg::Direct) if encoding.unchanged => self.pass_on(encoding, lane),
             (Route::Chunks(encoding), _) => self.encode(encoding, block, self.load(block, lane)?),
@@ -123,6 +121,11 @@ impl Task<'_> {
         parallel::with_threads((self.threads)(), work)
     }
 
+    fn write(&self, write: impl FnOnce() -> Result<()>) -> Result<()> {
+        let write = || self.spread(write);
+        if self.job.sink.minds_order() { self.tickets.take().in_turn(write) } else { write() }
+    }
+
     fn load<'l>(&self, region: &Region, lane: &'l mut Lane) -> Result<&'l [u8]> {
         let source = self.job.source;
         let values =
@@ -145,7 +148,7 @@ impl Task<'_> {
         let grid = Grid::new(&self.job.geometry.shape, &encoding.chunk);
         for place in grid.under(&self.block).filter(|place| self.wants(&grid, place)) {
             if let Some((stored, skipped)) = self.job.source.read_chunk(&place)? {
-                self.job.sink.write_chunk(&place, &stored, skipped)?;
+                self.tickets.take().write_chunk(self.job, place, &stored, skipped)?;
             } else {
                 let region = grid.region(&place);
                 self.encode(encoding, &region, self.load(&region, lane)?)?;
@@ -160,12 +163,12 @@ impl Task<'_> {
         let grid = Grid::new(&geometry.shape, chunk);
         let chunk_len = byte_len(chunk, geometry.element_size as usize)?;
         let plan = Plan::new(&Selection::all(&region.count), chunk, geometry.element_size as usize);
-        let one = |encoder: &mut Encoder, tile: Tile<'_>| {
+        let mut tiles = plan.tiles().filter_map(|tile| {
             let axes = tile.chunk().iter().zip(&region.start).zip(chunk);
             let place: Dims = axes.map(|((index, start), extent)| start / extent + index).collect();
-            if !self.wants(&grid, &place) {
-                return Ok(());
-            }
+            self.wants(&grid, &place).then(|| (self.tickets.take(), place, tile))
+        });
+        let one = |encoder: &mut Encoder, (ticket, place, tile): (Ticket<'_, 'j>, Dims, Tile<'_>)| {
             let raw = if let Some(run) = tile.run().filter(|run| run.len() == chunk_len) {
                 &values[run]
             } else {
@@ -177,7 +180,7 @@ impl Task<'_> {
                 raw
             };
             let (stored, skipped) = encoder.coder.encode(&encoding.filters, raw)?;
-            self.job.sink.write_chunk(&place, stored, skipped)
+            ticket.write_chunk(self.job, place, stored, skipped)
         };
         let most = (values.len() as u64 / WORTH_A_THREAD).min(plan.tile_count()) as usize;
         let allowed = (self.threads)().max(1);
@@ -185,10 +188,10 @@ impl Task<'_> {
         let each = self.cores.max(allowed).div_ceil(threads);
         let one = |encoder: &mut Encoder, tile| parallel::with_threads(each, || one(encoder, tile));
         if threads == 1 {
-            return self.encoders.with(|encoder| plan.tiles().try_for_each(|tile| one(encoder, tile)));
+            return self.encoders.with(|encoder| tiles.try_for_each(|tile| one(encoder, tile)));
         }
         self.spread(|| {
-            parallel::for_each(plan.tiles(), threads, |(): &mut (), tile| {
+            parallel::for_each(tiles, threads, |(): &mut (), tile| {
                 self.encoders.with(|encoder| one(encoder, tile))
             })
         })

@@ -2,6 +2,7 @@
 
 mod block;
 mod intermediate;
+mod queue;
 mod schedule;
 #[cfg(test)]
 mod tests;
@@ -36,6 +37,11 @@ pub trait Source: Sync {
 
 /// Where one variable's elements go. No element is written twice.
 pub trait Sink: Sync {
+    /// Whether the order of the writes of elements shows in the result. That of chunks is always kept.
+    fn minds_order(&self) -> bool {
+        false
+    }
+
     fn write(&self, selection: &Selection, values: &[u8]) -> Result<()>;
 
     fn write_elements(&self, selection: &Selection, values: &Elements) -> Result<()>;

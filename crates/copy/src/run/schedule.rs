@@ -13,8 +13,16 @@ use esker_error::Result;
 
 use super::block::{Encoders, Lane, Leg, Task, WORTH_A_THREAD};
 use super::intermediate::{Intermediate, Stage};
+use super::queue::Queue;
 use super::{Job, Progress, Route};
 use crate::plan::{Budget, Grid, Pass, Plan, Region};
+
+/// The queue holds this many blocks for each lane, if the budget allows it.
+const AHEAD: u64 = 4;
+/// It counts this many times against the budget, which leaves the allocator slack for threads that come and go.
+const QUEUE_COST: u64 = 3;
+/// It holds this many bytes whatever the budget.
+const LEAST_QUEUE: u64 = 1 << 20;
 
 /// One pass over one variable.
 struct Walk<'a> {
@@ -51,6 +59,18 @@ impl<'a> Walk<'a> {
             Some(_) => (0..self.block_count()).map(|turn| self.block(turn).elements()).sum(),
         };
         elements.saturating_mul(self.job.geometry.element_size)
+    }
+
+    /// What the queue must hold for a lane to encode all of a block while an earlier one is unfinished.
+    fn early_bytes(&self) -> u64 {
+        let (job, block) = (self.job, &self.pass.blocks.cell);
+        let is_here = job.delegate.is_none() && !matches!(self.leg, Leg::Spill(_));
+        match &job.route {
+            Route::Chunks(encoding) if is_here && !encoding.unchanged => {
+                job.geometry.bytes(block).saturating_sub(job.geometry.bytes(&encoding.chunk))
+            }
+            _ => 0,
+        }
     }
 }
 
@@ -99,23 +119,51 @@ impl<'a> Phase<'a> {
         })
     }
 
-    fn run(&self, advance: &(dyn Fn(u64) -> Result<()> + Sync)) -> Result<()> {
+    /// How many of the lanes `wanted` can work without waiting for each other, and the room of their queue. The
+    /// threads of those that cannot help the others.
+    fn fit(&self, wanted: u64, budget: Budget) -> (u64, u64) {
+        let threads = self.threads as u64;
+        let room = budget.bytes.saturating_sub(threads * self.scratch_bytes);
+        let early = self.walks.iter().map(Walk::early_bytes).max().unwrap_or(0);
+        let cost = QUEUE_COST * early;
+        let most = if early == 0 { wanted } else { ((room + cost) / (self.block_bytes + cost)).max(1) };
+        if most < wanted {
+            let lanes = threads / threads.div_ceil(most);
+            return (lanes, ((lanes - 1) * early).max(LEAST_QUEUE));
+        }
+        let blocks = wanted * self.block_bytes;
+        (
+            wanted,
+            (room.saturating_sub(blocks) / QUEUE_COST).min(blocks.saturating_mul(AHEAD)).max(LEAST_QUEUE),
+        )
+    }
+
+    fn run(&self, budget: Budget, advance: &(dyn Fn(u64) -> Result<()> + Sync)) -> Result<()> {
         let count = self.walks.iter().map(Walk::block_count).fold(0, u64::saturating_add);
         let lanes = count.min(self.bytes() / WORTH_A_THREAD).clamp(1, self.lanes as u64);
+        let (lanes, room) = self.fit(lanes, budget);
+        let queue = Queue::new(room);
         let unfinished = AtomicU64::new(count);
         let threads = || (self.threads as u64 / unfinished.load(Relaxed).clamp(1, lanes)) as usize;
         let encoders = Encoders::default();
         let (all, total) = (parallel::threads() as u64, self.bytes().max(1));
-        parallel::for_each(self.blocks(), lanes as usize, |lane: &mut Lane, (walk, block)| {
-            let Walk { job, leg, .. } = *walk;
-            let bytes = block.elements() * job.geometry.element_size;
-            let chunks = walk.chunks.as_deref();
-            let cores = (all / lanes).max(all.saturating_mul(bytes).div_ceil(total)) as usize;
-            let task = Task { job, leg, block, chunks, encoders: &encoders, threads: &threads, cores };
-            task.run(lane).map_err(|error| error.in_object(job.name))?;
-            unfinished.fetch_sub(1, Relaxed);
-            advance(bytes)
-        })
+        parallel::for_each(
+            (0..).zip(self.blocks()),
+            lanes as usize,
+            |lane: &mut Lane, (number, (walk, block))| {
+                let Walk { job, leg, .. } = *walk;
+                let bytes = block.elements() * job.geometry.element_size;
+                let chunks = walk.chunks.as_deref();
+                let cores = (all / lanes).max(all.saturating_mul(bytes).div_ceil(total)) as usize;
+                queue.block(number, |tickets| {
+                    let (encoders, threads) = (&encoders, &threads);
+                    let task = Task { job, tickets, leg, block, chunks, encoders, threads, cores };
+                    task.run(lane).map_err(|error| error.in_object(job.name))
+                })?;
+                unfinished.fetch_sub(1, Relaxed);
+                advance(bytes)
+            },
+        )
     }
 }
 
@@ -175,7 +223,7 @@ pub fn run(jobs: &[Job<'_>], budget: Budget, folder: &Path, progress: Progress<'
     let advance = |bytes| progress(done.fetch_add(bytes, Relaxed) + bytes, total);
     advance(0)?;
     let run = |phase: &Phase<'_>| {
-        phase.run(&advance)?;
+        phase.run(budget, &advance)?;
         file.as_ref().map_or(Ok(()), Intermediate::check_written)
     };
     parallel::with_threads(budget.threads, || phases.iter().try_for_each(run))?;

@@ -1,6 +1,7 @@
 //! The planner and the scheduler against arrays in memory, which count what is decoded and encoded.
 
 use std::collections::HashMap;
+use std::sync::Barrier;
 
 use esker_array::{Datatype, Plan};
 use esker_codec::Coder;
@@ -22,6 +23,12 @@ struct Model {
     output: Mutex<Vec<u8>>,
     decodes: Mutex<HashMap<Dims, u64>>,
     encodes: Mutex<HashMap<Dims, u64>>,
+    /// Where each write began, in their order.
+    writes: Mutex<Vec<Dims>>,
+    /// The reads of the first and the third block meet here.
+    meeting: Option<Barrier>,
+    /// Whether the write of the first element fails.
+    is_full: bool,
 }
 
 impl Model {
@@ -46,6 +53,9 @@ impl Model {
             output: Mutex::new(FILL.repeat(count as usize)),
             decodes: Mutex::default(),
             encodes: Mutex::default(),
+            writes: Mutex::default(),
+            meeting: None,
+            is_full: false,
         }
     }
 
@@ -114,6 +124,11 @@ impl Source for Model {
                 *decodes.entry(tile.chunk().into()).or_default() += 1;
             }
         }
+        let Region { start, count } = Region::of(selection);
+        // The first block is read only once the second has been encoded, and its thread has taken the third.
+        if let Some(meeting) = self.meeting.as_ref().filter(|_| start[0] == 0 || start[0] == 2 * count[0]) {
+            meeting.wait();
+        }
         get(&self.input, &self.geometry.shape, selection, out);
         Ok(())
     }
@@ -135,7 +150,14 @@ impl Source for Model {
 }
 
 impl Sink for Model {
+    fn minds_order(&self) -> bool {
+        true
+    }
+
     fn write(&self, selection: &Selection, values: &[u8]) -> Result<()> {
+        let start = Region::of(selection).start;
+        esker_error::ensure!(!self.is_full || start.iter().any(|&it| it > 0), Io, "the disk is full");
+        self.writes.lock().push(start);
         put(&mut self.output.lock(), &self.geometry.shape, selection, values);
         Ok(())
     }
@@ -233,4 +255,38 @@ fn an_error_from_the_progress_call_ends_the_copy() {
     let outcome = run(&[model.job()], Budget { bytes: 1 << 30, threads: 2 }, ".".as_ref(), &stop);
     assert_eq!(outcome.unwrap_err().kind(), esker_error::ErrorKind::Interrupted);
     assert!(model.encodes.lock().len() < 50);
+}
+
+#[test]
+fn chunks_that_are_early_are_written_in_their_turn() {
+    let mut model = [Model::new(&[1300, 1000], None, Some(&[10, 500]), vec![])];
+    model[0].meeting = Some(Barrier::new(2));
+    copy(&model, 64 << 20, 2);
+    assert!(model[0].writes.lock().is_sorted());
+}
+
+/// Chunks that the queue holds, chunks that it has no room for, and no chunks.
+fn large_models() -> [Model; 3] {
+    [Some(&[10, 500][..]), Some(&[600, 1000]), None]
+        .map(|chunk| Model::new(&[3000, 1000], None, chunk, vec![]))
+}
+
+#[test]
+fn writes_keep_their_order_on_any_threads_and_budget() {
+    for (bytes, threads) in [(64 << 20, 7), (31 << 20, 3), (4 << 20, 4)] {
+        let models = large_models();
+        copy(&models, bytes, threads);
+        assert!(models.iter().all(|model| model.writes.lock().is_sorted()));
+    }
+}
+
+#[test]
+fn a_failed_write_ends_the_threads_that_wait_for_it() {
+    for mut model in large_models() {
+        model.is_full = true;
+        let outcome =
+            run(&[model.job()], Budget { bytes: 31 << 20, threads: 3 }, ".".as_ref(), &|_, _| Ok(()));
+        assert_eq!(outcome.unwrap_err().cause(), "the disk is full");
+        assert!(model.writes.lock().is_empty());
+    }
 }
