@@ -148,7 +148,7 @@ def test_rust_stores_what_h5py_stores(programs, tmp_path):
     rust(programs, "write_samples", tmp_path)
     in_child(write_with_h5py, tmp_path / "stock.h5")
     with h5py.File(tmp_path / "samples.h5") as ours, h5py.File(tmp_path / "stock.h5") as theirs:
-        layouts = ["grid", "stack", "corners", "raw"]
+        layouts = ["grid", "stack", "corners", "raw", "blobs"]
         for name in [*SAMPLES, *layouts, *(f"filters/{name}" for name in FILTERS)]:
             assert ours[name].id.get_type() == theirs[name].id.get_type(), name
             assert plain(ours[name][()]) == plain(theirs[name][()]), name
@@ -162,6 +162,12 @@ def test_rust_stores_what_h5py_stores(programs, tmp_path):
         assert (grid.fillvalue, grid.maxshape, grid.dims[1][0].name) == (-1, (None, 3), "/x")
         assert ours[first] == ours["links/hard"] == ours["links/soft"] == grid
         assert not null
+        assert ours["named"].id.get_type().committed()
+        assert ours["named"].dtype == ours["point"].dtype == POINT
+        rows, unmapped = plain(grid[()]), [-2] * 3
+        assert plain(ours["modules"][()]) == [[unmapped, row] for row in rows]
+        assert plain(ours["turns"][()]) == [it for row in rows for it in (unmapped, row)]
+        assert plain(ours["numbered"][()]) == rows * 2
         assert plain(grid[ours.attrs["region"]]) == [[4, 6], [7, 9]]
         assert plain(ours["links/external"][()]) == plain(SAMPLES["points"])
 
@@ -185,6 +191,8 @@ def test_rust_stores_what_netcdf4_stores(programs, tmp_path):
     # netCDF4 cannot read a compound that holds strings, lists or enums, but netCDF-C can.
     dump = " ".join(stock("ncdump", tmp_path / "samples.nc").stdout.decode().split())
     assert dump.count('{Clear, TRUE, "é", {7, 8}, {1, -2}}') == 2, dump
+    assert "opaque(2) opaque_2 ;" in dump
+    assert "blob = 0XAB00 ;" in dump
 
 
 def test_rust_reads_what_stock_wrote(programs, tmp_path):

@@ -89,11 +89,6 @@ impl Dataset {
         })
     }
 
-    /// While it stays the same, so do the dataset's chunks.
-    pub fn revision(&self) -> Result<[u64; 2]> {
-        crate::Object::revision(self).map(Into::into)
-    }
-
     /// Bytes in all the chunks of the index. As in libhdf5, those that lie outside the shape count too.
     pub(super) fn indexed_size(&self) -> Result<u64> {
         self.with_stored(None, |engine, description| {

@@ -22,7 +22,7 @@ use crate::types::{Type, fill_to_memory};
 const FILL_TIMES: [FillTime; 3] = [FillTime::Alloc, FillTime::Never, FillTime::IfSet];
 
 /// A dataset's revision, and its chunks then.
-type ListedChunks = ([u64; 2], Arc<[ChunkInfo]>);
+type ListedChunks = ((u64, u64), Arc<[ChunkInfo]>);
 
 /// What a dataset's id stands for.
 pub struct Dataset {

@@ -53,7 +53,7 @@ pub struct Known {
     /// A reader's dataspace, and the file's generation that it belongs to.
     pub space: Remembered<u64, Dataspace>,
     /// The chunks, and the dataset's revision that they belong to.
-    pub chunks: Remembered<[u64; 2], Arc<[Chunk]>>,
+    pub chunks: Remembered<(u64, u64), Arc<[Chunk]>>,
 }
 
 pub enum Opened {

@@ -66,7 +66,7 @@ fn copy_chunks(original: &Dataset, copy: &Dataset) -> Result<()> {
                 let (journal, this) = (&engine.pager.journal, node.description(&engine.pager)?);
                 let is_odd = |info: &ChunkInfo| this.filters.is_empty() && info.size != this.chunk_len as u64;
                 // Another thread may have replaced them since they were listed.
-                if [engine.generation(), node.edits] != revision || batch.iter().any(is_odd) {
+                if (engine.generation(), node.edits) != revision || batch.iter().any(is_odd) {
                     return Ok(false);
                 }
                 let all =
