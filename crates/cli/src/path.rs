@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use esker_error::{Result, ensure};
+use esker_store::platform::SHELL_EXPANDS_WILDCARDS;
+use glob::MatchOptions;
 
 /// Refuses what was surely not meant as the name of a file, before a file or a folder of that name is made.
 pub fn parser() -> impl TypedValueParser<Value = PathBuf> {
@@ -22,4 +24,43 @@ fn check(path: &Path) -> Result<()> {
         "a URL must start with s3://, http:// or https://"
     );
     Ok(())
+}
+
+/// Expands `*` and `?` where the shell leaves that to the program. No file's name can hold them there.
+pub fn expanded(paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    if SHELL_EXPANDS_WILDCARDS { paths } else { paths.into_iter().flat_map(matches).collect() }
+}
+
+/// What `path` matches, in the order of names and in any letter case, or else itself.
+fn matches(path: PathBuf) -> Vec<PathBuf> {
+    let pattern = path.to_str().filter(|text| text.contains(['*', '?']) && !esker_store::is_url(&path));
+    let options =
+        MatchOptions { case_sensitive: false, require_literal_leading_dot: true, ..MatchOptions::new() };
+    // A bracket is an ordinary letter.
+    let found = pattern.and_then(|text| glob::glob_with(&text.replace('[', "[[]"), options).ok());
+    // A folder that cannot be listed stays, to be reported.
+    let found = found.into_iter().flatten().map(|it| it.unwrap_or_else(|error| error.path().to_owned()));
+    let found = Vec::from_iter(found);
+    if found.is_empty() { vec![path] } else { found }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wildcards_match_in_order_and_what_matches_nothing_stays() {
+        let top = tempfile::tempdir().unwrap();
+        let folder = top.path().join("été [1]");
+        std::fs::create_dir(&folder).unwrap();
+        for name in ["b.NC", "a 1.nc", "a.nc4", ".hidden.nc"] {
+            std::fs::write(folder.join(name), "").unwrap();
+        }
+        let within = |names: &[&str]| Vec::from_iter(names.iter().map(|name| folder.join(name)));
+        assert_eq!(matches(folder.join("*.nc")), within(&["a 1.nc", "b.NC"]));
+        assert_eq!(matches(folder.join("?.nc?")), within(&["a.nc4"]));
+        for path in [folder.join("*.h5"), folder.join("B.nc"), "https://127.0.0.1/*.nc?a=b".into()] {
+            assert_eq!(matches(path.clone()), [path]);
+        }
+    }
 }

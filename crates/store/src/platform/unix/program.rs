@@ -15,6 +15,7 @@ use rustix::process::{Pid, getgid, getuid, test_kill_process};
 use crate::platform::check_close;
 
 pub const HAS_FORK: bool = true;
+pub const SHELL_EXPANDS_WILDCARDS: bool = true;
 
 /// # Safety
 /// `child` must do only what is safe after a fork.

@@ -14,6 +14,7 @@ use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, CTRL_C_EVENT, SetCon
 use super::files::check_close;
 
 pub const HAS_FORK: bool = false;
+pub const SHELL_EXPANDS_WILDCARDS: bool = false;
 pub const HAS_AUDITORS: bool = false;
 
 static IS_ASKED: AtomicBool = AtomicBool::new(false);
