@@ -391,32 +391,19 @@ def test_a_run_opens_its_record_once(tree, tmp_path):
 
 
 @pytest.mark.parametrize("command", ["copy", "repack"])
-def test_values_lie_in_the_same_places_on_any_number_of_threads(tmp_path, command):
+@pytest.mark.parametrize("layout", [[], ["--cloud"]])
+def test_the_output_has_the_same_bytes_each_time_on_any_number_of_threads(tmp_path, command, layout):
     with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
         file.createDimension("y", 600), file.createDimension("x", 3000)
         for name in "abc":
             file.createVariable(name, "f4", ("y", "x"))[::7] = NOISE
-    places = []
+    flags, images = [*layout, "-F", "a&b,zstd", "-c", "a:9,3000", "-c", "c:contiguous"], set()
     for threads in "1", "2", "5":
-        out = tmp_path / f"{threads}.nc"
-        esker(
-            command,
-            "--threads",
-            threads,
-            "-F",
-            "a&b,zstd",
-            "-c",
-            "a:9,3000",
-            "-c",
-            "c:contiguous",
-            tmp_path / "a.nc",
-            out,
-        )
-        with h5py.File(out) as file:
-            places.append(found := [out.stat().st_size, file["c"].id.get_offset()])
-            for name in "ab":
-                file[name].id.chunk_iter(found.append)
-    assert places[0] == places[1] == places[2] and len(places[0]) > 60
+        esker(command, "--threads", threads, *flags, tmp_path / "a.nc", out := tmp_path / f"{threads}.nc")
+        images.add(out.read_bytes())
+    assert len(images) == 1
+    with h5py.File(out) as file:
+        assert file["a"].id.get_num_chunks() > 60
 
 
 def test_flags_that_cannot_apply_are_named(tree, tmp_path):

@@ -360,4 +360,8 @@ impl Store for Disguised {
     fn uncache(&self, range: Range<u64>) -> Result<()> {
         self.disk.uncache(range)
     }
+
+    fn is_draft(&self) -> bool {
+        true
+    }
 }

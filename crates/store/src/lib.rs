@@ -174,6 +174,11 @@ pub trait Store: Send + Sync {
         None
     }
 
+    /// Whether it is a new file that no reader can open until it is closed and given its name.
+    fn is_draft(&self) -> bool {
+        false
+    }
+
     /// Whether the writer that left `claim` in this file still has it open. This handle's own is alive.
     fn judge(&self, _claim: &Claim) -> Result<Presence> {
         Ok(Presence::Gone)

@@ -78,6 +78,11 @@ impl<'a> Queue<'a> {
         Ok(())
     }
 
+    /// Whether every write of the first `count` blocks is done.
+    pub fn has_written(self, count: u64) -> bool {
+        self.0.into_inner().next == (count, 0)
+    }
+
     /// Does all that is ready from `next` on.
     fn go_on(&self, mut state: MutexGuard<'_, State<'a>>, mut next: Position) -> Result<()> {
         loop {

@@ -147,23 +147,22 @@ impl<'a> Phase<'a> {
         let threads = || (self.threads as u64 / unfinished.load(Relaxed).clamp(1, lanes)) as usize;
         let encoders = Encoders::default();
         let (all, total) = (parallel::threads() as u64, self.bytes().max(1));
-        parallel::for_each(
-            (0..).zip(self.blocks()),
-            lanes as usize,
-            |lane: &mut Lane, (number, (walk, block))| {
-                let Walk { job, leg, .. } = *walk;
-                let bytes = block.elements() * job.geometry.element_size;
-                let chunks = walk.chunks.as_deref();
-                let cores = (all / lanes).max(all.saturating_mul(bytes).div_ceil(total)) as usize;
-                queue.block(number, |tickets| {
-                    let (encoders, threads) = (&encoders, &threads);
-                    let task = Task { job, tickets, leg, block, chunks, encoders, threads, cores };
-                    task.run(lane).map_err(|error| error.in_object(job.name))
-                })?;
-                unfinished.fetch_sub(1, Relaxed);
-                advance(bytes)
-            },
-        )
+        let work = |lane: &mut Lane, (number, (walk, block)): (u64, (&Walk<'a>, Region))| {
+            let Walk { job, leg, .. } = *walk;
+            let bytes = block.elements() * job.geometry.element_size;
+            let chunks = walk.chunks.as_deref();
+            let cores = (all / lanes).max(all.saturating_mul(bytes).div_ceil(total)) as usize;
+            queue.block(number, |tickets| {
+                let (encoders, threads) = (&encoders, &threads);
+                let task = Task { job, tickets, leg, block, chunks, encoders, threads, cores };
+                task.run(lane).map_err(|error| error.in_object(job.name))
+            })?;
+            unfinished.fetch_sub(1, Relaxed);
+            advance(bytes)
+        };
+        parallel::for_each((0..).zip(self.blocks()), lanes as usize, work)?;
+        assert!(queue.has_written(count), "a queue is abandoned only with an error");
+        Ok(())
     }
 }
 

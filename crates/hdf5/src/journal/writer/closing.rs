@@ -117,7 +117,9 @@ impl Writer {
             };
             entries = free_list::marked(&Vec::from_iter(entries.iter().enumerate().map(state)));
         }
-        let bytes = free_list::encode(&entries, self.trailer.head, end);
+        // All drafts have the same numbers, so the next writer must not count on from this one's.
+        let stamp = if self.volume.store.is_draft() { 0 } else { self.trailer.head };
+        let bytes = free_list::encode(&entries, stamp, end);
         self.volume.write(end - bytes.len() as u64, &bytes)
     }
 }

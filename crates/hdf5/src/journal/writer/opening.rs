@@ -28,8 +28,10 @@ impl Writer {
         let plain = if size > superblock.end { None } else { Tail::without_log(&volume, size)? };
         let tail = plain.map_or_else(|| Tail::read(&volume, size), Ok)?;
         ensure!(tail.size == size, Locked, "another writer is changing the file");
-        // The clock keeps a file's numbers apart from those of any that had its name before.
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+        // The clock keeps a file's numbers apart from those of any that had its name before. No reader sees a draft's,
+        // so its bytes can be the same each time.
+        let now = std::time::UNIX_EPOCH.elapsed().ok().filter(|_| !volume.store.is_draft());
+        let now = now.unwrap_or_default().as_micros() as u64;
         let first = tail.number().unwrap_or((now % (1 << 29) + 1) << 32 | u64::from(fingerprint(size)));
         let (mut trailer, mut replayed) = (Trailer::new(first), false);
         let mut end = superblock.end;
