@@ -1,7 +1,7 @@
 //! Finding the groups, variables and dimensions that options name.
 
 use bstr::{BString, ByteSlice};
-use esker_error::{Result, ensure};
+use esker_error::{ErrorKind, Result, ensure};
 use esker_netcdf::{Group, Variable};
 use foldhash::HashSet;
 
@@ -116,4 +116,15 @@ pub fn choose_variables(subset: Option<&Subset>, groups: &[Group]) -> Result<Cho
     Chosen::new(subset, groups, "variable", |start, path| {
         variable_at(start, path)?.as_ref().map(id_of).transpose()
     })
+}
+
+/// The address of the dataset that `path` names in `file` itself.
+pub fn dataset_at(file: &esker_hdf5::File, path: &[u8]) -> Result<Option<u64>> {
+    match file.root().get(path) {
+        Ok(found) => {
+            Ok((found.file() == file && found.kind()? == esker_hdf5::Kind::Dataset).then(|| found.address()))
+        }
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
 }

@@ -47,3 +47,9 @@ pub fn summary(names: &[String]) -> Option<String> {
     let (first, others) = names.split_first()?;
     Some(if others.is_empty() { first.clone() } else { format!("{first} and {} more", others.len()) })
 }
+
+/// The warning for variables that are quantised and not compressed.
+pub fn in_vain(names: &[String]) -> Option<String> {
+    summary(names)
+        .map(|names| format!("quantising {names} saves nothing without compression; give -d or -F too"))
+}

@@ -23,8 +23,8 @@ use crate::gaps::keep_gaps;
 use crate::join::{Join, Span};
 use crate::names::{self, Chosen, Lacking, VariableId};
 use crate::pair::{self, Pair};
-use crate::report::{Report, summary};
-use crate::rounding::{Choice, QUANTISED, in_vain};
+use crate::report::{Report, in_vain, summary};
+use crate::rounding::{Choice, QUANTISED};
 use storage::Rules;
 
 /// Attributes in which a netCDF-4 file describes itself. They would be false of a copy.

@@ -10,9 +10,8 @@ use esker_netcdf::{Access, Variable};
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
-use super::storage::dataset_at;
 use crate::Options;
-use crate::names::{Lacking, all_groups, shown_name, variable_at};
+use crate::names::{Lacking, all_groups, dataset_at, shown_name, variable_at};
 use crate::report::summary;
 use crate::rounding::{Choice, Errors, QUANTISED, Rounded, Rounding};
 use crate::run::Source;

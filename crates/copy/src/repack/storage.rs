@@ -3,8 +3,8 @@
 use bstr::BString;
 use esker_array::Dims;
 use esker_codec::{Filter, can_encode, id};
-use esker_error::{Error, ErrorKind, Result, ensure, fail};
-use esker_hdf5::{Dataset, Dataspace, File, Kind, Layout, Recoding, UNLIMITED};
+use esker_error::{Error, Result, ensure, fail};
+use esker_hdf5::{Dataset, Dataspace, File, Layout, Recoding, UNLIMITED};
 use esker_netcdf::container::is_netcdf;
 use esker_store::Access;
 use foldhash::{HashMap, HashSet};
@@ -14,9 +14,8 @@ use super::rounding::{self, Quantised};
 use crate::Options;
 use crate::chunk_goal::time_axis;
 use crate::define::{ChunkSpecs, FilterSpecs, compresses, is_same_filter, pipeline, variable_spec};
-use crate::names::{Lacking, all_groups};
-use crate::report::summary;
-use crate::rounding::in_vain;
+use crate::names::{Lacking, all_groups, dataset_at};
+use crate::report::{in_vain, summary};
 
 /// A contiguous dataset that gets a filter gets chunks of this size, which fit any release's chunk cache.
 const USUAL_CHUNK: u64 = 1 << 20;
@@ -56,14 +55,6 @@ enum Verdict {
     Unfit,
     /// The same, for the filter's own reason.
     Refused(Error),
-}
-
-pub fn dataset_at(file: &File, path: &[u8]) -> Result<Option<u64>> {
-    match file.root().get(path) {
-        Ok(found) => Ok((found.file() == file && found.kind()? == Kind::Dataset).then(|| found.address())),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error),
-    }
 }
 
 /// As many whole rows as fit the usual size, so that the values stay in their order.

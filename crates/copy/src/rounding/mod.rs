@@ -12,7 +12,6 @@ use esker_netcdf::Quantize;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::report::summary;
 use crate::run::Source;
 pub use choice::{Choice, Precision};
 
@@ -22,12 +21,6 @@ pub const QUANTISED: [&str; 3] = [
     Quantize::GranularBitRound(0).attribute_name(),
     Quantize::BitRound(0).attribute_name(),
 ];
-
-/// The warning for variables that are quantised and not compressed.
-pub fn in_vain(names: &[String]) -> Option<String> {
-    summary(names)
-        .map(|names| format!("quantising {names} saves nothing without compression; give -d or -F too"))
-}
 
 /// How one variable of floats is rounded.
 #[derive(Clone, Debug, Serialize, Deserialize)]
