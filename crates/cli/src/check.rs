@@ -61,7 +61,7 @@ fn print(lines: &str) -> Result<()> {
 }
 
 pub fn run(Args { files }: Args) -> Result<()> {
-    let files = crate::path::expanded(files);
+    let files = crate::path::expanded(files)?;
     let files = files.iter().map(|path| crate::series::files(path)).collect::<Result<Vec<_>>>()?.concat();
     let items = Vec::from_iter(files.iter().flat_map(|path| many::items(path)));
     if let [only] = &items[..]

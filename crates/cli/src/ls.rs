@@ -38,7 +38,7 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> Result<()> {
-    args.files = crate::path::expanded(args.files);
+    args.files = crate::path::expanded(args.files)?;
     let items = Vec::from_iter(args.files.iter().flat_map(|path| many::items(path)));
     if let [only] = &items[..]
         && only.path == args.files[0]

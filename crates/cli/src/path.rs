@@ -27,21 +27,27 @@ fn check(path: &Path) -> Result<()> {
 }
 
 /// Expands `*` and `?` where the shell leaves that to the program. No file's name can hold them there.
-pub fn expanded(paths: Vec<PathBuf>) -> Vec<PathBuf> {
-    if SHELL_EXPANDS_WILDCARDS { paths } else { paths.into_iter().flat_map(matches).collect() }
+pub fn expanded(paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+    if SHELL_EXPANDS_WILDCARDS {
+        return Ok(paths);
+    }
+    Ok(paths.into_iter().map(matches).collect::<Result<Vec<_>>>()?.concat())
 }
 
-/// What `path` matches, in the order of names and in any letter case, or else itself.
-fn matches(path: PathBuf) -> Vec<PathBuf> {
-    let pattern = path.to_str().filter(|text| text.contains(['*', '?']) && !esker_store::is_url(&path));
+/// What `path` matches, in the order of names and in any letter case, or itself if it is no pattern.
+fn matches(path: PathBuf) -> Result<Vec<PathBuf>> {
+    // A path may exist and have a question mark, if it starts with `\\?\`.
+    let is_pattern = |text: &&str| text.contains(['*', '?']) && !esker_store::is_url(&path) && !path.exists();
+    let Some(pattern) = path.to_str().filter(is_pattern) else { return Ok(vec![path]) };
     let options =
         MatchOptions { case_sensitive: false, require_literal_leading_dot: true, ..MatchOptions::new() };
     // A bracket is an ordinary letter.
-    let found = pattern.and_then(|text| glob::glob_with(&text.replace('[', "[[]"), options).ok());
+    let found = glob::glob_with(&pattern.replace('[', "[[]"), options).ok();
     // A folder that cannot be listed stays, to be reported.
     let found = found.into_iter().flatten().map(|it| it.unwrap_or_else(|error| error.path().to_owned()));
     let found = Vec::from_iter(found);
-    if found.is_empty() { vec![path] } else { found }
+    ensure!(!found.is_empty(), NotFound, "no file matches {pattern}");
+    Ok(found)
 }
 
 #[cfg(test)]
@@ -49,7 +55,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn wildcards_match_in_order_and_what_matches_nothing_stays() {
+    fn wildcards_match_in_order_and_a_pattern_must_match() {
         let top = tempfile::tempdir().unwrap();
         let folder = top.path().join("été [1]");
         std::fs::create_dir(&folder).unwrap();
@@ -57,10 +63,12 @@ mod tests {
             std::fs::write(folder.join(name), "").unwrap();
         }
         let within = |names: &[&str]| Vec::from_iter(names.iter().map(|name| folder.join(name)));
-        assert_eq!(matches(folder.join("*.nc")), within(&["a 1.nc", "b.NC"]));
-        assert_eq!(matches(folder.join("?.nc?")), within(&["a.nc4"]));
-        for path in [folder.join("*.h5"), folder.join("B.nc"), "https://127.0.0.1/*.nc?a=b".into()] {
-            assert_eq!(matches(path.clone()), [path]);
+        assert_eq!(matches(folder.join("*.nc")).unwrap(), within(&["a 1.nc", "b.NC"]));
+        assert_eq!(matches(folder.join("?.nc?")).unwrap(), within(&["a.nc4"]));
+        let error = matches(folder.join("*.h5")).unwrap_err().to_string();
+        assert!(error.starts_with("no file matches ") && error.ends_with("*.h5"), "{error}");
+        for path in [folder.join("B.nc"), "https://127.0.0.1/*.nc?a=b".into()] {
+            assert_eq!(matches(path.clone()).unwrap(), [path]);
         }
     }
 }

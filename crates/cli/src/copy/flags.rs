@@ -166,7 +166,8 @@ impl FromArgMatches for Args {
             let message = "a copy takes an input and an output, and <OUTPUT> is missing";
             clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, message)
         })?;
-        flags.input = crate::path::expanded(flags.input);
+        flags.input = crate::path::expanded(flags.input)
+            .map_err(|error| clap::Error::raw(clap::error::ErrorKind::InvalidValue, error))?;
         flags.join |= flags.join_along.is_some();
         // Else `esker copy *.nc` would replace the last of them.
         if flags.input.len() > 1 && !flags.join {
