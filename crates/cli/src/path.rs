@@ -1,6 +1,6 @@
 //! Paths as people type them.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use bstr::ByteSlice;
 use clap::builder::{PathBufValueParser, TypedValueParser};
@@ -36,9 +36,11 @@ pub fn expanded(paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
 
 /// What `path` matches, in the order of names and in any letter case, or itself if it is no pattern.
 fn matches(path: PathBuf) -> Result<Vec<PathBuf>> {
-    // A path may exist and have a question mark, if it starts with `\\?\`.
-    let is_pattern = |text: &&str| text.contains(['*', '?']) && !esker_store::is_url(&path) && !path.exists();
-    let Some(pattern) = path.to_str().filter(is_pattern) else { return Ok(vec![path]) };
+    // Only names count, and not a prefix such as `\\?\`.
+    let is_wild =
+        |part| matches!(part, Component::Normal(name) if name.to_string_lossy().contains(['*', '?']));
+    let is_pattern = path.components().any(is_wild) && !esker_store::is_url(&path);
+    let Some(pattern) = path.to_str().filter(|_| is_pattern) else { return Ok(vec![path]) };
     let options =
         MatchOptions { case_sensitive: false, require_literal_leading_dot: true, ..MatchOptions::new() };
     // A bracket is an ordinary letter.
@@ -67,7 +69,9 @@ mod tests {
         assert_eq!(matches(folder.join("?.nc?")).unwrap(), within(&["a.nc4"]));
         let error = matches(folder.join("*.h5")).unwrap_err().to_string();
         assert!(error.starts_with("no file matches ") && error.ends_with("*.h5"), "{error}");
-        for path in [folder.join("B.nc"), "https://127.0.0.1/*.nc?a=b".into()] {
+        // On Windows it starts with `\\?\`.
+        let series = folder.canonicalize().unwrap().join("data_%T.h5");
+        for path in [folder.join("B.nc"), series, "https://127.0.0.1/*.nc?a=b".into()] {
             assert_eq!(matches(path.clone()).unwrap(), [path]);
         }
     }
